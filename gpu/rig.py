@@ -3,12 +3,16 @@
 import argparse
 import csv
 import io
+import logging
+import shlex
 import sqlite3
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
+LOG = logging.getLogger(__name__)
 WORKLOADS = Path(__file__).resolve().with_name("workloads")
 # The least that nsys can trace and still give the same tables.
 NSYS_FLAGS = ["-t", "cuda,nvtx", "-s", "none", "--cpuctxsw", "none", "--cuda-graph-trace", "node"]
@@ -32,10 +36,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--nsys", default="nsys")
     parser.add_argument("--ncu", default="ncu")
     parser.add_argument("--folder", type=Path, default=Path("target/gpu"), help="where programs and reports go")
+    parser.add_argument("--verbose", action="store_true", help="print each command, its time and its messages")
 
 
 def run(command: Sequence[str | Path], expect: int | None = 0) -> subprocess.CompletedProcess[str]:
+    LOG.info("$ %s", shlex.join(map(str, command)))
+    start = time.monotonic()
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=600, check=False)
+    LOG.info("%s(%.1f s)", done.stderr[-4000:], time.monotonic() - start)
     if expect is not None and done.returncode != expect:
         raise RuntimeError(f"{command} exited with {done.returncode}:\n{done.stdout[-1000:]}{done.stderr[-2000:]}")
     return done
@@ -49,6 +57,7 @@ def printed(output: str, label: str) -> str:
 
 class Rig:
     def __init__(self, args: argparse.Namespace) -> None:
+        logging.basicConfig(format="%(message)s", level=logging.INFO if args.verbose else logging.WARNING)
         self.gpuscope: str = args.gpuscope
         self.nsys: str = args.nsys
         self.ncu: str = args.ncu
