@@ -11,7 +11,7 @@ import zlib
 import torch
 from transformers import LlamaConfig, LlamaForCausalLM, StaticCache
 
-STEPS, PROMPT = 400, 64
+STEPS, PROMPT = 800, 64
 torch.manual_seed(0)
 torch.set_default_dtype(torch.float16)
 torch.set_grad_enabled(False)

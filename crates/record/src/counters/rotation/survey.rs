@@ -109,9 +109,13 @@ impl Survey {
         &groups[..groups.iter().take_while(is_needed).count()]
     }
 
-    /// From the first launch of a group to its last, in nanoseconds.
+    /// For how many nanoseconds a group has been repeating. Its longest gaps do not count: loading and compiling
+    /// stretch the layers of a warm-up until they look like a loop.
     pub fn span_of(&self, group: usize) -> u64 {
-        let places = &self.groups[group].places;
-        self.steps[places[places.len() - 1]].start.saturating_sub(self.steps[places[0]].start)
+        const STALLS: usize = 3;
+        let gap = |pair: &[usize]| self.steps[pair[1]].start.saturating_sub(self.steps[pair[0]].start);
+        let mut gaps = Vec::from_iter(self.groups[group].places.windows(2).map(gap));
+        gaps.sort_unstable();
+        gaps.iter().rev().skip(STALLS).sum()
     }
 }

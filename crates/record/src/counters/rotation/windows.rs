@@ -151,6 +151,15 @@ mod tests {
     }
 
     #[test]
+    fn the_stalls_of_a_warm_up_do_not_make_it_a_long_loop() {
+        let mut work = launches("layer:5", 16);
+        for stall in [1, 8, 9] {
+            work[stall..].iter_mut().for_each(|seen| seen.start += 400_000_000);
+        }
+        assert_eq!(plan_all(&work).0.span_of(0), 12 * 50_000);
+    }
+
+    #[test]
     fn a_loop_that_is_over_is_left_alone() {
         let (survey, planned) = plan_all(&launches(&["fill:9 ".repeat(30), "step:5 ".repeat(30)].concat(), 1));
         assert_eq!(Vec::from_iter(planned.iter().map(|own| survey.groups[own.groups[0]].duration / 1000)), [5]);
