@@ -35,6 +35,8 @@ def phase_verdicts(rig: Rig) -> str:
     ours, theirs = means
     apart = {key: abs(ours[key] - mean) for key, mean in theirs.items() if key[1].startswith(COMPARED)}
     expect("the means compared", len(apart), len(PHASES) * len(COMPARED))
+    tensor = max(mean for (_, name), mean in theirs.items() if name.startswith("Tensor Active"))
+    expect(f"whether {tensor:.0f}% of the tensor cores is enough to compare", tensor > 10, True)
     expect("the means over 5 points from nsys's", {key: points for key, points in apart.items() if points > 5}, {})
     return f"four phases get their verdicts from both tools; means within {max(apart.values()):.1f} points"
 

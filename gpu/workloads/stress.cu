@@ -35,7 +35,8 @@ int main(int argc, char** argv) {
   } else {
     launch();
   }
-  if (mode == "fork") in_children(4, [] {}), launch();
+  // With exit(), the driver's own handlers crash in the child.
+  if (mode == "fork") in_children(4, [] { _exit(0); }), launch();
   if (mode == "assert") work<<<1, 1>>>(0), printf("%s\n", cudaGetErrorName(cudaDeviceSynchronize()));
   printf("done\n"), fflush(stdout);
   if (mode == "_exit") _exit(3);
