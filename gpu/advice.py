@@ -1,5 +1,7 @@
 """Checks of `analyze`: each planted fault is named, with about its real speed-up."""
 
+import csv
+import io
 import json
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +22,7 @@ PLANTED: dict[str, tuple[str, str | None, float | None]] = {
     "small_grid": ("small-grid", None, None),
 }
 NOTABLE = 1.25
+COUNTED = ["Executed", "Threads", "Sectors", "Ideal Sectors", "Wavefronts", "Ideal Wavefronts", "Local Sectors"]
 
 
 def analyzed(rig: Rig, workload: str) -> dict[str, Kernel]:
@@ -54,6 +57,31 @@ def planted_faults(rig: Rig) -> str:
     return ", ".join(figures)
 
 
+def instructions(rig: Rig) -> str:
+    """The first launch is skipped, so that one kernel has run before it is measured."""
+    flags, command = ["--section", "SourceCounters", "-s", "1"], rig.workload("kernels.cu")
+    listings = []
+    for tool, report in [(rig.our_counters, "source.gsrep"), (rig.their_counters, "source.ncu-rep")]:
+        run(tool("source", *flags) + command)
+        page = [rig.gpuscope, "kernels", "-i", rig.folder / report, "--page", "source", "--print-source", "sass"]
+        rows = csv.DictReader(io.StringIO(run([*page, "--csv"]).stdout))
+        listings.append({(row["ID"], row["Offset"]): row for row in rows})
+    ours, theirs = listings
+    counts = {(key, column): float(row[column] or 0) for key, row in theirs.items() for column in COUNTED}
+    apart = [(key, column) for (key, column), count in counts.items() if float(ours[key][column] or 0) != count]
+    expect("the first counts that are not ncu's", apart[:5], [])
+
+    def hottest(listing: dict[tuple[str, str], dict[str, str]], launch: str) -> list[tuple[str, str]]:
+        sampled = [key for key in listing if key[0] == launch and int(listing[key]["Samples"] or 0)]
+        return sorted(sampled, key=lambda key: -int(listing[key]["Samples"]))[:3]
+
+    launches = sorted({launch for launch, _ in theirs})
+    expect("launches", len(launches), 19)
+    cold = [launch for launch in launches if not set(hottest(ours, launch)) & set(hottest(theirs, launch))]
+    expect("launches that share none of their three hottest instructions with ncu's", cold, [])
+    return f"the counts of {len(theirs)} instructions are ncu's, and so is a hot spot of each of 19 launches"
+
+
 def python_line(rig: Rig) -> str:
     (sharpen,) = analyzed(rig, "sharpen.py").values()
     expect("the first rule", first(sharpen)[0], "uncoalesced-global")
@@ -77,4 +105,4 @@ def other_faults(rig: Rig) -> str:
     return "each of 15 faults is named first"
 
 
-CHECKS: list[Callable[[Rig], str]] = [planted_faults, python_line, other_faults]
+CHECKS: list[Callable[[Rig], str]] = [planted_faults, instructions, python_line, other_faults]

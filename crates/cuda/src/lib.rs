@@ -27,8 +27,8 @@ pub use driver::{
 pub use error::{Error, Result};
 pub use locate::CuptiSearch;
 pub use metrics::{
-    Chip, Configuration, CounterApi, Decoded, Interval, Job, MetricHost, MetricInfo, MetricKind, Passes, PmSampler,
-    RangeProfiler, Ranges, SamplingApi,
+    Chip, Configuration, CounterApi, Decoded, Interval, Job, MetricHost, MetricInfo, MetricKind, Passes, PcSampler,
+    PmSampler, RangeProfiler, Ranges, Samples, SamplingApi, SassCounter, Tally,
 };
 pub use operation::{MemoryChange, Operation, Operations};
 pub use wait::{EventHandle, Wait};

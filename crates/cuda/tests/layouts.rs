@@ -9,12 +9,16 @@ use gpuscope_cuda::sys;
 const PRELUDE: &str = "
 #include <stddef.h>
 #include <cupti.h>
+#include <cupti_pcsampling.h>
 #include <cupti_profiler_target.h>
 #include <cupti_target.h>
 #if __has_include(<cupti_profiler_host.h>)
 #include <cupti_pmsampling.h>
 #include <cupti_profiler_host.h>
 #include <cupti_range_profiler.h>
+#endif
+#if __has_include(<cupti_sass_metrics.h>)
+#include <cupti_sass_metrics.h>
 #endif
 #include <nvperf_cuda_host.h>
 #include <nvtx3/nvToolsExt.h>

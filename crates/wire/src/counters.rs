@@ -3,6 +3,7 @@
 //! The launcher chooses the launches and knows the metrics. The collector runs the passes and hands over raw counts.
 //! Each [`Request`] opens a [`Channel`](crate::Channel).
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -64,6 +65,8 @@ pub struct CounterSettings {
     pub spill_folder: PathBuf,
     /// Where to leave each cubin that the program loads, if the report is to hold code.
     pub code_folder: Option<PathBuf>,
+    /// Sample and count each instruction of the kernels that are replayed.
+    pub profiles_instructions: bool,
 }
 
 /// The launcher's number for a launch that it wants measured.
@@ -212,6 +215,17 @@ pub struct Reading {
     pub trace: Option<Trace>,
     /// CUPTI replayed it, and left the caches as they were between passes.
     pub kept_caches: bool,
+    pub instructions: Option<Instructions>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Instructions {
+    /// By metric, by the mangled name of the function, and by the instruction's offset in it.
+    pub values: BTreeMap<String, BTreeMap<String, BTreeMap<u64, u64>>>,
+    /// The cycles from one PC sample to the next, and how many samples the hardware dropped.
+    pub sampling: Option<(u64, u64)>,
+    /// What is missing, each with its cause.
+    pub gaps: Vec<String>,
 }
 
 /// What the driver and the cubin say of a kernel's launch.

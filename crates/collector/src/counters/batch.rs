@@ -105,7 +105,7 @@ impl Batch {
                 self.counting = self.counting.clone().and_then(|()| hardware.open_range())
             }
         }
-        let reading = Reading { range: self.ranges, facts, trace: None, kept_caches: self.kept_caches };
+        let reading = Reading { range: self.ranges, facts, kept_caches: self.kept_caches, ..Default::default() };
         self.entries.push(Entry {
             ticket,
             kernel: work.kernel().map(|subject| subject.name.clone()),

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use gpuscope_cuda::{Context, Cupti, Driver};
-use gpuscope_wire::counters::{CounterSettings, Refusal, Step, Ticket};
+use gpuscope_wire::counters::{CounterSettings, Refusal, Setup, Step, Ticket};
 
 use super::batch::Batch;
 use super::hardware::Hardware;
@@ -65,7 +65,8 @@ impl Bench {
         profiler.driver.synchronize()?;
         let gpu = self.hardware.describe(site.device)?;
         let (channel, mut order) = launcher::begin(profiler.link, ticket, gpu, || self.hardware.release())?;
-        let needs_replay = !profiler.replays_program() && order.setup.as_ref().is_ok_and(|setup| setup.passes > 1);
+        let takes_passes = |setup: &Setup| setup.passes > 1 || profiler.profiles_instructions_of(work);
+        let needs_replay = !profiler.replays_program() && order.setup.as_ref().is_ok_and(takes_passes);
         if self.hardware.is_forbidden {
             order.setup = Err(Refusal::Forbidden);
         } else if needs_replay && work.kernels().iter().any(|subject| subject.code.allocates) {
@@ -100,6 +101,15 @@ impl Bench {
         self.rotor.break_pass(profiler, &mut self.hardware);
         if let Some(batch) = self.batch.take() {
             let _ = profiler.driver.in_context(batch.context(), || batch.close(profiler, &mut self.hardware));
+        }
+    }
+
+    /// For a launch that is not measured, of a kernel that may be later.
+    pub fn prepare_debut(&mut self, profiler: &Profiler, context: Context) {
+        self.close_batch(profiler);
+        if profiler.profiles_instructions() {
+            self.hardware.enable_sampler(context);
+            self.last_used = Instant::now();
         }
     }
 

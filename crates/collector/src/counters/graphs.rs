@@ -117,7 +117,7 @@ impl<'a> Script<'a> {
                     left = rest;
                     match ticket {
                         Some(ticket) => bench.before(profiler, site, *ticket, Work::Kernel(subject))?,
-                        None => bench.close_batch(profiler),
+                        None => bench.prepare_debut(profiler, site.context),
                     }
                     // SAFETY: the caller restores the snapshot, which holds all that the kernel can reach.
                     let ran = unsafe { Work::Kernel(subject).run(profiler.driver) };

@@ -2,9 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use gpuscope_cuda::{Context, CounterApi, Cupti, Driver, Error, Job, RangeProfiler, sys};
+use gpuscope_cuda::{
+    Context, CounterApi, Cupti, Driver, Error, Job, PcSampler, RangeProfiler, Samples, SassCounter, sys,
+};
 use gpuscope_wire::counters::{Gpu, Refusal};
 use rustc_hash::FxHashMap;
+
+use super::instructions::SHORTEST_PERIOD;
 
 /// Another process of the program lets go within a second. This is for other people's.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -16,6 +20,9 @@ pub struct Hardware {
     api: Option<Result<&'static CounterApi, Refusal>>,
     gpus: FxHashMap<u32, Gpu>,
     held: Option<(Context, RangeProfiler)>,
+    /// It takes the hardware at the next launch, unless a range profiler has that.
+    sampler: Option<PcSampler>,
+    sass_counters: FxHashMap<u32, Result<SassCounter, String>>,
     /// The last wait ran out, so the next launch does not wait as long again.
     is_taken_for_good: bool,
     pub is_forbidden: bool,
@@ -37,6 +44,8 @@ impl Hardware {
             api: None,
             gpus: FxHashMap::default(),
             held: None,
+            sampler: None,
+            sass_counters: FxHashMap::default(),
             is_taken_for_good: false,
             is_forbidden: false,
         }
@@ -82,6 +91,7 @@ impl Hardware {
     }
 
     fn try_start(&mut self, api: &'static CounterApi, context: Context, job: &Job) -> gpuscope_cuda::Result<()> {
+        self.disable_sampler();
         if !self.held.as_ref().is_some_and(|(holder, profiler)| *holder == context && profiler.can_repeat(job)) {
             self.release();
         }
@@ -110,9 +120,65 @@ impl Hardware {
         match self.drive(|profiler| profiler.read().map(|(counts, ranges)| (counts.to_vec(), ranges)))? {
             (counts, ranges) if ranges == expected_ranges => Ok(counts),
             (_, ranges) => {
-                Err(Refusal::Failed(format!("CUPTI counted {ranges} launches where there were {expected_ranges}")))
+                let miscount = || format!("CUPTI counted {ranges} launches where there were {expected_ranges}");
+                Err(Refusal::Failed(self.release_mismatch().filter(|_| ranges == 0).unwrap_or_else(miscount)))
             }
         }
+    }
+
+    fn release_mismatch(&self) -> Option<String> {
+        let (cupti, driver) = (self.cupti.version().ok()?, self.driver.version().ok()?);
+        (cupti.major < driver.major).then(|| {
+            format!(
+                "CUPTI {cupti} sees no launch under a driver for CUDA {driver}. Run `pip install \
+                 'nvidia-cuda-cupti=={driver}.*'`, or name such a libcupti.so with --cupti"
+            )
+        })
+    }
+
+    /// CUPTI places samples only in kernels whose first launch it saw with a sampler enabled.
+    pub fn enable_sampler(&mut self, context: Context) {
+        if self.sampler.as_ref().is_none_or(|sampler| sampler.context() != context) {
+            self.disable_sampler();
+            // A failure comes up again when samples are wanted.
+            self.sampler = PcSampler::new(self.cupti, context, SHORTEST_PERIOD).ok();
+        }
+    }
+
+    fn disable_sampler(&mut self) {
+        if let Some(sampler) = self.sampler.take() {
+            let _ = self.driver.in_context(sampler.context(), || drop(sampler));
+        }
+    }
+
+    pub fn is_sampling(&self) -> bool {
+        self.sampler.is_some() && self.held.is_none()
+    }
+
+    /// `run` must wait for its kernel.
+    pub fn sample(
+        &mut self,
+        context: Context,
+        period: u32,
+        run: impl FnOnce() -> gpuscope_cuda::Result<()>,
+    ) -> gpuscope_cuda::Result<Samples> {
+        let suits = |sampler: &PcSampler| (sampler.context(), sampler.period()) == (context, period);
+        if !self.is_sampling() || !self.sampler.as_ref().is_some_and(suits) {
+            self.release();
+        }
+        let sampler = match &mut self.sampler {
+            Some(sampler) => sampler,
+            free => free.insert(PcSampler::new(self.cupti, context, period)?),
+        };
+        let samples = sampler.start().and_then(|()| run().and(sampler.stop()));
+        samples.inspect_err(|_| self.release())
+    }
+
+    /// The first call for a GPU settles its metrics.
+    pub fn sass_counter(&mut self, device: u32, metrics: &[(&str, &'static str)]) -> Result<&SassCounter, String> {
+        let chip = self.gpus.get(&device).and_then(|gpu| gpu.chip.as_deref().ok()).unwrap_or_default();
+        let configure = || SassCounter::new(self.cupti, device, chip, metrics).map_err(|cause| cause.to_string());
+        self.sass_counters.entry(device).or_insert_with(configure).as_ref().map_err(String::clone)
     }
 
     /// After a failure, nothing is known of the profiler's state, so it is given up.
@@ -123,9 +189,11 @@ impl Hardware {
 
     pub fn is_held_by(&self, context: Context) -> bool {
         self.held.as_ref().is_some_and(|(holder, _)| *holder == context)
+            || self.sampler.as_ref().is_some_and(|sampler| sampler.context() == context)
     }
 
     pub fn release(&mut self) {
+        self.disable_sampler();
         if let Some((context, profiler)) = self.held.take() {
             let _ = self.driver.in_context(context, || drop(profiler));
         }

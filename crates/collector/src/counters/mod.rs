@@ -5,9 +5,11 @@
 mod batch;
 mod bench;
 mod code;
+mod debuts;
 mod gate;
 mod graphs;
 mod hardware;
+mod instructions;
 mod launcher;
 mod memory;
 mod offers;

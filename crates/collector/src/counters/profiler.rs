@@ -13,6 +13,7 @@ use gpuscope_wire::records::problem;
 
 use super::bench::Bench;
 use super::code::Cubins;
+use super::debuts::Debuts;
 use super::gate::{Gate, Pass};
 use super::graphs::Graphs;
 use super::launcher::Wishes;
@@ -20,12 +21,15 @@ use super::memory::Allocations;
 use super::offers::Occasion;
 use super::scope::{self, Opener};
 use super::traces::Traces;
+use super::work::Work;
 use super::{Result, rotation};
 use crate::devices;
 use crate::link::{Link, lock};
 
 /// At exit, other threads may be stuck inside the gate for good.
 const PATIENCE_AT_CONTEXT_END: Duration = Duration::from_secs(5);
+/// A launch that is not measured must not hang for the sake of a later one's samples.
+const PATIENCE_AT_DEBUT: Duration = Duration::from_secs(1);
 
 /// A call that is inside the gate, by its function and correlation id.
 type Admitted = ((u32, u32), Pass<'static>);
@@ -63,6 +67,7 @@ pub struct Profiler {
     pub(super) graphs: Graphs,
     pub traces: Traces,
     operations: Operations,
+    debuts: Debuts,
     gate: Gate,
     bench: Mutex<Bench>,
     /// The streams that are being captured. Until they end, waiting for the GPU is an error.
@@ -90,6 +95,7 @@ impl Profiler {
             graphs: Graphs::default(),
             traces: Traces::default(),
             operations: Operations::new(cupti),
+            debuts: Debuts::default(),
             gate: Gate::default(),
             bench: Mutex::new(Bench::new(driver, cupti, settings)),
             captures: AtomicU32::new(0),
@@ -146,6 +152,12 @@ impl Profiler {
     /// Lets a call through the gate, alone if its work is measured.
     fn admit(&'static self, call: &Call, operation: &Operation) -> Option<Pass<'static>> {
         let is_work = matches!(operation, Operation::Launch(..) | Operation::LaunchGraph(..) | Operation::OtherWork);
+        if self.profiles_instructions()
+            && !self.is_capturing()
+            && let Some(context) = call.context().filter(|context| self.debuts.note(*context, operation, &self.wishes))
+        {
+            self.when_alone(PATIENCE_AT_DEBUT, |bench| bench.prepare_debut(self, context));
+        }
         let measured = match is_work {
             true if self.rotates() => rotation::before(self, call, operation),
             true if self.is_offering() => self.offer(call, operation),
@@ -273,6 +285,14 @@ impl Profiler {
 
     pub(super) fn replays_program(&self) -> bool {
         self.settings.replay.runs_program_again()
+    }
+
+    pub(super) fn profiles_instructions(&self) -> bool {
+        self.settings.profiles_instructions && self.settings.replay == Replay::Kernel
+    }
+
+    pub(super) fn profiles_instructions_of(&self, work: Work) -> bool {
+        self.profiles_instructions() && work.kernel().is_some()
     }
 
     fn measures_regions(&self) -> bool {

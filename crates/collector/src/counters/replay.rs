@@ -1,5 +1,7 @@
 //! Running one kernel or graph once for each pass, and undoing each run.
 
+use std::time::{Duration, Instant};
+
 use gpuscope_cuda::{Job, Ranges};
 use gpuscope_wire::Channel;
 use gpuscope_wire::counters::{Reading, Refusal, Results, Setup, Step, Ticket};
@@ -9,7 +11,7 @@ use super::hardware::Hardware;
 use super::memory::{Flusher, Snapshot};
 use super::printing::Muted;
 use super::work::Work;
-use super::{Profiler, Result};
+use super::{Profiler, Result, instructions};
 
 type Counts = std::result::Result<Vec<u8>, Refusal>;
 
@@ -41,10 +43,14 @@ impl Passes<'_> {
         // SAFETY: `run` restores the snapshot, which holds all that the work can reach.
         let run = || unsafe { work.run(driver) };
 
-        let flush = || self.flusher.map(Flusher::flush).transpose();
-        flush()?;
+        let profiles_instructions = self.profiler.profiles_instructions_of(work);
+        if profiles_instructions {
+            hardware.enable_sampler(self.site.context);
+        }
+        self.flush()?;
         let traced = work.kernel().filter(|_| traces.start(cupti).is_ok());
-        let first_run = run();
+        let (start, first_run) = (Instant::now(), run());
+        let waited = start.elapsed();
         let trace = traced.and_then(|subject| traces.finish(cupti).next_of(&subject.name));
         first_run?;
         // Starting a pass dirties the caches, so the flush is inside it, and its kernels are ranges too.
@@ -57,28 +63,64 @@ impl Passes<'_> {
             snapshot.restore_only(written)?;
             run()?;
         }
+        let rewind = || written.as_ref().map_or_else(|| snapshot.restore(), |written| snapshot.restore_only(written));
+        let count = |hardware: &mut Hardware| self.count(hardware, work, range, &rewind, &run);
+        if !profiles_instructions {
+            return Ok((reading, count(hardware)?));
+        }
+
+        let duration = trace.map_or(waited, |trace| Duration::from_nanos(trace.nanoseconds));
+        let sample = |hardware: &mut Hardware| {
+            rewind().and_then(|()| self.flush()).map(|()| instructions::sample(hardware, self.site, duration, run))
+        };
+        // The hardware takes a long time to change hands, so whichever has it from the last kernel goes first.
+        let early = hardware.is_sampling().then(|| sample(hardware)).transpose()?;
+        let counts = count(hardware)?;
+        if counts.is_err() {
+            return Ok((reading, counts));
+        }
+        // Another tool may have had the hardware, which only the range profiler waits for.
+        let mut found = early.filter(|found| found.sampling.is_some()).map_or_else(|| sample(hardware), Ok)?;
+        rewind()?;
+        instructions::count(hardware, self.site, run, &mut found);
+        Ok((Reading { instructions: Some(found), ..reading }, counts))
+    }
+
+    /// The passes of the range profiler, in each of which the work is the range with this index.
+    fn count(
+        &self,
+        hardware: &mut Hardware,
+        work: Work,
+        range: u32,
+        rewind: &dyn Fn() -> Result<()>,
+        run: &dyn Fn() -> gpuscope_cuda::Result<()>,
+    ) -> Result<Counts> {
         let ranges = if work.kernel().is_some() { Ranges::Kernels(Flusher::MOST_KERNELS + 1) } else { Ranges::Whole };
         let Setup { configuration, metrics, passes, .. } = self.setup;
         let job = Job { configuration, metrics, ranges, passes: gpuscope_cuda::Passes::ByUs };
         for pass in 0..*passes {
             let _ = self.channel.send(&Step::Pass(pass));
-            written.as_ref().map_or_else(|| snapshot.restore(), |written| snapshot.restore_only(written))?;
+            rewind()?;
             let started = if pass == 0 { hardware.start(self.site.context, &job) } else { hardware.start_pass() };
-            flush()?;
+            self.flush()?;
             let opened = started.and_then(|()| if ranges == Ranges::Whole { hardware.open_range() } else { Ok(()) });
             if let Err(refusal) = opened {
-                return Ok((reading, Err(refusal)));
+                return Ok(Err(refusal));
             }
             let (ran, was_last) = (run(), hardware.end_pass());
             ran?;
             match was_last {
                 Ok(false) => {}
-                Ok(true) => return Ok((reading, hardware.read(range as usize + 1))),
-                Err(refusal) => return Ok((reading, Err(refusal))),
+                Ok(true) => return Ok(hardware.read(range as usize + 1)),
+                Err(refusal) => return Ok(Err(refusal)),
             }
         }
         hardware.release();
-        Ok((reading, Err(Refusal::Failed(format!("CUPTI wanted more than the {passes} passes that it had planned")))))
+        Ok(Err(Refusal::Failed(format!("CUPTI wanted more than the {passes} passes that it had planned"))))
+    }
+
+    fn flush(&self) -> Result<()> {
+        self.flusher.map_or(Ok(()), Flusher::flush)
     }
 }
 

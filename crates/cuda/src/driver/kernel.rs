@@ -39,7 +39,7 @@ pub struct Launch<'a> {
     pub dynamic_shared_memory: u32,
     pub stream: Stream,
     /// A `CUfunction` or a `CUkernel`.
-    handle: usize,
+    pub handle: usize,
     attributes: Vec<sys::LaunchAttribute>,
     /// The driver's `kernelParams` and `extra`.
     arguments: [usize; 2],

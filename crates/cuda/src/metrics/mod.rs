@@ -3,16 +3,22 @@
 mod breakdown;
 mod chip;
 mod configuration;
+mod pc_sampler;
 mod pm_sampler;
 mod range_profiler;
+mod sass_counter;
+mod tally;
 
 use std::ffi::{CString, c_char};
 use std::path::PathBuf;
 
 pub use chip::{Chip, MetricInfo, MetricKind};
 pub use configuration::Configuration;
+pub use pc_sampler::{PcSampler, Samples};
 pub use pm_sampler::{Decoded, Interval, PmSampler, SamplingApi};
 pub use range_profiler::{CounterApi, Job, Passes, RangeProfiler, Ranges};
+pub use sass_counter::SassCounter;
+pub use tally::Tally;
 
 use crate::library::{Library, c_slice, c_text, functions};
 use crate::{CudaVersion, Cupti, CuptiSearch, Driver, Result, sys};
@@ -72,13 +78,24 @@ impl MetricHost {
         Ok(Functions::find(&Library::open(cupti.path())?).cuptiProfilerHostInitialize.is_some())
     }
 
-    /// The first CUPTI that a search finds and that offers this.
+    /// The first CUPTI that a search finds and that offers this, of the driver's own major release if there is one.
     pub fn find() -> Option<PathBuf> {
         // Where there is no driver, none limits the release.
         let driver =
             Driver::load().and_then(|driver| driver.version()).unwrap_or(CudaVersion { major: u32::MAX, minor: 0 });
-        let offers = |path: &PathBuf| Cupti::load(path).and_then(|cupti| Self::is_offered_by(&cupti)).unwrap_or(false);
-        CuptiSearch::for_this_process().candidates(driver).into_iter().find(offers)
+        let mut older = None;
+        for path in CuptiSearch::for_this_process().candidates(driver) {
+            let Ok(cupti) = Cupti::load(&path) else { continue };
+            match (Self::is_offered_by(&cupti), cupti.version()) {
+                // Under a later driver, the range profiler sees no launch.
+                (Ok(true), Ok(release)) if release.major < driver.major && driver.major != u32::MAX => {
+                    older.get_or_insert(path);
+                }
+                (Ok(true), _) => return Some(path),
+                _ => {}
+            }
+        }
+        older
     }
 
     /// The names of the chips that this CUPTI knows, such as `GH100`.

@@ -6,6 +6,7 @@
 
 mod cupti;
 mod driver;
+mod instructions;
 mod metrics;
 mod nvtx;
 mod parameters;
@@ -14,6 +15,7 @@ mod range_profiler;
 
 pub use cupti::*;
 pub use driver::*;
+pub use instructions::*;
 pub use metrics::*;
 pub use nvtx::*;
 pub use parameters::*;
@@ -32,14 +34,22 @@ pub struct StructLayout {
 pub const STRUCTS: &[&[StructLayout]] = &[
     cupti::LAYOUTS,
     driver::LAYOUTS,
+    instructions::LAYOUTS,
     metrics::LAYOUTS,
     nvtx::LAYOUTS,
     parameters::LAYOUTS,
     pm_sampling::LAYOUTS,
     range_profiler::LAYOUTS,
 ];
-pub const CONSTANTS: &[&[(&str, u32)]] =
-    &[cupti::VALUES, driver::VALUES, metrics::VALUES, nvtx::VALUES, pm_sampling::VALUES, range_profiler::VALUES];
+pub const CONSTANTS: &[&[(&str, u32)]] = &[
+    cupti::VALUES,
+    driver::VALUES,
+    instructions::VALUES,
+    metrics::VALUES,
+    nvtx::VALUES,
+    pm_sampling::VALUES,
+    range_profiler::VALUES,
+];
 
 /// Fields whose names start with an underscore are skipped over, and not checked. Pointers are held as `usize`.
 macro_rules! c_structs {

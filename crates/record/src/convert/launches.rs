@@ -2,18 +2,19 @@
 
 use gpuscope_cubin::KernelNames;
 use gpuscope_model::ProcessId;
-use gpuscope_model::tables::{counter, launch_range, pause, profiled_launch};
+use gpuscope_model::tables::{counter, counter_instance, launch_range, pause, profiled_launch};
 use gpuscope_wire::counters::{Offer, Workload};
 use gpuscope_wire::records::Work;
 use gpuscope_wire::rotation::Signature;
 
 use super::Recording;
-use crate::counters::{CodeRows, Seen, Value, lock, name_of};
+use crate::counters::{CodeRows, Instances, Seen, Value, lock, name_of};
 
 pub struct ProfiledLaunch {
     pub pid: u32,
     pub offer: Offer,
     pub values: Vec<(String, Value)>,
+    pub instances: Instances,
     pub sections: String,
     pub clocks_locked: bool,
     pub code: CodeRows,
@@ -41,8 +42,10 @@ impl Recording {
         }
     }
 
-    pub fn add_launch(&mut self, ProfiledLaunch { pid, offer, values, sections, clocks_locked, code }: ProfiledLaunch) {
+    pub fn add_launch(&mut self, launch: ProfiledLaunch) {
+        let ProfiledLaunch { pid, offer, values, instances, sections, clocks_locked, code } = launch;
         self.pending.module.extend(code.cubin);
+        self.pending.module_function.extend(code.functions);
         self.pending.disassembly.extend(code.disassembly);
         self.pending.source_file.extend(code.files);
         let launch = self.summary.counts.profiled_launches as u32;
@@ -55,6 +58,16 @@ impl Recording {
                 Value::Text(text) => counter::Row { text: Some(text), ..row },
                 Value::Missing(reason) => counter::Row { missing: Some(reason), ..row },
             });
+        }
+        for (metric, values) in instances {
+            let metric = self.strings.intern(&metric);
+            self.pending.counter_instance.extend(values.into_iter().map(|(address, value)| counter_instance::Row {
+                launch,
+                metric,
+                key: Some(address),
+                integer: Some(value as i64),
+                ..Default::default()
+            }));
         }
         self.pending.launch_range.extend(offer.ranges.into_iter().map(|range| launch_range::Row {
             launch,

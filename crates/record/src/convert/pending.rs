@@ -38,7 +38,8 @@ pending! {
     call_frame, gpu_metric_name, gpu_metric, pause, nvtx, api_call,
     kernel, memcpy, memset, synchronization, event_record, graph_run, graph_node, allocation, cpu_page_fault,
     gpu_page_fault, stack_frame, cpu_sample, python_sample, context_switch, os_call, system_call, mpi_call,
-    openmp_event, openacc_event, module, disassembly, source_file, launch_range, counter, profiled_launch
+    openmp_event, openacc_event, module, module_function, disassembly, source_file, launch_range, counter,
+    counter_instance, profiled_launch
 }
 
 impl Pending {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use gpuscope_cubin::{Code, Disassembler, read_source};
 use gpuscope_model::ProcessId;
-use gpuscope_model::tables::{disassembly, module, source_file};
+use gpuscope_model::tables::{disassembly, module, module_function, source_file};
 use gpuscope_wire::cubins;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -23,6 +23,7 @@ pub struct CodeRows {
     pub cubin: Option<module::Row>,
     pub disassembly: Vec<disassembly::Row>,
     pub files: Vec<source_file::Row>,
+    pub functions: Vec<module_function::Row>,
 }
 
 #[derive(Default)]
@@ -30,6 +31,7 @@ struct Gathered {
     kernels: FxHashSet<String>,
     disassembled: FxHashSet<String>,
     files: FxHashSet<String>,
+    addresses: FxHashMap<String, i64>,
 }
 
 pub struct Gatherer {
@@ -41,6 +43,18 @@ pub struct Gatherer {
 impl Gatherer {
     pub fn new(folder: PathBuf, choice: CodeChoice) -> Self {
         Self { folder, choice, modules: FxHashMap::default() }
+    }
+
+    /// CUPTI does not say where a function was loaded, so each gets an address of our own, far from the others.
+    pub fn address_of(&mut self, pid: u32, function: &str, rows: &mut CodeRows) -> Option<i64> {
+        let module = rows.module?;
+        let addresses = &mut self.modules.get_mut(&(pid, module as u64))?.addresses;
+        let address = (addresses.len() as i64 + 1) << 32;
+        Some(*addresses.entry(function.to_owned()).or_insert_with(|| {
+            let (process, mangled_name) = (ProcessId::local(pid), function.to_owned());
+            rows.functions.push(module_function::Row { process, module, mangled_name, address });
+            address
+        }))
     }
 
     pub fn gather(&mut self, pid: u32, cubin: Option<u64>, kernel: &str, report: impl Fn(Problem)) -> CodeRows {

@@ -7,10 +7,12 @@ use gpuscope_wire::counters::{Facts, Gpu, Refusal};
 
 use super::code::Gatherer;
 use super::desk::Complete;
-use super::{Meter, Progress, lock, name_of, short_name_of};
+use super::{Meter, Progress, instructions, lock, name_of, short_name_of};
 use crate::Problem;
 use crate::convert::ProfiledLaunch;
 use crate::recorder::Message;
+
+const NOT_REPLAYED: &str = "PC samples and counts for each instruction, which take our own kernel replay";
 
 pub struct Measured {
     pub gpu: Gpu,
@@ -39,7 +41,8 @@ fn explain(refusal: &Refusal) -> (&'static str, Option<Problem>) {
 pub fn run(
     inbox: Receiver<Measured>,
     meter: &Mutex<impl Meter>,
-    mut code: Option<Gatherer>,
+    mut gatherer: Option<Gatherer>,
+    wants_instructions: bool,
     recorder: Sender<Message>,
 ) {
     let report = |problem| _ = recorder.send(Message::Problem(problem));
@@ -64,10 +67,26 @@ pub fn run(
             }
             let gather =
                 |(code, facts): (&mut Gatherer, Facts)| code.gather(pid, facts.cubin, name_of(&offer.workload), report);
-            let code = code.as_mut().zip(reading.facts).map(gather).unwrap_or_default();
+            let mut code = gatherer.as_mut().zip(reading.facts).map(gather).unwrap_or_default();
+            let mut instances = Vec::new();
+            if let Some(found) = &reading.instructions {
+                found.gaps.iter().for_each(|gap| report(Problem::CodeLeftOut(gap.clone())));
+                values.extend(instructions::totals(found));
+                instances = instructions::instances(found, |name| gatherer.as_mut()?.address_of(pid, name, &mut code));
+            } else if wants_instructions && reading.facts.is_some() && counts.is_ok() {
+                report(Problem::CodeLeftOut(NOT_REPLAYED.into()));
+            }
             let mut meter = lock(meter);
             values.extend(meter.values(&gpu, &offer.workload, &reading, counts));
-            profiled.push(ProfiledLaunch { pid, offer, values, sections: meter.sections(), clocks_locked, code });
+            profiled.push(ProfiledLaunch {
+                pid,
+                offer,
+                values,
+                instances,
+                sections: meter.sections(),
+                clocks_locked,
+                code,
+            });
             let _ = recorder
                 .send(Message::Progress(Progress::Finished { name, passes: if counts.is_ok() { passes } else { 0 } }));
         }

@@ -75,7 +75,7 @@ pub fn collect(
     let (run, last) = std::thread::scope(|scope| {
         let (recorder, meter) = (run.session.sender(), &meter);
         let code = settings.code_folder.map(|folder| Gatherer::new(folder, choice.code.clone()));
-        scope.spawn(move || evaluator::run(inbox, meter, code, recorder));
+        scope.spawn(move || evaluator::run(inbox, meter, code, settings.profiles_instructions, recorder));
         Runs { options, choice: &choice, server, channels }.run_all(run, &mut update)
     })?;
     let (summary, program) = run.finish(last.shuts_down, &mut update);

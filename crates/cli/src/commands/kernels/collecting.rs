@@ -123,6 +123,7 @@ impl CollectArgs {
             host_limit: self.save_on_host,
             spill_folder: std::path::absolute(std::env::temp_dir())?,
             code_folder: code_folder.map(std::path::absolute).transpose()?,
+            profiles_instructions: false,
         };
         let keeper = || -> Result<Command> {
             let mut command = Command::new(crate::own_program().context("cannot find the gpuscope executable")?);

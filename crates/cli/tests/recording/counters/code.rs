@@ -1,8 +1,10 @@
 //! The code that a report keeps, so that its reader needs nothing else.
 
+use std::collections::HashMap;
 use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 
-use super::kernels;
+use super::{METRICS, Measured, kernels};
 use crate::harness::{Outcome, Sandbox, run};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../cubin/tests/fixtures");
@@ -10,14 +12,19 @@ const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../cubin/tests/fixt
 const REGISTERS: [&str; 2] = ["12", "8"];
 
 /// With an nvdisasm that says what the real one said of `lines.sm_90.cubin`.
-fn record(sandbox: &Sandbox, cubin: &str, kernel: &str, registers: &str) -> Outcome {
+fn recording(sandbox: &Sandbox, cubin: &str, registers: &str, words: &str) -> Command {
     let nvdisasm = sandbox.path("nvdisasm");
     std::fs::write(&nvdisasm, "#!/bin/sh\nexec cat \"$FIXTURES/lines.sm_90.sass\"\n").unwrap();
     std::fs::set_permissions(&nvdisasm, PermissionsExt::from_mode(0o755)).unwrap();
-    let flags = format!("-o report --section SourceCounters --import-source yes program launch {kernel} 2");
+    let flags = format!("-o report --section SourceCounters --metrics {} --import-source yes {words}", METRICS[0]);
     let mut command = kernels(sandbox, &flags);
     command.env("STAND_IN_CUBIN", format!("{FIXTURES}/{cubin}.sm_90.cubin")).env("STAND_IN_REGISTERS", registers);
-    run(command.env("FIXTURES", FIXTURES).env("GPUSCOPE_NVDISASM", nvdisasm))
+    command.env("FIXTURES", FIXTURES).env("GPUSCOPE_NVDISASM", nvdisasm);
+    command
+}
+
+fn record(sandbox: &Sandbox, cubin: &str, kernel: &str, registers: &str) -> Outcome {
+    run(&mut recording(sandbox, cubin, registers, &format!("program launch {kernel} 2")))
 }
 
 fn source_page(sandbox: &Sandbox) -> Outcome {
@@ -47,4 +54,33 @@ fn the_cubin_of_another_kernel_of_that_name_is_not_taken() {
     let recorded = record(&sandbox, "lines", "nested", "72");
     assert!(recorded.exits_with(0).stderr.contains("cannot be told from another"), "{recorded:#?}");
     assert!(source_page(&sandbox).exits_with(1).stderr.contains("it holds no code"));
+}
+
+#[test]
+fn each_instruction_gets_its_counts_and_samples_also_in_a_kernel_that_ran_before() {
+    let sandbox = Sandbox::counting();
+    let words = "-s 2 program launch nested 6 show";
+    let measured = Measured::of(&sandbox, &mut recording(&sandbox, "lines", REGISTERS[0], words));
+    assert_eq!(measured.outcome.exits_with(0).stdout, "6 0 0\n");
+    assert_eq!(measured.numbers("inst_executed"), [3.0, 4.0, 5.0, 6.0]);
+    assert_eq!(measured.numbers("smsp__pcsamp_sample_count"), [1503.0, 1504.0, 1505.0, 1506.0]);
+
+    let page = run(&mut sandbox.gpuscope("kernels -i report -c 1 --page source --print-source sass --csv"));
+    let mut rows = csv::Reader::from_reader(page.exits_with(0).stdout.as_bytes());
+    let rows: Vec<HashMap<String, String>> = rows.deserialize().take(3).map(Result::unwrap).collect();
+    let column = |name: &str| Vec::from_iter(rows.iter().map(|row| row[name].as_str()));
+    assert_eq!((column("Executed"), column("Samples")), (vec!["", "3", ""], vec!["1", "1", "4"]), "{page:#?}");
+}
+
+#[test]
+fn what_is_missing_of_the_instructions_is_named_and_the_rest_is_kept() {
+    let sandbox = Sandbox::counting();
+    let mut failing = recording(&sandbox, "lines", REGISTERS[0], "program launch nested 2");
+    let measured = Measured::of(&sandbox, failing.env("STAND_IN_FAILS_SAMPLING", "1"));
+    assert!(measured.outcome.exits_with(0).stderr.contains("lacks the PC samples"), "{:#?}", measured.outcome);
+    assert_eq!(measured.numbers("inst_executed"), [1.0, 2.0]);
+
+    let words = "-f --replay-mode application program launch nested 2";
+    let outcome = run(&mut recording(&sandbox, "lines", REGISTERS[0], words));
+    assert!(outcome.exits_with(0).stderr.contains("take our own kernel replay"), "{outcome:#?}");
 }

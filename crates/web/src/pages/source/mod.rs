@@ -41,7 +41,7 @@ pub fn page(visit: &Visit) -> Result<Markup> {
                 p.note { "The kernel has no line information; " (NO_LINES) "." }
             }
             @if listing.total() == Counts::default() {
-                p.note { "The report has no counts for each instruction, which only ncu's SourceCounters gives." }
+                p.note { "The report has no counts for each instruction, which SourceCounters gives under kernel replay." }
             }
             @if let Some(failure) = code.failure.as_ref().filter(|_| !shows_ptx) {
                 p.note { "The instructions have no text, as " (failure) "." }

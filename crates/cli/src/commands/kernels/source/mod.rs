@@ -61,8 +61,9 @@ pub fn print(launches: &[Launch], mut modules: Modules, out: &mut Output) -> Res
         };
         if out.flags.csv { csv(launch, &rows, printed == 0, out) } else { text(launch, &listing, &rows, out) }?;
         if listing.total() == Counts::default() {
-            warnings
-                .insert("the report has no counts for each instruction, which only ncu's SourceCounters gives".into());
+            warnings.insert(
+                "the report has no counts for each instruction, which SourceCounters gives under kernel replay".into(),
+            );
         }
         printed += 1;
     }

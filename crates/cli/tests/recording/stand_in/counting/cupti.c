@@ -2,6 +2,7 @@
    as arrays of words, apart from the Rust declarations. Each metric takes a pass of its own. */
 #define _GNU_SOURCE
 #include "counting.h"
+#include "instructions.h"
 #include "pm_sampling.h"
 #include <pthread.h>
 #include <string.h>
@@ -45,6 +46,8 @@ static struct {
   Counts* counts;
 } profiler;
 
+static int range_profiler_has_hardware(void) { return profiler.claim; }
+
 static void on_call(uint32_t id, int is_leaving, const void* arguments, const char* kernel, int result) {
   static _Atomic uint64_t calls;
   uint64_t correlation = is_leaving ? open_calls[--depth] : (open_calls[depth++] = ++calls);
@@ -87,6 +90,7 @@ static void on_work(const char* kernel, unsigned blocks, uint64_t instructions, 
   /* Concurrent records add instructions to a kernel. */
   REQUIRE(!kinds[CONCURRENT_KERNEL] || !(kinds[SERIAL_KERNEL] || profiler.is_started));
   if (kinds[SERIAL_KERNEL] || kinds[CONCURRENT_KERNEL]) trace(kernel, blocks, instructions, is_in_graph);
+  profile_instructions(kernel, instructions);
   int is_automatic = profiler.range_mode == AUTO_RANGE, is_replayed = profiler.replay_mode == KERNEL_REPLAY;
   if (!profiler.is_started) return;
   if (!is_automatic && !profiler.is_pushed) return;
@@ -135,7 +139,7 @@ int cuptiProfilerInitialize(void) { return 0; }
 int cuptiDeviceGetChipName(const char** params) { return params[3] = "GH100", 0; }
 
 int cuptiRangeProfilerEnable(void** params) {
-  REQUIRE(!profiler.claim && params[2] == &profiler);
+  REQUIRE(!profiler.claim && !pcs.has_hardware && params[2] == &profiler);
   if (getenv("STAND_IN_FORBIDS_COUNTERS")) return INSUFFICIENT_PRIVILEGES;
   REQUIRE(access("is-sampling", F_OK) != 0);
   int claim = claim_counters();

@@ -1,0 +1,118 @@
+//! Counting what each instruction does, for which CUPTI patches the kernel.
+
+use std::mem::offset_of;
+
+use super::tally::{self, Tally};
+use super::{c_string, request};
+use crate::library::{Library, functions};
+use crate::{Context, Cupti, Result, sys};
+
+functions! {
+    Functions {
+        cuptiSassMetricsGetProperties(*mut sys::SassMetricParams);
+        cuptiSassMetricsSetConfig(*mut sys::SassConfigParams);
+        cuptiSassMetricsEnable(*mut sys::SassEnableParams);
+        cuptiSassMetricsGetDataProperties(*mut sys::SassSizeParams);
+        cuptiSassMetricsFlushData(*mut sys::SassFlushParams);
+        cuptiSassMetricsDisable(*mut sys::SassDisableParams);
+    }
+}
+
+/// There can be one for each GPU in the life of a process: CUPTI refuses a second configuration, even after an unset.
+#[derive(Debug)]
+pub struct SassCounter {
+    cupti: &'static Cupti,
+    functions: Functions,
+    /// With CUPTI's id for each.
+    metrics: Vec<(u64, &'static str)>,
+}
+
+impl SassCounter {
+    /// Each metric has CUPTI's name, and its name in the tally. Those that the chip lacks are left out.
+    pub fn new(cupti: &'static Cupti, device: u32, chip: &str, metrics: &[(&str, &'static str)]) -> Result<Self> {
+        let functions = Functions::find(&Library::open(cupti.path())?);
+        let mut counter = Self { cupti, functions, metrics: Vec::new() };
+        let chip = c_string(chip);
+        // SAFETY: the names and the list outlive the calls.
+        unsafe {
+            for (metric, name) in metrics {
+                let metric = c_string(metric);
+                let found = request!(
+                    counter,
+                    cuptiSassMetricsGetProperties,
+                    SassMetricParams { pChipName: chip.as_ptr() as usize, pMetricName: metric.as_ptr() as usize }
+                );
+                counter.metrics.extend(found.map(|found| (found.metric[0], *name)));
+            }
+            let whole_gpu = sys::CUPTI_SASS_METRICS_OUTPUT_GRANULARITY_GPU as u8;
+            let config = |(id, _): &(u64, &str)| sys::SassConfig { metricId: *id, outputGranularity: whole_gpu };
+            let configs = Vec::from_iter(counter.metrics.iter().map(config));
+            request!(
+                counter,
+                cuptiSassMetricsSetConfig,
+                SassConfigParams {
+                    structSize: offset_of!(sys::SassConfigParams, deviceIndex) + size_of::<u32>(),
+                    numOfMetricConfig: configs.len(),
+                    pConfigs: configs.as_ptr() as usize,
+                    deviceIndex: device,
+                }
+            )?;
+        }
+        Ok(counter)
+    }
+
+    /// `run` must wait for its kernel. Counting is enabled for it alone, as a later flush would repeat its counts.
+    pub fn count(&self, context: Context, run: impl FnOnce() -> Result<()>) -> Result<Tally> {
+        let size = offset_of!(sys::SassEnableParams, enableLazyPatching) + size_of::<u8>();
+        // SAFETY: CUPTI checks the context.
+        unsafe {
+            request!(
+                self,
+                cuptiSassMetricsEnable,
+                SassEnableParams { structSize: size, ctx: context.0, enableLazyPatching: 1 }
+            )?;
+            let tally = run().and_then(|()| self.read(context));
+            request!(self, cuptiSassMetricsDisable, SassDisableParams { ctx: context.0 }).and(tally)
+        }
+    }
+
+    fn read(&self, context: Context) -> Result<Tally> {
+        let mut tally: Tally = self.metrics.iter().map(|(_, name)| (name.to_string(), Default::default())).collect();
+        // SAFETY: there are as many records and values as CUPTI asked for, and it fills in the names.
+        unsafe {
+            let size = request!(self, cuptiSassMetricsGetDataProperties, SassSizeParams { ctx: context.0 })?;
+            let (count, instances) = (size.numOfPatchedInstructionRecords, size.numOfInstances);
+            let mut values = vec![sys::SassValue::default(); count * instances];
+            if values.is_empty() {
+                return Ok(tally);
+            }
+            let record = |values: &mut [sys::SassValue]| sys::SassRecord {
+                structSize: size_of::<sys::SassRecord>(),
+                pInstanceValues: values.as_mut_ptr() as usize,
+                ..Default::default()
+            };
+            let mut records = Vec::from_iter(values.chunks_mut(instances).map(record));
+            request!(
+                self,
+                cuptiSassMetricsFlushData,
+                SassFlushParams {
+                    ctx: context.0,
+                    numOfPatchedInstructionRecords: count,
+                    numOfInstances: instances,
+                    pMetricsData: records.as_mut_ptr() as usize,
+                }
+            )?;
+            for (record, values) in records.iter().zip(values.chunks(instances)) {
+                for value in values {
+                    let Some((_, name)) = self.metrics.iter().find(|(id, _)| *id == value.metricId) else { continue };
+                    tally::add(&mut tally, name, record.functionName, record.pcOffset.into(), value.value);
+                }
+            }
+        }
+        Ok(tally)
+    }
+
+    fn check(&self, call: &'static str, code: u32) -> Result<()> {
+        self.cupti.check(call, code)
+    }
+}

@@ -1,0 +1,43 @@
+//! Turns the numbers of a launch's instructions into metrics, under ncu's names.
+
+use gpuscope_wire::counters::Instructions;
+
+use super::Value;
+
+const STALL: &str = "smsp__pcsamp_warps_issue_stalled_";
+/// These repeat the samples of another reason that were taken while no warp issued.
+const NOT_ISSUED: &str = "_not_issued";
+
+/// For each metric, its value at each address.
+pub type Instances = Vec<(String, Vec<(i64, u64)>)>;
+
+pub fn totals(instructions: &Instructions) -> Vec<(String, Value)> {
+    let mut totals: Vec<(&str, u64)> = Vec::new();
+    for (metric, functions) in &instructions.values {
+        totals.push((metric, functions.values().flat_map(|values| values.values()).sum()));
+    }
+    if let Some((cycles, dropped)) = instructions.sampling {
+        let stalls = totals.iter().filter(|(metric, _)| metric.starts_with(STALL) && !metric.ends_with(NOT_ISSUED));
+        let samples = stalls.map(|(_, samples)| samples).sum();
+        totals.extend([
+            ("smsp__pcsamp_sample_count", samples),
+            ("smsp__pcsamp_interval_cycles", cycles),
+            ("smsp__pcsamp_samples_data_dropped", dropped),
+        ]);
+    }
+    totals.into_iter().map(|(metric, total)| (metric.to_owned(), Value::Integer(total as i64))).collect()
+}
+
+/// Leaves out the functions that have no address.
+pub fn instances(instructions: &Instructions, mut address_of: impl FnMut(&str) -> Option<i64>) -> Instances {
+    let mut instances = Instances::new();
+    for (metric, functions) in &instructions.values {
+        let mut placed = Vec::new();
+        for (function, values) in functions {
+            let Some(start) = address_of(function) else { continue };
+            placed.extend(values.iter().map(|(offset, value)| (start.wrapping_add(*offset as i64), *value)));
+        }
+        instances.push((metric.clone(), placed));
+    }
+    instances
+}
