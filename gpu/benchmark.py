@@ -5,6 +5,7 @@ Needs nvcc, nsys, ncu, this Python with PyTorch and transformers, and 45 GB of G
 """
 
 import argparse
+import os
 import statistics
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from beside_ncu import differences, left_out
-from rig import DECODE_WINDOW, Rig, add_arguments, printed, run
+from rig import DECODE_WINDOW, Rig, add_arguments, expect, printed, run
 
 TOOLS = ["bare", "gpuscope", "nsys"]
 REPORTS = {"gpuscope": "bench.gsrep", "nsys": "bench.nsys-rep"}
@@ -40,7 +41,14 @@ class Running:
 
     def __init__(self, rig: Rig, tool: str, command: list[str]) -> None:
         self.rig, self.tool, self.start = rig, tool, time.monotonic()
-        prefix = {"bare": [], "gpuscope": rig.ours("bench"), "nsys": rig.theirs("bench")}[tool]
+        prefix = {
+            "bare": [],
+            "gpuscope": rig.ours("bench"),
+            "nsys": rig.theirs("bench"),
+            "off": [rig.gpuscope, "launch", "--session", f"bench-{os.getpid()}"],
+            "python": rig.ours("python", "--python-backtrace=cuda"),
+            "native": rig.ours("native", "--cudabacktrace=kernel"),
+        }[tool]
         self.process = subprocess.Popen(
             [*prefix, sys.executable, "-S", "-c", WATCHER, *command],
             stdin=subprocess.PIPE,
@@ -95,25 +103,40 @@ def report_goals(name: str, ours: Result, nsys: Result) -> list[bool]:
     ]
 
 
-def decode(rig: Rig, args: argparse.Namespace) -> list[bool]:
-    """A machine's speed drifts within seconds, so all three copies stay loaded and decode a few tokens in turn."""
-    copies = {tool: Running(rig, tool, rig.workload("decode_on_demand.py")) for tool in TOOLS}
+def added_to_a_token(copies: dict[str, Running], rounds: int) -> dict[str, float]:
+    """A machine's speed drifts within seconds, so all copies stay loaded and decode a few tokens in turn."""
     for copy in copies.values():
         copy.await_line("ready")
-    times: dict[str, list[float]] = {tool: [] for tool in TOOLS}
-    for tool in in_turns(TOOLS, args.decode_rounds):
+    times: dict[str, list[float]] = {tool: [] for tool in copies}
+    for tool in in_turns(list(copies), rounds):
         times[tool].append(copies[tool].take_turn())
     added = {}
-    for tool in TOOLS:
+    for tool in copies:
         differences = [own - bare for own, bare in zip(times[tool], times["bare"], strict=True)]
         low, added[tool], high = statistics.quantiles(differences)
         print(
             f"  {tool:9}{statistics.median(times[tool]):.2f} ms a token,"
             f" {added[tool]:.2f} added (quartiles {low:.2f} and {high:.2f})"
         )
+    return added
+
+
+def decode(rig: Rig, args: argparse.Namespace) -> list[bool]:
+    copies = {tool: Running(rig, tool, rig.workload("decode_on_demand.py")) for tool in TOOLS}
+    added = added_to_a_token(copies, args.decode_rounds)
     met = goal("decode: time added to a token, over nsys's", added["gpuscope"] / added["nsys"], 0.6)
     _, ours, nsys = (copy.finish() for copy in copies.values())
     return [met, *report_goals("decode", ours, nsys)]
+
+
+def options(rig: Rig, args: argparse.Namespace) -> list[bool]:
+    """What recording costs while it is off, and with the stacks of launches. These have no goal."""
+    tools = ["bare", "off", "gpuscope", "python", "native"]
+    copies = {tool: Running(rig, tool, rig.workload("decode_on_demand.py", "8")) for tool in tools}
+    added_to_a_token(copies, args.decode_rounds)
+    for copy in copies.values():
+        copy.finish()
+    return []
 
 
 def storm(rig: Rig, args: argparse.Namespace) -> list[bool]:
@@ -166,23 +189,24 @@ def kernels(rig: Rig, _args: argparse.Namespace) -> list[bool]:
 
 
 def explain(rig: Rig, _args: argparse.Namespace) -> list[bool]:
-    wall_s = []
+    wall_s, checksums = [], []
     for tool in (
         [],
         [rig.gpuscope, "explain", "-f", "true", "-o", str(rig.folder / "bench"), *DECODE_WINDOW],
         rig.their_counters("bench", "--filter-mode", "per-launch-config", "-c", "1", "--profile-from-start", "off"),
     ):
         start = time.monotonic()
-        run(tool + rig.workload("decode.py"))
+        checksums.append(printed(run(tool + rig.workload("decode.py")).stdout, "output"))
         wall_s.append(time.monotonic() - start)
     bare, ours, ncu = wall_s
     print(f"  bare {bare:.1f} s, gpuscope {ours:.1f} s, ncu {ncu:.1f} s")
+    expect("the checksum", checksums[1], checksums[0])
     return [goal("explain: time added, over ncu's", (ours - bare) / (ncu - bare), 0.1)]
 
 
 def main() -> int:
     parts: dict[str, Callable[[Rig, argparse.Namespace], list[bool]]] = {
-        part.__name__: part for part in (decode, storm, memory, kernels, explain)
+        part.__name__: part for part in (decode, options, storm, memory, kernels, explain)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     add_arguments(parser)

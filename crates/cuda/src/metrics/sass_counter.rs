@@ -96,6 +96,8 @@ impl SassCounter {
                 self,
                 cuptiSassMetricsFlushData,
                 SassFlushParams {
+                    // CUPTI wants the size without the last field.
+                    structSize: offset_of!(sys::SassFlushParams, pMetricsData),
                     ctx: context.0,
                     numOfPatchedInstructionRecords: count,
                     numOfInstances: instances,

@@ -90,6 +90,7 @@ int cuptiSassMetricsEnable(size_t* params) {
 int cuptiSassMetricsDisable(void) { return REQUIRE(sass.is_enabled--), 0; }
 int cuptiSassMetricsGetDataProperties(size_t* params) { return params[3] = params[4] = !!sass.kernel, 0; }
 int cuptiSassMetricsFlushData(size_t** params) {
+  REQUIRE((size_t)params[0] == 40);
   size_t *record = params[5], *value = (size_t*)record[5];
   return record[3] = (size_t)sass.kernel, record[4] = 0x10, value[0] = 7, value[1] = sass.instructions, 0;
 }
