@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_void};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::library::{Library, c_text, call, functions};
 use crate::{Context, CudaVersion, Error, Result, Stream, sys};
@@ -63,11 +64,13 @@ impl ApiDomain {
 pub struct Cupti {
     pub(crate) functions: Functions,
     path: PathBuf,
+    is_shut_down: AtomicBool,
 }
 
 impl Cupti {
     pub fn load(path: &Path) -> Result<Self> {
-        let cupti = Self { functions: Functions::find(&Library::open(path)?), path: path.to_owned() };
+        let functions = Functions::find(&Library::open(path)?);
+        let cupti = Self { functions, path: path.to_owned(), is_shut_down: AtomicBool::new(false) };
         cupti.version().map_err(|cause| Error::Load { library: path.to_owned(), cause: cause.to_string() })?;
         Ok(cupti)
     }
@@ -82,6 +85,16 @@ impl Cupti {
         // SAFETY: the argument points to a live integer.
         unsafe { call!(self, cuptiGetVersion(&mut api)) }?;
         Ok(release_of(api))
+    }
+
+    /// From then on, some of its functions crash.
+    pub fn is_shut_down(&self) -> bool {
+        self.is_shut_down.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn note_shutdown(&self) -> Error {
+        self.is_shut_down.store(true, Ordering::Release);
+        Error::ShutDown
     }
 
     pub(crate) fn check(&self, call: &'static str, code: u32) -> Result<()> {
@@ -153,6 +166,9 @@ impl Cupti {
     }
 
     pub fn set_kind(&self, kind: u32, enabled: bool) -> Result<()> {
+        if self.is_shut_down() {
+            return Err(Error::ShutDown);
+        }
         // SAFETY: the arguments are plain values.
         unsafe {
             if enabled { call!(self, cuptiActivityEnable(kind)) } else { call!(self, cuptiActivityDisable(kind)) }

@@ -12,6 +12,8 @@ pub enum Error {
     Cupti { call: &'static str, code: u32, name: String },
     #[error("{call} failed with {name}")]
     Driver { call: &'static str, name: String },
+    #[error("CUPTI has shut down, as it does when another tool takes the counters from its PC sampler")]
+    ShutDown,
     #[error("{} is already subscribed to CUPTI", .0.as_deref().unwrap_or("another tool"))]
     OtherSubscriber(Option<String>),
 }

@@ -78,6 +78,8 @@ pub enum Request {
     Offer(Offer),
     /// Gets whether these ranges pass the NVTX filters.
     Holds(Vec<OpenRange>),
+    /// Gets an optional [`Setup`].
+    Setup(Gpu),
     /// Gets [`Turn`]s. Then come [`Step`]s, and until their end no other process may use that GPU's counters.
     Begin(Ticket, Gpu),
     /// Gets an optional [`Plan`](crate::rotation::Plan).

@@ -1,6 +1,6 @@
 //! All that only the thread which has the gate to itself may use, and its choice of a way to measure.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use gpuscope_cuda::{Context, Cupti, Driver};
 use gpuscope_wire::counters::{CounterSettings, Refusal, Setup, Step, Ticket};
@@ -11,6 +11,9 @@ use super::memory::{Flusher, Snapshot, Store, Toolbox};
 use super::rotation::Rotor;
 use super::work::{Subject, Work};
 use super::{Profiler, Result, launcher, replay};
+
+/// A launch that is not measured must not hang for the sake of a later one's samples.
+pub const PATIENCE_AT_DEBUT: Duration = Duration::from_secs(1);
 
 /// Where work runs.
 #[derive(Clone, Copy)]
@@ -105,12 +108,18 @@ impl Bench {
     }
 
     /// For a launch that is not measured, of a kernel that may be later.
-    pub fn prepare_debut(&mut self, profiler: &Profiler, context: Context) {
+    pub fn prepare_debut(&mut self, profiler: &Profiler, Site { context, device }: Site) {
         self.close_batch(profiler);
-        if profiler.profiles_instructions() {
-            self.hardware.enable_sampler(context);
-            self.last_used = Instant::now();
+        if !profiler.profiles_instructions() || self.hardware.is_forbidden {
+            return;
         }
+        if !self.hardware.is_held_by(context)
+            && let Some(setup) = self.hardware.describe(device).ok().and_then(|gpu| launcher::setup(profiler.link, gpu))
+        {
+            let _ = self.hardware.reserve(context, &setup, PATIENCE_AT_DEBUT);
+        }
+        self.hardware.enable_sampler(context);
+        self.last_used = Instant::now();
     }
 
     /// Saves all that these kernels can reach. No batch may be open.

@@ -117,7 +117,7 @@ impl<'a> Script<'a> {
                     left = rest;
                     match ticket {
                         Some(ticket) => bench.before(profiler, site, *ticket, Work::Kernel(subject))?,
-                        None => bench.prepare_debut(profiler, site.context),
+                        None => bench.prepare_debut(profiler, site),
                     }
                     // SAFETY: the caller restores the snapshot, which holds all that the kernel can reach.
                     let ran = unsafe { Work::Kernel(subject).run(profiler.driver) };

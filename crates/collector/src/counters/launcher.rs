@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use gpuscope_wire::Channel;
-use gpuscope_wire::counters::{Gpu, Offer, OpenRange, Order, Request, Ticket, Turn, Verdict, Workload};
+use gpuscope_wire::counters::{Gpu, Offer, OpenRange, Order, Request, Setup, Ticket, Turn, Verdict, Workload};
 use rustc_hash::FxHashSet;
 
 use crate::link::{Link, lock};
@@ -21,6 +21,10 @@ pub fn ask(link: &Link, request: &Request) -> io::Result<Channel> {
 
 pub fn holds(link: &Link, ranges: Vec<OpenRange>) -> bool {
     ask(link, &Request::Holds(ranges)).and_then(|channel| channel.receive()).unwrap_or(false)
+}
+
+pub fn setup(link: &Link, gpu: Gpu) -> Option<Setup> {
+    ask(link, &Request::Setup(gpu)).and_then(|channel| channel.receive()).unwrap_or(None)
 }
 
 /// Waits for this process's turn at a GPU's counters, and calls `step_back` first if another has it.

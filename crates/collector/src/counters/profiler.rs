@@ -11,7 +11,7 @@ use gpuscope_wire::Stage;
 use gpuscope_wire::counters::{CounterSettings, Replay};
 use gpuscope_wire::records::problem;
 
-use super::bench::Bench;
+use super::bench::{Bench, PATIENCE_AT_DEBUT, Site};
 use super::code::Cubins;
 use super::debuts::Debuts;
 use super::gate::{Gate, Pass};
@@ -28,8 +28,6 @@ use crate::link::{Link, lock};
 
 /// At exit, other threads may be stuck inside the gate for good.
 const PATIENCE_AT_CONTEXT_END: Duration = Duration::from_secs(5);
-/// A launch that is not measured must not hang for the sake of a later one's samples.
-const PATIENCE_AT_DEBUT: Duration = Duration::from_secs(1);
 
 /// A call that is inside the gate, by its function and correlation id.
 type Admitted = ((u32, u32), Pass<'static>);
@@ -152,18 +150,15 @@ impl Profiler {
     /// Lets a call through the gate, alone if its work is measured.
     fn admit(&'static self, call: &Call, operation: &Operation) -> Option<Pass<'static>> {
         let is_work = matches!(operation, Operation::Launch(..) | Operation::LaunchGraph(..) | Operation::OtherWork);
-        if self.profiles_instructions()
-            && !self.is_capturing()
-            && let Some(context) = call.context().filter(|context| self.debuts.note(*context, operation, &self.wishes))
-        {
-            self.when_alone(PATIENCE_AT_DEBUT, |bench| bench.prepare_debut(self, context));
-        }
         let measured = match is_work {
             true if self.rotates() => rotation::before(self, call, operation),
             true if self.is_offering() => self.offer(call, operation),
             _ => Ok(None),
         };
         let measured = measured.inspect_err(|cause| self.link.report(problem::NOT_MEASURED, &cause.to_string()));
+        if matches!(measured, Ok(None)) && self.profiles_instructions() && !self.is_capturing() {
+            self.prepare_debut(call, operation);
+        }
         match operation {
             _ if self.measures_regions() => None,
             Operation::ProfilerStart | Operation::ProfilerStop => None,
@@ -173,6 +168,14 @@ impl Profiler {
                     .flatten()
                     .unwrap_or_else(|| self.share_gate(is_work || matches!(operation, Operation::BeginCapture))),
             ),
+        }
+    }
+
+    fn prepare_debut(&self, call: &Call, operation: &Operation) {
+        if let Some(context) = call.context().filter(|context| self.debuts.note(*context, operation, &self.wishes))
+            && let Ok(device) = self.driver.current_device()
+        {
+            self.when_alone(PATIENCE_AT_DEBUT, |bench| bench.prepare_debut(self, Site { context, device }));
         }
     }
 

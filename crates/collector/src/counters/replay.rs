@@ -7,7 +7,7 @@ use gpuscope_wire::Channel;
 use gpuscope_wire::counters::{Reading, Refusal, Results, Setup, Step, Ticket};
 
 use super::bench::Site;
-use super::hardware::Hardware;
+use super::hardware::{Hardware, PATIENCE};
 use super::memory::{Flusher, Snapshot};
 use super::printing::Muted;
 use super::work::Work;
@@ -45,6 +45,8 @@ impl Passes<'_> {
 
         let profiles_instructions = self.profiler.profiles_instructions_of(work);
         if profiles_instructions {
+            // A refusal comes up again in the first pass.
+            let _ = hardware.reserve(self.site.context, self.setup, PATIENCE);
             hardware.enable_sampler(self.site.context);
         }
         self.flush()?;
@@ -79,8 +81,7 @@ impl Passes<'_> {
         if counts.is_err() {
             return Ok((reading, counts));
         }
-        // Another tool may have had the hardware, which only the range profiler waits for.
-        let mut found = early.filter(|found| found.sampling.is_some()).map_or_else(|| sample(hardware), Ok)?;
+        let mut found = early.map_or_else(|| sample(hardware), Ok)?;
         rewind()?;
         instructions::count(hardware, self.site, run, &mut found);
         Ok((Reading { instructions: Some(found), ..reading }, counts))

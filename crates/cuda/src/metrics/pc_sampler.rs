@@ -2,7 +2,7 @@
 
 use super::tally::{self, Tally};
 use crate::library::{Library, c_text, call, functions};
-use crate::{Context, Cupti, Result, sys};
+use crate::{Context, Cupti, Error, Result, sys};
 
 functions! {
     Functions {
@@ -142,7 +142,10 @@ impl PcSampler {
 
     pub fn start(&mut self) -> Result<()> {
         // SAFETY: CUPTI checks the context.
-        unsafe { in_context!(self, cuptiPCSamplingStart, PcParams {}) }
+        match unsafe { in_context!(self, cuptiPCSamplingStart, PcParams {}) } {
+            Err(Error::Cupti { code: sys::CUPTI_ERROR_UNKNOWN, .. }) => Err(self.cupti.note_shutdown()),
+            started => started,
+        }
     }
 
     /// The GPU must be idle.

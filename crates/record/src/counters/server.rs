@@ -60,6 +60,7 @@ impl<M: Meter> Server<'_, M> {
                         let _ = channel.send(&refusal.unwrap_or_else(|| lock(&self.desk).judge(pid, offer)));
                     }
                     (Ok(Request::Holds(ranges)), _) => _ = channel.send(&lock(&self.desk).holds(&ranges)),
+                    (Ok(Request::Setup(gpu)), _) => _ = channel.send(&gpu.chip.and_then(|chip| self.setup(chip)).ok()),
                     (Ok(Request::Begin(ticket, gpu)), _) => {
                         let channel = keep(channel);
                         scope.spawn(move || self.follow(&channel, pid, ticket, gpu));

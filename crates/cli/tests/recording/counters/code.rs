@@ -84,3 +84,22 @@ fn what_is_missing_of_the_instructions_is_named_and_the_rest_is_kept() {
     let outcome = run(&mut recording(&sandbox, "lines", REGISTERS[0], words));
     assert!(outcome.exits_with(0).stderr.contains("take our own kernel replay"), "{outcome:#?}");
 }
+
+#[test]
+fn processes_that_share_a_gpu_both_get_their_samples() {
+    let sandbox = Sandbox::counting();
+    let words = "program fork [ launch nested 3 ] launch nested 3 wait";
+    let measured = Measured::of(&sandbox, &mut recording(&sandbox, "lines", REGISTERS[0], words));
+    let mut samples = measured.numbers("smsp__pcsamp_sample_count");
+    samples.sort_by(f64::total_cmp);
+    assert_eq!(samples, [1501.0, 1501.0, 1502.0, 1502.0, 1503.0, 1503.0], "{:#?}", measured.outcome);
+}
+
+#[test]
+fn the_program_goes_on_when_another_tool_takes_the_counters_from_the_sampler() {
+    let sandbox = Sandbox::counting();
+    let mut robbed = recording(&sandbox, "lines", REGISTERS[0], "program launch nested 3 show");
+    let outcome = run(robbed.env("STAND_IN_STEALS_COUNTERS", "1"));
+    assert_eq!(outcome.exits_with(0).stdout, "3 0 0\n");
+    assert!(outcome.stderr.contains("CUPTI has shut down"), "{outcome:#?}");
+}

@@ -41,6 +41,14 @@ fn it_needs_no_memory_on_the_gpu() {
 }
 
 #[test]
+fn launches_that_cupti_has_no_room_for_in_one_pass_are_measured_alone() {
+    let (sandbox, flags) = (Sandbox::counting(), format!("{ROTATE} --cache-control none"));
+    let mut command = in_three_passes(&sandbox, &flags, "repeat 100 [ launch a:4 1 launch b:9 1 ]");
+    let measured = Measured::of(&sandbox, command.env("STAND_IN_ROOM_FOR_RANGES", "1"));
+    assert_eq!(sorted(&measured), "a=4 b=9");
+}
+
+#[test]
 fn the_kernels_of_a_graph_run_in_its_place() {
     let measured = rotate("", "graphs 60 [ a:4 zero b:9 a:20 ] show graphs 60 [ c:7 ] show");
     assert_eq!(sorted(&measured), "a=20 a=4 b=9 c=7");

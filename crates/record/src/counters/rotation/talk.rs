@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::mpsc;
 
-use gpuscope_wire::counters::Gpu;
+use gpuscope_wire::counters::{Gpu, Refusal};
 use gpuscope_wire::rotation::{Checkpoint, Merged, Plan, Report};
 use gpuscope_wire::{Channel, Stage};
 
@@ -77,6 +77,8 @@ impl<M: Meter> Pause<'_, M> {
             let measured = loop {
                 match channel.receive()? {
                     Report::Pass(pass) => server.tell(Progress::Measuring { name: name.clone(), pass, passes }),
+                    // CUPTI takes GPU memory for each launch of a pass, so they may fit one by one.
+                    Report::Measured { counts: Err(Refusal::Failed(_)), .. } if groups.len() > 1 => break None,
                     Report::Measured { counts, launches } => break Some((counts, launches)),
                     Report::Failed => break None,
                     Report::Done => return Ok(()),

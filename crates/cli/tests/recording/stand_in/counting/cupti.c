@@ -123,7 +123,7 @@ int cuptiActivitySetAttribute(void) { return 0; }
 int cuptiActivityRegisterCallbacks(__typeof__(request) new_request, __typeof__(complete) new_complete) {
   return request = new_request, complete = new_complete, 0;
 }
-int cuptiActivityEnable(int kind) { return REQUIRE(request), !(kinds[kind] = 1); }
+int cuptiActivityEnable(int kind) { return REQUIRE(request && !is_shut_down), !(kinds[kind] = 1); }
 int cuptiActivityDisable(int kind) { return kinds[kind] = 0; }
 int cuptiSetThreadIdType(void) { return 0; }
 int cuptiActivityRegisterTimestampCallback(uint64_t (*clock)(void)) { return !(custom_clock = clock); }
@@ -139,7 +139,7 @@ int cuptiProfilerInitialize(void) { return 0; }
 int cuptiDeviceGetChipName(const char** params) { return params[3] = "GH100", 0; }
 
 int cuptiRangeProfilerEnable(void** params) {
-  REQUIRE(!profiler.claim && !pcs.has_hardware && params[2] == &profiler);
+  REQUIRE(!profiler.claim && !pcs.claim && !is_shut_down && params[2] == &profiler);
   if (getenv("STAND_IN_FORBIDS_COUNTERS")) return INSUFFICIENT_PRIVILEGES;
   REQUIRE(access("is-sampling", F_OK) != 0);
   int claim = claim_counters();
@@ -169,6 +169,8 @@ int cuptiRangeProfilerPushRange(void) {
 int cuptiRangeProfilerPopRange(void) { return REQUIRE(profiler.is_pushed), profiler.is_pushed = 0; }
 int cuptiRangeProfilerStop(size_t* params) {
   REQUIRE(params[0] == 41 && profiler.is_started && !profiler.is_pushed);
+  const char* room = getenv("STAND_IN_ROOM_FOR_RANGES");
+  if (room && profiler.seen > (size_t)atoi(room)) return UNKNOWN;
   profiler.is_started = 0, profiler.counts->ranges = profiler.seen;
   profiler.counts->passes_done = profiler.pass =
       profiler.replay_mode == KERNEL_REPLAY ? profiler.passes : profiler.pass + 1;

@@ -4,12 +4,13 @@
    sample more falls on each of SPREAD instructions, which is more than a buffer takes. */
 #pragma once
 #include "counting.h"
+#include "pm_sampling.h"
 #include <string.h>
 
-enum { SPREAD = 1500, WAIT = 36, MEMORY = 14, MEMORY_NOT_ISSUED = 15, MOST_FUNCTIONS = 64 };
+enum { SPREAD = 1500, WAIT = 36, MEMORY = 14, MEMORY_NOT_ISSUED = 15, MOST_FUNCTIONS = 64, UNKNOWN = 999 };
 
 static struct {
-  int is_enabled, has_hardware, is_started;
+  int is_enabled, claim, is_started;
   size_t *buffer, delivered, pending;
   const char* kernel;
   uint64_t instructions;
@@ -32,7 +33,14 @@ static int is_placed(const char* kernel) {
   return placed[at];
 }
 
-static void take_hardware(void) { pcs.has_hardware = pcs.is_enabled && !range_profiler_has_hardware(); }
+static int is_shut_down;
+
+/* If another process has it, that is the end of CUPTI. */
+static void take_hardware(void) {
+  if (!pcs.is_enabled || pcs.claim > 0 || range_profiler_has_hardware()) return;
+  pcs.claim = getenv("STAND_IN_STEALS_COUNTERS") ? -1 : claim_counters();
+  is_shut_down |= pcs.claim < 0;
+}
 
 static void profile_instructions(const char* kernel, uint64_t instructions) {
   is_placed(kernel), take_hardware();
@@ -51,7 +59,10 @@ static void deliver(size_t* buffer) {
 }
 
 int cuptiPCSamplingEnable(void) { return REQUIRE(!pcs.is_enabled), !(pcs.is_enabled = 1); }
-int cuptiPCSamplingDisable(void) { return REQUIRE(pcs.is_enabled), !memset(&pcs, 0, sizeof pcs); }
+int cuptiPCSamplingDisable(void) {
+  if (pcs.claim > 0) close(pcs.claim);
+  return REQUIRE(pcs.is_enabled), !memset(&pcs, 0, sizeof pcs);
+}
 int cuptiPCSamplingGetNumStallReasons(size_t** params) { return *params[3] = 3, 0; }
 int cuptiPCSamplingGetStallReasons(void** params) {
   const char* const reasons[] = {"wait", "long_scoreboard", "long_scoreboard_not_issued"};
@@ -71,7 +82,7 @@ int cuptiPCSamplingSetConfigurationAttribute(size_t* params) {
 int cuptiPCSamplingStart(void) {
   REQUIRE(pcs.buffer && !pcs.is_started && !range_profiler_has_hardware());
   if (getenv("STAND_IN_FAILS_SAMPLING")) return 1;
-  return take_hardware(), pcs.kernel = NULL, pcs.is_started = 1, 0;
+  return take_hardware(), pcs.kernel = NULL, pcs.is_started = !is_shut_down, is_shut_down ? UNKNOWN : 0;
 }
 int cuptiPCSamplingStop(void) {
   REQUIRE(pcs.is_started && pcs.kernel);
@@ -85,7 +96,7 @@ int cuptiSassMetricsGetProperties(char** params) {
 }
 int cuptiSassMetricsSetConfig(size_t* params) { return REQUIRE(params[0] == 36 && !sass.is_configured++), 0; }
 int cuptiSassMetricsEnable(size_t* params) {
-  return REQUIRE(params[0] == 25 && sass.is_configured && !sass.is_enabled++), sass.kernel = NULL, 0;
+  return REQUIRE(params[0] == 25 && !is_shut_down && sass.is_configured && !sass.is_enabled++), sass.kernel = NULL, 0;
 }
 int cuptiSassMetricsDisable(void) { return REQUIRE(sass.is_enabled--), 0; }
 int cuptiSassMetricsGetDataProperties(size_t* params) { return params[3] = params[4] = !!sass.kernel, 0; }

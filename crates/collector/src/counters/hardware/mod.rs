@@ -1,17 +1,17 @@
 //! This process's hold on a GPU's counters. It is kept between kernels, as taking it is slow.
 
+mod handover;
+mod sampling;
+
 use std::time::{Duration, Instant};
 
-use gpuscope_cuda::{
-    Context, CounterApi, Cupti, Driver, Error, Job, PcSampler, RangeProfiler, Samples, SassCounter, sys,
-};
+use gpuscope_cuda::{Context, CounterApi, Cupti, Driver, Error, Job, PcSampler, RangeProfiler, SassCounter, sys};
 use gpuscope_wire::counters::{Gpu, Refusal};
+use handover::Handover;
 use rustc_hash::FxHashMap;
 
-use super::instructions::SHORTEST_PERIOD;
-
 /// Another process of the program lets go within a second. This is for other people's.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_millis(50);
 
 pub struct Hardware {
@@ -20,7 +20,6 @@ pub struct Hardware {
     api: Option<Result<&'static CounterApi, Refusal>>,
     gpus: FxHashMap<u32, Gpu>,
     held: Option<(Context, RangeProfiler)>,
-    /// It takes the hardware at the next launch, unless a range profiler has that.
     sampler: Option<PcSampler>,
     sass_counters: FxHashMap<u32, Result<SassCounter, String>>,
     /// The last wait ran out, so the next launch does not wait as long again.
@@ -52,6 +51,9 @@ impl Hardware {
     }
 
     fn api(&mut self) -> Result<&'static CounterApi, Refusal> {
+        if self.cupti.is_shut_down() {
+            return Err(refusal(&Error::ShutDown));
+        }
         let load =
             || CounterApi::new(self.cupti).map(|api| &*Box::leak(Box::new(api))).map_err(|error| refusal(&error));
         self.api.get_or_insert_with(load).clone()
@@ -73,8 +75,12 @@ impl Hardware {
 
     /// Starts the job's first pass.
     pub fn start(&mut self, context: Context, job: &Job) -> Result<(), Refusal> {
+        self.start_within(PATIENCE, context, job)
+    }
+
+    fn start_within(&mut self, patience: Duration, context: Context, job: &Job) -> Result<(), Refusal> {
         let api = self.api()?;
-        let deadline = Instant::now() + if self.is_taken_for_good { Duration::ZERO } else { PATIENCE };
+        let deadline = Instant::now() + if self.is_taken_for_good { Duration::ZERO } else { patience };
         loop {
             let Err(error) = self.try_start(api, context, job) else {
                 self.is_taken_for_good = false;
@@ -82,7 +88,7 @@ impl Hardware {
             };
             self.release();
             if !error.is_busy() || Instant::now() >= deadline {
-                self.is_taken_for_good = error.is_busy();
+                self.is_taken_for_good = error.is_busy() && (self.is_taken_for_good || patience >= PATIENCE);
                 self.is_forbidden = error.is_forbidden();
                 return Err(refusal(&error));
             }
@@ -91,6 +97,7 @@ impl Hardware {
     }
 
     fn try_start(&mut self, api: &'static CounterApi, context: Context, job: &Job) -> gpuscope_cuda::Result<()> {
+        let _handover = Handover::begin(self.driver);
         self.disable_sampler();
         if !self.held.as_ref().is_some_and(|(holder, profiler)| *holder == context && profiler.can_repeat(job)) {
             self.release();
@@ -136,46 +143,11 @@ impl Hardware {
         })
     }
 
-    /// CUPTI places samples only in kernels whose first launch it saw with a sampler enabled.
-    pub fn enable_sampler(&mut self, context: Context) {
-        if self.sampler.as_ref().is_none_or(|sampler| sampler.context() != context) {
-            self.disable_sampler();
-            // A failure comes up again when samples are wanted.
-            self.sampler = PcSampler::new(self.cupti, context, SHORTEST_PERIOD).ok();
-        }
-    }
-
-    fn disable_sampler(&mut self) {
-        if let Some(sampler) = self.sampler.take() {
-            let _ = self.driver.in_context(sampler.context(), || drop(sampler));
-        }
-    }
-
-    pub fn is_sampling(&self) -> bool {
-        self.sampler.is_some() && self.held.is_none()
-    }
-
-    /// `run` must wait for its kernel.
-    pub fn sample(
-        &mut self,
-        context: Context,
-        period: u32,
-        run: impl FnOnce() -> gpuscope_cuda::Result<()>,
-    ) -> gpuscope_cuda::Result<Samples> {
-        let suits = |sampler: &PcSampler| (sampler.context(), sampler.period()) == (context, period);
-        if !self.is_sampling() || !self.sampler.as_ref().is_some_and(suits) {
-            self.release();
-        }
-        let sampler = match &mut self.sampler {
-            Some(sampler) => sampler,
-            free => free.insert(PcSampler::new(self.cupti, context, period)?),
-        };
-        let samples = sampler.start().and_then(|()| run().and(sampler.stop()));
-        samples.inspect_err(|_| self.release())
-    }
-
     /// The first call for a GPU settles its metrics.
     pub fn sass_counter(&mut self, device: u32, metrics: &[(&str, &'static str)]) -> Result<&SassCounter, String> {
+        if self.cupti.is_shut_down() {
+            return Err(Error::ShutDown.to_string());
+        }
         let chip = self.gpus.get(&device).and_then(|gpu| gpu.chip.as_deref().ok()).unwrap_or_default();
         let configure = || SassCounter::new(self.cupti, device, chip, metrics).map_err(|cause| cause.to_string());
         self.sass_counters.entry(device).or_insert_with(configure).as_ref().map_err(String::clone)

@@ -1,0 +1,60 @@
+//! The PC sampler's share of the hardware.
+//!
+//! An enabled sampler takes the hardware at the next launch, unless our range profiler has it. If another process
+//! has it, CUPTI shuts down for good. So the range profiler, which can wait, always gets it first.
+
+use std::time::Duration;
+
+use gpuscope_cuda::{Context, Job, Passes, PcSampler, Ranges, Result, Samples};
+use gpuscope_wire::counters::{Refusal, Setup};
+
+use super::Hardware;
+use super::handover::Handover;
+use crate::counters::instructions::SHORTEST_PERIOD;
+
+impl Hardware {
+    /// Makes sure that this context has the hardware.
+    pub fn reserve(&mut self, context: Context, setup: &Setup, patience: Duration) -> std::result::Result<(), Refusal> {
+        if !self.is_held_by(context) {
+            let Setup { configuration, metrics, .. } = setup;
+            let job = Job { configuration, metrics, ranges: Ranges::Kernels(1), passes: Passes::ByUs };
+            self.start_within(patience, context, &job)?;
+            self.end_pass()?;
+        }
+        Ok(())
+    }
+
+    /// CUPTI places samples only in kernels whose first launch it saw with a sampler enabled. It does nothing
+    /// unless the hardware is [reserved](Self::reserve).
+    pub fn enable_sampler(&mut self, context: Context) {
+        if self.sampler.is_none() && self.is_held_by(context) {
+            // A failure comes up again when samples are wanted.
+            self.sampler = PcSampler::new(self.cupti, context, SHORTEST_PERIOD).ok();
+        }
+    }
+
+    pub(super) fn disable_sampler(&mut self) {
+        if let Some(sampler) = self.sampler.take() {
+            let _ = self.driver.in_context(sampler.context(), || drop(sampler));
+        }
+    }
+
+    pub fn is_sampling(&self) -> bool {
+        self.sampler.is_some() && self.held.is_none()
+    }
+
+    /// The context must have the hardware, and `run` must wait for its kernel.
+    pub fn sample(&mut self, context: Context, period: u32, run: impl FnOnce() -> Result<()>) -> Result<Samples> {
+        let handover = Handover::begin(self.driver);
+        if !self.is_sampling() || self.sampler.as_ref().is_some_and(|sampler| sampler.period() != period) {
+            self.release();
+        }
+        let sampler = match &mut self.sampler {
+            Some(sampler) => sampler,
+            free => free.insert(PcSampler::new(self.cupti, context, period)?),
+        };
+        let started = sampler.start();
+        drop(handover);
+        started.and_then(|()| run().and(sampler.stop())).inspect_err(|_| self.release())
+    }
+}
