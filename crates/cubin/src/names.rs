@@ -41,9 +41,15 @@ impl std::fmt::Write for BoundedText {
     }
 }
 
-/// A function's name without its return type, scope, template arguments and parameters.
+/// A function's name without its return type, scope, ABI tags, template arguments and parameters.
 pub fn short_name(demangled: &str) -> &str {
-    let named = without_last_group(without_last_group(demangled.trim_end(), b'(', b')'), b'<', b'>');
+    let mut named = without_last_group(without_last_group(demangled.trim_end(), b'(', b')'), b'<', b'>');
+    // Numba puts its compiler's options into ABI tags.
+    while let Some((before, _)) =
+        named.rsplit_once("[abi:").filter(|(_, tag)| tag.find(']') == tag.len().checked_sub(1))
+    {
+        named = before;
+    }
     if named.len() == demangled.len() && !demangled.contains("::") {
         return demangled;
     }
@@ -123,6 +129,8 @@ mod tests {
             ("void <unnamed>::fill<at::f(int)::[lambda() (instance 1)]>(T1)", "fill"),
             ("std::enable_if<!(false), void>::type gemvx::kernel<int, ((1)>(2))>(Params<int>)", "kernel"),
             ("cutlass::Kernel2", "Kernel2"),
+            ("__main__::sharpen[abi:v1][abi:cw51cXTL](Array<float, 2>)", "sharpen"),
+            ("void outer[abi:cxx11]::inner<int>()", "inner"),
             ("a name with spaces", "a name with spaces"),
             ("()", "()"),
         ] {
