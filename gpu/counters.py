@@ -9,6 +9,7 @@ from rig import Launch, Rig, expect, printed, run
 
 BLOCKS = "sm__ctas_launched.sum"
 INSTRUCTIONS = "smsp__inst_executed.sum"
+SAMPLES = "smsp__pcsamp_sample_count"
 ONE_PASS = ["--metrics", f"{BLOCKS},{DURATION}"]
 # The caches' metrics are there to take several passes.
 CACHES = "l1tex__t_requests.sum,l1tex__t_sectors.sum,lts__t_sector_hit_rate.pct"
@@ -88,6 +89,14 @@ def graphs(rig: Rig) -> str:
     return "by node and whole, under kernel and application replay"
 
 
+def unloaded_code(rig: Rig) -> str:
+    done = run(rig.our_counters("unload", "--section", "SourceCounters") + rig.workload("replay.cu", "unload"))
+    expect("the output, and the warning", (done.stdout, "only one context" in done.stderr), ("ok\n", True))
+    counted = [launch["inst_executed"] == launch[INSTRUCTIONS] for launch in rig.launches("unload.gsrep")]
+    expect("launches whose instructions add up to the hardware's count", counted, [True, True, True, False])
+    return "counts for each instruction in modules that are unloaded, and a warning after a reset"
+
+
 def two_processes(rig: Rig) -> str:
     launches = measure(rig, "timeline", ONE_PASS, rig.workload("timeline.cu"), last_line="")
     expect("kernels of each process", list(Counter(launch["Process ID"] for launch in launches).values()), [59, 59])
@@ -108,11 +117,14 @@ def overlapping_range(rig: Rig) -> str:
 
 def two_tools_at_once(rig: Rig) -> str:
     """They know nothing of each other, so one has to wait for the counters."""
-    commands = [rig.our_counters(name, *FEW_PASSES, "-c", "5") + rig.workload("kernels.cu") for name in "ab"]
+    flags = [*FEW_PASSES, "--section", "SourceCounters", "-c", "5"]
+    commands = [rig.our_counters(name, *flags) + rig.workload("kernels.cu") for name in "ab"]
     running = [subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) for command in commands]
     expect("exit codes", [process.wait() for process in running], [0, 0])
-    expect("blocks", *([launch[BLOCKS] for launch in rig.launches(f"{name}.gsrep")] for name in "ab"))
-    return "both got their counts"
+    first, second = (rig.launches(f"{name}.gsrep") for name in "ab")
+    expect("blocks", *([launch[BLOCKS] for launch in launches] for launches in (first, second)))
+    expect("launches with samples", sum(bool(number(launch.get(SAMPLES, ""))) for launch in first + second), 10)
+    return "both got their counts and samples"
 
 
 def numba_and_triton(rig: Rig) -> str:
@@ -124,11 +136,14 @@ def numba_and_triton(rig: Rig) -> str:
 
 def pytorch_model(rig: Rig) -> str:
     command = rig.workload("decode.py", "2", "2")
-    done = run(rig.our_counters("model", *FEW_PASSES, "--profile-from-start", "off", "-c", "70") + command)
+    flags = [*FEW_PASSES, "--section", "SourceCounters", "--profile-from-start", "off", "-c", "20"]
+    done = run(rig.our_counters("model", *flags) + command)
     expect("checksum", printed(done.stdout, "output"), printed(run(command).stdout, "output"))
     launches = rig.launches("model.gsrep")
-    expect("launches with their own counts", sum(one[BLOCKS] == one["launch__grid_size"] for one in launches), 70)
-    return "70 kernels of decode.py, whose result is unchanged"
+    expect("launches with their own counts", sum(one[BLOCKS] == one["launch__grid_size"] for one in launches), 20)
+    expect("launches with counts for each instruction", sum(bool(one["inst_executed"]) for one in launches), 20)
+    expect("whether any has samples", any(number(one[SAMPLES]) for one in launches), True)
+    return "20 kernels of decode.py, whose result is unchanged"
 
 
 CHECKS: list[Callable[[Rig], str]] = [
@@ -138,6 +153,7 @@ CHECKS: list[Callable[[Rig], str]] = [
     kinds_of_launch,
     system_calls,
     graphs,
+    unloaded_code,
     two_processes,
     overlapping_range,
     two_tools_at_once,

@@ -1,6 +1,6 @@
 // What kernels.cu leaves out: each kind of memory, launch and graph node that a replay has to undo.
 // Build: nvcc -O3 -arch=native replay.cu -o replay -lcuda
-// Run:   ./replay memory | launches | system | graph | overlap    It prints `ok` if all ran once, as it sees it.
+// Run:   ./replay memory | launches | system | graph | overlap | unload    It prints `ok` if all ran once, as it sees it.
 #include <cooperative_groups.h>
 #include <cstdio>
 #include <cstdlib>
@@ -169,6 +169,29 @@ static void overlap() {
   spin<<<1, 32>>>(1000);
 }
 
+static void add_once(const char* what) {
+  int* number = zeroed<int>();
+  add_to<<<1, 1>>>(number);
+  expect(what, number, 1);
+}
+
+// Code and contexts that end before the program does.
+static void unload() {
+  const char* ptx = ".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry nothing() { ret; }";
+  add_once("the first context's number");
+  for (int i = 0; i < 2; i++) {
+    CUmodule module;
+    CUfunction function;
+    CHECK(cuModuleLoadData(&module, ptx));
+    CHECK(cuModuleGetFunction(&function, module, "nothing"));
+    CHECK(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr));
+    CHECK(cuCtxSynchronize());
+    CHECK(cuModuleUnload(module));
+  }
+  CHECK(cudaDeviceReset());
+  add_once("the second context's number");
+}
+
 int main(int argc, char** argv) {
   std::string mode = argc > 1 ? argv[1] : "memory";
   if (mode == "memory") memory();
@@ -176,6 +199,7 @@ int main(int argc, char** argv) {
   if (mode == "system") system_calls();
   if (mode == "graph") graph();
   if (mode == "overlap") overlap();
+  if (mode == "unload") unload();
   CHECK(cudaDeviceSynchronize());
   if (!failures) puts("ok");
   return failures;

@@ -139,9 +139,7 @@ impl Bench {
             self.close_batch(profiler);
         }
         self.rotor.forget(profiler, &mut self.hardware, context);
-        if self.hardware.is_held_by(context) {
-            self.hardware.release();
-        }
+        self.hardware.forget(context);
         self.toolbox.forget(context);
     }
 }

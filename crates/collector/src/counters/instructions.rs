@@ -55,8 +55,8 @@ pub fn sample(
 }
 
 pub fn count(hardware: &mut Hardware, site: Site, run: impl FnOnce() -> Result<()>, found: &mut Instructions) {
-    let counter = hardware.sass_counter(site.device, &COUNTS);
-    match counter.and_then(|counter| counter.count(site.context, run).map_err(|cause| cause.to_string())) {
+    let counter = hardware.sass_counter(site, &COUNTS);
+    match counter.and_then(|counter| counter.count(run).map_err(|cause| cause.to_string())) {
         Ok(counts) if counts.values().all(|functions| functions.is_empty()) => {
             found.gaps.push("the counts for each instruction of some kernels, which CUPTI did not patch".into());
         }

@@ -41,5 +41,6 @@ pub fn tend(profiler: &Profiler, is_over: bool) {
             bench.close_batch(profiler);
             bench.hardware.release();
         }
+        bench.hardware.end_sass_counters(|_| is_over);
     });
 }

@@ -11,6 +11,7 @@ functions! {
     Functions {
         cuptiSassMetricsGetProperties(*mut sys::SassMetricParams);
         cuptiSassMetricsSetConfig(*mut sys::SassConfigParams);
+        cuptiSassMetricsUnsetConfig(*mut sys::SassUnsetParams);
         cuptiSassMetricsEnable(*mut sys::SassEnableParams);
         cuptiSassMetricsGetDataProperties(*mut sys::SassSizeParams);
         cuptiSassMetricsFlushData(*mut sys::SassFlushParams);
@@ -19,19 +20,31 @@ functions! {
 }
 
 /// There can be one for each GPU in the life of a process: CUPTI refuses a second configuration, even after an unset.
+///
+/// It serves one context, and must be dropped before that ends. CUPTI keeps memory of it, which kernels of another
+/// context fault on.
 #[derive(Debug)]
 pub struct SassCounter {
     cupti: &'static Cupti,
     functions: Functions,
+    /// Once it is configured.
+    device: Option<u32>,
+    context: Context,
     /// With CUPTI's id for each.
     metrics: Vec<(u64, &'static str)>,
 }
 
 impl SassCounter {
     /// Each metric has CUPTI's name, and its name in the tally. Those that the chip lacks are left out.
-    pub fn new(cupti: &'static Cupti, device: u32, chip: &str, metrics: &[(&str, &'static str)]) -> Result<Self> {
+    pub fn new(
+        cupti: &'static Cupti,
+        context: Context,
+        device: u32,
+        chip: &str,
+        metrics: &[(&str, &'static str)],
+    ) -> Result<Self> {
         let functions = Functions::find(&Library::open(cupti.path())?);
-        let mut counter = Self { cupti, functions, metrics: Vec::new() };
+        let mut counter = Self { cupti, functions, device: None, context, metrics: Vec::new() };
         let chip = c_string(chip);
         // SAFETY: the names and the list outlive the calls.
         unsafe {
@@ -58,29 +71,34 @@ impl SassCounter {
                 }
             )?;
         }
+        counter.device = Some(device);
         Ok(counter)
     }
 
+    pub fn context(&self) -> Context {
+        self.context
+    }
+
     /// `run` must wait for its kernel. Counting is enabled for it alone, as a later flush would repeat its counts.
-    pub fn count(&self, context: Context, run: impl FnOnce() -> Result<()>) -> Result<Tally> {
+    pub fn count(&self, run: impl FnOnce() -> Result<()>) -> Result<Tally> {
         let size = offset_of!(sys::SassEnableParams, enableLazyPatching) + size_of::<u8>();
         // SAFETY: CUPTI checks the context.
         unsafe {
             request!(
                 self,
                 cuptiSassMetricsEnable,
-                SassEnableParams { structSize: size, ctx: context.0, enableLazyPatching: 1 }
+                SassEnableParams { structSize: size, ctx: self.context.0, enableLazyPatching: 1 }
             )?;
-            let tally = run().and_then(|()| self.read(context));
-            request!(self, cuptiSassMetricsDisable, SassDisableParams { ctx: context.0 }).and(tally)
+            let tally = run().and_then(|()| self.read());
+            request!(self, cuptiSassMetricsDisable, SassDisableParams { ctx: self.context.0 }).and(tally)
         }
     }
 
-    fn read(&self, context: Context) -> Result<Tally> {
+    fn read(&self) -> Result<Tally> {
         let mut tally: Tally = self.metrics.iter().map(|(_, name)| (name.to_string(), Default::default())).collect();
         // SAFETY: there are as many records and values as CUPTI asked for, and it fills in the names.
         unsafe {
-            let size = request!(self, cuptiSassMetricsGetDataProperties, SassSizeParams { ctx: context.0 })?;
+            let size = request!(self, cuptiSassMetricsGetDataProperties, SassSizeParams { ctx: self.context.0 })?;
             let (count, instances) = (size.numOfPatchedInstructionRecords, size.numOfInstances);
             let mut values = vec![sys::SassValue::default(); count * instances];
             if values.is_empty() {
@@ -98,7 +116,7 @@ impl SassCounter {
                 SassFlushParams {
                     // CUPTI wants the size without the last field.
                     structSize: offset_of!(sys::SassFlushParams, pMetricsData),
-                    ctx: context.0,
+                    ctx: self.context.0,
                     numOfPatchedInstructionRecords: count,
                     numOfInstances: instances,
                     pMetricsData: records.as_mut_ptr() as usize,
@@ -116,5 +134,16 @@ impl SassCounter {
 
     fn check(&self, call: &'static str, code: u32) -> Result<()> {
         self.cupti.check(call, code)
+    }
+}
+
+impl Drop for SassCounter {
+    fn drop(&mut self) {
+        let Some(device) = self.device.filter(|_| !self.cupti.is_shut_down()) else { return };
+        let size = offset_of!(sys::SassUnsetParams, deviceIndex) + size_of::<u32>();
+        // SAFETY: the struct holds no pointers.
+        let _ = unsafe {
+            request!(self, cuptiSassMetricsUnsetConfig, SassUnsetParams { structSize: size, deviceIndex: device })
+        };
     }
 }

@@ -61,6 +61,8 @@ c_structs! {
         structSize: usize, pPriv: usize, numOfMetricConfig: usize, pConfigs: usize, deviceIndex: u32,
     }
 
+    SassUnsetParams = [CUpti_SassMetricsUnsetConfig_Params] { structSize: usize, pPriv: usize, deviceIndex: u32 }
+
     SassEnableParams = [CUpti_SassMetricsEnable_Params] {
         structSize: usize, pPriv: usize, ctx: usize, enableLazyPatching: u8,
     }

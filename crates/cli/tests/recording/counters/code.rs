@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
+use gpuscope_advisor::Value;
+
 use super::{METRICS, Measured, kernels};
 use crate::harness::{Outcome, Sandbox, run};
 
@@ -102,4 +104,14 @@ fn the_program_goes_on_when_another_tool_takes_the_counters_from_the_sampler() {
     let outcome = run(robbed.env("STAND_IN_STEALS_COUNTERS", "1"));
     assert_eq!(outcome.exits_with(0).stdout, "3 0 0\n");
     assert!(outcome.stderr.contains("CUPTI has shut down"), "{outcome:#?}");
+}
+
+#[test]
+fn a_later_context_gets_samples_and_a_warning_for_its_counts() {
+    let sandbox = Sandbox::counting();
+    let words = "program launch nested 1 end-context launch nested 1";
+    let measured = Measured::of(&sandbox, &mut recording(&sandbox, "lines", REGISTERS[0], words));
+    assert!(measured.outcome.exits_with(0).stderr.contains("only one context"), "{:#?}", measured.outcome);
+    assert_eq!(measured.values("inst_executed"), [Some(&Value::Integer(1)), None]);
+    assert_eq!(measured.numbers("smsp__pcsamp_sample_count").len(), 2);
 }

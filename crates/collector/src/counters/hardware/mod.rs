@@ -10,9 +10,12 @@ use gpuscope_wire::counters::{Gpu, Refusal};
 use handover::Handover;
 use rustc_hash::FxHashMap;
 
+use super::bench::Site;
+
 /// Another process of the program lets go within a second. This is for other people's.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_millis(50);
+const ONE_CONTEXT: &str = "CUPTI gives them for only one context of each GPU";
 
 pub struct Hardware {
     driver: &'static Driver,
@@ -143,14 +146,35 @@ impl Hardware {
         })
     }
 
-    /// The first call for a GPU settles its metrics.
-    pub fn sass_counter(&mut self, device: u32, metrics: &[(&str, &'static str)]) -> Result<&SassCounter, String> {
+    /// The first call for a GPU settles its metrics, and its context.
+    pub fn sass_counter(&mut self, site: Site, metrics: &[(&str, &'static str)]) -> Result<&SassCounter, String> {
         if self.cupti.is_shut_down() {
             return Err(Error::ShutDown.to_string());
         }
+        let Site { context, device } = site;
         let chip = self.gpus.get(&device).and_then(|gpu| gpu.chip.as_deref().ok()).unwrap_or_default();
-        let configure = || SassCounter::new(self.cupti, device, chip, metrics).map_err(|cause| cause.to_string());
-        self.sass_counters.entry(device).or_insert_with(configure).as_ref().map_err(String::clone)
+        let configure =
+            || SassCounter::new(self.cupti, context, device, chip, metrics).map_err(|cause| cause.to_string());
+        let counter = self.sass_counters.entry(device).or_insert_with(configure).as_ref().map_err(String::clone)?;
+        Some(counter).filter(|counter| counter.context() == context).ok_or_else(|| ONE_CONTEXT.to_owned())
+    }
+
+    /// For a context that is about to end.
+    pub fn forget(&mut self, context: Context) {
+        if self.is_held_by(context) {
+            self.release();
+        }
+        self.end_sass_counters(|own| own == context);
+    }
+
+    /// Left to itself, CUPTI ends them at exit, and crashes if their context or the driver has gone first.
+    pub fn end_sass_counters(&mut self, is_ending: impl Fn(Context) -> bool) {
+        for counter in self.sass_counters.values_mut() {
+            if let Some(context) = counter.as_ref().ok().map(SassCounter::context).filter(|own| is_ending(*own)) {
+                let ended = std::mem::replace(counter, Err(ONE_CONTEXT.to_owned()));
+                let _ = self.driver.in_context(context, || drop(ended));
+            }
+        }
     }
 
     /// After a failure, nothing is known of the profiler's state, so it is given up.

@@ -36,6 +36,7 @@ typedef struct {
   void (*call)(uint32_t id, int is_leaving, const void* arguments, const char* kernel, int result);
   void (*module)(const void* cubin, size_t bytes);
   void (*work)(const char* kernel, unsigned blocks, uint64_t instructions, int is_cold, int is_in_graph);
+  void (*context_end)(void);
 } Hooks;
 
 extern Hooks standInHooks;

@@ -62,6 +62,12 @@ static void on_module(const void* cubin, size_t bytes) {
   if (enabled[3][6]) callback(callback_data, 3, 6, resource);
 }
 
+static void on_context_end(void) {
+  const void* resource[3] = {&profiler};
+  if (enabled[3][2]) callback(callback_data, 3, 2, resource);
+  REQUIRE(!profiler.claim && !pcs.is_enabled && sass.is_configured == sass.is_unset);
+}
+
 int cuptiActivityFlushAll(void) {
   pthread_mutex_lock(&records_lock);
   if (records) complete(NULL, 0, records, records_size, records_used);
@@ -104,7 +110,7 @@ static void on_work(const char* kernel, unsigned blocks, uint64_t instructions, 
 }
 
 int cuptiSubscribe(void** handle, __typeof__(callback) function, void* data) {
-  standInHooks = (Hooks){on_call, on_module, on_work};
+  standInHooks = (Hooks){on_call, on_module, on_work, on_context_end};
   return callback = function, *handle = callback_data = data, 0;
 }
 int cuptiEnableCallback(uint32_t on, void* handle, uint32_t domain, uint32_t id) {

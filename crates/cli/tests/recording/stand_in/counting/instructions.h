@@ -16,7 +16,7 @@ static struct {
   uint64_t instructions;
 } pcs;
 static struct {
-  int is_configured, is_enabled;
+  int is_configured, is_unset, is_enabled;
   const char* kernel;
   uint64_t instructions;
 } sass;
@@ -95,8 +95,9 @@ int cuptiSassMetricsGetProperties(char** params) {
   return params[4] = (char*)7, strcmp(params[3], "smsp__sass_inst_executed") != 0;
 }
 int cuptiSassMetricsSetConfig(size_t* params) { return REQUIRE(params[0] == 36 && !sass.is_configured++), 0; }
+int cuptiSassMetricsUnsetConfig(size_t* params) { return REQUIRE(params[0] == 20), sass.is_unset = 1, 0; }
 int cuptiSassMetricsEnable(size_t* params) {
-  return REQUIRE(params[0] == 25 && !is_shut_down && sass.is_configured && !sass.is_enabled++), sass.kernel = NULL, 0;
+  return REQUIRE(params[0] == 25 && !is_shut_down && sass.is_configured && !sass.is_unset && !sass.is_enabled++), sass.kernel = NULL, 0;
 }
 int cuptiSassMetricsDisable(void) { return REQUIRE(sass.is_enabled--), 0; }
 int cuptiSassMetricsGetDataProperties(size_t* params) { return params[3] = params[4] = !!sass.kernel, 0; }

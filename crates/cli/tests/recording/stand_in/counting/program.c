@@ -106,6 +106,7 @@ static void* run(void* script) {
       start_cuda(), cuMemAlloc_v2(&memory, 100), cuMemFree_v2(memory);
     } else if (IS("show")) printf("%lu %lu %lu\n", *counter, standInTotal, *pinned), fflush(stdout);
     else if (IS("profiler-start")) start_cuda(), cuProfilerStart();
+    else if (IS("end-context")) standInHooks.context_end();
     else if (IS("profiler-stop")) cuProfilerStop();
     else if (IS("push")) nvtx(CORE, 9, *word++, NULL);
     else if (IS("pop")) nvtx(CORE, 11, NULL, NULL);
