@@ -16,6 +16,8 @@ const CYCLES_PER_BLOCK: f64 = 1.0;
 
 pub const COMPUTE: &str = "sm__throughput.avg.pct_of_peak_sustained_elapsed";
 pub const MEMORY: &str = "gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed";
+/// Unlike the parts of [`MEMORY`], it counts the link between the halves of L2, which streams fill before DRAM.
+const WHOLE_L2: &str = "lts__throughput.avg.pct_of_peak_sustained_elapsed";
 pub(super) const CYCLES: &str = "gpc__cycles_elapsed.max";
 pub(super) const WARP_LATENCY: &str = "smsp__average_warp_latency_per_inst_issued.ratio";
 
@@ -52,6 +54,9 @@ const fn roof(id: &'static str, label: &'static str, bound: Bound, is_in_sm: boo
     Roof { id, label, bound, is_in_sm }
 }
 
+const L2: Roof = roof("l2", "L2", Bound::Memory, false);
+const DRAM: Roof = roof("dram", "DRAM", Bound::Memory, false);
+
 static ROOFS: [Roof; 13] = [
     roof("issue", "instruction issue", Bound::Compute, true),
     roof("alu", "the integer pipe", Bound::Compute, true),
@@ -63,8 +68,8 @@ static ROOFS: [Roof; 13] = [
     roof("lsu", "the load and store unit", Bound::Memory, true),
     roof("texture", "the texture unit", Bound::Memory, true),
     roof("l1", "L1 and shared memory", Bound::Memory, false),
-    roof("l2", "L2", Bound::Memory, false),
-    roof("dram", "DRAM", Bound::Memory, false),
+    L2,
+    DRAM,
     roof("blocks", "the starting of blocks", Bound::Latency, false),
 ];
 
@@ -200,7 +205,10 @@ impl Roofs {
         let (_, unit_time) = highest(busy().map(|(roof, busy)| (roof, busy * (1.0 - factor(roof)))));
         let waits = repair.stalls.iter().map(|(state, left)| stall_share(metrics, state).unwrap_or(0.0) * (1.0 - left));
         let uncapped = (1.0 - unit_time.max(waits.sum())).min(repair.time.unwrap_or(1.0));
-        let (roof, floor) = highest(busy().map(|(roof, busy)| (roof, busy * factor(roof))));
+        let (l2, dram) = (&L2, &DRAM);
+        let whole_l2 = (metrics.number(WHOLE_L2).unwrap_or(0.0) / 100.0 / ATTAINABLE).min(1.0);
+        let link = (l2, whole_l2 * factor(l2).min(factor(dram)));
+        let (roof, floor) = highest(busy().map(|(roof, busy)| (roof, busy * factor(roof))).chain([link]));
 
         let overhead = (OVERHEAD_NS / metrics.number(DURATION).unwrap_or(0.0)).clamp(f64::EPSILON, 1.0);
         let left = overhead + (1.0 - overhead) * uncapped.max(floor);

@@ -29,6 +29,8 @@ pub struct Bench {
     batch: Option<Batch>,
     toolbox: Toolbox,
     store: Store,
+    /// A model has hundreds of kernels, which must not each wait for another tool.
+    was_busy_at_debut: bool,
 }
 
 impl Bench {
@@ -40,6 +42,7 @@ impl Bench {
             batch: None,
             toolbox: Toolbox::new(driver),
             store: Store::new(driver, settings),
+            was_busy_at_debut: false,
         }
     }
 
@@ -116,7 +119,8 @@ impl Bench {
         if !self.hardware.is_held_by(context)
             && let Some(setup) = self.hardware.describe(device).ok().and_then(|gpu| launcher::setup(profiler.link, gpu))
         {
-            let _ = self.hardware.reserve(context, &setup, PATIENCE_AT_DEBUT);
+            let patience = if self.was_busy_at_debut { Duration::ZERO } else { PATIENCE_AT_DEBUT };
+            self.was_busy_at_debut = self.hardware.reserve(context, &setup, patience) == Err(Refusal::Busy);
         }
         self.hardware.enable_sampler(context);
         self.last_used = Instant::now();
