@@ -205,10 +205,12 @@ impl Roofs {
         let (_, unit_time) = highest(busy().map(|(roof, busy)| (roof, busy * (1.0 - factor(roof)))));
         let waits = repair.stalls.iter().map(|(state, left)| stall_share(metrics, state).unwrap_or(0.0) * (1.0 - left));
         let uncapped = (1.0 - unit_time.max(waits.sum())).min(repair.time.unwrap_or(1.0));
-        let (l2, dram) = (&L2, &DRAM);
+        let left_busy = || busy().map(|(roof, busy)| (roof, busy * factor(roof)));
+        // The link goes by the name of the busier of the two units that it lies between.
+        let (name, _) = highest(left_busy().filter(|(roof, _)| [&L2, &DRAM].contains(roof)));
         let whole_l2 = (metrics.number(WHOLE_L2).unwrap_or(0.0) / 100.0 / ATTAINABLE).min(1.0);
-        let link = (l2, whole_l2 * factor(l2).min(factor(dram)));
-        let (roof, floor) = highest(busy().map(|(roof, busy)| (roof, busy * factor(roof))).chain([link]));
+        let link = (name, whole_l2 * factor(&L2).min(factor(&DRAM)));
+        let (roof, floor) = highest(left_busy().chain([link]));
 
         let overhead = (OVERHEAD_NS / metrics.number(DURATION).unwrap_or(0.0)).clamp(f64::EPSILON, 1.0);
         let left = overhead + (1.0 - overhead) * uncapped.max(floor);
