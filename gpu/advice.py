@@ -63,8 +63,8 @@ def instructions(rig: Rig) -> str:
     listings = []
     for tool, report in [(rig.our_counters, "source.gsrep"), (rig.their_counters, "source.ncu-rep")]:
         run(tool("source", *flags) + command)
-        page = [rig.gpuscope, "kernels", "-i", rig.folder / report, "--page", "source", "--print-source", "sass"]
-        rows = csv.DictReader(io.StringIO(run([*page, "--csv"]).stdout))
+        page = ["--page", "source", "--print-source", "sass", "--csv"]
+        rows = csv.DictReader(io.StringIO(run([rig.gpuscope, "kernels", "-i", rig.folder / report, *page]).stdout))
         listings.append({(row["ID"], row["Offset"]): row for row in rows})
     ours, theirs = listings
     counts = {(key, column): float(row[column] or 0) for key, row in theirs.items() for column in COUNTED}

@@ -69,8 +69,8 @@ fn a_users_rule_gets_an_estimate_that_stops_at_the_roof() {
     let script = "//! Mine\n#{ message: kernel.name, time: 0.0, evidence: [\"launch__block_size\"] }";
     let folder = with_rules(&[("mine", script)]);
     let document = folder.json("analyze --rule-folder rules -r mine planted");
-    // DRAM was at 64.18% of its peak, of which 85% can be had; 2.5 of the 55.008 µs stay.
-    let expected = 55.008 / (2.5 + 52.508 * 64.18 / 85.0);
+    // L2 as a whole was at 68.74% of its peak, of which 85% can be had; 2.5 of the 55.008 µs stay.
+    let expected = 55.008 / (2.5 + 52.508 * 68.74 / 85.0);
     let finding = &kernel(&document, "scale_coalesced")["findings"][0];
     assert!((finding["speedup"].as_f64().unwrap() - expected).abs() < 0.01, "{finding}");
     assert_eq!(finding["evidence"]["launch__block_size"], 256.0);

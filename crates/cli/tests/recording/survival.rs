@@ -77,7 +77,8 @@ fn a_full_disk_leaves_the_program_running_and_says_so() {
 fn a_disk_that_hangs_neither_stalls_the_program_nor_loses_a_kernel() {
     let sandbox = Sandbox::new();
     assert!(sandbox.compile("slow_disk", "cc -shared -fPIC"));
-    let mut command = sandbox.profile("", "launch k 100000 sleep 1200 launch k 100000 say done");
+    // In bursts, so that only the disk can hold the recorder up, and not a busy machine.
+    let mut command = sandbox.profile("", &format!("{} say done", "launch k 25000 sleep 400 ".repeat(8)));
     let mut running = Running::start(command.env("LD_PRELOAD", sandbox.path("slow_disk")));
     assert_eq!(running.line(), "done");
     assert_eq!(sandbox.report().kernels().len(), 0);

@@ -44,9 +44,10 @@ c_structs! {
         remainingNumPcs: usize, rangeId: u64, pPcData: usize, nonUsrKernelsTotalSamples: u64, hardwareBufferFull: u8,
     }
 
+    /// As of CUDA 12.6, which counters need anyway. Early releases of CUDA 12 lack the last field.
     PcRecord = [CUpti_PCSamplingPCData] {
         size: usize, cubinCrc: u64, pcOffset: u64, functionIndex: u32, pad: u32, functionName: usize,
-        stallReasonCount: usize, stallReason: usize, correlationId: u32,
+        stallReasonCount: usize, stallReason: usize, _correlationId: u32,
     }
 
     PcStall = [CUpti_PCSamplingStallReason] { pcSamplingStallReasonIndex: u32, samples: u32 }

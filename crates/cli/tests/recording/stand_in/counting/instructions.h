@@ -49,7 +49,7 @@ static void profile_instructions(const char* kernel, uint64_t instructions) {
 }
 
 static void deliver(size_t* buffer) {
-  size_t(*records)[8] = (void*)buffer[7];
+  size_t (*records)[8] = (void*)buffer[7];
   for (buffer[4] = 0; buffer[4] < buffer[1] && pcs.delivered < pcs.pending; pcs.delivered++) {
     size_t* record = records[buffer[4]++];
     record[2] = 16 * pcs.delivered, record[4] = (size_t)pcs.kernel, record[5] = pcs.delivered == 2 ? 3 : 1;
@@ -72,7 +72,7 @@ int cuptiPCSamplingGetStallReasons(void** params) {
 }
 int cuptiPCSamplingSetConfigurationAttribute(size_t* params) {
   enum { PERIOD = 1, MODE = 5, CONTINUOUS = 1, BUFFER = 8 };
-  for (size_t(*each)[4] = (void*)params[4], left = params[3]; left--; each++) {
+  for (size_t (*each)[4] = (void*)params[4], left = params[3]; left--; each++) {
     REQUIRE((*each)[0] != PERIOD || ((*each)[1] >= 5 && (*each)[1] <= 31));
     REQUIRE((*each)[0] != MODE || (*each)[1] == CONTINUOUS);
     if ((*each)[0] == BUFFER) pcs.buffer = (size_t*)(*each)[1];
@@ -97,7 +97,8 @@ int cuptiSassMetricsGetProperties(char** params) {
 int cuptiSassMetricsSetConfig(size_t* params) { return REQUIRE(params[0] == 36 && !sass.is_configured++), 0; }
 int cuptiSassMetricsUnsetConfig(size_t* params) { return REQUIRE(params[0] == 20), sass.is_unset = 1, 0; }
 int cuptiSassMetricsEnable(size_t* params) {
-  return REQUIRE(params[0] == 25 && !is_shut_down && sass.is_configured && !sass.is_unset && !sass.is_enabled++), sass.kernel = NULL, 0;
+  return REQUIRE(params[0] == 25 && !is_shut_down && sass.is_configured && !sass.is_unset && !sass.is_enabled++),
+         sass.kernel = NULL, 0;
 }
 int cuptiSassMetricsDisable(void) { return REQUIRE(sass.is_enabled--), 0; }
 int cuptiSassMetricsGetDataProperties(size_t* params) { return params[3] = params[4] = !!sass.kernel, 0; }
