@@ -84,6 +84,11 @@ impl Code {
         self.source.lines_at(function.section, offset).cloned().collect()
     }
 
+    /// The one of those that the line table lists first.
+    pub fn first_line_at(&self, function: Function, offset: u64) -> Option<SourceLine> {
+        self.source.first_line_at(function.section, offset).cloned()
+    }
+
     pub fn ptx_at(&self, function: Function, offset: u64) -> Option<PtxLine> {
         let SourceLine { path, line } = self.ptx.lines_at(function.section, offset).next()?;
         let text = self.ptx_texts.get(&**path).or_else(|| self.ptx_texts.get(PTX))?;

@@ -99,12 +99,22 @@ impl LineTable {
 
     /// An instruction's line, then the calls that it was inlined into.
     pub fn lines_at(&self, section: usize, offset: u64) -> impl Iterator<Item = &SourceLine> {
-        let address = address_of(section, offset);
-        let after = self.by_address.partition_point(|row| self.rows[*row].address <= address);
-        let row = after.checked_sub(1).map(|at| &self.rows[self.by_address[at]]);
-        let row = row.filter(|row| row.address >> OFFSET_BITS == section as u64);
+        let row = self.rows_at(section, offset).last().map(|row| &self.rows[*row]);
         let chain = std::iter::successors(row, |row| Some(&self.rows[row.caller?]));
         chain.take(MAX_INLINING).filter_map(|row| row.place.as_ref())
+    }
+
+    /// Where an inlined call begins, the table has the caller's line first, and then the instruction's own.
+    pub fn first_line_at(&self, section: usize, offset: u64) -> Option<&SourceLine> {
+        self.rows_at(section, offset).iter().find_map(|row| self.rows[*row].place.as_ref())
+    }
+
+    /// Those of the last address that is not after the instruction's.
+    fn rows_at(&self, section: usize, offset: u64) -> &[usize] {
+        let (wanted, address) = (address_of(section, offset), |row: &usize| self.rows[*row].address);
+        let rows = &self.by_address[..self.by_address.partition_point(|row| address(row) <= wanted)];
+        let last = rows.last().map(address).filter(|last| last >> OFFSET_BITS == section as u64);
+        last.map_or(&[], |last| &rows[rows.partition_point(|row| address(row) < last)..])
     }
 }
 

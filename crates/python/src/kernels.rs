@@ -46,13 +46,14 @@ fn nth(launches: &[Launch], index: usize) -> Result<&Launch> {
 }
 
 fn describe(instruction: &Instruction) -> serde_json::Value {
-    let Instruction { function, offset, address, lines, ptx, sass, counts } = instruction;
+    let Instruction { function, offset, address, lines, first_line, ptx, sass, counts } = instruction;
     json!({
         "function": **function,
         "offset": offset,
         "address": address,
         "line": instruction.line().map(|line| (&*line.path, line.line)),
         "inlined": Vec::from_iter(lines.iter().map(|line| (&*line.path, line.line))),
+        "first_line": first_line.as_ref().map(|line| (&*line.path, line.line)),
         "ptx": ptx.as_ref().map(|ptx| &*ptx.text),
         "sass": sass.as_ref().map(|sass| &sass.text),
         "live_registers": sass.as_ref().and_then(|sass| sass.live_registers),

@@ -40,6 +40,8 @@ pub struct Instruction {
     pub address: Option<u64>,
     /// Its own line, then the calls that it was inlined into.
     pub lines: Vec<SourceLine>,
+    /// The one of `lines` that the line table lists first, which is what ncu's Python module gives.
+    pub first_line: Option<SourceLine>,
     pub ptx: Option<PtxLine>,
     pub sass: Option<Sass>,
     pub counts: Counts,

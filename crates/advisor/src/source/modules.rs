@@ -106,6 +106,7 @@ impl Modules {
                 offset,
                 address: start.map(|start| start.wrapping_add(offset)),
                 lines: code.lines_at(function, offset),
+                first_line: code.first_line_at(function, offset),
                 ptx: code.ptx_at(function, offset),
                 sass: sass.remove(&offset),
                 counts: start.and_then(|start| counts.remove(&start.wrapping_add(offset))).unwrap_or_default(),

@@ -44,6 +44,8 @@ class Instruction:
     """The innermost of `inlined` that is not in a library."""
     inlined: tuple[SourceLine, ...]
     """Its own line, then the calls that it was inlined into."""
+    first_line: SourceLine | None
+    """The one of `inlined` that the line table lists first."""
     ptx: str | None
     sass: str | None
     live_registers: int | None
@@ -125,8 +127,9 @@ class Launch:
     def instructions(self) -> list[Instruction]:
         """Empty unless the section `SourceCounters` was collected. SASS that the report lacks takes `nvdisasm`."""
 
-        def instruction(line: Any, inlined: Any, **rest: Any) -> Instruction:
-            return Instruction(line=line and SourceLine(*line), inlined=tuple(map(SourceLine._make, inlined)), **rest)
+        def instruction(line: Any, inlined: Any, first_line: Any, **rest: Any) -> Instruction:
+            line, first_line = (place and SourceLine(*place) for place in (line, first_line))
+            return Instruction(line=line, inlined=tuple(map(SourceLine._make, inlined)), first_line=first_line, **rest)
 
         return [instruction(**facts) for facts in self._code[0]]
 

@@ -79,9 +79,9 @@ class IAction:
         return {address for address, _ in executed.instances} - listed if executed else set()
 
     def source_info(self, address: int) -> ISourceInfo | None:
-        """The innermost line of an instruction."""
+        """The line of an instruction; at the start of an inlined call, that of the call."""
         instruction = self._instructions.get(address)
-        return ISourceInfo(instruction.inlined[0]) if instruction and instruction.inlined else None
+        return ISourceInfo(instruction.first_line) if instruction and instruction.first_line else None
 
     def source_files(self) -> dict[str, str]:
         return self._launch.source_files

@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from functools import cached_property
 
 from ..launches import Metric, Value
 
 _UNSIGNED = 2**64
+# NVIDIA's module gives these other units than its command does.
+_UNITS = {
+    r"breakdown:.*": "%",
+    r"derived__memory_l2_.*_excessive": "byte",
+    r"derived__sm(sp)?__sass_.*": "inst",
+    r"idc__requests\.sum": "request",
+}
+_OTHER = ("breakdown:", "derived__", "device__", "launch__", "pmsampling:", "profiler__")
 _ROLLUPS = {"avg": 1, "max": 2, "min": 3, "sum": 4}
 _PEAKS = ["", "_active", "_active_per_second", "_elapsed", "_elapsed_per_second", "_frame", "_frame_per_second"]
 _SPANS = ["active", "elapsed", "frame", "region"]
@@ -43,7 +52,7 @@ class IMetric:
         return self.name()
 
     def unit(self) -> str:
-        return self._metric.unit
+        return next((unit for names, unit in _UNITS.items() if re.fullmatch(names, self.name())), self._metric.unit)
 
     def description(self) -> str:
         """In gpuscope's words."""
@@ -111,7 +120,7 @@ class IMetric:
     def metric_type(self) -> int:
         """By the form of its name."""
         name = self.name()
-        if "__" not in name or name.startswith(("breakdown:", "derived__", "device__", "launch__", "profiler__")):
+        if "__" not in name or name.startswith(_OTHER) or not self._suffixes():
             return self.MetricType_OTHER
         if name.endswith((".max_rate", ".pct", ".ratio")):
             return self.MetricType_RATIO
