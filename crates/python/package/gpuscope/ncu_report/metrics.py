@@ -15,7 +15,7 @@ _UNITS = {
     r"derived__sm(sp)?__sass_.*": "inst",
     r"idc__requests\.sum": "request",
 }
-_OTHER = ("breakdown:", "derived__", "device__", "launch__", "pmsampling:", "profiler__")
+_OTHER = ("breakdown:", "derived__", "device__", "launch__", "profiler__")
 _ROLLUPS = {"avg": 1, "max": 2, "min": 3, "sum": 4}
 _PEAKS = ["", "_active", "_active_per_second", "_elapsed", "_elapsed_per_second", "_frame", "_frame_per_second"]
 _SPANS = ["active", "elapsed", "frame", "region"]
@@ -120,7 +120,9 @@ class IMetric:
     def metric_type(self) -> int:
         """By the form of its name."""
         name = self.name()
-        if "__" not in name or name.startswith(_OTHER) or not self._suffixes():
+        if name.startswith("smsp__sass_inst_executed_memdesc_explicit_") and "prop_" in name:
+            return self.MetricType_COUNTER
+        if "__" not in name or name.startswith(_OTHER) or "." not in name:
             return self.MetricType_OTHER
         if name.endswith((".max_rate", ".pct", ".ratio")):
             return self.MetricType_RATIO
