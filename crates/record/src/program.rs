@@ -95,7 +95,9 @@ impl Program {
 
     fn reap(&mut self) {
         self.status = self.child.try_wait().ok().flatten();
-        let peek = || waitid(Id::All, WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT).ok()?.pid();
+        // Orphans come to the main thread. Our other threads wait for their own children, such as nvdisasm.
+        let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT | WaitPidFlag::__WNOTHREAD;
+        let peek = || waitid(Id::All, flags).ok()?.pid();
         while let Some(orphan) = peek().filter(|pid| self.status.is_some() || pid.as_raw() as u32 != self.child.id()) {
             let _ = waitpid(orphan, None);
         }

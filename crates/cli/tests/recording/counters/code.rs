@@ -36,9 +36,11 @@ fn source_page(sandbox: &Sandbox) -> Outcome {
 #[test]
 fn instructions_and_their_inlined_lines_are_read_without_nvdisasm() {
     let sandbox = Sandbox::counting();
-    record(&sandbox, "lines", "nested", REGISTERS[0]).exits_with(0);
+    let recorded = record(&sandbox, "lines", "nested", REGISTERS[0]);
+    recorded.exits_with(0);
     let page = source_page(&sandbox);
-    let load = page.exits_with(0).stdout.lines().find(|line| line.contains("LDG.E")).unwrap();
+    let load = page.exits_with(0).stdout.lines().find(|line| line.contains("LDG.E"));
+    let load = load.unwrap_or_else(|| panic!("{recorded:#?} {page:#?}"));
     assert!(load.contains("lines.cu:2 in lines.cu:3 in lines.cu:6"), "{page:#?}");
 }
 
