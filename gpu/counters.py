@@ -136,14 +136,14 @@ def numba_and_triton(rig: Rig) -> str:
 
 def pytorch_model(rig: Rig) -> str:
     command = rig.workload("decode.py", "2", "2")
-    flags = [*FEW_PASSES, "--section", "SourceCounters", "--profile-from-start", "off", "-c", "20"]
+    flags = [*FEW_PASSES, "--section", "SourceCounters", "--profile-from-start", "off", "-c", "70"]
     done = run(rig.our_counters("model", *flags) + command)
     expect("checksum", printed(done.stdout, "output"), printed(run(command).stdout, "output"))
     launches = rig.launches("model.gsrep")
-    expect("launches with their own counts", sum(one[BLOCKS] == one["launch__grid_size"] for one in launches), 20)
-    expect("launches with counts for each instruction", sum(bool(one["inst_executed"]) for one in launches), 20)
+    expect("launches with their own counts", sum(one[BLOCKS] == one["launch__grid_size"] for one in launches), 70)
+    expect("launches with counts for each instruction", sum(bool(one["inst_executed"]) for one in launches), 70)
     expect("whether any has samples", any(number(one[SAMPLES]) for one in launches), True)
-    return "20 kernels of decode.py, whose result is unchanged"
+    return "70 kernels of decode.py, whose result is unchanged"
 
 
 CHECKS: list[Callable[[Rig], str]] = [
