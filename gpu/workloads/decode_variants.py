@@ -16,7 +16,7 @@ torch.manual_seed(0)
 torch.set_default_dtype(torch.float16)
 torch.set_grad_enabled(False)
 with torch.device("cuda"):
-    # With PyTorch's fused attention and this cache, two runs give different checksums.
+    # With the default attention, two runs give different checksums.
     model = LlamaForCausalLM(LlamaConfig(num_hidden_layers=8, attn_implementation="eager")).eval()
     cache = StaticCache(config=model.config, max_cache_len=PROMPT + STEPS + 8)
     logits = model(torch.randint(32000, (1, PROMPT)), past_key_values=cache).logits[:, -1:].clone()
