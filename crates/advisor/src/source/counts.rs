@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::iter::Sum;
 use std::sync::Arc;
 
-use crate::Metrics;
+use gpuscope_model::tables::stall_of;
 
-const STALL: &str = "smsp__pcsamp_warps_issue_stalled_";
+use crate::Metrics;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Count {
@@ -41,10 +41,6 @@ const METRICS: [(&str, Count); 13] = [
 
 fn count_of(metric: &str) -> Option<Count> {
     METRICS.iter().find(|(name, _)| *name == metric).map(|(_, count)| *count)
-}
-
-fn stall_of(metric: &str) -> Option<&str> {
-    metric.strip_prefix(STALL).filter(|reason| !reason.ends_with("_not_issued"))
 }
 
 /// Whether a listing reads this metric's instances.

@@ -25,6 +25,11 @@ pub mod missing {
     pub const PER_INSTANCE: &str = "per instance";
 }
 
+/// The reason that a metric of PC samples stands for. `None` also for those that repeat another's samples.
+pub fn stall_of(metric: &str) -> Option<&str> {
+    metric.strip_prefix("smsp__pcsamp_warps_issue_stalled_").filter(|reason| !reason.ends_with("_not_issued"))
+}
+
 /// The metrics of a launch whose passes came from several launches of the program.
 pub mod rotation {
     pub const LAUNCHES: &str = "rotation__launches";

@@ -1,12 +1,9 @@
 //! Turns the numbers of a launch's instructions into metrics, under ncu's names.
 
+use gpuscope_model::tables::stall_of;
 use gpuscope_wire::counters::Instructions;
 
 use super::Value;
-
-const STALL: &str = "smsp__pcsamp_warps_issue_stalled_";
-/// These repeat the samples of another reason that were taken while no warp issued.
-const NOT_ISSUED: &str = "_not_issued";
 
 /// For each metric, its value at each address.
 pub type Instances = Vec<(String, Vec<(i64, u64)>)>;
@@ -17,7 +14,7 @@ pub fn totals(instructions: &Instructions) -> Vec<(String, Value)> {
         totals.push((metric, functions.values().flat_map(|values| values.values()).sum()));
     }
     if let Some((cycles, dropped)) = instructions.sampling {
-        let stalls = totals.iter().filter(|(metric, _)| metric.starts_with(STALL) && !metric.ends_with(NOT_ISSUED));
+        let stalls = totals.iter().filter(|(metric, _)| stall_of(metric).is_some());
         let samples = stalls.map(|(_, samples)| samples).sum();
         totals.extend([
             ("smsp__pcsamp_sample_count", samples),

@@ -60,7 +60,7 @@ impl<M: Meter> Server<'_, M> {
                         let _ = channel.send(&refusal.unwrap_or_else(|| lock(&self.desk).judge(pid, offer)));
                     }
                     (Ok(Request::Holds(ranges)), _) => _ = channel.send(&lock(&self.desk).holds(&ranges)),
-                    (Ok(Request::Setup(gpu)), _) => _ = channel.send(&gpu.chip.and_then(|chip| self.setup(chip)).ok()),
+                    (Ok(Request::Setup(gpu)), _) => _ = channel.send(&self.setup_for(&gpu).ok()),
                     (Ok(Request::Begin(ticket, gpu)), _) => {
                         let channel = keep(channel);
                         scope.spawn(move || self.follow(&channel, pid, ticket, gpu));
@@ -79,7 +79,7 @@ impl<M: Meter> Server<'_, M> {
 
     /// One turn of a process at a GPU's counters.
     fn follow(&self, channel: &Channel, pid: u32, ticket: Ticket, gpu: Gpu) -> io::Result<()> {
-        let setup = gpu.chip.clone().and_then(|chip| self.setup(chip));
+        let setup = self.setup_for(&gpu);
         let passes = setup.as_ref().map_or(0, |setup| setup.passes);
         let _turn = self.turns.take(gpu.uuid, pid, || _ = channel.send(&Turn::Wait));
         let Some((name, resume)) = lock(&self.desk).begin(ticket) else { return Ok(()) };
@@ -115,7 +115,11 @@ impl<M: Meter> Server<'_, M> {
         }
     }
 
-    pub fn setup(&self, chip: String) -> Result<Setup, Refusal> {
+    pub fn setup_for(&self, gpu: &Gpu) -> Result<Setup, Refusal> {
+        gpu.chip.clone().and_then(|chip| self.setup(chip))
+    }
+
+    fn setup(&self, chip: String) -> Result<Setup, Refusal> {
         let plan = |chip: &String| lock(self.meter).setup(chip).map_err(Refusal::Failed)?.ok_or(Refusal::NotAsked);
         lock(&self.setups).entry(chip).or_insert_with_key(plan).clone()
     }

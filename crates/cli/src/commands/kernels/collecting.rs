@@ -83,7 +83,12 @@ pub struct CollectArgs {
 }
 
 impl CollectArgs {
-    pub fn resolve(&self, mut filter: Filter, code_folder: Option<&Path>) -> Result<(CounterSettings, Choice)> {
+    pub fn resolve(
+        &self,
+        mut filter: Filter,
+        code_folder: Option<&Path>,
+        profiles_instructions: bool,
+    ) -> Result<(CounterSettings, Choice)> {
         if self.replay_mode == ReplayMode::Range {
             message::note(
                 "CUPTI cannot capture API calls, so --replay-mode range runs the program again for each pass, as app-range does",
@@ -123,7 +128,7 @@ impl CollectArgs {
             host_limit: self.save_on_host,
             spill_folder: std::path::absolute(std::env::temp_dir())?,
             code_folder: code_folder.map(std::path::absolute).transpose()?,
-            profiles_instructions: false,
+            profiles_instructions,
         };
         let keeper = || -> Result<Command> {
             let mut command = Command::new(crate::own_program().context("cannot find the gpuscope executable")?);

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use gpuscope_advisor::Content;
 use gpuscope_advisor::section::Library;
-use gpuscope_engine::record::counters::{self, Collected, CounterSettings, Replay};
+use gpuscope_engine::record::counters::{self, Collected, Replay};
 use gpuscope_engine::record::{self, Destination, Ending, Options, Settings};
 use gpuscope_engine::{Chips, KernelReport, SectionMeter};
 use gpuscope_select::{Filter, FilterMode};
@@ -52,7 +52,8 @@ impl Run<'_> {
         let profiles_instructions = collected_content.section_ids().contains(&SOURCE_COUNTERS);
         let keeps_code = self.flags.import_source || out.flags.page() == Page::Source || profiles_instructions;
         let code_folder = keeps_code.then(temporary_folder).transpose()?;
-        let (settings, choice) = self.flags.resolve(filter, code_folder.as_ref().map(TempDir::path))?;
+        let (settings, choice) =
+            self.flags.resolve(filter, code_folder.as_ref().map(TempDir::path), profiles_instructions)?;
         let (replay, awaits_start) = (settings.replay, settings.await_start);
         let scratch = self.export.is_none().then(temporary_folder).transpose()?;
         let options = Options {
@@ -71,7 +72,7 @@ impl Run<'_> {
                 cuda: true,
                 nvtx: true,
                 cupti: Some(std::path::absolute(chips.path())?),
-                counters: Some(CounterSettings { profiles_instructions, ..settings }),
+                counters: Some(settings),
                 ..Default::default()
             },
             kill: record::signal_number("sigterm"),

@@ -74,9 +74,7 @@ impl Position {
     }
 
     pub fn patience(&self, survey: &Survey) -> Duration {
-        let gaps =
-            self.places.windows(2).map(|pair| survey.steps[pair[1]].start.saturating_sub(survey.steps[pair[0]].start));
-        Duration::from_secs(1) + 4 * Duration::from_nanos(gaps.max().unwrap_or(0))
+        Duration::from_secs(1) + 4 * Duration::from_nanos(survey.gaps_between(&self.places).max().unwrap_or(0))
     }
 }
 

@@ -109,12 +109,16 @@ impl Survey {
         &groups[..groups.iter().take_while(is_needed).count()]
     }
 
+    /// The nanoseconds from each of these steps to the next.
+    pub fn gaps_between(&self, places: &[usize]) -> impl Iterator<Item = u64> {
+        places.windows(2).map(|pair| self.steps[pair[1]].start.saturating_sub(self.steps[pair[0]].start))
+    }
+
     /// For how many nanoseconds a group has been repeating. Its longest gaps do not count: loading and compiling
     /// stretch the layers of a warm-up until they look like a loop.
     pub fn span_of(&self, group: usize) -> u64 {
         const STALLS: usize = 3;
-        let gap = |pair: &[usize]| self.steps[pair[1]].start.saturating_sub(self.steps[pair[0]].start);
-        let mut gaps = Vec::from_iter(self.groups[group].places.windows(2).map(gap));
+        let mut gaps = Vec::from_iter(self.gaps_between(&self.groups[group].places));
         gaps.sort_unstable();
         gaps.iter().rev().skip(STALLS).sum()
     }

@@ -65,7 +65,7 @@ impl Rotator {
 impl<M: Meter> Pause<'_, M> {
     fn follow(&self, tally: &mut Tally, survey: &Survey, planned: &[Planned]) -> io::Result<()> {
         let Self { rotator, server, channel, pid, gpu } = self;
-        let setup = gpu.chip.clone().and_then(|chip| server.setup(chip));
+        let setup = server.setup_for(gpu);
         let (passes, patched_passes) = setup.as_ref().map_or((0, 0), |setup| (setup.passes, setup.patched_passes));
         let clocks_locked = server.lock_clocks(gpu);
         channel.send(&Some(Plan { setup, windows: planned.iter().map(|planned| planned.window.clone()).collect() }))?;
@@ -77,7 +77,7 @@ impl<M: Meter> Pause<'_, M> {
             let measured = loop {
                 match channel.receive()? {
                     Report::Pass(pass) => server.tell(Progress::Measuring { name: name.clone(), pass, passes }),
-                    // CUPTI takes GPU memory for each launch of a pass, so they may fit one by one.
+                    // One launch can fail the pass for all, so they are tried again one by one.
                     Report::Measured { counts: Err(Refusal::Failed(_)), .. } if groups.len() > 1 => break None,
                     Report::Measured { counts, launches } => break Some((counts, launches)),
                     Report::Failed => break None,
