@@ -76,6 +76,28 @@ def apart(totals: dict[str, float], wanted: dict[str, float]) -> float:
     return 100 * max(abs(totals[name] - total) / max(total, 1) for name, total in wanted.items())
 
 
+def undisputed(source: Path, target: Path) -> Path:
+    """A copy without the events that the peer misreads.
+
+    It takes a CPU operator that names a stream for a kernel, and leaves out GPU work whose launch is not in the trace.
+    """
+    trace = load(source)
+    calls = [event for event in trace["traceEvents"] if event.get("cat") in ("cuda_runtime", "cuda_driver")]
+    launched = {event["args"]["correlation"] for event in calls}
+
+    def is_misread(event: dict[str, Any]) -> bool:
+        if event.get("cat") == "cpu_op":
+            return "stream" in event.get("args", {})
+        return (
+            event.get("cat") in ("kernel", "gpu_memcpy", "gpu_memset") and event["args"]["correlation"] not in launched
+        )
+
+    kept = [event for event in trace["traceEvents"] if not is_misread(event)]
+    print(f"  The peer misreads {len(trace['traceEvents']) - len(kept)} events, so both read it again without those.")
+    target.write_text(json.dumps(trace | {"traceEvents": kept}))
+    return target
+
+
 def scale(source: Path, target: Path, megabytes: int) -> None:
     """Repeats the events, each time later and with new ids."""
     header = load(source)
@@ -116,8 +138,10 @@ def main() -> int:
             print(f"{file.name}: {seconds:.4f} s and {peer_seconds:.2f} s; {totals} and {wanted}")
             plain = {"kernels": sum(own["dur"] for own in load(file)["traceEvents"] if own.get("cat") == "kernel")}
             if apart(wanted, plain) > TOLERANCE:
-                print(f"  The peer's sum of kernels is not the file's, so ours is compared with the file's: {plain}")
-                wanted = plain
+                print(f"  The peer's sum of kernels is not the file's: {plain}")
+                copy = undisputed(file, Path(tempfile.mkdtemp(dir=scratch)) / "undisputed.json")
+                met.append(check("% from the file's sum", apart(totals, plain), high=TOLERANCE))
+                (_, totals), (_, wanted) = measure(ours, copy, 1), measure(theirs, copy, 1)
             met += [
                 check("times faster", peer_seconds / seconds, low=10),
                 check("% between totals", apart(totals, wanted), high=TOLERANCE),

@@ -3,19 +3,24 @@
 import importlib.util
 from collections.abc import Callable
 
-from rig import DECODE_WINDOW, Rig, expect, run
+from rig import DECODE_WINDOW, Rig, expect, printed, run
 from timelines import KERNELS
 
 LAUNCHES = 10_000
+# That is about a byte for each kernel.
+MOST_GROWTH_MB = 32
+
+
+def timed_kernels(rig: Rig) -> int:
+    sql = f"SELECT count(*) FROM {KERNELS} WHERE end > start"
+    return int(run([rig.gpuscope, "query", "-f", "csv", sql, rig.folder / "stress.gsrep"]).stdout.split()[-1])
 
 
 def recorded(rig: Rig, flags: list[str], command: list[str]) -> tuple[int, bool]:
     """The kernels with valid times, and whether the report claims to be whole."""
     bare, traced = run(command, expect=None), run(rig.ours("stress", *flags) + command, expect=None)
     expect(f"the end of {command[1:]}", (traced.returncode, traced.stdout), (bare.returncode, bare.stdout))
-    sql = f"SELECT count(*) FROM {KERNELS} WHERE end > start"
-    answer = run([rig.gpuscope, "query", "-f", "csv", sql, rig.folder / "stress.gsrep"]).stdout
-    return int(answer.split()[-1]), "nothing lost" in traced.stderr
+    return timed_kernels(rig), "nothing lost" in traced.stderr
 
 
 def many_launchers(rig: Rig) -> str:
@@ -32,9 +37,16 @@ def bad_endings(rig: Rig) -> str:
 
 
 def graph_flood(rig: Rig) -> str:
-    kernels, is_whole = recorded(rig, [], rig.workload("features.cu", "graphs", "30000"))
+    """The GPU's memory in use is that of all its programs, so no other may run."""
+    done = run(rig.ours("stress") + rig.workload("features.cu", "graphs", "30000"))
+    kernels, is_whole = timed_kernels(rig), "nothing lost" in done.stderr
     expect(f"whether {kernels:,} of 30 million kernels are called all", is_whole, kernels == 30_000_000)
-    return f"{kernels:,} graph kernels"
+    growth = {
+        place: int(printed(done.stdout, f"late_{place}_mb")) - int(printed(done.stdout, f"early_{place}_mb"))
+        for place in ("host", "gpu")
+    }
+    expect(f"whether memory is flat, growing by {growth} MiB", max(growth.values()) <= MOST_GROWTH_MB, True)
+    return f"{kernels:,} graph kernels; after the first tenth, memory grew by {growth} MiB"
 
 
 def frameworks(rig: Rig) -> str:

@@ -11,7 +11,8 @@ import zlib
 import torch
 from transformers import LlamaConfig, LlamaForCausalLM, StaticCache
 
-STEPS, PROMPT = 800, 64
+# Each loop runs for some seconds.
+STEPS, PROMPT = {"full-memory": 300, "graph": 800}[sys.argv[1]], 64
 torch.manual_seed(0)
 torch.set_default_dtype(torch.float16)
 torch.set_grad_enabled(False)

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <cuda.h>
 #include <cuda_profiler_api.h>
+#include <fstream>
 #include <nvtx3/nvToolsExt.h>
 #include <string>
 #include <sys/syscall.h>
@@ -106,6 +107,13 @@ static void in_flight() {
   sleep(60);
 }
 
+static void print_memory(const char* when) {
+  size_t free, total, pages = 0;
+  CHECK(cudaMemGetInfo(&free, &total));
+  std::ifstream("/proc/self/statm") >> pages >> pages;
+  printf("%s_host_mb %zu %s_gpu_mb %zu\n", when, pages * getpagesize() >> 20, when, (total - free) >> 20);
+}
+
 // A thousand kernels a launch: records come as fast as a GPU can make them.
 static void graphs(long launches) {
   cudaStream_t stream;
@@ -119,8 +127,10 @@ static void graphs(long launches) {
   for (long i = 0; i < launches; i++) {
     CHECK(cudaGraphLaunch(exec, stream));
     if (i % 10 == 9) CHECK(cudaStreamSynchronize(stream));
+    if (i == launches / 10) print_memory("early");
   }
   CHECK(cudaStreamSynchronize(stream));
+  print_memory("late");
 }
 
 int main(int argc, char** argv) {

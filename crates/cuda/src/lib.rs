@@ -8,6 +8,7 @@ mod callback;
 mod cupti;
 mod driver;
 mod error;
+mod l2_cache;
 mod library;
 mod locate;
 mod metrics;
@@ -25,6 +26,7 @@ pub use driver::{
     Stream, Transfer,
 };
 pub use error::{Error, Result};
+pub use l2_cache::L2Cache;
 pub use locate::CuptiSearch;
 pub use metrics::{
     Chip, Configuration, CounterApi, Decoded, Interval, Job, MetricHost, MetricInfo, MetricKind, Passes, PcSampler,

@@ -50,6 +50,8 @@ pub struct Plan {
     pub breakdowns: Vec<(String, Vec<String>)>,
     /// What was asked for, and this chip cannot give.
     pub unavailable: BTreeSet<String>,
+    /// What would take a patched kernel, where that is not allowed.
+    pub left_out: BTreeSet<String>,
     /// How many times each kernel must run.
     pub passes: usize,
     /// Those of them for which CUPTI adds instructions to the kernel.
@@ -135,11 +137,16 @@ impl Chips {
     }
 
     pub fn plan(&self, chip: &str, content: &Content) -> Result<Plan> {
-        self.configure(chip, content).map(|(plan, _)| plan)
+        self.configure(chip, content, true).map(|(plan, _)| plan)
     }
 
     /// The plan, and its counters as the chip collects them, if it has any.
-    pub(crate) fn configure(&self, chip: &str, content: &Content) -> Result<(Plan, Option<Configuration<'_>>)> {
+    pub(crate) fn configure(
+        &self,
+        chip: &str,
+        content: &Content,
+        may_patch: bool,
+    ) -> Result<(Plan, Option<Configuration<'_>>)> {
         let chip = self.chip(chip)?;
         let exists = |name: &str| is_launch_fact(name) || has(&chip, name);
         let needs = content.library.needs(&content.sections, &exists);
@@ -162,10 +169,13 @@ impl Chips {
             names.extend(found);
         }
         (plan.launch_facts, plan.counters) = names.into_iter().partition(|name| is_launch_fact(name));
+        if !may_patch {
+            (plan.left_out, plan.counters) = plan.counters.into_iter().partition(|name| is_patched(name));
+        }
         let configuration =
             (!plan.counters.is_empty()).then(|| chip.configure(&Vec::from_iter(&plan.counters))).transpose()?;
         plan.passes = configuration.as_ref().map_or(0, |configuration| configuration.passes);
-        let patched = Vec::from_iter(plan.counters.iter().filter(|name| name.contains("_sass_")));
+        let patched = Vec::from_iter(plan.counters.iter().filter(|name| is_patched(name)));
         plan.patched_passes = if patched.is_empty() { 0 } else { chip.configure(&patched)?.passes };
         Ok((plan, configuration))
     }
@@ -221,6 +231,11 @@ impl Chips {
 
 pub(crate) fn is_launch_fact(name: &str) -> bool {
     LAUNCH_FACTS.iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// Whether CUPTI adds instructions to the kernel to count it.
+fn is_patched(name: &str) -> bool {
+    name.contains("_sass_")
 }
 
 /// A name, and its suffix with the dot.

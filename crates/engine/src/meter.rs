@@ -20,8 +20,8 @@ pub struct SectionMeter<'a> {
     content: &'a Content<'a>,
     /// All that the sections read.
     shown: Vec<&'a str>,
-    /// By chip.
-    plans: HashMap<String, (Plan, Option<Configuration<'a>>)>,
+    /// By chip, and whether its GPU is nearly full.
+    plans: HashMap<(String, bool), (Plan, Option<Configuration<'a>>)>,
 }
 
 impl<'a> SectionMeter<'a> {
@@ -45,15 +45,16 @@ impl Meter for SectionMeter<'_> {
         self.shown.iter().copied().any(is_launch_fact) || self.content.metrics.iter().any(named)
     }
 
-    fn setup(&mut self, chip: &str) -> Result<Option<Setup>, String> {
-        let (plan, configuration) = self.chips.configure(chip, self.content).map_err(|cause| cause.to_string())?;
+    fn setup(&mut self, chip: &str, is_nearly_full: bool) -> Result<Option<Setup>, String> {
+        let (plan, configuration) =
+            self.chips.configure(chip, self.content, !is_nearly_full).map_err(|cause| cause.to_string())?;
         let setup = configuration.as_ref().map(|configuration| Setup {
             configuration: configuration.image.clone(),
             metrics: plan.counters.iter().cloned().collect(),
             passes: plan.passes as u32,
             patched_passes: plan.patched_passes as u32,
         });
-        self.plans.insert(chip.to_owned(), (plan, configuration));
+        self.plans.insert((chip.to_owned(), is_nearly_full), (plan, configuration));
         Ok(setup)
     }
 
@@ -66,7 +67,8 @@ impl Meter for SectionMeter<'_> {
     ) -> Vec<(String, Value)> {
         let mut values = launch_facts::of(gpu, workload, reading);
         let mut passes = 0;
-        if let Some((plan, configuration)) = gpu.chip.as_ref().ok().and_then(|chip| self.plans.get_mut(chip)) {
+        let key = gpu.chip.clone().ok().map(|chip| (chip, gpu.is_nearly_full));
+        if let Some((plan, configuration)) = key.and_then(|key| self.plans.get_mut(&key)) {
             let numbers = match (counts, configuration) {
                 (Ok(counts), Some(configuration)) => {
                     configuration.evaluate(counts, reading.range as usize).map_err(|cause| cause.to_string())
@@ -85,9 +87,9 @@ impl Meter for SectionMeter<'_> {
             values.extend(
                 plan.breakdowns.iter().map(|(name, parts)| (format!("breakdown:{name}"), Value::Text(parts.join(",")))),
             );
-            values.extend(
-                plan.unavailable.iter().map(|name| (name.clone(), Value::Missing(missing::UNAVAILABLE.into()))),
-            );
+            for (names, reason) in [(&plan.unavailable, missing::UNAVAILABLE), (&plan.left_out, missing::GPU_FULL)] {
+                values.extend(names.iter().map(|name| (name.clone(), Value::Missing(reason.into()))));
+            }
         }
         if reading.facts.is_some_and(|facts| facts.never_spills) {
             values.extend(

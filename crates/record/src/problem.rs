@@ -116,6 +116,11 @@ pub enum Problem {
     NotRepeated { count: usize, names: String },
     #[error("the report lacks {0}")]
     CodeLeftOut(String),
+    #[error(
+        "the GPU's memory is nearly full, so the metrics with `sass` in their names are left out: CUPTI needs room to \
+         patch the kernels for those"
+    )]
+    NoRoomForPatches,
     #[error("the clocks of {gpu} are not locked: {cause}. That takes root")]
     ClocksNotLocked { gpu: String, cause: String },
 }

@@ -146,6 +146,8 @@ pub struct Gpu {
     pub chip: Result<String, Refusal>,
     /// By the driver's numbers for them.
     pub attributes: Vec<(u32, i32)>,
+    /// It has no room for what CUPTI needs to patch a kernel, and one pass that fails loses all.
+    pub is_nearly_full: bool,
 }
 
 /// Why there are no counts.

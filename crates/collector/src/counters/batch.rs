@@ -12,9 +12,6 @@ use super::traces::Traced;
 use super::work::Work;
 use super::{Profiler, Result};
 
-/// The same for every batch, so that one range profiler serves them all.
-pub const KERNEL_RANGES: Ranges = Ranges::Kernels((Flusher::MOST_KERNELS + 1) * MOST_LAUNCHES);
-
 struct Entry {
     ticket: Ticket,
     kernel: Option<String>,
@@ -49,9 +46,11 @@ impl Batch {
         work: Work,
     ) -> Self {
         let by_cupti = !profiler.replays_program() && order.setup.as_ref().is_ok_and(|setup| setup.passes > 1);
+        let ranges_a_launch = 1 + flusher.as_ref().map_or(0, Flusher::kernels) as usize;
         let (capacity, ranges) = match work {
             Work::Kernel(_) if by_cupti => (1, Ranges::Kernels(1)),
-            Work::Kernel(_) => (MOST_LAUNCHES, KERNEL_RANGES),
+            // The same for every batch, so that one range profiler serves them all.
+            Work::Kernel(_) => (MOST_LAUNCHES, Ranges::Kernels(ranges_a_launch * MOST_LAUNCHES)),
             Work::Graph(..) | Work::Region => (1, Ranges::Whole),
         };
         let passes = match &order.resume {

@@ -69,7 +69,10 @@ impl Bench {
     fn begin(&mut self, profiler: &Profiler, site: Site, ticket: Ticket, work: Work) -> Result<Option<Batch>> {
         // Before taking a turn, as work in flight may be waiting for another process.
         profiler.driver.synchronize()?;
-        let gpu = self.hardware.describe(site.device)?;
+        let gpu = match profiler.replays_program() {
+            true => self.hardware.describe(site.device)?,
+            false => self.hardware.describe_with_room(site.device)?,
+        };
         let (channel, mut order) = launcher::begin(profiler.link, ticket, gpu, || self.hardware.release())?;
         let takes_passes = |setup: &Setup| setup.passes > 1 || profiler.profiles_instructions_of(work);
         let needs_replay = !profiler.replays_program() && order.setup.as_ref().is_ok_and(takes_passes);
@@ -134,7 +137,7 @@ impl Bench {
 
     pub fn flusher(&mut self, profiler: &Profiler, site: Site) -> Option<Flusher> {
         profiler.settings.flush_caches.then_some(())?;
-        let flusher = self.toolbox.of(site.context).and_then(|tools| Flusher::new(tools, site.device));
+        let flusher = Flusher::new(profiler.driver, &mut self.toolbox, site);
         flusher.inspect_err(|cause| profiler.report_unavailable(&format!("kernels with flushed caches ({cause})"))).ok()
     }
 

@@ -96,7 +96,7 @@ impl Passes<'_> {
         rewind: &dyn Fn() -> Result<()>,
         run: &dyn Fn() -> gpuscope_cuda::Result<()>,
     ) -> Result<Counts> {
-        let ranges = if work.kernel().is_some() { Ranges::Kernels(Flusher::MOST_KERNELS + 1) } else { Ranges::Whole };
+        let ranges = if work.kernel().is_some() { Ranges::Kernels(range as usize + 1) } else { Ranges::Whole };
         let Setup { configuration, metrics, passes, .. } = self.setup;
         let job = Job { configuration, metrics, ranges, passes: gpuscope_cuda::Passes::ByUs };
         for pass in 0..*passes {

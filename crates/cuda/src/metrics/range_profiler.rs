@@ -177,6 +177,7 @@ impl RangeProfiler {
     pub fn can_repeat(&self, job: &Job) -> bool {
         self.is_finished
             && self.kind == (job.ranges, job.passes.replay_mode())
+            && self.configuration == job.configuration
             && !matches!(job.passes, Passes::Later { .. })
     }
 

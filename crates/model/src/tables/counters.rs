@@ -21,6 +21,7 @@ pub(super) const TABLES: &[&TableDef] = &[
 pub mod missing {
     pub const NO_DATA: &str = "no data";
     pub const UNAVAILABLE: &str = "not on this chip";
+    pub const GPU_FULL: &str = "GPU too full";
     /// Its values are in `counter_instance`, and have no meaningful total.
     pub const PER_INSTANCE: &str = "per instance";
 }

@@ -3,11 +3,12 @@
 use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, Sender};
 
+use gpuscope_model::tables::missing;
 use gpuscope_wire::counters::{Facts, Gpu, Refusal};
 
 use super::code::Gatherer;
 use super::desk::Complete;
-use super::{Meter, Progress, instructions, lock, name_of, short_name_of};
+use super::{Meter, Progress, Value, instructions, lock, name_of, short_name_of};
 use crate::Problem;
 use crate::convert::ProfiledLaunch;
 use crate::recorder::Message;
@@ -78,6 +79,9 @@ pub fn run(
             }
             let mut meter = lock(meter);
             values.extend(meter.values(&gpu, &offer.workload, &reading, counts));
+            if values.iter().any(|(_, value)| matches!(value, Value::Missing(reason) if reason == missing::GPU_FULL)) {
+                report(Problem::NoRoomForPatches);
+            }
             profiled.push(ProfiledLaunch {
                 pid,
                 offer,

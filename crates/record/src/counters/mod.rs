@@ -48,8 +48,8 @@ pub trait Meter: Send {
     /// Whether the values include facts of the launch, some of which take a [`Trace`].
     fn wants_launch_facts(&self) -> bool;
 
-    /// `None` if nothing needs the hardware's counters.
-    fn setup(&mut self, chip: &str) -> Result<Option<Setup>, String>;
+    /// `None` if nothing needs the hardware's counters. A GPU that is nearly full gets no metric that patches the kernel.
+    fn setup(&mut self, chip: &str, is_nearly_full: bool) -> Result<Option<Setup>, String>;
 
     /// `counts` is what the range profiler gave, or a few words on why it gave nothing.
     fn values(

@@ -18,12 +18,14 @@ use super::{Meter, Progress, lock};
 use crate::recorder::Message;
 use crate::{Problem, nvml};
 
+/// By chip, and whether its GPU is nearly full.
+type Setups = FxHashMap<(String, bool), Result<Setup, Refusal>>;
+
 pub struct Server<'a, M> {
     pub desk: Mutex<Desk>,
     pub meter: &'a Mutex<M>,
     pub wants_trace: bool,
-    /// By chip.
-    pub setups: Mutex<FxHashMap<String, Result<Setup, Refusal>>>,
+    pub setups: Mutex<Setups>,
     pub turns: Turns,
     pub rotator: Option<Rotator>,
     pub keeper: Option<Mutex<Keeper>>,
@@ -111,17 +113,19 @@ impl<M: Meter> Server<'_, M> {
     /// Planning takes about as long as the program needs to start CUDA.
     fn plan_ahead(&self) {
         if lock(&self.setups).is_empty() {
-            nvml::likely_chip().map(|chip| self.setup(chip.to_owned()));
+            nvml::likely_chip().map(|chip| self.setup(chip.to_owned(), false));
         }
     }
 
     pub fn setup_for(&self, gpu: &Gpu) -> Result<Setup, Refusal> {
-        gpu.chip.clone().and_then(|chip| self.setup(chip))
+        gpu.chip.clone().and_then(|chip| self.setup(chip, gpu.is_nearly_full))
     }
 
-    fn setup(&self, chip: String) -> Result<Setup, Refusal> {
-        let plan = |chip: &String| lock(self.meter).setup(chip).map_err(Refusal::Failed)?.ok_or(Refusal::NotAsked);
-        lock(&self.setups).entry(chip).or_insert_with_key(plan).clone()
+    fn setup(&self, chip: String, is_nearly_full: bool) -> Result<Setup, Refusal> {
+        let plan = |(chip, _): &(String, bool)| {
+            lock(self.meter).setup(chip, is_nearly_full).map_err(Refusal::Failed)?.ok_or(Refusal::NotAsked)
+        };
+        lock(&self.setups).entry((chip, is_nearly_full)).or_insert_with_key(plan).clone()
     }
 
     fn report(&self, problem: Problem) {

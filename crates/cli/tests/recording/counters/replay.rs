@@ -52,6 +52,22 @@ fn caches_are_flushed_unless_that_is_turned_off() {
 }
 
 #[test]
+fn the_kernel_module_flushes_the_caches_where_it_will() {
+    let measure_with = |variable, replay, script| {
+        let sandbox = Sandbox::counting();
+        assert!(sandbox.compile("kernel_module", "cc -shared -fPIC"));
+        let mut command = in_three_passes(&sandbox, &format!("--replay-mode {replay}"), script);
+        Measured::of(&sandbox, command.env("LD_PRELOAD", sandbox.path("kernel_module")).env(variable, "1"))
+    };
+    assert_eq!(measure_with("WILLING", "kernel", "launch add 2").numbers(METRICS[2]), [1.0, 2.0]);
+    assert_eq!(measure_with("STAND_IN_REFUSES_FLUSH", "kernel", "launch add 2").numbers(METRICS[2]), [1.0, 2.0]);
+    // Our own kernels would need memory to read.
+    let full = "fill-memory launch add 2";
+    assert_eq!(measure_with("WILLING", "application", full).numbers(METRICS[2]), [1.0, 2.0]);
+    assert_eq!(measure_with("STAND_IN_REFUSES_FLUSH", "application", full).numbers(METRICS[2]), [0.0, 0.0]);
+}
+
+#[test]
 fn launches_share_a_single_pass() {
     let sandbox = Sandbox::counting();
     let script = "launch add 70 zero launch add 2 show";

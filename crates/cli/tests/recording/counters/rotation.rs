@@ -1,6 +1,7 @@
 //! `--replay-mode rotate`. The stand-in's counter says how many kernels have run, so it shows any that ran twice.
 
-use gpuscope_model::tables::rotation;
+use gpuscope_advisor::Value;
+use gpuscope_model::tables::{missing, rotation};
 
 use super::{METRICS, Measured, attempt, in_three_passes};
 use crate::harness::Sandbox;
@@ -38,6 +39,17 @@ fn it_needs_no_memory_on_the_gpu() {
     let measured = rotate("--cache-control none", "fill-memory repeat 60 [ launch a:4 1 ] show");
     assert_eq!((&*measured.counts(), &*measured.outcome.stdout), ("a=4", "60 0 0\n"));
     assert!(!measured.outcome.stderr.contains("warning"), "{:#?}", measured.outcome);
+}
+
+#[test]
+fn a_full_gpu_loses_only_the_metrics_that_patch_the_kernel() {
+    let (patched, flags) = ("sm__sass_branches.sum", "--cache-control none --metrics sm__sass_branches.sum");
+    assert_eq!(rotate(flags, "repeat 60 [ launch a:4 1 ]").numbers(patched), [4.0]);
+
+    let full = rotate(flags, "fill-memory repeat 60 [ launch a:4 1 ]");
+    assert_eq!((&*full.counts(), full.passes), ("a=4", 3));
+    assert_eq!(full.values(patched), [Some(&Value::Missing(missing::GPU_FULL.into()))]);
+    full.outcome.says("the GPU's memory is nearly full");
 }
 
 #[test]

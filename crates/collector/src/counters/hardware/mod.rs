@@ -15,6 +15,7 @@ use super::bench::Site;
 /// Another process of the program lets go within a second. This is for other people's.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_millis(50);
+const ROOM_FOR_PATCHES: u64 = 1 << 30;
 const ONE_CONTEXT: &str = "CUPTI gives them for only one context of each GPU";
 
 pub struct Hardware {
@@ -70,10 +71,16 @@ impl Hardware {
                 name: self.driver.device_name(device)?,
                 attributes: sys::device_attributes().filter_map(attribute).collect(),
                 chip: self.api().and_then(|api| api.chip_name(device).map_err(|error| refusal(&error))),
+                is_nearly_full: false,
             };
             self.gpus.insert(device, gpu);
         }
         Ok(self.gpus[&device].clone())
+    }
+
+    /// For work whose passes all come in this run. The device must be the current one.
+    pub fn describe_with_room(&mut self, device: u32) -> gpuscope_cuda::Result<Gpu> {
+        Ok(Gpu { is_nearly_full: self.driver.free_memory()? < ROOM_FOR_PATCHES, ..self.describe(device)? })
     }
 
     /// Starts the job's first pass.

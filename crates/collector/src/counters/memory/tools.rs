@@ -1,8 +1,9 @@
 //! Our own kernels. The driver compiles them for the GPU at hand.
 
 use std::ffi::CString;
+use std::sync::Arc;
 
-use gpuscope_cuda::{Context, Driver, Function};
+use gpuscope_cuda::{Context, Driver, Function, L2Cache};
 use rustc_hash::FxHashMap;
 
 use crate::counters::Result;
@@ -19,11 +20,12 @@ pub struct Tools {
 pub struct Toolbox {
     driver: &'static Driver,
     loaded: FxHashMap<Context, std::result::Result<Tools, String>>,
+    caches: FxHashMap<u32, Option<Arc<L2Cache>>>,
 }
 
 impl Toolbox {
     pub fn new(driver: &'static Driver) -> Self {
-        Self { driver, loaded: FxHashMap::default() }
+        Self { driver, loaded: FxHashMap::default(), caches: FxHashMap::default() }
     }
 
     /// The context must be current.
@@ -35,6 +37,12 @@ impl Toolbox {
             Ok(Tools { driver, sums, discard: compile(include_str!("discard.ptx"), c"gpuscope_discard").ok() })
         };
         Ok(self.loaded.entry(context).or_insert_with(load).clone()?)
+    }
+
+    /// `None` where the kernel module does not flush it for us.
+    pub(super) fn cache_of(&mut self, device: u32) -> Option<Arc<L2Cache>> {
+        let open = || L2Cache::of(self.driver.device_uuid(device).ok()?).ok().map(Arc::new);
+        self.caches.entry(device).or_insert_with(open).clone()
     }
 
     pub fn forget(&mut self, context: Context) {

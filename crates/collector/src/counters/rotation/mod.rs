@@ -80,7 +80,7 @@ fn check_in(Occasion { profiler, site, .. }: &Occasion, bench: &mut Bench) -> Re
     let tracer = profiler.link.tracer.get().ok_or("there is no timeline")?;
     profiler.driver.synchronize()?;
     crate::cuda::hand_over(tracer);
-    let gpu = bench.hardware.describe(site.device)?;
+    let gpu = bench.hardware.describe_with_room(site.device)?;
     let checkpoint = Checkpoint { time, device: site.device, gpu, out_of_scope };
     let channel = launcher::ask(profiler.link, &Request::Checkpoint(checkpoint))?;
     let Some(mut plan) = channel.receive::<Option<Plan>>()? else { return Ok(None) };

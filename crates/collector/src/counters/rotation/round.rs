@@ -1,10 +1,9 @@
 //! All passes of one window. Between two of them the program runs at full speed.
 
-use gpuscope_cuda::{Context, Job, Passes};
+use gpuscope_cuda::{Context, Job, Passes, Ranges};
 use gpuscope_wire::counters::{Offer, Reading, Refusal, Setup};
 use gpuscope_wire::rotation::{Merged, Report};
 
-use crate::counters::batch::KERNEL_RANGES;
 use crate::counters::hardware::Hardware;
 use crate::counters::memory::Flusher;
 use crate::counters::offers::{Occasion, workload_of};
@@ -44,13 +43,13 @@ impl Round {
         hardware: &mut Hardware,
         context: Context,
         setup: &std::result::Result<Setup, Refusal>,
+        ranges: Ranges,
     ) -> Result<()> {
         profiler.driver.synchronize()?;
         let start = |Setup { configuration, metrics, passes, .. }: &Setup| {
             self.passes = *passes;
             match self.pass {
-                0 => hardware
-                    .start(context, &Job { configuration, metrics, ranges: KERNEL_RANGES, passes: Passes::ByUs }),
+                0 => hardware.start(context, &Job { configuration, metrics, ranges, passes: Passes::ByUs }),
                 _ => hardware.start_pass(),
             }
         };

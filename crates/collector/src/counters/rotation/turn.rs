@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use gpuscope_cuda::Context;
+use gpuscope_cuda::{Context, Ranges};
 use gpuscope_wire::Channel;
 use gpuscope_wire::counters::{Refusal, Setup};
 use gpuscope_wire::rotation::{Lookout, Plan, Report, Signature, Window};
@@ -21,6 +21,8 @@ pub struct Turn {
     channel: Channel,
     setup: std::result::Result<Setup, Refusal>,
     flusher: Option<Flusher>,
+    /// For the largest window, so that one range profiler serves all. Each range that it has room for costs time.
+    ranges: Ranges,
     /// The first is being measured.
     windows: VecDeque<Window>,
     lookout: Lookout,
@@ -30,8 +32,13 @@ pub struct Turn {
 
 impl Turn {
     pub fn new(channel: Channel, context: Context, Plan { setup, windows }: Plan, flusher: Option<Flusher>) -> Self {
+        let flush_kernels = flusher.as_ref().map_or(0, Flusher::kernels) as usize;
+        let ranges_of = |Window { slots, .. }: &Window| {
+            slots.len() + flush_kernels * slots.iter().filter(|slot| slot.is_wanted).count()
+        };
+        let ranges = Ranges::Kernels(windows.iter().map(ranges_of).max().unwrap_or(1));
         let (windows, lookout, round) = (windows.into(), Lookout::default(), Round::default());
-        Self { context, channel, setup, flusher, windows, lookout, round, last_progress: Instant::now() }
+        Self { context, channel, setup, flusher, ranges, windows, lookout, round, last_progress: Instant::now() }
     }
 
     pub fn is_in_pass(&self) -> bool {
@@ -83,7 +90,7 @@ impl Turn {
         }
         if !self.is_in_pass() {
             let _ = self.channel.send(&Report::Pass(self.round.pass()));
-            self.round.start_pass(profiler, hardware, self.context, &self.setup)?;
+            self.round.start_pass(profiler, hardware, self.context, &self.setup, self.ranges)?;
         }
         self.round.add(occasion, subject, slot.is_wanted, self.flusher.as_ref())
     }

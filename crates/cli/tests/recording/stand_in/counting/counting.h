@@ -45,6 +45,7 @@ void standInLoad(const void* cubin, size_t bytes);
 
 int cuInit(unsigned flags);
 int cuMemAlloc_v2(void** address, size_t bytes);
+int cuMemGetInfo_v2(size_t* left, size_t* total);
 int cuMemFree_v2(void* address);
 int cuMemHostAlloc(void** address, size_t bytes, unsigned flags);
 int cuMemsetD8_v2(void* address, unsigned char value, size_t bytes);

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 enum { INVALID_PARAMETER = 1, MAX_LIMIT_REACHED = 12, SERIAL_KERNEL = 3, CONCURRENT_KERNEL = 10 };
-enum { AUTO_RANGE = 1, KERNEL_REPLAY = 2, RECORD_BYTES = 216, METRICS = 3, MOST_RANGES = 192, IDS = 512 };
+enum { AUTO_RANGE = 1, KERNEL_REPLAY = 2, RECORD_BYTES = 216, METRICS = 4, MOST_RANGES = 192, IDS = 512 };
 
 static const char* const NAMES[IDS] = {[ALLOC] = "cuMemAlloc_v2",
                                        [FREE] = "cuMemFree_v2",
@@ -23,8 +23,10 @@ static const char* const NAMES[IDS] = {[ALLOC] = "cuMemAlloc_v2",
                                        [END_CAPTURE] = "cuStreamEndCapture",
                                        [PROFILER_START] = "cuProfilerStart",
                                        [PROFILER_STOP] = "cuProfilerStop"};
-/* The first two count instructions. The third does so only where the caches were cold. */
-static const char* const METRIC_NAMES[METRICS] = {"sm__inst_executed", "smsp__inst_executed", "dram__bytes_read"};
+/* The first two count instructions. The third does so only where the caches were cold, and the last needs memory. */
+enum { COLD_METRIC = 2, PATCHED_METRIC };
+static const char* const METRIC_NAMES[METRICS] = {"sm__inst_executed", "smsp__inst_executed", "dram__bytes_read",
+                                                  "sm__sass_branches"};
 
 typedef struct {
   uint64_t ranges, passes_done;
@@ -105,7 +107,7 @@ static void on_work(const char* kernel, unsigned blocks, uint64_t instructions, 
   REQUIRE(range < profiler.most_ranges);
   for (size_t pass = profiler.pass; pass < (is_replayed ? profiler.passes : profiler.pass + 1); pass++) {
     int metric = profiler.metrics[pass];
-    profiler.counts->values[range][metric] += metric < 2 || is_cold ? instructions : 0;
+    profiler.counts->values[range][metric] += metric != COLD_METRIC || is_cold ? instructions : 0;
   }
 }
 
@@ -177,6 +179,9 @@ int cuptiRangeProfilerStop(size_t* params) {
   REQUIRE(params[0] == 41 && profiler.is_started && !profiler.is_pushed);
   const char* room = getenv("STAND_IN_ROOM_FOR_RANGES");
   if (room && profiler.seen > (size_t)atoi(room)) return UNKNOWN;
+  size_t free_bytes, all_bytes;
+  cuMemGetInfo_v2(&free_bytes, &all_bytes);
+  if (profiler.metrics[profiler.pass] == PATCHED_METRIC && free_bytes < 300 << 20) return UNKNOWN;
   profiler.is_started = 0, profiler.counts->ranges = profiler.seen;
   profiler.counts->passes_done = profiler.pass =
       profiler.replay_mode == KERNEL_REPLAY ? profiler.passes : profiler.pass + 1;

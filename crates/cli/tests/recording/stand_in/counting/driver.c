@@ -17,6 +17,7 @@ enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_FOUND = 500, MOST_ALLOCATIONS =
 
 Hooks standInHooks;
 uint64_t standInTotal;
+int standInCachesAreCold;
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static struct {
   char* start;
@@ -24,7 +25,6 @@ static struct {
 } allocations[MOST_ALLOCATIONS] = {{(char*)&standInTotal, sizeof standInTotal}};
 static size_t free_bytes = 2ull << 30;
 static void* capturing;
-static int caches_are_cold;
 
 static int find(const void* address) {
   for (int at = 0; at < MOST_ALLOCATIONS; at++)
@@ -68,8 +68,8 @@ static int run(const Kernel* kernel, unsigned blocks, void** arguments, int is_i
   if (!blocks) return INVALID_VALUE;
   pthread_mutex_lock(&lock);
   uint64_t instructions = kernel->run(*(void**)arguments[0], blocks);
-  if (standInHooks.work) standInHooks.work(kernel->name, blocks, instructions, caches_are_cold, is_in_graph);
-  caches_are_cold = kernel == &DISCARD;
+  if (standInHooks.work) standInHooks.work(kernel->name, blocks, instructions, standInCachesAreCold, is_in_graph);
+  standInCachesAreCold = kernel == &DISCARD;
   return pthread_mutex_unlock(&lock);
 }
 
