@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, Write};
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -95,7 +96,8 @@ fn output_of(program: &Path, flags: &[&str], cubin: &Path) -> io::Result<String>
     // Files, unlike pipes, need no reader while we watch the clock.
     let (output, complaints) = (tempfile::tempfile()?, tempfile::tempfile()?);
     let mut command = Command::new(program);
-    command.arg("--print-code").args(flags).arg(cubin).stdin(Stdio::null());
+    // In a group of its own, as Ctrl-C ends the profiled program and must not cost the report its text.
+    command.arg("--print-code").args(flags).arg(cubin).stdin(Stdio::null()).process_group(0);
     let mut child = command.stdout(output.try_clone()?).stderr(complaints.try_clone()?).spawn()?;
     let started = Instant::now();
     let status = loop {

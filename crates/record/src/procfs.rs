@@ -51,16 +51,28 @@ pub fn is_running(pid: u32) -> bool {
     Task::process(pid).is_some_and(|task| task.is_running)
 }
 
-pub fn processes() -> impl Iterator<Item = (u32, Task)> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    pids.filter_map(|pid| Some((pid, Task::process(pid)?))).filter(|(_, task)| task.is_running)
+fn ids_in(folder: &'static str) -> impl Iterator<Item = u32> {
+    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
-/// The running descendants of this process, without the `excluded` ones and theirs.
+pub fn processes() -> impl Iterator<Item = (u32, Task)> {
+    ids_in("/proc").filter_map(|pid| Some((pid, Task::process(pid)?))).filter(|(_, task)| task.is_running)
+}
+
+/// What our other threads have started for their own work, such as nvdisasm. Orphans come to the main thread.
+fn helpers() -> Vec<u32> {
+    let ours = [std::process::id(), nix::unistd::gettid().as_raw() as u32];
+    let others = ids_in("/proc/self/task").filter(|tid| !ours.contains(tid));
+    let lists = Vec::from_iter(others.filter_map(|tid| read(&format!("/proc/self/task/{tid}/children"))));
+    lists.iter().flat_map(|list| list.split_whitespace()).filter_map(|pid| pid.parse().ok()).collect()
+}
+
+/// The running descendants of this process, without its helpers, the `excluded` ones, and theirs.
 pub fn descendants(excluded: &[u32]) -> Vec<(u32, Task)> {
+    // In this order, a helper that has only just started is not missed.
+    let (all, helpers) = (Vec::from_iter(processes()), helpers());
     let mut children: FxHashMap<u32, Vec<(u32, Task)>> = FxHashMap::default();
-    for (pid, task) in processes().filter(|(pid, _)| !excluded.contains(pid)) {
+    for (pid, task) in all.into_iter().filter(|(pid, _)| !excluded.contains(pid) && !helpers.contains(pid)) {
         children.entry(task.parent).or_default().push((pid, task));
     }
     let mut found = children.remove(&std::process::id()).unwrap_or_default();

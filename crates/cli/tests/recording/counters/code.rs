@@ -7,7 +7,7 @@ use std::process::Command;
 use gpuscope_advisor::Value;
 
 use super::{METRICS, Measured, kernels};
-use crate::harness::{Outcome, Sandbox, run};
+use crate::harness::{Outcome, Running, Sandbox, eventually, run};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../cubin/tests/fixtures");
 /// Those of `nested` in `lines.sm_90.cubin`, and of `plain` in `uses.sm_90.cubin`.
@@ -42,6 +42,25 @@ fn instructions_and_their_inlined_lines_are_read_without_nvdisasm() {
     let load = page.exits_with(0).stdout.lines().find(|line| line.contains("LDG.E"));
     let load = load.unwrap_or_else(|| panic!("{recorded:#?} {page:#?}"));
     assert!(load.contains("lines.cu:2 in lines.cu:3 in lines.cu:6"), "{page:#?}");
+}
+
+#[test]
+fn what_ends_the_program_does_not_end_nvdisasm() {
+    for by_ctrl_c in [false, true] {
+        let sandbox = Sandbox::counting();
+        let words = "-c 2 --kill yes program launch nested 1 await-input launch nested 10000000000";
+        let mut command = recording(&sandbox, "lines", REGISTERS[0], words);
+        let slow = "#!/bin/sh\n: > started; sleep 1; exec cat \"$FIXTURES/lines.sm_90.sass\"\n";
+        std::fs::write(sandbox.path("nvdisasm"), slow).unwrap();
+        let running = Running::start(&mut command);
+        eventually(|| sandbox.path("started").exists());
+        if by_ctrl_c {
+            running.signal_group("INT");
+        }
+        let recorded = running.finish();
+        assert!(!recorded.stderr.contains("the text of instructions"), "{recorded:#?}");
+        assert!(source_page(&sandbox).exits_with(0).stdout.contains("LDG.E"), "{recorded:#?}");
+    }
 }
 
 #[test]
