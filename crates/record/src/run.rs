@@ -1,8 +1,9 @@
 //! A launched program, and all that records it.
 
 use std::sync::mpsc;
+use std::time::Duration;
 
-use gpuscope_wire::Listener;
+use gpuscope_wire::{HANDSHAKE_PATIENCE, Listener, Trigger};
 use nix::sys::signal::Signal;
 
 use crate::convert::Recording;
@@ -50,19 +51,17 @@ impl<'a> Run<'a> {
             update(Update::Idle { session: &desk.name });
         }
 
-        // It takes a while to get ready, which --delay and --duration must not count.
         let ((messages, inbox), counters_in_use) = (mpsc::channel(), CountersInUse::default());
-        let gpu_sampler = options.gpu_metrics.as_ref().and_then(|wanted| {
-            GpuSampler::start(
-                wanted,
-                &recording.own_devices(),
-                control.clone(),
-                counters_in_use.clone(),
-                messages.clone(),
-            )
-            .map_err(|problem| recording.report(problem))
-            .ok()
-        });
+        let mut sample_gpus = |patience| {
+            let (wanted, numbers) = (options.gpu_metrics.as_ref()?, recording.own_devices());
+            GpuSampler::start(wanted, numbers, control.clone(), counters_in_use.clone(), messages.clone(), patience)
+                .map_err(|problem| recording.report(problem))
+                .ok()
+        };
+        // That takes a second, which --delay and --duration must not count. A program that opens its own window can
+        // start meanwhile, as it gets no further than its handshake.
+        let opens_own_window = options.collector.trigger != Trigger::None;
+        let mut gpu_sampler = if opens_own_window { None } else { sample_gpus(Duration::MAX) };
         let mut schedule = Schedule::new(options, desk);
         schedule.follow_options(&control);
 
@@ -73,6 +72,9 @@ impl<'a> Run<'a> {
             sampler =
                 samples.then(|| Sampler::start(options.sampling_period, options.context_switches, control.clone()));
         })?;
+        if opens_own_window {
+            gpu_sampler = sample_gpus(HANDSHAKE_PATIENCE / 2);
+        }
         let pid = program.pid();
         let session = Session::start(listener, output.as_ref(), pid, recording, queue, (messages, inbox));
         let reaped = tracer.map(|tracer| tracer?.follow(session.sender())).transpose();

@@ -17,7 +17,8 @@ use crate::{Consumer, Control, Producer, Queue, Settings};
 /// The environment variable that holds the launcher's address.
 pub const SESSION_VARIABLE: &str = "GPUSCOPE_SESSION";
 
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How long a process waits to be served, before it runs on unrecorded.
+pub const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
 
 /// A process that has just connected.
 #[derive(Debug)]
@@ -75,7 +76,7 @@ impl Listener {
 /// Connects this process to the launcher at `address`.
 pub fn attach(address: &[u8]) -> io::Result<(Control, Producer)> {
     let stream = UnixStream::connect_addr(&SocketAddr::from_abstract_name(address)?)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(HANDSHAKE_PATIENCE))?;
     trusted_peer(&stream)?;
     match receive_descriptors(&stream)?.as_slice() {
         [control, ring] => Ok((Control::open(control)?, Producer::open(ring)?)),

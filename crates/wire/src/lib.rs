@@ -20,7 +20,7 @@ pub mod stacks;
 
 pub use channel::{Channel, ChannelListener};
 pub use control::{CaptureState, Control, Stage};
-pub use handshake::{Attachment, Listener, SESSION_VARIABLE, attach};
+pub use handshake::{Attachment, HANDSHAKE_PATIENCE, Listener, SESSION_VARIABLE, attach};
 pub use queue::{Entry, Outlet, QUEUE_VARIABLE, Queue};
 pub use ring::{Consumer, Producer};
 pub use settings::{Backtraces, Settings, Trigger};

@@ -73,6 +73,15 @@ fn only_capture_windows_are_sampled() {
 }
 
 #[test]
+fn a_window_that_opens_at_once_is_sampled_too() {
+    let sandbox = Sandbox::counting();
+    run(&mut profile(&sandbox, "0 -c nvtx -p step", "push step sleep 200 pop")).exits_with(0);
+    let report = sandbox.report();
+    let (times, step) = (&series(&report)["SM Issue [Throughput %]"].0, &report.nvtx("step")[0]);
+    assert!(times[0] < step.start + step.duration.unwrap());
+}
+
+#[test]
 fn nvml_serves_when_counters_are_forbidden() {
     let sandbox = Sandbox::counting();
     let outcome = run(profile(&sandbox, "all", "launch k:20000 20").env("STAND_IN_FORBIDS_COUNTERS", "1"));

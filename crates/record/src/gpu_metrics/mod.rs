@@ -107,25 +107,26 @@ pub(crate) struct GpuSampler {
 }
 
 impl GpuSampler {
-    /// Returns once sampling is under way. `numbers` has the report's number for each of our own CUDA ordinals.
+    /// Returns once sampling is under way, or `patience` is over. `numbers` has the report's number for each of our own
+    /// CUDA ordinals.
     pub fn start(
         wanted: &GpuMetrics,
-        numbers: &[u32],
+        numbers: Vec<u32>,
         control: Arc<Control>,
         counters: CountersInUse,
         messages: Sender<Message>,
+        patience: Duration,
     ) -> Result<Self, Problem> {
-        let gpus = find_gpus(&wanted.devices, numbers).map_err(Problem::NoGpuMetrics)?;
-        let cupti = control.settings().cupti.clone().or_else(MetricHost::find);
-        let libraries = cupti
-            .ok_or_else(|| "there is no CUPTI from CUDA 12.6 or later; name one with --cupti".to_owned())
-            .and_then(|path| Libraries::load(&path).map_err(|error| hardware::explain(&error)));
         let (stop, (ready, started)) = (Arc::<AtomicBool>::default(), mpsc::channel());
         let shared = Shared { control: control.clone(), period: wanted.period, messages, counters, stop: stop.clone() };
-        let thread = std::thread::Builder::new().name("gpu-metrics".into());
-        let thread = thread.spawn(move || sample(&shared, &gpus, &libraries, ready));
+        let devices = wanted.devices.clone();
+        let work = move || match find_gpus(&devices, &numbers) {
+            Ok(gpus) => sample(&shared, &gpus, ready),
+            Err(cause) => shared.report(Problem::NoGpuMetrics(cause)),
+        };
+        let thread = std::thread::Builder::new().name("gpu-metrics".into()).spawn(work);
         let thread = thread.map_err(|cause| Problem::NoGpuMetrics(format!("no thread could start: {cause}")))?;
-        let _ = started.recv();
+        let _ = started.recv_timeout(patience);
         Ok(Self { control, stop, thread: Some(thread) })
     }
 }
@@ -156,7 +157,11 @@ fn find_gpus(wanted: &[u32], numbers: &[u32]) -> Result<Vec<Gpu>, String> {
 }
 
 /// Decoding takes most of a core, so each GPU has a thread.
-fn sample(shared: &Shared, gpus: &[Gpu], libraries: &Result<Libraries, String>, ready: Sender<()>) {
+fn sample(shared: &Shared, gpus: &[Gpu], ready: Sender<()>) {
+    let cupti = shared.control.settings().cupti.clone().or_else(MetricHost::find);
+    let libraries = &cupti
+        .ok_or_else(|| "there is no CUPTI from CUDA 12.6 or later; name one with --cupti".to_owned())
+        .and_then(|path| Libraries::load(&path).map_err(|error| hardware::explain(&error)));
     let nvml = nvml::load().ok();
     let have_failed = Vec::from_iter(gpus.iter().map(|_| AtomicBool::new(false)));
     std::thread::scope(|scope| {
