@@ -125,9 +125,11 @@ fn a_loop_that_changes_in_a_pass_is_measured_again() {
 
 #[test]
 fn threads_and_processes_keep_their_results() {
-    let threads = format!("init {} join show", "thread [ repeat 200 [ launch a:4 1 launch b:9 1 ] ] ".repeat(4));
+    // A cue may come from a chance order of the threads, so their loops outlast the second for which it is awaited.
+    let burst = "repeat 200 [ launch a:4 1 launch b:9 1 ]";
+    let threads = format!("init {} join show", format!("thread [ {burst} sleep 1100 {burst} ] ").repeat(4));
     let measured = rotate("", &threads);
-    assert_eq!((&*sorted(&measured), &*measured.outcome.stdout), ("a=4 b=9", "1600 0 0\n"));
+    assert_eq!((&*sorted(&measured), &*measured.outcome.stdout), ("a=4 b=9", "3200 0 0\n"));
 
     let measured = rotate("", &format!("{} wait", "fork [ launch a:4 300 show ] ".repeat(3)));
     assert_eq!((&*measured.counts(), &*measured.outcome.stdout), ("a=4", &*"300 0 0\n".repeat(3)));
