@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from beside_ncu import differences, left_out
-from rig import DECODE_WINDOW, Rig, add_arguments, expect, printed, run
+from rig import DECODE_WINDOW, REPEATABLE, Rig, add_arguments, expect, printed, run
 
 TOOLS = ["bare", "gpuscope", "nsys"]
 REPORTS = {"gpuscope": "bench.gsrep", "nsys": "bench.nsys-rep"}
@@ -172,12 +172,14 @@ def memory(rig: Rig, _args: argparse.Namespace) -> list[bool]:
 
 def kernels(rig: Rig, _args: argparse.Namespace) -> list[bool]:
     results = []
-    for name, limit in [("basic", 0.65), ("full", 0.5)]:
-        wall_s = []
-        for tool in (rig.our_counters, rig.their_counters):
-            command, start = tool(name, "--set", name) + rig.workload("kernels.cu"), time.monotonic()
+    tools = {"gpuscope": rig.our_counters, "ncu": rig.their_counters}
+    for name, limit, rounds in [("basic", 0.65, 3), ("full", 0.5, 1)]:
+        times: dict[str, list[float]] = {tool: [] for tool in tools}
+        for tool in in_turns(list(tools), rounds):
+            command, start = tools[tool](name, "--set", name) + rig.workload("kernels.cu"), time.monotonic()
             run(command)
-            wall_s.append(time.monotonic() - start)
+            times[tool].append(time.monotonic() - start)
+        wall_s = [statistics.median(own) for own in times.values()]
         (compared, apart), missing = differences(rig, name), left_out(rig, name)
         print(f"  gpuscope {wall_s[0]:.1f} s, ncu {wall_s[1]:.1f} s", *apart, *sorted(missing), sep="\n  ")
         results += [
@@ -196,10 +198,10 @@ def explain(rig: Rig, _args: argparse.Namespace) -> list[bool]:
         rig.their_counters("bench", "--filter-mode", "per-launch-config", "-c", "1", "--profile-from-start", "off"),
     ):
         start = time.monotonic()
-        checksums.append(printed(run(tool + rig.workload("decode.py")).stdout, "output"))
+        checksums.append(printed(run(REPEATABLE + tool + rig.workload("decode.py")).stdout, "output"))
         wall_s.append(time.monotonic() - start)
     bare, ours, ncu = wall_s
-    print(f"  bare {bare:.1f} s, gpuscope {ours:.1f} s, ncu {ncu:.1f} s")
+    print(f"  bare {bare:.1f} s, gpuscope {ours:.1f} s, ncu {ncu:.1f} s; checksums {checksums}")
     expect("the checksum", checksums[1], checksums[0])
     return [goal("explain: time added, over ncu's", (ours - bare) / (ncu - bare), 0.1)]
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from beside_ncu import DURATION, differences, number
-from rig import Launch, Rig, expect, printed, run
+from rig import REPEATABLE, Launch, Rig, expect, printed, run
 
 BLOCKS = "sm__ctas_launched.sum"
 INSTRUCTIONS = "smsp__inst_executed.sum"
@@ -97,6 +97,19 @@ def unloaded_code(rig: Rig) -> str:
     return "counts for each instruction in modules that are unloaded, and a warning after a reset"
 
 
+def flushed_caches(rig: Rig) -> str:
+    """The kernel reads 256 MiB and writes nothing, so what it pushes out to DRAM was left in L2 by the profiler."""
+    metrics, command = ["dram__bytes_read.sum", "dram__bytes_write.sum"], rig.workload("replay.cu", "reads")
+    flags, megabytes = ["--set", "basic", "--metrics", ",".join(metrics)], []
+    for tool, report in [(rig.our_counters, "reads.gsrep"), (rig.their_counters, "reads.ncu-rep")]:
+        run(tool("reads", *flags) + command)
+        megabytes.append([float(rig.launches(report)[0][metric].replace(",", "")) / 1e6 for metric in metrics])
+    (read, written), (_, written_by_ncu) = megabytes
+    result = f"{read:.1f} MB read and {written:.2f} MB written, where ncu has {written_by_ncu:.2f} MB written"
+    expect(f"whether that is the kernel's own traffic: {result}", abs(read - 2**28 / 1e6) < 1 and written < 1, True)
+    return result
+
+
 def two_processes(rig: Rig) -> str:
     launches = measure(rig, "timeline", ONE_PASS, rig.workload("timeline.cu"), last_line="")
     expect("kernels of each process", list(Counter(launch["Process ID"] for launch in launches).values()), [59, 59])
@@ -137,8 +150,8 @@ def numba_and_triton(rig: Rig) -> str:
 def pytorch_model(rig: Rig) -> str:
     command = rig.workload("decode.py", "2", "2")
     flags = [*FEW_PASSES, "--section", "SourceCounters", "--profile-from-start", "off", "-c", "70"]
-    done = run(rig.our_counters("model", *flags) + command)
-    expect("checksum", printed(done.stdout, "output"), printed(run(command).stdout, "output"))
+    done = run(REPEATABLE + rig.our_counters("model", *flags) + command)
+    expect("checksum", printed(done.stdout, "output"), printed(run(REPEATABLE + command).stdout, "output"))
     launches = rig.launches("model.gsrep")
     expect("launches with their own counts", sum(one[BLOCKS] == one["launch__grid_size"] for one in launches), 70)
     expect("launches with counts for each instruction", sum(bool(one["inst_executed"]) for one in launches), 70)
@@ -154,6 +167,7 @@ CHECKS: list[Callable[[Rig], str]] = [
     system_calls,
     graphs,
     unloaded_code,
+    flushed_caches,
     two_processes,
     overlapping_range,
     two_tools_at_once,

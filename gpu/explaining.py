@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from beside_ncu import DURATION, number, tolerance
-from rig import DECODE_WINDOW, Launch, Rig, expect, printed, run
+from rig import DECODE_WINDOW, REPEATABLE, Launch, Rig, expect, printed, run
 
 PHASES = ["memory", "compute", "launch", "transfer"]
 MEANS = """
@@ -63,8 +63,8 @@ def rotation(rig: Rig) -> str:
 
 def explained(rig: Rig, flags: list[str], workload: list[str]) -> list[dict[str, Any]]:
     """The kernels that got counters."""
-    bare = run(workload).stdout
-    output = run([rig.gpuscope, "explain", "-f", "true", "-o", rig.folder / "explained", *flags, *workload]).stdout
+    explain = [rig.gpuscope, "explain", "-f", "true", "-o", str(rig.folder / "explained"), *flags]
+    bare, output = (run(REPEATABLE + tool + workload).stdout for tool in ([], explain))
     expect("the checksum", printed(output, "output"), printed(bare, "output"))
     measured = [kernel for kernel in diagnosis(rig, "explained.gsrep")["kernels"] if kernel["counters"]]
     share = sum(kernel["share"] for kernel in measured)

@@ -17,6 +17,8 @@ WORKLOADS = Path(__file__).resolve().with_name("workloads")
 # The least that nsys can trace and still give the same tables.
 NSYS_FLAGS = ["-t", "cuda,nvtx", "-s", "none", "--cpuctxsw", "none", "--cuda-graph-trace", "node"]
 DECODE_WINDOW = ["-c", "cudaProfilerApi", "--capture-range-end", "stop"]
+# With cuDNN's attention, decode.py prints another checksum each time, even with no profiler.
+REPEATABLE = ["env", "TORCH_CUDNN_SDPA_DEPRIORITIZED=1"]
 
 # The values of one launch, by metric or column.
 Launch = dict[str, str]

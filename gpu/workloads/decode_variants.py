@@ -21,11 +21,13 @@ with torch.device("cuda"):
     model = LlamaForCausalLM(LlamaConfig(num_hidden_layers=8, attn_implementation="eager")).eval()
     cache = StaticCache(config=model.config, max_cache_len=PROMPT + STEPS + 8)
     logits = model(torch.randint(32000, (1, PROMPT)), past_key_values=cache).logits[:, -1:].clone()
-    position = torch.tensor([PROMPT])
+    position, places = torch.tensor([PROMPT]), torch.arange(PROMPT + STEPS + 8).view(1, 1, 1, -1)
 
 
 def step() -> None:
-    logits.copy_(model(logits.argmax(-1), past_key_values=cache, cache_position=position).logits)
+    # The model's own mask takes a copy from the host, which a capture forbids.
+    mask = (places > position) * -6e4
+    logits.copy_(model(logits.argmax(-1), mask, past_key_values=cache, cache_position=position).logits)
     position.add_(1)
 
 

@@ -1,6 +1,7 @@
 // What kernels.cu leaves out: each kind of memory, launch and graph node that a replay has to undo.
 // Build: nvcc -O3 -arch=native replay.cu -o replay -lcuda
-// Run:   ./replay memory | launches | system | graph | overlap | unload    It prints `ok` if all ran once, as it sees it.
+// Run:   ./replay memory | launches | system | graph | overlap | unload | reads
+// It prints `ok` if all ran once, as it sees it.
 #include <cooperative_groups.h>
 #include <cstdio>
 #include <cstdlib>
@@ -41,6 +42,10 @@ __global__ void with_shared_memory(int* number) {
 __global__ void prints(int* number) { printf("printed %d\n", ++*number); }
 __global__ void allocates(int* number) { *number += malloc(3 << 20) != nullptr; }
 __global__ void add_to_surface(cudaSurfaceObject_t surface) { surf2Dwrite(surf2Dread<int>(surface, 0, 0) + 1, surface, 0, 0); }
+
+__global__ void only_reads(int* numbers) {
+  if (numbers[blockIdx.x * blockDim.x + threadIdx.x]) *numbers = 0;
+}
 
 __global__ void spin(long nanoseconds) {
   long start, now;
@@ -200,6 +205,7 @@ int main(int argc, char** argv) {
   if (mode == "graph") graph();
   if (mode == "overlap") overlap();
   if (mode == "unload") unload();
+  if (mode == "reads") only_reads<<<1 << 18, 256>>>(zeroed<int>(1 << 26));
   CHECK(cudaDeviceSynchronize());
   if (!failures) puts("ok");
   return failures;
