@@ -2,7 +2,7 @@
 """Measure the time that recording the CPU side adds to a program, beside nsys, and the cost of recording being off.
 
 The program times its own work, so the tools' start and end are apart. Runs are interleaved, and each figure is the
-median of its rounds.
+median of its rounds. A machine's speed drifts by more than either tool adds, so the goal takes many rounds.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
+BARE = "No profiler"
 SOURCE = Path(__file__).with_name("host.c")
 SAMPLED = ["-t", "osrt", "-s", "process-tree", "--cpuctxsw", "process-tree"]
 PROFILE = ["profile", "-f", "true", "-o", "report"]
@@ -27,17 +28,36 @@ def run_once(tool: list[str], folder: str) -> tuple[float, float]:
     return float(words[words.index("work_s") + 1]), time.perf_counter() - began
 
 
+def compare(tools: dict[str, list[str]], rounds: int, folder: str) -> dict[str, float]:
+    """Prints a table, and gives the seconds that each tool adds."""
+    tools = {BARE: [], **tools}
+    results: dict[str, list[tuple[float, float]]] = {name: [] for name in tools}
+    for first in range(rounds):
+        for place in range(len(tools)):
+            name = list(tools)[(first + place) % len(tools)]
+            results[name].append(run_once(tools[name], folder))
+    print(f"| {rounds} rounds | Work | Added, and its quartiles | The whole command |\n|---|---:|---:|---:|")
+    added = {}
+    for name, runs in results.items():
+        differences = [own[0] - bare[0] for own, bare in zip(runs, results[BARE], strict=True)]
+        low, added[name], high = statistics.quantiles(differences)
+        work, whole = (statistics.median(own[part] for own in runs) for part in (0, 1))
+        spread = f"{added[name] * 1e3:.0f} ms ({low * 1e3:.0f} to {high * 1e3:.0f})"
+        print(f"| {name} | {work:.3f} s | {spread} | {whole:.2f} s |")
+    print(flush=True)
+    return added
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("gpuscope", type=Path, help="a release build")
     parser.add_argument("nsys", type=shlex.split, help="the command that runs nsys; it may have several words")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=60, help="beside nsys")
+    parser.add_argument("--other-rounds", type=int, default=5, help="of what has no goal")
     args = parser.parse_args()
     gpuscope = str(args.gpuscope.resolve())
-    tools = {
-        "No profiler": [],
-        "gpuscope": [gpuscope, *PROFILE, *SAMPLED],
-        "nsys": [*args.nsys, *PROFILE, *SAMPLED],
+    rivals = {"gpuscope": [gpuscope, *PROFILE, *SAMPLED], "nsys": [*args.nsys, *PROFILE, *SAMPLED]}
+    others = {
         "gpuscope, `-t osrt` alone": [gpuscope, *PROFILE, "-t", "osrt"],
         "gpuscope, `-t syscall` alone": [gpuscope, *PROFILE, "-t", "syscall"],
         "`launch -t osrt`, off": [gpuscope, "launch", "-t", "osrt"],
@@ -45,15 +65,10 @@ def main() -> int:
     }
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["cc", "-O2", "-pthread", SOURCE, "-o", Path(folder, "host")], check=True)
-        rounds = [{name: run_once(tool, folder) for name, tool in tools.items()} for _ in range(args.rounds)]
-
-    added = {name: statistics.median(own[name][0] - own["No profiler"][0] for own in rounds) for name in tools}
-    print("| | Work | Added | The whole command |\n|---|---:|---:|---:|")
-    for name in tools:
-        work, whole = (statistics.median(own[name][part] for own in rounds) for part in (0, 1))
-        print(f"| {name} | {work:.3f} s | {added[name]:.3f} s | {whole:.2f} s |")
+        added = compare(rivals, args.rounds, folder)
+        compare(others, args.other_rounds, folder)
     ratio = added["gpuscope"] / added["nsys"]
-    print(f"\n{'ok  ' if ratio <= 1 else 'MISS'} share of the time that nsys adds: {ratio:.2f} (at most 1)")
+    print(f"{'ok  ' if ratio <= 1 else 'MISS'} share of the time that nsys adds: {ratio:.2f} (at most 1)")
     return int(ratio > 1)
 
 

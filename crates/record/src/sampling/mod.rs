@@ -19,8 +19,9 @@ use tree::Tree;
 use crate::recorder::Message;
 use crate::{Problem, procfs};
 
-/// A ring holds 15 samples, which come a millisecond apart by default.
-const DRAIN_INTERVAL: Duration = Duration::from_millis(3);
+/// A ring holds 15 samples, and is emptied after three. Each time may take the program's core, so it is no more often.
+const SAMPLES_A_ROUND: u32 = 3;
+const DRAIN_INTERVAL: (Duration, Duration) = (Duration::from_millis(3), Duration::from_millis(6));
 /// While the symbols of a large library load, this many rounds can wait. Beyond them the kernel drops and counts.
 const WAITING_ROUNDS: usize = 1000;
 
@@ -96,7 +97,8 @@ impl Sampler {
         };
         let rings = open(true).or_else(|_| open(false)).map_err(|cause| Problem::NoSampling(explain(&cause)))?;
         let ((stop, stopped), (round, rounds)) = (mpsc::channel(), mpsc::sync_channel(WAITING_ROUNDS));
-        spawn("sampler", move || drain(rings, &control, &stopped, &round))?;
+        let interval = (SAMPLES_A_ROUND * period.unwrap_or_default()).clamp(DRAIN_INTERVAL.0, DRAIN_INTERVAL.1);
+        spawn("sampler", move || drain(rings, interval, &control, &stopped, &round))?;
         Ok(Self { rounds, stop })
     }
 
@@ -117,10 +119,16 @@ impl Sampler {
     }
 }
 
-fn drain(mut rings: Vec<Ring>, control: &Control, stopped: &Receiver<()>, rounds: &SyncSender<Vec<Event>>) {
+fn drain(
+    mut rings: Vec<Ring>,
+    interval: Duration,
+    control: &Control,
+    stopped: &Receiver<()>,
+    rounds: &SyncSender<Vec<Event>>,
+) {
     let (mut bytes, mut waiting) = (Vec::new(), Vec::new());
     loop {
-        let is_last = stopped.recv_timeout(DRAIN_INTERVAL) != Err(RecvTimeoutError::Timeout);
+        let is_last = stopped.recv_timeout(interval) != Err(RecvTimeoutError::Timeout);
         // A ring that is read early in the round may still get what is older than the newest of a later one.
         let settled = if is_last { u64::MAX } else { gpuscope_wire::now() };
         let is_capturing = control.state().is_capturing();

@@ -47,7 +47,7 @@ pub struct Sources {
     sample: String,
 
     /// The samples for each second that a thread runs
-    #[arg(long, value_name = "HERTZ", default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=8000))]
+    #[arg(long, value_name = "HERTZ", default_value_t = 500, value_parser = clap::value_parser!(u32).range(1..=8000))]
     sampling_frequency: u32,
 
     /// Record when each thread gets and leaves a CPU
