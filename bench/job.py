@@ -14,6 +14,7 @@ from pathlib import Path
 from stats import check
 
 GENERATOR = Path(__file__).with_name("generate_job.py")
+ROUNDS = 3
 SIZES = [64, 256, 1024]
 
 
@@ -29,27 +30,37 @@ def analyze(gpuscope: str, folder: str) -> tuple[float, float, str]:
         return seconds, usage.ru_maxrss * 1024 / 1e6, output.read()
 
 
+def straggler_of(ranks: int) -> int:
+    return ranks * 2 // 3
+
+
+def generate(folder: str, ranks: int, args: argparse.Namespace) -> list[dict[str, int]]:
+    """Gives the truth about each rank."""
+    flags = {"ranks": ranks, "straggler": straggler_of(ranks), "steps": args.steps, "kernels": args.kernels}
+    command = [sys.executable, str(GENERATOR), folder, *(f"--{name}={value}" for name, value in flags.items())]
+    return list(json.loads(subprocess.check_output(command)))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("gpuscope", help="a release build")
     parser.add_argument("--steps", default="200")
     parser.add_argument("--kernels", default="50", help="in each step")
     args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folders = {ranks: tempfile.mkdtemp(dir=scratch) for ranks in SIZES}
+        truths = {ranks: generate(folder, ranks, args) for ranks, folder in folders.items()}
+        sizes = {ranks: sum(file.stat().st_size for file in Path(own).iterdir()) for ranks, own in folders.items()}
+        # A machine's speed drifts, so the jobs take turns, and a small one is repeated to last as long as the largest.
+        all_runs: dict[int, list[tuple[float, float, str]]] = {ranks: [] for ranks in SIZES}
+        for ranks in [*SIZES] * ROUNDS:
+            all_runs[ranks] += [analyze(args.gpuscope, folders[ranks]) for _ in range(max(SIZES) // ranks)]
+
     results, wrong = [], 0
     print("| Ranks | Traces | Time | Peak memory | Clock error, stated | The largest, true |\n|" + "---:|" * 6)
-    for ranks in SIZES:
-        with tempfile.TemporaryDirectory() as folder:
-            straggler = ranks * 2 // 3
-            flags = [
-                f"--ranks={ranks}",
-                f"--straggler={straggler}",
-                f"--steps={args.steps}",
-                f"--kernels={args.kernels}",
-            ]
-            truth = json.loads(subprocess.check_output([sys.executable, GENERATOR, folder, *flags]))
-            gigabytes = sum(file.stat().st_size for file in Path(folder).iterdir()) / 1e9
-            runs = [analyze(args.gpuscope, folder) for _ in range(3)]
-        seconds, megabytes = statistics.median(run[0] for run in runs), max(run[1] for run in runs)
+    for ranks, runs in all_runs.items():
+        straggler, truth, gigabytes = straggler_of(ranks), truths[ranks], sizes[ranks] / 1e9
+        seconds, megabytes = statistics.mean(run[0] for run in runs), max(run[1] for run in runs)
         job = json.loads(runs[0][2])["job"]
         wrong += [own["rank"] for own in job["stragglers"]] != [straggler]
         pairs = zip(job["ranks"], truth, strict=True)
