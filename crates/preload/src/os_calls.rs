@@ -16,7 +16,7 @@ type Arguments = [usize; 7];
 type Function = unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize, usize, usize) -> isize;
 
 struct Wrapped {
-    name: &'static str,
+    name: &'static [u8],
     real: Symbol,
     /// Its result is an `int`, so the upper half of the register means nothing.
     is_narrow: bool,
@@ -58,11 +58,16 @@ unsafe fn forward(function: &Wrapped, arguments: Arguments) -> isize {
     let end = now();
     if end - start >= threshold && outlet.control.state().is_capturing() {
         let result = if function.is_narrow { result as i32 as i64 } else { result as i64 };
-        // A fortified function, such as `__read_chk`, goes by its plain name.
-        let name = function.name.trim_start_matches('_').trim_end_matches("_chk").trim_end_matches("_2");
-        outlet.send(&OsCall { start, end, result }, name.as_bytes());
+        outlet.send(&OsCall { start, end, result }, function.name);
     }
     result
+}
+
+/// A fortified function, such as `__read_chk`, goes by its plain name.
+const fn plain_name(symbol: &str) -> &[u8] {
+    match symbol.as_bytes() {
+        [b'_', b'_', name @ .., b'_', b'c', b'h', b'k'] | [b'_', b'_', name @ .., b'_', b'2'] | name => name,
+    }
 }
 
 macro_rules! wrappers {
@@ -72,23 +77,34 @@ macro_rules! wrappers {
                 use super::*;
 
                 pub static WRAPPED: Wrapped = Wrapped {
-                    name: stringify!($name),
+                    name: plain_name(stringify!($name)),
                     real: Symbol::new(stringify!($name), true),
                     is_narrow: $is_narrow,
                     attempt: wrappers!(@attempt $($attempt)?),
                 };
 
-                #[unsafe(no_mangle)]
-                unsafe extern "C-unwind" fn $name(
-                    a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, g: usize,
-                ) -> isize {
-                    // SAFETY: the program calls this as the function of that name.
-                    unsafe { attempt(&WRAPPED, a).unwrap_or_else(|| forward(&WRAPPED, [a, b, c, d, e, f, g])) }
-                }
+                wrappers!(@function $name $($attempt)?);
             }
         )+)+
 
         static ALL: &[&Wrapped] = &[$($(&$name::WRAPPED),+),+];
+    };
+    (@function $name:ident) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C-unwind" fn $name(
+            a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, g: usize,
+        ) -> isize {
+            // SAFETY: the program calls this as the function of that name.
+            unsafe { forward(&WRAPPED, [a, b, c, d, e, f, g]) }
+        }
+    };
+    // A lock has one argument, so a free one need not keep the other registers.
+    (@function $name:ident $attempt:ident) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C-unwind" fn $name(lock: usize) -> isize {
+            // SAFETY: the program calls this as the function of that name.
+            unsafe { attempt(&WRAPPED, lock).unwrap_or_else(|| forward(&WRAPPED, [lock, 0, 0, 0, 0, 0, 0])) }
+        }
     };
     (@attempt) => { None };
     (@attempt $name:ident) => { Some(Symbol::new(stringify!($name), true)) };

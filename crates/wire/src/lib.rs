@@ -10,6 +10,7 @@ pub mod counters;
 pub mod cubins;
 mod handshake;
 pub mod host;
+mod identity;
 mod mapping;
 mod queue;
 pub mod records;

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 use nix::sys::resource::{Resource, getrlimit};
 
+use crate::identity::Identity;
 use crate::mapping::Mapping;
 use crate::records::{Encoded, Fixed};
 use crate::{Control, host, now};
@@ -23,6 +24,10 @@ const BYTES: usize = 16 << 20;
 const PAYLOAD_BYTES: usize = 116;
 /// How long a full queue may hold up the program, once, before records are dropped.
 const PATIENCE_NS: u64 = 500_000_000;
+/// How many slots the launcher has memory allocated for ahead of the program, which would otherwise wait for it.
+const SLOTS_AHEAD: u64 = 2048;
+/// Slots go back to the program in such steps, so that its patience need not last for a whole queue.
+const SLOTS_A_STEP: u64 = 1024;
 
 const FREE: u32 = 0;
 const FILLING: u32 = 1;
@@ -83,6 +88,7 @@ impl Memory {
 pub struct Outlet {
     pub control: Control,
     memory: Memory,
+    identity: Identity,
 }
 
 impl Outlet {
@@ -98,14 +104,13 @@ impl Outlet {
         };
         let memory = Memory(Mapping::open(&open(queue)?, size_of::<Header>() + size_of::<Slot>()).ok()?);
         (memory.header().token.load(Ordering::Relaxed) == token).then_some(())?;
-        Some(Self { control: Control::open(&open(control)?).ok()?, memory })
+        Some(Self { control: Control::open(&open(control)?).ok()?, memory, identity: Identity::new() })
     }
 
     /// Text that does not fit is cut. `errno` is left as it is.
     pub fn send<R: Fixed>(&self, record: &R, text: &[u8]) {
         let room = const { PAYLOAD_BYTES - Encoded::HEADER_BYTES - size_of::<R>() };
-        // SAFETY: neither call has arguments or can fail.
-        let [pid, tid] = [libc::SYS_getpid, libc::SYS_gettid].map(|call| unsafe { libc::syscall(call) } as u32);
+        let [pid, tid] = self.identity.get();
         let mut content = Content { pid, tid, payload: [0; PAYLOAD_BYTES] };
         let mut length = 0;
         for part in Encoded::new(record, &text[..text.len().min(room)]).parts() {
@@ -128,7 +133,10 @@ impl Outlet {
             let advance = |position: u64| (position < limit).then(|| position + 1);
             if let Ok(position) = header.claimed.fetch_update(Ordering::AcqRel, Ordering::Acquire, advance) {
                 let slot = self.memory.slot(position);
-                if slot.state.compare_exchange(FREE, FILLING, Ordering::Acquire, Ordering::Relaxed).is_ok() {
+                // A page fault on reading maps the pages nearby too, and one on writing does not.
+                if slot.state.load(Ordering::Relaxed) == FREE
+                    && slot.state.compare_exchange(FREE, FILLING, Ordering::Acquire, Ordering::Relaxed).is_ok()
+                {
                     return Some(slot);
                 }
             } else if header.congested.load(Ordering::Relaxed) || now() > *deadline.get_or_insert(now() + PATIENCE_NS) {
@@ -147,6 +155,8 @@ impl Outlet {
 pub struct Queue {
     memory: Memory,
     visited: u64,
+    /// The slots before this have their memory.
+    allocated: u64,
     /// Positions that were claimed and not yet filled when we came by.
     late: Vec<u64>,
     _descriptors: [OwnedFd; 2],
@@ -160,7 +170,7 @@ impl Queue {
         let (memory, token) = (Memory(mapping), RandomState::new().hash_one(()));
         memory.header().token.store(token, Ordering::Relaxed);
         let address = format!("{}-{}-{}-{token}", std::process::id(), control.as_raw_fd(), queue.as_raw_fd());
-        Ok((Self { memory, visited: 0, late: Vec::new(), _descriptors: [control, queue] }, address))
+        Ok((Self { memory, visited: 0, allocated: 0, late: Vec::new(), _descriptors: [control, queue] }, address))
     }
 
     /// Gives each thread's records in their order. Returns how many were lost since the last call.
@@ -170,6 +180,9 @@ impl Queue {
         let end = header.claimed.load(Ordering::Acquire).clamp(self.visited, self.visited + slots);
         let mut lost = header.dropped.swap(0, Ordering::Relaxed);
         for position in std::mem::take(&mut self.late).into_iter().chain(self.visited..end) {
+            if position > self.visited && position.is_multiple_of(SLOTS_A_STEP) {
+                header.visited.store(position, Ordering::Release);
+            }
             let slot = self.memory.slot(position);
             if slot.state.load(Ordering::Acquire) != READY {
                 self.late.extend((position + slots >= end).then_some(position));
@@ -186,7 +199,16 @@ impl Queue {
         self.visited = end;
         header.visited.store(end, Ordering::Release);
         header.congested.store(false, Ordering::Relaxed);
+        self.allocate_ahead();
         lost
+    }
+
+    fn allocate_ahead(&mut self) {
+        let end = (self.visited + SLOTS_AHEAD).min(self.memory.slots());
+        for position in self.allocated.max(self.visited)..end {
+            std::hint::black_box(self.memory.slot(position).state.load(Ordering::Relaxed));
+        }
+        self.allocated = end;
     }
 }
 
@@ -198,7 +220,8 @@ mod tests {
     fn pair() -> (Outlet, Queue) {
         let (control, descriptor) = Control::create(Default::default()).unwrap();
         let (queue, _) = Queue::create(descriptor).unwrap();
-        (Outlet { control, memory: Memory(Mapping::open(&queue._descriptors[1], 0).unwrap()) }, queue)
+        let memory = Memory(Mapping::open(&queue._descriptors[1], 0).unwrap());
+        (Outlet { control, memory, identity: Identity::new() }, queue)
     }
 
     #[test]
@@ -223,6 +246,18 @@ mod tests {
         });
         assert_eq!(taken, 400_000);
         assert!(queue.late.len() <= 1);
+    }
+
+    #[test]
+    fn a_full_queue_has_room_again_before_it_is_empty() {
+        let (outlet, mut queue) = pair();
+        (0..queue.memory.slots()).for_each(|_| outlet.send(&OsCall::default(), b""));
+        let (mut taken, mut later) = (0, 0);
+        queue.drain(|_| {
+            taken += 1;
+            (taken == 2 * SLOTS_A_STEP).then(|| outlet.send(&OsCall::default(), b""));
+        });
+        assert_eq!((queue.drain(|_| later += 1), later), (0, 1));
     }
 
     #[test]
