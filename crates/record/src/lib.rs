@@ -22,6 +22,7 @@ mod sampling;
 mod schedule;
 mod session;
 mod signals;
+mod small_pages;
 mod summary;
 mod supervisor;
 mod symbols;

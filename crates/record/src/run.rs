@@ -14,6 +14,7 @@ use crate::remote::{Desk, Reply};
 use crate::sampling::{Running, Sampler};
 use crate::schedule::{Schedule, answer_with};
 use crate::session::Session;
+use crate::small_pages::SmallPages;
 use crate::system_calls::Tracer;
 use crate::{Options, Problem, Program, Result, Summary, Update, python_sampling};
 
@@ -25,6 +26,7 @@ pub struct Run<'a> {
     options: &'a Options,
     injection: Injection,
     samplers: ([Option<Running>; 2], Option<GpuSampler>),
+    small_pages: Option<SmallPages>,
 }
 
 impl<'a> Run<'a> {
@@ -72,6 +74,7 @@ impl<'a> Run<'a> {
             sampler =
                 samples.then(|| Sampler::start(options.sampling_period, options.context_switches, control.clone()));
         })?;
+        let small_pages = SmallPages::insist();
         if opens_own_window {
             gpu_sampler = sample_gpus(HANDSHAKE_PATIENCE / 2);
         }
@@ -84,7 +87,8 @@ impl<'a> Run<'a> {
             options.python_sampling_period.map(|period| python_sampling::start(period, control, session.sender())),
         ];
         let samplers = samplers.map(|started| started?.map_err(|problem| session.report(problem)).ok());
-        Ok(Self { program, session, schedule, counters_in_use, options, injection, samplers: (samplers, gpu_sampler) })
+        let samplers = (samplers, gpu_sampler);
+        Ok(Self { program, session, schedule, counters_in_use, options, injection, samplers, small_pages })
     }
 
     /// Launches the program once more, into the same file. Nothing samples it.
@@ -97,6 +101,7 @@ impl<'a> Run<'a> {
         self.program.await_ending();
         // Only one can have the signals.
         drop(self.program);
+        self.small_pages = None;
         self.program = Program::launch(self.options, &self.injection, |_| ())?;
         Ok(self)
     }

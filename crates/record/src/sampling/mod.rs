@@ -19,7 +19,7 @@ use tree::Tree;
 use crate::recorder::Message;
 use crate::{Problem, procfs};
 
-/// A ring holds 15 samples, and is emptied after three. Each time may take the program's core, so it is no more often.
+/// A ring holds 15 samples. Emptying it may take the program's core, so that waits for three, within these bounds.
 const SAMPLES_A_ROUND: u32 = 3;
 const DRAIN_INTERVAL: (Duration, Duration) = (Duration::from_millis(3), Duration::from_millis(6));
 /// While the symbols of a large library load, this many rounds can wait. Beyond them the kernel drops and counts.

@@ -1,6 +1,7 @@
 //! Running the program once for each pass.
 
-use super::{attempt, measure};
+use super::{METRICS, attempt, kernels, measure};
+use crate::harness::{Sandbox, run};
 
 const APPLICATION: &str = "--replay-mode application";
 
@@ -53,4 +54,14 @@ fn a_range_is_measured_as_one() {
     assert_eq!(by_calls.counts(), "range=5");
     by_calls.outcome.says("CUPTI cannot capture API calls");
     attempt("--replay-mode app-range", "launch a 1").outcome.says("no GPU work between cudaProfilerStart");
+}
+
+#[test]
+fn every_run_keeps_the_huge_pages_that_the_recorder_does_without() {
+    let (sandbox, setting) = (Sandbox::counting(), "grep -h THP_enabled /proc/self/status");
+    let own = run(sandbox.command("sh").args(["-c", setting])).stdout;
+    let mut command = kernels(&sandbox, &format!("-o report {APPLICATION} --metrics {} sh -c", METRICS.join(",")));
+    let outcome = run(command.arg(format!("program launch a 1; {setting} /proc/$PPID/status")));
+    let recorders = "THP_enabled:\t0\n";
+    assert_eq!(outcome.exits_with(0).stdout, [&own, recorders, &own, &own, &own, &own].concat());
 }
