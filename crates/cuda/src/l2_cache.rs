@@ -64,7 +64,7 @@ pub struct L2Cache {
 }
 
 impl L2Cache {
-    /// CUDA must have started on that GPU. It fails for a MIG instance, whose cache is shared.
+    /// CUDA must have started on that GPU.
     pub fn of(uuid: [u8; 16]) -> io::Result<Self> {
         let mut cache = Self { module: File::options().read(true).write(true).open("/dev/nvidiactl")?, client: 0 };
         let mut gpu = FindByUuid { uuid: [0; 256], flags: BINARY_UUID, _id: 0, device: 0, subdevice: 0 };

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use gpuscope_advisor::{Content, MetricChoice};
 use gpuscope_cuda::Configuration;
 use gpuscope_model::tables::missing;
-use gpuscope_record::counters::{Gpu, Meter, Reading, Setup, Value, Workload};
+use gpuscope_record::counters::{Gpu, Meter, Reading, Setup, Target, Value, Workload};
 
 use crate::chips::is_launch_fact;
 use crate::{Chips, Plan, launch_facts};
@@ -20,8 +20,7 @@ pub struct SectionMeter<'a> {
     content: &'a Content<'a>,
     /// All that the sections read.
     shown: Vec<&'a str>,
-    /// By chip, and whether its GPU is nearly full.
-    plans: HashMap<(String, bool), (Plan, Option<Configuration<'a>>)>,
+    plans: HashMap<Target, (Plan, Option<Configuration<'a>>)>,
 }
 
 impl<'a> SectionMeter<'a> {
@@ -45,16 +44,18 @@ impl Meter for SectionMeter<'_> {
         self.shown.iter().copied().any(is_launch_fact) || self.content.metrics.iter().any(named)
     }
 
-    fn setup(&mut self, chip: &str, is_nearly_full: bool) -> Result<Option<Setup>, String> {
-        let (plan, configuration) =
-            self.chips.configure(chip, self.content, !is_nearly_full).map_err(|cause| cause.to_string())?;
+    fn setup(&mut self, target: &Target) -> Result<Option<Setup>, String> {
+        let (plan, configuration) = self
+            .chips
+            .configure(&target.chip, self.content, !target.is_nearly_full)
+            .map_err(|cause| cause.to_string())?;
         let setup = configuration.as_ref().map(|configuration| Setup {
             configuration: configuration.image.clone(),
             metrics: plan.counters.iter().cloned().collect(),
             passes: plan.passes as u32,
             patched_passes: plan.patched_passes as u32,
         });
-        self.plans.insert((chip.to_owned(), is_nearly_full), (plan, configuration));
+        self.plans.insert(target.clone(), (plan, configuration));
         Ok(setup)
     }
 
@@ -67,8 +68,7 @@ impl Meter for SectionMeter<'_> {
     ) -> Vec<(String, Value)> {
         let mut values = launch_facts::of(gpu, workload, reading);
         let mut passes = 0;
-        let key = gpu.chip.clone().ok().map(|chip| (chip, gpu.is_nearly_full));
-        if let Some((plan, configuration)) = key.and_then(|key| self.plans.get_mut(&key)) {
+        if let Some((plan, configuration)) = Target::of(gpu).ok().and_then(|target| self.plans.get_mut(&target)) {
             let numbers = match (counts, configuration) {
                 (Ok(counts), Some(configuration)) => {
                     configuration.evaluate(counts, reading.range as usize).map_err(|cause| cause.to_string())

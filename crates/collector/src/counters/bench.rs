@@ -29,8 +29,6 @@ pub struct Bench {
     batch: Option<Batch>,
     toolbox: Toolbox,
     store: Store,
-    /// A model has hundreds of kernels, which must not each wait for another tool.
-    was_busy_at_debut: bool,
 }
 
 impl Bench {
@@ -42,7 +40,6 @@ impl Bench {
             batch: None,
             toolbox: Toolbox::new(driver),
             store: Store::new(driver, settings),
-            was_busy_at_debut: false,
         }
     }
 
@@ -122,8 +119,7 @@ impl Bench {
         if !self.hardware.is_held_by(context)
             && let Some(setup) = self.hardware.describe(device).ok().and_then(|gpu| launcher::setup(profiler.link, gpu))
         {
-            let patience = if self.was_busy_at_debut { Duration::ZERO } else { PATIENCE_AT_DEBUT };
-            self.was_busy_at_debut = self.hardware.reserve(context, &setup, patience) == Err(Refusal::Busy);
+            let _ = self.hardware.reserve(context, &setup, PATIENCE_AT_DEBUT);
         }
         self.hardware.enable_sampler(context);
         self.last_used = Instant::now();

@@ -16,7 +16,7 @@ use std::process::Command;
 pub use code::CodeChoice;
 pub(crate) use code::CodeRows;
 use gpuscope_select::Filter;
-pub use gpuscope_wire::counters::{CounterSettings, Facts, Gpu, Reading, Replay, Setup, Trace, Workload};
+pub use gpuscope_wire::counters::{CounterSettings, Facts, Gpu, Reading, Refusal, Replay, Setup, Trace, Workload};
 pub(crate) use instructions::Instances;
 pub use ledger::Mismatch;
 pub use rotation::Pacing;
@@ -40,6 +40,20 @@ pub struct Choice {
     pub pacing: Option<Pacing>,
 }
 
+/// All about a GPU that its setup depends on.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    pub chip: String,
+    /// It then gets no metric that patches the kernel.
+    pub is_nearly_full: bool,
+}
+
+impl Target {
+    pub fn of(gpu: &Gpu) -> Result<Self, Refusal> {
+        Ok(Self { chip: gpu.chip.clone()?, is_nearly_full: gpu.is_nearly_full })
+    }
+}
+
 /// Knows the metrics.
 pub trait Meter: Send {
     /// The ids of the sections, with commas between them.
@@ -48,8 +62,8 @@ pub trait Meter: Send {
     /// Whether the values include facts of the launch, some of which take a [`Trace`].
     fn wants_launch_facts(&self) -> bool;
 
-    /// `None` if nothing needs the hardware's counters. A GPU that is nearly full gets no metric that patches the kernel.
-    fn setup(&mut self, chip: &str, is_nearly_full: bool) -> Result<Option<Setup>, String>;
+    /// `None` if nothing needs the hardware's counters.
+    fn setup(&mut self, target: &Target) -> Result<Option<Setup>, String>;
 
     /// `counts` is what the range profiler gave, or a few words on why it gave nothing.
     fn values(

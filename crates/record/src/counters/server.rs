@@ -14,18 +14,15 @@ use super::desk::Desk;
 use super::evaluator::Measured;
 use super::rotation::Rotator;
 use super::turns::Turns;
-use super::{Meter, Progress, lock};
+use super::{Meter, Progress, Target, lock};
 use crate::recorder::Message;
 use crate::{Problem, nvml};
-
-/// By chip, and whether its GPU is nearly full.
-type Setups = FxHashMap<(String, bool), Result<Setup, Refusal>>;
 
 pub struct Server<'a, M> {
     pub desk: Mutex<Desk>,
     pub meter: &'a Mutex<M>,
     pub wants_trace: bool,
-    pub setups: Mutex<Setups>,
+    pub setups: Mutex<FxHashMap<Target, Result<Setup, Refusal>>>,
     pub turns: Turns,
     pub rotator: Option<Rotator>,
     pub keeper: Option<Mutex<Keeper>>,
@@ -113,19 +110,17 @@ impl<M: Meter> Server<'_, M> {
     /// Planning takes about as long as the program needs to start CUDA.
     fn plan_ahead(&self) {
         if lock(&self.setups).is_empty() {
-            nvml::likely_chip().map(|chip| self.setup(chip.to_owned(), false));
+            nvml::likely_chip().map(|chip| self.setup(Target { chip: chip.to_owned(), is_nearly_full: false }));
         }
     }
 
     pub fn setup_for(&self, gpu: &Gpu) -> Result<Setup, Refusal> {
-        gpu.chip.clone().and_then(|chip| self.setup(chip, gpu.is_nearly_full))
+        Target::of(gpu).and_then(|target| self.setup(target))
     }
 
-    fn setup(&self, chip: String, is_nearly_full: bool) -> Result<Setup, Refusal> {
-        let plan = |(chip, _): &(String, bool)| {
-            lock(self.meter).setup(chip, is_nearly_full).map_err(Refusal::Failed)?.ok_or(Refusal::NotAsked)
-        };
-        lock(&self.setups).entry((chip, is_nearly_full)).or_insert_with_key(plan).clone()
+    fn setup(&self, target: Target) -> Result<Setup, Refusal> {
+        let plan = |target: &Target| lock(self.meter).setup(target).map_err(Refusal::Failed)?.ok_or(Refusal::NotAsked);
+        lock(&self.setups).entry(target).or_insert_with_key(plan).clone()
     }
 
     fn report(&self, problem: Problem) {

@@ -26,8 +26,8 @@ pub struct Hardware {
     held: Option<(Context, RangeProfiler)>,
     sampler: Option<PcSampler>,
     sass_counters: FxHashMap<u32, Result<SassCounter, String>>,
-    /// The last wait ran out, so the next launch does not wait as long again.
-    is_taken_for_good: bool,
+    /// A model has hundreds of kernels, which must not each wait this long again for another tool.
+    waited_in_vain: Duration,
     pub is_forbidden: bool,
 }
 
@@ -49,7 +49,7 @@ impl Hardware {
             held: None,
             sampler: None,
             sass_counters: FxHashMap::default(),
-            is_taken_for_good: false,
+            waited_in_vain: Duration::ZERO,
             is_forbidden: false,
         }
     }
@@ -90,15 +90,15 @@ impl Hardware {
 
     fn start_within(&mut self, patience: Duration, context: Context, job: &Job) -> Result<(), Refusal> {
         let api = self.api()?;
-        let deadline = Instant::now() + if self.is_taken_for_good { Duration::ZERO } else { patience };
+        let deadline = Instant::now() + if patience <= self.waited_in_vain { Duration::ZERO } else { patience };
         loop {
             let Err(error) = self.try_start(api, context, job) else {
-                self.is_taken_for_good = false;
+                self.waited_in_vain = Duration::ZERO;
                 return Ok(());
             };
             self.release();
             if !error.is_busy() || Instant::now() >= deadline {
-                self.is_taken_for_good = error.is_busy() && (self.is_taken_for_good || patience >= PATIENCE);
+                self.waited_in_vain = if error.is_busy() { self.waited_in_vain.max(patience) } else { Duration::ZERO };
                 self.is_forbidden = error.is_forbidden();
                 return Err(refusal(&error));
             }
