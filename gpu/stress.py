@@ -11,8 +11,8 @@ LAUNCHES = 10_000
 MOST_GROWTH_MB = 32
 
 
-def timed_kernels(rig: Rig) -> int:
-    sql = f"SELECT count(*) FROM {KERNELS} WHERE end > start"
+def timed_kernels(rig: Rig, name: str = "") -> int:
+    sql = f"SELECT count(*) FROM {KERNELS} WHERE end > start AND value LIKE '%{name}%'"
     return int(run([rig.gpuscope, "query", "-f", "csv", sql, rig.folder / "stress.gsrep"]).stdout.split()[-1])
 
 
@@ -39,6 +39,7 @@ def bad_endings(rig: Rig) -> str:
 def graph_flood(rig: Rig) -> str:
     """The GPU's memory in use is that of all its programs, so no other may run."""
     done = run(rig.ours("stress") + rig.workload("features.cu", "graphs", "30000"))
+    expect("the kernels that ran, as the program counts them", int(printed(done.stdout, "nodes_run")), 30_000_000)
     kernels, is_whole = timed_kernels(rig), "nothing lost" in done.stderr
     expect(f"whether {kernels:,} of 30 million kernels are called all", is_whole, kernels == 30_000_000)
     growth = {
@@ -47,6 +48,17 @@ def graph_flood(rig: Rig) -> str:
     }
     expect(f"whether memory is flat, growing by {growth} MiB", max(growth.values()) <= MOST_GROWTH_MB, True)
     return f"{kernels:,} graph kernels; after the first tenth, memory grew by {growth} MiB"
+
+
+def torch_profiler_inside(rig: Rig) -> str:
+    for arguments in ([], ["first"]):
+        command = rig.workload("profiler_inside.py", *arguments)
+        bare, traced = run(command), run(rig.ours("stress") + command)
+        expect("what torch.profiler saw", traced.stdout, bare.stdout)
+        expect("whether it saw kernels, at the right times", "Xor" in bare.stdout and "False" not in bare.stdout, True)
+        expect("our kernels", timed_kernels(rig, "Xor"), int(printed(bare.stdout, "xor_launches")))
+        expect("our messages", ("uses CUPTI too" in traced.stderr, "nothing lost" in traced.stderr), (True, True))
+    return "it sees the same as without us, and we have all kernels"
 
 
 def frameworks(rig: Rig) -> str:
@@ -58,4 +70,4 @@ def frameworks(rig: Rig) -> str:
     return " and ".join(present)
 
 
-CHECKS: list[Callable[[Rig], str]] = [many_launchers, bad_endings, graph_flood, frameworks]
+CHECKS: list[Callable[[Rig], str]] = [many_launchers, bad_endings, graph_flood, torch_profiler_inside, frameworks]

@@ -12,7 +12,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 
-from rig import DECODE_WINDOW, WORKLOADS, Mismatch, Rig, expect, printed, run
+from rig import DECODE_WINDOW, WORKLOADS, Mismatch, Rig, expect, run
 
 KERNELS = "CUPTI_ACTIVITY_KIND_KERNEL k JOIN StringIds s ON s.id = k.mangledName"
 COPIES = "CUPTI_ACTIVITY_KIND_MEMCPY"
@@ -182,15 +182,6 @@ def workers(rig: Rig) -> str:
     return "fork, spawn and shell"
 
 
-def torch_profiler_inside(rig: Rig) -> str:
-    done = run(rig.ours("inside") + rig.workload("workers.py", "torch-profiler"))
-    (ours,) = one(rig.open("inside.gsrep"), f"SELECT count(*) FROM {KERNELS} WHERE end > start")
-    theirs = int(printed(done.stdout, "torch_profiler_kernels"))
-    expect("we say if it got the events", "has taken over CUPTI" in done.stderr, ours < 75)
-    expect("we say if we got the events", "This report gets the CUDA events" in done.stderr, theirs == 0)
-    return f"the program survives; we got {ours} of 75 kernels, and torch.profiler {theirs}"
-
-
 def decode(rig: Rig) -> str:
     command = rig.workload("decode.py", "16")
     run(rig.ours("decode", *DECODE_WINDOW) + command)
@@ -262,7 +253,6 @@ CHECKS: list[Callable[[Rig], str]] = [
     program_killed,
     recorder_killed,
     workers,
-    torch_profiler_inside,
     decode,
     on_demand,
     python_lines,

@@ -23,7 +23,8 @@ __global__ void spin(long nanoseconds) {
 
 __global__ void clustered() {}
 __global__ void in_green_context() {}
-__global__ void node() {}
+__device__ long nodes_run;
+__global__ void node() { nodes_run++; }
 
 static void cluster() {
   cudaDeviceProp device;
@@ -131,6 +132,9 @@ static void graphs(long launches) {
   }
   CHECK(cudaStreamSynchronize(stream));
   print_memory("late");
+  long count;
+  CHECK(cudaMemcpyFromSymbol(&count, nodes_run, sizeof count));
+  printf("nodes_run %ld\n", count);
 }
 
 int main(int argc, char** argv) {

@@ -1,6 +1,6 @@
-"""PyTorch workers started by fork, by spawn and through a shell; or one process that runs torch.profiler.
+"""PyTorch workers started by fork, by spawn and through a shell.
 
-Usage: python workers.py all | one | torch-profiler
+Usage: python workers.py all | one
 Each worker launches its kernels inside an NVTX range that names how it was started.
 """
 
@@ -8,7 +8,6 @@ import multiprocessing
 import shlex
 import subprocess
 import sys
-import time
 
 import torch
 
@@ -35,15 +34,8 @@ def start_workers() -> None:
         worker.join()
 
 
-def profile_inside() -> None:
-    work("before")
-    time.sleep(0.5)
-    with torch.profiler.profile() as profiler:
-        work("during")
-        time.sleep(0.5)
-    work("after")
-    print("torch_profiler_kernels", sum(event.device_type.name == "CUDA" for event in profiler.events()))
-
-
 if __name__ == "__main__":
-    {"all": start_workers, "one": lambda: work("shell"), "torch-profiler": profile_inside}[sys.argv[1]]()
+    if sys.argv[1] == "all":
+        start_workers()
+    else:
+        work("shell")

@@ -1,11 +1,27 @@
 //! Which file a code address belongs to. `dladdr` would take the loader's lock, which the program may be holding.
 
+use rustc_hash::FxHashSet;
+
+pub fn file_name(address: usize) -> String {
+    Mappings::read().find(address as u64).map_or("unknown code".into(), |(path, _)| last_part(&path).to_owned())
+}
+
+fn last_part(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
 /// The process's mappings at one moment.
 pub struct Mappings(String);
 
 impl Mappings {
     pub fn read() -> Self {
         Self(String::from_utf8_lossy(&std::fs::read("/proc/self/maps").unwrap_or_default()).into_owned())
+    }
+
+    /// How many files are mapped whose names start like this.
+    pub fn count_files(&self, prefix: &str) -> usize {
+        let paths = self.0.lines().filter_map(|line| Some(&line[line.find('/')?..]));
+        paths.filter(|path| last_part(path).starts_with(prefix)).collect::<FxHashSet<_>>().len()
     }
 
     /// The mapped file that holds `address`, and the offset in it.

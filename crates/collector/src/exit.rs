@@ -33,7 +33,7 @@ pub fn hand_over_before_exit(link: &Link) {
     unsafe {
         libc::atexit(wait_for_worker);
         // Python's forked workers leave through `_exit`, which runs no handlers.
-        import_table::redirect(&[c"_exit", c"_Exit"], exit_immediately as *const () as usize);
+        import_table::redirect(&[c"_exit", c"_Exit"].map(|name| (name, exit_immediately as *const ())));
     }
 }
 

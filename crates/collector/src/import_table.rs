@@ -1,4 +1,4 @@
-//! Redirecting calls to a libc function. Unlike `LD_PRELOAD`, this touches only processes that use CUDA.
+//! Redirecting calls to functions of shared libraries. Unlike `LD_PRELOAD`, this touches only processes that use CUDA.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
@@ -30,26 +30,24 @@ struct Relocation {
     _addend: i64,
 }
 
-struct Request<'a> {
-    names: &'a [&'a CStr],
-    replacement: usize,
-}
+/// The names of functions, each with its replacement.
+type Request<'a> = &'a [(&'a CStr, *const ())];
 
-/// Makes every object that is loaded now, but this one, call `replacement` in place of the named functions.
+/// Makes every object that is loaded now, but this one, call the replacements.
 ///
 /// # Safety
-/// `replacement` must be a function of the same type that is never unloaded.
-pub unsafe fn redirect(names: &[&CStr], replacement: usize) {
+/// Each must be a function of this library, of the same type as the one that it replaces.
+pub unsafe fn redirect(mut request: Request) {
     unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _size: usize, request: *mut c_void) -> c_int {
         // SAFETY: the loader describes an object that stays loaded during the call, and passes our request back.
         unsafe {
             let headers = std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
-            Object { base: (*info).dlpi_addr as usize, headers }.redirect(&*request.cast::<Request>());
+            Object { base: (*info).dlpi_addr as usize, headers }.redirect(*request.cast::<Request>());
         }
         0
     }
     // SAFETY: the request outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(visit), std::ptr::from_mut(&mut Request { names, replacement }).cast()) };
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut request).cast()) };
 }
 
 struct Object<'a> {
@@ -69,8 +67,9 @@ impl Object<'_> {
         self.segments(libc::PT_LOAD).any(|(range, has)| range.contains(&address) && has & flags == flags)
     }
 
-    unsafe fn redirect(&self, request: &Request) -> Option<()> {
-        let (dynamic, _) = self.segments(libc::PT_DYNAMIC).next().filter(|_| !self.holds(request.replacement, 0))?;
+    unsafe fn redirect(&self, request: Request) -> Option<()> {
+        let is_ours = self.holds(request.first()?.1.addr(), 0);
+        let (dynamic, _) = self.segments(libc::PT_DYNAMIC).next().filter(|_| !is_ours)?;
         // SAFETY: the segment is an array of these entries.
         let entries = unsafe {
             std::slice::from_raw_parts(dynamic.start as *const Dynamic, dynamic.len() / size_of::<Dynamic>())
@@ -98,9 +97,9 @@ impl Object<'_> {
                 for slot in relocations.iter().skip(skip).filter(|slot| SLOT_RELOCATIONS.contains(&(slot.info as u32)))
                 {
                     let symbol = &*symbols.add((slot.info >> 32) as usize);
-                    let is_import = symbol.st_shndx == 0;
-                    if is_import && request.names.contains(&CStr::from_ptr(strings.add(symbol.st_name as usize))) {
-                        self.overwrite(self.base.wrapping_add(slot.offset), request.replacement);
+                    let import = (symbol.st_shndx == 0).then(|| CStr::from_ptr(strings.add(symbol.st_name as usize)));
+                    if let Some((_, replacement)) = import.and_then(|name| request.iter().find(|own| own.0 == name)) {
+                        self.overwrite(self.base.wrapping_add(slot.offset), *replacement as usize);
                     }
                 }
             }

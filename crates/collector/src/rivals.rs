@@ -1,8 +1,7 @@
-//! Notices a profiler inside the program, such as `torch.profiler`, asking for the CUPTI that we hold.
+//! Notices a profiler inside the program, such as `torch.profiler`, asking for a CUPTI that we cannot share.
 //!
 //! CUPTI refuses it, and it then often reports nothing without a word.
 
-use std::path::Path;
 use std::sync::OnceLock;
 
 use gpuscope_cuda::{Cupti, RawSubscribe, sys};
@@ -20,7 +19,7 @@ pub fn watch(cupti: &Cupti) {
     let replacements = [(c"cuptiSubscribe", subscribe::<0> as RawSubscribe), (c"cuptiSubscribe_v2", subscribe::<1>)];
     for ((name, replacement), _) in replacements.into_iter().zip(originals).filter(|(_, original)| original.is_some()) {
         // SAFETY: the replacement passes its arguments on untouched, and this library is never unloaded.
-        unsafe { import_table::redirect(&[name], replacement as usize) };
+        unsafe { import_table::redirect(&[(name, replacement as *const ())]) };
     }
 }
 
@@ -31,9 +30,7 @@ unsafe extern "C" fn subscribe<const VERSION: usize>(handle: usize, callback: us
     let result = result.unwrap_or(sys::CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED);
     if result == sys::CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED {
         guarded(|| {
-            let (file, _) = code_location::Mappings::read().find(callback as u64).unwrap_or_default();
-            let name = Path::new(&file).file_name().map_or("unknown code".into(), |name| name.to_string_lossy());
-            Link::current().map(|link| link.report(problem::RIVAL_REFUSED, &name))
+            Link::current().map(|link| link.report(problem::RIVAL_REFUSED, &code_location::file_name(callback)))
         });
     }
     result

@@ -7,6 +7,7 @@ use gpuscope_cuda::{Cupti, CuptiSearch, Driver, Error, Event, Subscription};
 use gpuscope_wire::Trigger;
 use gpuscope_wire::records::{CudaFinished, CudaStarted, VisibleDevices, problem};
 
+use crate::code_location::Mappings;
 use crate::counters::{self, Profiler};
 use crate::cuda::{self, Tracer};
 use crate::link::Link;
@@ -72,7 +73,13 @@ fn try_start(link: &'static Link) -> Result<(), Failure> {
         };
         threads::spawn_without_signals(|| guarded(worker)).map_err(|error| failed(&error))?;
         exit::hand_over_before_exit(link);
-        rivals::watch(cupti);
+        // A guest would see the launches that measure, or read our CUPTI's records with the layouts of its own.
+        let can_share = link.profiler.get().is_none() && Mappings::read().count_files("libcupti") == 1;
+        if can_share {
+            cuda::admit_guest()
+        } else {
+            rivals::watch(cupti)
+        }
         return Ok(());
     }
     let details = match refusals.is_empty() {

@@ -65,17 +65,18 @@ impl<'a> ActivityReader<'a> {
         // SAFETY: CUPTI keeps the names that a record points to while it delivers the buffer.
         if pointer == 0 { c"" } else { unsafe { CStr::from_ptr(pointer as *const c_char) } }
     }
-}
 
-impl<'a> Iterator for ActivityReader<'a> {
-    type Item = Activity<'a>;
-
-    fn next(&mut self) -> Option<Activity<'a>> {
+    /// The next record, with the bytes that it was read from.
+    pub fn next_with_bytes(&mut self) -> Option<(&'a [u8], Activity<'a>)> {
         let offset = self.next?;
         self.next = self.record_after(Some(offset));
         // The distance to the next record tells which fields this release has, with no table of versions.
         let bytes = &self.buffer[offset..self.next.unwrap_or(self.buffer.len())];
-        Some(match read::<u32>(bytes) {
+        Some((bytes, self.decode(bytes)))
+    }
+
+    fn decode(&self, bytes: &[u8]) -> Activity<'a> {
+        match read::<u32>(bytes) {
             sys::CUPTI_ACTIVITY_KIND_RUNTIME => Activity::Api(ApiDomain::Runtime, read(bytes)),
             sys::CUPTI_ACTIVITY_KIND_DRIVER => Activity::Api(ApiDomain::Driver, read(bytes)),
             sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL | sys::CUPTI_ACTIVITY_KIND_KERNEL => {
@@ -96,7 +97,15 @@ impl<'a> Iterator for ActivityReader<'a> {
             sys::CUPTI_ACTIVITY_KIND_STREAM => Activity::Stream(read(bytes)),
             sys::CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER => Activity::UnifiedMemory(read(bytes)),
             _ => Activity::Other,
-        })
+        }
+    }
+}
+
+impl<'a> Iterator for ActivityReader<'a> {
+    type Item = Activity<'a>;
+
+    fn next(&mut self) -> Option<Activity<'a>> {
+        self.next_with_bytes().map(|(_, activity)| activity)
     }
 }
 

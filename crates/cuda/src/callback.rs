@@ -1,9 +1,11 @@
 //! CUPTI's callbacks, which run on the program's threads.
 
 use std::ffi::{CStr, c_char, c_void};
+use std::marker::PhantomData;
 
 use crate::library::{c_slice, c_text, call};
-use crate::{Call, Context, Cupti, Error, Result, sys};
+use crate::switches::Switches;
+use crate::{ApiDomain, Call, Callback, Context, Cupti, Error, Result, Switch, Tool, sys};
 
 #[derive(Debug)]
 pub enum Event<'a> {
@@ -20,6 +22,26 @@ pub enum Event<'a> {
     Call(Call<'a>),
     /// CUPTI has shut itself down, for this reason.
     FatalError(String),
+    /// One that the [`Tool::Guest`] has switched on.
+    ForGuest(RawCallback<'a>),
+}
+
+/// A callback as CUPTI made it.
+#[derive(Debug)]
+pub struct RawCallback<'a> {
+    domain: u32,
+    id: u32,
+    data: *const c_void,
+    lifetime: PhantomData<&'a c_void>,
+}
+
+impl RawCallback<'_> {
+    /// # Safety
+    /// The two must be what a tool has given to `cuptiSubscribe`.
+    pub unsafe fn pass_to(&self, function: Callback, user_data: usize) {
+        // SAFETY: the caller vouches for the function, and the data lives as long as we do.
+        unsafe { function(user_data as *mut c_void, self.domain, self.id, self.data) }
+    }
 }
 
 /// It must not unwind.
@@ -38,22 +60,25 @@ impl Cupti {
     }
 }
 
+#[derive(Debug)]
 struct Subscriber {
     cupti: &'static Cupti,
     handler: EventHandler,
+    switches: Switches,
 }
 
 /// Our claim on CUPTI, which keeps other tools from taking it unnoticed. It lasts as long as the process.
 #[derive(Debug)]
 pub struct Subscription {
-    cupti: &'static Cupti,
+    subscriber: &'static Subscriber,
     handle: usize,
 }
 
 impl Subscription {
     /// Subscribes, with the events of start-up and of fatal errors switched on.
     pub fn new(cupti: &'static Cupti, name: &'static CStr, handler: EventHandler) -> Result<Self> {
-        let subscriber = (&raw mut *Box::leak(Box::new(Subscriber { cupti, handler }))).cast();
+        let subscriber: &Subscriber = Box::leak(Box::new(Subscriber { cupti, handler, switches: Switches::new() }));
+        let data = std::ptr::from_ref(subscriber).cast_mut().cast();
         let mut handle = 0;
         let mut other = [0_u8; 256];
         let mut parameters = sys::SubscriberParams {
@@ -64,8 +89,8 @@ impl Subscription {
         };
         // SAFETY: `subscriber` lives for ever and is what `dispatch` expects; the rest outlives the call.
         let subscribed = unsafe {
-            match call!(cupti, cuptiSubscribe_v2(&mut handle, dispatch, subscriber, &mut parameters)) {
-                Err(Error::Missing(_)) => call!(cupti, cuptiSubscribe(&mut handle, dispatch, subscriber)),
+            match call!(cupti, cuptiSubscribe_v2(&mut handle, dispatch, data, &mut parameters)) {
+                Err(Error::Missing(_)) => call!(cupti, cuptiSubscribe(&mut handle, dispatch, data)),
                 result => result,
             }
         };
@@ -74,7 +99,7 @@ impl Subscription {
             return Err(Error::OtherSubscriber((!other.is_empty()).then(|| other.into_owned())));
         }
         subscribed?;
-        let subscription = Self { cupti, handle };
+        let subscription = Self { subscriber, handle };
         subscription.set(sys::CUPTI_CB_DOMAIN_RESOURCE, sys::CUPTI_CBID_RESOURCE_CU_INIT_FINISHED, true)?;
         subscription.set(sys::CUPTI_CB_DOMAIN_RESOURCE, sys::CUPTI_CBID_RESOURCE_CONTEXT_CREATED, true)?;
         // Early releases of CUDA 12 have no such callback.
@@ -97,17 +122,51 @@ impl Subscription {
     }
 
     fn set(&self, domain: u32, id: u32, enabled: bool) -> Result<()> {
-        // SAFETY: the handle is live, and the rest are plain values.
-        unsafe { call!(self.cupti, cuptiEnableCallback(enabled.into(), self.handle, domain, id)) }
+        self.switch(Tool::Own, Switch::Callback { domain, id }, enabled)
+    }
+
+    pub fn handle(&self) -> usize {
+        self.handle
+    }
+
+    /// It stays on while either tool wants it.
+    pub fn switch(&self, tool: Tool, switch: Switch, on: bool) -> Result<()> {
+        let Subscriber { cupti, switches, .. } = self.subscriber;
+        switches.set(tool, switch, on, |on| match switch {
+            Switch::Kind(kind) => cupti.set_kind(kind, on),
+            Switch::Function(domain, id) => cupti.set_api_function(domain, id, on),
+            // SAFETY: the handle is live, and the rest are plain values.
+            Switch::Callback { domain, id } => unsafe {
+                call!(cupti, cuptiEnableCallback(on.into(), self.handle, domain, id))
+            },
+        })
+    }
+
+    /// All callbacks of a domain that this release has.
+    pub fn switch_domain(&self, tool: Tool, domain: u32, on: bool) {
+        const MOST_OTHER_IDS: u32 = 64;
+        let ids: Vec<u32> = match ApiDomain::ALL.into_iter().find(|api| api.callback_domain() == domain) {
+            Some(api) => self.subscriber.cupti.api_functions(api).into_iter().map(|(id, _)| id).collect(),
+            None => (1..MOST_OTHER_IDS).collect(),
+        };
+        ids.into_iter().for_each(|id| _ = self.switch(tool, Switch::Callback { domain, id }, on));
     }
 }
 
 unsafe extern "C" fn dispatch(subscriber: *mut c_void, domain: u32, id: u32, data: *const c_void) {
     // SAFETY: CUPTI passes back the pointer that we subscribed with, and the data that the domain and id call for.
     unsafe {
-        let Subscriber { cupti, handler } = &*subscriber.cast::<Subscriber>();
-        if let Some(event) = decode(cupti, domain, id, data) {
+        let Subscriber { cupti, handler, switches } = &*subscriber.cast::<Subscriber>();
+        let is_for = |tool| switches.is_wanted_by(tool, Switch::Callback { domain, id });
+        let is_for_guest = is_for(Tool::Guest);
+        // The end of a call may come after we have switched its callback off.
+        if (!is_for_guest || is_for(Tool::Own))
+            && let Some(event) = decode(cupti, domain, id, data)
+        {
             handler(event);
+        }
+        if is_for_guest {
+            handler(Event::ForGuest(RawCallback { domain, id, data, lifetime: PhantomData }));
         }
     }
 }

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::library::{Library, c_text, call, functions};
+use crate::switches::ID_LIMIT;
 use crate::{Context, CudaVersion, Error, Result, Stream, sys};
 
 pub type BufferRequest = unsafe extern "C" fn(buffer: *mut *mut u8, size: *mut usize, max_records: *mut usize);
 pub type BufferComplete = unsafe extern "C" fn(context: usize, stream: u32, buffer: *mut u8, size: usize, used: usize);
-pub(crate) type Callback = unsafe extern "C" fn(user: *mut c_void, domain: u32, id: u32, data: *const c_void);
+pub type Callback = unsafe extern "C" fn(user: *mut c_void, domain: u32, id: u32, data: *const c_void);
 
 functions! {
     Functions {
@@ -37,14 +38,20 @@ functions! {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ApiDomain {
     Runtime,
     Driver,
 }
 
 impl ApiDomain {
-    fn callback_domain(self) -> u32 {
+    pub const ALL: [Self; 2] = [Self::Runtime, Self::Driver];
+
+    pub fn of_kind(kind: u32) -> Option<Self> {
+        Self::ALL.into_iter().find(|domain| domain.activity_kind() == kind)
+    }
+
+    pub(crate) fn callback_domain(self) -> u32 {
         match self {
             Self::Runtime => sys::CUPTI_CB_DOMAIN_RUNTIME_API,
             Self::Driver => sys::CUPTI_CB_DOMAIN_DRIVER_API,
@@ -109,8 +116,6 @@ impl Cupti {
 
     /// The id and name of every function of an API that this CUPTI knows.
     pub fn api_functions(&self, domain: ApiDomain) -> Vec<(u32, &'static str)> {
-        // No call gives the count, and ids have gaps. CUDA 13 stays below 900.
-        const ID_LIMIT: u32 = 2048;
         let domain = domain.callback_domain();
         let name_of = |id| {
             let mut name = std::ptr::null();
@@ -175,12 +180,12 @@ impl Cupti {
         }
     }
 
-    /// Whether [`set_api_function`](Self::set_api_function) works; older releases trace a whole API or none of it.
+    /// Whether a [`Switch::Function`](crate::Switch::Function) works; older releases trace a whole API or none of it.
     pub fn selects_api_functions(&self) -> bool {
         self.functions.cuptiActivityEnableDriverApi.is_some() && self.functions.cuptiActivityEnableRuntimeApi.is_some()
     }
 
-    pub fn set_api_function(&self, domain: ApiDomain, id: u32, enabled: bool) -> Result<()> {
+    pub(crate) fn set_api_function(&self, domain: ApiDomain, id: u32, enabled: bool) -> Result<()> {
         // SAFETY: the arguments are plain values.
         unsafe {
             match domain {

@@ -14,13 +14,15 @@ mod locate;
 mod metrics;
 pub mod nvtx;
 mod operation;
+mod raw_record;
+mod switches;
 pub mod sys;
 mod wait;
 
 pub use activity::{Activity, ActivityReader};
 pub use call::Call;
-pub use callback::{Event, EventHandler, RawSubscribe, Subscription};
-pub use cupti::{ApiDomain, BufferComplete, BufferRequest, Cupti};
+pub use callback::{Event, EventHandler, RawCallback, RawSubscribe, Subscription};
+pub use cupti::{ApiDomain, BufferComplete, BufferRequest, Callback, Cupti};
 pub use driver::{
     Context, CudaVersion, Decoy, DeviceMemory, Driver, Function, Graph, GraphCopy, GraphExec, Kernel, Launch, Step,
     Stream, Transfer,
@@ -33,4 +35,6 @@ pub use metrics::{
     PmSampler, RangeProfiler, Ranges, Samples, SamplingApi, SassCounter, Tally,
 };
 pub use operation::{MemoryChange, Operation, Operations};
+pub use raw_record::RawRecord;
+pub use switches::{CALLBACK_DOMAINS, Switch, Tool};
 pub use wait::{EventHandle, Wait};

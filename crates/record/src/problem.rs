@@ -44,6 +44,16 @@ pub enum Problem {
          the CUDA events, and that profiler gets none. To use it, run without gpuscope or with `-t nvtx`"
     )]
     RivalRefused { pid: u32, file: String },
+    #[error(
+        "a profiler inside process {pid} (in {file}) uses CUPTI too. Both it and this report get the CUDA events, and \
+         the times include its overhead"
+    )]
+    Shared { pid: u32, file: String },
+    #[error(
+        "a profiler inside process {pid} was refused CUPTI's records of kind {kind}, which gpuscope cannot share. If it \
+         needs them, run without gpuscope or with `-t nvtx`"
+    )]
+    NotShared { pid: u32, kind: String },
     #[error("tracing failed in process {pid}, which runs on: {details}. `gpuscope doctor` checks this machine")]
     TracingFailed { pid: u32, details: String },
     #[error("this GPU or CUPTI cannot record {0}")]
@@ -132,6 +142,8 @@ impl Problem {
             problem::OTHER_SUBSCRIBER => Self::OtherSubscriber { pid, details },
             problem::TAKEN_OVER => Self::TakenOver { pid },
             problem::RIVAL_REFUSED => Self::RivalRefused { pid, file: details },
+            problem::SHARED => Self::Shared { pid, file: details },
+            problem::NOT_SHARED => Self::NotShared { pid, kind: details },
             problem::UNAVAILABLE => Self::Unavailable(details),
             problem::NO_PYTHON_STACKS => Self::NoPythonStacks(details),
             problem::NOT_MEASURED => Self::NotMeasured { what: format!("a launch of process {pid}"), cause: details },
@@ -141,7 +153,7 @@ impl Problem {
 
     /// Whether it only says what to expect.
     pub fn is_note(&self) -> bool {
-        matches!(self, Self::GpuMetricsUnavailable { .. })
+        matches!(self, Self::GpuMetricsUnavailable { .. } | Self::Shared { .. })
     }
 
     /// Whether it holds for the run's next file too.

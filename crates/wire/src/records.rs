@@ -109,6 +109,10 @@ pub mod problem {
     pub const NOT_MEASURED: u8 = 6;
     /// The text is the version of a Python whose frames we cannot read.
     pub const NO_PYTHON_STACKS: u8 = 7;
+    /// Another tool in the process gets its records through us. The text names its file.
+    pub const SHARED: u8 = 8;
+    /// That tool was refused a kind of record. The text is CUPTI's number for it.
+    pub const NOT_SHARED: u8 = 9;
 }
 
 records! {

@@ -54,13 +54,6 @@ fn an_earlier_subscriber_is_named() {
 }
 
 #[test]
-fn a_later_subscriber_is_told_to_get_nothing() {
-    let sandbox = Sandbox::new();
-    let outcome = run(&mut sandbox.profile_with_cupti("launch k 1 subscribe launch k 1"));
-    outcome.exits_with(0).says("(in program-with-cupti) asked for CUPTI").says("2 kernels").says("nothing lost");
-}
-
-#[test]
 fn a_profiler_that_takes_over_is_named_and_earlier_events_are_kept() {
     let sandbox = Sandbox::new();
     let running =

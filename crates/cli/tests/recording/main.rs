@@ -14,4 +14,5 @@ mod os_calls;
 mod parallel;
 mod processes;
 mod sampling;
+mod sharing;
 mod survival;

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use gpuscope_cuda::ActivityReader;
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 use super::Tracer;
 use crate::link::{Link, lock};
@@ -29,8 +29,9 @@ thread_local! {
 #[derive(Default)]
 pub struct Buffers {
     pool: Mutex<Vec<Box<[u64]>>>,
-    /// The addresses of the buffers that CUPTI has.
-    lent: Mutex<FxHashSet<usize>>,
+    /// The addresses of the buffers that are out, each with how many had been lent before it.
+    lent: Mutex<FxHashMap<usize, usize>>,
+    lent_so_far: AtomicUsize,
     lent_bytes: AtomicUsize,
     /// The address of the buffer that the worker thread has, or zero.
     workers: AtomicUsize,
@@ -39,6 +40,15 @@ pub struct Buffers {
 impl Buffers {
     pub fn are_all_back(&self) -> bool {
         self.lent_bytes.load(Ordering::Acquire) == 0
+    }
+
+    pub fn lent_so_far(&self) -> usize {
+        self.lent_so_far.load(Ordering::Acquire)
+    }
+
+    /// Whether any of the first `count` that were lent has yet to be read.
+    pub fn is_any_out_of(&self, count: usize) -> bool {
+        lock(&self.lent).values().any(|earlier| *earlier < count)
     }
 
     pub fn worker_has_one(&self) -> bool {
@@ -57,8 +67,8 @@ impl Buffers {
             pool.iter().rposition(|buffer| size_of_val(&**buffer) == bytes).map(|at| pool.remove(at))
         };
         let buffer = recycled.unwrap_or_else(|| zeroed(bytes));
-        lock(&self.lent).insert(buffer.as_ptr().addr());
-        if threads::current_tid() == tracer.worker_tid.load(Ordering::Relaxed) {
+        lock(&self.lent).insert(buffer.as_ptr().addr(), self.lent_so_far.fetch_add(1, Ordering::AcqRel));
+        if tracer.is_worker(threads::current_tid()) {
             self.workers.store(buffer.as_ptr().addr(), Ordering::Release);
         } else {
             threads::introduce(tracer.link);
@@ -68,6 +78,7 @@ impl Buffers {
 
     fn take_back(&self, mut buffer: Box<[u64]>) {
         let _ = self.workers.compare_exchange(buffer.as_ptr().addr(), 0, Ordering::AcqRel, Ordering::Relaxed);
+        lock(&self.lent).remove(&buffer.as_ptr().addr());
         buffer.fill(0);
         self.lent_bytes.fetch_sub(size_of_val(&*buffer), Ordering::AcqRel);
         let mut pool = lock(&self.pool);
@@ -108,15 +119,17 @@ pub unsafe extern "C" fn request(start: *mut *mut u8, size: *mut usize, max_reco
 pub unsafe extern "C" fn complete(_context: usize, _stream: u32, start: *mut u8, size: usize, used: usize) {
     guarded(|| {
         // A tool that had CUPTI before us may have left buffers of its own in it.
-        let tracer = tracer().filter(|tracer| lock(&tracer.buffers.lent).remove(&start.addr()))?;
+        let tracer = tracer().filter(|tracer| lock(&tracer.buffers.lent).contains_key(&start.addr()))?;
         // SAFETY: CUPTI is delivering the buffer, and has filled this much of it.
         let mut reader =
             unsafe { ActivityReader::new(tracer.cupti, std::slice::from_raw_parts(start, used.min(size))) };
         // Reading calls CUPTI, so it happens before the translator is locked.
         let profiler = tracer.link.profiler.get();
-        let records: Vec<_> =
-            reader.by_ref().filter(|record| !profiler.is_some_and(|own| own.traces.take(record))).collect();
-        tracer.link.count_dropped(reader.unread() as u64);
+        let records: Vec<_> = match tracer.guest.has_come() {
+            true => tracer.guest.share(tracer, std::iter::from_fn(|| reader.next_with_bytes()).collect()),
+            false => reader.by_ref().filter(|record| !profiler.is_some_and(|own| own.traces.take(record))).collect(),
+        };
+        tracer.count_dropped(reader.unread());
         lock(&tracer.translator).forward(tracer, &records);
         // SAFETY: this is the box that `request` gave away.
         tracer.buffers.take_back(unsafe { Box::from_raw(std::ptr::slice_from_raw_parts_mut(start.cast(), size / 8)) });

@@ -5,24 +5,24 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
-use gpuscope_cuda::{ApiDomain, Cupti, Driver, Event, Result, Subscription, Wait, sys};
+use gpuscope_cuda::{ApiDomain, Cupti, Driver, Event, Result, Subscription, Switch, Tool, Wait, sys};
 use gpuscope_wire::Trigger;
 use gpuscope_wire::records::{GraphNode, problem};
 
 use super::api_selection::explains_timeline;
 use super::backtraces::Backtraces;
 use super::buffers::{self, Buffers};
+use super::guest::Guest;
 use super::translate::Translator;
 use super::waits::Waits;
 use crate::link::{Link, lock};
 use crate::{capture, threads};
 
-const DOMAINS: [ApiDomain; 2] = [ApiDomain::Runtime, ApiDomain::Driver];
 /// The call with which the worker checks that the records still come to us.
-const PROBE_CALL: (ApiDomain, u32) = (ApiDomain::Driver, sys::CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion);
+const PROBE_CALL: Switch = Switch::Function(ApiDomain::Driver, sys::CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion);
 /// Unless one function of the runtime is traced from the start, those that are enabled later give no records.
 /// No program on Linux calls this one.
-const SEED_CALL: (ApiDomain, u32) = (ApiDomain::Runtime, sys::CUPTI_RUNTIME_TRACE_CBID_cudaD3D9Begin_v3020);
+const SEED_CALL: Switch = Switch::Function(ApiDomain::Runtime, sys::CUPTI_RUNTIME_TRACE_CBID_cudaD3D9Begin_v3020);
 
 pub struct Tracer {
     pub(super) link: &'static Link,
@@ -34,7 +34,8 @@ pub struct Tracer {
     pub(super) worker_tid: AtomicU32,
     /// Whether the worker's probe gets a buffer of its own, without which its absence would prove nothing.
     pub(super) can_probe: AtomicBool,
-    subscription: Subscription,
+    pub(super) subscription: Subscription,
+    pub(super) guest: Guest,
     waits: Waits,
     backtraces: Backtraces,
     /// The name of each traced function, by id, for the runtime and for the driver.
@@ -52,7 +53,7 @@ impl Tracer {
         cupti: &'static Cupti,
         subscription: Subscription,
     ) -> Self {
-        let api_names = DOMAINS.map(|domain| {
+        let api_names = ApiDomain::ALL.map(|domain| {
             let mut names = Vec::new();
             for (id, name) in cupti.api_functions(domain) {
                 names.resize(id as usize, None);
@@ -67,6 +68,7 @@ impl Tracer {
             cupti,
             subscription,
             api_names,
+            guest: Guest::default(),
             waits: Waits::default(),
             backtraces: Backtraces::new(link, cupti),
             buffers: Buffers::default(),
@@ -96,13 +98,17 @@ impl Tracer {
             }
         }
         if self.link.settings().cuda {
-            self.cupti.set_kind(sys::CUPTI_ACTIVITY_KIND_CONTEXT, true)?;
-            self.cupti.set_kind(sys::CUPTI_ACTIVITY_KIND_STREAM, true)?;
-            let [probe_traced, _] =
-                [PROBE_CALL, SEED_CALL].map(|(domain, id)| self.cupti.set_api_function(domain, id, true).is_ok());
-            self.can_probe.store(per_thread && probe_traced, Ordering::Release);
+            self.set(Switch::Kind(sys::CUPTI_ACTIVITY_KIND_CONTEXT), true)?;
+            self.set(Switch::Kind(sys::CUPTI_ACTIVITY_KIND_STREAM), true)?;
+            let is_probe_traced = self.set(PROBE_CALL, true).is_ok();
+            self.can_probe.store(per_thread && is_probe_traced, Ordering::Release);
         }
+        let _ = self.set(SEED_CALL, true);
         Ok(())
+    }
+
+    fn set(&self, switch: Switch, on: bool) -> Result<()> {
+        self.subscription.switch(Tool::Own, switch, on)
     }
 
     pub fn handle(&self, event: &Event) {
@@ -134,6 +140,7 @@ impl Tracer {
             Event::Call(call) if call.id == sys::CUPTI_DRIVER_TRACE_CBID_cuProfilerStart => _ = capture::begin(link),
             Event::Call(call) if call.id == sys::CUPTI_DRIVER_TRACE_CBID_cuProfilerStop => capture::end(link),
             Event::Call(_) | Event::ContextEnding(_) | Event::ModuleLoaded(_) => {}
+            Event::ForGuest(ref callback) => self.guest.notify(self, callback),
             Event::FatalError(ref cause) => self.abandon(problem::FAILED, &format!("CUPTI shut down: {cause}")),
         }
     }
@@ -151,7 +158,7 @@ impl Tracer {
         let counters: Vec<u32> = counters.into_iter().filter_map(|(kind, wanted)| wanted.then_some(kind)).collect();
         let start = || {
             self.cupti.configure_unified_memory(&counters)?;
-            self.cupti.set_kind(sys::CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER, true)
+            self.set(Switch::Kind(sys::CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER), true)
         };
         if settings.cuda
             && let Err(error) = start()
@@ -200,9 +207,29 @@ impl Tracer {
         !self.link.settings().event_records && !self.link.settings().all_apis
     }
 
+    /// Those that a report can do without, each with whether it is wanted and its name for the user.
+    fn optional_kinds(&self) -> [(u32, bool, &'static str); 7] {
+        let settings = self.link.settings();
+        [
+            (sys::CUPTI_ACTIVITY_KIND_MEMCPY, true, "copies"),
+            (sys::CUPTI_ACTIVITY_KIND_MEMCPY2, true, "copies between GPUs"),
+            (sys::CUPTI_ACTIVITY_KIND_MEMSET, true, "memsets"),
+            (sys::CUPTI_ACTIVITY_KIND_SYNCHRONIZATION, !self.times_waits(), "synchronization"),
+            (sys::CUPTI_ACTIVITY_KIND_MEMORY2, settings.allocations, "allocations"),
+            (sys::CUPTI_ACTIVITY_KIND_CUDA_EVENT, settings.event_records, "CUDA events"),
+            (sys::CUPTI_ACTIVITY_KIND_GRAPH_TRACE, settings.whole_graphs, "whole graphs"),
+        ]
+    }
+
+    /// Whether such a record would have come without a guest.
+    pub(super) fn was_tracing(&self, kind: u32, time: Option<u64>) -> bool {
+        let is_unwanted = self.optional_kinds().iter().any(|(optional, wanted, _)| *optional == kind && !wanted);
+        !is_unwanted && time.is_none_or(|time| self.was_tracing_at(time))
+    }
+
     fn set_tracing(&self, on: bool) -> Result<()> {
         let settings = self.link.settings();
-        self.cupti.set_kind(sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, on)?;
+        self.set(Switch::Kind(sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL), on)?;
         let times_waits = self.times_waits();
         let is_needed_by_profiler = !on && settings.counters.is_some();
         let with_stacks = self.backtraces.functions().filter(|_| !is_needed_by_profiler);
@@ -210,32 +237,34 @@ impl Tracer {
             // Older releases lack the newest of them.
             let _ = self.subscription.watch_driver_function(id, on);
         }
-        for (kind, wanted, what) in [
-            (sys::CUPTI_ACTIVITY_KIND_MEMCPY, true, "copies"),
-            (sys::CUPTI_ACTIVITY_KIND_MEMCPY2, true, "copies between GPUs"),
-            (sys::CUPTI_ACTIVITY_KIND_MEMSET, true, "memsets"),
-            (sys::CUPTI_ACTIVITY_KIND_SYNCHRONIZATION, !times_waits, "synchronization"),
-            (sys::CUPTI_ACTIVITY_KIND_MEMORY2, settings.allocations, "allocations"),
-            (sys::CUPTI_ACTIVITY_KIND_CUDA_EVENT, settings.event_records, "CUDA events"),
-            (sys::CUPTI_ACTIVITY_KIND_GRAPH_TRACE, settings.whole_graphs, "whole graphs"),
-        ] {
-            if wanted && let Err(error) = self.cupti.set_kind(kind, on) {
+        for (kind, wanted, what) in self.optional_kinds() {
+            if wanted && let Err(error) = self.set(Switch::Kind(kind), on) {
                 self.link.report(problem::UNAVAILABLE, &format!("{what}: {error}"));
             }
         }
         if !settings.whole_graphs {
             self.subscription.watch_graph_nodes(on)?;
         }
-        DOMAINS.into_iter().try_for_each(|domain| self.set_api_tracing(domain, on))
+        ApiDomain::ALL.into_iter().try_for_each(|domain| self.set_api_tracing(domain, on))
     }
 
     fn set_api_tracing(&self, domain: ApiDomain, on: bool) -> Result<()> {
         if !self.cupti.selects_api_functions() {
-            return self.cupti.set_kind(domain.activity_kind(), on);
+            return self.set(Switch::Kind(domain.activity_kind()), on);
         }
         let ids = (0..self.api_names[domain as usize].len() as u32).filter(|id| self.api_name(domain, *id).is_some());
-        ids.filter(|id| ![PROBE_CALL, SEED_CALL].contains(&(domain, *id)))
-            .try_for_each(|id| self.cupti.set_api_function(domain, id, on))
+        ids.map(|id| Switch::Function(domain, id))
+            .filter(|function| ![PROBE_CALL, SEED_CALL].contains(function))
+            .try_for_each(|function| self.set(function, on))
+    }
+
+    pub(super) fn is_worker(&self, tid: u32) -> bool {
+        tid == self.worker_tid.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn count_dropped(&self, records: usize) {
+        self.link.count_dropped(records as u64);
+        self.guest.count_dropped(records);
     }
 
     /// The name of a function, if its calls are wanted.

@@ -1,7 +1,6 @@
 //! From CUPTI's records to the wire's.
 
 use std::ffi::{CStr, CString};
-use std::sync::atomic::Ordering;
 
 use gpuscope_cuda::{Activity, ApiDomain, sys};
 use gpuscope_wire::records::{self as wire, ABSENT, Encoded, Fixed, Work};
@@ -95,7 +94,7 @@ impl Translator {
     }
 
     fn api_call(&mut self, tracer: &Tracer, domain: ApiDomain, call: &sys::ApiRecord) -> bool {
-        let is_ours = call.threadId == tracer.worker_tid.load(Ordering::Relaxed);
+        let is_ours = tracer.is_worker(call.threadId);
         let Some(name) = tracer.api_name(domain, call.cbid).filter(|_| !is_ours) else { return false };
         let (driver, id) = (u8::from(domain == ApiDomain::Driver), call.cbid as u16);
         if self.sent.api_functions.insert((driver, id)) {

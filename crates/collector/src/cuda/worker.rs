@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use gpuscope_cuda::CounterApi;
+use gpuscope_cuda::{CounterApi, Cupti, Result};
 use gpuscope_wire::records::{CudaFinished, CudaHandedOver, OwnThread, problem};
 
 use super::Tracer;
@@ -13,6 +13,7 @@ use crate::{capture, counters, devices, threads};
 const FLUSH_INTERVAL: Duration = Duration::from_millis(200);
 /// How long work that is still on the GPU is waited for: briefly when that delays the program's exit.
 const WAIT_AT_EXIT: Duration = Duration::from_millis(200);
+const WAIT_FOR_GUEST: Duration = Duration::from_millis(500);
 const WAIT_AT_END_OF_RUN: Duration = Duration::from_secs(3);
 
 pub fn run(tracer: &Tracer) {
@@ -60,12 +61,27 @@ pub fn hand_over(tracer: &Tracer) {
     drain(tracer, Duration::from_millis(20));
 }
 
+/// For a guest that wants all records up to now. Force costs running kernels their times, so it is the last resort.
+pub fn flush_all_so_far(tracer: &Tracer) -> Result<()> {
+    let lent = tracer.buffers.lent_so_far();
+    let are_back_after = |flush: fn(&Cupti) -> Result<()>| {
+        let deadline = Instant::now() + WAIT_FOR_GUEST;
+        flush(tracer.cupti)?;
+        while tracer.buffers.is_any_out_of(lent) && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(2));
+            tracer.cupti.flush()?;
+        }
+        Result::Ok(!tracer.buffers.is_any_out_of(lent))
+    };
+    if are_back_after(Cupti::flush)? { Ok(()) } else { are_back_after(Cupti::flush_forced).map(drop) }
+}
+
 fn flush(tracer: &Tracer) {
     if tracer.is_abandoned() {
         return;
     }
     match tracer.cupti.flush().and_then(|()| tracer.cupti.take_dropped_count()) {
-        Ok(dropped) => tracer.link.count_dropped(dropped as u64),
+        Ok(dropped) => tracer.count_dropped(dropped),
         Err(error) => tracer.abandon(problem::FAILED, &error.to_string()),
     }
 }
@@ -87,7 +103,7 @@ fn drain(tracer: &Tracer, patience: Duration) {
     }
 }
 
-/// Notices another tool, such as `torch.profiler`, replacing our buffer callbacks, of which CUPTI tells nobody.
+/// Notices a tool whose calls do not come to us replacing our buffer callbacks, of which CUPTI tells nobody.
 ///
 /// A traced call on this thread makes CUPTI ask for a buffer. If it does not ask us, it asked somebody else.
 #[derive(Default)]

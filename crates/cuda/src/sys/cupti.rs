@@ -2,8 +2,11 @@ use super::{c_constants, c_structs};
 
 c_constants! {
     CUPTI_SUCCESS = 0,
+    CUPTI_ERROR_INVALID_PARAMETER = 1,
+    CUPTI_ERROR_NOT_INITIALIZED = 15,
     CUPTI_ERROR_INVALID_KIND = 21,
     CUPTI_ERROR_HARDWARE_BUSY = 26,
+    CUPTI_ERROR_NOT_SUPPORTED = 27,
     CUPTI_ERROR_UNKNOWN = 999,
     CUPTI_ERROR_INSUFFICIENT_PRIVILEGES = 35,
     CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED = 39,
@@ -16,11 +19,13 @@ c_constants! {
     CUPTI_ACTIVITY_KIND_RUNTIME = 5,
     CUPTI_ACTIVITY_KIND_CONTEXT = 9,
     CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL = 10,
+    CUPTI_ACTIVITY_KIND_OVERHEAD = 17,
     CUPTI_ACTIVITY_KIND_MEMCPY2 = 22,
     CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER = 25,
     CUPTI_ACTIVITY_KIND_CUDA_EVENT = 36,
     CUPTI_ACTIVITY_KIND_STREAM = 37,
     CUPTI_ACTIVITY_KIND_SYNCHRONIZATION = 38,
+    CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION = 39,
     CUPTI_ACTIVITY_KIND_MEMORY2 = 49,
     CUPTI_ACTIVITY_KIND_GRAPH_TRACE = 51,
 
@@ -78,10 +83,11 @@ c_structs! {
         CUpti_ActivityKernel13
     ] {
         kind: u32, cacheConfig: u8, _shared_memory_config: u8, registersPerThread: u16, _global_cache: [u32; 2],
-        start: u64, end: u64, _completed: u64, deviceId: u32, contextId: u32, streamId: u32,
+        start: u64, end: u64, completed: u64, deviceId: u32, contextId: u32, streamId: u32,
         gridX: u32, gridY: u32, gridZ: u32, blockX: u32, blockY: u32, blockZ: u32,
         staticSharedMemory: u32, dynamicSharedMemory: u32, localMemoryPerThread: u32, _local_memory_total: u32,
-        correlationId: u32, gridId: i64, name: usize, _latency: [u64; 3], launchType: u8, _carveout: [u8; 3],
+        correlationId: u32, gridId: i64, name: usize, _reserved: u64, queued: u64, submitted: u64,
+        launchType: u8, _carveout: [u8; 3],
         sharedMemoryExecuted: u32, graphNodeId: u64, shmemLimitConfig: u32, graphId: u32, _policy_and_channel: [u64; 2],
         clusterX: u32, clusterY: u32, clusterZ: u32, _cluster_policy: u32, localMemoryTotal_v2: u64,
     }
@@ -126,6 +132,12 @@ c_structs! {
         kind: u32, contextId: u32, deviceId: u32, _api: u16, nullStreamId: u16, parentContextId: u32,
         isGreenContext: u8, _padding: u8, numMultiprocessors: u16,
     }
+
+    OverheadRecord = [CUpti_ActivityOverhead, CUpti_ActivityOverhead2, CUpti_ActivityOverhead3] {
+        kind: u32, _cause_and_object: [u32; 5], start: u64, end: u64,
+    }
+
+    ExternalCorrelationRecord = [CUpti_ActivityExternalCorrelation] { kind: u32, _id: [u32; 3], correlationId: u32 }
 
     StreamRecord = [CUpti_ActivityStream] { kind: u32, contextId: u32, streamId: u32, priority: u32, flag: u32 }
 

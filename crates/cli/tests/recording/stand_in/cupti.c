@@ -248,6 +248,7 @@ int cuptiActivityFlushAll(uint32_t forced) {
   flush(forced, 0);
   return 0;
 }
+int cuptiFinalize(void) { return REQUIRE(!"safe while CUDA is in use"), 0; }
 void standInDrop(size_t records) { __atomic_add_fetch(&dropped, records, __ATOMIC_RELAXED); }
 
 int cuptiActivityGetNumDroppedRecords(void* context, uint32_t stream, size_t* count) {

@@ -1,5 +1,6 @@
 /* A CUDA program whose arguments are its script, as in `push step launch k 3 pop fork [ launch k 1 ] wait`. */
 #define _GNU_SOURCE
+#include "guest.h"
 #include "script.h"
 #include "stand_in.h"
 #include <pthread.h>
@@ -20,12 +21,8 @@ typedef struct {
   const void* message;
 } Attributes;
 
-/* Weak, so that a build without CUPTI shows that the collector finds one by itself. */
-__attribute__((weak)) int cuptiSubscribe(void* handle, void* callback, void* data);
-__attribute__((weak)) int cuptiActivityRegisterCallbacks(void* request, void* complete);
 __attribute__((weak)) void standInDrop(size_t records);
 
-static void lend(uint8_t** data, size_t* size, size_t* records) { *data = calloc(*size = 4096, 1), *records = 0; }
 static void ignore(void) {}
 static void report_signal(int signal) {
   (void)!write(1, signal == SIGINT ? "INT\n" : "TERM\n", signal == SIGINT ? 4 : 5);
@@ -61,8 +58,16 @@ static void* run(void* script) {
     else if (IS("profiler-start")) standInCall((Call){.domain = DRIVER_API, .id = CU_PROFILER_START});
     else if (IS("profiler-stop")) standInCall((Call){.domain = DRIVER_API, .id = CU_PROFILER_STOP});
     else if (IS("drop")) standInDrop(atol(*word++));
-    else if (IS("subscribe")) cuptiSubscribe(&range, ignore, NULL);
-    else if (IS("take-over")) cuptiActivityRegisterCallbacks(lend, ignore);
+    else if (IS("subscribe")) guest_subscribe();
+    else if (IS("watch-waits")) cuptiEnableCallback(1, subscriber, DRIVER_API, CU_STREAM_SYNC);
+    else if (IS("finalize")) cuptiFinalize();
+    else if (IS("guest-start")) guest_start();
+    else if (IS("guest-stop")) guest_stop();
+    else if (IS("destroy-guest-at-exit")) atexit(destroy_guest);
+    else if (IS("stop-guest-at-exit")) atexit(stop_guest_late);
+    else if (IS("guest-kind")) printf("error %d\n", cuptiActivityEnable(atoi(*word++)));
+    else if (IS("take-over"))
+      ((int (*)(void*, void*))dlsym(RTLD_DEFAULT, "cuptiActivityRegisterCallbacks"))(lend, ignore);
     else if (IS("push")) nvtx(CORE, 9, *word++, NULL);
     else if (IS("pop")) nvtx(CORE, 11, NULL, NULL);
     else if (IS("start")) range = (void*)nvtx(CORE, 5, *word++, NULL);

@@ -1,0 +1,37 @@
+//! When the guest had each kind of record switched on. Records come later, when that may have changed.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use gpuscope_cuda::Switch;
+use rustc_hash::FxHashMap;
+
+/// Records come within a second of their work's end, so only the last few spans of a switch can matter.
+const KEPT_SPANS: usize = 64;
+const OPEN: u64 = u64::MAX;
+
+#[derive(Default)]
+pub struct History(FxHashMap<Switch, VecDeque<Range<u64>>>);
+
+impl History {
+    pub fn note(&mut self, switch: Switch, on: bool, now: u64) {
+        let spans = self.0.entry(switch).or_default();
+        match spans.back_mut().filter(|last| last.end == OPEN) {
+            Some(open) if !on => open.end = now,
+            None if on => spans.push_back(now..OPEN),
+            _ => {}
+        }
+        if spans.len() > KEPT_SPANS {
+            spans.pop_front();
+        }
+    }
+
+    /// With no time, whether it ever was.
+    pub fn was_on(&self, switch: Switch, time: Option<u64>) -> bool {
+        self.0.get(&switch).into_iter().flatten().rev().any(|span| time.is_none_or(|time| span.contains(&time)))
+    }
+
+    pub fn switched_on(&self) -> impl Iterator<Item = Switch> {
+        self.0.iter().filter(|(_, spans)| spans.back().is_some_and(|last| last.end == OPEN)).map(|(switch, _)| *switch)
+    }
+}

@@ -1,0 +1,181 @@
+//! The functions that the program calls in place of CUPTI's. Those that change nothing for us go straight to CUPTI.
+
+use std::ffi::CStr;
+use std::sync::Once;
+
+use gpuscope_cuda::{
+    ApiDomain, BufferComplete, BufferRequest, CALLBACK_DOMAINS, Callback, Error, RawRecord, Switch, Tool, sys,
+};
+use gpuscope_wire::records::problem;
+
+use super::Guest;
+use super::clock::{Clock, ReadClock};
+use crate::cuda::{Tracer, worker};
+use crate::link::{Link, lock};
+use crate::{guarded, import_table};
+
+/// Redirects the calls of all code that is loaded now.
+pub fn admit() {
+    // The newer `cuptiSubscribe_v2` only adds a last argument, with a name for the tool.
+    let hooks: [(&CStr, *const ()); 18] = [
+        (c"cuptiSubscribe", subscribe as _),
+        (c"cuptiSubscribe_v2", subscribe as _),
+        (c"cuptiUnsubscribe", unsubscribe as _),
+        (c"cuptiEnableCallback", enable_callback as _),
+        (c"cuptiEnableDomain", enable_domain as _),
+        (c"cuptiEnableAllDomains", enable_all_domains as _),
+        (c"cuptiFinalize", finalize as _),
+        (c"cuptiActivityRegisterCallbacks", register_buffers as _),
+        (c"cuptiActivityRegisterTimestampCallback", register_clock as _),
+        (c"cuptiGetTimestamp", read_clock as _),
+        (c"cuptiActivityEnable", set_kind::<true> as _),
+        (c"cuptiActivityDisable", set_kind::<false> as _),
+        (c"cuptiActivityEnableRuntimeApi", set_runtime_function as _),
+        (c"cuptiActivityEnableDriverApi", set_driver_function as _),
+        (c"cuptiActivityFlushAll", flush as _),
+        (c"cuptiActivityGetNumDroppedRecords", take_dropped_count as _),
+        (c"cuptiActivitySetAttribute", keep_our_setting as _),
+        (c"cuptiSetThreadIdType", keep_our_setting as _),
+    ];
+    // SAFETY: each takes the first arguments of the function of that name, and this library is never unloaded.
+    unsafe { import_table::redirect(&hooks) };
+}
+
+/// One of CUPTI's codes.
+struct Failure(u32);
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self(if let Error::Cupti { code, .. } = error { code } else { sys::CUPTI_ERROR_UNKNOWN })
+    }
+}
+
+fn given<T>(argument: Option<T>) -> Result<T, Failure> {
+    argument.ok_or(Failure(sys::CUPTI_ERROR_INVALID_PARAMETER))
+}
+
+/// A forked child has no tracer, and cannot use CUDA either.
+fn serve(call: impl FnOnce(&Tracer, &Guest) -> Result<(), Failure>) -> u32 {
+    match guarded(|| Link::current()?.tracer.get().map(|tracer| call(tracer, &tracer.guest))) {
+        Some(Ok(())) => sys::CUPTI_SUCCESS,
+        Some(Err(Failure(code))) => code,
+        None => sys::CUPTI_ERROR_NOT_INITIALIZED,
+    }
+}
+
+extern "C" fn subscribe(handle: Option<&mut usize>, callback: Option<Callback>, data: usize) -> u32 {
+    serve(|tracer, guest| {
+        let (handle, callback) = given(handle.zip(callback))?;
+        guest.arrive(tracer, callback as usize);
+        let mut subscriber = lock(&guest.subscriber);
+        if subscriber.is_some() {
+            return Err(Failure(sys::CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED));
+        }
+        // A real handle, in case it goes to a function that is not redirected.
+        (*subscriber, *handle) = (Some((callback, data)), tracer.subscription.handle());
+        Ok(())
+    })
+}
+
+extern "C" fn unsubscribe() -> u32 {
+    serve(|tracer, guest| {
+        guest.unsubscribe(tracer);
+        Ok(())
+    })
+}
+
+extern "C" fn enable_callback(on: u32, _handle: usize, domain: u32, id: u32) -> u32 {
+    serve(|tracer, _| Ok(tracer.subscription.switch(Tool::Guest, Switch::Callback { domain, id }, on != 0)?))
+}
+
+extern "C" fn enable_domain(on: u32, _handle: usize, domain: u32) -> u32 {
+    serve(|tracer, _| {
+        given(
+            CALLBACK_DOMAINS.contains(&domain).then(|| tracer.subscription.switch_domain(Tool::Guest, domain, on != 0)),
+        )
+    })
+}
+
+extern "C" fn enable_all_domains(on: u32, handle: usize) -> u32 {
+    CALLBACK_DOMAINS.map(|domain| enable_domain(on, handle, domain)).max().unwrap_or_default()
+}
+
+extern "C" fn finalize() -> u32 {
+    serve(|tracer, guest| Ok(guest.leave(tracer)?))
+}
+
+unsafe extern "C" fn register_buffers(request: Option<BufferRequest>, complete: Option<BufferComplete>) -> u32 {
+    serve(|tracer, guest| {
+        let (request, complete) = given(request.zip(complete))?;
+        guest.arrive(tracer, request as usize);
+        // SAFETY: they were meant for CUPTI.
+        unsafe { guest.outbox.register((request, complete)) };
+        // Exit handlers run in reverse, so this one comes before the destructors of all that the guest has made by now.
+        static REGISTERED: Once = Once::new();
+        // SAFETY: this library is never unloaded.
+        REGISTERED.call_once(|| _ = unsafe { libc::atexit(note_exit) });
+        Ok(())
+    })
+}
+
+extern "C" fn note_exit() {
+    guarded(|| Link::current()?.tracer.get().map(|tracer| tracer.guest.outbox.hold_back_from_now_on()));
+}
+
+unsafe extern "C" fn register_clock(read: Option<ReadClock>) -> u32 {
+    serve(|_, guest| {
+        // SAFETY: it was meant for CUPTI, which calls it on any thread.
+        *lock(&guest.clock) = unsafe { Clock::new(given(read)?) };
+        Ok(())
+    })
+}
+
+extern "C" fn read_clock(time: Option<&mut u64>) -> u32 {
+    serve(|_, guest| {
+        let clock = *lock(&guest.clock);
+        given(time).map(|time| *time = clock.now())
+    })
+}
+
+extern "C" fn set_kind<const ON: bool>(kind: u32) -> u32 {
+    serve(|tracer, guest| {
+        if ON && !RawRecord::knows(kind) {
+            tracer.link.report(problem::NOT_SHARED, &kind.to_string());
+            return Err(Failure(sys::CUPTI_ERROR_NOT_SUPPORTED));
+        }
+        guest.set_kind(tracer, kind, ON)?;
+        ON.then(|| guest.outbox.hold_one());
+        Ok(())
+    })
+}
+
+extern "C" fn set_runtime_function(id: u32, on: u8) -> u32 {
+    set_function(Switch::Function(ApiDomain::Runtime, id), on != 0)
+}
+
+extern "C" fn set_driver_function(id: u32, on: u8) -> u32 {
+    set_function(Switch::Function(ApiDomain::Driver, id), on != 0)
+}
+
+fn set_function(function: Switch, on: bool) -> u32 {
+    serve(|tracer, guest| Ok(guest.set_records(tracer, function, on)?))
+}
+
+extern "C" fn flush(flags: u32) -> u32 {
+    serve(|tracer, guest| {
+        let is_forced = flags & sys::CUPTI_ACTIVITY_FLAG_FLUSH_FORCED != 0;
+        let flushed = if is_forced { worker::flush_all_so_far(tracer) } else { tracer.cupti.flush() };
+        guest.outbox.hand_over();
+        guest.is_recording().then(|| guest.outbox.hold_one());
+        Ok(flushed?)
+    })
+}
+
+extern "C" fn take_dropped_count(_context: usize, _stream: u32, count: Option<&mut usize>) -> u32 {
+    serve(|_, guest| given(count).map(|count| *count = guest.outbox.take_dropped_count()))
+}
+
+/// For how CUPTI fills its buffers and numbers threads, on which our own records rely.
+extern "C" fn keep_our_setting() -> u32 {
+    sys::CUPTI_SUCCESS
+}

@@ -1,0 +1,128 @@
+//! Shares CUPTI with a profiler inside the program, such as `torch.profiler`.
+//!
+//! CUPTI serves one tool. So the guest's calls come to us, CUPTI records what either tool wants, and each gets its part.
+
+mod clock;
+mod history;
+mod hooks;
+mod outbox;
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use gpuscope_cuda::{Activity, ApiDomain, CALLBACK_DOMAINS, Callback, RawCallback, RawRecord, Result, Switch, Tool};
+use gpuscope_wire::records::problem;
+use rustc_hash::FxHashMap;
+
+use self::clock::Clock;
+use self::history::History;
+pub use self::hooks::admit;
+use self::outbox::Outbox;
+use super::Tracer;
+use crate::link::lock;
+use crate::{code_location, threads};
+
+#[derive(Default)]
+pub struct Guest {
+    has_come: AtomicBool,
+    /// Its callback, and the data to pass to that.
+    subscriber: Mutex<Option<(Callback, usize)>>,
+    history: Mutex<History>,
+    clock: Mutex<Clock>,
+    outbox: Outbox,
+}
+
+impl Guest {
+    pub fn has_come(&self) -> bool {
+        self.has_come.load(Ordering::Acquire)
+    }
+
+    /// Takes an address in its code.
+    fn arrive(&self, tracer: &Tracer, code: usize) {
+        if !self.has_come.swap(true, Ordering::AcqRel) {
+            tracer.link.report(problem::SHARED, &code_location::file_name(code));
+        }
+    }
+
+    pub fn count_dropped(&self, records: usize) {
+        if records > 0 && self.is_recording() {
+            self.outbox.count_dropped(records);
+        }
+    }
+
+    fn is_recording(&self) -> bool {
+        lock(&self.history).switched_on().next().is_some()
+    }
+
+    fn set_records(&self, tracer: &Tracer, switch: Switch, on: bool) -> Result<()> {
+        let before = gpuscope_wire::now();
+        tracer.subscription.switch(Tool::Guest, switch, on)?;
+        lock(&self.history).note(switch, on, if on { before } else { gpuscope_wire::now() });
+        Ok(())
+    }
+
+    /// Switching off a whole API would take our own functions with it, so each is switched by itself.
+    fn set_kind(&self, tracer: &Tracer, kind: u32, on: bool) -> Result<()> {
+        let Some(domain) = ApiDomain::of_kind(kind).filter(|_| tracer.cupti.selects_api_functions()) else {
+            return self.set_records(tracer, Switch::Kind(kind), on);
+        };
+        let mut functions = tracer.cupti.api_functions(domain).into_iter();
+        functions.try_for_each(|(id, _)| self.set_records(tracer, Switch::Function(domain, id), on))
+    }
+
+    fn unsubscribe(&self, tracer: &Tracer) {
+        CALLBACK_DOMAINS.for_each(|domain| tracer.subscription.switch_domain(Tool::Guest, domain, false));
+        *lock(&self.subscriber) = None;
+    }
+
+    /// What `cuptiFinalize` would do to it, without taking CUPTI from us.
+    fn leave(&self, tracer: &Tracer) -> Result<()> {
+        self.unsubscribe(tracer);
+        self.outbox.hand_over();
+        let switches: Vec<_> = lock(&self.history).switched_on().collect();
+        let stopped = switches.into_iter().try_for_each(|switch| self.set_records(tracer, switch, false));
+        *lock(&self.clock) = Clock::default();
+        stopped
+    }
+
+    pub fn notify(&self, tracer: &Tracer, callback: &RawCallback) {
+        let subscriber = *lock(&self.subscriber);
+        if let Some((function, data)) = subscriber.filter(|_| !tracer.is_worker(threads::current_tid())) {
+            // SAFETY: it has subscribed with these two.
+            unsafe { callback.pass_to(function, data) };
+        }
+    }
+
+    /// Gives it the records of a buffer that it has asked for, and returns those that are not for it alone.
+    pub fn share<'a>(&self, tracer: &Tracer, records: Vec<(&'a [u8], Activity<'a>)>) -> Vec<Activity<'a>> {
+        let calls: FxHashMap<u32, u64> = records
+            .iter()
+            .filter_map(|(_, activity)| match activity {
+                Activity::Api(_, call) => Some((call.correlationId, call.start)),
+                _ => None,
+            })
+            .collect();
+        let (mut theirs, mut ours, history) = (Vec::new(), Vec::new(), lock(&self.history));
+        for (bytes, activity) in records {
+            let is_workers = matches!(activity, Activity::Api(_, call) if tracer.is_worker(call.threadId));
+            if let Some(record) = RawRecord::new(bytes).filter(|_| !is_workers) {
+                // Work belongs to the time of its launch, however long it then waits.
+                let time = record.correlation().and_then(|id| calls.get(&id).copied()).or(record.start());
+                let mut switches = record.function().into_iter().chain([Switch::Kind(record.kind())]);
+                if switches.any(|switch| history.was_on(switch, time)) {
+                    theirs.push(record);
+                    if !tracer.was_tracing(record.kind(), time) {
+                        continue;
+                    }
+                }
+            }
+            ours.push(activity);
+        }
+        drop(history);
+        if !theirs.is_empty() {
+            let clock = *lock(&self.clock);
+            self.outbox.put(&theirs, clock.conversion());
+        }
+        ours
+    }
+}

@@ -1,0 +1,128 @@
+//! The guest's buffers, which we fill as CUPTI would.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use gpuscope_cuda::{BufferComplete, BufferRequest, RawRecord};
+
+use crate::link::lock;
+
+const PATIENCE_AT_EXIT: Duration = Duration::from_secs(1);
+
+struct Buffer {
+    start: usize,
+    size: usize,
+    used: usize,
+    /// Zero for any number.
+    most_records: usize,
+    records: usize,
+    complete: BufferComplete,
+}
+
+impl Buffer {
+    fn has_room_for(&self, record: &RawRecord) -> bool {
+        record.size() <= self.size - self.used && (self.most_records == 0 || self.records < self.most_records)
+    }
+
+    fn hand_over(self) {
+        // SAFETY: this is the guest's own buffer, which goes back once, through the function that it gave for that.
+        unsafe { (self.complete)(0, 0, self.start as *mut u8, self.size, self.used) };
+    }
+}
+
+/// The guest's functions may call us again, so no lock is held while they run.
+#[derive(Default)]
+pub struct Outbox {
+    functions: Mutex<Option<(BufferRequest, BufferComplete)>>,
+    /// Those that no thread is filling. They stay until they are full, as PyTorch gives up after a few dozen.
+    open: Mutex<Vec<Buffer>>,
+    /// Once the process exits, the guest and its buffers may be gone, so records wait here in case it asks for them.
+    held_back: Mutex<Option<Vec<Vec<u8>>>>,
+    threads_filling: AtomicUsize,
+    dropped: AtomicUsize,
+}
+
+impl Outbox {
+    /// # Safety
+    /// The functions must be as CUPTI wants them.
+    pub unsafe fn register(&self, functions: (BufferRequest, BufferComplete)) {
+        *lock(&self.functions) = Some(functions);
+    }
+
+    fn request(&self) -> Option<Buffer> {
+        let (request, complete) = (*lock(&self.functions))?;
+        let (mut start, mut size, mut most_records) = (std::ptr::null_mut(), 0, 0);
+        // SAFETY: it gets three places to fill.
+        unsafe { request(&mut start, &mut size, &mut most_records) };
+        let buffer = Buffer { start: start as usize, size, used: 0, most_records, records: 0, complete };
+        (!start.is_null()).then_some(buffer)
+    }
+
+    /// PyTorch flushes only if CUPTI holds one of its buffers, and the records may all still be in ours.
+    pub fn hold_one(&self) {
+        if lock(&self.open).is_empty()
+            && let Some(buffer) = self.request()
+        {
+            lock(&self.open).push(buffer);
+        }
+    }
+
+    pub fn put(&self, records: &[RawRecord], convert_time: impl Fn(u64) -> u64) {
+        let mut held_back = lock(&self.held_back);
+        if let Some(held_back) = &mut *held_back {
+            return held_back.extend(records.iter().map(|record| {
+                let mut copy = vec![0; record.size()];
+                record.copy_to(&mut copy, &convert_time);
+                copy
+            }));
+        }
+        self.threads_filling.fetch_add(1, Ordering::AcqRel);
+        drop(held_back);
+        self.fill(records, convert_time);
+        self.threads_filling.fetch_sub(1, Ordering::AcqRel);
+    }
+
+    fn fill(&self, records: &[RawRecord], convert_time: impl Fn(u64) -> u64) {
+        let mut current = lock(&self.open).pop();
+        for record in records {
+            if !current.as_ref().is_some_and(|buffer| buffer.has_room_for(record)) {
+                std::mem::replace(&mut current, self.request()).into_iter().for_each(Buffer::hand_over);
+            }
+            let Some(buffer) = current.as_mut().filter(|buffer| buffer.has_room_for(record)) else {
+                self.count_dropped(1);
+                continue;
+            };
+            // SAFETY: the guest has lent us this memory, and only this thread has the buffer.
+            let place =
+                unsafe { std::slice::from_raw_parts_mut((buffer.start + buffer.used) as *mut u8, record.size()) };
+            record.copy_to(place, &convert_time);
+            (buffer.used, buffer.records) = (buffer.used + record.size(), buffer.records + 1);
+        }
+        lock(&self.open).extend(current);
+    }
+
+    pub fn count_dropped(&self, records: usize) {
+        self.dropped.fetch_add(records, Ordering::Relaxed);
+    }
+
+    pub fn take_dropped_count(&self) -> usize {
+        self.dropped.swap(0, Ordering::Relaxed)
+    }
+
+    pub fn hold_back_from_now_on(&self) {
+        lock(&self.held_back).get_or_insert_default();
+        let deadline = Instant::now() + PATIENCE_AT_EXIT;
+        while self.threads_filling.load(Ordering::Acquire) > 0 && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_micros(200));
+        }
+    }
+
+    /// Only when the guest asks, which shows that it is still there.
+    pub fn hand_over(&self) {
+        let held_back = lock(&self.held_back).as_mut().map(std::mem::take).unwrap_or_default();
+        self.fill(&held_back.iter().filter_map(|bytes| RawRecord::new(bytes)).collect::<Vec<_>>(), |time| time);
+        let open = std::mem::take(&mut *lock(&self.open));
+        open.into_iter().for_each(Buffer::hand_over);
+    }
+}

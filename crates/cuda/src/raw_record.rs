@@ -1,0 +1,95 @@
+//! A record as CUPTI wrote it, to be passed on to another tool.
+
+use std::mem::offset_of;
+
+use crate::{ApiDomain, Switch, sys};
+
+/// The offsets of a kind's correlation id and of its times, the earliest first.
+#[derive(Clone, Copy, Debug)]
+struct Layout {
+    correlation: Option<usize>,
+    times: &'static [usize],
+}
+
+macro_rules! layout {
+    ($record:ident: $($time:ident),+) => {
+        Layout {
+            correlation: Some(offset_of!(sys::$record, correlationId)),
+            times: &[$(offset_of!(sys::$record, $time)),+],
+        }
+    };
+}
+
+fn layout(kind: u32) -> Option<Layout> {
+    const OVERHEAD_TIMES: &[usize] = &[offset_of!(sys::OverheadRecord, start), offset_of!(sys::OverheadRecord, end)];
+    Some(match kind {
+        sys::CUPTI_ACTIVITY_KIND_RUNTIME | sys::CUPTI_ACTIVITY_KIND_DRIVER => layout!(ApiRecord: start, end),
+        sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL => layout!(KernelRecord: start, end, completed, queued, submitted),
+        sys::CUPTI_ACTIVITY_KIND_MEMCPY => layout!(MemcpyRecord: start, end),
+        sys::CUPTI_ACTIVITY_KIND_MEMCPY2 => layout!(PeerMemcpyRecord: start, end),
+        sys::CUPTI_ACTIVITY_KIND_MEMSET => layout!(MemsetRecord: start, end),
+        sys::CUPTI_ACTIVITY_KIND_MEMORY2 => layout!(MemoryRecord: timestamp),
+        sys::CUPTI_ACTIVITY_KIND_SYNCHRONIZATION => layout!(SynchronizationRecord: start, end),
+        sys::CUPTI_ACTIVITY_KIND_CUDA_EVENT => layout!(EventRecord: deviceTimestamp),
+        sys::CUPTI_ACTIVITY_KIND_OVERHEAD => Layout { correlation: None, times: OVERHEAD_TIMES },
+        sys::CUPTI_ACTIVITY_KIND_EXTERNAL_CORRELATION => {
+            Layout { correlation: Some(offset_of!(sys::ExternalCorrelationRecord, correlationId)), times: &[] }
+        }
+        _ => return None,
+    })
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct RawRecord<'a> {
+    bytes: &'a [u8],
+    layout: Layout,
+}
+
+impl<'a> RawRecord<'a> {
+    /// Only the records of such a kind can be put on another clock.
+    pub fn knows(kind: u32) -> bool {
+        layout(kind).is_some()
+    }
+
+    pub fn new(bytes: &'a [u8]) -> Option<Self> {
+        Some(Self { bytes, layout: layout(u32::from_ne_bytes(*bytes.first_chunk()?))? })
+    }
+
+    fn word(&self, offset: usize) -> Option<u32> {
+        Some(u32::from_ne_bytes(*self.bytes.get(offset..)?.first_chunk()?))
+    }
+
+    pub fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub fn kind(&self) -> u32 {
+        self.word(0).unwrap_or_default()
+    }
+
+    /// The function, if this is the record of a call.
+    pub fn function(&self) -> Option<Switch> {
+        Some(Switch::Function(ApiDomain::of_kind(self.kind())?, self.word(offset_of!(sys::ApiRecord, cbid))?))
+    }
+
+    pub fn correlation(&self) -> Option<u32> {
+        self.word(self.layout.correlation?)
+    }
+
+    pub fn start(&self) -> Option<u64> {
+        let start = self.bytes.get(*self.layout.times.first()?..)?.first_chunk()?;
+        Some(u64::from_ne_bytes(*start)).filter(|start| *start != 0)
+    }
+
+    /// Copies it to a place of its size, with each time converted. Zero, which stands for no time, stays.
+    pub fn copy_to(&self, place: &mut [u8], convert: impl Fn(u64) -> u64) {
+        place.copy_from_slice(self.bytes);
+        for offset in self.layout.times {
+            if let Some(time) = place.get_mut(*offset..).and_then(|rest| rest.first_chunk_mut())
+                && *time != [0; 8]
+            {
+                *time = convert(u64::from_ne_bytes(*time)).to_ne_bytes();
+            }
+        }
+    }
+}

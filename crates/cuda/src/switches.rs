@@ -1,0 +1,121 @@
+//! What CUPTI has been asked for, and by which of the two tools that may share it.
+
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use crate::{ApiDomain, Error, Result, sys};
+
+/// No call gives the number of functions or callbacks. CUDA 13 stays below 900.
+pub(crate) const ID_LIMIT: u32 = 2048;
+pub const CALLBACK_DOMAINS: std::ops::Range<u32> = 1..8;
+const FIRST_CALLBACK_ROW: u32 = 3;
+
+/// Something that CUPTI turns on and off for the whole process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Switch {
+    /// The records of a kind.
+    Kind(u32),
+    /// The records of one function's calls.
+    Function(ApiDomain, u32),
+    Callback {
+        domain: u32,
+        id: u32,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Tool {
+    Own = 1,
+    /// A profiler inside the program, which reaches CUPTI through us.
+    Guest = 2,
+}
+
+/// For each switch, the tools that want it on. There is no lock, as none may be held across a call of CUPTI.
+#[derive(Debug)]
+pub(crate) struct Switches(Box<[AtomicU8]>);
+
+impl Switches {
+    pub fn new() -> Self {
+        Self((0..(FIRST_CALLBACK_ROW + CALLBACK_DOMAINS.end) * ID_LIMIT).map(|_| AtomicU8::new(0)).collect())
+    }
+
+    fn tools(&self, switch: Switch) -> Option<&AtomicU8> {
+        let (row, id) = match switch {
+            Switch::Kind(kind) => (0, kind),
+            Switch::Function(domain, id) => (1 + domain as usize, id),
+            Switch::Callback { domain, id } => (FIRST_CALLBACK_ROW as usize + domain as usize, id),
+        };
+        self.0.get(row * ID_LIMIT as usize + id as usize).filter(|_| id < ID_LIMIT)
+    }
+
+    pub fn is_wanted_by(&self, tool: Tool, switch: Switch) -> bool {
+        self.tools(switch).is_some_and(|tools| tools.load(Ordering::Acquire) & tool as u8 != 0)
+    }
+
+    /// A switch stays on while either tool wants it. `apply` sets it in CUPTI.
+    pub fn set(&self, tool: Tool, switch: Switch, on: bool, apply: impl Fn(bool) -> Result<()>) -> Result<()> {
+        let unknown = || Error::Cupti {
+            call: "switching",
+            code: sys::CUPTI_ERROR_INVALID_PARAMETER,
+            name: format!("the unknown {switch:?}"),
+        };
+        let (tools, own) = (self.tools(switch).ok_or_else(unknown)?, tool as u8);
+        let withdraw = || tools.fetch_and(!own, Ordering::AcqRel);
+        let mut applied = if on { tools.fetch_or(own, Ordering::AcqRel) } else { withdraw() } != 0;
+        // The other tool may change its mind while CUPTI is being called.
+        loop {
+            let wanted = tools.load(Ordering::Acquire) != 0;
+            if wanted == applied {
+                return Ok(());
+            }
+            apply(wanted).inspect_err(|_| _ = withdraw())?;
+            applied = wanted;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+
+    use super::*;
+
+    const KERNELS: Switch = Switch::Kind(sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+
+    #[test]
+    fn the_first_tool_turns_it_on_and_the_last_one_off() {
+        let (switches, calls) = (Switches::new(), RefCell::new(Vec::new()));
+        let steps =
+            [(Tool::Guest, false), (Tool::Own, true), (Tool::Guest, true), (Tool::Own, false), (Tool::Guest, false)];
+        for (step, (tool, on)) in steps.into_iter().enumerate() {
+            let apply = |state| {
+                calls.borrow_mut().push((step, state));
+                Ok(())
+            };
+            switches.set(tool, KERNELS, on, apply).unwrap();
+        }
+        assert_eq!(calls.into_inner(), [(1, true), (4, false)]);
+    }
+
+    #[test]
+    fn turning_it_off_does_not_undo_the_other_tool_turning_it_on_meanwhile() {
+        let (switches, calls) = (Switches::new(), RefCell::new(Vec::new()));
+        switches.set(Tool::Own, KERNELS, true, |_| Ok(())).unwrap();
+        let overtaken = |state| {
+            switches.set(Tool::Guest, KERNELS, true, |_| Ok(()))?;
+            calls.borrow_mut().push(state);
+            Ok(())
+        };
+        switches.set(Tool::Own, KERNELS, false, overtaken).unwrap();
+        assert_eq!(calls.into_inner(), [false, true]);
+    }
+
+    #[test]
+    fn what_cupti_refuses_or_lacks_is_not_on() {
+        let switches = Switches::new();
+        for switch in [KERNELS, Switch::Kind(ID_LIMIT), Switch::Callback { domain: u32::MAX, id: 1 }] {
+            assert!(switches.set(Tool::Guest, switch, true, |_| Err(Error::ShutDown)).is_err());
+            assert!(!switches.is_wanted_by(Tool::Guest, switch));
+        }
+    }
+}
