@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from beside_ncu import differences, left_out
+from beside_ncu import differences, left_out, measure_again
 from rig import DECODE_WINDOW, REPEATABLE, Rig, add_arguments, expect, printed, run
 
 TOOLS = ["bare", "gpuscope", "nsys"]
@@ -171,7 +171,7 @@ def memory(rig: Rig, _args: argparse.Namespace) -> list[bool]:
 
 
 def kernels(rig: Rig, _args: argparse.Namespace) -> list[bool]:
-    results = []
+    results, all_apart = [], []
     tools = {"gpuscope": rig.our_counters, "ncu": rig.their_counters}
     for name, limit, rounds in [("basic", 0.65, 3), ("full", 0.5, 1)]:
         times: dict[str, list[float]] = {tool: [] for tool in tools}
@@ -181,13 +181,23 @@ def kernels(rig: Rig, _args: argparse.Namespace) -> list[bool]:
             times[tool].append(time.monotonic() - start)
         wall_s = [statistics.median(own) for own in times.values()]
         (compared, apart), missing = differences(rig, name), left_out(rig, name)
-        print(f"  gpuscope {wall_s[0]:.1f} s, ncu {wall_s[1]:.1f} s", *apart, *sorted(missing), sep="\n  ")
+        print(f"  gpuscope {wall_s[0]:.1f} s, ncu {wall_s[1]:.1f} s", *sorted(missing), sep="\n  ")
+        print(f"  {len(apart)} of {compared} values are beyond their tolerance in these two runs")
+        all_apart += apart
         results += [
             goal(f"--set {name}: wall time, over ncu's", wall_s[0] / wall_s[1], limit),
-            goal(f"--set {name}: values too far from ncu's, of {compared}", len(apart), 0),
             goal(f"--set {name}: metrics on ncu's details page that we lack", len(missing), 0),
         ]
-    return results
+    measure_again(rig, rig.workload("kernels.cu"), all_apart)
+    unsteady = sum(difference.does_ncu_differ_from_itself() for difference in all_apart)
+    print(
+        "",
+        *all_apart,
+        f"In {unsteady} of these {len(all_apart)}, ncu is beyond the tolerance of its own first value",
+        sep="\n  ",
+    )
+    still_apart = sum(not difference.do_ranges_meet() for difference in all_apart)
+    return [*results, goal("values that stay too far from ncu's when measured again", still_apart, 0)]
 
 
 def explain(rig: Rig, _args: argparse.Namespace) -> list[bool]:

@@ -200,6 +200,17 @@ impl Driver {
         }
     }
 
+    /// Loads a kernel of our own, and unloads it again.
+    pub fn load_briefly(&self, ptx: &CStr, name: &CStr) -> Result<()> {
+        // SAFETY: the results are handles, both texts outlive the calls, and nothing else has the module.
+        unsafe {
+            let module: usize = fetch!(self, cuModuleLoadData(ptx.as_ptr()))?;
+            // Loading is lazy, until a kernel is asked for.
+            let loaded = fetch!(self, cuModuleGetFunction(module, name.as_ptr())).map(|_: usize| ());
+            call!(self, cuModuleUnload(module)).and(loaded)
+        }
+    }
+
     /// Launches a kernel of our own in the null stream.
     ///
     /// # Safety

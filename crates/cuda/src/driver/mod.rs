@@ -68,6 +68,7 @@ functions! {
         cuMemsetD32_v2(u64, u32, usize);
 
         cuModuleLoadData(*mut usize, *const c_char);
+        cuModuleUnload(usize);
         cuModuleGetFunction(*mut usize, usize, *const c_char);
         cuModuleGetGlobal_v2(*mut u64, *mut usize, usize, *const c_char);
         cuKernelGetFunction(*mut usize, usize);

@@ -1,6 +1,8 @@
-//! Empties the GPU's caches. Each launch does that for L1, so it is L2 that is left.
+//! Empties the GPU's caches. Each launch does that for L1, so L2 and the instruction caches are left.
 
+use std::ffi::CStr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use gpuscope_cuda::{DeviceMemory, Driver, L2Cache, sys};
 
@@ -11,6 +13,10 @@ use crate::counters::bench::Site;
 
 /// The cache does not simply evict its oldest line, so its own size is not enough.
 const CACHE_SIZES: u64 = 3;
+/// A kernel that is launched right after the kernel module's flush counts up to 3,000 requests to L2 that are not its own.
+const SETTLING: Duration = Duration::from_micros(100);
+/// Loading any code makes the driver empty the instruction caches.
+const EMPTY_KERNEL: &CStr = c".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry gpuscope_empty() { ret; }";
 
 pub struct Flusher {
     driver: &'static Driver,
@@ -50,10 +56,14 @@ impl Flusher {
     }
 
     pub fn flush(&self) -> Result<()> {
+        // A full GPU may have no room for it, and the kernel's data matters far more than its code.
+        let _ = self.driver.load_briefly(EMPTY_KERNEL, c"gpuscope_empty");
         match &self.means {
             Means::KernelModule(cache) => {
                 self.driver.synchronize()?;
-                Ok(cache.flush()?)
+                cache.flush()?;
+                std::thread::sleep(SETTLING);
+                Ok(())
             }
             Means::Kernels { tools, pieces, .. } => {
                 for kernel in [Some(tools.sums), tools.discard].into_iter().flatten() {

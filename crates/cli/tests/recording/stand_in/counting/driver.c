@@ -18,6 +18,7 @@ enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_FOUND = 500, MOST_ALLOCATIONS =
 Hooks standInHooks;
 uint64_t standInTotal;
 int standInCachesAreCold;
+static int code_is_cold;
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static struct {
   char* start;
@@ -68,8 +69,10 @@ static int run(const Kernel* kernel, unsigned blocks, void** arguments, int is_i
   if (!blocks) return INVALID_VALUE;
   pthread_mutex_lock(&lock);
   uint64_t instructions = kernel->run(*(void**)arguments[0], blocks);
-  if (standInHooks.work) standInHooks.work(kernel->name, blocks, instructions, standInCachesAreCold, is_in_graph);
+  if (standInHooks.work)
+    standInHooks.work(kernel->name, blocks, instructions, standInCachesAreCold && code_is_cold, is_in_graph);
   standInCachesAreCold = kernel == &DISCARD;
+  code_is_cold &= kernel == &SUMS || kernel == &DISCARD;
   return pthread_mutex_unlock(&lock);
 }
 
@@ -128,8 +131,10 @@ int cuMemcpy(void* to, const void* from, size_t bytes) {
 }
 
 int cuModuleLoadData(const void** module, const char* text) {
+  code_is_cold = 1;
   return *module = strstr(text, SUMS.name) ? &SUMS : &DISCARD, 0;
 }
+int cuModuleUnload(const void* module) { return !module; }
 int cuModuleGetFunction(const void** kernel, const void* module) { return *kernel = module, 0; }
 int cuFuncGetModule(const void** module, const Kernel* kernel) { return *module = kernel, 0; }
 int cuFuncGetName(const char** name, const Kernel* kernel) { return *name = kernel->name, 0; }
