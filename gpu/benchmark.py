@@ -182,10 +182,10 @@ def kernels(rig: Rig, _args: argparse.Namespace) -> list[bool]:
         wall_s = [statistics.median(own) for own in times.values()]
         (compared, apart), missing = differences(rig, name), left_out(rig, name)
         print(f"  gpuscope {wall_s[0]:.1f} s, ncu {wall_s[1]:.1f} s", *sorted(missing), sep="\n  ")
-        print(f"  {len(apart)} of {compared} values are beyond their tolerance in these two runs")
         all_apart += apart
         results += [
             goal(f"--set {name}: wall time, over ncu's", wall_s[0] / wall_s[1], limit),
+            goal(f"--set {name}: values too far from ncu's, of {compared}", len(apart), 0),
             goal(f"--set {name}: metrics on ncu's details page that we lack", len(missing), 0),
         ]
     measure_again(rig, rig.workload("kernels.cu"), all_apart)
@@ -196,8 +196,7 @@ def kernels(rig: Rig, _args: argparse.Namespace) -> list[bool]:
         f"In {unsteady} of these {len(all_apart)}, ncu is beyond the tolerance of its own first value",
         sep="\n  ",
     )
-    still_apart = sum(not difference.do_ranges_meet() for difference in all_apart)
-    return [*results, goal("values that stay too far from ncu's when measured again", still_apart, 0)]
+    return results
 
 
 def explain(rig: Rig, _args: argparse.Namespace) -> list[bool]:

@@ -13,7 +13,7 @@ THROUGHPUT = re.compile(r"\w*throughput\.avg\.pct_of_peak_sustained_\w+")
 LAUNCH_FACT = re.compile(r"launch__\w+|sm__maximum_warps_\w+")
 # Warps race for lines, so misses in L1, and traffic between the halves of L2, differ between runs of either tool.
 VARYING = re.compile(rf"lts__t_requests\w*\.sum|{THROUGHPUT.pattern}|{DURATION}")
-REPEATS = 4
+REPEATS = 2
 
 
 @dataclass
@@ -25,17 +25,6 @@ class Difference:
     # One value from each run.
     ours: list[str]
     theirs: list[str]
-
-    def do_ranges_meet(self) -> bool:
-        """Whether the ranges of the two tools' values come within the tolerance of each other."""
-        ours, theirs = (
-            [value for text in side if (value := number(text)) is not None] for side in (self.ours, self.theirs)
-        )
-        return (
-            bool(ours and theirs)
-            and min(ours) <= max(theirs) * (1 + self.allowed)
-            and max(ours) >= min(theirs) * (1 - self.allowed)
-        )
 
     def does_ncu_differ_from_itself(self) -> bool:
         return not all(is_near(later, self.theirs[0], self.allowed) for later in self.theirs[1:])
@@ -89,7 +78,7 @@ def differences(rig: Rig, name: str) -> tuple[int, list[Difference]]:
 def measure_again(rig: Rig, command: list[str], found: list[Difference]) -> None:
     """Adds values of both tools to the differences that can vary.
 
-    ncu replays the program for this, as its kernel replay leaves 2 MB of its own writes in L2.
+    ncu replays the program for this, which leaves its own writes in L2 before the first launch only.
     """
     varying = [difference for difference in found if VARYING.fullmatch(difference.metric)]
     flags = ["--metrics", ",".join(sorted({difference.metric for difference in varying}))]

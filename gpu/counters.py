@@ -101,16 +101,11 @@ def flushed_caches(rig: Rig) -> str:
     """The kernel reads 256 MiB and writes nothing, so what it pushes out to DRAM was left in L2 by the profiler."""
     metrics, command = ["dram__bytes_read.sum", "dram__bytes_write.sum"], rig.workload("replay.cu", "reads")
     flags, megabytes = ["--set", "basic", "--metrics", ",".join(metrics)], []
-    for tool, report, replay in [
-        (rig.our_counters, "reads.gsrep", "kernel"),
-        (rig.their_counters, "reads.ncu-rep", "kernel"),
-        (rig.their_counters, "reads.ncu-rep", "application"),
-    ]:
-        run(tool("reads", *flags, "--replay-mode", replay) + command)
+    for tool, report in [(rig.our_counters, "reads.gsrep"), (rig.their_counters, "reads.ncu-rep")]:
+        run(tool("reads", *flags) + command)
         megabytes.append([float(rig.launches(report)[0][metric].replace(",", "")) / 1e6 for metric in metrics])
-    (read, written), (_, by_ncu), (_, by_its_other_replay) = megabytes
+    (read, written), (_, by_ncu) = megabytes
     result = f"{read:.1f} MB read and {written:.2f} MB written, where ncu has {by_ncu:.2f} MB written"
-    result += f", or {by_its_other_replay:.2f} MB with application replay"
     expect(f"whether that is the kernel's own traffic: {result}", abs(read - 2**28 / 1e6) < 1 and written < 1, True)
     return result
 

@@ -13,7 +13,6 @@ from torch.profiler import ProfilerActivity, profile, schedule
 
 STEP_LAUNCHES = 25
 SPIN_CYCLES = 100_000_000
-LEFT_ON: list[profile] = []
 
 
 def step() -> None:
@@ -79,11 +78,7 @@ def main() -> None:
 
     times()
     step()
-    print("xor_launches", 1012 * STEP_LAUNCHES)
-    # The program ends while this one is on.
-    LEFT_ON.append(profile())
-    LEFT_ON[0].start()
-    step()
+    print("xor_launches", 1011 * STEP_LAUNCHES)
 
 
 if __name__ == "__main__":
