@@ -104,8 +104,8 @@ def flushed_caches(rig: Rig) -> str:
     for tool, report in [(rig.our_counters, "reads.gsrep"), (rig.their_counters, "reads.ncu-rep")]:
         run(tool("reads", *flags) + command)
         megabytes.append([float(rig.launches(report)[0][metric].replace(",", "")) / 1e6 for metric in metrics])
-    (read, written), (_, by_ncu) = megabytes
-    result = f"{read:.1f} MB read and {written:.2f} MB written, where ncu has {by_ncu:.2f} MB written"
+    (read, written), (_, written_by_ncu) = megabytes
+    result = f"{read:.1f} MB read and {written:.2f} MB written, where ncu has {written_by_ncu:.2f} MB written"
     expect(f"whether that is the kernel's own traffic: {result}", abs(read - 2**28 / 1e6) < 1 and written < 1, True)
     return result
 

@@ -48,7 +48,7 @@ fn a_process_that_lost_our_environment_is_named() {
 
 #[test]
 fn an_earlier_subscriber_is_named() {
-    run(&mut Sandbox::new().profile_with_cupti("subscribe launch k 1"))
+    run(&mut Sandbox::new().profile_with_cupti("", "subscribe launch k 1"))
         .exits_with(0)
         .says("already subscribed to CUPTI");
 }
@@ -56,8 +56,9 @@ fn an_earlier_subscriber_is_named() {
 #[test]
 fn a_profiler_that_takes_over_is_named_and_earlier_events_are_kept() {
     let sandbox = Sandbox::new();
-    let running =
-        Running::start(&mut sandbox.profile_with_cupti("launch ours 1 await-input take-over launch theirs 1 marks 1"));
+    let running = Running::start(
+        &mut sandbox.profile_with_cupti("", "launch ours 1 await-input take-over launch theirs 1 marks 1"),
+    );
     sandbox.await_report(|report| report.kernels() == ["ours"]);
     running.finish().exits_with(0).says("has taken over CUPTI");
     assert_eq!((sandbox.report().kernels(), sandbox.report().nvtx("mark").len()), (vec!["ours"], 1));

@@ -138,8 +138,8 @@ impl Sandbox {
     }
 
     /// For a script that calls CUPTI itself.
-    pub fn profile_with_cupti(&self, script: &str) -> Command {
-        self.gpuscope(&format!("profile -o report program-with-cupti {script}"))
+    pub fn profile_with_cupti(&self, flags: &str, script: &str) -> Command {
+        self.gpuscope(&format!("profile -o report {flags} program-with-cupti {script}"))
     }
 
     pub fn open(&self, name: &str) -> Report {

@@ -8,7 +8,7 @@ use crate::harness::{STAND_IN, Sandbox, run};
 /// Gives what the guest has printed.
 #[track_caller]
 fn share(sandbox: &Sandbox, flags: &str, script: &str) -> String {
-    let outcome = run(&mut sandbox.gpuscope(&format!("profile -o report {flags} program-with-cupti {script}")));
+    let outcome = run(&mut sandbox.profile_with_cupti(flags, script));
     outcome.exits_with(0).says("(in program-with-cupti) uses CUPTI too");
     assert!(!outcome.stderr.contains("warning"), "{outcome:#?}");
     assert_eq!(sandbox.report().loss(), Loss::default());
@@ -78,7 +78,8 @@ fn at_exit_a_guest_is_called_only_if_it_asks() {
 
 #[test]
 fn a_kind_that_cannot_be_shared_is_named() {
-    let outcome = run(&mut Sandbox::new().profile_with_cupti("init guest-start guest-kind 12 launch k 1 guest-stop"));
+    let outcome =
+        run(&mut Sandbox::new().profile_with_cupti("", "init guest-start guest-kind 12 launch k 1 guest-stop"));
     outcome.exits_with(0).says("was refused CUPTI's records of kind 12").says("1 kernel");
     assert!(outcome.stdout.starts_with("error 27\nkernel k"), "{outcome:#?}");
 }
@@ -87,7 +88,6 @@ fn a_kind_that_cannot_be_shared_is_named() {
 fn a_guest_with_another_cupti_is_refused_and_named() {
     let sandbox = Sandbox::new();
     std::fs::copy(STAND_IN.join("libcupti.so.13"), sandbox.path("libcupti-2.so")).unwrap();
-    let command = "profile -o report --cupti ./libcupti-2.so program-with-cupti launch k 1 subscribe launch k 1";
-    let outcome = run(&mut sandbox.gpuscope(command));
+    let outcome = run(&mut sandbox.profile_with_cupti("--cupti ./libcupti-2.so", "launch k 1 subscribe launch k 1"));
     outcome.exits_with(0).says("(in program-with-cupti) asked for CUPTI").says("2 kernels").says("nothing lost");
 }

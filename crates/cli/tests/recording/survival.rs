@@ -121,7 +121,7 @@ fn a_kernel_that_outlasts_the_program_is_counted_as_invalid() {
 #[test]
 fn records_that_cupti_dropped_are_counted() {
     let sandbox = Sandbox::new();
-    run(&mut sandbox.profile_with_cupti("launch k 1 drop 17")).says("17 records were dropped");
+    run(&mut sandbox.profile_with_cupti("", "launch k 1 drop 17")).says("17 records were dropped");
     assert_eq!(sandbox.report().loss().dropped_records, 17);
 }
 
