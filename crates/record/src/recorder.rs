@@ -192,10 +192,10 @@ impl Recorder {
         self.writer.take().map_or(Ok(()), |writer| Ok(writer.close()?.finish()?))
     }
 
-    fn attach(&mut self, Attachment { pid, ring }: Attachment) {
+    fn attach(&mut self, Attachment { pid, name, ring }: Attachment) {
         // The same pid again is a process that has called `exec`, or a new one under an old number.
         self.retire(|process| process.pid() == pid);
-        self.sources.push(Source { ring, process: Process::new(pid, &mut self.recording) });
+        self.sources.push(Source { ring, process: Process::new(pid, name.as_deref(), &mut self.recording) });
     }
 
     fn drain(&mut self) -> Result<()> {

@@ -24,6 +24,7 @@ pub const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
 #[derive(Debug)]
 pub struct Attachment {
     pub pid: u32,
+    pub name: Option<String>,
     pub ring: Consumer,
 }
 
@@ -64,12 +65,14 @@ impl Listener {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(None),
             accepted => accepted?.0,
         };
-        let peer = trusted_peer(&stream)?;
+        let pid = trusted_peer(&stream)?.pid() as u32;
+        // While it waits for the answer, as it may be gone a moment later.
+        let name = process_name(pid);
         let (ring, ring_descriptor) = Consumer::create()?;
         let descriptors = [self.control_descriptor.as_raw_fd(), ring_descriptor.as_raw_fd()];
         let rights = [ControlMessage::ScmRights(&descriptors)];
         socket::sendmsg::<()>(stream.as_raw_fd(), &[IoSlice::new(&[0])], &rights, MsgFlags::MSG_NOSIGNAL, None)?;
-        Ok(Some(Attachment { pid: peer.pid() as u32, ring }))
+        Ok(Some(Attachment { pid, name, ring }))
     }
 }
 
@@ -91,6 +94,11 @@ pub(crate) fn trusted_peer(stream: &UnixStream) -> io::Result<UnixCredentials> {
         return Ok(peer);
     }
     Err(io::Error::new(io::ErrorKind::PermissionDenied, format!("process {} belongs to another user", peer.pid())))
+}
+
+fn process_name(pid: u32) -> Option<String> {
+    let line = std::fs::read(format!("/proc/{pid}/comm")).ok()?;
+    Some(String::from_utf8_lossy(line.strip_suffix(b"\n")?).into_owned())
 }
 
 fn receive_descriptors(stream: &UnixStream) -> io::Result<Vec<OwnedFd>> {

@@ -53,8 +53,7 @@ fn nothing_is_sampled_outside_the_capture_window() {
 
 #[test]
 fn samples_come_beside_cuda_and_each_process_is_named_once() {
-    // The name is read from /proc, which on a busy machine can be too late for a process of a few milliseconds.
-    let script = "program push step launch a 1 pop sleep 1000; hot";
+    let script = "program push step launch a 1 pop; hot";
     let Some(sandbox) = sampled("-t cuda,nvtx --sampling-frequency 200", &["sh", "-c", script]) else { return };
     assert_eq!(sandbox.report().kernels(), ["a"]);
     let processes = sandbox.report().rows::<process::Row>();

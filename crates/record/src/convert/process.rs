@@ -29,10 +29,10 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn new(pid: u32, recording: &mut Recording) -> Self {
+    pub fn new(pid: u32, name: Option<&str>, recording: &mut Recording) -> Self {
         let id = ProcessId::local(pid);
         let last_correlation = recording.last_correlations.remove(&pid);
-        recording.name_process(pid, Task::process(pid).map(|task| task.name).as_deref());
+        recording.name_process(pid, name);
         let mut process = Self {
             id,
             pid,
