@@ -17,10 +17,10 @@ static ORIGINALS: OnceLock<[Option<RawSubscribe>; 2]> = OnceLock::new();
 pub fn watch(cupti: &Cupti) {
     let originals = ORIGINALS.get_or_init(|| cupti.raw_subscribe_functions());
     let replacements = [(c"cuptiSubscribe", subscribe::<0> as RawSubscribe), (c"cuptiSubscribe_v2", subscribe::<1>)];
-    for ((name, replacement), _) in replacements.into_iter().zip(originals).filter(|(_, original)| original.is_some()) {
-        // SAFETY: the replacement passes its arguments on untouched, and this library is never unloaded.
-        unsafe { import_table::redirect(&[(name, replacement as *const ())]) };
-    }
+    let present = replacements.into_iter().zip(originals).filter(|(_, original)| original.is_some());
+    let hooks: Vec<_> = present.map(|((name, replacement), _)| (name, replacement as *const ())).collect();
+    // SAFETY: each replacement passes its arguments on untouched, and this library is never unloaded.
+    unsafe { import_table::redirect(&hooks) };
 }
 
 unsafe extern "C" fn subscribe<const VERSION: usize>(handle: usize, callback: usize, data: usize, more: usize) -> u32 {

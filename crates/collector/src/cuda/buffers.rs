@@ -105,7 +105,7 @@ fn next_size() -> usize {
     size
 }
 
-fn tracer() -> Option<&'static Tracer> {
+pub(super) fn tracer() -> Option<&'static Tracer> {
     Link::current()?.tracer.get()
 }
 

@@ -1,6 +1,6 @@
 //! Kernels and their launches.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::CStr;
 use std::marker::PhantomData;
 use std::ops::Range;
 
@@ -192,22 +192,22 @@ unsafe fn packed_arguments<'a>(extra: usize) -> &'a [u8] {
 impl Driver {
     /// Compiles a kernel of our own for the current context, in which it stays.
     pub fn compile(&self, ptx: &CStr, name: &CStr) -> Result<Function> {
-        let text: *const c_char = ptx.as_ptr();
-        // SAFETY: the results are handles, and both texts outlive the calls.
-        unsafe {
-            let module: usize = fetch!(self, cuModuleLoadData(text))?;
-            fetch!(self, cuModuleGetFunction(module, name.as_ptr())).map(Function)
-        }
+        self.load_module(ptx, name)?.1
     }
 
     /// Loads a kernel of our own, and unloads it again.
     pub fn load_briefly(&self, ptx: &CStr, name: &CStr) -> Result<()> {
-        // SAFETY: the results are handles, both texts outlive the calls, and nothing else has the module.
+        let (module, kernel) = self.load_module(ptx, name)?;
+        // SAFETY: nothing else has the module.
+        unsafe { call!(self, cuModuleUnload(module)) }.and(kernel.map(drop))
+    }
+
+    /// A new module and its kernel. Loading is lazy, until a kernel is asked for.
+    fn load_module(&self, ptx: &CStr, name: &CStr) -> Result<(usize, Result<Function>)> {
+        // SAFETY: the results are handles, and both texts outlive the calls.
         unsafe {
             let module: usize = fetch!(self, cuModuleLoadData(ptx.as_ptr()))?;
-            // Loading is lazy, until a kernel is asked for.
-            let loaded = fetch!(self, cuModuleGetFunction(module, name.as_ptr())).map(|_: usize| ());
-            call!(self, cuModuleUnload(module)).and(loaded)
+            Ok((module, fetch!(self, cuModuleGetFunction(module, name.as_ptr())).map(Function)))
         }
     }
 

@@ -10,8 +10,9 @@ use gpuscope_wire::records::problem;
 
 use super::Guest;
 use super::clock::{Clock, ReadClock};
+use crate::cuda::buffers::tracer;
 use crate::cuda::{Tracer, worker};
-use crate::link::{Link, lock};
+use crate::link::lock;
 use crate::{guarded, import_table};
 
 /// Redirects the calls of all code that is loaded now.
@@ -56,7 +57,7 @@ fn given<T>(argument: Option<T>) -> Result<T, Failure> {
 
 /// A forked child has no tracer, and cannot use CUDA either.
 fn serve(call: impl FnOnce(&Tracer, &Guest) -> Result<(), Failure>) -> u32 {
-    match guarded(|| Link::current()?.tracer.get().map(|tracer| call(tracer, &tracer.guest))) {
+    match guarded(|| tracer().map(|tracer| call(tracer, &tracer.guest))) {
         Some(Ok(())) => sys::CUPTI_SUCCESS,
         Some(Err(Failure(code))) => code,
         None => sys::CUPTI_ERROR_NOT_INITIALIZED,
@@ -119,7 +120,7 @@ unsafe extern "C" fn register_buffers(request: Option<BufferRequest>, complete: 
 }
 
 extern "C" fn note_exit() {
-    guarded(|| Link::current()?.tracer.get().map(|tracer| tracer.guest.outbox.hold_back_from_now_on()));
+    guarded(|| tracer().map(|tracer| tracer.guest.outbox.hold_back_from_now_on()));
 }
 
 unsafe extern "C" fn register_clock(read: Option<ReadClock>) -> u32 {
