@@ -44,15 +44,25 @@ def ours(file: Path) -> Result:
 
 
 def theirs(file: Path) -> Result:
+    """Through the peer's parser and filters, as its `TraceAnalysis` does not count what is in the file.
+
+    That drops the last step and all GPU work whose launch is missing, and takes a CPU operator with a stream for a kernel.
+    """
     # By default it rounds each time to a microsecond.
     os.environ["HTA_DISABLE_NS_ROUNDING"] = "1"
-    analysis = importlib.import_module("hta.trace_analysis")
+    modules = ("pandas", "hta.common.trace", "hta.common.trace_filter", "hta.analyzers.breakdown_analysis")
+    pandas, parser, filters, analyzers = map(importlib.import_module, modules)
     began = time.perf_counter()
-    # By default it drops the last step, and gpuscope drops nothing.
-    trace = analysis.TraceAnalysis(trace_dir=str(file.parent), include_last_profiler_step=True)
-    _, kernels = trace.get_gpu_kernel_breakdown(visualize=False)
-    [times] = trace.get_temporal_breakdown(visualize=False).to_dict("records")
-    trace.get_idle_time_breakdown(ranks=[times["rank"]], visualize=False)
+    trace = parser.Trace(trace_dir=str(file.parent))
+    trace.parse_traces()
+    [(rank, events)] = trace.traces.items()
+    # It sums in floats, which times since 1970 would blur.
+    events["ts"] -= events["ts"].min()
+    trace.traces[rank] = pandas.concat([filters.GPUKernelFilter()(events), filters.CPUOperatorFilter()(events)])
+    analysis = analyzers.BreakdownAnalysis
+    _, kernels = analysis.get_gpu_kernel_breakdown(trace, visualize=False, include_memory_kernels=True)
+    [times] = analysis.get_temporal_breakdown(trace, visualize=False).to_dict("records")
+    analysis.get_idle_time_breakdown(trace, consecutive_kernel_delay=30, rank=rank, visualize=False)
     seconds = time.perf_counter() - began
     totals = {"span": times["kernel_time(us)"], "idle": times["idle_time(us)"], "compute": times["compute_time(us)"]}
     return seconds, totals | {"kernels": kernels[kernels["kernel_type"] != "MEMORY"]["sum (us)"].sum()}
@@ -74,28 +84,6 @@ def load(file: Path) -> dict[str, Any]:
 def apart(totals: dict[str, float], wanted: dict[str, float]) -> float:
     """In per cent."""
     return 100 * max(abs(totals[name] - total) / max(total, 1) for name, total in wanted.items())
-
-
-def undisputed(source: Path, target: Path) -> Path:
-    """A copy without the events that the peer misreads.
-
-    It takes a CPU operator that names a stream for a kernel, and leaves out GPU work whose launch is not in the trace.
-    """
-    trace = load(source)
-    calls = [event for event in trace["traceEvents"] if event.get("cat") in ("cuda_runtime", "cuda_driver")]
-    launched = {event["args"]["correlation"] for event in calls}
-
-    def is_misread(event: dict[str, Any]) -> bool:
-        if event.get("cat") == "cpu_op":
-            return "stream" in event.get("args", {})
-        return (
-            event.get("cat") in ("kernel", "gpu_memcpy", "gpu_memset") and event["args"]["correlation"] not in launched
-        )
-
-    kept = [event for event in trace["traceEvents"] if not is_misread(event)]
-    print(f"  The peer misreads {len(trace['traceEvents']) - len(kept)} events, so both read it again without those.")
-    target.write_text(json.dumps(trace | {"traceEvents": kept}))
-    return target
 
 
 def scale(source: Path, target: Path, megabytes: int) -> None:
@@ -137,14 +125,10 @@ def main() -> int:
             (seconds, totals), (peer_seconds, wanted) = measure(ours, file, runs), measure(theirs, file, runs // 3)
             print(f"{file.name}: {seconds:.4f} s and {peer_seconds:.2f} s; {totals} and {wanted}")
             plain = {"kernels": sum(own["dur"] for own in load(file)["traceEvents"] if own.get("cat") == "kernel")}
-            if apart(wanted, plain) > TOLERANCE:
-                print(f"  The peer's sum of kernels is not the file's: {plain}")
-                copy = undisputed(file, Path(tempfile.mkdtemp(dir=scratch)) / "undisputed.json")
-                met.append(check("% from the file's sum", apart(totals, plain), high=TOLERANCE))
-                (_, totals), (_, wanted) = measure(ours, copy, 1), measure(theirs, copy, 1)
             met += [
                 check("times faster", peer_seconds / seconds, low=10),
                 check("% between totals", apart(totals, wanted), high=TOLERANCE),
+                check("% from the file's own sum of kernels", apart(totals, plain), high=TOLERANCE),
             ]
     return int(not all(met))
 
