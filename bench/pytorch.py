@@ -46,7 +46,7 @@ def ours(file: Path) -> Result:
 def theirs(file: Path) -> Result:
     """Through the peer's parser and filters, as its `TraceAnalysis` does not count what is in the file.
 
-    That drops the last step and all GPU work whose launch is missing, and takes a CPU operator with a stream for a kernel.
+    That drops the last step and GPU work whose launch is missing, and takes a CPU operator with a stream for a kernel.
     """
     # By default it rounds each time to a microsecond.
     os.environ["HTA_DISABLE_NS_ROUNDING"] = "1"
