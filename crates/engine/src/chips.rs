@@ -82,7 +82,7 @@ impl Chips {
         &self.path
     }
 
-    fn host(&self) -> Result<&MetricHost> {
+    pub(crate) fn host(&self) -> Result<&MetricHost> {
         if let Some(host) = self.host.get() {
             return Ok(host);
         }

@@ -44,6 +44,11 @@ impl Meter for SectionMeter<'_> {
         self.shown.iter().copied().any(is_launch_fact) || self.content.metrics.iter().any(named)
     }
 
+    fn prepare(&self) {
+        // A failure comes up again in the setup.
+        let _ = self.chips.host();
+    }
+
     fn setup(&mut self, target: &Target) -> Result<Option<Setup>, String> {
         let (plan, configuration) = self
             .chips

@@ -7,6 +7,9 @@ use super::{Configuration, MetricHost, c_string, c_texts, request};
 use crate::library::c_text;
 use crate::{Result, sys};
 
+/// With these first and the rest in the gaps, Hopper's passes start sooner. Some other chips would take one pass more.
+const LARGE_UNITS: [&str; 3] = ["l1tex__", "lts__", "sm__"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
 pub enum MetricKind {
@@ -150,6 +153,8 @@ impl<'h> Chip<'h> {
 
     /// Takes at least one metric, each named with its suffix.
     pub fn configure(&self, metrics: &[impl AsRef<str>]) -> Result<Configuration<'h>> {
-        Configuration::new(HostObject::new(self.object.host, &self.name, self.availability.as_deref())?, metrics)
+        let object = HostObject::new(self.object.host, &self.name, self.availability.as_deref())?;
+        let replays_on_hopper = self.availability.is_none() && self.name.as_c_str() == c"GH100";
+        Configuration::new(object, metrics, if replays_on_hopper { &LARGE_UNITS } else { &[] })
     }
 }

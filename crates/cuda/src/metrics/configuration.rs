@@ -15,8 +15,11 @@ pub struct Configuration<'h> {
 }
 
 impl<'h> Configuration<'h> {
-    pub(super) fn new(object: HostObject<'h>, metrics: &[impl AsRef<str>]) -> Result<Self> {
-        let (host, names) = (object.host, NameList::new(metrics));
+    /// CUPTI fills passes in the order of the metrics, in which those of the `leading` units come first.
+    pub(super) fn new(object: HostObject<'h>, metrics: &[impl AsRef<str>], leading: &[&str]) -> Result<Self> {
+        let mut ordered: Vec<&str> = metrics.iter().map(AsRef::as_ref).collect();
+        ordered.sort_by_key(|name| !leading.iter().any(|unit| name.starts_with(unit)));
+        let (host, names) = (object.host, NameList::new(&ordered));
         // SAFETY: the handle is live, and each pointer comes with the length of what it points to.
         unsafe {
             // In one call: metrics that are added one by one do not share passes.
@@ -49,7 +52,7 @@ impl<'h> Configuration<'h> {
                 cuptiProfilerHostGetNumOfPasses,
                 PassesParams { configImageSize: image.len(), pConfigImage: image.as_mut_ptr() as usize }
             )?;
-            Ok(Self { image, passes: found.numOfPasses, object, names })
+            Ok(Self { image, passes: found.numOfPasses, object, names: NameList::new(metrics) })
         }
     }
 

@@ -62,6 +62,9 @@ pub trait Meter: Send {
     /// Whether the values include facts of the launch, some of which take a [`Trace`].
     fn wants_launch_facts(&self) -> bool;
 
+    /// Does the slow part of [`setup`](Self::setup) that is the same for every chip.
+    fn prepare(&self);
+
     /// `None` if nothing needs the hardware's counters.
     fn setup(&mut self, target: &Target) -> Result<Option<Setup>, String>;
 

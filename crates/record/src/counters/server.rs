@@ -110,7 +110,11 @@ impl<M: Meter> Server<'_, M> {
     /// Planning takes about as long as the program needs to start CUDA.
     fn plan_ahead(&self) {
         if lock(&self.setups).is_empty() {
-            nvml::likely_chip().map(|chip| self.setup(Target { chip: chip.to_owned(), is_nearly_full: false }));
+            let chip = std::thread::scope(|scope| {
+                scope.spawn(|| lock(self.meter).prepare());
+                nvml::likely_chip()
+            });
+            chip.map(|chip| self.setup(Target { chip: chip.to_owned(), is_nearly_full: false }));
         }
     }
 
