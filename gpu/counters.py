@@ -110,6 +110,17 @@ def flushed_caches(rig: Rig) -> str:
     return result
 
 
+def first_launch(rig: Rig) -> str:
+    """The kernel has no memory barrier. Ending any launch counts about 600, and a cold profiler adds 2,400."""
+    barriers, counts = "lts__t_requests_op_membar.sum", []
+    for flags in [[], ["--set", "basic"], ["--set", "basic", *APPLICATION], ["--cache-control", "none"]]:
+        chosen = [*flags, "--metrics", f"{BLOCKS},{barriers}", "-k", "accumulate"]
+        (launch,) = measure(rig, "first", chosen, rig.workload("kernels.cu"))
+        counts.append(float(launch[barriers].replace(",", "")))
+    expect(f"whether each of {counts} is under 2,000", max(counts) < 2000, True)
+    return f"{min(counts):.0f} to {max(counts):.0f} memory barriers"
+
+
 def two_processes(rig: Rig) -> str:
     launches = measure(rig, "timeline", ONE_PASS, rig.workload("timeline.cu"), last_line="")
     expect("kernels of each process", list(Counter(launch["Process ID"] for launch in launches).values()), [59, 59])
@@ -168,6 +179,7 @@ CHECKS: list[Callable[[Rig], str]] = [
     graphs,
     unloaded_code,
     flushed_caches,
+    first_launch,
     two_processes,
     overlapping_range,
     two_tools_at_once,

@@ -66,6 +66,9 @@ impl Batch {
                 &Job { configuration: &setup.configuration, metrics: &setup.metrics, ranges, passes },
             )
         });
+        if counting.is_ok() && !by_cupti && work.kernel().is_some() {
+            hardware.warm_up();
+        }
         let wants_trace = work.kernel().is_some() && order.resume.is_none() && (order.wants_trace || counting.is_err());
         Self {
             channel,

@@ -102,7 +102,10 @@ impl Passes<'_> {
         for pass in 0..*passes {
             let _ = self.channel.send(&Step::Pass(pass));
             rewind()?;
-            let started = if pass == 0 { hardware.start(self.site.context, &job) } else { hardware.start_pass() };
+            let started = match pass {
+                0 => hardware.start(self.site.context, &job).map(|()| hardware.warm_up()),
+                _ => hardware.start_pass(),
+            };
             self.flush()?;
             let opened = started.and_then(|()| if ranges == Ranges::Whole { hardware.open_range() } else { Ok(()) });
             if let Err(refusal) = opened {

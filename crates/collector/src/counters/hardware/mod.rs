@@ -5,7 +5,9 @@ mod sampling;
 
 use std::time::{Duration, Instant};
 
-use gpuscope_cuda::{Context, CounterApi, Cupti, Driver, Error, Job, PcSampler, RangeProfiler, SassCounter, sys};
+use gpuscope_cuda::{
+    Context, CounterApi, Cupti, DeviceMemory, Driver, Error, Job, PcSampler, RangeProfiler, SassCounter, sys,
+};
 use gpuscope_wire::counters::{Gpu, Refusal};
 use handover::Handover;
 use rustc_hash::FxHashMap;
@@ -16,6 +18,7 @@ use super::bench::Site;
 pub const PATIENCE: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_millis(50);
 const ROOM_FOR_PATCHES: u64 = 1 << 30;
+const WARM_UP_BYTES: u64 = 64;
 const ONE_CONTEXT: &str = "CUPTI gives them for only one context of each GPU";
 
 pub struct Hardware {
@@ -117,6 +120,15 @@ impl Hardware {
             free => free.insert((context, RangeProfiler::new(api, context, job)?)),
         };
         profiler.start_pass()
+    }
+
+    /// The first kernel under a new profiler counts 2,400 memory barriers that are not its own. The kernel behind a
+    /// copy takes them in its place, and is no range. Call inside a pass.
+    pub fn warm_up(&self) {
+        let Ok(scratch) = DeviceMemory::new(self.driver, 2 * WARM_UP_BYTES) else { return };
+        // SAFETY: both halves are ours.
+        let copied = unsafe { self.driver.copy(scratch.address(), scratch.address() + WARM_UP_BYTES, WARM_UP_BYTES) };
+        let _ = copied.and_then(|()| self.driver.synchronize());
     }
 
     pub fn start_pass(&mut self) -> Result<(), Refusal> {
