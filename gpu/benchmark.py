@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from beside_ncu import differences, left_out, measure_again
+from beside_ncu import DURATION, differences, left_out, measure_again
 from rig import DECODE_WINDOW, REPEATABLE, Rig, add_arguments, expect, printed, run
 
 TOOLS = ["bare", "gpuscope", "nsys"]
@@ -199,6 +199,16 @@ def kernels(rig: Rig, _args: argparse.Namespace) -> list[bool]:
     return results
 
 
+def one_pass(rig: Rig, _args: argparse.Namespace) -> list[bool]:
+    """In one pass neither tool saves or restores memory, which leaves its mark on L2 even after a flush."""
+    metrics = f"{DURATION},lts__t_requests.sum,gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed"
+    for tool in (rig.our_counters, rig.their_counters):
+        run(tool("one", "--metrics", metrics) + rig.workload("kernels.cu"))
+    compared, apart = differences(rig, "one")
+    print("", *apart, sep="\n  ")
+    return [goal(f"one pass: values too far from ncu's, of {compared}", len(apart), 0)]
+
+
 def explain(rig: Rig, _args: argparse.Namespace) -> list[bool]:
     wall_s, checksums = [], []
     for tool in (
@@ -217,7 +227,7 @@ def explain(rig: Rig, _args: argparse.Namespace) -> list[bool]:
 
 def main() -> int:
     parts: dict[str, Callable[[Rig, argparse.Namespace], list[bool]]] = {
-        part.__name__: part for part in (decode, options, storm, memory, kernels, explain)
+        part.__name__: part for part in (decode, options, storm, memory, kernels, one_pass, explain)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     add_arguments(parser)
