@@ -148,7 +148,9 @@ impl Launch<'_> {
                 }
                 Resource::Blocks => values.integer("launch__occupancy_limit_blocks", blocks),
                 Resource::SharedMemory => {
-                    values.integer("launch__occupancy_limit_shared_mem", blocks);
+                    // Only a trace tells the carve-out. The largest is the driver's choice only if the kernel needs it.
+                    let is_known = self.trace.is_some() || blocks == occupancy.blocks;
+                    values.optional("launch__occupancy_limit_shared_mem", is_known.then_some(blocks));
                     values.integer("launch__shared_mem_per_block_allocated", limit.per_block);
                 }
             }

@@ -104,6 +104,18 @@ fn a_launch_that_fails_fails_for_the_program_alone() {
 }
 
 #[test]
+fn the_limit_of_shared_memory_is_left_out_where_the_carve_out_is_not_known() {
+    let limit = "launch__occupancy_limit_shared_mem";
+    for (metrics, is_given) in [(METRICS[0].to_owned(), false), (format!("{},{limit}", METRICS[0]), true)] {
+        let sandbox = Sandbox::counting();
+        let mut command = kernels(&sandbox, &format!("-o report --metrics {metrics} program launch-wide waits"));
+        let measured = Measured::of(&sandbox, &mut command);
+        measured.outcome.exits_with(0);
+        assert_eq!(measured.launches[0].metrics.number(limit).is_some(), is_given, "{metrics}");
+    }
+}
+
+#[test]
 fn launch_statistics_and_occupancy_come_from_the_driver_and_the_cubin() {
     // 72 registers are 2,304 a warp, so a scheduler holds 7 warps and an SM 3 blocks of 8, of the 4 that each has to run.
     let measured = measure("", "launch-wide waits");
