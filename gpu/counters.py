@@ -111,14 +111,19 @@ def flushed_caches(rig: Rig) -> str:
 
 
 def first_launch(rig: Rig) -> str:
-    """The kernel has no memory barrier. Ending any launch counts about 600, and a cold profiler adds 2,400."""
-    barriers, counts = "lts__t_requests_op_membar.sum", []
-    for flags in [[], ["--set", "basic"], ["--set", "basic", *APPLICATION], ["--cache-control", "none"]]:
-        chosen = [*flags, "--metrics", f"{BLOCKS},{barriers}", "-k", "accumulate"]
-        (launch,) = measure(rig, "first", chosen, rig.workload("kernels.cu"))
-        counts.append(float(launch[barriers].replace(",", "")))
-    expect(f"whether each of {counts} is under 2,000", max(counts) < 2000, True)
-    return f"{min(counts):.0f} to {max(counts):.0f} memory barriers"
+    """Every launch counts some memory barriers, how many depending on the machine. A cold profiler adds 2,400."""
+    barriers = "lts__t_requests_op_membar.sum"
+
+    def count(flags: list[str], kernels: str) -> float:
+        chosen = [*flags, "--metrics", f"{BLOCKS},{barriers}", "-k", f"regex:{kernels}"]
+        return float(measure(rig, "first", chosen, rig.workload("kernels.cu"))[-1][barriers].replace(",", ""))
+
+    as_second = count([], "small_grid|accumulate")
+    modes = [[], ["--set", "basic"], ["--set", "basic", *APPLICATION], ["--cache-control", "none"]]
+    extra = max(count(flags, "accumulate") for flags in modes) - as_second
+    result = f"a kernel counts {extra:.0f} more memory barriers as the first launch than as the second"
+    expect(f"whether the profiler was warm: {result}", extra < 1500, True)
+    return result
 
 
 def two_processes(rig: Rig) -> str:
