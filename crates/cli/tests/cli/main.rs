@@ -16,6 +16,7 @@ mod kernels_command;
 mod kernels_damage;
 mod kernels_ncu;
 mod kernels_source;
+mod limits;
 mod other_reports;
 mod pytorch;
 mod query;
