@@ -2,6 +2,8 @@
 
 mod batch;
 pub mod codes;
+mod credential_names;
+mod credentials;
 mod environment;
 mod error;
 mod ids;
@@ -15,6 +17,7 @@ mod value;
 mod work;
 
 pub use batch::{Batch, Column, TextColumn};
+pub use credentials::{mask_arguments, mask_credentials};
 pub use environment::{JOB_SIZE_VARIABLES, OWN_RANK_VARIABLES, is_shareable_variable};
 pub use error::{Error, Result};
 pub use ids::{ProcessId, StringId, ThreadId};

@@ -1,6 +1,7 @@
 use std::ffi::{OsStr, OsString};
 use std::time::Duration;
 
+use gpuscope_model::mask_arguments;
 use gpuscope_wire::Settings;
 use serde::{Deserialize, Serialize};
 
@@ -61,8 +62,10 @@ impl Options {
         self.program_environment().filter(|(set, _)| set == name).last().map(|(_, value)| value)
     }
 
+    /// The command as it is stored and shown, with its credentials masked.
     pub(crate) fn command_line(&self) -> String {
-        Vec::from_iter([&self.program].into_iter().chain(&self.arguments).map(|word| word.to_string_lossy())).join(" ")
+        let words = [&self.program].into_iter().chain(&self.arguments).map(|word| word.to_string_lossy());
+        mask_arguments(&Vec::from_iter(words)).join(" ")
     }
 
     /// The program's environment, without our own variables.

@@ -85,7 +85,10 @@ fn is_assignment(text: &str) -> bool {
 }
 
 fn allowed<'a>(assignments: impl Iterator<Item = &'a str>) -> Vec<(&'a str, &'a str)> {
-    assignments.filter_map(|text| text.split_once('=')).filter(|(name, _)| is_shareable_variable(name)).collect()
+    assignments
+        .filter_map(|text| text.split_once('='))
+        .filter(|(name, value)| is_shareable_variable(name, value.trim_matches('"')))
+        .collect()
 }
 
 fn join(variables: &[(&str, &str)], separator: &str) -> String {

@@ -94,7 +94,7 @@ impl Recording {
         let variables = options.program_environment().filter_map(|(name, value)| {
             Some(environment::Row { name: name.into_string().ok()?, value: value.into_string().ok()? })
         });
-        recording.pending.environment.extend(variables.filter(|variable| is_shareable_variable(&variable.name)));
+        recording.pending.environment.extend(variables.filter(|row| is_shareable_variable(&row.name, &row.value)));
         recording
     }
 
