@@ -22,8 +22,10 @@ const PRELUDE: &str = "
 #endif
 #include <nvperf_cuda_host.h>
 #include <nvtx3/nvToolsExt.h>
+#include <nvtx3/nvToolsExtSync.h>
 #if __has_include(<nvtx3/nvToolsExtPayload.h>)
 #include <nvtx3/nvToolsExtPayload.h>
+#include <nvtx3/nvToolsExtSemanticsTime.h>
 #endif
 ";
 

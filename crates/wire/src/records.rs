@@ -90,6 +90,15 @@ pub mod nvtx_kind {
     pub const DOMAIN_DESTROY: u8 = 4;
     pub const CATEGORY_NAME: u8 = 5;
     pub const THREAD_NAME: u8 = 6;
+    /// A push that the program submitted later. Its keys rise, and an end closes the thread's highest.
+    pub const DEFERRED_PUSH: u8 = 7;
+    /// The same outside a capture window. It is only there to be popped.
+    pub const UNRECORDED_DEFERRED_PUSH: u8 = 8;
+    /// A start that the program submitted later. The program chose its key, which is unique in the domain.
+    pub const DEFERRED_START: u8 = 9;
+
+    /// The keys that the collector makes for deferred ranges are above any depth and any id of a started range.
+    pub const FIRST_GENERATED_KEY: u64 = 1 << 62;
 }
 
 /// `Problem::kind`. The text has the details.
@@ -178,11 +187,13 @@ records! {
         payload_type: u8, payload: u64,
         /// The id of a start/end range, or the depth of a pushed one.
         key: u64,
+        /// If not zero, this is no event. It has what the program adds to the open range of that kind and key.
+        is_update: u8,
     }
-    /// The text is a JSON object, for this thread's next event.
-    NvtxPayload { tid: u32 }
-    /// Ends a pushed range or a started one.
-    NvtxEnd { pop: u8, time: u64, tid: u32, domain: u32, key: u64 }
+    /// The text is a JSON object, for the event that follows.
+    NvtxPayload {}
+    /// Ends the open range of that kind and key.
+    NvtxEnd { kind: u8, time: u64, tid: u32, domain: u32, key: u64 }
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ mod drop_in;
 mod flags;
 mod gpu_metrics;
 mod harness;
+mod nvtx;
 mod on_demand;
 mod os_calls;
 mod parallel;

@@ -15,9 +15,9 @@ fn as_any_user(command: &mut Command) -> &mut Command {
         .env("HOME", "/tmp")
 }
 
-fn assert_as_in_nsys(sandbox: &Sandbox, query: &str, name: &str) {
+pub fn assert_as_in_nsys(sandbox: &Sandbox, query: &str, name: &str) {
     let read = |file: String| std::fs::read_to_string(program(&file)).unwrap();
-    let ours = run(sandbox.gpuscope("query -f csv").arg(read(format!("{query}.sql"))).arg("report.gsrep"));
+    let ours = run(sandbox.gpuscope("query -f csv").arg("--").arg(read(format!("{query}.sql"))).arg("report.gsrep"));
     assert_eq!(ours.exits_with(0).stdout, read(format!("{name}.csv")), "{name}");
 }
 
@@ -78,12 +78,8 @@ fn openacc_has_a_row_for_each_construct() {
 #[test]
 #[ignore = "needs NVTX's headers, which scripts/test fetches"]
 fn nccl_calls_have_their_sizes_in_a_program_that_never_starts_cuda() {
-    let wheels = std::env::var("GPUSCOPE_CUDA_WHEELS").unwrap();
     let sandbox = Sandbox::new();
-    assert!(sandbox.compile(
-        "collective",
-        &format!("cc -isystem {}/nvidia/cu13/include -ldl", wheels.rsplit(':').next().unwrap())
-    ));
+    assert!(sandbox.compile("collective", &format!("cc -isystem {} -ldl", crate::nvtx::include_folder())));
     run(&mut sandbox.gpuscope("profile -o report -t nccl ./collective")).exits_with(0).says("nothing lost");
     let first: nvtx::Row = sandbox.report().nvtx("ncclAllReduce").remove(0);
     assert_eq!(first.payload_json.unwrap(), r#"{"Root":-1,"Message size [bytes]":8589934592,"a \"scale\"":0.5}"#);

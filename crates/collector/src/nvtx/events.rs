@@ -3,9 +3,8 @@
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use gpuscope_cuda::sys;
 use gpuscope_wire::counters::OpenRange;
-use gpuscope_wire::records::{NvtxEnd, NvtxEvent, NvtxPayload, RegisteredString, nvtx_kind};
+use gpuscope_wire::records::{Encoded, NvtxEnd, NvtxEvent, NvtxPayload, RegisteredString, nvtx_kind};
 use gpuscope_wire::{Trigger, now};
 
 use super::handles::{Handle, HandleKind};
@@ -35,7 +34,7 @@ thread_local! {
     static PUSHED: RefCell<Vec<Pushed>> = const { RefCell::new(Vec::new()) };
 }
 
-fn id_of(domain: Domain) -> u32 {
+pub fn id_of(domain: Domain) -> u32 {
     domain.map_or(0, |domain| domain.id)
 }
 
@@ -62,15 +61,15 @@ pub fn push(link: &Link, domain: Domain, message: &Message) -> Option<u32> {
     })
 }
 
-/// Returns the depth of the range that ended.
-pub fn pop(link: &Link, domain: Domain) -> Option<u32> {
+/// Returns the depth of the range that ended. `later` has what the program adds to the range at its end.
+pub fn pop(link: &Link, domain: Domain, later: Option<&Message>) -> Option<u32> {
     let open = with_stack(|stack| Some(stack.remove(stack.iter().rposition(|open| open.domain == id_of(domain))?)))?;
     if link.settings().counters.is_some() {
         counters::pop_range(link, open.domain);
     }
     if open.generation == link.generation {
-        let end = NvtxEnd { pop: 1, domain: open.domain, key: open.depth.into(), ..Default::default() };
-        close(link, end, open.is_recorded, open.is_trigger);
+        let end = NvtxEnd { kind: nvtx_kind::PUSH, domain: open.domain, key: open.depth.into(), ..Default::default() };
+        close(link, end, domain, later, open.is_recorded, open.is_trigger);
     }
     Some(open.depth)
 }
@@ -86,12 +85,12 @@ pub fn start(link: &Link, domain: Domain, message: &Message) -> u64 {
     number | (u64::from(is_recorded) * STARTED_IS_RECORDED) | (u64::from(is_trigger) * STARTED_IS_TRIGGER)
 }
 
-pub fn end(link: &Link, range: u64) {
+pub fn end(link: &Link, domain: Domain, range: u64, later: Option<&Message>) {
     if link.settings().counters.is_some() {
         counters::end_range(link, range & STARTED_NUMBER);
     }
-    let end = NvtxEnd { key: range & STARTED_NUMBER, ..Default::default() };
-    close(link, end, range & STARTED_IS_RECORDED != 0, range & STARTED_IS_TRIGGER != 0);
+    let end = NvtxEnd { kind: nvtx_kind::START, key: range & STARTED_NUMBER, ..Default::default() };
+    close(link, end, domain, later, range & STARTED_IS_RECORDED != 0, range & STARTED_IS_TRIGGER != 0);
 }
 
 fn open_range(domain: Domain, message: &Message, id: Option<u64>) -> OpenRange {
@@ -99,9 +98,9 @@ fn open_range(domain: Domain, message: &Message, id: Option<u64>) -> OpenRange {
     OpenRange { domain: domain.map(|domain| lossy(&domain.text)), name: lossy(message.label().text()), id }
 }
 
-fn close(link: &Link, end: NvtxEnd, is_recorded: bool, is_trigger: bool) {
+fn close(link: &Link, end: NvtxEnd, domain: Domain, later: Option<&Message>, is_recorded: bool, is_trigger: bool) {
     if is_recorded && !link.control.state().finished {
-        link.send(&NvtxEnd { time: now(), tid: threads::introduce(link), ..end }, b"");
+        send_end(link, NvtxEnd { time: now(), tid: threads::introduce(link), ..end }, domain, later);
     }
     if is_trigger {
         capture::end(link);
@@ -148,33 +147,49 @@ fn triggers(link: &Link, domain: Domain, message: &Message) -> bool {
 
 /// Returns whether the event went out.
 fn record(link: &Link, kind: u8, domain: Domain, message: &Message, key: u64) -> bool {
-    if !link.control.state().is_capturing() {
-        return false;
+    link.control.state().is_capturing() && {
+        let event = NvtxEvent { kind, tid: threads::introduce(link), key, ..Default::default() };
+        announce(link, domain);
+        send(link, NvtxEvent { time: now(), ..event }, domain, message)
     }
+}
+
+/// An end goes out between capture windows too, as its range began inside one.
+pub fn send_end(link: &Link, end: NvtxEnd, domain: Domain, later: Option<&Message>) {
+    if link.control.state().finished {
+        return;
+    }
+    if let Some(later) = later {
+        let NvtxEnd { kind, tid, key, .. } = end;
+        send(link, NvtxEvent { kind, is_update: 1, tid, key, ..Default::default() }, domain, later);
+    }
+    link.send(&end, b"");
+}
+
+/// Completes the event from its domain and its message. Returns whether it went out.
+pub fn send(link: &Link, event: NvtxEvent, domain: Domain, message: &Message) -> bool {
     let (label, attributes) = (message.label(), message.attributes());
     let (registered, text) = match &label {
+        _ if event.is_update != 0 && !message.renames() => (0, &[][..]),
         Label::Text(text) => (0, &**text),
         Label::Registered(handle) => {
             handle.announce(link, || link.send(&RegisteredString { id: handle.id }, &handle.text));
             (handle.id, &[][..])
         }
     };
-    let (tid, domain) = (threads::introduce(link), announce(link, domain));
-    if let Some(json) = message.structured_payload(domain) {
-        link.send(&NvtxPayload { tid }, json.as_bytes());
-    }
     let event = NvtxEvent {
-        kind,
-        tid,
-        domain,
-        time: now(),
+        domain: announce(link, domain),
         registered,
-        category: attributes.category,
-        has_color: u8::from(attributes.colorType == sys::NVTX_COLOR_ARGB),
-        color: attributes.color,
+        category: message.category(),
+        has_color: message.color().is_some().into(),
+        color: message.color().unwrap_or(0),
         payload_type: attributes.payloadType.try_into().unwrap_or(0),
         payload: attributes.payload,
-        key,
+        ..event
     };
-    link.send(&event, text)
+    let Some(json) = message.json() else { return link.send(&event, text) };
+    // They go in one write, so that a payload whose event is dropped cannot pass to the next event.
+    let payload = NvtxPayload {};
+    let (payload, event) = (Encoded::new(&payload, json.as_bytes()), Encoded::new(&event, text));
+    link.send_encoded([payload.parts(), event.parts()].as_flattened(), 1, || true)
 }

@@ -4,9 +4,10 @@ use std::ffi::{c_char, c_int};
 
 use gpuscope_cuda::sys::{self, NvtxAttributes, NvtxCallbacks};
 
-use super::events;
+use super::events::{self, id_of};
 use super::handles::{Handle, HandleKind};
 use super::message::{Message, Text};
+use super::sync;
 use crate::guarded;
 use crate::link::Link;
 
@@ -17,12 +18,11 @@ type Narrow = *const c_char;
 type Wide = *const u32;
 type Attributes = *const NvtxAttributes;
 
-/// What push and pop return when there is no depth to tell.
-const NO_DEPTH: c_int = -1;
-
 macro_rules! table {
     ($($id:ident => $function:expr,)+) => { &[$((sys::$id, $function as *const () as usize)),+] };
 }
+
+pub(super) use table;
 
 /// # Safety
 /// `export_table` must be NVTX's function of that purpose.
@@ -58,13 +58,23 @@ pub unsafe fn install(export_table: GetExportTable) -> bool {
         NVTX_CBID_CORE2_DomainCreateW => create_domain::<Wide>,
         NVTX_CBID_CORE2_DomainDestroy => destroy_domain,
     };
+    let locks: &[(u32, usize)] = table! {
+        NVTX_CBID_SYNC_DomainSyncUserCreate => sync::create,
+        NVTX_CBID_SYNC_DomainSyncUserDestroy => sync::destroy,
+        NVTX_CBID_SYNC_DomainSyncUserAcquireStart => sync::acquire_start,
+        NVTX_CBID_SYNC_DomainSyncUserAcquireFailed => sync::acquire_failed,
+        NVTX_CBID_SYNC_DomainSyncUserAcquireSuccess => sync::acquire_success,
+        NVTX_CBID_SYNC_DomainSyncUserReleasing => sync::releasing,
+    };
+    let modules =
+        [(sys::NVTX_CB_MODULE_CORE, core), (sys::NVTX_CB_MODULE_CORE2, domains), (sys::NVTX_CB_MODULE_SYNC, locks)];
     // SAFETY: NVTX hands out these tables for us to fill, and each function has the type of its slot.
     unsafe {
         let callbacks = export_table(sys::NVTX_ETID_CALLBACKS).as_ref();
         let get_table = callbacks
             .and_then(|table| std::mem::transmute::<usize, Option<GetModuleTable>>(table.GetModuleFunctionTable));
         let Some(get_table) = get_table else { return false };
-        for (module, functions) in [(sys::NVTX_CB_MODULE_CORE, core), (sys::NVTX_CB_MODULE_CORE2, domains)] {
+        for (module, functions) in modules {
             let (mut slots, mut last_id) = (std::ptr::null(), 0);
             if get_table(module, &mut slots, &mut last_id) == 0 || slots.is_null() {
                 continue;
@@ -83,42 +93,47 @@ pub unsafe fn install(export_table: GetExportTable) -> bool {
 trait Argument: Copy {
     /// # Safety
     /// It must be as NVTX documents it, and outlive the message.
-    unsafe fn message(self) -> Message;
+    unsafe fn message(self, domain: usize) -> Message;
 }
 
 impl<T: Text> Argument for T {
-    unsafe fn message(self) -> Message {
+    unsafe fn message(self, _domain: usize) -> Message {
         // SAFETY: the caller vouches for it.
         unsafe { Message::from_text(self) }
     }
 }
 
 impl Argument for Attributes {
-    unsafe fn message(self) -> Message {
+    unsafe fn message(self, domain: usize) -> Message {
         // SAFETY: the caller vouches for it.
-        unsafe { Message::from_attributes(self) }
+        unsafe { Message::from_attributes(id_of(Handle::find(domain)), self) }
     }
 }
 
-fn with_link<T>(work: impl FnOnce(&Link) -> T) -> Option<T> {
+/// What a push or a pop returns.
+pub fn depth_or_error(depth: Option<Option<u32>>) -> c_int {
+    depth.flatten().map_or(-1, |depth| depth as c_int)
+}
+
+pub fn with_link<T>(work: impl FnOnce(&Link) -> T) -> Option<T> {
     guarded(|| Link::get().map(work))
 }
 
-fn with_message<T>(argument: impl Argument, work: impl FnOnce(&Link, &Message) -> T) -> Option<T> {
+fn with_message<T>(domain: usize, argument: impl Argument, work: impl FnOnce(&Link, &Message) -> T) -> Option<T> {
     // SAFETY: only the hooks call this, with what the program passed to NVTX, for the length of that call.
-    with_link(|link| work(link, &unsafe { argument.message() }))
+    with_link(|link| work(link, &unsafe { argument.message(domain) }))
 }
 
 fn with_text<T>(text: impl Text, work: impl FnOnce(&Link, &[u8]) -> T) -> Option<T> {
-    with_message(text, |link, message| work(link, message.label().text()))
+    with_message(0, text, |link, message| work(link, message.label().text()))
 }
 
 extern "C" fn domain_mark<A: Argument>(domain: usize, label: A) {
-    with_message(label, |link, message| events::mark(link, Handle::find(domain), message));
+    with_message(domain, label, |link, message| events::mark(link, Handle::find(domain), message));
 }
 
 extern "C" fn domain_start<A: Argument>(domain: usize, label: A) -> u64 {
-    with_message(label, |link, message| events::start(link, Handle::find(domain), message)).unwrap_or(0)
+    with_message(domain, label, |link, message| events::start(link, Handle::find(domain), message)).unwrap_or(0)
 }
 
 extern "C" fn domain_end(_domain: usize, range: u64) {
@@ -126,12 +141,11 @@ extern "C" fn domain_end(_domain: usize, range: u64) {
 }
 
 extern "C" fn domain_push<A: Argument>(domain: usize, label: A) -> c_int {
-    let depth = with_message(label, |link, message| events::push(link, Handle::find(domain), message));
-    depth.flatten().map_or(NO_DEPTH, |depth| depth as c_int)
+    depth_or_error(with_message(domain, label, |link, message| events::push(link, Handle::find(domain), message)))
 }
 
 extern "C" fn domain_pop(domain: usize) -> c_int {
-    with_link(|link| events::pop(link, Handle::find(domain))).flatten().map_or(NO_DEPTH, |depth| depth as c_int)
+    depth_or_error(with_link(|link| events::pop(link, Handle::find(domain), None)))
 }
 
 extern "C" fn domain_name_category<T: Text>(domain: usize, category: u32, name: T) {
@@ -159,7 +173,7 @@ extern "C" fn start<A: Argument>(label: A) -> u64 {
 }
 
 extern "C" fn end(range: u64) {
-    with_link(|link| events::end(link, range));
+    with_link(|link| events::end(link, None, range, None));
 }
 
 extern "C" fn push<A: Argument>(label: A) -> c_int {

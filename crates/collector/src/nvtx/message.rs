@@ -1,4 +1,4 @@
-//! The three ways in which a program labels an event.
+//! The ways in which a program labels an event.
 
 use std::borrow::Cow;
 use std::ffi::{CStr, c_char};
@@ -6,6 +6,7 @@ use std::ffi::{CStr, c_char};
 use gpuscope_cuda::sys::{self, NvtxAttributes};
 
 use super::handles::Handle;
+use super::payloads::Contents;
 
 /// A C string of `char` or of `wchar_t`.
 pub trait Text: Copy {
@@ -47,8 +48,9 @@ impl Text for *const u32 {
 }
 
 /// An event's attributes, valid for the length of the NVTX call. The label is read only if it is needed.
-#[derive(Clone, Copy, Default)]
-pub struct Message(NvtxAttributes);
+/// What its structured payloads say takes precedence over the plain attributes.
+#[derive(Default)]
+pub struct Message(NvtxAttributes, Contents);
 
 pub enum Label<'a> {
     Text(Cow<'a, [u8]>),
@@ -59,26 +61,65 @@ impl Message {
     /// # Safety
     /// `text` must be null or end in a zero, and outlive the message.
     pub unsafe fn from_text<T: Text>(text: T) -> Self {
-        Self(NvtxAttributes { messageType: T::MESSAGE_TYPE, message: text.address(), ..Default::default() })
+        let attributes = NvtxAttributes { messageType: T::MESSAGE_TYPE, message: text.address(), ..Default::default() };
+        Self(attributes, Contents::default())
+    }
+
+    pub fn from_contents(contents: Contents) -> Self {
+        Self(NvtxAttributes::default(), contents)
+    }
+
+    pub fn from_label(label: Vec<u8>) -> Self {
+        let mut message = Self::default();
+        message.1.message = Some(label.into());
+        message
     }
 
     /// # Safety
     /// `attributes` must be null or as NVTX documents them, and outlive the message.
-    pub unsafe fn from_attributes(attributes: *const NvtxAttributes) -> Self {
-        // SAFETY: the caller vouches for the pointer.
-        Self(if attributes.is_null() { NvtxAttributes::default() } else { unsafe { attributes.read_unaligned() } })
+    pub unsafe fn from_attributes(domain: u32, attributes: *const NvtxAttributes) -> Self {
+        if attributes.is_null() {
+            return Self::default();
+        }
+        // SAFETY: the caller vouches for the pointer, and for the payloads that the attributes count.
+        unsafe {
+            let attributes = attributes.read_unaligned();
+            let contents = match (attributes.payloadType, attributes.reserved0 as i32) {
+                (sys::NVTX_PAYLOAD_TYPE_EXT, count @ 1..) => {
+                    Contents::read(domain, attributes.payload as _, count as usize)
+                }
+                _ => Contents::default(),
+            };
+            Self(attributes, contents)
+        }
     }
 
     pub fn attributes(&self) -> &NvtxAttributes {
         &self.0
     }
 
-    pub fn structured_payload(&self, domain: u32) -> Option<String> {
-        // SAFETY: the constructors' callers vouch for the attributes.
-        unsafe { super::payloads::to_json(domain as usize, &self.0) }
+    pub fn category(&self) -> u32 {
+        self.1.category.unwrap_or(self.0.category)
+    }
+
+    pub fn color(&self) -> Option<u32> {
+        self.1.color.or((self.0.colorType == sys::NVTX_COLOR_ARGB).then_some(self.0.color))
+    }
+
+    pub fn json(&self) -> Option<String> {
+        self.1.json()
+    }
+
+    /// Whether a payload states the message, which then replaces that of the range that it ends.
+    pub fn renames(&self) -> bool {
+        self.1.message.is_some()
     }
 
     pub fn label(&self) -> Label<'_> {
+        let bare_string = self.1.bare_string.as_deref().filter(|_| self.0.messageType == 0);
+        if let Some(text) = self.1.message.as_deref().or(bare_string) {
+            return Label::Text(text.into());
+        }
         let address = self.0.message;
         // SAFETY: the constructors' callers vouch for the message, whose type the program states.
         Label::Text(unsafe {

@@ -1,148 +1,315 @@
-//! Structured payloads, in which NCCL gives the size of each call. The numbers in a struct of fixed size are read.
+//! Reads structured payloads. They hold an event's data, such as the size of an NCCL call, and may hold its message,
+//! colour, category and times too.
 
-use std::ffi::{CStr, c_char};
+use std::borrow::Cow;
 use std::fmt::Write;
-use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
-use gpuscope_cuda::sys::{self, NvtxAttributes, NvtxModule, NvtxPayload, NvtxSchema, NvtxSchemaEntry, NvtxSegment};
+use gpuscope_cuda::sys::{self, NvtxPayload};
+use gpuscope_wire::records::MAX_TEXT_BYTES;
 
-use crate::guarded;
+use super::handles::Handle;
+use super::schemas::{Count, Element, Entry, ROLE_FLAGS, Schema};
 
-/// Programs choose ids below this one.
-const FIRST_FREE_ID: u64 = 1 << 32;
-
-/// A list without a lock, as a forked child could inherit one held.
-static SCHEMAS: AtomicPtr<Schema> = AtomicPtr::new(std::ptr::null_mut());
-
-struct Schema {
-    domain: usize,
-    id: u64,
-    fields: Vec<Field>,
-    older: *const Schema,
+/// What the payloads of one event say. Where two give the same attribute, the later one counts.
+#[derive(Default)]
+pub struct Contents {
+    pub message: Option<Cow<'static, [u8]>>,
+    /// A payload that is only a string. It names an event that has no message.
+    pub bare_string: Option<Vec<u8>>,
+    pub category: Option<u32>,
+    pub color: Option<u32>,
+    /// The members of a JSON object, each after a comma.
+    members: String,
+    /// The schema's flags that say which kind of deferred event it is.
+    pub kind: u32,
+    pub begin: Option<Timestamp>,
+    pub end: Option<Timestamp>,
+    pub range_id: Option<u64>,
+    pub tid: Option<u32>,
+    pub scope: Option<u64>,
 }
 
-struct Field {
-    /// As a JSON string.
-    name: String,
-    offset: usize,
-    bytes: usize,
-    kind: Number,
-}
-
+/// A time of a deferred event, on one of the program's clocks.
 #[derive(Clone, Copy)]
-enum Number {
-    Signed,
-    Unsigned,
-    Float,
+pub struct Timestamp {
+    pub ticks: i64,
+    pub time_domain: Option<u64>,
 }
 
-/// The size of one of NVTX's entry types. Those of integers alternate, signed first.
-fn number(entry_type: u64) -> Option<(usize, Number)> {
-    let integer = |bytes| (bytes, if entry_type % 2 == 1 { Number::Signed } else { Number::Unsigned });
-    Some(match entry_type {
-        1 | 2 | 11 | 12 => integer(1),
-        3 | 4 | 13 | 14 => integer(2),
-        5 | 6 | 15 | 16 => integer(4),
-        7..=10 | 17 | 18 => integer(8),
-        22 | 23 => (8, Number::Unsigned),
-        19 | 43 => (4, Number::Float),
-        20 | 44 => (8, Number::Float),
-        _ => return None,
-    })
-}
+/// The flags of a schema that say which kind of event it describes.
+const KIND_FLAGS: u32 = 15 << 3;
 
-/// # Safety
-/// `module` must be NVTX's description of one of its extensions.
-pub unsafe fn install(module: &NvtxModule) -> bool {
-    let slot = sys::NVTX3EXT_CBID_nvtxPayloadSchemaRegister as usize;
-    let is_payloads = u32::from(module.moduleId) == sys::NVTX_EXT_PAYLOAD_MODULEID && module.segmentsCount > 0;
-    // SAFETY: NVTX hands out the slots for us to fill, and the function has the type of its slot.
-    unsafe {
-        let segment = is_payloads.then(|| &*(module.segments as *const NvtxSegment));
-        let Some(segment) = segment.filter(|segment| segment.slotCount > slot) else { return false };
-        *(segment.functionSlots as *mut usize).add(slot) = register as *const () as usize;
-    }
-    true
-}
-
-unsafe extern "C" fn register(domain: usize, schema: Option<&NvtxSchema>) -> u64 {
-    static NEXT_ID: AtomicU64 = AtomicU64::new(FIRST_FREE_ID);
-    let Some(schema) = schema else { return 0 };
-    let has_id = schema.fieldMask & u64::from(sys::NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_SCHEMA_ID) != 0;
-    let id = if has_id { schema.schemaId } else { NEXT_ID.fetch_add(1, Ordering::Relaxed) };
-    // SAFETY: the program passes a schema as NVTX documents it.
-    let fields = guarded(|| unsafe { fields(schema) });
-    let fresh = Box::into_raw(Box::new(Schema { domain, id, fields, older: std::ptr::null() }));
-    let _ = SCHEMAS.fetch_update(Ordering::AcqRel, Ordering::Acquire, |older| {
-        // SAFETY: nobody else has it yet.
-        unsafe { (*fresh).older = older };
-        Some(fresh)
-    });
-    id
-}
-
-unsafe fn fields(schema: &NvtxSchema) -> Vec<Field> {
-    let is_counted = schema.fieldMask & u64::from(sys::NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NUM_ENTRIES) != 0;
-    let is_fixed = schema.r#type == u64::from(sys::NVTX_PAYLOAD_SCHEMA_TYPE_STATIC) && schema.entries != 0;
-    let count = if is_counted && schema.numEntries > 0 { schema.numEntries } else { usize::MAX };
-    // SAFETY: there are that many entries, or they end in one without a type.
-    let entries = (0..count).map(|index| unsafe { &*(schema.entries as *const NvtxSchemaEntry).add(index) });
-    let (mut fields, mut last_end) = (Vec::new(), Some(0_usize));
-    for (index, entry) in
-        entries.take(if is_fixed { count } else { 0 }).take_while(|entry| entry.r#type != 0).enumerate()
-    {
-        // An offset of zero, after the first, means that the field lies where a compiler would put it.
-        let place = |(bytes, kind)| match entry.offset as usize {
-            0 if index > 0 => Some((last_end?.next_multiple_of(bytes), bytes, kind)),
-            offset => Some((offset, bytes, kind)),
+impl Contents {
+    /// # Safety
+    /// There must be `count` payloads, as NVTX documents them.
+    pub unsafe fn read(domain: u32, payloads: *const NvtxPayload, count: usize) -> Self {
+        let mut contents = Self::default();
+        if payloads.is_null() {
+            return contents;
+        }
+        // SAFETY: the caller vouches for the payloads.
+        let (payloads, blocks) = unsafe {
+            let payloads = std::slice::from_raw_parts(payloads, count);
+            (payloads, Vec::from_iter(payloads.iter().map(|payload| bytes_of(domain, payload))))
         };
-        let placed = number(entry.r#type).filter(|_| entry.flags == 0).and_then(place);
-        last_end = placed.map(|(offset, bytes, _)| offset.saturating_add(bytes));
-        if let Some((offset, bytes, kind)) = placed.filter(|_| entry.name != 0) {
-            // SAFETY: a name is a C string.
-            let name = unsafe { CStr::from_ptr(entry.name as *const c_char) }.to_string_lossy();
-            let name = name.replace('\\', r"\\").replace('"', "\\\"").replace(char::is_control, " ");
-            fields.push(Field { name: format!("\"{name}\""), offset, bytes, kind });
+        for (payload, bytes) in payloads.iter().zip(&blocks).filter(|(_, bytes)| !bytes.is_empty()) {
+            match Element::of(domain, payload.schemaId) {
+                // SAFETY: as above.
+                Some(Element::Nested(schema)) => _ = unsafe { contents.read_struct(schema, bytes, bytes, &blocks) },
+                Some(Element::Character(unit)) => contents.bare_string = Some(utf8(bytes, unit)),
+                _ => {}
+            }
+        }
+        contents
+    }
+
+    /// The named values as a JSON object, if there are any.
+    pub fn json(&self) -> Option<String> {
+        self.members.strip_prefix(',').map(|members| format!("{{{members}}}"))
+    }
+
+    /// Reads the struct at the start of `bytes`, and returns its size if that can be told. Its offsets count from
+    /// `base`, and its pointers are followed only into `blocks`, unless the schema asks for a deep copy.
+    ///
+    /// # Safety
+    /// Pointers that the schema marks for a deep copy must be null or valid.
+    pub unsafe fn read_struct(
+        &mut self,
+        schema: &Schema,
+        bytes: &[u8],
+        base: &[u8],
+        blocks: &[&[u8]],
+    ) -> Option<usize> {
+        if schema.is_union {
+            return schema.bytes;
+        }
+        if schema.flags & KIND_FLAGS != 0 {
+            self.kind = schema.flags & KIND_FLAGS;
+        }
+        // What the payload holds for each member so far, as a later member's length can be among them.
+        let mut stored: Vec<&[u8]> = Vec::with_capacity(schema.entries.len());
+        let mut end = Some(0);
+        for entry in &schema.entries {
+            let count = match entry.count() {
+                Count::InEntry(index) => stored
+                    .get(index)
+                    .and_then(|length| element_count(length, schema.entries[index].element?))
+                    .map(Count::Fixed),
+                Count::InPayload(index) => blocks
+                    .get(index)
+                    .and_then(|length| element_count(length, Element::Unsigned(length.len())))
+                    .map(Count::Fixed),
+                count => Some(count),
+            };
+            let placed = schema.offset_of(entry, end).and_then(|offset| {
+                // SAFETY: the caller vouches for the pointers.
+                let member = unsafe { self.read_member(entry, count, bytes.get(offset..)?, base, blocks) }?;
+                Some((offset + member.len(), member))
+            });
+            end = placed.map(|(end, _)| end);
+            stored.push(placed.map_or(&[], |(_, member)| member));
+        }
+        schema.bytes.or(end)
+    }
+
+    /// Returns the part of `rest` that the member takes.
+    ///
+    /// # Safety
+    /// As for [`Self::read_struct`].
+    unsafe fn read_member<'a>(
+        &mut self,
+        entry: &Entry,
+        count: Option<Count>,
+        rest: &'a [u8],
+        base: &[u8],
+        blocks: &[&[u8]],
+    ) -> Option<&'a [u8]> {
+        if entry.is_indirect() {
+            let stored = rest.first_chunk()?;
+            if let (Some(Element::Character(unit)), Some(count)) = (entry.element, count) {
+                let address = usize::from_ne_bytes(*stored).wrapping_add(match () {
+                    () if entry.has(sys::NVTX_PAYLOAD_ENTRY_FLAG_OFFSET_FROM_BASE) => base.as_ptr() as usize,
+                    () if entry.has(sys::NVTX_PAYLOAD_ENTRY_FLAG_OFFSET_FROM_HERE) => {
+                        stored.as_ptr_range().end as usize
+                    }
+                    () => 0,
+                });
+                let within = blocks.iter().find_map(|block| {
+                    block.get(address.checked_sub(block.as_ptr() as usize)?..).filter(|rest| !rest.is_empty())
+                });
+                let text = match within {
+                    Some(rest) => elements(rest, unit, count),
+                    // SAFETY: the caller vouches for the pointer.
+                    None if entry.has(sys::NVTX_PAYLOAD_ENTRY_FLAG_DEEP_COPY) => {
+                        Some(unsafe { string_at(address, unit, count) })
+                    }
+                    None => None,
+                };
+                text.into_iter().for_each(|text| self.add_text(entry, utf8(text, unit).into()));
+            }
+            return Some(stored);
+        }
+        let (element, count) = (entry.element?, count?);
+        let is_scalar = !entry.has(sys::NVTX_PAYLOAD_ENTRY_FLAG_IS_ARRAY);
+        if let (Element::Nested(schema), true) = (element, is_scalar) {
+            // SAFETY: the caller vouches for the pointers.
+            return rest.get(..unsafe { self.read_struct(schema, rest, base, blocks) }?);
+        }
+        let stored = elements(rest, element.bytes()?, count)?;
+        match element {
+            Element::Character(unit) => self.add_text(entry, utf8(stored, unit).into()),
+            _ if is_scalar => self.add_scalar(entry, element, stored),
+            _ => {}
+        }
+        Some(stored)
+    }
+
+    fn add_text(&mut self, entry: &Entry, text: Cow<'static, [u8]>) {
+        match entry.has(sys::NVTX_PAYLOAD_ENTRY_FLAG_EVENT_MESSAGE) {
+            true => self.message = Some(text),
+            false => self.add_member(entry, Quoted(&String::from_utf8_lossy(&text))),
         }
     }
-    fields
-}
 
-impl Field {
-    fn value(&self, payload: &[u8]) -> Option<String> {
-        let mut word = [0; 8];
-        word[..self.bytes].copy_from_slice(payload.get(self.offset..)?.get(..self.bytes)?);
-        let (bits, spare) = (u64::from_le_bytes(word), 64 - 8 * self.bytes);
-        let finite = |value: f64| value.is_finite().then(|| value.to_string());
-        match self.kind {
-            Number::Unsigned => Some(bits.to_string()),
-            Number::Signed => Some(((bits << spare) as i64 >> spare).to_string()),
-            Number::Float if self.bytes == 4 => finite(f32::from_bits(bits as u32).into()),
-            Number::Float => finite(f64::from_bits(bits)),
+    fn add_scalar(&mut self, entry: &Entry, element: Element, stored: &[u8]) {
+        let Some((bits, signed)) = integer(stored) else { return };
+        let role = entry.flags & ROLE_FLAGS;
+        let is_time = entry.has(sys::NVTX_PAYLOAD_ENTRY_FLAG_TIMESTAMP)
+            || (1..=sys::NVTX_PAYLOAD_ENTRY_FLAG_MARK).contains(&role);
+        match (entry.type_id, element) {
+            (sys::NVTX_PAYLOAD_ENTRY_TYPE_CATEGORY, _) => self.category = Some(bits as u32),
+            (sys::NVTX_PAYLOAD_ENTRY_TYPE_COLOR_ARGB, _) => self.color = Some(bits as u32),
+            (sys::NVTX_PAYLOAD_ENTRY_TYPE_RANGE_ID, _) => self.range_id = Some(bits),
+            (sys::NVTX_PAYLOAD_ENTRY_TYPE_SCOPE_ID, _) => self.scope = Some(bits),
+            (sys::NVTX_PAYLOAD_ENTRY_TYPE_TID_UINT32 | sys::NVTX_PAYLOAD_ENTRY_TYPE_TID_UINT64, _) => {
+                self.tid = Some(bits as u32);
+            }
+            (_, Element::Signed(_) | Element::Unsigned(_)) if is_time => {
+                // Of two timestamps without a role, the second is the end.
+                let is_end = role == sys::NVTX_PAYLOAD_ENTRY_FLAG_RANGE_END || role == 0 && self.begin.is_some();
+                let time = Some(Timestamp { ticks: bits as i64, time_domain: entry.time_domain });
+                *(if is_end { &mut self.end } else { &mut self.begin }) = time;
+            }
+            (_, Element::Signed(_)) => self.add_member(entry, signed),
+            (_, Element::Unsigned(_)) => self.add_member(entry, bits),
+            (_, Element::Float(bytes)) => {
+                let value = if bytes == 4 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) };
+                if value.is_finite() {
+                    self.add_member(entry, value);
+                }
+            }
+            (_, Element::Enum(_, names)) => match names.iter().find(|(value, _)| [bits, signed as u64].contains(value))
+            {
+                Some((_, name)) => self.add_member(entry, Quoted(name)),
+                None => self.add_member(entry, bits),
+            },
+            (_, Element::RegisteredString) => {
+                Handle::find(bits as usize)
+                    .into_iter()
+                    .for_each(|handle| self.add_text(entry, Cow::Borrowed(&handle.text)));
+            }
+            _ => {}
         }
     }
-}
 
-/// # Safety
-/// The attributes must be as NVTX documents them.
-pub unsafe fn to_json(domain: usize, attributes: &NvtxAttributes) -> Option<String> {
-    if attributes.payloadType != sys::NVTX_PAYLOAD_TYPE_EXT || attributes.payload == 0 {
-        return None;
-    }
-    let mut json = String::new();
-    // SAFETY: schemas are leaked, and the caller vouches for the count of payloads and for each.
-    unsafe {
-        let payloads = attributes.payload as *const NvtxPayload;
-        for payload in (0..attributes.reserved0 as i32).map(|index| &*payloads.add(index as usize)) {
-            let mut schemas = std::iter::successors(SCHEMAS.load(Ordering::Acquire).as_ref(), |own| own.older.as_ref());
-            let Some(schema) = schemas.find(|own| (own.domain, own.id) == (domain, payload.schemaId)) else { continue };
-            let end = schema.fields.iter().map(|field| field.offset.saturating_add(field.bytes)).max().unwrap_or(0);
-            let Some(first) = (payload.payload as *const u8).as_ref() else { continue };
-            let bytes = std::slice::from_raw_parts(first, payload.size.min(end));
-            for (name, value) in schema.fields.iter().filter_map(|field| Some((&field.name, field.value(bytes)?))) {
-                let _ = write!(json, "{}{name}:{value}", if json.is_empty() { '{' } else { ',' });
+    fn add_member(&mut self, entry: &Entry, value: impl std::fmt::Display) {
+        if let Some(name) = entry.name.as_ref().filter(|_| !entry.has(sys::NVTX_PAYLOAD_ENTRY_FLAG_HIDE)) {
+            let before = self.members.len();
+            let _ = write!(self.members, ",{}:{value}", Quoted(name));
+            // A record that is cut would not be JSON.
+            if self.members.len() >= MAX_TEXT_BYTES {
+                self.members.truncate(before);
             }
         }
     }
-    (!json.is_empty()).then(|| json + "}")
+}
+
+/// Text as a JSON string.
+struct Quoted<'a>(&'a str);
+
+impl std::fmt::Display for Quoted<'_> {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_char('"')?;
+        self.0.chars().try_for_each(|letter| match letter {
+            '"' | '\\' => write!(out, "\\{letter}"),
+            ..' ' => write!(out, "\\u{:04x}", letter as u32),
+            _ => out.write_char(letter),
+        })?;
+        out.write_char('"')
+    }
+}
+
+/// # Safety
+/// The payload must be as NVTX documents it.
+unsafe fn bytes_of(domain: u32, payload: &NvtxPayload) -> &[u8] {
+    let length = match (payload.size, Element::of(domain, payload.schemaId)) {
+        _ if payload.payload == 0 => return &[],
+        (..0x8000_0000_0000_0000, _) => payload.size,
+        // The program leaves it to us to find the size.
+        // SAFETY: such a string ends in a zero.
+        (_, Some(Element::Character(unit))) => {
+            return unsafe { string_at(payload.payload, unit, Count::ZeroTerminated) };
+        }
+        (_, element) => element.and_then(Element::bytes).unwrap_or(0),
+    };
+    // SAFETY: the caller vouches for the address and the size.
+    unsafe { std::slice::from_raw_parts(payload.payload as *const u8, length) }
+}
+
+/// # Safety
+/// The address must be null or that of a string, which has `count` code units or ends earlier in a zero.
+unsafe fn string_at<'a>(address: usize, unit: usize, count: Count) -> &'a [u8] {
+    if address == 0 {
+        return &[];
+    }
+    let limit = if let Count::Fixed(count) = count { count } else { usize::MAX };
+    // SAFETY: the caller vouches for all up to the limit or the first zero.
+    let bytes = |from: usize, units: usize| unsafe {
+        std::slice::from_raw_parts((address as *const u8).add(from * unit), units * unit)
+    };
+    bytes(0, (0..limit.min(MAX_TEXT_BYTES)).take_while(|index| !is_zero(bytes(*index, 1))).count())
+}
+
+fn is_zero(element: &[u8]) -> bool {
+    element.iter().all(|byte| *byte == 0)
+}
+
+/// The array at the start of `rest`, with its terminator if it has one.
+fn elements(rest: &[u8], element_bytes: usize, count: Count) -> Option<&[u8]> {
+    match count {
+        Count::Fixed(count) => rest.get(..count.checked_mul(element_bytes)?),
+        _ => {
+            let terminator = rest.chunks_exact(element_bytes.max(1)).position(is_zero);
+            Some(terminator.map_or(rest, |index| &rest[..(index + 1) * element_bytes.max(1)]))
+        }
+    }
+}
+
+/// The product of an array's dimensions.
+fn element_count(dimensions: &[u8], element: Element) -> Option<usize> {
+    let bytes = element.bytes().filter(|bytes| (1..=dimensions.len()).contains(bytes))?;
+    dimensions.chunks_exact(bytes).try_fold(1_usize, |product, dimension| {
+        let (bits, signed) = integer(dimension)?;
+        product.checked_mul(if matches!(element, Element::Signed(_)) { signed.max(0) as usize } else { bits as usize })
+    })
+}
+
+/// The value of up to eight bytes, without and with a sign.
+fn integer(stored: &[u8]) -> Option<(u64, i64)> {
+    let mut word = [0; 8];
+    word.get_mut(..stored.len()).filter(|part| !part.is_empty())?.copy_from_slice(stored);
+    let (bits, spare) = (u64::from_le_bytes(word), 64 - 8 * stored.len());
+    Some((bits, (bits << spare) as i64 >> spare))
+}
+
+/// A string of code units of that size, up to its first zero.
+fn utf8(stored: &[u8], unit: usize) -> Vec<u8> {
+    let units =
+        stored.chunks_exact(unit).map_while(|unit| integer(unit).map(|(bits, _)| bits).filter(|bits| *bits != 0));
+    match unit {
+        1 => units.map(|unit| unit as u8).collect(),
+        2 => String::from_utf16_lossy(&Vec::from_iter(units.map(|unit| unit as u16))).into_bytes(),
+        _ => String::from_iter(units.map(|unit| char::from_u32(unit as u32).unwrap_or(char::REPLACEMENT_CHARACTER)))
+            .into_bytes(),
+    }
 }

@@ -20,31 +20,42 @@ enum Key {
         depth: u64,
     },
     Started(u64),
+    DeferredPush {
+        tid: u32,
+        domain: u32,
+        number: u64,
+    },
+    DeferredStart {
+        domain: u32,
+        id: u64,
+    },
 }
 
+/// The NVTX state of one process.
 pub struct Ranges {
     process: ProcessId,
-    open: BTreeMap<Key, nvtx::Row>,
+    /// A range without a row was not recorded, and is only there to be closed.
+    open: BTreeMap<Key, Option<nvtx::Row>>,
     registered: FxHashMap<u32, StringId>,
-    /// For each thread's next event.
-    payloads: FxHashMap<u32, String>,
+    /// For the next event.
+    payload: Option<String>,
 }
 
 impl Ranges {
     pub fn new(process: ProcessId) -> Self {
-        Self { process, open: BTreeMap::new(), registered: FxHashMap::default(), payloads: FxHashMap::default() }
+        Self { process, open: BTreeMap::new(), registered: FxHashMap::default(), payload: None }
     }
 
     pub fn open(&self) -> impl Iterator<Item = &nvtx::Row> {
-        self.open.values()
+        self.open.values().flatten()
     }
 
     pub fn take_open(&mut self) -> impl Iterator<Item = nvtx::Row> {
-        std::mem::take(&mut self.open).into_values()
+        std::mem::take(&mut self.open).into_values().flatten()
     }
 
-    pub fn expect_payload(&mut self, tid: u32, json: &[u8]) {
-        self.payloads.insert(tid, lossy(json));
+    pub fn expect_payload(&mut self, json: &[u8]) {
+        self.payload = Some(lossy(json));
     }
 
     pub fn register(&mut self, string: RegisteredString, text: &[u8], recording: &mut Recording) {
@@ -52,16 +63,21 @@ impl Ranges {
     }
 
     pub fn event(&mut self, event: NvtxEvent, text: &[u8], recording: &mut Recording) {
-        let NvtxEvent { tid, domain, key, registered, .. } = event;
-        let (event_type, key) = match event.kind {
-            nvtx_kind::PUSH => (nvtx_event::PUSH_POP_RANGE, Some(Key::Pushed { tid, domain, depth: key })),
-            nvtx_kind::START => (nvtx_event::START_END_RANGE, Some(Key::Started(key))),
-            nvtx_kind::DOMAIN_CREATE => (nvtx_event::DOMAIN_CREATE, None),
-            nvtx_kind::DOMAIN_DESTROY => (nvtx_event::DOMAIN_DESTROY, None),
-            nvtx_kind::CATEGORY_NAME => (nvtx_event::CATEGORY_NAME, None),
-            nvtx_kind::THREAD_NAME => (nvtx_event::THREAD_NAME, None),
-            _ => (nvtx_event::MARK, None),
+        let NvtxEvent { kind, tid, domain, key, registered, .. } = event;
+        let event_type = match kind {
+            nvtx_kind::PUSH | nvtx_kind::DEFERRED_PUSH => nvtx_event::PUSH_POP_RANGE,
+            nvtx_kind::START | nvtx_kind::DEFERRED_START => nvtx_event::START_END_RANGE,
+            nvtx_kind::DOMAIN_CREATE => nvtx_event::DOMAIN_CREATE,
+            nvtx_kind::DOMAIN_DESTROY => nvtx_event::DOMAIN_DESTROY,
+            nvtx_kind::CATEGORY_NAME => nvtx_event::CATEGORY_NAME,
+            nvtx_kind::THREAD_NAME => nvtx_event::THREAD_NAME,
+            nvtx_kind::UNRECORDED_DEFERRED_PUSH => {
+                self.open.insert(Key::DeferredPush { tid, domain, number: key }, None);
+                return;
+            }
+            _ => nvtx_event::MARK,
         };
+        let has_id = event_type == nvtx_event::START_END_RANGE && key < nvtx_kind::FIRST_GENERATED_KEY;
         let row = nvtx::Row {
             start: recording.clock.instant(event.time),
             event_type,
@@ -69,28 +85,63 @@ impl Ranges {
             text: (!text.is_empty()).then(|| lossy(text)),
             registered_text: self.registered.get(&registered).copied(),
             domain: Some(domain.into()),
-            range_id: (event.kind == nvtx_kind::START).then_some(event.key as i64),
+            range_id: has_id.then_some(key as i64),
             category: nonzero(event.category.into()),
             color: (event.has_color != 0).then_some(event.color.into()),
-            payload_json: self.payloads.remove(&tid),
+            payload_json: self.payload.take(),
             ..payload(event.payload_type.into(), event.payload)
         };
+        let key = self.key(kind, tid, domain, key);
+        if event.is_update != 0 {
+            key.and_then(|key| self.open.get_mut(&key)?.as_mut()).into_iter().zip([row]).for_each(update);
+            return;
+        }
         recording.summary.counts.nvtx_events += u64::from(key.is_some() || event_type == nvtx_event::MARK);
         recording.pending.nvtx.extend(match key {
-            Some(key) => self.open.insert(key, row),
+            Some(key) => self.open.insert(key, Some(row)).flatten(),
             None => Some(row),
         });
     }
 
+    /// `None` for what is no range.
+    fn key(&self, kind: u8, tid: u32, domain: u32, key: u64) -> Option<Key> {
+        let deferred = |number| Key::DeferredPush { tid, domain, number };
+        match kind {
+            nvtx_kind::PUSH => Some(Key::Pushed { tid, domain, depth: key }),
+            nvtx_kind::START => Some(Key::Started(key)),
+            nvtx_kind::DEFERRED_START => Some(Key::DeferredStart { domain, id: key }),
+            nvtx_kind::DEFERRED_PUSH if key == 0 => {
+                Some(*self.open.range(deferred(0)..=deferred(u64::MAX)).next_back()?.0)
+            }
+            nvtx_kind::DEFERRED_PUSH => Some(deferred(key)),
+            _ => None,
+        }
+    }
+
     pub fn end(&mut self, end: NvtxEnd, recording: &mut Recording) {
-        let NvtxEnd { pop, time, tid, domain, key } = end;
-        let key = if pop == 0 { Key::Started(key) } else { Key::Pushed { tid, domain, depth: key } };
-        if let Some(open) = self.open.remove(&key) {
-            let duration = Some(recording.clock.instant(time).saturating_sub(open.start));
-            let end_thread = (pop == 0).then(|| self.process.thread(tid));
+        let NvtxEnd { kind, time, tid, domain, key } = end;
+        if let Some(open) = self.key(kind, tid, domain, key).and_then(|key| self.open.remove(&key)?) {
+            let duration = Some((recording.clock.instant(time) - open.start).max(0));
+            let end_thread = (open.event_type == nvtx_event::START_END_RANGE).then(|| self.process.thread(tid));
             recording.pending.nvtx.push(nvtx::Row { duration, end_thread, ..open });
         }
     }
+}
+
+/// What the program says at a range's end replaces what it said at the start, and adds to the payload.
+fn update((range, later): (&mut nvtx::Row, nvtx::Row)) {
+    if later.text.is_some() {
+        (range.text, range.registered_text) = (later.text, None);
+    }
+    range.category = later.category.or(range.category);
+    range.color = later.color.or(range.color);
+    range.payload_json = match (range.payload_json.take(), later.payload_json) {
+        (Some(first), Some(second)) => {
+            let members = |json: &str| serde_json::from_str::<serde_json::Map<_, _>>(json).unwrap_or_default();
+            Some(serde_json::Value::from_iter(members(&first).into_iter().chain(members(&second))).to_string())
+        }
+        (first, second) => first.or(second),
+    };
 }
 
 fn payload(payload_type: u32, bits: u64) -> nvtx::Row {

@@ -103,7 +103,7 @@ impl Process {
             Record::UnifiedMemory(counter) => self.unified_memory.counter(counter, &self.cuda, recording),
             Record::RegisteredString(string) => self.ranges.register(string, text, recording),
             Record::NvtxEvent(event) => self.ranges.event(event, text, recording),
-            Record::NvtxPayload(payload) => self.ranges.expect_payload(payload.tid, text),
+            Record::NvtxPayload(_) => self.ranges.expect_payload(text),
             Record::NvtxEnd(end) => self.ranges.end(end, recording),
         }
     }

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CORE = 1, CORE2 = 5, SLOTS = 16 };
-static void* nvtx_functions[CORE2 + 1][SLOTS];
-static void** nvtx_tables[CORE2 + 1][SLOTS];
+enum { CORE = 1, CORE2 = 5, MODULES = 7, SLOTS = 16 };
+static void* nvtx_functions[MODULES][SLOTS];
+static void** nvtx_tables[MODULES][SLOTS];
 
 static int module_table(int module, void**** table, unsigned* last) {
   for (int id = 1; id < SLOTS; id++) nvtx_tables[module][id] = &nvtx_functions[module][id];

@@ -1,0 +1,116 @@
+//! Events that the program submits after they happened, with their own timestamps.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use gpuscope_cuda::sys::{self, NvtxEventBatch};
+use gpuscope_wire::now;
+use gpuscope_wire::records::{NvtxEnd, NvtxEvent, nvtx_kind};
+
+use super::clocks::{self, Conversion};
+use super::events::{self, Domain, id_of};
+use super::message::Message;
+use super::payloads::{Contents, Timestamp};
+use super::schemas::Element;
+use crate::link::Link;
+use crate::threads;
+
+/// Sends the events of one call.
+pub struct Submission<'a> {
+    link: &'a Link,
+    domain: Domain,
+    scope: u64,
+    /// Each time domain is compared with our clock once, so that the events keep their order.
+    conversions: Vec<(u64, Option<Conversion>)>,
+}
+
+impl<'a> Submission<'a> {
+    pub fn new(link: &'a Link, domain: Domain) -> Self {
+        Self { link, domain, scope: 0, conversions: Vec::new() }
+    }
+
+    /// # Safety
+    /// The batch must be as NVTX documents it.
+    pub unsafe fn batch(mut self, batch: &NvtxEventBatch) {
+        let Some(Element::Nested(schema)) = Element::of(id_of(self.domain), batch.eventSchemaId) else { return };
+        self.scope = batch.scope;
+        // SAFETY: the caller vouches for the addresses and the sizes.
+        let [events, shared] =
+            [(batch.events, batch.size), (batch.flexData, batch.flexDataOffset + batch.flexDataSize)].map(
+                |(address, size)| {
+                    if address == 0 { &[][..] } else { unsafe { std::slice::from_raw_parts(address as _, size) } }
+                },
+            );
+        let mut rest = events;
+        while !rest.is_empty() {
+            let (mut contents, base) = (Contents::default(), if shared.is_empty() { rest } else { shared });
+            // SAFETY: the caller vouches for the pointers in each event.
+            let size = unsafe { contents.read_struct(schema, rest, base, &[events, shared]) };
+            match size.filter(|size| *size > 0).and_then(|size| rest.get(size..)) {
+                Some(later) => rest = later,
+                None => return self.count_dropped(),
+            }
+            self.event(contents);
+        }
+    }
+
+    /// An event whose times cannot be put on our clock is counted as dropped.
+    pub fn event(&mut self, contents: Contents) {
+        static NEXT_KEY: AtomicU64 = AtomicU64::new(nvtx_kind::FIRST_GENERATED_KEY);
+        let scope = contents.scope.unwrap_or(self.scope);
+        let [begin, end] = [contents.begin, contents.end].map(|time| time.map(|time| self.convert(time, scope)));
+        if [begin, end].contains(&Some(None)) || matches!((begin, end), (Some(begin), Some(end)) if end < begin) {
+            return self.count_dropped();
+        }
+        let (link, begin, end) = (self.link, begin.flatten(), end.flatten());
+        let (first, last) = (begin.or(end).unwrap_or_else(now), end.or(begin).unwrap_or_else(now));
+        let generated = NEXT_KEY.fetch_add(1, Ordering::Relaxed);
+        let chosen = contents.range_id.unwrap_or(0);
+        let (kind, key, begins, ends) = match contents.kind {
+            sys::NVTX_PAYLOAD_SCHEMA_FLAG_COUNTER_GROUP => return,
+            sys::NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_PUSH => (nvtx_kind::DEFERRED_PUSH, generated, true, false),
+            sys::NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_POP => (nvtx_kind::DEFERRED_PUSH, 0, false, true),
+            sys::NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_START => (nvtx_kind::DEFERRED_START, chosen, true, false),
+            sys::NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_END => (nvtx_kind::DEFERRED_START, chosen, false, true),
+            _ if begin.is_none() || end.is_none() => (nvtx_kind::MARK, 0, true, false),
+            sys::NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_PUSHPOP => (nvtx_kind::PUSH, generated, true, true),
+            _ => (nvtx_kind::START, generated, true, true),
+        };
+        let tid = contents.tid.unwrap_or_else(|| threads::introduce(link));
+        let (message, event) =
+            (Message::from_contents(contents), NvtxEvent { kind, tid, time: first, key, ..Default::default() });
+        let is_recorded = match begins {
+            true => link.control.state().is_capturing() && events::send(link, event, self.domain, &message),
+            false => true,
+        };
+        if ends && is_recorded {
+            let end = NvtxEnd { kind, time: last, tid, domain: id_of(self.domain), key };
+            events::send_end(link, end, self.domain, Some(&message).filter(|_| !begins));
+        } else if kind == nvtx_kind::DEFERRED_PUSH && !is_recorded && !link.control.state().finished {
+            // Its pop must not close a range of an earlier capture window.
+            let domain = id_of(self.domain);
+            link.send(&NvtxEvent { kind: nvtx_kind::UNRECORDED_DEFERRED_PUSH, domain, ..event }, b"");
+        }
+    }
+
+    fn convert(&mut self, time: Timestamp, scope: u64) -> Option<u64> {
+        let domain = id_of(self.domain);
+        let id = time.time_domain.unwrap_or_else(|| clocks::of_scope(domain, scope));
+        let conversion = match self.conversions.iter().find(|(known, _)| *known == id) {
+            Some((_, conversion)) => *conversion,
+            None => {
+                let conversion = clocks::conversion(domain, id);
+                self.conversions.push((id, conversion));
+                conversion
+            }
+        };
+        // A time that is not on the clock that the program states would stretch the whole timeline.
+        const TOLERANCE_NS: u64 = 1_000_000_000;
+        u64::try_from(conversion?.apply(time.ticks)).ok().filter(|time| *time < now() + TOLERANCE_NS)
+    }
+
+    fn count_dropped(&self) {
+        if self.link.control.state().is_capturing() {
+            self.link.count_dropped(1);
+        }
+    }
+}
