@@ -8,7 +8,7 @@ use gpuscope_cuda::sys::{self, NvtxPayload};
 use gpuscope_wire::records::MAX_TEXT_BYTES;
 
 use super::handles::Handle;
-use super::schemas::{Count, Element, Entry, ROLE_FLAGS, Schema};
+use super::schemas::{ARRAY_FLAGS, Count, Element, Entry, ROLE_FLAGS, Schema};
 
 /// What the payloads of one event say. Where two give the same attribute, the later one counts.
 #[derive(Default)]
@@ -150,7 +150,7 @@ impl Contents {
             return Some(stored);
         }
         let (element, count) = (entry.element?, count?);
-        let is_scalar = !entry.has(sys::NVTX_PAYLOAD_ENTRY_FLAG_IS_ARRAY);
+        let is_scalar = !entry.has(ARRAY_FLAGS);
         if let (Element::Nested(schema), true) = (element, is_scalar) {
             // SAFETY: the caller vouches for the pointers.
             return rest.get(..unsafe { self.read_struct(schema, rest, base, blocks) }?);

@@ -121,7 +121,7 @@ impl Entry {
 
     /// Whether the payload holds the member's address or offset, in place of the member.
     pub fn is_indirect(&self) -> bool {
-        let is_plain_pointer = self.is_string() && self.length == 0 && !self.has(sys::NVTX_PAYLOAD_ENTRY_FLAG_IS_ARRAY);
+        let is_plain_pointer = self.is_string() && self.length == 0 && !self.has(ARRAY_FLAGS);
         is_plain_pointer
             || self.has(
                 sys::NVTX_PAYLOAD_ENTRY_FLAG_POINTER
@@ -131,7 +131,7 @@ impl Entry {
     }
 
     pub fn count(&self) -> Count {
-        match self.flags & sys::NVTX_PAYLOAD_ENTRY_FLAG_IS_ARRAY {
+        match self.flags & ARRAY_FLAGS {
             sys::NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_FIXED_SIZE => Count::Fixed(self.length),
             sys::NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_ZERO_TERMINATED => Count::ZeroTerminated,
             sys::NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_INDEX => Count::InEntry(self.length),
@@ -240,6 +240,8 @@ unsafe fn entry(domain: u32, raw: &NvtxSchemaEntry) -> Entry {
 
 /// The flags of an entry that say which of an event's times it holds.
 pub const ROLE_FLAGS: u32 = 7 << 12;
+/// The flags of an entry that say which kind of array it is.
+pub const ARRAY_FLAGS: u32 = 7 << 4;
 
 /// Returns the enum's id, or zero if it has no size that we can read.
 ///
