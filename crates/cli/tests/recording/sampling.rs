@@ -45,6 +45,19 @@ fn each_thread_and_child_has_its_functions_with_whole_stacks() {
 }
 
 #[test]
+fn short_lived_threads_and_processes_are_sampled_in_proportion_to_their_time() {
+    for kind in ["threads", "processes"] {
+        let sandbox = Sandbox::new();
+        assert!(sandbox.compile("short", "cc"));
+        let program = sandbox.path("short");
+        let Some(sandbox) = sampled("", &[program.to_str().unwrap(), kind]) else { return };
+        let found = functions(&sandbox, "report.gsrep");
+        let [short, long] = ["short_lived", "long_lived"].map(|name| f64::from(found[name].1));
+        assert!((0.35..0.65).contains(&(short / (short + long))), "{kind}: {found:?}");
+    }
+}
+
+#[test]
 fn nothing_is_sampled_outside_the_capture_window() {
     let Some(sandbox) = sampled("--delay 600", &["hot"]) else { return };
     assert_eq!(sandbox.report().rows::<cpu_sample::Row>(), []);

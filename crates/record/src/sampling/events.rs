@@ -39,6 +39,8 @@ pub enum What {
 
 pub struct Snapshot {
     pub cpu: u32,
+    /// That of the timer that took it.
+    pub period_ns: u64,
     pub is_in_kernel: bool,
     pub registers: [u64; REGISTERS.len()],
     /// From the stack pointer up.
@@ -81,6 +83,7 @@ pub fn parse(mut bytes: &[u8]) -> impl Iterator<Item = Event> {
 
 fn sample(flags: u32, mut fields: Fields) -> Option<Event> {
     let (pid, tid, time, cpu, _) = (fields.u32()?, fields.u32()?, fields.u64()?, fields.u32()?, fields.u32()?);
+    let period_ns = fields.u64()?;
     fields.u64().filter(|abi| *abi == u64::from(sys::PERF_SAMPLE_REGS_ABI_64))?;
     let mut registers = [0; REGISTERS.len()];
     registers.iter_mut().try_for_each(|register| fields.u64().map(|value| *register = value))?;
@@ -88,7 +91,7 @@ fn sample(flags: u32, mut fields: Fields) -> Option<Event> {
     let stack = fields.0.split_off(..room)?;
     let stack = stack.get(..fields.u64().filter(|_| room > 0).unwrap_or(0) as usize)?.to_vec();
     let is_in_kernel = flags & sys::PERF_RECORD_MISC_CPUMODE_MASK == sys::PERF_RECORD_MISC_KERNEL;
-    Some(Event { time, pid, tid, what: What::Sample(Snapshot { cpu, is_in_kernel, registers, stack }) })
+    Some(Event { time, pid, tid, what: What::Sample(Snapshot { cpu, period_ns, is_in_kernel, registers, stack }) })
 }
 
 fn other(kind: u32, flags: u32, mut fields: Fields) -> Option<Event> {

@@ -2,11 +2,13 @@
 
 mod events;
 mod perf;
+mod remainders;
 mod space;
 mod tree;
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -14,6 +16,7 @@ use std::time::Duration;
 use events::{Event, What};
 use gpuscope_wire::Control;
 use perf::Ring;
+use remainders::Remainders;
 use tree::Tree;
 
 use crate::recorder::Message;
@@ -22,6 +25,8 @@ use crate::{Problem, procfs};
 /// A ring holds 15 samples. Emptying it may take the program's core, so that waits for three, within these bounds.
 const SAMPLES_A_ROUND: u32 = 3;
 const DRAIN_INTERVAL: (Duration, Duration) = (Duration::from_millis(3), Duration::from_millis(6));
+/// A ring holds about 10 ms of the samples of a fast timer.
+const FAST_DRAIN_INTERVAL: Duration = Duration::from_millis(2);
 /// While the symbols of a large library load, this many rounds can wait. Beyond them the kernel drops and counts.
 const WAITING_ROUNDS: usize = 1000;
 
@@ -62,6 +67,9 @@ pub struct Samples {
 pub struct Sampler {
     rounds: Receiver<Vec<Event>>,
     stop: Sender<()>,
+    period: Duration,
+    remainders: Remainders,
+    control: Arc<Control>,
 }
 
 /// Sampling ends when this is dropped, which waits until all that was sampled has been sent.
@@ -89,27 +97,37 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<
 }
 
 impl Sampler {
-    /// The next process that this thread starts must be the program. The kernel may swap our events with a child's
-    /// copies, and another child's `exec` would then use up the switch that starts them.
+    /// Samples the processes that this thread starts from now on. The thread must live until sampling ends.
     pub fn start(period: Option<Duration>, switches: bool, control: Arc<Control>) -> Result<Self, Problem> {
-        let open = |in_kernel_too| -> io::Result<Vec<Ring>> {
+        let open = |in_kernel_too| -> io::Result<(Vec<_>, Vec<_>)> {
             online_cpus().into_iter().map(|cpu| Ring::open(cpu, period, switches, in_kernel_too)).collect()
         };
-        let rings = open(true).or_else(|_| open(false)).map_err(|cause| Problem::NoSampling(explain(&cause)))?;
+        let (rings, timers) =
+            open(true).or_else(|_| open(false)).map_err(|cause| Problem::NoSampling(explain(&cause)))?;
+        let pin = perf::pin_events_to_thread().map_err(|cause| Problem::NoSampling(explain(&cause)))?;
         let ((stop, stopped), (round, rounds)) = (mpsc::channel(), mpsc::sync_channel(WAITING_ROUNDS));
-        let interval = (SAMPLES_A_ROUND * period.unwrap_or_default()).clamp(DRAIN_INTERVAL.0, DRAIN_INTERVAL.1);
-        spawn("sampler", move || drain(rings, interval, &control, &stopped, &round))?;
-        Ok(Self { rounds, stop })
+        let (period, is_fast, shared) = (period.unwrap_or_default(), Arc::<AtomicBool>::default(), control.clone());
+        let remainders = Remainders::new(timers.into_iter().flatten().collect(), period, is_fast.clone());
+        let interval = move || match is_fast.load(Ordering::Relaxed) {
+            true => FAST_DRAIN_INTERVAL,
+            false => (SAMPLES_A_ROUND * period).clamp(DRAIN_INTERVAL.0, DRAIN_INTERVAL.1),
+        };
+        spawn("sampler", move || {
+            drain(rings, interval, &shared, &stopped, &round);
+            drop(pin);
+        })?;
+        Ok(Self { rounds, stop, period, remainders, control })
     }
 
     /// Hands the samples of this process and its descendants to the recorder.
     pub fn follow(self, pid: u32, messages: Sender<Message>) -> Result<Running, Problem> {
-        let Self { rounds, stop } = self;
+        let Self { rounds, stop, period, remainders, control } = self;
         let unwinder = spawn("unwinder", move || {
-            let mut tree = Tree::new(pid);
+            let mut tree = Tree::new(pid, period, remainders);
             for events in rounds {
                 let mut samples = Samples::default();
                 events.into_iter().for_each(|event| tree.follow(event, &mut samples));
+                tree.remainders.adjust(control.state().is_capturing());
                 if messages.send(Message::Sampled(samples)).is_err() {
                     return;
                 }
@@ -121,14 +139,14 @@ impl Sampler {
 
 fn drain(
     mut rings: Vec<Ring>,
-    interval: Duration,
+    interval: impl Fn() -> Duration,
     control: &Control,
     stopped: &Receiver<()>,
     rounds: &SyncSender<Vec<Event>>,
 ) {
     let (mut bytes, mut waiting) = (Vec::new(), Vec::new());
     loop {
-        let is_last = stopped.recv_timeout(interval) != Err(RecvTimeoutError::Timeout);
+        let is_last = stopped.recv_timeout(interval()) != Err(RecvTimeoutError::Timeout);
         // A ring that is read early in the round may still get what is older than the newest of a later one.
         let settled = if is_last { u64::MAX } else { gpuscope_wire::now() };
         let is_capturing = control.state().is_capturing();

@@ -1,10 +1,12 @@
 //! The program's processes as the kernel reports them, which turns snapshots into samples.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
 use super::events::{Event, What};
+use super::remainders::Remainders;
 use super::space::{Files, Space};
 use super::{Frame, Owner, Sample, Samples, Switch};
 
@@ -26,11 +28,19 @@ pub struct Tree {
     /// Helpers that we start later are sampled too, and are not among these.
     processes: FxHashMap<u32, Process>,
     files: Files,
+    /// That of the regular samples.
+    period: Duration,
+    pub remainders: Remainders,
 }
 
 impl Tree {
-    pub fn new(root: u32) -> Self {
-        Self { processes: FxHashMap::from_iter([(root, Process::default())]), files: Files::default() }
+    pub fn new(root: u32, period: Duration, remainders: Remainders) -> Self {
+        Self {
+            processes: FxHashMap::from_iter([(root, Process::default())]),
+            files: Files::default(),
+            period,
+            remainders,
+        }
     }
 
     /// Events must come in the order of their times.
@@ -49,15 +59,24 @@ impl Tree {
                 own.threads.insert(tid, name.into());
             }
             (What::Ended, Some(own)) => {
+                out.samples.extend(self.remainders.thread_ended(tid));
                 if own.threads.remove(&tid).is_some() && own.threads.is_empty() {
                     self.processes.remove(&pid);
                 }
             }
             (What::Sample(snapshot), Some(own)) => {
-                let kernel =
-                    snapshot.is_in_kernel.then(|| Frame { address: 0, module: "[kernel]".into(), function: None });
-                let frames = kernel.into_iter().chain(own.space.unwind(&snapshot, &mut self.files)).collect();
-                out.samples.push((own.owner(pid, tid), Sample { time, cpu: snapshot.cpu, frames }));
+                let mut unwind = || {
+                    let kernel =
+                        snapshot.is_in_kernel.then(|| Frame { address: 0, module: "[kernel]".into(), function: None });
+                    let frames = kernel.into_iter().chain(own.space.unwind(&snapshot, &mut self.files)).collect();
+                    (own.owner(pid, tid), Sample { time, cpu: snapshot.cpu, frames })
+                };
+                if Duration::from_nanos(snapshot.period_ns) == self.period {
+                    self.remainders.regular_sample(tid, snapshot.cpu);
+                    out.samples.push(unwind());
+                } else {
+                    self.remainders.fast_sample(tid, snapshot.cpu, unwind);
+                }
             }
             (What::Switched { cpu, is_in, is_preempted }, Some(own)) => {
                 out.switches.push((own.owner(pid, tid), Switch { time, cpu, is_in, is_preempted }));
