@@ -7,6 +7,7 @@ pub mod doctor;
 mod embedded;
 mod error;
 mod gpu_metrics;
+mod gpu_numbers;
 mod injection;
 mod nvml;
 mod options;

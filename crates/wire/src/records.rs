@@ -138,8 +138,8 @@ records! {
     Thread { tid: u32, nice: i32 }
     /// The collector's own, whose calls are not the program's.
     OwnThread { tid: u32 }
-    /// The text is the name, a line feed, and the bus location.
-    Device { ordinal: u32, uuid: [u8; 16], memory: u64 }
+    /// The text is the name, a line feed, and the bus location. The process has `count` of them.
+    Device { ordinal: u32, count: u32, uuid: [u8; 16], memory: u64 }
     /// Sent before the `Device` that it describes.
     DeviceAttribute { ordinal: u32, attribute: u32, value: i32 }
     Context { device: u32, context: u32, null_stream: u32, parent: u32, green: u8, sm_count: u16 }

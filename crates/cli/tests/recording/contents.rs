@@ -26,6 +26,20 @@ fn a_kernel_keeps_its_names_shape_and_launch() {
 }
 
 #[test]
+fn a_kernel_has_a_name_whatever_symbol_it_comes_with() {
+    let sandbox = Sandbox::new();
+    let symbols = ["", " ", "_Z0v", "_ZN0E"];
+    run(sandbox.profile("", "").args(symbols.map(|symbol| ["launch", symbol, "1"]).concat())).exits_with(0);
+    let report = sandbox.report();
+    assert_eq!(report.kernels(), ["<unnamed kernel>", "<unnamed kernel>", "_Z0v", "_ZN0E"]);
+    for kernel in report.rows::<kernel::Row>() {
+        assert!(
+            [kernel.mangled_name.unwrap(), kernel.demangled_name].iter().all(|id| !report.text(*id).trim().is_empty())
+        );
+    }
+}
+
+#[test]
 fn copies_memsets_waits_and_allocations_are_recorded() {
     let report = record("", "malloc 512 copy 4096 memset 64 sync");
     let copy = report.only::<memcpy::Row>();

@@ -4,6 +4,7 @@ mod backtraces;
 mod capture;
 mod contents;
 mod counters;
+mod devices;
 mod diagnosis;
 mod drop_in;
 mod flags;

@@ -10,11 +10,14 @@ use rustc_hash::FxHashMap;
 
 use super::recording::KernelNameIds;
 use super::{Recording, lossy, nonzero};
+use crate::gpu_numbers::stated_number;
 
 pub struct Cuda {
     pub process: ProcessId,
-    /// The device behind each CUDA ordinal, where `CUDA_VISIBLE_DEVICES` is set.
-    devices: Vec<u32>,
+    /// The process's `CUDA_VISIBLE_DEVICES`.
+    visible: Option<String>,
+    /// The device behind each CUDA ordinal that the process has described.
+    devices: FxHashMap<u32, u32>,
     attributes: FxHashMap<u32, i32>,
     api_names: FxHashMap<(u8, u16), StringId>,
     kernel_names: FxHashMap<u32, KernelNameIds>,
@@ -53,6 +56,7 @@ impl Cuda {
         let (devices, attributes, api_names, kernel_names, stacks, call_stacks) = Default::default();
         Self {
             process,
+            visible: None,
             devices,
             attributes,
             api_names,
@@ -77,11 +81,12 @@ impl Cuda {
     /// Where the ordinal is not known, the process's first GPU stands in until the row's context corrects it.
     pub fn device_of(&self, ordinal: u32) -> u32 {
         let ordinal = if ordinal == ABSENT { 0 } else { ordinal };
-        self.devices.get(ordinal as usize).copied().unwrap_or(ordinal)
+        let stated = || stated_number(self.visible.as_deref(), ordinal);
+        self.devices.get(&ordinal).copied().or_else(stated).unwrap_or(ordinal)
     }
 
-    pub fn visible_devices(&mut self, list: &[u8], recording: &mut Recording) {
-        self.devices = recording.devices.numbers(&lossy(list));
+    pub fn visible_devices(&mut self, list: &[u8]) {
+        self.visible = Some(lossy(list));
     }
 
     pub fn device_attribute(&mut self, record: wire::DeviceAttribute) {
@@ -89,10 +94,18 @@ impl Cuda {
     }
 
     pub fn device(&mut self, record: wire::Device, text: &[u8], recording: &mut Recording) {
-        let device = self.device_of(record.ordinal);
+        let (text, stated) = (lossy(text), stated_number(self.visible.as_deref(), record.ordinal));
+        let (name, bus_location) = text.rsplit_once('\n').unwrap_or((&text, ""));
+        let device = recording.devices.numbers.of(record.uuid, Some(bus_location), stated);
+        self.devices.insert(record.ordinal, device);
         let row = cuda_device::Row { process: self.process, cuda_ordinal: record.ordinal, device: Some(device) };
         recording.pending.cuda_device.push(row);
-        recording.pending.gpu.extend(recording.devices.describe(device, record, text, &self.attributes));
+        recording.pending.gpu.extend(recording.devices.describe(
+            device,
+            record,
+            (name, bus_location),
+            &self.attributes,
+        ));
         self.attributes.clear();
     }
 

@@ -1,44 +1,29 @@
-//! One number and one row for each GPU, whichever ordinals the processes know it by.
+//! One row for each GPU, however many processes describe it.
 
 use gpuscope_cuda::sys;
 use gpuscope_model::tables::gpu;
 use gpuscope_wire::records::Device;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::lossy;
+use crate::gpu_numbers::GpuNumbers;
 
+/// The GPUs of a run.
 #[derive(Default)]
 pub struct Devices {
-    /// Entries of `CUDA_VISIBLE_DEVICES` that are UUIDs, in the order in which they were met.
-    named: Vec<String>,
+    pub numbers: GpuNumbers,
     described: FxHashSet<u32>,
 }
 
 impl Devices {
-    /// The device for each CUDA ordinal of a process with this `CUDA_VISIBLE_DEVICES`.
-    pub fn numbers(&mut self, visible: &str) -> Vec<u32> {
-        visible.split(',').map(|entry| entry.trim().parse().unwrap_or_else(|_| self.number_of(entry.trim()))).collect()
-    }
-
-    fn number_of(&mut self, name: &str) -> u32 {
-        let known = self.named.iter().position(|known| known == name);
-        known.unwrap_or_else(|| {
-            self.named.push(name.to_owned());
-            self.named.len() - 1
-        }) as u32
-    }
-
     /// `None` if another process has described it.
     pub fn describe(
         &mut self,
         device: u32,
         record: Device,
-        text: &[u8],
+        (name, bus_location): (&str, &str),
         attributes: &FxHashMap<u32, i32>,
     ) -> Option<gpu::Row> {
         self.described.insert(device).then_some(())?;
-        let text = lossy(text);
-        let (name, bus_location) = text.rsplit_once('\n')?;
         let get = |attribute| attributes.get(&attribute).copied().map(i64::from);
         let memory =
             get(sys::CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE).zip(get(sys::CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH));

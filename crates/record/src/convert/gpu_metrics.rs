@@ -4,14 +4,14 @@ use gpuscope_model::tables::{gpu_metric, gpu_metric_name};
 
 use super::Recording;
 use crate::gpu_metrics::Readings;
+use crate::gpu_numbers::GpuNumbers;
 
 /// As nsys numbers the sets of the one machine that it records.
 const LOCAL_SOURCE: i64 = 1 << 48;
 
 impl Recording {
-    /// The report's number for each CUDA ordinal of this process. Empty if they are the same.
-    pub fn own_devices(&mut self) -> Vec<u32> {
-        std::env::var("CUDA_VISIBLE_DEVICES").map(|visible| self.devices.numbers(&visible)).unwrap_or_default()
+    pub fn own_devices(&self) -> GpuNumbers {
+        self.devices.numbers.clone()
     }
 
     pub fn add_gpu_metrics(&mut self, Readings { source, device, names, times, values }: Readings) {

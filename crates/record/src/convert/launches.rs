@@ -1,6 +1,5 @@
 //! Launches whose counters have been read.
 
-use gpuscope_cubin::KernelNames;
 use gpuscope_model::ProcessId;
 use gpuscope_model::tables::{counter, counter_instance, launch_range, pause, profiled_launch};
 use gpuscope_wire::counters::{Offer, Workload};
@@ -8,6 +7,7 @@ use gpuscope_wire::records::Work;
 use gpuscope_wire::rotation::Signature;
 
 use super::Recording;
+use super::recording::readable_names;
 use crate::counters::{CodeRows, Instances, Seen, Value, lock, name_of};
 
 pub struct ProfiledLaunch {
@@ -81,8 +81,8 @@ impl Recording {
             Workload::Graph | Workload::Range => Default::default(),
         };
         let (mangled, place) = (name_of(&offer.workload), offer.place);
-        let names = KernelNames::from_symbol(mangled);
-        self.pending.profiled_launch.push(profiled_launch::Row {
+        let names = readable_names(mangled);
+        let row = profiled_launch::Row {
             launch,
             thread: ProcessId::local(pid).thread(place.tid),
             correlation: Some(place.correlation),
@@ -102,6 +102,16 @@ impl Recording {
             sections,
             clocks_locked: Some(clocks_locked.into()),
             ..Default::default()
-        });
+        };
+        self.unnumbered_launches.push((row, place.gpu));
+    }
+
+    /// Replaces each launch's CUDA ordinal with its GPU's number. A launch can arrive before the records that describe
+    /// its GPU have been read, so this waits for the next write.
+    pub(super) fn number_launches(&mut self) {
+        for (row, uuid) in self.unnumbered_launches.drain(..) {
+            let device = Some(self.devices.numbers.of(uuid, None, row.device));
+            self.pending.profiled_launch.push(profiled_launch::Row { device, ..row });
+        }
     }
 }

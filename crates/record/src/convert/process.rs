@@ -15,6 +15,25 @@ use crate::procfs::Task;
 /// The scheduler's priority at a nice value of zero.
 const NORMAL_PRIORITY: i64 = 20;
 
+/// Past this many, the description of the process's GPUs must have been lost.
+const MAX_EARLY_RECORDS: usize = 1 << 17;
+
+fn names_a_device(record: &Record) -> bool {
+    use Record::*;
+    matches!(
+        record,
+        Context(_)
+            | Kernel(_)
+            | Memcpy(_)
+            | Memset(_)
+            | Synchronization(_)
+            | EventRecord(_)
+            | GraphRun(_)
+            | Allocation(_)
+            | UnifiedMemory(_)
+    )
+}
+
 pub struct Process {
     id: ProcessId,
     pid: u32,
@@ -23,6 +42,8 @@ pub struct Process {
     ranges: Ranges,
     /// Those that may still be running.
     threads: FxHashSet<u32>,
+    /// Records that name a GPU by its ordinal wait here until the process has sent the UUIDs.
+    early_records: Option<Vec<(Record, Vec<u8>)>>,
     owes_records: bool,
     /// The last round of handover that it has answered.
     handed_over: u32,
@@ -40,6 +61,7 @@ impl Process {
             unified_memory: UnifiedMemory::default(),
             ranges: Ranges::new(id),
             threads: FxHashSet::default(),
+            early_records: Some(Vec::new()),
             owes_records: false,
             handed_over: 0,
         };
@@ -63,11 +85,25 @@ impl Process {
     pub fn consume(&mut self, mut bytes: &[u8], recording: &mut Recording) {
         recording.clock.tick();
         while let Some((record, text)) = wire::decode(&mut bytes) {
-            self.convert(record, text, recording);
+            match &mut self.early_records {
+                Some(early) if names_a_device(&record) => {
+                    early.push((record, text.to_vec()));
+                    if early.len() >= MAX_EARLY_RECORDS {
+                        self.convert_early_records(recording);
+                    }
+                }
+                _ => self.convert(record, text, recording),
+            }
         }
         if !bytes.is_empty() {
             let details = "it overwrote the memory that carries its records".to_owned();
             recording.report(Problem::TracingFailed { pid: self.pid, details });
+        }
+    }
+
+    fn convert_early_records(&mut self, recording: &mut Recording) {
+        for (record, text) in self.early_records.take().unwrap_or_default() {
+            self.convert(record, &text, recording);
         }
     }
 
@@ -81,8 +117,13 @@ impl Process {
                 self.name_thread(thread.tid, &lossy(text), NORMAL_PRIORITY + i64::from(thread.nice), recording);
             }
             Record::OwnThread(own) => _ = recording.roster.own_threads.insert(own.tid),
-            Record::VisibleDevices(_) => self.cuda.visible_devices(text, recording),
-            Record::Device(device) => self.cuda.device(device, text, recording),
+            Record::VisibleDevices(_) => self.cuda.visible_devices(text),
+            Record::Device(device) => {
+                self.cuda.device(device, text, recording);
+                if device.ordinal + 1 >= device.count {
+                    self.convert_early_records(recording);
+                }
+            }
             Record::DeviceAttribute(attribute) => self.cuda.device_attribute(attribute),
             Record::Context(context) => self.cuda.context(context, recording),
             Record::Stream(stream) => self.cuda.stream(stream, recording),
@@ -110,6 +151,7 @@ impl Process {
 
     fn cuda_started(&mut self, cupti: String, recording: &mut Recording) {
         self.owes_records = true;
+        crate::gpu_numbers::prefetch();
         if !recording.summary.cupti.contains(&cupti) {
             recording.summary.cupti.push(cupti.clone());
         }
@@ -143,6 +185,9 @@ impl Process {
 
     /// Its part in the present file ends.
     pub fn close(&mut self, round: Option<u32>, recording: &mut Recording) {
+        if self.early_records.as_ref().is_some_and(|early| !early.is_empty()) {
+            self.convert_early_records(recording);
+        }
         if self.owes_records(round) {
             recording.count_loss(LossKind::UnfinishedProcesses, 1, Some(self.id));
         }

@@ -8,7 +8,7 @@ use gpuscope_cubin::KernelNames;
 use gpuscope_cuda::Driver;
 use gpuscope_format::{PREFERRED_FRAME_ROWS, Result, Writer};
 use gpuscope_model::codes::severity;
-use gpuscope_model::tables::{environment, loss, notice, nvtx, property, session};
+use gpuscope_model::tables::{environment, loss, notice, nvtx, profiled_launch, property, session};
 use gpuscope_model::{Interner, LossKind, ProcessId, StringId, is_shareable_variable};
 use gpuscope_wire::rotation::{Name, hash_name};
 use gpuscope_wire::stacks::Frame;
@@ -53,12 +53,22 @@ pub struct Recording {
     pub(super) unclosed: Vec<nvtx::Row>,
     /// The sets of GPU metrics whose names are known.
     pub(super) metric_sources: FxHashSet<i64>,
+    /// Each has the UUID of its GPU.
+    pub(super) unnumbered_launches: Vec<(profiled_launch::Row, [u8; 16])>,
     kernel_names: FxHashMap<StringId, KernelNameIds>,
     /// The rows that each later file starts with.
     descriptions: Pending,
     session: session::Row,
     /// The open ranges that the file shows.
     provisional: Vec<nvtx::Row>,
+}
+
+/// The names of a kernel, of which neither is blank, even if CUPTI gave no symbol.
+pub(super) fn readable_names(symbol: &str) -> KernelNames {
+    let KernelNames { demangled, short } = KernelNames::from_symbol(symbol);
+    let or_else = |name: String, other: &str| if name.trim().is_empty() { other.to_owned() } else { name };
+    let demangled = or_else(or_else(demangled, symbol), "<unnamed kernel>");
+    KernelNames { short: or_else(short, &demangled), demangled }
 }
 
 fn session_from_now() -> session::Row {
@@ -84,6 +94,7 @@ impl Recording {
             descriptions: Pending::default(),
             unclosed: Vec::new(),
             metric_sources: FxHashSet::default(),
+            unnumbered_launches: Vec::new(),
             kernel_names: FxHashMap::default(),
             session,
             provisional: Vec::new(),
@@ -122,12 +133,12 @@ impl Recording {
     pub(super) fn kernel_names(&mut self, symbol: &str) -> KernelNameIds {
         let mangled = self.strings.intern(symbol);
         *self.kernel_names.entry(mangled).or_insert_with(|| {
-            let names = KernelNames::from_symbol(symbol);
+            let names = readable_names(symbol);
             let hash = hash_name(symbol.as_bytes());
             self.observations.iter().for_each(|observations| lock(observations).name(hash, symbol));
             KernelNameIds {
                 hash,
-                mangled,
+                mangled: if symbol.trim().is_empty() { self.strings.intern(&names.demangled) } else { mangled },
                 demangled: self.strings.intern(&names.demangled),
                 short: self.strings.intern(&names.short),
             }
@@ -197,6 +208,7 @@ impl Recording {
         mut writer: Option<&mut Writer<impl Write>>,
         open: impl Iterator<Item = &'a nvtx::Row>,
     ) -> Result<()> {
+        self.number_launches();
         let cutoff = self.clock.tick() - SHORT_RANGE_NS;
         let mut open: Vec<nvtx::Row> = open.filter(|range| range.start < cutoff).cloned().collect();
         open.extend_from_slice(&self.unclosed);

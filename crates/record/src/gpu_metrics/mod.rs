@@ -15,6 +15,7 @@ use gpuscope_wire::Control;
 use hardware::Libraries;
 
 use crate::convert::uuid_text;
+use crate::gpu_numbers::{GpuNumbers, stated_number};
 use crate::recorder::Message;
 use crate::{Problem, nvml};
 
@@ -107,11 +108,10 @@ pub(crate) struct GpuSampler {
 }
 
 impl GpuSampler {
-    /// Returns once sampling is under way, or `patience` is over. `numbers` has the report's number for each of our own
-    /// CUDA ordinals.
+    /// Returns once sampling is under way, or `patience` is over.
     pub fn start(
         wanted: &GpuMetrics,
-        numbers: Vec<u32>,
+        numbers: GpuNumbers,
         control: Arc<Control>,
         counters: CountersInUse,
         messages: Sender<Message>,
@@ -139,12 +139,16 @@ impl Drop for GpuSampler {
     }
 }
 
-fn find_gpus(wanted: &[u32], numbers: &[u32]) -> Result<Vec<Gpu>, String> {
+fn find_gpus(wanted: &[u32], numbers: &GpuNumbers) -> Result<Vec<Gpu>, String> {
     let all = || -> gpuscope_cuda::Result<Vec<Gpu>> {
         let driver = Driver::load()?;
         driver.init()?;
-        let number = |ordinal: u32| numbers.get(ordinal as usize).copied().unwrap_or(ordinal);
-        let gpu = |ordinal| Ok(Gpu { ordinal, number: number(ordinal), uuid: driver.device_uuid(ordinal)? });
+        let visible = std::env::var("CUDA_VISIBLE_DEVICES").ok();
+        let gpu = |ordinal| {
+            let (uuid, bus_location) = (driver.device_uuid(ordinal)?, driver.device_bus_location(ordinal)?);
+            let number = numbers.of(uuid, Some(&bus_location), stated_number(visible.as_deref(), ordinal));
+            Ok(Gpu { ordinal, number, uuid })
+        };
         (0..driver.device_count()?).map(gpu).collect()
     };
     let mut gpus = all().map_err(|cause| cause.to_string())?;

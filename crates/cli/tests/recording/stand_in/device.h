@@ -16,12 +16,25 @@ int cuDeviceGetName(char* name, int size, int device) {
   snprintf(name, size, "Stand-in GPU");
   return device;
 }
+
+/* Which of the machine's GPUs or MIG instances the one is. `STAND_IN_GPU` says what the real driver would work out from
+ * `CUDA_VISIBLE_DEVICES` and `CUDA_DEVICE_ORDER`: a GPU's place on the bus, and after a dot an instance of it. */
+static int own_gpu(int* instance) {
+  int gpu = 0;
+  *instance = 0;
+  if (getenv("STAND_IN_GPU")) sscanf(getenv("STAND_IN_GPU"), "%d.%d", &gpu, instance);
+  return gpu;
+}
 int cuDeviceGetPCIBusId(char* id, int size, int device) {
-  snprintf(id, size, "0000:1B:00.0");
+  int instance;
+  snprintf(id, size, "0000:%02X:00.0", 0x1b + own_gpu(&instance));
   return device;
 }
 int cuDeviceGetUuid_v2(char* uuid, int device) {
+  int instance;
   memset(uuid, 0xab, 16);
+  uuid[15] += own_gpu(&instance);
+  uuid[0] += instance;
   return device;
 }
 int cuDeviceTotalMem_v2(size_t* bytes, int device) {
