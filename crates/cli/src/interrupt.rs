@@ -1,30 +1,38 @@
 //! Leaves no half-written output behind when a signal ends the process.
 
-use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
-use std::{fs, io};
+use std::ffi::c_int;
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ};
 use signal_hook::iterator::Signals;
+use signal_hook::low_level::emulate_default_handler;
 
-static SCRATCH: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+/// The signals with which terminals, users, schedulers and limits end a process.
+const TERMINATING: [c_int; 9] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGXFSZ];
 
-/// From now on, SIGINT and SIGTERM remove this scratch file or folder, if it is still there.
-pub fn remove_when_interrupted(scratch: &Path) -> io::Result<()> {
-    let mut paths = SCRATCH.lock().unwrap_or_else(PoisonError::into_inner);
-    if paths.is_empty() {
-        let mut signals = Signals::new([SIGINT, SIGTERM])?;
-        std::thread::spawn(move || signals.forever().for_each(clean_up_and_end));
+/// From now on, a signal that ends the process first removes its unfinished outputs and temporary copies.
+///
+/// It must not be called while a program is still to be launched, as the launcher handles signals itself.
+pub fn clean_up_on_signals() -> io::Result<()> {
+    static IS_SET_UP: AtomicBool = AtomicBool::new(false);
+    if IS_SET_UP.swap(true, Ordering::Relaxed) {
+        return Ok(());
     }
-    paths.push(scratch.to_owned());
+    let ignored = ignored_signals();
+    let mut signals = Signals::new(TERMINATING.into_iter().filter(|signal| ignored & (1 << (signal - 1)) == 0))?;
+    std::thread::Builder::new().spawn(move || {
+        // With SIGXFSZ caught, a write past the limit on file size fails with an error, like one to a full disk.
+        for signal in signals.forever().filter(|signal| *signal != SIGXFSZ) {
+            gpuscope_engine::remove_scratch_folders(|| _ = emulate_default_handler(signal));
+        }
+    })?;
     Ok(())
 }
 
-fn clean_up_and_end(signal: i32) {
-    // The process is ending, so there is nothing more to do about a failure.
-    let paths = SCRATCH.lock().unwrap_or_else(PoisonError::into_inner);
-    for path in paths.iter() {
-        let _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
-    }
-    let _ = signal_hook::low_level::emulate_default_handler(signal);
+/// A bit for each signal that is ignored, as SIGHUP is under `nohup`. Those stay ignored.
+fn ignored_signals() -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0)
 }

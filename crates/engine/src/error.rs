@@ -46,11 +46,21 @@ pub enum Cause {
     NoTimeline,
     #[error("this is compressed with {0}; unpack it first")]
     Compressed(&'static str),
-    #[error("it exists, and is not what this export would write; choose another name with -o")]
+    #[error("the file has changed since it was opened; open it again")]
+    Changed,
+    #[error("it exists, and is not what this command would write; choose another name")]
     Irreplaceable,
-    #[error("it exists already; add --force-overwrite=true (or -f) to replace it")]
+    #[error("replacing it would remove {}, which is not from an export of gpuscope; choose another name", .0.display())]
+    ForeignEntry(PathBuf),
+    #[error("{} is left from another database; add --force-overwrite=true to remove it", .0.display())]
+    SideFileExists(PathBuf),
+    #[error("a name that ends in / is a folder's; name the file to write")]
+    NamesAFolder,
+    #[error("a Parquet export is a folder, which cannot go to standard output")]
+    FolderToStandardOutput,
+    #[error("it exists already; add --force-overwrite=true to replace it")]
     Exists,
-    #[error("the output would replace the input; choose another name with -o")]
+    #[error("the output would replace the input; choose another name")]
     OutputIsInput,
 }
 

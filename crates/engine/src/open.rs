@@ -8,6 +8,9 @@ use gpuscope_interop::{SQLITE_MAGIC, ncu, nsys, pytorch};
 use gpuscope_model::Trace;
 use gpuscope_model::tables::{kernel, profiled_launch};
 
+use crate::redaction::Redacted;
+use crate::scratch::ScratchFolder;
+use crate::watched::{OpenedFile, Watched};
 use crate::{Cause, Error, Result};
 
 const ARCHIVES: [(&[u8], &str); 5] = [
@@ -19,8 +22,14 @@ const ARCHIVES: [(&[u8], &str); 5] = [
 ];
 
 /// Opens a trace of any kind that gpuscope reads. The file is never changed.
+///
+/// Credentials and most of the environment are removed as it is read. Reading fails once the file is overwritten.
 pub fn open(path: &Path) -> Result<Box<dyn Trace>> {
-    open_by_content(path).map_err(|cause| Error::new(path, cause))
+    Ok(Box::new(open_redacted(path)?))
+}
+
+pub(crate) fn open_redacted(path: &Path) -> Result<Redacted> {
+    open_by_content(path).map(Redacted::new).map_err(|cause| Error::new(path, cause))
 }
 
 /// The same, but a report of kernels' counters is refused in favour of the command that reads it.
@@ -59,10 +68,12 @@ fn head_of(path: &Path) -> std::result::Result<Vec<u8>, Cause> {
 fn open_by_content(path: &Path) -> std::result::Result<Box<dyn Trace>, Cause> {
     match head_of(path)?.as_slice() {
         [] => Err(Cause::Empty),
-        head if head.starts_with(&gpuscope_format::MAGIC) => Ok(Box::new(gpuscope_format::Reader::open(path)?)),
-        head if head.starts_with(SQLITE_MAGIC) => Ok(Box::new(nsys::Export::open(path)?)),
-        head if head.starts_with(nsys::REPORT_MAGIC) => Ok(Box::new(nsys::open_report(path)?)),
-        head if ncu::is_report(path, head) => Ok(Box::new(ncu::Report::open(path)?)),
+        head if head.starts_with(&gpuscope_format::MAGIC) => watched(path, true, gpuscope_format::Reader::open),
+        head if head.starts_with(SQLITE_MAGIC) => watched(path, false, nsys::Export::open),
+        head if head.starts_with(nsys::REPORT_MAGIC) => {
+            Ok(Box::new(nsys::open_report(path, ScratchFolder::new_in(&std::env::temp_dir())?.path())?))
+        }
+        head if ncu::is_report(path, head) => watched(path, false, ncu::Report::open),
         head => match pytorch::open(path)? {
             Some(trace) => Ok(Box::new(trace)),
             None => {
@@ -70,5 +81,18 @@ fn open_by_content(path: &Path) -> std::result::Result<Box<dyn Trace>, Cause> {
                 Err(archive.map_or(Cause::UnknownFormat, |(_, tool)| Cause::Compressed(tool)))
             }
         },
+    }
+}
+
+/// Opens a trace that goes back to its file for each part.
+fn watched<T: Trace + 'static, E: Into<Cause>>(
+    path: &Path,
+    may_grow: bool,
+    open: fn(&Path) -> std::result::Result<T, E>,
+) -> std::result::Result<Box<dyn Trace>, Cause> {
+    let file = OpenedFile::new(path, may_grow)?;
+    match open(path) {
+        _ if !file.is_intact() => Err(Cause::Changed),
+        trace => Ok(Box::new(Watched { trace: trace.map_err(Into::into)?, file })),
     }
 }

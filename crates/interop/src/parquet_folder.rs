@@ -38,6 +38,8 @@ fn file_name(table: &str) -> String {
 fn write_table(trace: &dyn Trace, sheet: &Sheet, file: File) -> Result<()> {
     let schema = schema_of(trace, sheet)?;
     let mut properties = WriterProperties::builder()
+        // An export replaces only folders whose files say this.
+        .set_created_by(concat!("gpuscope version ", env!("CARGO_PKG_VERSION")).to_owned())
         .set_compression(Compression::ZSTD(Default::default()))
         .set_max_row_group_row_count(Some(ROW_GROUP_ROWS));
     for field in schema.fields().iter().filter(|field| *field.data_type() == DataType::Int64) {

@@ -153,6 +153,26 @@ def test_a_forked_worker_can_read_too():
         assert pool.apply_async(count_kernels, [report]).get(timeout=60) == 118
 
 
+def test_a_report_never_mixes_two_runs():
+    path, other = Path("run"), Path("other")
+    path.write_bytes(TIMELINE.read_bytes())
+    replaced = gpuscope.open(path)
+    other.write_bytes(TIMELINE.read_bytes())
+    other.replace(path)
+    assert count_kernels(replaced) == 118
+    for reopen in (
+        pickle.dumps,
+        lambda report: report.stats("job_kern_sum"),
+        lambda report: gpuscope.diff(report, path),
+    ):
+        with pytest.raises(gpuscope.FormatError, match="has changed"):
+            reopen(replaced)
+    overwritten = gpuscope.open(path)
+    path.write_bytes(PLANTED.read_bytes())
+    with pytest.raises(gpuscope.FormatError, match="has changed"):
+        count_kernels(overwritten)
+
+
 def test_a_notebook_gets_names_as_text(export):
     export[1].execute("UPDATE StringIds SET value = '<script>' || id")
     export[1].commit()

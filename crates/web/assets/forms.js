@@ -26,7 +26,11 @@ for (const form of document.querySelectorAll("form[data-fills]")) {
     }
     history.replaceState(null, "", `?${query}${location.hash}`);
     const request = ++latest;
-    const html = await (await fetch(`${form.dataset.fills}?${query}`)).text();
+    query.set("revision", document.documentElement.dataset.revision ?? "");
+    const response = await fetch(`${form.dataset.fills}?${query}`);
+    // The file has changed, and what this page holds is of the old one.
+    if (response.status === 409) return location.reload();
+    const html = await response.text();
     if (request === latest && form.nextElementSibling) form.nextElementSibling.innerHTML = html;
   });
 }

@@ -14,7 +14,7 @@ mod timeline;
 mod visit;
 
 pub use export::{excerpt, export};
-pub use server::{CsvWriter, Server};
+pub use server::{CsvWriter, Files, Server};
 pub use site::{Settings, Site};
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -24,6 +24,9 @@ pub enum Error {
     NotFound(String),
     #[error("{0}")]
     Unreadable(String),
+    /// A file is not what it was when it was opened.
+    #[error("{0}")]
+    Changed(String),
 }
 
 macro_rules! unreadable {

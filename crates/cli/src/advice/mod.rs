@@ -98,3 +98,10 @@ pub fn note_gaps(file: &str, diagnoses: &[Diagnosis]) {
         }
     }
 }
+
+/// The files with this extension in folders of sections or rules.
+pub fn files_in(folders: &[PathBuf], extension: &str) -> Vec<PathBuf> {
+    let entries = folders.iter().flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
+    let is_read = |path: &PathBuf| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension));
+    entries.map(|entry| entry.path()).filter(is_read).collect()
+}

@@ -1,17 +1,19 @@
 //! `gpuscope export`
 
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use gpuscope_engine::{
-    Export, ExportOptions, ExportType, Selection, Staging, TablePattern, with_ending, write_data_set,
+    Export, ExportOptions, ExportType, OutputKind, Selection, Staging, TablePattern, Target, with_ending,
+    write_data_set,
 };
 use gpuscope_stats::{Filter, Progress, View};
 use gpuscope_web::Site;
 
 use super::view::PageArgs;
-use crate::interrupt::remove_when_interrupted;
+use crate::interrupt::clean_up_on_signals;
 use crate::reporting::job::Inputs;
 use crate::reporting::{loss, progress};
 use crate::switch::Switch;
@@ -45,7 +47,7 @@ pub struct Args {
     #[arg(short = 't', long = "type", value_name = "TYPE")]
     kind: Type,
 
-    /// Where to write [default: the input's name with the type's ending]
+    /// Where to write; - for standard output [default: the input's name with the type's ending]
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
 
@@ -64,6 +66,10 @@ pub struct Args {
     /// For sqlite and parquet: only the tables whose names match one of these regular expressions
     #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
     tables: Vec<TablePattern>,
+
+    /// Keep what the program printed, which nsys captures and which may hold secrets
+    #[arg(long)]
+    include_output: bool,
 
     #[command(flatten)]
     unsupported: Unsupported,
@@ -121,6 +127,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if !args.tables.is_empty() && !matches!(args.kind, Type::Sqlite | Type::Parquet) {
         bail!("--tables applies only to sqlite and parquet");
     }
+    let is_binary = matches!(args.kind, Type::Gsrep | Type::Sqlite | Type::Perfetto);
+    if is_binary && args.output.as_deref().is_some_and(Target::is_standard_output) && io::stdout().is_terminal() {
+        bail!("this format is binary, and standard output is a terminal; redirect it, or name a file with -o");
+    }
     let kind = match args.kind {
         Type::Gsrep => ExportType::Gsrep,
         Type::Sqlite => ExportType::Sqlite,
@@ -132,29 +142,29 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     let output = args.output.unwrap_or_else(|| kind.default_output(&args.files[0]));
     let tables = Selection { empty_tables: !args.lazy, patterns: args.tables };
-    export(&args.files[0], &output, ExportOptions { kind, overwrite: args.force_overwrite, tables }, args.quiet)?;
+    let options = ExportOptions { kind, overwrite: args.force_overwrite, tables };
+    let export = Export::prepare(&args.files[0], &output, options)?.including_program_output(args.include_output);
+    convert(export, &args.files[0], &output, args.quiet)?;
     Ok(ExitCode::SUCCESS)
 }
 
 fn data_set(args: Args) -> Result<ExitCode> {
     let inputs = Inputs::find(&args.files)?;
     let output = args.output.unwrap_or_else(|| ExportType::Parquet.default_output(&inputs.name));
-    let readable = args.files.iter().find(|file| file.exists()).unwrap_or(&args.files[0]);
-    let staging = Staging::new(readable, &output, args.force_overwrite, true)?;
-    remove_when_interrupted(staging.folder())?;
+    let staging = Staging::new(Target::new(&output, OutputKind::ParquetFolder, args.force_overwrite, &inputs.files)?)?;
     let (tables, progress) = (Selection { empty_tables: !args.lazy, patterns: args.tables }, Progress::default());
-    let warnings = progress::show("export", &progress, || write_data_set(&inputs.files, &staging, &tables, &progress))?;
+    let write = || write_data_set(&inputs.files, &staging, &tables, args.include_output, &progress);
+    let warnings = progress::show("export", &progress, write)?;
     warnings.iter().for_each(message::warning);
-    if !args.quiet {
-        message::note(format_args!("wrote {}", output.display()));
-    }
+    note_written(&output, args.quiet);
     Ok(ExitCode::SUCCESS)
 }
 
 fn html(args: Args) -> Result<ExitCode> {
     let output = args.output.unwrap_or_else(|| with_ending(&args.files[0], ".html"));
-    let (staging, settings) = (Staging::new(&args.files[0], &output, args.force_overwrite, false)?, args.pages.load()?);
-    remove_when_interrupted(staging.folder())?;
+    let inputs = [args.files.clone(), args.pages.files()].concat();
+    let staging = Staging::new(Target::new(&output, OutputKind::File, args.force_overwrite, &inputs)?)?;
+    let settings = args.pages.load()?;
     let trace = gpuscope_engine::open(&args.files[0])?;
     // The page gets shared, and the folders of this machine are no part of it.
     let name = args.files[0].file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -164,24 +174,29 @@ fn html(args: Args) -> Result<ExitCode> {
     std::fs::write(staging.draft(), document).with_context(|| output.display().to_string())?;
     staging.publish()?;
     loss::warn(&args.files[0], &files[0].1)?;
-    if !args.quiet {
-        message::note(format_args!("wrote {}", output.display()));
-    }
+    note_written(&output, args.quiet);
     Ok(ExitCode::SUCCESS)
 }
 
-/// Converts a trace, and says how it went.
+/// Converts a recording whose program has ended, and says how it went.
 pub fn export(input: &Path, output: &Path, options: ExportOptions, quiet: bool) -> Result<()> {
-    let export = Export::prepare(input, output, options)?;
-    remove_when_interrupted(export.scratch_folder())?;
+    clean_up_on_signals()?;
+    convert(Export::prepare(input, output, options)?, input, output, quiet)
+}
+
+fn convert(export: Export, input: &Path, output: &Path, quiet: bool) -> Result<()> {
     let progress = Progress::default();
     let lost =
         if quiet { export.run(&progress) } else { progress::show("export", &progress, || export.run(&progress)) }?;
     for sentence in loss::describe_loss(&lost) {
         message::warning(format_args!("{}: {sentence}", input.display()));
     }
-    if !quiet {
+    note_written(output, quiet);
+    Ok(())
+}
+
+fn note_written(output: &Path, quiet: bool) {
+    if !quiet && !Target::is_standard_output(output) {
         message::note(format_args!("wrote {}", output.display()));
     }
-    Ok(())
 }

@@ -63,7 +63,18 @@ pub enum Command {
 }
 
 impl Command {
+    /// Whether it runs the recorder, which handles signals itself.
+    fn may_record(&self) -> bool {
+        match self {
+            Self::Kernels(args) => !args.program.is_empty() || args.collect.keep_clocks,
+            command => matches!(command, Self::Explain(_) | Self::Profile(_) | Self::Launch(_) | Self::Doctor(_)),
+        }
+    }
+
     pub fn run(self) -> anyhow::Result<ExitCode> {
+        if !self.may_record() {
+            crate::interrupt::clean_up_on_signals()?;
+        }
         match self {
             Self::Explain(args) => explain::run(*args),
             Self::Profile(args) => profile::run(args.resolve()?),

@@ -7,9 +7,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use gpuscope_advisor::section::Library;
 use gpuscope_advisor::timeline::Families;
-use gpuscope_stats::{Filter, Progress, Table, View};
-use gpuscope_web::{Server, Settings, Site};
+use gpuscope_stats::{Progress, Table};
+use gpuscope_web::{Files, Server, Settings};
 
+use crate::advice::files_in;
 use crate::message;
 use crate::table::{Format, Medium, Printer, Shape};
 
@@ -46,6 +47,12 @@ pub struct PageArgs {
 }
 
 impl PageArgs {
+    /// The files that these flags have read.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let (sections, rules) = (files_in(&self.section_folder, "toml"), files_in(&self.rule_folder, "rhai"));
+        sections.into_iter().chain(rules).chain(self.families.clone()).collect()
+    }
+
     pub fn load(self) -> Result<Settings> {
         Ok(Settings {
             library: Library::load(&self.section_folder)?,
@@ -57,12 +64,8 @@ impl PageArgs {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    // The server's threads borrow these until the process ends.
-    let settings = Box::leak(Box::new(args.pages.load()?));
-    let open = |path: &PathBuf| -> Result<_> {
-        Ok((path.display().to_string(), View::new(Box::leak(gpuscope_engine::open(path)?), Filter::default())))
-    };
-    let files = args.files.iter().map(open).collect::<Result<Vec<_>>>()?.leak();
+    let settings = args.pages.load()?;
+    let files = Files::open(&args.files, settings)?;
 
     let server = match args.port {
         Some(port) => Server::bind(port).with_context(|| format!("cannot listen on port {port}")),
@@ -73,7 +76,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     message::note(format_args!(
         "open that address; from another machine, after `ssh -L {port}:127.0.0.1:{port} HOST`. Ctrl-C stops"
     ));
-    server.run(Site::new(files, settings), write_csv)?;
+    server.run(files, write_csv)?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -89,7 +89,7 @@ impl Args {
     /// Runs every request on every file.
     pub fn run(&self, requests: &[Request], choice: Choice, files: &[PathBuf]) -> Result<()> {
         self.sqlite.iter().for_each(|_| message::warning(ignored::warning("--sqlite")));
-        let jobs = plan::jobs(self, requests, files)?;
+        let jobs = plan::jobs(self, requests, files, files)?;
         let (mut sink, mut unreadable) = (Sink::new(self, jobs.iter().flatten(), files.len()), 0);
         for (file, jobs) in files.iter().zip(&jobs) {
             match gpuscope_engine::open_timeline(file) {
@@ -111,7 +111,7 @@ impl Args {
 
     /// Runs every request on the files together.
     pub fn run_job(&self, requests: &[Request], choice: Choice, inputs: &job::Inputs) -> Result<()> {
-        let jobs = plan::jobs(self, requests, std::slice::from_ref(&inputs.name))?.remove(0);
+        let jobs = plan::jobs(self, requests, std::slice::from_ref(&inputs.name), &inputs.files)?.remove(0);
         let (_, tables) = inputs.read_job(&Families::load(None)?, &self.filter)?;
         let mut sink = Sink::new(self, jobs.iter(), 1);
         self.run_view(&inputs.name, View::new(&tables, Default::default()), &jobs, choice, &mut sink)?;

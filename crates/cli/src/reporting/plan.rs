@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use gpuscope_engine::{OutputKind, Target};
 use gpuscope_stats::{Report, Request};
 
 use super::Args;
@@ -14,7 +15,7 @@ pub struct Job<'r> {
     pub request: &'r Request,
     pub format: Format,
     /// None for standard output.
-    pub path: Option<PathBuf>,
+    pub target: Option<Target>,
 }
 
 /// `flag` names the option that the list came from.
@@ -29,28 +30,37 @@ fn entry(list: &[String], index: usize) -> Option<&str> {
 }
 
 /// The jobs of each file. Everything that can be refused is refused here, before any work.
-pub fn jobs<'r>(args: &Args, requests: &'r [Request], files: &[PathBuf]) -> Result<Vec<Vec<Job<'r>>>> {
+///
+/// `files` give their names to the outputs, and `inputs` are the files that are read.
+pub fn jobs<'r>(
+    args: &Args,
+    requests: &'r [Request],
+    files: &[PathBuf],
+    inputs: &[PathBuf],
+) -> Result<Vec<Vec<Job<'r>>>> {
     ensure!(args.format.len() <= requests.len(), "there are more formats than reports");
     ensure!(args.output.len() <= requests.len(), "there are more outputs than reports");
     let jobs_of = |file: &PathBuf| {
-        let job = |(index, request)| job(args, index, request, file, files.len() > 1);
+        let job = |(index, request)| job(args, index, request, file, files.len() > 1, inputs);
         requests.iter().enumerate().map(job).collect::<Result<Vec<Job>>>()
     };
     let jobs = files.iter().map(jobs_of).collect::<Result<Vec<_>>>()?;
 
     let mut taken = HashSet::new();
-    for path in jobs.iter().flatten().filter_map(|job| job.path.as_ref()) {
+    for path in jobs.iter().flatten().filter_map(|job| job.target.as_ref()).map(Target::name) {
         ensure!(taken.insert(path), "two reports would both be written to {}", path.display());
-        if let Ok(existing) = path.canonicalize() {
-            let is_input = files.iter().any(|file| file.canonicalize().is_ok_and(|file| file == existing));
-            ensure!(!is_input, "{} is an input, and cannot be an output", path.display());
-            ensure!(args.force_overwrite, "{} exists; --force-overwrite=true replaces it", path.display());
-        }
     }
     Ok(jobs)
 }
 
-fn job<'r>(args: &Args, index: usize, request: &'r Request, file: &Path, one_of_many: bool) -> Result<Job<'r>> {
+fn job<'r>(
+    args: &Args,
+    index: usize,
+    request: &'r Request,
+    file: &Path,
+    one_of_many: bool,
+    inputs: &[PathBuf],
+) -> Result<Job<'r>> {
     let base: Option<OsString> = match entry(&args.output, index).unwrap_or("-") {
         "-" => None,
         "." => Some(file.with_extension("").into()),
@@ -66,7 +76,8 @@ fn job<'r>(args: &Args, index: usize, request: &'r Request, file: &Path, one_of_
         name.push(format!("_{}.{}", request.text.replace(':', "_"), format.shape.extension()));
         PathBuf::from(name)
     });
-    Ok(Job { request, format, path })
+    let target = path.map(|path| Target::new(&path, OutputKind::File, args.force_overwrite, inputs)).transpose()?;
+    Ok(Job { request, format, target })
 }
 
 pub fn format(args: &Args, index: usize, default: Shape) -> Result<Format> {

@@ -1,16 +1,15 @@
 //! Sends finished reports to standard output or to files.
 
-use std::fs::Permissions;
+use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use gpuscope_engine::Staging;
 use gpuscope_stats::{Progress, Table, rules};
 
 use super::plan::Job;
 use super::{Args, help, progress};
-use crate::interrupt::remove_when_interrupted;
 use crate::message::{self, printable, wrap};
 use crate::table::{Medium, Printer, Shape, json_string};
 
@@ -25,17 +24,20 @@ pub struct Sink<'a> {
 
 impl<'a> Sink<'a> {
     pub fn new<'j>(args: &'a Args, jobs: impl Iterator<Item = &'j Job<'j>>, files: usize) -> Self {
-        let shapes: Vec<Shape> = jobs.filter(|job| job.path.is_none()).map(|job| job.format.shape).collect();
+        let shapes: Vec<Shape> = jobs.filter(|job| job.target.is_none()).map(|job| job.format.shape).collect();
         let joins_json = shapes.len() > 1 && shapes.iter().all(|shape| *shape == Shape::Json);
         Self { args, medium: Medium::stdout(), names_files: files > 1, joins_json, printed: 0 }
     }
 
     pub fn write(&mut self, input: &Path, job: &Job, table: &Table, progress: &Progress) -> Result<()> {
-        let Some(path) = &job.path else {
+        let Some(target) = &job.target else {
             return self.print(input, job, table, progress).context("cannot write to standard output");
         };
-        progress::show(&job.request.text, progress, || self.save(path, job, table, progress))
+        let (staging, path) = (Staging::new(target.clone())?, target.name());
+        let save = || write_table(&mut File::create(staging.draft())?, job, Medium::FILE, table, progress);
+        progress::show(&job.request.text, progress, save)
             .with_context(|| format!("cannot write {}", path.display()))?;
+        staging.publish()?;
         if !self.args.quiet {
             message::note(format_args!("wrote {}", path.display()));
         }
@@ -79,16 +81,6 @@ impl<'a> Sink<'a> {
         let heading = wrap(&title, "", self.medium.width.unwrap_or(usize::MAX));
         let advice = rules::advice(request.report).map(|advice| wrap(advice, "", help::text_width()));
         format!("{gap}{heading}{}\n", advice.unwrap_or_default())
-    }
-
-    /// The file appears whole or not at all.
-    fn save(&self, path: &Path, job: &Job, table: &Table, progress: &Progress) -> io::Result<()> {
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
-        remove_when_interrupted(file.path())?;
-        write_table(file.as_file_mut(), job, Medium::FILE, table, progress)?;
-        if self.args.force_overwrite { file.persist(path) } else { file.persist_noclobber(path) }?;
-        Ok(())
     }
 }
 

@@ -13,7 +13,9 @@ use crate::message::printable;
 
 /// Whether a spreadsheet would run this text.
 pub fn is_formula(text: &str) -> bool {
-    text.starts_with(['=', '+', '-', '@'])
+    // Spreadsheets skip white space and a byte order mark as they import a cell.
+    let is_skipped = |c: char| c.is_whitespace() || c.is_control() || c == '\u{feff}';
+    text.trim_start_matches(is_skipped).starts_with(['=', '+', '-', '@'])
 }
 
 struct Field {

@@ -163,7 +163,7 @@ fn the_input_and_other_peoples_folders_are_never_replaced() {
     symlink("trace.sqlite", folder.path("link")).unwrap();
     assert!(folder.fail("export -t sqlite -f trace.sqlite").contains("would replace the input"));
     assert!(folder.fail("export -t gsrep -f -o link trace.sqlite").contains("would replace the input"));
-    assert!(folder.fail("export -t gsrep -o nowhere/out trace.sqlite").contains("nowhere/out: "));
+    assert!(folder.fail("export -t gsrep -o link/out trace.sqlite").contains("link/out: Not a directory"));
 
     folder.succeed("export -t parquet -o out trace.sqlite");
     folder.succeed("export -t parquet -o out -f --tables StringIds trace.sqlite");

@@ -48,7 +48,7 @@ fn a_pasted_nsys_line_writes_a_file_for_each_report() {
     let folder = Folder::with_trace("");
     fs::write(folder.path("trace_nvtx_sum.csv"), "old").unwrap();
     let line = "stats --report nvtx_sum,cuda_gpu_trace --format csv --output . --force-export=true";
-    assert!(folder.fail(&format!("{line} trace.sqlite")).contains("trace_nvtx_sum.csv exists"));
+    assert!(folder.fail(&format!("{line} trace.sqlite")).contains("trace_nvtx_sum.csv: it exists"));
     assert_eq!(folder.file_names(), ["trace.sqlite", "trace_nvtx_sum.csv"]);
 
     folder.succeed(&format!("{line} --force-overwrite true trace.sqlite"));
@@ -98,7 +98,7 @@ fn a_mistake_gets_one_line_that_helps() {
         ("-r nvtx_kern_sum:nvtx-name", "the form is nvtx_kern_sum[:base][:mangled]"),
         ("-r nvtx_sum -f xml", "the formats are"),
         ("-r nvtx_sum -o @cat", "runs no commands"),
-        ("-r nvtx_sum -o missing/base", "cannot write missing/base_nvtx_sum.csv"),
+        ("-r nvtx_sum -o trace.sqlite/base", "trace.sqlite/base_nvtx_sum.csv: Not a directory"),
         ("-r nvtx_sum,nvtx_sum -o .", "both be written"),
         ("--filter-nvtx batch", "try 'batch@loader'"),
         ("--filter-nvtx step/3", "indices 0 to 2"),

@@ -195,3 +195,53 @@ fn source_that_the_report_lacks_comes_only_from_the_folders_that_the_user_names(
     let source = |flags: &str| Served::start(&folder, &format!("edited.sqlite {flags}")).page("source?launch=9");
     assert!(source("").contains("is not in the report") && source("--source-folders .").contains(">mine<"));
 }
+
+#[test]
+fn a_file_that_changes_is_read_again_and_never_mixed_with_the_old_one() {
+    let folder = Folder::with_trace("");
+    folder.succeed("export -t gsrep -o first.gsrep trace.sqlite");
+    folder.succeed("export -t sqlite -o first.sqlite trace.sqlite");
+    folder.edit("trace.sqlite", "UPDATE StringIds SET value = 'second_' || value");
+    folder.succeed("export -t gsrep -o second.gsrep trace.sqlite");
+    folder.succeed("export -t sqlite -o second.sqlite trace.sqlite");
+    for kind in ["gsrep", "sqlite"] {
+        let run = |name: &str| std::fs::read(folder.path(&format!("{name}.{kind}"))).unwrap();
+        let write = |name: &str, bytes: &[u8]| std::fs::write(folder.path(name), bytes).unwrap();
+        write("shown", &run("first"));
+        let server = Served::start(&folder, "shown");
+        let is_second = || server.page("report.csv?report=cuda_gpu_kern_sum").contains("second_");
+        assert!(!is_second() && server.page("timeline").contains("data-revision=\"1\""));
+        server.json("rows?revision=1");
+
+        write("shown", &run("second"));
+        assert_eq!(server.ask("timeline/rows?revision=1").0, 409);
+        assert!(is_second());
+        assert_eq!([1, 2].map(|revision| server.ask(&format!("timeline/rows?revision={revision}")).0), [409, 200]);
+
+        write("shown", b"");
+        let (status, page) = server.ask("");
+        assert!(status == 409 && page.contains("shown has changed, and cannot be read now: the file is empty"));
+
+        write("new", &run("first"));
+        std::fs::rename(folder.path("new"), folder.path("shown")).unwrap();
+        assert!(!is_second());
+
+        std::fs::remove_file(folder.path("shown")).unwrap();
+        assert!(server.page("").contains("shown (removed)") && !is_second());
+    }
+}
+
+#[test]
+fn a_recording_that_grows_is_read_again_with_the_next_page() {
+    let folder = Folder::with_trace("");
+    folder.succeed("export -t gsrep trace.sqlite");
+    let whole = std::fs::read(folder.path("trace.gsrep")).unwrap();
+    let (start, rest) = whole.split_at(whole.len() / 2);
+    let mut file = std::fs::File::create(folder.path("growing")).unwrap();
+    file.write_all(start).unwrap();
+    let server = Served::start(&folder, "growing");
+    assert!(server.page("").contains("incomplete"));
+    file.write_all(rest).unwrap();
+    server.json("rows?revision=1");
+    assert!(!server.page("").contains("incomplete"));
+}

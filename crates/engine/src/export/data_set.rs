@@ -8,25 +8,28 @@ use std::sync::OnceLock;
 use gpuscope_advisor::job::fill_in_ranks;
 use gpuscope_interop::nsys::Selection;
 use gpuscope_interop::write_parquet;
-use gpuscope_model::Loss;
+use gpuscope_model::{Loss, Trace};
 use gpuscope_stats::Progress;
 use gpuscope_stats::readable::describe_loss;
 
-use super::Staging;
+use super::open_for_export;
 use crate::job::{for_each_file, rank_of};
-use crate::{Cause, Error, Result, open};
+use crate::{Cause, Error, Result, Staging};
 
 /// Returns a warning for each thing that it lacks. It fails if no file can be read, or if the output cannot be written.
 pub fn write_data_set(
     files: &[PathBuf],
     staging: &Staging,
     tables: &Selection,
+    includes_output: bool,
     progress: &Progress,
 ) -> Result<Vec<String>> {
     let scratch = |index: usize| staging.folder().join(index.to_string());
     let results = Vec::from_iter(files.iter().map(|_| OnceLock::new()));
     for_each_file(files, progress, |index, path| {
-        results[index].get_or_init(|| convert(path, &scratch(index), tables, staging.output()));
+        results[index].get_or_init(|| {
+            convert(&*open_for_export(path, includes_output)?, path, &scratch(index), tables, staging.output())
+        });
     });
     let (mut written, mut failures, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
     for (index, result) in results.into_iter().enumerate().filter_map(|(index, own)| Some((index, own.into_inner()?))) {
@@ -56,20 +59,32 @@ pub fn write_data_set(
     staging.publish().map(|()| warnings)
 }
 
-fn convert(path: &Path, folder: &Path, tables: &Selection, output: &Path) -> Result<(Option<i64>, Loss)> {
-    let trace = open(path)?;
+fn convert(
+    trace: &dyn Trace,
+    path: &Path,
+    folder: &Path,
+    tables: &Selection,
+    output: &Path,
+) -> Result<(Option<i64>, Loss)> {
     let blame = |cause: Cause| Error::new(if cause.is_from_reading() { path } else { output }, cause);
-    write_parquet(&*trace, folder, tables).map_err(|cause| blame(cause.into()))?;
-    rank_of(&*trace, path).and_then(|rank| Ok((rank, Loss::load(&*trace)?))).map_err(|cause| blame(cause.into()))
+    write_parquet(trace, folder, tables).map_err(|cause| blame(cause.into()))?;
+    rank_of(trace, path).and_then(|rank| Ok((rank, Loss::load(trace)?))).map_err(|cause| blame(cause.into()))
 }
 
 fn move_into_partitions(tables: &Path, data_set: &Path, rank: i64) -> std::io::Result<()> {
-    fs::create_dir_all(data_set)?;
+    create_folder(data_set)?;
     for table in tables.read_dir()? {
         let table = table?.path();
-        let partition = data_set.join(table.file_stem().unwrap_or_default()).join(format!("rank={rank}"));
-        fs::create_dir_all(&partition)?;
+        let table_folder = data_set.join(table.file_stem().unwrap_or_default());
+        let partition = table_folder.join(format!("rank={rank}"));
+        create_folder(&table_folder)?;
+        create_folder(&partition)?;
         fs::rename(&table, partition.join("part.parquet"))?;
     }
     Ok(())
+}
+
+/// It makes no parents, which would bring back a scratch folder that a signal has just removed.
+fn create_folder(path: &Path) -> std::io::Result<()> {
+    if path.is_dir() { Ok(()) } else { fs::create_dir(path) }
 }

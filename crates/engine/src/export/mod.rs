@@ -3,7 +3,6 @@
 mod data_set;
 mod gsrep;
 mod source;
-mod staging;
 
 use std::fs::File;
 use std::io::BufWriter;
@@ -11,14 +10,14 @@ use std::path::{Path, PathBuf};
 
 use gpuscope_interop::nsys::{self, Selection};
 use gpuscope_interop::{write_parquet, write_perfetto};
-use gpuscope_model::Loss;
+use gpuscope_model::{Loss, Trace};
 use gpuscope_stats::stacks::Stacks;
 use gpuscope_stats::{Progress, View};
 
-use crate::{Cause, Error, Result, open, open_timeline};
+use crate::open::open_redacted;
+use crate::{Cause, Error, OutputKind, Result, Staging, Target, has_only_counters};
 pub use data_set::write_data_set;
 use source::Source;
-pub use staging::Staging;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ExportType {
@@ -66,25 +65,34 @@ pub struct Export {
     input: PathBuf,
     output: PathBuf,
     options: ExportOptions,
+    includes_output: bool,
     staging: Staging,
 }
 
 impl Export {
     /// Checks that the output can be written, before any long work.
     pub fn prepare(input: &Path, output: &Path, options: ExportOptions) -> Result<Self> {
-        let staging = Staging::new(input, output, options.overwrite, options.kind == ExportType::Parquet)?;
-        Ok(Self { input: input.to_owned(), output: output.to_owned(), options, staging })
+        input.metadata().map_err(|cause| Error::new(input, cause))?;
+        let kind = match options.kind {
+            ExportType::Sqlite => OutputKind::Database,
+            ExportType::Parquet => OutputKind::ParquetFolder,
+            ExportType::Gsrep | ExportType::Perfetto | ExportType::Folded => OutputKind::File,
+        };
+        let staging = Staging::new(Target::new(output, kind, options.overwrite, &[input.to_owned()])?)?;
+        Ok(Self { input: input.to_owned(), output: output.to_owned(), options, includes_output: false, staging })
     }
 
-    /// The folder that holds the unfinished output. Only a signal that ends the process can leave it behind.
-    pub fn scratch_folder(&self) -> &Path {
-        self.staging.folder()
+    /// Whether to keep what the program printed, where the trace has that. By default it is left out.
+    pub fn including_program_output(self, includes_output: bool) -> Self {
+        Self { includes_output, ..self }
     }
 
     /// Returns what the output lacks.
     pub fn run(self, progress: &Progress) -> Result<Loss> {
-        let trace =
-            if self.options.kind == ExportType::Perfetto { open_timeline(&self.input) } else { open(&self.input) }?;
+        let trace = open_for_export(&self.input, self.includes_output)?;
+        if self.options.kind == ExportType::Perfetto && has_only_counters(&*trace) {
+            return Err(Error::new(&self.input, Cause::NoTimeline));
+        }
         let blame = |cause: Cause| Error::new(if cause.is_from_reading() { &self.input } else { &self.output }, cause);
         let invalid_times = self.write(Source::new(trace.as_ref(), progress)).map_err(blame)?;
         let loss = Loss::load(trace.as_ref()).map_err(|cause| blame(cause.into()))?;
@@ -111,4 +119,13 @@ impl Export {
         }
         Ok(0)
     }
+}
+
+fn open_for_export(path: &Path, includes_output: bool) -> Result<Box<dyn Trace>> {
+    let trace = open_redacted(path)?;
+    Ok(Box::new(if includes_output {
+        trace
+    } else {
+        trace.without_output().map_err(|cause| Error::new(path, cause))?
+    }))
 }

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use arrow_array::RecordBatch;
 use arrow_schema::Field;
-use gpuscope_model::tables::{environment as variables, loss, string};
+use gpuscope_model::tables::{environment as variables, loss};
 use gpuscope_model::{LossKind, Row, Trace};
 
 use super::mapping::Counting;
@@ -31,7 +31,7 @@ enum Source {
 /// A table, a part of it and a column.
 type Place = (usize, usize, Option<usize>);
 
-/// An nsys SQLite export.
+/// An nsys SQLite export, with all its secrets. [`read_redacted`](super::read_redacted) removes them.
 #[derive(Debug)]
 pub struct Export {
     database: Database,
@@ -77,19 +77,17 @@ impl Export {
         }
     }
 
-    /// Carries a table whole, except for the environment variables that are not `shareable`.
+    /// Carries a table whole, and adds the environment variables in it that are safe to share to `shareable`.
     fn carry(&mut self, table: usize, schema: &TableSchema, shareable: &mut Vec<variables::Row>) -> Result<()> {
         let name = carried::name(&schema.name);
         let columns = schema.columns.iter().enumerate();
         let columns: Vec<_> = columns.map(|(at, column)| carried_column(schema, at, column.name.clone())).collect();
-        if !environment::may_be_in(&schema.name) {
-            self.add(&name, Source::Stored { table, columns });
-            return Ok(());
+        if environment::holds_variables(&schema.name) {
+            for part in 0..self.database.part_count(table) {
+                shareable.extend(environment::variables(&self.read(table, part, columns.iter().collect())?));
+            }
         }
-        for part in 0..self.database.part_count(table) {
-            let whole = self.read(table, part, columns.iter().collect())?;
-            self.add(&name, Source::Computed(environment::redact(&whole, shareable)?));
-        }
+        self.add(&name, Source::Stored { table, columns });
         Ok(())
     }
 
@@ -171,8 +169,7 @@ impl Trace for Export {
         Ok(match parts.nth(part).expect("the part is below the table's count") {
             (Source::Stored { table: stored, columns }, part) => {
                 let asked_for = columns.iter().filter(|column| wanted.contains(&column.field.name().as_str()));
-                let batch = self.read(*stored, part, asked_for.collect())?;
-                if table == string::TABLE.name { environment::redact_strings(batch) } else { Ok(batch) }
+                self.read(*stored, part, asked_for.collect())
             }
             (Source::Computed(batch), _) => select(batch, wanted),
             (Source::Misfits, _) => select(&self.misfit_rows(), wanted),

@@ -14,14 +14,13 @@ pub const REPORT_MAGIC: &[u8] = b"NVIDIA Tegra Profiler Report";
 /// Set for the nsys that we run. If it reaches a gpuscope, that "nsys" was a wrapper around gpuscope.
 const CONVERTING: &str = "GPUSCOPE_RUNNING_NSYS";
 
-/// Converts a report in a private temporary folder, and opens the result.
-pub fn open_report(path: &Path) -> Result<Export> {
+/// Converts a report in `folder`, which must be private and empty, and opens the result. That outlives the folder.
+pub fn open_report(path: &Path, folder: &Path) -> Result<Export> {
     let no_nsys = || Error::NoNsys { command: export_command(path) };
     let nsys = find_nsys().ok_or_else(no_nsys)?;
-    let folder = tempfile::tempdir()?;
     // nsys goes by the extension, and takes some characters in a name for its own patterns.
     let extension = path.extension().filter(|extension| *extension == "qdrep").unwrap_or("nsys-rep".as_ref());
-    let (input, output) = (folder.path().join("report").with_extension(extension), folder.path().join("report.sqlite"));
+    let (input, output) = (folder.join("report").with_extension(extension), folder.join("report.sqlite"));
     symlink(path.canonicalize()?, &input)?;
 
     let mut command = Command::new(nsys);
@@ -38,7 +37,6 @@ pub fn open_report(path: &Path) -> Result<Export> {
         }
         return Err(Error::NsysFailed(said.replace(&*input.to_string_lossy(), &path.to_string_lossy())));
     }
-    // The open file outlives its folder, so nothing is left behind however we end.
     Export::open(&output)
 }
 

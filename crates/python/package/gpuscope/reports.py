@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from . import _native
-from .errors import unpack
+from .errors import FormatError, unpack
 from .filters import EVERYTHING, Filter, PathLike
 from .jobs import open_job
 from .launches import Launch
@@ -18,12 +18,30 @@ from .notebook import Page
 from .tables import Table
 
 
+def _stamp(path: Path) -> tuple[int, ...] | None:
+    """What changes when a file is written to or replaced, or None if there is no such file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+
+
 class Report:
     """A timeline, the counters of kernels, or both. Several threads may use one at once."""
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
+        self._absolute_path = self.path.absolute()
+        self._stamp = _stamp(self.path)
         self._trace = _native.Trace(self.path)
+
+    def _unchanged_path(self) -> Path:
+        """A path for whatever opens the file again. It raises if another run has taken the file's place."""
+        for path in (self.path, self._absolute_path):
+            if _stamp(path) == self._stamp:
+                return path
+        raise FormatError(f"{self.path}: the file has changed since it was opened; open it again")
 
     @property
     def has_timeline(self) -> bool:
@@ -38,7 +56,7 @@ class Report:
     def stats(self, name: str, filter: Filter = EVERYTHING) -> Table:
         """One of `list_reports()`, with any options after colons, as in `cuda_gpu_kern_sum:base`."""
         if name.startswith("job_"):
-            return open_job(self.path, filter).stats(name)
+            return open_job(self._unchanged_path(), filter).stats(name)
         return Table(unpack(self._trace.stats(name, filter), self.path))
 
     def tables(self) -> list[str]:
@@ -96,7 +114,7 @@ class Report:
         return f"gpuscope.open({str(self.path)!r})"
 
     def __reduce__(self) -> tuple[type[Report], tuple[Path]]:
-        return Report, (self.path.absolute(),)
+        return Report, (self._unchanged_path().absolute(),)
 
 
 def open(path: PathLike) -> Report:
@@ -117,5 +135,5 @@ def diff(
     rule_folders: Sequence[PathLike] = (),
 ) -> dict[str, Any]:
     """What `gpuscope diff -f json` prints. Each of `pairs` takes two kernels for the same, as `BEFORE=AFTER`."""
-    first, second = (side.path if isinstance(side, Report) else side for side in (before, after))
+    first, second = (side._unchanged_path() if isinstance(side, Report) else side for side in (before, after))
     return dict(json.loads(unpack(_native.diff(first, second, pairs, rule_folders))))

@@ -28,6 +28,7 @@
  */
 
 const file = new URLSearchParams(location.search).get("file") ?? "";
+const revision = document.documentElement.dataset.revision ?? "";
 
 /**
  * @template {keyof Answers} Route
@@ -36,9 +37,11 @@ const file = new URLSearchParams(location.search).get("file") ?? "";
  * @returns {Promise<Answers[Route]>}
  */
 export async function ask(route, question) {
-  const query = new URLSearchParams({ file });
+  const query = new URLSearchParams({ file, revision });
   for (const [name, value] of Object.entries(question)) query.set(name, String(value));
   const response = await fetch(`timeline/${route}?${query}`);
+  // The file has changed, and what this page holds is of the old one.
+  if (response.status === 409) location.reload();
   if (!response.ok) throw new Error(await response.text());
   return response.json();
 }

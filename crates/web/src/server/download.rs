@@ -1,14 +1,10 @@
 //! Sends a report as CSV while it is being written, so that a long one never sits in memory.
 
 use std::io::{self, BufWriter, Write};
-use std::sync::Arc;
 
 use axum::body::Body;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
-
-use super::CsvWriter;
-use crate::report::Report;
 
 const CHUNK_BYTES: usize = 1 << 16;
 
@@ -25,13 +21,13 @@ impl Write for Pipe {
     }
 }
 
-pub fn body(report: Arc<Report<'static>>, write: CsvWriter) -> Body {
+pub fn body(write: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<()> + Send + 'static) -> Body {
     let (sender, receiver) = mpsc::channel(4);
     std::thread::spawn(move || {
         let mut pipe = BufWriter::with_capacity(CHUNK_BYTES, Pipe(sender.clone()));
         // In the common pool, a stalled download would hold up every page.
         let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().map_err(io::Error::other);
-        if let Err(cause) = pool.and_then(|pool| pool.install(|| write(&report.as_shown(), &mut pipe))) {
+        if let Err(cause) = pool.and_then(|pool| pool.install(|| write(&mut pipe))) {
             // The browser then shows the download as failed, unless it is the one that left.
             _ = sender.blocking_send(Err(cause));
         }

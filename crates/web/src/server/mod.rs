@@ -1,6 +1,7 @@
 //! Serves a site on loopback.
 
 mod download;
+mod files;
 mod guard;
 
 use std::io::{self, Write};
@@ -13,8 +14,11 @@ use axum::http::header::{self, HeaderName};
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::serve::ListenerExt;
+pub use files::Files;
+use files::Revision;
 use gpuscope_stats::Table;
 use guard::Guard;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::place::{Page, Place};
@@ -42,9 +46,15 @@ pub struct Server {
 }
 
 struct Shared {
-    site: Site<'static>,
+    files: Files,
     guard: Guard,
     write_csv: CsvWriter,
+}
+
+/// What the scripts of a page add to their requests, so that the page never shows parts of two runs.
+#[derive(Deserialize)]
+struct Origin {
+    revision: Option<u64>,
 }
 
 impl Server {
@@ -63,10 +73,10 @@ impl Server {
     }
 
     /// Until the process ends.
-    pub fn run(self, site: Site<'static>, write_csv: CsvWriter) -> io::Result<()> {
-        let shared = Arc::new(Shared { site, guard: self.guard, write_csv });
+    pub fn run(self, files: Files, write_csv: CsvWriter) -> io::Result<()> {
+        let shared = Arc::new(Shared { files, guard: self.guard, write_csv });
         let early = shared.clone();
-        std::thread::spawn(move || early.site.preload());
+        std::thread::spawn(move || early.files.current().map(|revision| revision.with_site(|site| site.preload())));
 
         self.listener.set_nonblocking(true)?;
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
@@ -98,8 +108,11 @@ async fn handle(State(shared): State<Arc<Shared>>, request: Request) -> Response
 }
 
 fn refusal(route: &str, error: &Error) -> Response {
-    let status =
-        if matches!(error, Error::NotFound(_)) { StatusCode::NOT_FOUND } else { StatusCode::INTERNAL_SERVER_ERROR };
+    let status = match error {
+        Error::NotFound(_) => StatusCode::NOT_FOUND,
+        Error::Changed(_) => StatusCode::CONFLICT,
+        Error::Unreadable(_) => StatusCode::INTERNAL_SERVER_ERROR,
+    };
     match Page::at(route) {
         Some(_) => (status, Html(pages::failure(error).into_string())).into_response(),
         None => (status, error.to_string()).into_response(),
@@ -119,13 +132,26 @@ impl Shared {
         if let Some((media_type, text)) = assets::find(route) {
             return Ok(([(header::CONTENT_TYPE, media_type)], text).into_response());
         }
+        let revision = match parse::<Origin>(query)?.revision {
+            Some(number) => self.files.revision(number),
+            None => self.files.current(),
+        }?;
+        let answer = revision.with_site(|site| self.answer_from(&revision, site, route, query));
+        // A file can also change while the answer is made.
+        revision.check().and(answer)
+    }
+
+    fn answer_from(&self, revision: &Arc<Revision>, site: &Site, route: &str, query: &str) -> Result<Response> {
         let page = Page::at(route);
-        let visit = Visit::new(&self.site, Place { page: page.unwrap_or_default(), ..parse(query)? })?;
+        let visit = Visit::new(site, Place { page: page.unwrap_or_default(), ..parse(query)? })?;
         if let Some(answer) = Timeline::answer(route, &visit, &parse(query)?) {
             return Ok(([(header::CONTENT_TYPE, "application/json")], answer?.to_string()).into_response());
         }
         match route {
-            _ if page.is_some() => Ok(Html(pages::document(&visit)?.into_string()).into_response()),
+            _ if page.is_some() => {
+                let marked = format!("<html data-revision=\"{}\"", revision.number);
+                Ok(Html(pages::document(&visit)?.into_string().replacen("<html", &marked, 1)).into_response())
+            }
             "occupancy" => Ok(Html(pages::occupancy(&visit)?.into_string()).into_response()),
             "report.csv" => {
                 let report = pages::chosen_report(&visit, visit.file)?;
@@ -134,7 +160,14 @@ impl Shared {
                     (header::CONTENT_TYPE, "text/csv; charset=utf-8".to_owned()),
                     (header::CONTENT_DISPOSITION, attachment),
                 ];
-                Ok((headers, download::body(report, self.write_csv)).into_response())
+                let (revision, place, write_csv) = (revision.clone(), visit.place.clone(), self.write_csv);
+                let body = download::body(move |out| {
+                    revision.with_site(|site| {
+                        let report = Visit::new(site, place).and_then(|visit| pages::chosen_report(&visit, visit.file));
+                        write_csv(&report.map_err(io::Error::other)?.as_shown(), out)
+                    })
+                });
+                Ok((headers, body).into_response())
             }
             _ => Err(not_found(format_args!("page {route}"))),
         }

@@ -5,6 +5,7 @@ mod details;
 mod flags;
 mod heading;
 mod listing;
+mod log_file;
 mod ncu_only;
 mod output;
 mod progress;
@@ -18,7 +19,7 @@ mod values;
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::File;
-use std::os::fd::AsFd;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -33,6 +34,7 @@ use gpuscope_select::Filter;
 use collecting::Clocks;
 pub use flags::{Args, ContentArgs};
 use flags::{Instances, Page, Summary};
+use log_file::LogFile;
 use output::Output;
 pub use progress::Display;
 
@@ -44,7 +46,20 @@ struct Advisor {
     most_findings: usize,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(mut args: Args) -> Result<ExitCode> {
+    args.import = args.import.map(with_extension);
+    let Some(path) = args.log_file.clone() else { return run_with_log(args, None) };
+    let mut log = LogFile::open(&path, &args)?;
+    let code =
+        run_with_log(args, Some(log.file.try_clone()?)).map_err(|error| match error.downcast_ref::<io::Error>() {
+            Some(cause) if LogFile::is_out_of_space(cause) => error.context(format!("cannot write {}", path.display())),
+            _ => error,
+        })?;
+    log.publish()?;
+    Ok(code)
+}
+
+fn run_with_log(args: Args, log: Option<File>) -> Result<ExitCode> {
     let filter = Filter::from(args.launches);
     if args.collect.keep_clocks {
         return Ok(clocks::keep().map(|()| ExitCode::SUCCESS)?);
@@ -53,7 +68,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
         message::note("the clocks are no longer locked");
         return Ok(ExitCode::SUCCESS);
     }
-    let log = args.log_file.as_deref().map(open_log).transpose()?;
     if let Some(log) = &log {
         message::log_to(log.try_clone()?);
     }
@@ -71,7 +85,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if listing::print(&args.list, args.cupti.as_deref(), &content, &mut out)? {
         return out.finish();
     } else if let Some(file) = args.import {
-        let file = with_extension(file);
         let report = KernelReport::open(&file)?;
         report.notices()?.iter().for_each(|notice| message::warning(format_args!("{}: {notice}", file.display())));
         return print_report(&file, &report, filter, &content, advisor, out);
@@ -87,15 +100,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
         flags: &args.collect,
     };
     run.go(filter, &content, advisor, out)
-}
-
-fn open_log(path: &Path) -> Result<File> {
-    let opened = match path.to_str() {
-        Some("stdout") => std::io::stdout().as_fd().try_clone_to_owned().map(File::from),
-        Some("stderr") => std::io::stderr().as_fd().try_clone_to_owned().map(File::from),
-        _ => File::create(path),
-    };
-    opened.with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn print_report(

@@ -1,0 +1,62 @@
+//! The one way in which commands write files. An output is written in a hidden folder near its place, and moved there
+//! once it is whole.
+
+mod replace;
+mod target;
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::scratch::ScratchFolder;
+use crate::{Cause, Error, Result};
+pub use target::{OutputKind, Target};
+
+/// An output that is being written. If it is dropped before it is published, nothing has changed.
+pub struct Staging {
+    folder: ScratchFolder,
+    target: Target,
+}
+
+impl Staging {
+    /// Fails if the output cannot be written, before any long work.
+    pub fn new(target: Target) -> Result<Self> {
+        let near = match &target.place {
+            Some(place) => place.ancestors().skip(1).find(|folder| folder.exists()).unwrap_or(place).to_owned(),
+            None => std::env::temp_dir(),
+        };
+        Ok(Self { folder: ScratchFolder::new_in(&near).map_err(|cause| Error::new(&target.name, cause))?, target })
+    }
+
+    /// A folder for intermediate files, on the file system of the output.
+    pub(crate) fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// The output's name, as it was given.
+    pub fn output(&self) -> &Path {
+        &self.target.name
+    }
+
+    /// Where to write.
+    pub fn draft(&self) -> PathBuf {
+        self.folder().join("draft")
+    }
+
+    /// Moves the draft to its place, or copies it to standard output.
+    pub fn publish(&self) -> Result<()> {
+        let published = match &self.target.place {
+            Some(place) => replace::prepare(&self.draft(), place).map_err(Cause::from).and_then(|()| {
+                self.folder.uninterrupted(|| replace::move_into_place(&self.draft(), place, &self.target))
+            }),
+            None => self.copy_to_standard_output().map_err(Cause::from),
+        };
+        published.map_err(|cause| Error::new(self.output(), cause))
+    }
+
+    fn copy_to_standard_output(&self) -> io::Result<()> {
+        let mut out = io::stdout().lock();
+        io::copy(&mut File::open(self.draft())?, &mut out)?;
+        io::Write::flush(&mut out)
+    }
+}

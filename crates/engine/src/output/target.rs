@@ -1,0 +1,147 @@
+//! Where an output goes, and what it may replace there.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use parquet::file::metadata::ParquetMetaDataReader;
+
+use crate::{Cause, Error, Result};
+
+/// The endings of the files that SQLite keeps beside a database, and applies to whichever file has its name.
+const SQLITE_SIDE_FILES: [&str; 3] = ["-wal", "-shm", "-journal"];
+
+/// What an output consists of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OutputKind {
+    File,
+    /// An SQLite file, with the files that SQLite keeps beside it.
+    Database,
+    ParquetFolder,
+}
+
+/// The place of an output, checked to hold no input and nothing that must not be replaced.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub(super) name: PathBuf,
+    /// An absolute path with links resolved, or `None` for standard output.
+    pub(super) place: Option<PathBuf>,
+    pub(super) kind: OutputKind,
+    pub(super) overwrite: bool,
+}
+
+impl Target {
+    /// `inputs` are all the files that the command reads.
+    pub fn new(name: &Path, kind: OutputKind, overwrite: bool, inputs: &[PathBuf]) -> Result<Self> {
+        let mut target = Self { name: name.to_owned(), place: None, kind, overwrite };
+        target.resolve(inputs).map_err(|cause| Error::new(name, cause))?;
+        Ok(target)
+    }
+
+    /// The name that it was given.
+    pub fn name(&self) -> &Path {
+        &self.name
+    }
+
+    /// Whether an output of this name goes to standard output.
+    pub fn is_standard_output(name: &Path) -> bool {
+        ["-", "/dev/stdout"].iter().any(|own| name.as_os_str() == *own)
+    }
+
+    fn resolve(&mut self, inputs: &[PathBuf]) -> std::result::Result<(), Cause> {
+        let is_folder = self.kind == OutputKind::ParquetFolder;
+        if Self::is_standard_output(&self.name) {
+            return if is_folder { Err(Cause::FolderToStandardOutput) } else { Ok(()) };
+        } else if !is_folder && self.name.as_os_str().as_bytes().ends_with(b"/") {
+            return Err(Cause::NamesAFolder);
+        }
+        let place = resolved(&self.name)?;
+        let taken =
+            Vec::from_iter([&place].into_iter().chain(&self.side_files(&place)).filter_map(|path| identity(path)));
+        if !taken.is_empty() && inputs.iter().flat_map(|input| files_of(input)).any(|input| taken.contains(&input)) {
+            return Err(Cause::OutputIsInput);
+        }
+        self.check_replaceable(&place)?;
+        self.place = Some(place);
+        Ok(())
+    }
+
+    /// The side files that exist.
+    pub(super) fn side_files(&self, place: &Path) -> Vec<PathBuf> {
+        if self.kind == OutputKind::Database { side_files(place) } else { Vec::new() }
+    }
+
+    pub(super) fn check_replaceable(&self, place: &Path) -> std::result::Result<(), Cause> {
+        match place.symlink_metadata() {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => return Err(error.into()),
+            Ok(old) if self.kind == OutputKind::ParquetFolder && old.is_dir() => {
+                foreign_entry(place)?.map_or(Ok(()), |entry| Err(Cause::ForeignEntry(entry)))?;
+            }
+            Ok(old) if self.kind == OutputKind::ParquetFolder || !old.is_file() => return Err(Cause::Irreplaceable),
+            Ok(_) => {}
+        }
+        let side_files = self.side_files(place);
+        if let Some(odd) = side_files.iter().find(|file| !file.is_file()) {
+            return Err(Cause::ForeignEntry(odd.clone()));
+        }
+        match side_files.into_iter().next() {
+            _ if self.overwrite => Ok(()),
+            _ if place.exists() => Err(Cause::Exists),
+            Some(file) => Err(Cause::SideFileExists(file)),
+            None => Ok(()),
+        }
+    }
+}
+
+/// The absolute path that writing to `path` would reach. Its last parts need not exist.
+fn resolved(path: &Path) -> io::Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    let missing = match path.canonicalize() {
+        Err(error) if error.kind() == ErrorKind::NotFound => error,
+        found => return found,
+    };
+    let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return Err(missing) };
+    match path.read_link() {
+        Ok(link) => resolved(&parent.join(link)),
+        Err(_) => Ok(resolved(parent)?.join(name)),
+    }
+}
+
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    path.metadata().ok().map(|file| (file.dev(), file.ino()))
+}
+
+fn side_files(database: &Path) -> Vec<PathBuf> {
+    let beside = |ending: &str| PathBuf::from(std::ffi::OsString::from_iter([database.as_os_str(), ending.as_ref()]));
+    SQLITE_SIDE_FILES.into_iter().map(beside).filter(|file| file.symlink_metadata().is_ok()).collect()
+}
+
+/// The identities of an input and of its side files.
+fn files_of(input: &Path) -> Vec<(u64, u64)> {
+    let Ok(input) = input.canonicalize() else { return Vec::new() };
+    side_files(&input).into_iter().chain([input]).filter_map(|path| identity(&path)).collect()
+}
+
+/// Something in a folder, at any depth, that is no Parquet file of gpuscope's.
+fn foreign_entry(folder: &Path) -> io::Result<Option<PathBuf>> {
+    for entry in fs::read_dir(folder)? {
+        let (path, kind) = entry.and_then(|entry| Ok((entry.path(), entry.file_type()?)))?;
+        let foreign = if kind.is_dir() && path.read_dir()?.next().is_some() {
+            foreign_entry(&path)?
+        } else {
+            Some(path).filter(|path| !(kind.is_file() && is_own_parquet(path)))
+        };
+        if foreign.is_some() {
+            return Ok(foreign);
+        }
+    }
+    Ok(None)
+}
+
+fn is_own_parquet(path: &Path) -> bool {
+    let footer = File::open(path).ok().and_then(|file| ParquetMetaDataReader::new().parse_and_finish(&file).ok());
+    footer.is_some_and(|footer| footer.file_metadata().created_by().is_some_and(|name| name.starts_with("gpuscope ")))
+}

@@ -1,0 +1,142 @@
+//! The files that a server shows, which are read again when they change.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use gpuscope_engine::FileStamp;
+use gpuscope_model::Trace;
+use gpuscope_stats::{Filter, View};
+use self_cell::self_cell;
+
+use crate::{Error, Result, Settings, Site};
+
+/// The stamps of a file and of the write-ahead log that SQLite may keep beside it.
+type Stamps = [Option<FileStamp>; 2];
+
+fn stamps_of(path: &Path) -> Stamps {
+    let mut log = path.canonicalize().unwrap_or_else(|_| path.to_owned()).into_os_string();
+    log.push("-wal");
+    [FileStamp::at(path), FileStamp::at(log.as_ref())]
+}
+
+#[derive(Clone)]
+struct OpenFile {
+    path: PathBuf,
+    stamps: Stamps,
+    trace: Arc<dyn Trace>,
+}
+
+impl OpenFile {
+    fn open(path: &Path) -> gpuscope_engine::Result<Self> {
+        Ok(Self { path: path.to_owned(), stamps: stamps_of(path), trace: gpuscope_engine::open(path)?.into() })
+    }
+
+    /// A file that was removed can still be read, as it is open.
+    fn reopened(&self) -> gpuscope_engine::Result<Self> {
+        match stamps_of(&self.path) {
+            stamps if stamps == self.stamps || stamps[0].is_none() => Ok(Self { stamps, ..self.clone() }),
+            _ => Self::open(&self.path),
+        }
+    }
+
+    fn title(&self) -> String {
+        format!("{}{}", self.path.display(), if self.stamps[0].is_none() { " (removed)" } else { "" })
+    }
+
+    fn has_only_grown(&self) -> bool {
+        let is_longer =
+            FileStamp::at(&self.path).zip(self.stamps[0]).is_some_and(|(now, old)| now.is_longer_than(&old));
+        // A trace refuses to be read once what it was opened on has been overwritten.
+        is_longer && self.trace.tables().first().is_some_and(|table| self.trace.columns(table).is_ok())
+    }
+}
+
+type Views<'v> = Vec<(String, View<'v>)>;
+
+self_cell!(
+    struct ViewedFiles {
+        owner: Vec<OpenFile>,
+        #[covariant]
+        dependent: Views,
+    }
+);
+
+self_cell!(
+    struct OwnedSite {
+        owner: (Arc<Settings>, ViewedFiles),
+        #[not_covariant]
+        dependent: Site,
+    }
+);
+
+/// The files as they were at one time, and all that has been worked out from them.
+pub(super) struct Revision {
+    /// It rises each time the files are read again.
+    pub number: u64,
+    site: OwnedSite,
+}
+
+impl Revision {
+    fn new(number: u64, files: Vec<OpenFile>, settings: Arc<Settings>) -> Self {
+        let viewed = ViewedFiles::new(files, |files| {
+            files.iter().map(|file| (file.title(), View::new(&*file.trace, Filter::default()))).collect()
+        });
+        let site =
+            OwnedSite::new((settings, viewed), |(settings, files)| Site::new(files.borrow_dependent(), settings));
+        Self { number, site }
+    }
+
+    pub fn with_site<T>(&self, work: impl FnOnce(&Site) -> T) -> T {
+        self.site.with_dependent(|_, site| work(site))
+    }
+
+    fn files(&self) -> &[OpenFile] {
+        self.site.borrow_owner().1.borrow_owner()
+    }
+
+    fn is_current(&self) -> bool {
+        self.files().iter().all(|file| stamps_of(&file.path) == file.stamps)
+    }
+
+    /// Fails if a file has changed, other than by being recorded further.
+    pub fn check(&self) -> Result<()> {
+        let changed = self.files().iter().find(|file| stamps_of(&file.path) != file.stamps && !file.has_only_grown());
+        changed.map_or(Ok(()), |file| Err(Error::Changed(format!("{} has changed; reload the page", file.title()))))
+    }
+}
+
+/// The files that a [`Server`](super::Server) shows.
+pub struct Files {
+    settings: Arc<Settings>,
+    latest: Mutex<Arc<Revision>>,
+}
+
+impl Files {
+    pub fn open(paths: &[PathBuf], settings: Settings) -> gpuscope_engine::Result<Self> {
+        let files = paths.iter().map(|path| OpenFile::open(path)).collect::<gpuscope_engine::Result<_>>()?;
+        let settings = Arc::new(settings);
+        Ok(Self { latest: Mutex::new(Arc::new(Revision::new(1, files, settings.clone()))), settings })
+    }
+
+    /// The files as they are now. Those that have changed are opened again.
+    pub(super) fn current(&self) -> Result<Arc<Revision>> {
+        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        if !latest.is_current() {
+            let files = latest.files().iter().map(OpenFile::reopened).collect::<gpuscope_engine::Result<_>>();
+            let files = files.map_err(|error| {
+                Error::Changed(format!("{} has changed, and cannot be read now: {}", error.path.display(), error.cause))
+            })?;
+            *latest = Arc::new(Revision::new(latest.number + 1, files, self.settings.clone()));
+        }
+        Ok(latest.clone())
+    }
+
+    /// The revision that an open page shows, if that can still answer for it.
+    pub(super) fn revision(&self, number: u64) -> Result<Arc<Revision>> {
+        let latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        if latest.number != number {
+            return Err(Error::Changed("the files have changed; reload the page".to_owned()));
+        }
+        latest.check().map(|()| latest)
+    }
+}
