@@ -50,13 +50,23 @@ impl<K: Hash + Eq, V> Groups<K, V> {
         K: Ord + Send,
         V: Send,
     {
+        self.reduce_with_key(|_, values| describe(values))
+    }
+
+    /// The same as [`reduce`](Self::reduce), for a description that needs the key.
+    pub fn reduce_with_key<T: Send>(self, describe: impl Fn(&K, Vec<V>) -> Option<T> + Sync) -> Vec<(K, T)>
+    where
+        K: Ord + Send,
+        V: Send,
+    {
         let mut groups: FxHashMap<K, Vec<Vec<V>>> = FxHashMap::default();
         for (key, run) in self.into_runs() {
             groups.entry(key).or_default().push(run);
         }
         // A few groups hold most of the values, so each is a task of its own.
         let groups = Vec::from_iter(groups).into_par_iter().with_max_len(1);
-        let mut results: Vec<(K, T)> = groups.filter_map(|(key, runs)| Some((key, describe(concat(runs))?))).collect();
+        let mut results: Vec<(K, T)> =
+            groups.filter_map(|(key, runs)| describe(&key, concat(runs)).map(|result| (key, result))).collect();
         results.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         results
     }
@@ -124,10 +134,41 @@ impl Summary {
         })
     }
 
+    /// The same for values that each come with the number of times that they occur, which must not be zero.
+    pub fn of_repeated(values: &mut [(i64, usize)]) -> Option<Self> {
+        let count: usize = values.iter().map(|(_, times)| times).sum();
+        let total: i128 = values.iter().map(|&(value, times)| i128::from(value) * times as i128).sum();
+        let mean = total as f64 / count as f64;
+        let squares: f64 = values.iter().map(|&(value, times)| (value as f64 - mean).powi(2) * times as f64).sum();
+        let (min, max) = (values.iter().min()?.0, values.iter().max()?.0);
+        let [lower, upper] = [(count - 1) / 2, count / 2].map(|rank| select_repeated(values, rank));
+        Some(Self {
+            count,
+            total: total.clamp(i64::MIN.into(), i64::MAX.into()) as i64,
+            mean,
+            median: (lower as f64 + upper as f64) / 2.0,
+            min,
+            max,
+            stddev: (squares / (count - 1).max(1) as f64).sqrt(),
+        })
+    }
+
     /// The cells of [`spread_columns`].
     pub fn spread<'a>(&self) -> [Cell<'a>; 5] {
         let [mean, median, stddev] = [self.mean, self.median, self.stddev].map(Cell::tenths);
         [mean, median, self.min.into(), self.max.into(), stddev]
+    }
+}
+
+/// The value that would be at `rank`, from zero, if all were repeated and sorted.
+fn select_repeated(mut values: &mut [(i64, usize)], mut rank: usize) -> i64 {
+    loop {
+        let (below, &mut (value, times), above) = values.select_nth_unstable_by_key(values.len() / 2, |pair| pair.0);
+        match rank.checked_sub(below.iter().map(|(_, times)| times).sum()) {
+            None => values = below,
+            Some(rest) if rest < times => return value,
+            Some(rest) => (values, rank) = (above, rest - times),
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use super::steps::Steps;
 use super::tally::Tally;
 use super::usage::State;
 use super::verdict::{self, Bound};
-use super::window::{Window, union};
+use super::window::{Window, hull, union};
 use super::work::{Kind, Lane};
 use super::{Metrics, Scene, metrics_of};
 
@@ -117,7 +117,7 @@ impl Phase {
     pub(super) fn of_run(outlines: &[Outline], ranges: &Ranges, scene: &Scene) -> Self {
         let mut tally = Tally::new(scene);
         scene.lanes.iter().for_each(|lane| tally.add_lane(lane, &[lane.whole()]));
-        let span = scene.lanes.iter().map(|lane| lane.span()).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        let span = hull(scene.lanes.iter().map(|lane| lane.span()));
         let mut outermost = Vec::from_iter(outlines.iter().flat_map(|outline| outline.ranges.iter().copied()));
         outermost.sort_by_key(|range| (range.thread.process(), range.start));
         let steps = Steps::among(&outermost, tally.times.total() / 2.0, ranges, scene);
@@ -147,6 +147,6 @@ impl Phase {
         }
         let span = |range: &&Range| (range.start, range.end);
         let first = outline.ranges.iter().map(span).min().unwrap_or_default();
-        Self::new(outline.name, outline.ranges.len(), first, &tally, Steps::of_phase(outline, ranges, scene))
+        Self::new(&outline.name, outline.ranges.len(), first, &tally, Steps::of_phase(outline, ranges, scene))
     }
 }

@@ -9,7 +9,8 @@ use gpuscope_stats::summary::Summary;
 use serde::Serialize;
 
 use super::Scene;
-use super::outline::Outline;
+use super::outline::{Outline, without_numbers};
+use super::window::hull;
 
 const FEWEST: usize = 3;
 const MOST_LISTED: usize = 5;
@@ -38,16 +39,6 @@ pub struct Step {
     pub duration_ns: i64,
 }
 
-fn without_numbers(name: &str) -> String {
-    let mut pattern = String::new();
-    for c in name.chars().map(|c| if c.is_ascii_digit() { '#' } else { c }) {
-        if c != '#' || !pattern.ends_with('#') {
-            pattern.push(c);
-        }
-    }
-    pattern
-}
-
 fn time_of(ranges: &[&Range]) -> f64 {
     ranges.iter().map(|range| range.duration() as f64).sum()
 }
@@ -70,7 +61,7 @@ impl Steps {
     /// The phase's own ranges if they repeat, and else those inside it that take most of its time.
     pub(super) fn of_phase(outline: &Outline, ranges: &Ranges, scene: &Scene) -> Option<Self> {
         if repeats(&outline.ranges) {
-            return Self::new(outline.name.to_owned(), &outline.ranges, scene);
+            return Self::new(outline.name.clone(), &outline.ranges, scene);
         }
         Self::among(&outline.children, time_of(&outline.ranges) / 2.0, ranges, scene)
     }
@@ -89,7 +80,7 @@ impl Steps {
         let step = |(index, range): (usize, &&Range)| {
             let windows = scene.lanes_of(range.thread.process()).iter().map(|lane| lane.window(range.start, range.end));
             let spans = windows.filter(|window| !window.ops.is_empty()).map(|window| (window.start, window.end));
-            let (start, end) = spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or((range.start, range.end));
+            let (start, end) = hull(spans).unwrap_or((range.start, range.end));
             Step { pid: range.thread.pid(), index, start_ns: start, duration_ns: end.saturating_sub(start) }
         };
         let processes = ranges.chunk_by(|a, b| a.thread.process() == b.thread.process());

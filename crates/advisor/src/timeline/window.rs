@@ -2,6 +2,9 @@
 
 use super::work::{Lane, Op};
 
+/// A lane keeps the span of each run of this many ops, so that a long window need not look at every op.
+pub const BLOCK_OPS: usize = 256;
+
 #[derive(Clone, Copy)]
 pub struct Window<'l> {
     pub start: i64,
@@ -22,7 +25,10 @@ impl Lane {
         let [first, beyond] = [start, end].map(|time| self.ops.partition_point(|op| op.called < time));
         let ops = &self.ops[first..beyond];
         let earlier = first.checked_sub(1).map_or(i64::MIN, |last| self.drained[last]);
-        match ops.iter().map(|op| (op.start, op.end)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))) {
+        let (head, rest) = ops.split_at((first.next_multiple_of(BLOCK_OPS) - first).min(ops.len()));
+        let blocks = self.block_spans[first.div_ceil(BLOCK_OPS)..].iter().take(rest.len() / BLOCK_OPS);
+        let others = head.iter().chain(rest.chunks_exact(BLOCK_OPS).remainder());
+        match hull(others.map(|op| (op.start, op.end)).chain(blocks.copied())) {
             Some((begun, done)) => Window { start: start.max(earlier.min(begun)), end: end.max(done), ops },
             None => Window { start, end, ops },
         }
@@ -39,6 +45,11 @@ impl Lane {
         });
         windows.collect()
     }
+}
+
+/// The span from the earliest start to the latest end.
+pub fn hull(spans: impl Iterator<Item = (i64, i64)>) -> Option<(i64, i64)> {
+    spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
 }
 
 /// Of spans in the order of their starts.

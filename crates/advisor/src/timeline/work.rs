@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 use super::families::{Families, Family, Role};
 use super::usage::{State, Usage};
 use super::waits::Waits;
+use super::window::{BLOCK_OPS, hull};
 
 /// Up to this many nanoseconds, a kernel's fixed costs are a large part of it.
 pub const SHORT_KERNEL: i64 = 20_000;
@@ -74,6 +75,8 @@ pub struct Lane {
     pub ops: Vec<Op>,
     /// For each op, when it and all that were called before it have ended.
     pub drained: Vec<i64>,
+    /// The span of each run of [`BLOCK_OPS`] ops.
+    pub block_spans: Vec<(i64, i64)>,
     pub usage: Usage,
 }
 
@@ -128,7 +131,8 @@ pub fn load<'v>(
             *latest = op.end.max(*latest);
             Some(*latest)
         });
-        Lane { process, device, drained: drained.collect(), ops, usage }
+        let block_spans = ops.chunks(BLOCK_OPS).filter_map(|block| hull(block.iter().map(|op| (op.start, op.end))));
+        Lane { process, device, drained: drained.collect(), block_spans: block_spans.collect(), ops, usage }
     });
     let lanes = lanes.collect();
     Ok((kinds, lanes))

@@ -7,6 +7,9 @@ use rustc_hash::FxHashMap;
 use crate::nvtx::{Nesting, Ranges};
 use crate::{Result, View};
 
+/// A path names at most this many ranges, the innermost. A server may have a range open for each of its requests.
+const MAX_PATH_RANGES: usize = 64;
+
 #[derive(Default)]
 pub struct Captures {
     /// For each node, an index into `paths`.
@@ -38,8 +41,8 @@ impl Captures {
         for (node, (thread, time)) in made {
             let Some(innermost) = nesting.around(thread, time, time).next() else { continue };
             let path = *by_innermost.entry(innermost).or_insert_with(|| {
-                let mut texts =
-                    Vec::from_iter(nesting.around(thread, time, time).map(|at| ranges.text(&ranges.all[at])));
+                let around = nesting.around(thread, time, time).take(MAX_PATH_RANGES);
+                let mut texts = Vec::from_iter(around.map(|at| ranges.text(&ranges.all[at])));
                 texts.reverse();
                 captures.paths.push(texts.join("/"));
                 captures.paths.len() - 1

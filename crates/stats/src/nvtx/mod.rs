@@ -1,13 +1,16 @@
 //! NVTX ranges, how they nest, and the GPU work that they launch.
 
+mod kernel_calls;
 mod nesting;
 mod projection;
 mod ranges;
 mod selector;
+mod totals;
 mod tree;
 
 use gpuscope_model::tables::nvtx;
 
+pub(crate) use kernel_calls::{KernelCall, KernelCalls};
 pub use nesting::{MAX_DEPTH, Nesting};
 pub use projection::{Projected, Projection};
 pub use ranges::{Range, Ranges, Style};

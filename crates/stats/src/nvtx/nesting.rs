@@ -7,7 +7,6 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::Range;
-use crate::cuda::Launch;
 use crate::{Error, Result};
 
 /// The work for each call, and the length of a `RangeStack`, grow with the depth.
@@ -44,23 +43,26 @@ impl<'r> Nesting<'r> {
         containing(&entries[..entries.partition_point(|entry| entry.start <= start)], end)
     }
 
-    /// Cuts calls into stretches of neighbours that have the same ranges around them, and the same thread.
-    pub fn stretches(&self, calls: &[Launch]) -> impl Iterator<Item = std::ops::Range<usize>> {
-        let mut next = 0;
-        std::iter::from_fn(move || {
-            let (start, first) = (next, calls.get(next)?);
-            let entries = self.threads.get(&first.thread).map_or(&[][..], Vec::as_slice);
-            let (begun, later) = entries.split_at(entries.partition_point(|entry| entry.start <= first.start));
-            let opening = later.first().map_or(i64::MAX, |entry| entry.start);
-            let closing = containing(begun, first.end).map(|index| self.ranges[index].end).min().unwrap_or(i64::MAX);
-            let is_alike = |call: &&Launch| {
-                call.thread == first.thread
-                    && (first.start..opening).contains(&call.start)
-                    && (first.end..=closing).contains(&call.end)
-            };
-            next += 1 + calls[start + 1..].iter().take_while(is_alike).count();
-            Some(start..next)
-        })
+    /// The indices of the ranges that contain at least one of the spans, by start. The spans must be sorted by start.
+    pub fn around_any(&self, thread: ThreadId, spans: impl DoubleEndedIterator<Item = (i64, i64)>) -> Vec<usize> {
+        let mut entries = self.threads.get(&thread).map_or(&[][..], Vec::as_slice);
+        let (mut spans, mut found, mut earliest_end) = (spans.rev().peekable(), Vec::new(), i64::MAX);
+        while let Some((start, end)) = spans.next() {
+            earliest_end = earliest_end.min(end);
+            if entries.last().is_some_and(|last| last.start > start) {
+                entries = &entries[..entries.partition_point(|entry| entry.start <= start)];
+            }
+            // Each range is looked at for the first span that starts in or after it.
+            let previous_start = spans.peek().map(|(start, _)| *start);
+            let mut rest = entries;
+            while let Some((last, earlier)) = rest.split_last().filter(|(last, _)| Some(last.start) > previous_start) {
+                let contains = last.end >= earliest_end;
+                found.extend(contains.then_some(last.range as usize));
+                rest = if contains { earlier } else { &earlier[..last.skip_to as usize] };
+            }
+        }
+        found.reverse();
+        found
     }
 
     /// Each range with the shortest that contains it, if any. A parent comes before its children.

@@ -1,9 +1,6 @@
 //! Carries ranges over to the GPU's time line, through the calls that they contain.
 
-use rayon::prelude::*;
-use rustc_hash::FxHashMap;
-
-use super::{Nesting, Ranges, Tree};
+use super::{Nesting, Ranges, Tree, totals};
 use crate::cuda::Work;
 use crate::{Result, View};
 
@@ -23,11 +20,6 @@ pub struct Projected {
 impl Projected {
     pub fn duration(&self) -> i64 {
         self.end.saturating_sub(self.start)
-    }
-
-    fn extend(&mut self, more: Self) {
-        (self.start, self.end) = (self.start.min(more.start), self.end.max(more.end));
-        self.launches += more.launches;
     }
 }
 
@@ -53,50 +45,9 @@ impl Projection {
         let ranges = Ranges::load_within_threads(view)?;
         let nesting = Nesting::new(&ranges.all)?;
         let work = Work::by_launch(view)?;
-        let launches = work.launches(view)?;
-
-        let parts = launches.par_iter().map(|part| {
-            let mut found = FxHashMap::default();
-            for stretch in nesting.stretches(part) {
-                let first = &part[stretch.start];
-                for range in nesting.around(first.thread, first.start, first.end) {
-                    let project = |at: usize| {
-                        let (op, earlier) = (work.op(&part[at]), part[..at].iter().rev());
-                        let mut of_same_op = earlier.take_while(|earlier| earlier.op == part[at].op);
-                        let launches = (!of_same_op.any(|earlier| ranges.all[range].holds(earlier))).into();
-                        Projected {
-                            range,
-                            device: tell_apart(work.kind(op).detail),
-                            start: op.start,
-                            end: op.end,
-                            launches,
-                        }
-                    };
-                    let mut open = project(stretch.start);
-                    for more in stretch.clone().skip(1).map(project) {
-                        match more.device == open.device {
-                            true => open.extend(more),
-                            false => include(&mut found, std::mem::replace(&mut open, more)),
-                        }
-                    }
-                    include(&mut found, open);
-                }
-            }
-            found
-        });
-        let mut found = FxHashMap::default();
-        for projected in parts.collect::<Vec<_>>().into_iter().flat_map(FxHashMap::into_values) {
-            include(&mut found, projected);
-        }
-
-        let mut projected: Vec<Projected> = found.into_values().collect();
-        projected.sort_unstable_by_key(|projected| (projected.range, projected.device));
+        let projected = totals::project(&ranges.all, &work, work.launches(view)?, tell_apart);
         let has_work = |range| projected.binary_search_by_key(&range, |projected| projected.range).is_ok();
         let tree = Tree::new(&ranges.all, &nesting, has_work);
         Ok(Self { ranges, tree, projected })
     }
-}
-
-fn include(found: &mut FxHashMap<(usize, u32), Projected>, more: Projected) {
-    found.entry((more.range, more.device)).and_modify(|known| known.extend(more)).or_insert(more);
 }

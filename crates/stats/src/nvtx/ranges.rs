@@ -6,7 +6,6 @@ use gpuscope_model::{Batch, ProcessId, Strings, ThreadId};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::cuda::Launch;
 use crate::numbering::Numbering;
 use crate::summary::{CHUNK, Groups};
 use crate::{Events, Result, View};
@@ -50,10 +49,6 @@ pub struct Range {
 impl Range {
     pub fn duration(&self) -> i64 {
         self.end - self.start
-    }
-
-    pub fn holds(&self, call: &Launch) -> bool {
-        self.thread == call.thread && self.start <= call.start && call.end <= self.end
     }
 }
 
@@ -140,6 +135,15 @@ impl Ranges {
     /// Its name without the domain.
     pub fn text(&self, range: &Range) -> &str {
         self.label(range.label).text().unwrap_or_default()
+    }
+
+    /// The distinct names in order, and for each label the index of its name among them.
+    pub fn sorted_names(&self) -> (Vec<String>, Vec<u32>) {
+        let mut names = Vec::from_iter(self.labels.iter().map(|label| label.name.as_str()));
+        names.sort_unstable();
+        names.dedup();
+        let indices = self.labels.iter().map(|label| names.partition_point(|name| **name < *label.name) as u32);
+        (names.iter().map(|name| (*name).to_owned()).collect(), indices.collect())
     }
 
     /// The durations of the ranges of some styles, by name and style.

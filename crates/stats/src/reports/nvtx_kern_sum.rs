@@ -1,13 +1,10 @@
 use std::cmp::Reverse;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 use gpuscope_model::ThreadId;
 use rayon::prelude::*;
 
 use crate::cuda::{self, KernelNaming, Launch, Work};
-use crate::numbering::Numbering;
-use crate::nvtx::{self, Nesting, Ranges, Style};
+use crate::nvtx::{self, KernelCall, KernelCalls, Nesting, Ranges, Style};
 use crate::summary::{Groups, Summary, spread_columns};
 use crate::{Column, Options, Report, Result, Rows, Unit, View, cells};
 
@@ -34,75 +31,92 @@ pub static REPORT: Report = Report {
     run,
 };
 
-/// A range's label and style, the launching thread, and the kernel's kind.
-type Key = (Option<(u32, Style)>, Option<ThreadId>, u32);
+/// The launching thread, which a kernel without a call lacks, and the kernel's name.
+type Key<'w> = (Option<ThreadId>, &'w str);
 
-/// A kernel inside a range, by their indices.
-#[derive(Clone, Copy)]
-struct Member {
-    op: u32,
-    range: u32,
-    duration: i64,
+/// One row of the report. There can be millions, so it holds no text.
+struct Row {
+    /// The style of the ranges and an index into the sorted names of all ranges.
+    range: Option<(u32, Style)>,
+    range_count: u32,
+    kernel_count: u32,
+    times: Summary,
+}
+
+impl Row {
+    fn new(range: Option<(u32, Style)>, range_count: usize, (times, kernel_count): (Summary, usize)) -> Self {
+        Self { range, range_count: range_count as u32, kernel_count: kernel_count as u32, times }
+    }
 }
 
 fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
     let ranges = Ranges::load_within_threads(view)?;
+    let (nesting, (names, name_of_label)) = (Nesting::new(&ranges.all)?, ranges.sorted_names());
     let work = Work::kernels(view, KernelNaming::new(options), [])?;
-    let groups = members(&work, &work.launches(view)?, &ranges)?.rekey(|(range, thread, kind)| {
-        let range = range.map(|(label, style)| (ranges.label(label).name.as_str(), style));
-        (range, thread.map(|thread| (thread.pid(), thread.tid())), &work.kinds[kind as usize].name)
+    let kernels = calls_by_kernel(&work, work.launches(view)?).reduce_with_key(|(thread, _), calls| {
+        let around = thread.map(|thread| (thread, &nesting));
+        Some(rows_of_kernel(KernelCalls::new(calls), around, &ranges, &name_of_label))
     });
-    let mut summaries = groups.reduce(|members| {
-        let counts = [distinct(&members, |member| member.range), distinct(&members, |member| member.op)];
-        Some((Summary::of(&mut members.into_iter().map(|member| member.duration).collect::<Vec<_>>())?, counts))
-    });
-    summaries
-        .sort_by_key(|((range, thread, _), (times, _))| (range.map(|(name, _)| name), *thread, Reverse(times.total)));
+    let kernels = Vec::from_iter(
+        kernels
+            .into_iter()
+            .map(|((thread, name), rows)| (thread.map(|thread| (thread.pid(), thread.tid())), name.to_owned(), rows)),
+    );
 
-    let rows = summaries.into_iter().map(|((range, thread, kernel), (times, [range_count, kernel_count]))| {
-        let (name, style) = range.map(|(name, style)| (name.to_owned(), style.name())).unzip();
-        let ((pid, tid), range_count) = (thread.unzip(), range.map_or(0, |_| range_count));
-        let totals = cells![name, style, pid, tid, range_count, kernel_count, times.total];
-        totals.into_iter().chain(times.spread()).chain(cells![kernel.clone()])
+    let places =
+        (0..).zip(&kernels).flat_map(|(kernel, (.., rows))| (0..rows.len() as u32).map(move |row| (kernel, row)));
+    let mut order: Vec<(u32, u32)> = places.collect();
+    order.par_sort_unstable_by_key(|&(kernel, row)| {
+        let (thread, _, rows) = &kernels[kernel as usize];
+        let row = &rows[row as usize];
+        let (name, style) = row.range.unzip();
+        (name, *thread, Reverse(row.times.total), style, kernel)
     });
-    Ok(rows.collect())
+
+    Ok(Rows::lazy(order.len(), (order, kernels, names), |(order, kernels, names), index, cells| {
+        let (thread, kernel, rows) = &kernels[order[index].0 as usize];
+        let (row, (pid, tid)) = (&rows[order[index].1 as usize], thread.unzip());
+        let (name, style) = row.range.map(|(name, style)| (names[name as usize].as_str(), style.name())).unzip();
+        cells.extend(cells![name, style, pid, tid, row.range_count, row.kernel_count, row.times.total]);
+        cells.extend(row.times.spread());
+        cells.push(kernel.as_str().into());
+    }))
 }
 
-fn members(work: &Work<[u32; 0]>, launches: &[Vec<Launch>], ranges: &Ranges) -> Result<Groups<Key, Member>> {
-    let nesting = Nesting::new(&ranges.all)?;
-    let launched: Vec<AtomicBool> = work.ops.iter().map(|_| AtomicBool::new(false)).collect();
-    let parts = launches.par_iter().map(|calls| {
-        // A small key is much quicker to look up.
-        let (mut groups, mut places) = (Groups::default(), Numbering::default());
-        for calls in nesting.stretches(calls).map(|stretch| &calls[stretch]) {
-            let mut around = nesting.around(calls[0].thread, calls[0].start, calls[0].end).peekable();
-            let outside = around.peek().is_none().then_some(None);
-            for index in around.map(Some).chain(outside) {
-                let range = index.map(|index| (ranges.all[index].label, ranges.all[index].style));
-                let (place, range) = (places.number((range, calls[0].thread)), index.unwrap_or(0) as u32);
-                for call in calls {
-                    launched[call.op as usize].store(true, Relaxed);
-                    let kernel = work.op(call);
-                    groups.add((place, kernel.kind), Member { op: call.op, range, duration: kernel.duration() });
-                }
-            }
-        }
-        let places = places.into_keys();
-        groups.rekey(|(place, kind)| (places[place as usize].0, Some(places[place as usize].1), kind))
-    });
-    let parts: Vec<Groups<Key, Member>> = parts.collect();
-
-    let without_call = (0..).zip(&work.ops).filter(|(op, _)| !launched[*op as usize].load(Relaxed));
+fn calls_by_kernel<'w>(work: &'w Work<[u32; 0]>, launches: Vec<Vec<Launch>>) -> Groups<Key<'w>, KernelCall> {
+    let mut has_call = vec![false; work.ops.len()];
+    launches.iter().flatten().for_each(|call| has_call[call.op as usize] = true);
+    let without_call = (0..).zip(&work.ops).filter(|(op, _)| !has_call[*op as usize]);
     let without_call = without_call
-        .map(|(op, kernel)| ((None, None, kernel.kind), Member { op, range: 0, duration: kernel.duration() }));
-    Ok(Groups::merge(parts.into_iter().chain([without_call.collect()])))
+        .map(|(op, kernel)| ((None, kernel.kind), KernelCall { start: 0, end: 0, op, duration: kernel.duration() }));
+
+    let parts = launches.into_par_iter().map(|calls| {
+        Groups::from_iter(calls.iter().map(|call @ &Launch { start, end, thread, op, .. }| {
+            let kernel = work.op(call);
+            ((Some(thread), kernel.kind), KernelCall { start, end, op, duration: kernel.duration() })
+        }))
+    });
+    let parts = parts.collect::<Vec<_>>().into_iter().chain([without_call.collect()]);
+    Groups::merge(parts).rekey(|(thread, kind)| (thread, &*work.kinds[kind as usize].name))
 }
 
-fn distinct(members: &[Member], id: impl Fn(&Member) -> u32) -> usize {
-    let mut ids: Vec<u32> = members.iter().map(id).collect();
-    // Most repeats are neighbours, and need no sorting.
-    ids.dedup();
-    ids.sort();
-    ids.dedup();
-    ids.len()
+/// A row for each name and style of the ranges around the calls, and one for the calls outside all ranges.
+fn rows_of_kernel(
+    mut calls: KernelCalls,
+    thread: Option<(ThreadId, &Nesting)>,
+    ranges: &Ranges,
+    name_of_label: &[u32],
+) -> Vec<Row> {
+    let around = thread.map(|(thread, nesting)| nesting.around_any(thread, calls.spans())).unwrap_or_default();
+    let mut around = Vec::from_iter(around.into_iter().map(|index| &ranges.all[index]));
+    let mut rows = Vec::from_iter(calls.outside(around.iter().copied()).map(|times| Row::new(None, 0, times)));
+
+    let key = |range: &nvtx::Range| (name_of_label[range.label as usize], range.style);
+    around.sort_by_key(|range| key(range));
+    let groups = around.chunk_by(|a, b| key(a) == key(b));
+    rows.reserve_exact(groups.clone().count());
+    for group in groups {
+        rows.extend(calls.inside(group.iter().copied()).map(|times| Row::new(Some(key(group[0])), group.len(), times)));
+    }
+    rows
 }
