@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use gpuscope_cubin::KernelNames;
 use gpuscope_model::tables::{counter, counter_instance, launch_range, process, profiled_launch, property, string};
 use gpuscope_model::{Batch, Col, Result, StringId, TableDef, Trace};
 use gpuscope_select::{Candidate, Filter, FilterMode, OpenRange, Selector};
@@ -120,6 +121,12 @@ fn bare_launches(trace: &dyn Trace) -> Result<Vec<Launch>> {
     }
     let mut rows = trace.rows::<profiled_launch::Row>()?;
     rows.sort_by_key(|row| row.launch);
+    // A file that was converted from an ncu report may hold that report's empty names.
+    for row in &mut rows {
+        let names = KernelNames::complete(&row.mangled_name, &row.demangled_name, &row.short_name);
+        row.mangled_name = names.symbol_or_name(std::mem::take(&mut row.mangled_name));
+        (row.demangled_name, row.short_name) = (names.demangled, names.short);
+    }
     let launch = |row: profiled_launch::Row| Launch {
         process_name: names.get(&row.thread.process()).cloned().unwrap_or_default(),
         host: hosts.get(&Some(row.thread.process())).or(hosts.get(&None)).cloned().unwrap_or_default(),

@@ -18,6 +18,8 @@ const OFFSET_BITS: u32 = 32;
 /// Real chains are a few dozen long.
 const MAX_INLINING: usize = 256;
 const MAX_SOURCE_BYTES: u64 = 16 << 20;
+/// Many files can share one folder, so a table of long folders could expand without bound.
+const MAX_PATH_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SourceLine {
@@ -145,7 +147,9 @@ fn path_of(header: &LineProgramHeader<Bytes>, file: Option<&FileEntry<Bytes>>) -
     let parts = file.into_iter().flat_map(|file| [file.directory(header), Some(file.path_name())]).flatten();
     let joined: PathBuf = parts
         .filter_map(|part| match part {
-            gimli::AttributeValue::String(text) => Some(text.to_string_lossy().into_owned()),
+            gimli::AttributeValue::String(text) if text.len() <= MAX_PATH_BYTES => {
+                Some(text.to_string_lossy().into_owned())
+            }
             _ => None,
         })
         .collect();

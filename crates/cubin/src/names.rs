@@ -20,6 +20,24 @@ impl KernelNames {
             None => Self { demangled: symbol.to_owned(), short: last_identifier(symbol).unwrap_or(symbol).to_owned() },
         }
     }
+
+    /// What a kernel is called if its file gives it no name at all.
+    pub const UNNAMED: &str = "<unknown>";
+
+    /// Keeps the names that a file gives, and makes those that are empty from the others. ncu leaves the demangled
+    /// name empty for a symbol that is not mangled, such as a Triton or OpenACC kernel's.
+    pub fn complete(symbol: &str, demangled: &str, short: &str) -> Self {
+        let made = match [demangled, symbol, short].map(|name| Some(name).filter(|name| !name.trim().is_empty())) {
+            [Some(demangled), ..] => Self { demangled: demangled.to_owned(), short: short_name(demangled).to_owned() },
+            [None, symbol, short] => Self::from_symbol(symbol.or(short).unwrap_or(Self::UNNAMED)),
+        };
+        if short.trim().is_empty() { made } else { Self { short: short.to_owned(), ..made } }
+    }
+
+    /// The symbol, or the demangled name if the symbol is empty. Launches are matched by it.
+    pub fn symbol_or_name(&self, symbol: String) -> String {
+        if symbol.trim().is_empty() { self.demangled.clone() } else { symbol }
+    }
 }
 
 pub fn demangle(symbol: &str) -> Option<String> {
@@ -115,6 +133,20 @@ mod tests {
     fn a_plain_symbol_is_left_alone() {
         assert_eq!(names("f"), ("f".into(), "f".into()));
         assert_eq!(names("triton_poi_fused_add_0").1, "triton_poi_fused_add_0");
+    }
+
+    #[test]
+    fn an_empty_name_is_made_from_the_others() {
+        for ([symbol, demangled, short], expected) in [
+            (["main_35_gpu", "", "main_35_gpu"], ["main_35_gpu", "main_35_gpu"]),
+            (["_Z4fillPf", "", ""], ["fill(float*)", "fill"]),
+            (["", " ", "add"], ["add", "add"]),
+            (["", "void a::b<1>()", ""], ["void a::b<1>()", "b"]),
+            (["", "", ""], ["<unknown>", "<unknown>"]),
+        ] {
+            let names = KernelNames::complete(symbol, demangled, short);
+            assert_eq!([names.demangled, names.short], expected);
+        }
     }
 
     #[test]

@@ -9,10 +9,16 @@ use gpuscope_model::{Pattern, tables};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowWriter, ProjectionMask};
-use parquet::basic::{Compression, Encoding, ZstdLevel};
+use parquet::basic::{Compression, Encoding, Type, ZstdLevel};
 use parquet::errors::{ParquetError, Result};
+use parquet::file::metadata::ParquetMetaData;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::ColumnPath;
+
+use crate::page_headers;
+
+/// Text is measured before it is decoded if it could take more than this, and is measured in pieces of this size.
+const UNMEASURED_TEXT_BYTES: u64 = 64 << 20;
 
 pub(crate) fn encode(table: &str, batch: &RecordBatch) -> Result<Vec<u8>> {
     let batch = without_null_overhead(table, batch)?;
@@ -68,7 +74,7 @@ pub(crate) fn fields(payload: Bytes) -> Result<Vec<Field>> {
 }
 
 pub(crate) fn decode(payload: Bytes, rows: usize, columns: &[&str]) -> Result<RecordBatch> {
-    let builder = ParquetRecordBatchReaderBuilder::try_new(payload)?;
+    let builder = ParquetRecordBatchReaderBuilder::try_new(payload.clone())?;
     let wrong_count = || ParquetError::General(format!("it does not hold the {rows} rows that its header states"));
     if builder.metadata().file_metadata().num_rows() != rows as i64 {
         return Err(wrong_count());
@@ -79,6 +85,48 @@ pub(crate) fn decode(payload: Bytes, rows: usize, columns: &[&str]) -> Result<Re
         return Ok(RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &options)?);
     }
     let projection = ProjectionMask::roots(builder.parquet_schema(), present);
+    check_size(&payload, builder.metadata(), &projection, rows)?;
     let batch = builder.with_projection(projection).with_batch_size(rows).build()?.next().transpose()?;
     batch.filter(|batch| batch.num_rows() == rows).ok_or_else(wrong_count)
+}
+
+/// Refuses a frame if the chosen columns would not fit in memory once they are decoded.
+fn check_size(payload: &Bytes, metadata: &ParquetMetaData, chosen: &ProjectionMask, rows: usize) -> Result<()> {
+    let (mut bytes, mut text_bytes, mut text_columns) = (0_u64, 0_u64, Vec::new());
+    let columns = metadata.row_groups().iter().flat_map(|group| group.columns().iter().enumerate());
+    for (index, column) in columns.filter(|(index, _)| chosen.leaf_included(*index)) {
+        let (start, len) = column.byte_range();
+        let pages = payload.get(start as usize..).and_then(|rest| rest.get(..len as usize));
+        // No table has lists or values of a fixed length, of which a few bytes could stand for any number.
+        let is_plain = column.column_descr().max_rep_level() == 0 && column.column_type() != Type::FIXED_LEN_BYTE_ARRAY;
+        let stated = pages.filter(|_| is_plain).and_then(page_headers::uncompressed_bytes);
+        let stated = stated.ok_or_else(|| ParquetError::General("a column is malformed".to_owned()))?;
+        bytes = bytes.saturating_add(stated).saturating_add((rows * size_of::<i64>()) as u64);
+        if column.column_type() == Type::BYTE_ARRAY {
+            text_bytes = text_bytes.saturating_add(stated);
+            text_columns.push(index);
+        }
+    }
+    let check_room = |bytes| {
+        gpuscope_memory::check_room(bytes, || "it".to_owned()).map_err(|cause| ParquetError::External(cause.into()))
+    };
+    check_room(bytes)?;
+
+    // Through a dictionary, every row can repeat a value that is as long as all the pages.
+    if rows > 1 && text_bytes.saturating_mul(rows as u64) > UNMEASURED_TEXT_BYTES {
+        let builder = ParquetRecordBatchReaderBuilder::try_new(payload.clone())?;
+        let texts = ProjectionMask::leaves(builder.parquet_schema(), text_columns);
+        let rows_at_once = (UNMEASURED_TEXT_BYTES / text_bytes).max(1) as usize;
+        let mut checked = bytes;
+        for batch in builder.with_projection(texts).with_batch_size(rows_at_once).build()? {
+            let sizes =
+                batch?.columns().iter().map(|array| array.to_data().get_slice_memory_size()).collect::<Vec<_>>();
+            bytes += sizes.into_iter().flatten().sum::<usize>() as u64;
+            if bytes > checked + UNMEASURED_TEXT_BYTES / 4 {
+                check_room(bytes)?;
+                checked = bytes;
+            }
+        }
+    }
+    Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod columnar;
 mod frame;
+mod page_headers;
 mod reader;
 mod writer;
 
@@ -19,6 +20,8 @@ pub const PREFERRED_FRAME_ROWS: usize = 65_536;
 pub enum Error {
     #[error(transparent)]
     Io(#[from] std::io::Error),
+    #[error(transparent)]
+    Memory(#[from] gpuscope_memory::Exceeded),
     #[error("not a .gsrep file")]
     NotGsrep,
     #[error("the file has format version {0}, and this gpuscope reads up to {VERSION}; update gpuscope")]

@@ -7,6 +7,7 @@ use std::path::Path;
 use arrow_array::RecordBatch;
 use arrow_schema::Field;
 use bytes::Bytes;
+use gpuscope_memory::check_room;
 use gpuscope_model::{Integrity, Trace};
 use rayon::prelude::*;
 
@@ -14,6 +15,11 @@ use crate::frame::{
     self, FILE_HEADER_BYTES, FRAME_MARKER, FrameHeader, KIND_END, KIND_PROVISIONAL, KIND_TABLE, MAX_HEADER_BYTES,
 };
 use crate::{Error, MAGIC, Result, VERSION, columnar};
+
+/// Real events take several bytes each. A table with more rows than this for each of its bytes must fit in memory.
+const MAX_UNCHECKED_ROWS_PER_BYTE: u64 = 4;
+/// The least that a report keeps of a row.
+const ROW_BYTES: u64 = 24;
 
 #[derive(Debug)]
 struct Frame {
@@ -71,6 +77,15 @@ impl Reader {
         self.frames(table).iter().map(|frame| u64::from(frame.header.rows)).sum()
     }
 
+    /// Refuses a table that stands for far more rows than its size suggests, unless they fit in memory.
+    fn check_row_count(&self, table: &str) -> Result<()> {
+        let (rows, bytes) = (self.row_count(table), self.frames(table).iter().map(Frame::len).sum::<u64>());
+        if rows > MAX_UNCHECKED_ROWS_PER_BYTE * bytes {
+            check_room(rows * ROW_BYTES, || format!("the table {table}, with {rows} rows,"))?;
+        }
+        Ok(())
+    }
+
     fn frames(&self, table: &str) -> &[Frame] {
         self.tables.get(table).map_or(&[], Vec::as_slice)
     }
@@ -80,6 +95,7 @@ impl Reader {
         // The Parquet library panics on some malformed pages that a checksum cannot rule out.
         let cause = match catch_unwind(AssertUnwindSafe(|| parse(payload))) {
             Ok(Ok(parsed)) => return Ok(parsed),
+            Ok(Err(parquet::errors::ParquetError::External(cause))) => cause.to_string(),
             Ok(Err(cause)) => cause.to_string(),
             Err(_) => "its Parquet data is malformed".to_owned(),
         };
@@ -109,6 +125,9 @@ impl Trace for Reader {
     }
 
     fn read_part(&self, table: &str, part: usize, columns: &[&str]) -> gpuscope_model::Result<RecordBatch> {
+        if part == 0 {
+            self.check_row_count(table).map_err(gpuscope_model::Error::source_of)?;
+        }
         let frame = &self.frames(table)[part];
         self.parse(frame, |payload| columnar::decode(payload, frame.header.rows as usize, columns))
             .map_err(gpuscope_model::Error::source_of)

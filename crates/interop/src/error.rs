@@ -6,6 +6,12 @@ pub enum Error {
     #[error(transparent)]
     Io(#[from] std::io::Error),
     #[error(transparent)]
+    Memory(#[from] gpuscope_memory::Exceeded),
+    #[error(
+        "the {format} data expands more than {ratio} times, which is over the limit; if that is expected, unpack it first"
+    )]
+    Expansion { format: &'static str, ratio: u64 },
+    #[error(transparent)]
     Trace(#[from] gpuscope_model::Error),
     #[error(transparent)]
     Arrow(#[from] arrow_schema::ArrowError),

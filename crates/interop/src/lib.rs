@@ -3,6 +3,7 @@
 mod arrays;
 pub mod arrow_tables;
 mod error;
+mod expansion;
 pub mod ncu;
 pub mod nsys;
 mod parquet_folder;

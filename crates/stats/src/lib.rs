@@ -10,6 +10,7 @@ mod filter;
 pub mod gpu_metrics;
 mod hot_functions;
 mod job;
+mod kernel_names;
 mod mpi;
 pub mod numbering;
 pub mod nvtx;

@@ -8,6 +8,7 @@ use gpuscope_model::{Batch, Col, Column, Kind, Loss, ProcessId, Row, Strings, Ta
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use crate::kernel_names::KernelNames;
 use crate::summary::concat;
 use crate::{Filter, Progress, Result, Window};
 
@@ -144,10 +145,14 @@ impl<'t> View<'t> {
         columns.sort_unstable();
         columns.dedup();
 
+        let names = KernelNames::are_among(table, &columns).then(|| self.strings()).transpose()?.map(KernelNames::new);
         let parts = self.trace.part_count(table.name);
         self.shared.progress.plan(parts);
         let scanned = (0..parts).into_par_iter().map(|part| {
-            let (events, invalid) = selector.select(self.trace.batch(table, part, &columns)?);
+            let (events, invalid) = selector.select(match &names {
+                Some(names) => names.batch(self.trace, part, &columns)?,
+                None => self.trace.batch(table, part, &columns)?,
+            });
             let result = work(&events);
             self.shared.progress.advance();
             Ok((result, invalid))

@@ -5,15 +5,15 @@ use std::process::Command;
 
 use serde_json::Value;
 
-const EDGES: [(&str, &str); 18] = [
+const EDGES: [(&str, &str); 19] = [
     ("fuzz", "advisor cubin engine interop model stats web"),
     ("python", "gpuscope advisor engine model select stats web"),
     ("gpuscope", "advisor engine model select stats web"),
     ("web", "advisor engine model stats"),
     ("engine", "advisor cuda format interop model record select stats"),
-    ("advisor", "cubin model select stats"),
+    ("advisor", "cubin memory model select stats"),
     ("stats", "model"),
-    ("interop", "cubin model"),
+    ("interop", "cubin memory model"),
     ("record", "cubin cuda format model select wire"),
     ("collector", "cubin cuda wire"),
     ("preload", "wire"),
@@ -22,7 +22,8 @@ const EDGES: [(&str, &str); 18] = [
     ("wire", ""),
     ("cubin", ""),
     ("cuda", ""),
-    ("format", "model"),
+    ("format", "memory model"),
+    ("memory", ""),
     ("model", ""),
 ];
 

@@ -6,10 +6,12 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use gpuscope_memory::{Budget, check_room};
 use prost::Message;
 use prost::bytes::Bytes;
 
 use super::messages::{BlockHeader, FileHeader};
+use crate::expansion::Expansion;
 use crate::{Error, Result};
 
 const MAGIC: &[u8; 4] = b"NVR\0";
@@ -17,6 +19,12 @@ const ZSTD_MAGIC: &[u8; 4] = b"\x28\xb5\x2f\xfd";
 const VERSION: u32 = 7;
 const MAX_ENTRY_BYTES: u32 = 1 << 30;
 const MAX_REPORT_BYTES: u64 = 64 << 30;
+/// A message of small fields takes about this many times its size once it is decoded.
+const DECODED_EXPANSION: u64 = 8;
+/// Smaller entries are decoded without a look at the free memory.
+const UNCHECKED_ENTRY_BYTES: usize = 256 << 10;
+/// The limits are checked each time that this many bytes have been read.
+const COPY_BYTES: u64 = 1 << 20;
 
 /// Whether a file that starts with `head` is a report, plain or compressed.
 pub fn is_report(path: &Path, head: &[u8]) -> bool {
@@ -42,13 +50,23 @@ pub struct Span {
 
 impl Span {
     pub fn read(self, file: &File) -> Result<Entry> {
+        self.check_room(1)?;
         let mut bytes = vec![0; self.len];
         file.read_exact_at(&mut bytes, self.offset)?;
         Ok(Entry { span: self, bytes: bytes.into() })
     }
 
+    /// Refuses a large entry unless there is memory for `factor` times its size.
+    fn check_room(self, factor: u64) -> Result<()> {
+        if self.len > UNCHECKED_ENTRY_BYTES {
+            check_room(factor * self.len as u64, || format!("the entry at byte {}", self.offset))?;
+        }
+        Ok(())
+    }
+
     /// Decodes the entry itself, or a message inside it.
     pub fn decode<M: Message + Default>(self, bytes: &Bytes) -> Result<M> {
+        Self { len: bytes.len(), ..self }.check_room(DECODED_EXPANSION)?;
         M::decode(bytes.clone()).map_err(|cause| damaged(self.offset, cause))
     }
 }
@@ -84,6 +102,9 @@ pub struct Scanner {
     input: BufReader<Box<dyn Read>>,
     offset: u64,
     payload_end: u64,
+    expansion: Expansion,
+    /// The memory for the tables that are made as the report is scanned.
+    budget: Budget,
 }
 
 impl Scanner {
@@ -92,13 +113,20 @@ impl Scanner {
         let file = File::open(path)?;
         let mut magic = [0; 4];
         file.read_exact_at(&mut magic, 0)?;
+        let (expansion, budget) = (Expansion::of_zstd(&file)?, Budget::half_of_free());
         let (input, plain): (Box<dyn Read>, File) = if magic == *ZSTD_MAGIC {
             let copy = tempfile::tempfile()?;
             (Box::new(Unpacker { packed: zstd::Decoder::new(file)?, copy: copy.try_clone()? }), copy)
         } else {
             (Box::new(file.try_clone()?), file)
         };
-        let mut scanner = Self { input: BufReader::with_capacity(1 << 16, input), offset: 0, payload_end: u64::MAX };
+        let mut scanner = Self {
+            input: BufReader::with_capacity(1 << 16, input),
+            offset: 0,
+            payload_end: u64::MAX,
+            expansion,
+            budget,
+        };
         if scanner.word()? != *MAGIC {
             return Err(damaged(0, "it does not start as a report does"));
         }
@@ -137,6 +165,7 @@ impl Scanner {
             return Err(damaged(start, "an entry is empty"));
         }
         let span = Span { offset: self.offset, len: len as usize };
+        span.check_room(1)?;
         // The buffer grows with what is really there, whatever the length claims.
         let mut bytes = Vec::new();
         self.copy(len.into(), &mut bytes)?;
@@ -149,10 +178,22 @@ impl Scanner {
         Ok(word)
     }
 
-    fn copy(&mut self, count: u64, sink: &mut impl Write) -> Result<()> {
-        let copied = io::copy(&mut (&mut self.input).take(count), sink).map_err(|cause| failed(self.offset, cause))?;
-        self.offset += copied;
-        if copied < count { Err(failed(self.offset, ErrorKind::UnexpectedEof.into())) } else { Ok(()) }
+    fn copy(&mut self, mut count: u64, sink: &mut impl Write) -> Result<()> {
+        while count > 0 {
+            let mut piece = (&mut self.input).take(count.min(COPY_BYTES));
+            let copied = io::copy(&mut piece, sink).map_err(|cause| failed(self.offset, cause))?;
+            if copied == 0 {
+                return Err(failed(self.offset, ErrorKind::UnexpectedEof.into()));
+            }
+            let before = self.offset;
+            (self.offset, count) = (before + copied, count - copied);
+            if before / COPY_BYTES != self.offset / COPY_BYTES {
+                self.expansion.check(self.offset)?;
+            }
+            // An entry of a few bytes can become a row of hundreds.
+            self.budget.charge((copied * DECODED_EXPANSION) as usize)?;
+        }
+        Ok(())
     }
 }
 

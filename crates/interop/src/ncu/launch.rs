@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use gpuscope_cubin::KernelNames;
 use gpuscope_model::tables::{counter, counter_instance, launch_range, missing, profiled_launch};
 use gpuscope_model::{ProcessId, StringId};
 
@@ -39,6 +40,8 @@ impl Launch {
         }
         let message = &self.message;
         let (grid, block) = (message.grid.as_ref(), message.block.as_ref());
+        let symbol = text(&message.mangled_name);
+        let kernel = KernelNames::complete(&symbol, &text(&message.demangled_name), &text(&message.short_name));
         let row = profiled_launch::Row {
             launch: self.place.launch,
             thread: process.thread(message.thread),
@@ -47,9 +50,9 @@ impl Launch {
             device,
             context: message.context,
             stream: message.stream,
-            demangled_name: text(&message.demangled_name),
-            short_name: text(&message.short_name),
-            mangled_name: text(&message.mangled_name),
+            mangled_name: kernel.symbol_or_name(symbol),
+            demangled_name: kernel.demangled,
+            short_name: kernel.short,
             grid_x: grid.map(|grid| grid.x),
             grid_y: grid.map(|grid| grid.y),
             grid_z: grid.map(|grid| grid.z),

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use arrow_array::RecordBatch;
 use arrow_schema::Field;
+use gpuscope_memory::check_room;
 use gpuscope_model::tables::{counter, counter_instance, module, module_function, source_file, string};
 use gpuscope_model::{ColumnDef, MemoryTrace, ProcessId, Row, StringId, TableDef, Trace};
 
@@ -83,6 +84,7 @@ impl Report {
         for place in &self.launch_parts[part] {
             add(&Launch::decode(*place, &place.span.read(&self.file)?)?, &mut rows)?;
         }
+        check_room(size_of_val(rows.as_slice()) as u64, || format!("the table {}", R::TABLE.name))?;
         Ok(R::to_record_batch(&rows))
     }
 

@@ -85,7 +85,7 @@ pub(super) struct Slice {
 }
 
 /// The columns that place and name a slice, in any table that has them.
-const PLACING: [&str; 13] = [
+const PLACING: [&str; 15] = [
     "start",
     "duration",
     "thread",
@@ -97,6 +97,8 @@ const PLACING: [&str; 13] = [
     "copy_kind",
     "name",
     "demangled_name",
+    "short_name",
+    "mangled_name",
     "registered_text",
     "text",
 ];
@@ -138,7 +140,8 @@ impl Source {
                 continue;
             };
 
-            let name = names.into_iter().flatten().next().map(|id| StringId(id as u32));
+            let name =
+                names.into_iter().flatten().map(|id| StringId(id as u32)).find(|id| !strings.text(*id).is_empty());
             let [.., text] = &placing;
             let mut event = TrackEvent { categories: vec![self.table.name.to_owned()], ..Default::default() };
             event.name = name.is_none().then(|| self.own_name(text.get(row), copy_kind));

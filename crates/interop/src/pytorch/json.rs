@@ -21,11 +21,22 @@ pub(super) struct Json<'r> {
     passed: u64,
     depth: usize,
     text: Vec<u8>,
+    /// It is called with the size of each read and the bytes read so far, and can end the parsing.
+    check_limits: &'r dyn Fn(usize, u64) -> Result<()>,
 }
 
 impl<'r> Json<'r> {
-    pub fn new(source: &'r mut dyn Read) -> Self {
-        Self { source, buffer: vec![0; BUFFER_BYTES].into(), at: 0, end: 0, passed: 0, depth: 0, text: Vec::new() }
+    pub fn new(source: &'r mut dyn Read, check_limits: &'r dyn Fn(usize, u64) -> Result<()>) -> Self {
+        Self {
+            source,
+            buffer: vec![0; BUFFER_BYTES].into(),
+            at: 0,
+            end: 0,
+            passed: 0,
+            depth: 0,
+            text: Vec::new(),
+            check_limits,
+        }
     }
 
     /// The first byte of the next value or mark; `None` at the end of the input.
@@ -217,6 +228,7 @@ impl<'r> Json<'r> {
         loop {
             match self.source.read(&mut self.buffer) {
                 Ok(len) => {
+                    (self.check_limits)(len, self.passed)?;
                     self.end = len;
                     return Ok(len > 0);
                 }
@@ -296,7 +308,7 @@ mod tests {
     fn scalars_are_unescaped_and_odd_ones_are_kept() {
         let mut source = Trickle(br#"[ "a\"\n\u00e9\ud83d\ude00", "\ud83dx", "C:\users\x", -inf, null, {"a": [1]}, ]"#);
         let mut found = Vec::new();
-        let read = Json::new(&mut source).array(|json| {
+        let read = Json::new(&mut source, &|_, _| Ok(())).array(|json| {
             found.push(String::from_utf8(json.scalar()?.to_vec()).unwrap());
             Ok(())
         });

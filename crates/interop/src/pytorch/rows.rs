@@ -1,6 +1,6 @@
 //! From events to rows of the model's tables.
 
-use gpuscope_cubin::{KernelNames, demangle, short_name};
+use gpuscope_cubin::{KernelNames, demangle};
 use gpuscope_model::codes::{api, copy_kind, memory_kind, memory_operation, nvtx_event};
 use gpuscope_model::tables::{
     allocation, api_call, kernel, memcpy, memset, nvtx, process_group, session, synchronization,
@@ -28,6 +28,8 @@ struct Names {
 pub(super) struct Importer {
     strings: Interner,
     kernel_names: FxHashMap<Box<str>, Names>,
+    /// The size of the names that were demangled since it was last taken. They can be far longer than their symbols.
+    demangled_bytes: usize,
     hosts: Hosts,
     /// The earliest start and the latest end.
     span: Option<(i64, i64)>,
@@ -82,6 +84,10 @@ impl Importer {
         }
     }
 
+    pub fn take_demangled_bytes(&mut self) -> usize {
+        std::mem::take(&mut self.demangled_bytes)
+    }
+
     /// The start and duration. Impossible ones are kept for the reports to count, but do not widen the span.
     fn times(&mut self, start: Option<i64>, duration: Option<i64>) -> (i64, i64) {
         let Some((start, duration)) = start.zip(duration).filter(|times| *times != (0, 0)) else { return (NO_TIME, 0) };
@@ -96,15 +102,18 @@ impl Importer {
         let arguments = &event.arguments;
         let (bytes, graph_node) = (arguments.bytes.unwrap_or(0), arguments.graph_node.filter(|node| *node != 0));
         match event.category {
-            Category::Range => self.ranges.push(nvtx::Row {
-                start,
-                duration: Some(duration),
-                event_type: nvtx_event::PUSH_POP_RANGE,
-                thread: self.hosts.thread_of(event),
-                text: Some(event.name.clone()),
-                domain: Some(0),
-                ..Default::default()
-            }),
+            Category::Range => self.ranges.push_with_text(
+                event.name.len(),
+                nvtx::Row {
+                    start,
+                    duration: Some(duration),
+                    event_type: nvtx_event::PUSH_POP_RANGE,
+                    thread: self.hosts.thread_of(event),
+                    text: Some(event.name.clone()),
+                    domain: Some(0),
+                    ..Default::default()
+                },
+            ),
             Category::Runtime | Category::Driver => self.calls.push(api_call::Row {
                 start,
                 duration,
@@ -180,8 +189,9 @@ impl Importer {
         let is_symbol = demangle(name).is_some();
         let KernelNames { demangled, short } = match is_symbol {
             true => KernelNames::from_symbol(name),
-            false => KernelNames { demangled: name.to_owned(), short: short_name(name).to_owned() },
+            false => KernelNames::complete("", name, ""),
         };
+        self.demangled_bytes += demangled.len();
         let (demangled, short) = (self.strings.intern(&demangled), self.strings.intern(&short));
         let names = Names { demangled, short, mangled: is_symbol.then(|| self.strings.intern(name)) };
         self.kernel_names.insert(name.into(), names);

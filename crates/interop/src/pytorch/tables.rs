@@ -13,25 +13,33 @@ use crate::Result;
 use crate::arrays::{assemble, named_columns};
 
 const PART_ROWS: usize = 32_768;
+/// A part ends early at this much text, far below what an Arrow array can address.
+const PART_TEXT_BYTES: usize = 16 << 20;
 
 /// The start of an event that has no usable times. It becomes zero, which with no duration marks it as invalid.
 pub(super) const NO_TIME: i64 = i64::MIN;
 
 pub(super) struct Pending<R> {
     rows: Vec<R>,
+    text_bytes: usize,
     parts: Vec<RecordBatch>,
 }
 
 impl<R> Default for Pending<R> {
     fn default() -> Self {
-        Self { rows: Vec::new(), parts: Vec::new() }
+        Self { rows: Vec::new(), text_bytes: 0, parts: Vec::new() }
     }
 }
 
 impl<R: Row> Pending<R> {
     pub fn push(&mut self, row: R) {
+        self.push_with_text(0, row);
+    }
+
+    pub fn push_with_text(&mut self, text_bytes: usize, row: R) {
         self.rows.push(row);
-        if self.rows.len() == PART_ROWS {
+        self.text_bytes += text_bytes;
+        if self.rows.len() == PART_ROWS || self.text_bytes > PART_TEXT_BYTES {
             self.flush();
         }
     }
@@ -41,6 +49,7 @@ impl<R: Row> Pending<R> {
         let filled = (0..batch.num_columns()).filter(|at| batch.column(*at).null_count() < batch.num_rows());
         self.parts.extend(batch.project(&filled.collect::<Vec<_>>()).ok().filter(|part| part.num_rows() > 0));
         self.rows.clear();
+        self.text_bytes = 0;
     }
 
     /// Adds the rows to `trace`, with times that count from `origin`. GPU events also need their `owners`.

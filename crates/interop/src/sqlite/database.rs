@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use arrow_array::ArrayRef;
 use rusqlite::config::DbConfig;
+use rusqlite::limits::Limit;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags};
 
@@ -13,10 +14,14 @@ use super::catalog::{StoredTable, TableSchema, stored_tables};
 use super::pages::Pages;
 use super::record::RecordReader;
 use super::{Writer, quoted};
-use crate::Result;
+use crate::{Error, Result};
 
 const PART_ROWS: usize = 65_536;
 const MAX_PART_BYTES: usize = 8 << 20;
+/// Defaults and generated columns can stand for any amount of data, so a copy may only be this many times as large as
+/// its file, or [`MIN_COPY_BYTES`].
+const MAX_COPY_RATIO: usize = 16;
+const MIN_COPY_BYTES: usize = 64 << 20;
 
 /// Some columns of some rows.
 #[derive(Clone, Debug)]
@@ -53,7 +58,7 @@ impl Database {
         let encoding: String = connection.query_one("PRAGMA encoding", [], |row| row.get(0))?;
         if encoding != "UTF-8" || tables.iter().any(|table| !table.plain) {
             let folder = tempfile::tempdir()?;
-            path = plain_copy(&connection, &tables, folder.path())?;
+            path = plain_copy(&connection, &tables, pages.count() * pages.size(), folder.path())?;
             (pages, tables) = (Pages::new(File::open(&path)?)?, stored_tables(&connect(&path)?)?);
         }
 
@@ -120,7 +125,10 @@ fn settled_copy(path: &Path, folder: &Path) -> Result<PathBuf> {
 }
 
 /// Copies the rows into plain UTF-8 tables.
-fn plain_copy(source: &Connection, tables: &[StoredTable], folder: &Path) -> Result<PathBuf> {
+fn plain_copy(source: &Connection, tables: &[StoredTable], file_bytes: usize, folder: &Path) -> Result<PathBuf> {
+    // No stored value is longer than its file, even once it is turned from UTF-16 into UTF-8.
+    source.set_limit(Limit::SQLITE_LIMIT_LENGTH, i32::try_from(2 * file_bytes).unwrap_or(i32::MAX))?;
+    let mut room = (MAX_COPY_RATIO * file_bytes).max(MIN_COPY_BYTES);
     let path = folder.join("plain.sqlite");
     let copy = Writer::create(&path)?;
     for StoredTable { schema, .. } in tables {
@@ -128,7 +136,13 @@ fn plain_copy(source: &Connection, tables: &[StoredTable], folder: &Path) -> Res
         let mut select = source.prepare(&format!("SELECT * FROM {}", quoted(&schema.name)))?;
         let mut rows = select.raw_query();
         while let Some(row) = rows.next()? {
-            table.insert((0..schema.columns.len()).map(|column| row.get_ref(column).unwrap_or(ValueRef::Null)))?;
+            let values = (0..schema.columns.len()).map(|column| row.get_ref(column).unwrap_or(ValueRef::Null));
+            let bytes = values.clone().map(|value| 1 + value.as_bytes().map_or(0, <[u8]>::len)).sum();
+            room = room.checked_sub(bytes).ok_or_else(|| Error::OverLimit {
+                what: format!("the data that defaults and generated columns add to {}", schema.name),
+                limit: "16 times the file's size",
+            })?;
+            table.insert(values)?;
         }
     }
     copy.finish()?;

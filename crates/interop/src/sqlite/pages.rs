@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
+use gpuscope_memory::check_room;
+
 use super::record::{RecordReader, varint};
 use crate::{Error, Result};
 
@@ -17,6 +19,8 @@ const READ_BYTES: usize = 256 << 10;
 const SKIPPED_PAGES: u32 = 4;
 /// Keeps the text of one part within what an Arrow array can address.
 const MAX_SPILLED_BYTES: usize = 1 << 30;
+/// The free memory is looked at each time that the values of a part have grown by this much.
+const CHECKED_BYTES: usize = 16 << 20;
 
 #[derive(Debug)]
 pub(super) struct Pages {
@@ -113,7 +117,7 @@ impl Pages {
     pub fn scan(&self, mut leaves: &[u32], reader: &mut RecordReader) -> Result<usize> {
         let pages_in_a_read = READ_BYTES / self.size;
         let mut buffer = Vec::new();
-        let (mut rows, mut spilled) = (0, 0);
+        let (mut rows, mut spilled, mut checked) = (0, 0, 0);
         while let Some(&first) = leaves.first() {
             let index = |leaf: u32| leaf.wrapping_sub(first) as usize;
             let near = |pair: &&[u32]| {
@@ -125,8 +129,14 @@ impl Pages {
             buffer.resize(buffer.len().max(bytes), 0);
             self.read(first, &mut buffer[..bytes])?;
             for &leaf in run {
-                rows +=
-                    self.scan_leaf(leaf, &buffer[index(leaf) * self.size..][..self.usable], reader, &mut spilled)?;
+                let page = &buffer[index(leaf) * self.size..][..self.usable];
+                // A record of a few bytes can stand for thousands of null columns.
+                let needed = reader.bytes_for(rows + u16_at(page, 3).unwrap_or(0)) + spilled;
+                if needed > checked {
+                    checked = needed + CHECKED_BYTES;
+                    check_room(needed as u64, || format!("the table at page {leaf}"))?;
+                }
+                rows += self.scan_leaf(leaf, page, reader, &mut spilled)?;
             }
         }
         Ok(rows)
@@ -147,7 +157,7 @@ impl Pages {
                 reader.read(rowid, &page[at..], len)
             } else {
                 *spilled = spilled.saturating_add(len);
-                self.check_spilled(*spilled, number)?;
+                self.check_spilled(len, *spilled, number)?;
                 let next = u32_at(page, at + local).ok_or_else(malformed)?;
                 reader.read(rowid, &self.gather(&page[at..at + local], next, len)?, len)
             };
@@ -156,12 +166,15 @@ impl Pages {
         Ok(rows)
     }
 
-    fn check_spilled(&self, spilled: usize, page: u32) -> Result<()> {
+    fn check_spilled(&self, len: usize, spilled: usize, page: u32) -> Result<()> {
         if spilled / self.size > self.count() {
             return Err(damaged(page));
         }
         if spilled > MAX_SPILLED_BYTES {
             return Err(Error::OverLimit { what: format!("the text in the rows near page {page}"), limit: "1 GiB" });
+        }
+        if len > CHECKED_BYTES {
+            check_room(spilled as u64, || format!("a row on page {page}"))?;
         }
         Ok(())
     }

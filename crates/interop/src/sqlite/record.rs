@@ -8,6 +8,9 @@ use rusqlite::types::ValueRef;
 use super::catalog::{Affinity, StoredTable};
 use super::cells::CellsBuilder;
 
+/// Room is made in advance for at most this many values.
+const MAX_RESERVED_VALUES: usize = 4 << 20;
+
 /// The bytes that a value takes, by serial type, for the types that fit one byte of header.
 const VALUE_BYTES: [u8; 128] = {
     let mut sizes = [0; 128];
@@ -53,6 +56,8 @@ pub(super) struct RecordReader {
 
 impl RecordReader {
     pub fn new(table: &StoredTable, positions: &[usize], expected_rows: usize) -> Self {
+        // The file states the number of rows, so it may be far too high.
+        let expected_rows = expected_rows.min(MAX_RESERVED_VALUES / positions.len().max(1));
         let wanted = positions.iter().map(|&position| Wanted {
             position,
             real: table.schema.columns[position].affinity == Affinity::Real,
@@ -60,6 +65,11 @@ impl RecordReader {
             cells: CellsBuilder::with_capacity(expected_rows),
         });
         Self { wanted: wanted.collect(), layout: vec![(0, 0); positions.iter().max().map_or(0, |last| last + 1)] }
+    }
+
+    /// The memory that this many rows take, without their text.
+    pub fn bytes_for(&self, rows: usize) -> usize {
+        rows * self.wanted.len() * size_of::<i64>()
     }
 
     /// Reads the record in the first `len` of `bytes`. Bytes after it let an integer be read with one load.

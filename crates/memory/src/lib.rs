@@ -1,0 +1,76 @@
+//! How much memory the process uses and may use. A failed allocation aborts, and a cgroup kills without a message, so
+//! readers of input that can expand ask here first.
+
+mod limit;
+
+use std::cell::Cell;
+use std::fs;
+
+pub use limit::Limit;
+
+/// One piece of an input may take this fraction of the free memory, as decoding copies it and several are read at once.
+const PIECE_DIVISOR: u64 = 4;
+/// A [`Budget`] measures the process each time that it has been told of this many bytes.
+const MEASURING_INTERVAL: usize = 4 << 20;
+
+/// An input needs more memory than the process may use.
+#[derive(Debug, thiserror::Error)]
+#[error("{what} needs more memory than is left under {limit}")]
+pub struct Exceeded {
+    what: String,
+    limit: Limit,
+}
+
+/// The bytes of the process's own data that are in memory. Zero without `/proc`.
+pub fn used() -> u64 {
+    number_after("/proc/self/status", "RssAnon:").map_or(0, |kibibytes| kibibytes << 10)
+}
+
+/// The bytes that the process may still take.
+fn free() -> u64 {
+    Limit::of_process().bytes.saturating_sub(used())
+}
+
+fn exceeded(what: String) -> Exceeded {
+    Exceeded { what, limit: Limit::of_process() }
+}
+
+/// Refuses a piece of an input that would take `bytes`, if that is over a quarter of the free memory.
+pub fn check_room(bytes: u64, what: impl FnOnce() -> String) -> Result<(), Exceeded> {
+    if bytes <= free() / PIECE_DIVISOR { Ok(()) } else { Err(exceeded(what())) }
+}
+
+/// The memory for an input that is held whole: half of what is free at the start. Reports need the other half.
+#[derive(Debug)]
+pub struct Budget {
+    max_used: u64,
+    unmeasured: Cell<usize>,
+}
+
+impl Budget {
+    pub fn half_of_free() -> Self {
+        Self { max_used: used() + free() / 2, unmeasured: Cell::new(0) }
+    }
+
+    /// Notes that `bytes` more were read or made, and fails if the process has outgrown the budget.
+    pub fn charge(&self, bytes: usize) -> Result<(), Exceeded> {
+        self.unmeasured.set(self.unmeasured.get() + bytes);
+        if self.unmeasured.get() < MEASURING_INTERVAL {
+            return Ok(());
+        }
+        self.unmeasured.set(0);
+        if used() <= self.max_used { Ok(()) } else { Err(exceeded("its content".to_owned())) }
+    }
+}
+
+/// The number that follows `label` on a line of a file in `/proc`.
+fn number_after(path: &str, label: &str) -> Option<u64> {
+    let bytes = fs::read(path).ok()?;
+    String::from_utf8_lossy(&bytes)
+        .lines()
+        .find_map(|line| line.strip_prefix(label))?
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()
+}
