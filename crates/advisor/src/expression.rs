@@ -37,6 +37,14 @@ pub enum Expression {
 }
 
 impl Expression {
+    /// How many numbers, names and operators it has.
+    pub fn part_count(&self) -> usize {
+        match self {
+            Self::Number(_) | Self::Metric(_) => 1,
+            Self::Apply(_, parts) | Self::Either(parts) => 1 + parts.iter().map(Self::part_count).sum::<usize>(),
+        }
+    }
+
     /// Every name in it, in all alternatives.
     pub fn names(&self) -> Vec<&str> {
         match self {

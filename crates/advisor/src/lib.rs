@@ -17,6 +17,7 @@ mod spelling;
 mod summary;
 pub mod timeline;
 mod units;
+mod whole_regex;
 
 pub use content::{Content, Part};
 pub use folder::FileError;

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use gpuscope_select::Pattern;
 use rhai::{Array, Dynamic, Map};
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
@@ -10,6 +9,7 @@ use super::roofs::{self, Estimate, Repair, Roofs};
 use super::script::Facts;
 use crate::Metrics;
 use crate::source::{Place, SourceLine};
+use crate::whole_regex::WholeRegex;
 
 /// A smaller gain is within the model's error.
 pub(super) const WORTHWHILE: f64 = 1.1;
@@ -94,7 +94,7 @@ impl Finding {
         if repair.time.is_none() && repair.roofs.is_empty() && repair.stalls.is_empty() {
             return Err("a finding needs `time`, `roofs` or `stalls`, from which its speed-up comes".into());
         }
-        let opcodes = fields.text("opcodes")?.map(|text| Pattern::whole_regex(&text)).transpose();
+        let opcodes = fields.text("opcodes")?.map(|text| WholeRegex::new(&text)).transpose();
         let evidence = fields.names("evidence")?.into_iter();
         let finding = Self {
             rule: rule.to_owned(),

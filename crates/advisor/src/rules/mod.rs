@@ -2,9 +2,11 @@
 
 mod diagnosis;
 mod finding;
+mod limits;
 mod roofs;
 mod script;
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -12,10 +14,11 @@ use std::rc::Rc;
 pub use diagnosis::{Advised, Diagnosis, Lines, diagnose};
 use finding::WORTHWHILE;
 pub use finding::{Finding, Source};
+use limits::LimitedEngine;
 use rhai::{AST, Dynamic, Engine, EvalAltResult, Position, Scope};
 use roofs::{ATTAINABLE, Roofs};
 pub use roofs::{Bound, COMPUTE, Estimate, MEMORY, Roof};
-use script::{Facts, Kernel, Lacks, MAX_STEPS, OPCODES};
+use script::{Facts, Kernel, Lacks, MAX_CALL_DEPTH, MAX_ITEMS, MAX_STEPS, MAX_STRING_BYTES, OPCODES};
 
 use crate::folder::{files, read_text};
 use crate::profile::DURATION;
@@ -92,7 +95,10 @@ impl Advice {
 }
 
 pub struct Rulebook {
+    /// It runs the built-in rules.
     engine: Engine,
+    /// It runs the rules of users.
+    limited: LazyCell<LimitedEngine>,
     rules: Vec<Rule>,
     library: Rc<Library>,
     /// The first section that collects each metric.
@@ -108,6 +114,7 @@ impl Rulebook {
         });
         let mut book = Self {
             engine: script::engine(),
+            limited: LazyCell::new(LimitedEngine::new),
             rules: Vec::new(),
             library: Rc::new(library.clone()),
             sections: sections.collect(),
@@ -132,9 +139,13 @@ impl Rulebook {
         let help = help.split(|line| line.is_empty()).filter(|lines| !lines.is_empty()).map(|lines| lines.join(" "));
         let path = path.map(Path::to_owned);
         let mut rule = Rule { id: id.to_owned(), title: (*title).to_owned(), help: help.collect(), path, script: None };
-        match self.engine.compile(text) {
+        let engine = if rule.path.is_some() { &self.limited.engine } else { &self.engine };
+        match engine.compile(text) {
             Ok(script) => rule.script = Some(script),
-            Err(error) => self.failures.push(rule.failure(error.1, error.0.to_string())),
+            Err(error) => {
+                let message = limits::disabled_word_at(text, error.1).unwrap_or_else(|| error.0.to_string());
+                self.failures.push(rule.failure(error.1, message));
+            }
         }
         self.rules.retain(|known| known.id != id);
         self.rules.push(rule);
@@ -176,7 +187,11 @@ impl Rulebook {
         });
         let (mut findings, mut unchecked) = (Vec::new(), BTreeMap::<String, Vec<String>>::new());
         for rule in &mut self.rules {
-            match rule.run(&self.engine, &facts) {
+            let outcome = match rule.path {
+                Some(_) => self.limited.run(|engine| rule.run(engine, &facts)),
+                None => rule.run(&self.engine, &facts),
+            };
+            match outcome {
                 Ok(finding) => findings.extend(finding),
                 Err(Stop::Lacks(metric)) => {
                     let section = self.sections.get(&metric).map(|section| format!("--section {section}"));
@@ -242,6 +257,14 @@ fn stop(mut error: EvalAltResult) -> Stop {
         },
         EvalAltResult::ErrorTooManyOperations(_) => {
             Stop::Failed(position, format!("the rule took more than {MAX_STEPS} steps"))
+        }
+        EvalAltResult::ErrorTerminated(limit, _) => Stop::Failed(position, limit.to_string()),
+        EvalAltResult::ErrorStackOverflow(_) => {
+            Stop::Failed(position, format!("the rule nests more than {MAX_CALL_DEPTH} calls"))
+        }
+        EvalAltResult::ErrorDataTooLarge(..) => {
+            let limit = format!("{} KiB of text or {MAX_ITEMS} items", MAX_STRING_BYTES >> 10);
+            Stop::Failed(position, format!("a value holds more than {limit}"))
         }
         error => Stop::Failed(position, error.to_string()),
     }

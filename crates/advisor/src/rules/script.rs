@@ -13,6 +13,9 @@ use crate::section::Library;
 
 /// The built-in rules take under a thousand.
 pub(super) const MAX_STEPS: u64 = 1_000_000;
+pub(super) const MAX_STRING_BYTES: usize = 16 << 10;
+pub(super) const MAX_ITEMS: usize = 10_000;
+pub(super) const MAX_CALL_DEPTH: usize = 16;
 pub(super) const OPCODES: &str = "sass__inst_executed_per_opcode";
 /// In these states a warp is issuing, or queues for a busy unit, so more warps would not help.
 const CONTENDING: [&str; 6] =
@@ -96,11 +99,12 @@ impl Facts {
     }
 }
 
-/// A script has no files, no clock, no output and no `eval`, and its steps and its memory are bounded.
+/// A script has no files, no clock, no output and no `eval`, and its steps and the sizes of its values are bounded.
 pub(super) fn engine() -> Engine {
     let mut engine = Engine::new();
-    engine.set_max_operations(MAX_STEPS).set_max_call_levels(16).set_max_expr_depths(64, 32);
-    engine.set_max_string_size(16 << 10).set_max_array_size(10_000).set_max_map_size(10_000).set_max_variables(1000);
+    engine.set_max_operations(MAX_STEPS).set_max_call_levels(MAX_CALL_DEPTH).set_max_expr_depths(64, 32);
+    engine.set_max_string_size(MAX_STRING_BYTES).set_max_array_size(MAX_ITEMS).set_max_map_size(MAX_ITEMS);
+    engine.set_max_variables(1000);
     engine.disable_symbol("eval").on_print(|_| {}).on_debug(|_, _, _| {});
     // The standard one would hold the whole run up within a single step.
     engine.register_fn("sleep", |_: i64| ()).register_fn("sleep", |_: f64| ());

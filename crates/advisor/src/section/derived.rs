@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use super::{Formula, Result};
+use super::{Formula, Result, Section};
 use crate::expression::Expression;
 use crate::{FileError, Metrics, Value};
 
 /// Together these bound the time and the stack that evaluating takes.
 const MAX_DEPTH: usize = 8;
-const MAX_NAMES: usize = 1000;
+const MAX_PARTS: usize = 2000;
+/// The parts of all the expressions of one section, with its derived metrics written out.
+const MAX_SECTION_PARTS: usize = 1_000_000;
 
 #[derive(Clone, Debug)]
 pub struct Derived {
@@ -22,11 +24,23 @@ pub struct Derived {
 pub struct Definitions(pub BTreeMap<String, Derived>);
 
 impl Definitions {
-    /// Refuses a metric that needs itself, or that expands past the limits.
-    pub fn check(&self) -> Result<()> {
+    /// Refuses a metric that needs itself, and a metric or section that expands past the limits.
+    pub fn check(&self, sections: &[Section]) -> Result<()> {
+        let mut sizes = BTreeMap::new();
         for (name, Derived { path, line, .. }) in &self.0 {
-            let invalid = |message| FileError::Invalid { path: path.clone(), line: *line, message };
-            self.expand(name, &mut Vec::new(), &mut 0).map_err(invalid)?;
+            let (invalid, mut parts) = (|message| FileError::Invalid { path: path.clone(), line: *line, message }, 0);
+            self.expand(name, &mut Vec::new(), &mut parts).map_err(invalid)?;
+            sizes.insert(name.as_str(), parts);
+        }
+        for section in sections {
+            let size = |Formula { expression, .. }: &Formula| {
+                expression.part_count() + expression.names().iter().filter_map(|name| sizes.get(name)).sum::<usize>()
+            };
+            if section.formulas().iter().map(|(formula, _)| size(formula)).sum::<usize>() > MAX_SECTION_PARTS {
+                let message = format!("the section's expressions expand to over {MAX_SECTION_PARTS} parts");
+                let path = section.path.clone().unwrap_or_else(|| section.id.clone().into());
+                return Err(FileError::Invalid { path, line: 1, message }.into());
+            }
         }
         Ok(())
     }
@@ -35,17 +49,17 @@ impl Definitions {
         &'d self,
         name: &'d str,
         users: &mut Vec<&'d str>,
-        names: &mut usize,
+        parts: &mut usize,
     ) -> std::result::Result<(), String> {
-        *names += 1;
         if users.contains(&name) {
             return Err(format!("a derived metric needs itself: {} -> {name}", users.join(" -> ")));
-        } else if users.len() > MAX_DEPTH || *names > MAX_NAMES {
-            return Err(format!("`{}` nests deeper than {MAX_DEPTH} or expands to over {MAX_NAMES} metrics", users[0]));
+        } else if users.len() > MAX_DEPTH || *parts > MAX_PARTS {
+            return Err(format!("`{}` nests deeper than {MAX_DEPTH} or expands to over {MAX_PARTS} parts", users[0]));
         }
-        let Some(derived) = self.0.get(name) else { return Ok(()) };
+        let Some(expression) = self.definition(name) else { return Ok(()) };
+        *parts += expression.part_count();
         users.push(name);
-        derived.formula.expression.names().into_iter().try_for_each(|part| self.expand(part, users, names))?;
+        expression.names().into_iter().try_for_each(|part| self.expand(part, users, parts))?;
         users.pop();
         Ok(())
     }

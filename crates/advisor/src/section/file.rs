@@ -1,20 +1,23 @@
 //! A section's TOML file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::Path;
 
-use gpuscope_select::Pattern;
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::derived::Derived;
 use super::{Error, Formula, Item, Result, Row, Rows, Section, Source, Table};
 use crate::FileError;
+use crate::whole_regex::WholeRegex;
 
 /// After every built-in section.
 const DEFAULT_ORDER: i64 = 1000;
 const MAX_EXPRESSION_BYTES: usize = 16 << 10;
+/// A table has an expression for each row and column, so a short file could hold millions.
+const MAX_EXPRESSIONS: usize = 2000;
+const MAX_RELATED: usize = 100;
 
 type Text = Spanned<String>;
 
@@ -101,8 +104,15 @@ impl Origin<'_> {
         if id.is_empty() || !id.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c)) {
             return Err(self.error(file.id.span(), "an id is made of letters, digits, `_`, `-` and `.`"));
         }
-        let related =
-            |text: &Text| Pattern::whole_regex(text.get_ref()).map_err(|cause| self.error(text.span(), cause));
+        let cells = |table: &TableFile| (table.rows.len() + table.optional_rows.len()) * table.columns.len().max(1);
+        if file.value.len() + file.derived.len() + file.table.iter().map(cells).sum::<usize>() > MAX_EXPRESSIONS {
+            let message = format!("the file has over {MAX_EXPRESSIONS} values, table cells and derived metrics");
+            return Err(self.error(file.id.span(), message));
+        }
+        if let Some(extra) = file.related.get(MAX_RELATED) {
+            return Err(self.error(extra.span(), format!("`related` has over {MAX_RELATED} patterns")));
+        }
+        let related = |text: &Text| WholeRegex::new(text.get_ref()).map_err(|cause| self.error(text.span(), cause));
         let section = Section {
             id: id.clone(),
             title: file.title.unwrap_or_else(|| id.clone()),
@@ -151,6 +161,9 @@ impl Origin<'_> {
     }
 
     fn table(&self, file: TableFile) -> Result<Table> {
+        if let Some(long) = file.columns.iter().find(|column| column.metric.get_ref().len() > MAX_EXPRESSION_BYTES) {
+            return Err(self.error(long.metric.span(), "the expression is longer than 16 KiB"));
+        }
         let listed = (file.rows.iter().map(|row| (row, false))).chain(file.optional_rows.iter().map(|row| (row, true)));
         let has = (!file.columns.is_empty(), listed.clone().next().is_some());
         let (headings, rows) = match (has, file.breakdown, file.instances) {
@@ -175,15 +188,16 @@ impl Origin<'_> {
     fn row(&self, row: &Spanned<BTreeMap<String, String>>, optional: bool, columns: &[ColumnFile]) -> Result<Row> {
         let (keys, fail) = (row.get_ref(), |message: String| self.error(row.span(), message));
         let label = keys.get("label").ok_or_else(|| fail("a row needs a `label`".to_owned()))?.clone();
-        let is_used = |key: &str| columns.iter().any(|column| column.metric.get_ref().contains(&format!("{{{key}}}")));
-        if let Some(key) = keys.keys().find(|key| *key != "label" && !is_used(key)) {
+        let placeholders = columns.iter().flat_map(|column| column.metric.get_ref().split('{').skip(1));
+        let used = BTreeSet::from_iter(placeholders.filter_map(|piece| Some(piece.split_once('}')?.0)));
+        if let Some(key) = keys.keys().find(|key| *key != "label" && !used.contains(key.as_str())) {
             return Err(fail(format!("no column uses `{{{key}}}`")));
         }
+        let plain = keys.keys().map(|key| (key.clone(), "x".to_owned())).collect();
         let cell = |column: &ColumnFile| {
             let filled =
                 fill(column.metric.get_ref(), keys).map_err(|message| self.error(column.metric.span(), message))?;
             // A mistake lies in the column if it shows with the simplest of rows, and in the row if not.
-            let plain = keys.keys().map(|key| (key.clone(), "x".to_owned())).collect();
             if let Ok(Some(text)) = fill(column.metric.get_ref(), &plain) {
                 self.formula(&text, column.metric.span(), None)?;
             }

@@ -59,7 +59,7 @@ impl Library {
                 library.add(&Origin { path: &path, text: &read_text(&path)? }, Some(&path))?;
             }
         }
-        library.derived.check()?;
+        library.derived.check(&library.sections)?;
         library.sections.sort_by_key(|section| section.order);
         Ok(library)
     }

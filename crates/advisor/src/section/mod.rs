@@ -9,13 +9,12 @@ mod reading;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use gpuscope_select::Pattern;
-
 pub use library::Library;
 pub use needs::Needs;
 pub use reading::{Entry, Reading, RowReading, TableReading};
 
 use crate::expression::Expression;
+use crate::whole_regex::WholeRegex;
 use crate::{FileError, Unknown};
 
 #[derive(Debug, thiserror::Error)]
@@ -42,7 +41,7 @@ pub struct Section {
     values: Vec<Item>,
     tables: Vec<Table>,
     /// Metrics that are listed where a report has them, and never collected.
-    related: Vec<Pattern>,
+    related: Vec<WholeRegex>,
 }
 
 #[derive(Clone, Debug)]

@@ -2,16 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use gpuscope_select::Pattern;
-
 use super::{Count, Counts, Instruction, Listing, SourceLine};
+use crate::whole_regex::WholeRegex;
 
 /// The line with the most of something. With neither part, the kernel's first line.
 #[derive(Clone, Debug, Default)]
 pub struct Place {
     measure: Option<Measure>,
     /// The opcodes to look at, of SASS or PTX.
-    opcodes: Option<Pattern>,
+    opcodes: Option<WholeRegex>,
 }
 
 #[derive(Clone, Debug)]
@@ -35,7 +34,7 @@ impl Measure {
 }
 
 impl Place {
-    pub(crate) fn new(measure: Option<&str>, opcodes: Option<Pattern>) -> Result<Self, String> {
+    pub(crate) fn new(measure: Option<&str>, opcodes: Option<WholeRegex>) -> Result<Self, String> {
         let parse = |name: &str| match name {
             "samples" => Ok(Measure::Plain(Count::Samples)),
             "executed" => Ok(Measure::Plain(Count::Executed)),
