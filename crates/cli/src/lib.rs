@@ -44,6 +44,7 @@ fn own_program() -> io::Result<PathBuf> {
 
 /// Runs a command line, and may end the process. `script` is the file that runs it, where that is no executable of ours.
 pub fn run(words: Vec<OsString>, script: Option<PathBuf>) -> ExitCode {
+    gpuscope_engine::record::save_inherited_state();
     let _ = script.map(|script| OWN_PROGRAM.set(script));
     let words = switch::attach_values(&Cli::command(), drop_in::translate(words));
     match Cli::parse_from(words).command.run() {

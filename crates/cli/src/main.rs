@@ -1,3 +1,9 @@
+/// The loader calls this before any constructor and before Rust's runtime, which change what a program would inherit.
+#[allow(unsafe_code)]
+#[used]
+#[unsafe(link_section = ".preinit_array")]
+static BEFORE_MAIN: extern "C" fn() = gpuscope_engine::record::save_state_before_main;
+
 fn main() -> std::process::ExitCode {
     gpuscope::run(std::env::args_os().collect(), None)
 }

@@ -34,6 +34,8 @@ pub struct Options {
     pub environment: Vec<(OsString, OsString)>,
     pub clear_environment: bool,
     pub hide_output: bool,
+    /// The caller prints nothing on standard output, so a pipe there is left to the program alone.
+    pub releases_standard_output: bool,
     /// `None` records nothing until a [`Request`](crate::Request) starts a recording.
     pub output: Option<Destination>,
     /// The name under which requests reach the run, with the patterns of a file's name; `None` takes none.

@@ -11,7 +11,7 @@ use nix::unistd::Pid;
 use crate::injection::Injection;
 use crate::signals::Relay;
 use crate::system_calls::Reaped;
-use crate::{Error, Options, Result, procfs};
+use crate::{Error, Options, Result, inherited, procfs};
 
 /// How often the program and its connections are looked after.
 pub(crate) const TICK: Duration = Duration::from_millis(5);
@@ -59,6 +59,7 @@ impl Program {
         }
         command.args(&options.arguments).envs(options.environment.iter().cloned());
         command.envs(injection.variables.iter().cloned());
+        inherited::restore_in(&mut command);
         just_before(&mut command);
         let child =
             command.spawn().map_err(|cause| Error::Launch { program: options.program.clone().into(), cause })?;
@@ -79,7 +80,7 @@ impl Program {
         procfs::descendants(&excluded).into_iter().map(|(pid, task)| (pid, task.name)).collect()
     }
 
-    /// Passes signals on and reaps what has ended. Returns whether a signal came.
+    /// Passes signals on and reaps what has ended. Returns whether a signal came that asks the run to end.
     pub(crate) fn poll(&mut self) -> bool {
         let received = self.relay.take();
         for received in received.iter().filter(|received| !received.reached_group && self.status.is_none()) {
@@ -89,8 +90,10 @@ impl Program {
             Some(reaped) => self.status = reaped.get().copied(),
             None => self.reap(),
         }
-        self.was_signalled |= !received.is_empty();
-        !received.is_empty()
+        // A hangup under `nohup` is passed on, as the program may have a handler by now, but it ends nothing of ours.
+        let is_interrupted = received.iter().any(|received| inherited::is_delivered(received.signal as i32));
+        self.was_signalled |= is_interrupted;
+        is_interrupted
     }
 
     fn reap(&mut self) {

@@ -3,6 +3,7 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
+use gpuscope_wire::counters::Replay;
 use gpuscope_wire::{HANDSHAKE_PATIENCE, Listener, Trigger};
 use nix::sys::signal::Signal;
 
@@ -16,7 +17,7 @@ use crate::schedule::{Schedule, answer_with};
 use crate::session::Session;
 use crate::small_pages::SmallPages;
 use crate::system_calls::Tracer;
-use crate::{Options, Problem, Program, Result, Summary, Update, python_sampling};
+use crate::{Options, Problem, Program, Result, Summary, Update, inherited, python_sampling};
 
 pub struct Run<'a> {
     pub program: Program,
@@ -26,7 +27,7 @@ pub struct Run<'a> {
     options: &'a Options,
     injection: Injection,
     samplers: ([Option<Running>; 2], Option<GpuSampler>),
-    small_pages: Option<SmallPages>,
+    _small_pages: Option<SmallPages>,
 }
 
 impl<'a> Run<'a> {
@@ -74,7 +75,11 @@ impl<'a> Run<'a> {
             sampler =
                 samples.then(|| Sampler::start(options.sampling_period, options.context_switches, control.clone()));
         })?;
-        let small_pages = SmallPages::insist();
+        let replay = options.collector.counters.as_ref().map(|counters| counters.replay);
+        if !replay.is_some_and(|replay| replay.runs_program_again() || replay == Replay::Rotate) {
+            inherited::release_descriptors(options.releases_standard_output);
+        }
+        let _small_pages = SmallPages::insist();
         if opens_own_window {
             gpu_sampler = sample_gpus(HANDSHAKE_PATIENCE / 2);
         }
@@ -88,7 +93,7 @@ impl<'a> Run<'a> {
         ];
         let samplers = samplers.map(|started| started?.map_err(|problem| session.report(problem)).ok());
         let samplers = (samplers, gpu_sampler);
-        Ok(Self { program, session, schedule, counters_in_use, options, injection, samplers, small_pages })
+        Ok(Self { program, session, schedule, counters_in_use, options, injection, samplers, _small_pages })
     }
 
     /// Launches the program once more, into the same file. Nothing samples it.
@@ -101,7 +106,7 @@ impl<'a> Run<'a> {
         self.program.await_ending();
         // Only one can have the signals.
         drop(self.program);
-        self.small_pages = None;
+        inherited::rewind_inputs();
         self.program = Program::launch(self.options, &self.injection, |_| ())?;
         Ok(self)
     }

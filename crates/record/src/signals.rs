@@ -9,10 +9,9 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::signal::SigSet;
 use nix::sys::signal::Signal::{self, SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
 use signal_hook::iterator::Signals;
-
-use crate::procfs;
 
 const PASSED_ON: [Signal; 6] = [SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGALRM];
 /// How long the witness has to die of a signal that we got too.
@@ -31,11 +30,10 @@ pub struct Relay {
 
 impl Relay {
     pub fn start() -> io::Result<Self> {
-        // A handler would undo `nohup`: a program inherits an ignored signal, but not a handled one.
-        let ignored = procfs::own_mask("SigIgn").unwrap_or(0);
-        let handled =
-            PASSED_ON.into_iter().chain([SIGQUIT, SIGXFSZ]).filter(|signal| ignored >> (*signal as i32 - 1) & 1 == 0);
-        let signals = Signals::new(handled.chain([SIGCHLD]).map(|signal| signal as i32))?;
+        let handled = SigSet::from_iter(PASSED_ON.into_iter().chain([SIGQUIT, SIGXFSZ, SIGCHLD]));
+        let signals = Signals::new(handled.iter().map(|signal| signal as i32))?;
+        // The program gets the original mask and dispositions back, and decides for itself when to take a signal.
+        handled.thread_unblock()?;
         Ok(Self { signals, witness: spawn_witness() })
     }
 

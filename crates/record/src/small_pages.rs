@@ -3,7 +3,7 @@
 
 use nix::sys::prctl::{get_thp_disable, set_thp_disable};
 
-/// While it lives, this process gets no huge pages. A child would inherit that, so no program may start meanwhile.
+/// While it lives, this process gets no huge pages. The program does not inherit that.
 pub struct SmallPages(());
 
 impl SmallPages {

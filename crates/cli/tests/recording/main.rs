@@ -11,6 +11,7 @@ mod flags;
 mod gpu_metrics;
 mod harness;
 mod nvtx;
+mod inheritance;
 mod on_demand;
 mod os_calls;
 mod parallel;

@@ -20,8 +20,9 @@ pub use values::seconds;
 
 use crate::{launching, message};
 
-pub fn run((options, warnings): (Options, Vec<String>)) -> Result<ExitCode> {
+pub fn run((mut options, warnings): (Options, Vec<String>)) -> Result<ExitCode> {
     warnings.iter().for_each(message::warning);
+    options.releases_standard_output = !options.output.as_ref().is_some_and(output::prints_reports);
     std::thread::scope(|scope| {
         let recorded = record::record(&options, |update| match update {
             // An export takes a while, and the program has to be looked after meanwhile.

@@ -51,6 +51,11 @@ impl OutputFlags {
     }
 }
 
+/// Whether anything goes to standard output when this file is finished.
+pub fn prints_reports(destination: &Destination) -> bool {
+    destination.wishes.iter().any(|wish| wish == STATS)
+}
+
 /// Whatever happens to the extras, the recording has succeeded.
 pub fn grant_wishes(summary: &Summary) {
     if let Err(error) = try_wishes(summary) {
