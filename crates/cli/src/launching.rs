@@ -1,19 +1,29 @@
 //! What the commands that launch a program share.
 
 use std::borrow::Cow;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::OnceLock;
 
 use gpuscope_engine::record::{self, Ending, Error, Update};
 
-use crate::message;
+use crate::{message, old_exports};
 
 pub const CUPTI_VARIABLE: &str = "GPUSCOPE_CUPTI";
+
+/// The file that gets the path of the finished report, for the Python package.
+pub static REPORT_PATH_FILE: OnceLock<PathBuf> = OnceLock::new();
 
 pub fn tell(update: Update) {
     match update {
         Update::Problem(problem) if problem.is_note() => message::note(problem),
         Update::Problem(problem) => message::warning(problem),
         Update::Progress(_) | Update::Finished(_) => {}
+        Update::Replaced { report, inputs } => old_exports::remove(report, inputs),
+        Update::Written(report) => {
+            _ = REPORT_PATH_FILE.get().map(|file| std::fs::write(file, report.as_os_str().as_bytes()))
+        }
         Update::Idle { session } => {
             message::note(format_args!("not recording; begin with: gpuscope start --session {}", shell_word(session)));
         }

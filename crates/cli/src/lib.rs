@@ -7,6 +7,7 @@ mod ignored;
 mod interrupt;
 mod launching;
 mod message;
+mod old_exports;
 mod page;
 #[cfg(test)]
 mod reference;
@@ -29,6 +30,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 static OWN_PROGRAM: OnceLock<PathBuf> = OnceLock::new();
 
+/// With this and a file before the command, the Python package learns where the report has gone.
+const REPORT_PATH_FLAG: &str = "--write-report-path-to";
+
 /// An open GPU profiler for CUDA programs
 #[derive(Debug, Parser)]
 #[command(name = "gpuscope", version)]
@@ -43,9 +47,12 @@ fn own_program() -> io::Result<PathBuf> {
 }
 
 /// Runs a command line, and may end the process. `script` is the file that runs it, where that is no executable of ours.
-pub fn run(words: Vec<OsString>, script: Option<PathBuf>) -> ExitCode {
+pub fn run(mut words: Vec<OsString>, script: Option<PathBuf>) -> ExitCode {
     gpuscope_engine::record::save_inherited_state();
     let _ = script.map(|script| OWN_PROGRAM.set(script));
+    if words.len() > 2 && words[1] == REPORT_PATH_FLAG {
+        let _ = words.drain(1..3).next_back().map(|file| launching::REPORT_PATH_FILE.set(file.into()));
+    }
     let words = switch::attach_values(&Cli::command(), drop_in::translate(words));
     match Cli::parse_from(words).command.run() {
         Ok(code) => code,

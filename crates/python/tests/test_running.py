@@ -91,6 +91,21 @@ def test_the_command_leaves_the_program_as_it_is():
     assert subprocess.run([COMMAND, "profile", "-t", "none", "sh", "-c", "exit 9"]).returncode == 9
 
 
+def test_the_command_passes_on_closed_descriptors_and_what_its_shell_ignores():
+    probe = "grep SigIgn /proc/self/status >&2; ls /proc/$$/fd >&2"
+    script = """trap '' PIPE XFSZ INT; "$@" <&- >&- 7</dev/null; true"""
+    alone, profiled = (
+        subprocess.run(["sh", "-c", script, "sh", *launcher, "sh", "-c", probe], capture_output=True, text=True).stderr
+        for launcher in ([], [COMMAND, "profile", "-t", "none"])
+    )
+    assert "7" in alone.split() and profiled.partition("gpuscope:")[0] == alone
+
+
+def test_the_report_is_found_where_it_has_gone():
+    report = gpuscope.profile(["sh", "-c", "sleep .3; mv out moved"], "out/run", trace="osrt")
+    assert report.path == Path("moved/run.gsrep").resolve()
+
+
 def test_the_wheels_own_wrappers_let_a_thread_be_cancelled():
     compile_c("programs/blocking.c", "blocking", "-fexceptions")
     assert command("profile", "-t", "osrt", "./blocking", "rely") == "all held\n"

@@ -6,6 +6,10 @@ use std::path::PathBuf;
 pub enum Error {
     #[error("{} exists already; add -f to replace it, or choose another name with -o", .0.display())]
     OutputExists(PathBuf),
+    #[error("{} is not a gpuscope report, so -f does not replace it; choose another name with -o", .0.display())]
+    OutputForeign(PathBuf),
+    #[error("{} is given to the program, so -f does not replace it; choose another name with -o", .0.display())]
+    OutputIsInput(PathBuf),
     #[error("cannot write {}: {cause}; choose another place with -o", path.display())]
     Output { path: PathBuf, cause: io::Error },
     #[error("the output name has %q without a closed {{VARIABLE}} after it")]

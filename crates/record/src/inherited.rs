@@ -10,11 +10,13 @@ use std::fs::{self, File};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::FileTypeExt;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::Command;
 use std::ptr::{null, null_mut};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use nix::libc::{self, STDERR_FILENO, STDIN_FILENO, STDOUT_FILENO};
+use nix::sys::resource::{Resource, setrlimit};
 
 const LAST_SIGNAL: c_int = 64;
 /// The kernel's `RLIM_NLIMITS`.
@@ -47,12 +49,13 @@ struct Descriptor {
 
 /// The part of [`save_inherited_state`] that must come before Rust's runtime starts. It allocates nothing.
 ///
-/// It also prepares this process: `SIGCHLD` gets its default action, so that children can be waited for, and closed
-/// standard descriptors are reserved, so that no file of ours takes their place.
+/// It also prepares this process: `SIGCHLD` gets its default action, so that children can be waited for, `SIGPIPE` is
+/// ignored, and closed standard descriptors are reserved, so that no file of ours takes their place.
 pub extern "C" fn save_state_before_main() {
     STATE.get_or_init(|| {
         let state = State::read();
         set_ignored(libc::SIGCHLD, false);
+        set_ignored(libc::SIGPIPE, true);
         for number in [STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO] {
             // SAFETY: the path is a C string. `open` takes the lowest free number, and `exec` closes it again.
             unsafe {
@@ -77,10 +80,21 @@ pub(crate) fn is_delivered(signal: c_int) -> bool {
     STATE.get().is_none_or(|state| (state.ignored | state.blocked) & bit(signal) == 0)
 }
 
+/// Ignores again what was ignored at the start and has been handled for the program's sake, as `SIGHUP` under `nohup`.
+pub(crate) fn ignore_signals_again() {
+    let ignored = STATE.get().map_or(0, |state| state.ignored) & !bit(libc::SIGCHLD);
+    // The C library has its own handlers for the first real-time signals.
+    (1..=libc::SIGSYS).filter(|signal| ignored & bit(*signal) != 0).for_each(|signal| set_ignored(signal, true));
+}
+
 /// Makes the command's process start with the saved state, if there is one.
 pub(crate) fn restore_in(command: &mut Command) {
     let Some(&state) = STATE.get() else { return };
     hide_descriptors_from_children();
+    // We need several descriptors for each CPU, and the program gets its own limit back.
+    if let Some(limit) = state.limits[libc::RLIMIT_NOFILE as usize] {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, limit.rlim_max, limit.rlim_max);
+    }
     let numbers: Vec<RawFd> = descriptors().iter().map(|descriptor| descriptor.number).collect();
     let restore = move || {
         numbers.iter().for_each(|number| set_close_on_exec(*number, false));
@@ -89,6 +103,11 @@ pub(crate) fn restore_in(command: &mut Command) {
     };
     // SAFETY: the closure only makes system calls, which is allowed after `fork`.
     unsafe { command.pre_exec(restore) };
+}
+
+/// A path to each file that the program inherits as an open descriptor.
+pub(crate) fn descriptor_paths() -> Vec<PathBuf> {
+    descriptors().iter().map(|descriptor| format!("/proc/self/fd/{}", descriptor.number).into()).collect()
 }
 
 /// Moves inherited input files back to where they were, so that another run reads what the first one did.

@@ -4,11 +4,14 @@ use std::ffi::{OsStr, OsString};
 
 use gpuscope_wire::{Listener, QUEUE_VARIABLE, Queue, SESSION_VARIABLE};
 
+use crate::coverage::Expected;
 use crate::embedded::{self, COLLECTOR, PRELOAD, PRELOAD_MPI};
 use crate::{Error, Options, Problem, Result};
 
 pub struct Injection {
     pub variables: Vec<(&'static str, OsString)>,
+    /// What a process must keep of them.
+    pub expected: Expected,
     /// Other tools that lose their place.
     pub problems: Vec<Problem>,
 }
@@ -17,7 +20,8 @@ impl Injection {
     /// There is a queue if any library will send to one.
     pub fn prepare(options: &Options, listener: &Listener) -> Result<(Self, Option<Queue>)> {
         let (settings, collector) = (&options.collector, embedded::unpack(&COLLECTOR)?);
-        let mut own = Self { variables: vec![(SESSION_VARIABLE, listener.address().into())], problems: Vec::new() };
+        let mut own = Self { variables: Vec::new(), expected: Vec::new(), problems: Vec::new() };
+        own.set(SESSION_VARIABLE, listener.address().as_ref());
         own.replace("CUDA_INJECTION64_PATH", collector.as_ref(), options);
         own.replace("NVTX_INJECTION64_PATH", collector.as_ref(), options);
 
@@ -28,6 +32,7 @@ impl Injection {
                 own.replace("OMP_TOOL_LIBRARIES", &library, options);
             }
             if settings.openacc {
+                own.expect("ACC_PROFLIB", &library);
                 own.join("ACC_PROFLIB", [set_in(options, "ACC_PROFLIB"), Some(library.clone())], ";");
             }
             preloaded.extend(settings.os_calls.map(|_| library));
@@ -38,6 +43,7 @@ impl Injection {
             preloaded.push(embedded::unpack(&PRELOAD_MPI)?.into());
         }
         if !preloaded.is_empty() {
+            preloaded.iter().for_each(|library| own.expect("LD_PRELOAD", library));
             // The user's own come first, as they would without us.
             own.join(
                 "LD_PRELOAD",
@@ -48,14 +54,23 @@ impl Injection {
             own.join("ASAN_OPTIONS", [Some("verify_asan_link_order=0".into()), set_in(options, "ASAN_OPTIONS")], ":");
         }
         let (queue, address) = listener.open_queue().map_err(Error::Setup)?;
-        own.variables.push((QUEUE_VARIABLE, address.into()));
+        own.set(QUEUE_VARIABLE, address.as_ref());
         Ok((own, Some(queue)))
     }
 
     fn replace(&mut self, variable: &'static str, library: &OsStr, options: &Options) {
         let replaced = set_in(options, variable);
         self.problems.extend(replaced.map(|other| Problem::ReplacedInjection { variable, library: other.into() }));
-        self.variables.push((variable, library.to_owned()));
+        self.set(variable, library);
+    }
+
+    fn set(&mut self, variable: &'static str, value: &OsStr) {
+        self.expect(variable, value);
+        self.variables.push((variable, value.to_owned()));
+    }
+
+    fn expect(&mut self, variable: &'static str, part: &OsStr) {
+        self.expected.push((variable, part.as_encoded_bytes().to_vec()));
     }
 
     fn join(&mut self, variable: &'static str, parts: impl IntoIterator<Item = Option<OsString>>, separator: &str) {

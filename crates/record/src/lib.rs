@@ -2,7 +2,7 @@
 
 mod convert;
 pub mod counters;
-mod disk;
+mod coverage;
 pub mod doctor;
 mod embedded;
 mod error;

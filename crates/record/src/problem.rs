@@ -23,6 +23,13 @@ pub enum Problem {
          CUDA_INJECTION64_PATH and GPUSCOPE_SESSION in its environment, and run as the same user in the same container"
     )]
     CollectorNotLoaded { pid: u32 },
+    #[error("the report lacks any {sources} of process {pid} ({name}), because {cause}")]
+    NotRecorded { pid: u32, name: String, sources: String, cause: String },
+    #[error(
+        "process {pid} ({name}) was still running when the recording ended, and what it does from then on is not in the \
+         report. With --wait=all, gpuscope waits for it"
+    )]
+    LeftRunning { pid: u32, name: String, was_recorded: bool },
     #[error(
         "process {pid} has no usable CUPTI, so its CUDA work is not recorded: {details}. Run `pip install \
          nvidia-cuda-cupti` for CUDA 13 or `pip install nvidia-cuda-cupti-cu12` for CUDA 12, or name a libcupti with \
@@ -90,6 +97,10 @@ pub enum Problem {
     CaptureNeverStarted(String),
     #[error("{} exists already, so the report goes to {}", wanted.display(), used.display())]
     OutputTaken { wanted: PathBuf, used: PathBuf },
+    #[error("{} was {what} during the run; the whole report is in {}", wanted.display(), used.display())]
+    OutputMoved { wanted: PathBuf, what: &'static str, used: PathBuf },
+    #[error("the report {} is lost, as it was removed or overwritten and cannot be made again: {cause}", path.display())]
+    OutputLost { path: PathBuf, cause: String },
     #[error(
         "cannot write the report: {0}. Recording has stopped and the program runs on; the file keeps what was written \
          until now. Free some space, or choose another place with -o"
@@ -165,7 +176,10 @@ impl Problem {
                 | CudaNeverStarted
                 | CaptureNeverStarted(_)
                 | GpuMetricsLost { .. }
+                | CollectorNotLoaded { .. }
+                | NotRecorded { .. }
                 | OutputTaken { .. }
+                | OutputMoved { .. }
                 | WriteFailed(_)
         )
     }
@@ -175,6 +189,8 @@ impl Problem {
         let untraced = matches!(
             self,
             Self::CollectorNotLoaded { .. }
+                | Self::NotRecorded { .. }
+                | Self::LeftRunning { was_recorded: false, .. }
                 | Self::NoCupti { .. }
                 | Self::OtherSubscriber { .. }
                 | Self::TakenOver { .. }
@@ -182,6 +198,7 @@ impl Problem {
                 | Self::ConnectionFailed(_)
         );
         let dropped = matches!(self, Self::GpuMetricsLost { .. }).then_some(LossKind::DroppedRecords);
-        untraced.then_some(LossKind::UntracedProcesses).or(dropped)
+        let unfinished = matches!(self, Self::LeftRunning { .. }).then_some(LossKind::UnfinishedProcesses);
+        untraced.then_some(LossKind::UntracedProcesses).or(unfinished).or(dropped)
     }
 }

@@ -55,12 +55,16 @@ fn ids_in(folder: &'static str) -> impl Iterator<Item = u32> {
     fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
+pub fn process_ids() -> impl Iterator<Item = u32> {
+    ids_in("/proc")
+}
+
 pub fn processes() -> impl Iterator<Item = (u32, Task)> {
-    ids_in("/proc").filter_map(|pid| Some((pid, Task::process(pid)?))).filter(|(_, task)| task.is_running)
+    process_ids().filter_map(|pid| Some((pid, Task::process(pid)?))).filter(|(_, task)| task.is_running)
 }
 
 /// What our other threads have started for their own work, such as nvdisasm. Orphans come to the main thread.
-fn helpers() -> Vec<u32> {
+pub fn helpers() -> Vec<u32> {
     let ours = [std::process::id(), nix::unistd::gettid().as_raw() as u32];
     let others = ids_in("/proc/self/task").filter(|tid| !ours.contains(tid));
     let lists = Vec::from_iter(others.filter_map(|tid| read(&format!("/proc/self/task/{tid}/children"))));

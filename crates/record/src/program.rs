@@ -120,7 +120,9 @@ impl Program {
 
     /// Waits for the launched process, unless it is to be left running.
     pub fn wait(mut self) -> Ending {
-        self.await_ending()
+        let ending = self.await_ending();
+        inherited::ignore_signals_again();
+        ending
     }
 
     pub(crate) fn await_ending(&mut self) -> Ending {

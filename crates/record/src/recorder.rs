@@ -1,17 +1,19 @@
 //! The thread that drains the rings and is the only writer of files.
 
-use std::fs::File;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use gpuscope_format::{Result, Writer};
+use gpuscope_model::LossKind;
+use gpuscope_model::tables::loss;
 use gpuscope_wire::{Attachment, Consumer, Control, Queue};
 
 use crate::convert::{HostCalls, Process, ProfiledLaunch, Recording};
 use crate::counters::Progress;
-use crate::disk::Disk;
 use crate::gpu_metrics::Readings;
+use crate::output::{Disk, SharedReport};
 use crate::python_sampling::PythonSample;
 use crate::sampling::Samples;
 use crate::system_calls::SystemCall;
@@ -26,6 +28,8 @@ const HANDOVER_PATIENCE: Duration = Duration::from_secs(5);
 pub enum Message {
     Attached(Attachment),
     Problem(Problem),
+    /// A loss that has no message of its own.
+    Lost(LossKind),
     Profiled(Vec<ProfiledLaunch>),
     Sampled(Samples),
     PythonSampled(Vec<PythonSample>),
@@ -41,7 +45,7 @@ pub enum Message {
 /// Each is answered, if only by dropping its sender, once it has been carried out.
 pub enum Order {
     /// Start another file.
-    Open(File, Sender<()>),
+    Open(SharedReport, Sender<()>),
     /// Take in all that has been handed over.
     Drain(Sender<()>),
     /// Finish the file. After the last one, the recorder ends.
@@ -52,6 +56,7 @@ pub enum Order {
 pub enum Alert {
     Problem(Problem),
     Progress(Progress),
+    Replaced { report: PathBuf, inputs: Vec<PathBuf> },
 }
 
 impl Alert {
@@ -59,6 +64,7 @@ impl Alert {
         match self {
             Self::Problem(problem) => Update::Problem(problem),
             Self::Progress(progress) => Update::Progress(progress),
+            Self::Replaced { report, inputs } => Update::Replaced { report, inputs },
         }
     }
 }
@@ -77,6 +83,9 @@ pub struct Recorder {
     earlier_windows: u32,
     sources: Vec<Source>,
     host: Option<HostCalls>,
+    /// The present file's [`Message::Lost`], and how many of them it has been given.
+    losses: Vec<LossKind>,
+    written_losses: usize,
     bytes: Vec<u8>,
     next_write: Instant,
     /// Where problems go as soon as they are known.
@@ -86,13 +95,26 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn new(control: Arc<Control>, recording: Recording, queue: Option<Queue>, alerts: Sender<Alert>) -> Self {
-        let (writer, earlier_windows, sources, bytes, alerted) = Default::default();
+        let (writer, earlier_windows, sources, losses, written_losses, bytes, alerted) = Default::default();
         let (host, next_write) = (queue.map(HostCalls::new), Instant::now());
-        Self { control, recording, writer, earlier_windows, sources, host, bytes, next_write, alerts, alerted }
+        Self {
+            control,
+            recording,
+            writer,
+            earlier_windows,
+            sources,
+            host,
+            losses,
+            written_losses,
+            bytes,
+            next_write,
+            alerts,
+            alerted,
+        }
     }
 
     /// Records until its last order. If a file fails before that, all recording ends, and this is what it holds.
-    pub fn run(mut self, first: Option<File>, messages: &Receiver<Message>) -> Option<Summary> {
+    pub fn run(mut self, first: Option<SharedReport>, messages: &Receiver<Message>) -> Option<Summary> {
         let cause = self.record(first, messages).err()?;
         self.control.finish();
         self.recording.report(Problem::WriteFailed(cause.to_string()));
@@ -102,13 +124,14 @@ impl Recorder {
         Some(summary)
     }
 
-    fn record(&mut self, first: Option<File>, messages: &Receiver<Message>) -> Result<()> {
+    fn record(&mut self, first: Option<SharedReport>, messages: &Receiver<Message>) -> Result<()> {
         first.map(|file| self.open(file)).transpose()?;
         loop {
             match self.receive(messages, DRAIN_INTERVAL) {
                 Some(Order::Open(file, _done)) => {
                     self.drain()?;
                     self.recording.restart();
+                    (self.losses, self.written_losses) = Default::default();
                     (self.earlier_windows, self.alerted) =
                         (self.control.state().windows, self.recording.problems().len());
                     self.open(file)?;
@@ -116,7 +139,9 @@ impl Recorder {
                 Some(Order::Drain(_done)) => self.drain()?,
                 Some(Order::Close { is_last, summary }) => {
                     self.close(is_last, messages)?;
-                    let _ = summary.send(self.recording.summary());
+                    let mut finished = self.recording.summary();
+                    self.losses.iter().for_each(|kind| finished.loss.add(*kind, 1));
+                    let _ = summary.send(finished);
                     if is_last {
                         return Ok(());
                     }
@@ -138,6 +163,7 @@ impl Recorder {
                 Message::Order(order) => return Some(order),
                 Message::Attached(attachment) => self.attach(attachment),
                 Message::Problem(problem) => self.recording.report(problem),
+                Message::Lost(kind) => self.losses.push(kind),
                 Message::Profiled(launches) => {
                     launches.into_iter().for_each(|launch| self.recording.add_launch(launch));
                     self.next_write = Instant::now();
@@ -158,7 +184,7 @@ impl Recorder {
         }
     }
 
-    fn open(&mut self, file: File) -> Result<()> {
+    fn open(&mut self, file: SharedReport) -> Result<()> {
         self.writer = Some(Writer::new(Disk::start(file)?)?);
         self.next_write = Instant::now();
         Ok(())
@@ -215,6 +241,11 @@ impl Recorder {
         for source in &mut self.sources {
             source.process.count_dropped(source.ring.take_dropped(), &mut self.recording);
             source.process.refresh_threads(&mut self.recording);
+        }
+        if let Some(writer) = &mut self.writer {
+            let row = |kind: &LossKind| loss::Row { kind: kind.name().to_owned(), count: 1, process: None };
+            writer.write_rows(&Vec::from_iter(self.losses[self.written_losses..].iter().map(row)))?;
+            self.written_losses = self.losses.len();
         }
         let open = self.sources.iter().flat_map(|source| source.process.open_ranges());
         self.recording.write_all(self.writer.as_mut(), open)

@@ -8,6 +8,7 @@ use gpuscope_wire::{HANDSHAKE_PATIENCE, Listener, Trigger};
 use nix::sys::signal::Signal;
 
 use crate::convert::Recording;
+use crate::coverage::ProcessWatcher;
 use crate::gpu_metrics::{CountersInUse, GpuSampler};
 use crate::injection::Injection;
 use crate::output::Output;
@@ -27,7 +28,7 @@ pub struct Run<'a> {
     options: &'a Options,
     injection: Injection,
     samplers: ([Option<Running>; 2], Option<GpuSampler>),
-    _small_pages: Option<SmallPages>,
+    small_pages: Option<SmallPages>,
 }
 
 impl<'a> Run<'a> {
@@ -68,23 +69,27 @@ impl<'a> Run<'a> {
         let mut schedule = Schedule::new(options, desk);
         schedule.follow_options(&control);
 
-        let (mut tracer, mut sampler) = (None, None);
+        let (mut tracer, mut sampler, mut watcher) = (None, None, None);
         let mut program = Program::launch(options, &injection, |command| {
             tracer = options.system_calls.then(|| Tracer::prepare(command, options, control.clone()));
             let samples = options.sampling_period.is_some() || options.context_switches;
             sampler =
                 samples.then(|| Sampler::start(options.sampling_period, options.context_switches, control.clone()));
+            // After the sampler, which has the greater need of the memory that a user may lock.
+            watcher = ProcessWatcher::start(injection.expected.clone(), &options.collector);
         })?;
+        watcher.iter().for_each(|watcher| watcher.set_root(program.pid()));
         let replay = options.collector.counters.as_ref().map(|counters| counters.replay);
         if !replay.is_some_and(|replay| replay.runs_program_again() || replay == Replay::Rotate) {
             inherited::release_descriptors(options.releases_standard_output);
         }
-        let _small_pages = SmallPages::insist();
+        let small_pages = SmallPages::insist();
         if opens_own_window {
             gpu_sampler = sample_gpus(HANDSHAKE_PATIENCE / 2);
         }
         let pid = program.pid();
-        let session = Session::start(listener, output.as_ref(), pid, recording, queue, (messages, inbox));
+        let mut session = Session::start(listener, output, pid, recording, queue, (messages, inbox));
+        session.watch(watcher);
         let reaped = tracer.map(|tracer| tracer?.follow(session.sender())).transpose();
         program.reaped_elsewhere = reaped.map_err(|problem| session.report(problem)).ok().flatten();
         let samplers = [
@@ -93,7 +98,7 @@ impl<'a> Run<'a> {
         ];
         let samplers = samplers.map(|started| started?.map_err(|problem| session.report(problem)).ok());
         let samplers = (samplers, gpu_sampler);
-        Ok(Self { program, session, schedule, counters_in_use, options, injection, samplers, _small_pages })
+        Ok(Self { program, session, schedule, counters_in_use, options, injection, samplers, small_pages })
     }
 
     /// Launches the program once more, into the same file. Nothing samples it.
@@ -106,8 +111,15 @@ impl<'a> Run<'a> {
         self.program.await_ending();
         // Only one can have the signals.
         drop(self.program);
+        self.small_pages = None;
         inherited::rewind_inputs();
-        self.program = Program::launch(self.options, &self.injection, |_| ())?;
+        self.session.check_coverage();
+        let mut watcher = None;
+        self.program = Program::launch(self.options, &self.injection, |_| {
+            watcher = ProcessWatcher::start(self.injection.expected.clone(), &self.options.collector);
+        })?;
+        watcher.iter().for_each(|watcher| watcher.set_root(self.program.pid()));
+        self.session.watch(watcher);
         Ok(self)
     }
 
@@ -118,6 +130,9 @@ impl<'a> Run<'a> {
     /// Returns when the last file is whole; the program may then still be ending.
     pub fn finish(mut self, shuts_down: bool, update: &mut impl FnMut(Update)) -> (Summary, Program) {
         self.samplers = Default::default();
+        if !shuts_down {
+            self.session.count_left_running(&self.program);
+        }
         let mut summary = self.session.close(true, update);
         if shuts_down {
             self.shut_down();

@@ -118,7 +118,7 @@ impl<'a> Schedule<'a> {
             }
         }
         let output = Output::plan(destination, self.options).map_err(|error| error.to_string())?;
-        session.open(&output, pid).map_err(|cause| format!("the file cannot be made: {cause}"))?;
+        session.open(output, pid).map_err(|cause| format!("the file cannot be made: {cause}"))?;
         let control = session.listener.control();
         control.allow_windows(triggered.map_or(Some(1), |triggered| triggered.windows));
         if triggered.is_none() {

@@ -6,12 +6,18 @@
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::SigSet;
 use nix::sys::signal::Signal::{self, SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
 use signal_hook::iterator::Signals;
+
+use crate::counters::lock;
+
+/// The pid of the latest sentinel process. It is locked while one starts.
+static SENTINEL: Mutex<u32> = Mutex::new(0);
 
 const PASSED_ON: [Signal; 6] = [SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGALRM];
 /// How long the witness has to die of a signal that we got too.
@@ -75,7 +81,13 @@ impl Relay {
 fn spawn_witness() -> Option<Child> {
     let mut shell = Command::new("/bin/sh");
     shell.args(["-c", "ulimit -c 0; exec cat"]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-    shell.spawn().ok()
+    let mut pid = lock(&SENTINEL);
+    shell.spawn().ok().inspect(|child| *pid = child.id())
+}
+
+/// Whether this is our own process that tells signals apart, and none of the program's.
+pub fn is_sentinel(pid: u32) -> bool {
+    *lock(&SENTINEL) == pid
 }
 
 /// Takes a number, or a name such as `sigterm`.

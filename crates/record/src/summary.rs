@@ -40,6 +40,8 @@ pub struct Summary {
     pub duration: Duration,
     pub counts: Counts,
     pub loss: Loss,
+    /// Whether a short-lived process may have gone unseen, and so be missing from `loss`.
+    pub may_lack_processes: bool,
     /// Each CUPTI that a process used.
     pub cupti: Vec<String>,
     /// All that were reported during the run.

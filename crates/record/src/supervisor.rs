@@ -1,5 +1,6 @@
 //! Runs the program from launch to end.
 
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use gpuscope_wire::Listener;
@@ -21,6 +22,14 @@ pub enum Update<'a> {
     Idle {
         session: &'a str,
     },
+    /// The new report has replaced an earlier one of this name.
+    Replaced {
+        report: &'a Path,
+        /// The files that the program was given, with links resolved.
+        inputs: &'a [PathBuf],
+    },
+    /// A report has its final place.
+    Written(&'a Path),
     /// A file is whole, and the program runs on.
     Finished(&'a Summary),
 }
@@ -46,7 +55,7 @@ pub(crate) fn supervise(
 ) -> bool {
     let mut leftovers = Leftovers::default();
     loop {
-        session.serve(program, update);
+        session.serve(update);
         let was_running = !program.has_ended();
         let interrupted = program.poll();
         if program.has_ended() {

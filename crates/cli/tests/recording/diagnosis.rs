@@ -42,8 +42,8 @@ fn a_process_that_lost_our_environment_is_named() {
     let sandbox = Sandbox::new();
     let words = "profile -o report env -u CUDA_INJECTION64_PATH program launch k 1 await-input";
     let running = Running::start(&mut sandbox.gpuscope(words));
-    sandbox.await_report(|report| has_notice(report, "did not load"));
-    running.finish().exits_with(0).says("the collector did not load in it");
+    sandbox.await_report(|report| has_notice(report, "without our CUDA_INJECTION64_PATH"));
+    running.finish().exits_with(0).says("the report lacks any CUDA work of process");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::os::unix::process::ExitStatusExt;
 
-use crate::harness::{GPUSCOPE, Running, Sandbox, run};
+use crate::harness::{GPUSCOPE, Running, Sandbox, eventually, run};
 
 const CHANGES: [&str; 6] = ["nothing", "ignore", "block", "open", "close", "limit"];
 
@@ -80,6 +80,21 @@ fn a_signal_that_was_ignored_at_the_start_reaches_a_later_handler() {
     running.signal("TERM");
     assert_eq!(running.line(), "TERM");
     running.finish().exits_with(0);
+}
+
+#[test]
+fn a_hangup_under_nohup_ends_nothing_of_ours() {
+    let script =
+        "trap '' HUP; exec $0 profile -o report --export=sqlite program fork [ sleep 500 launch late 1 ] say ready";
+    let sandbox = Sandbox::new();
+    let mut running = Running::start(sandbox.command("sh").args(["-c", script, GPUSCOPE]));
+    assert_eq!(running.line(), "ready");
+    eventually(|| {
+        running.signal("HUP");
+        running.child.try_wait().unwrap().is_some()
+    });
+    running.finish().exits_with(0);
+    assert_eq!(sandbox.open("report.sqlite").kernels(), ["late"]);
 }
 
 #[test]

@@ -8,12 +8,32 @@ from pathlib import Path
 
 from . import _native
 
+# These start a command with the signals that they ignore themselves.
+_PASS_SIGNALS_ON = {"sh", "ash", "bash", "dash", "ksh", "zsh", "busybox", "systemd"}
+
+
+def _ignored_by_parent() -> int:
+    """The mask of the signals that this process is known to have inherited as ignored.
+
+    Python ignores SIGPIPE and SIGXFSZ before any of our code runs, and keeps no record of what they were.
+    """
+    parent = Path(f"/proc/{os.getppid()}")
+    try:
+        status = dict(line.partition(b":")[::2] for line in (parent / "status").read_bytes().splitlines())
+        # A shell that runs a script has the script's name, and the file of root's systemd cannot be seen.
+        name = (parent / "exe").resolve().name if os.access(parent / "exe", os.F_OK) else status[b"Name"].strip()
+        return int(status[b"SigIgn"], 16) if os.fsdecode(name) in _PASS_SIGNALS_ON else 0
+    except (OSError, KeyError):
+        return 0
+
 
 def _undo_start_up() -> None:
     """A profiled program would inherit what Python has changed in this process."""
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    ignored = _ignored_by_parent()
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_IGN if ignored >> (number - 1) & 1 else signal.SIG_DFL)
     try:
         given = dict(entry.partition(b"=")[::2] for entry in Path("/proc/self/environ").read_bytes().split(b"\0"))
     except OSError:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-import itertools
+import errno
 import os
 import shlex
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -85,17 +85,15 @@ def _words(flags: Mapping[str, object]) -> Iterator[str]:
                 yield f"{flag}={str(value).lower() if isinstance(value, bool) else value}"
 
 
-def _claim(output: PathLike | None, overwrite: bool) -> Path:
-    """Makes the file, empty, so that no other run takes its name."""
+def _pattern(output: PathLike | None, overwrite: bool) -> str:
+    """The value for `-o`, which holds in any working folder."""
     if output is None:
-        for number in itertools.count(1):
-            with contextlib.suppress(FileExistsError):
-                return _claim(f"report{number}", overwrite=False)
-    path = Path(output or "").absolute()
+        return str(Path.cwd()).replace("%", "%%") + "/report%n"
+    path = Path(output).absolute()
     path = path.with_suffix(".gsrep") if path.suffix in _ENDINGS else path.with_name(f"{path.name}.gsrep")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.touch(exist_ok=overwrite)
-    return path
+    if not overwrite and os.path.lexists(path):
+        raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(path))
+    return str(path).replace("%", "%%")
 
 
 def _run(
@@ -111,17 +109,16 @@ def _run(
     program = shlex.split(command) if isinstance(command, str) else [os.fspath(word) for word in command]
     if not program:
         raise ValueError("name the program to run")
-    path = _claim(output, overwrite)
-    before = path.stat()
-    own = [sys.executable, "-m", "gpuscope", tool, "-f", "-o", str(path).replace("%", "%%"), *_words(flags)]
-    try:
-        with subprocess.Popen([*own, "--", *program], cwd=cwd, env={**os.environ, **(env or {})}) as process:
+    words = [tool, "-o", _pattern(output, overwrite), *(["-f"] if overwrite else []), *_words(flags), "--", *program]
+    # The report gets another name if this one is taken or removed meanwhile.
+    with tempfile.NamedTemporaryFile() as answer:
+        own = [sys.executable, "-m", "gpuscope", "--write-report-path-to", answer.name]
+        with subprocess.Popen([*own, *words], cwd=cwd, env={**os.environ, **(env or {})}) as process:
             code = _wait(process)
-    finally:
-        if path.exists() and path.stat().st_size == 0:
-            path.unlink()
-    if not path.exists() or (path.stat().st_mtime_ns, path.stat().st_size) == (before.st_mtime_ns, before.st_size):
+        written = os.fsdecode(answer.read())
+    if not written:
         raise ProgramError(f"nothing was recorded of {program[0]}; gpuscope's standard error says why", code)
+    path = Path(written)
     try:
         report = Report(path)
     except Error as error:

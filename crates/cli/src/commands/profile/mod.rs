@@ -28,7 +28,7 @@ pub fn run((mut options, warnings): (Options, Vec<String>)) -> Result<ExitCode> 
             // An export takes a while, and the program has to be looked after meanwhile.
             Update::Finished(summary) => {
                 let summary = summary.clone();
-                scope.spawn(move || output::conclude(&summary, "stats"));
+                scope.spawn(move || output::conclude_beside_program(&summary));
             }
             other => launching::tell(other),
         });

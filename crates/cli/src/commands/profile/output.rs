@@ -1,16 +1,17 @@
 //! The file, and what is done with it at the end: the flags that `profile` and `start` share.
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use anyhow::Result;
 use gpuscope_engine::record::{Destination, Summary};
-use gpuscope_engine::{ExportOptions, ExportType};
+use gpuscope_engine::{Export, ExportOptions, ExportType};
 
 use super::summary;
 use super::values::{self, one_of};
 use crate::commands::{export, stats};
-use crate::message;
 use crate::switch::Switch;
+use crate::{message, old_exports};
 
 const UNSUPPORTED_EXPORTS: &[&str] = &["arrow", "arrowdir", "hdf", "json", "jsonlines", "text"];
 /// Wishes, beside the types of export.
@@ -58,7 +59,21 @@ pub fn prints_reports(destination: &Destination) -> bool {
 
 /// Whatever happens to the extras, the recording has succeeded.
 pub fn grant_wishes(summary: &Summary) {
-    if let Err(error) = try_wishes(summary) {
+    report_failure(try_wishes(summary, |report, output, options| export::export(report, output, options, false)));
+}
+
+/// For a file that is finished while the program runs on. The `export` command would take over its signals.
+pub fn conclude_beside_program(summary: &Summary) {
+    summary::print(summary, "stats");
+    report_failure(try_wishes(summary, |report, output, options| {
+        Export::prepare(report, output, options)?.run(&Default::default())?;
+        message::note(format_args!("wrote {}", output.display()));
+        Ok(())
+    }));
+}
+
+fn report_failure(result: Result<()>) {
+    if let Err(error) = result {
         message::error(format_args!("{error:#}"));
     }
 }
@@ -68,7 +83,7 @@ pub fn conclude(summary: &Summary, next_command: &str) {
     grant_wishes(summary);
 }
 
-fn try_wishes(summary: &Summary) -> Result<()> {
+fn try_wishes(summary: &Summary, export: fn(&Path, &Path, ExportOptions) -> Result<()>) -> Result<()> {
     let Some(report) = &summary.path else { return Ok(()) };
     let asked = |names: &[&str]| summary.wishes.iter().any(|wish| names.contains(&wish.as_str()));
     let kinds = [
@@ -77,8 +92,16 @@ fn try_wishes(summary: &Summary) -> Result<()> {
         (asked(&["parquet", "parquetdir"]), ExportType::Parquet),
     ];
     for (_, kind) in kinds.into_iter().filter(|(asked, _)| *asked) {
+        let output = kind.default_output(report);
+        if output.symlink_metadata().is_ok() && !old_exports::is_own(&output, kind) {
+            message::error(format_args!(
+                "{} is in the way of the export, and gpuscope did not write it",
+                output.display()
+            ));
+            continue;
+        }
         let options = ExportOptions { kind, overwrite: asked(&[OVERWRITE]), tables: Default::default() };
-        export::export(report, &kind.default_output(report), options, false)?;
+        export(report, &output, options)?;
     }
     if asked(&[STATS]) { stats::print_default_reports(report) } else { Ok(()) }
 }

@@ -42,7 +42,11 @@ pub fn print(summary: &Summary, next_command: &str) {
 
     let losses = describe_loss(&summary.loss);
     losses.iter().for_each(message::warning);
-    let whole = if losses.is_empty() && counts.processes > 0 { ", nothing lost" } else { "" };
+    let whole = match (losses.is_empty() && counts.processes > 0, summary.may_lack_processes) {
+        (true, false) => ", nothing lost",
+        (true, true) => ", no known loss; a child that ran for only milliseconds may have gone unseen",
+        (false, _) => "",
+    };
     message::note(format_args!("wrote {} ({}{whole})", path.display(), readable(summary.bytes, Unit::Bytes)));
     if counts.processes > 0 {
         message::note(format_args!("next: gpuscope {next_command} {}", shell_word(&path.to_string_lossy())));

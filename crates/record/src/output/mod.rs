@@ -1,15 +1,24 @@
 //! The name of the report, and making the file without harming another.
 
+mod backup;
+mod disk;
+mod place;
+mod recount;
+mod report_file;
+
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use nix::unistd::{AccessFlags, access};
-
 use crate::{Destination, Error, Options, Result};
+pub use disk::{Disk, SharedReport};
+use place::{Occupant, OldFile, folder_of, with_alternatives};
+pub use recount::recount;
+pub use report_file::ReportFile;
+
+/// How often to try making a file whose folder the program is removing at that moment.
+const CREATE_ATTEMPTS: usize = 5;
 
 #[derive(Debug, PartialEq, Eq)]
 enum Piece {
@@ -18,47 +27,76 @@ enum Piece {
     FreeNumber,
 }
 
+/// Where a report is to go.
 #[derive(Debug)]
 pub struct Output {
     pieces: Vec<Piece>,
     overwrite: bool,
+    /// The file that had the name before the run. One that takes the name later is another run's, and is kept.
+    old: Option<OldFile>,
+    /// The files that the program is given, with links resolved. They matter only if anything may be replaced.
+    pub inputs: Vec<PathBuf>,
     pub wishes: Vec<String>,
+}
+
+/// A report that has just been made.
+pub struct Created {
+    pub file: ReportFile,
+    /// The name that was asked for, if another file has it.
+    pub taken: Option<PathBuf>,
+    pub has_replaced: bool,
 }
 
 impl Output {
     /// Finds every reason to refuse that can be known before the program has a pid.
     pub fn plan(destination: &Destination, options: &Options) -> Result<Self> {
         let pieces = parse(&destination.name, |name| options.variable(name))?;
-        let output = Self { pieces, overwrite: destination.overwrite, wishes: destination.wishes.clone() };
-        let path = output.first_free(0);
-        if !output.overwrite && !output.pieces.contains(&Piece::Pid) && exists(&path) {
-            return Err(Error::OutputExists(path));
+        let inputs = if destination.overwrite { inputs_of(options) } else { Vec::new() };
+        let mut output =
+            Self { pieces, overwrite: destination.overwrite, old: None, inputs, wishes: destination.wishes.clone() };
+        let path = output.name(0, 1);
+        let unwritable = |cause| Error::Output { path: path.clone(), cause };
+        if !output.has(&Piece::Pid) && !output.has(&Piece::FreeNumber) {
+            if !output.overwrite && path.symlink_metadata().is_ok() {
+                return Err(Error::OutputExists(path));
+            }
+            match Occupant::of(&path).map_err(unwritable)? {
+                Occupant::Foreign => return Err(Error::OutputForeign(path)),
+                Occupant::Replaceable(_) if path.canonicalize().is_ok_and(|path| output.inputs.contains(&path)) => {
+                    return Err(Error::OutputIsInput(path));
+                }
+                occupant => output.old = occupant.replaceable(),
+            }
         }
-        check_writable(&path).map_err(|cause| Error::Output { path, cause })?;
+        let folder = folder_of(&path).ancestors().find(|folder| folder.exists()).unwrap_or(Path::new("."));
+        tempfile::tempfile_in(folder).map_err(unwritable)?;
         Ok(output)
     }
 
-    /// The name that was asked for.
-    pub fn first_free(&self, pid: u32) -> PathBuf {
-        let is_numbered = self.pieces.contains(&Piece::FreeNumber);
-        (1..).map(|number| self.name(pid, number)).find(|path| !is_numbered || !exists(path)).unwrap_or_default()
+    /// Makes the file. If another has its name and may not be replaced, it gets a number.
+    pub fn create(mut self, pid: u32) -> io::Result<Created> {
+        let (wanted, is_numbered) = (self.name(pid, 1), self.has(&Piece::FreeNumber));
+        if self.overwrite && self.has(&Piece::Pid) && !is_numbered {
+            self.old = Occupant::of(&wanted).ok().and_then(Occupant::replaceable);
+        }
+        let attempt = || {
+            if is_numbered {
+                let free = (1..).map(|number| self.name(pid, number)).filter(|path| path.symlink_metadata().is_err());
+                ReportFile::create(free, None)
+            } else {
+                ReportFile::create(with_alternatives(&wanted), self.old.as_ref())
+            }
+        };
+        let (file, has_replaced) = (1..CREATE_ATTEMPTS).fold(attempt(), |created, _| match created {
+            Err(error) if error.kind() == ErrorKind::NotFound => attempt(),
+            created => created,
+        })?;
+        let taken = (!is_numbered && file.first_name() != wanted).then_some(wanted);
+        Ok(Created { file, taken, has_replaced })
     }
 
-    /// Makes the file. If another has taken its name in the meantime, it gets a number.
-    pub fn create(&self, pid: u32) -> io::Result<(File, PathBuf)> {
-        let is_numbered = self.pieces.contains(&Piece::FreeNumber);
-        let mut attempt = 0;
-        loop {
-            let mut path = self.first_free(pid);
-            if attempt > 0 && !is_numbered {
-                path.set_extension(format!("{attempt}.{}", gpuscope_format::EXTENSION));
-            }
-            path.parent().map(fs::create_dir_all).transpose()?;
-            match if self.overwrite && !is_numbered { File::create(&path) } else { File::create_new(&path) } {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => attempt += 1,
-                created => return Ok((with_header(created?), path)),
-            }
-        }
+    fn has(&self, piece: &Piece) -> bool {
+        self.pieces.contains(piece)
     }
 
     fn name(&self, pid: u32, number: u32) -> PathBuf {
@@ -111,37 +149,25 @@ fn parse(pattern: &OsStr, variable: impl Fn(&OsStr) -> Option<OsString>) -> Resu
     Ok(pieces)
 }
 
-/// It is then a report at once. The recorder's writes come later, from the start of the file, and tell of any error.
-fn with_header(file: File) -> File {
-    let mut header = Vec::new();
-    let _ = gpuscope_format::Writer::new(&mut header);
-    let _ = file.write_all_at(&header, 0);
-    file
-}
-
-fn exists(path: &Path) -> bool {
-    path.symlink_metadata().is_ok()
-}
-
-fn check_writable(path: &Path) -> io::Result<()> {
-    match path.metadata() {
-        Ok(existing) if existing.is_dir() => Err(ErrorKind::IsADirectory.into()),
-        Ok(_) => Ok(access(path, AccessFlags::W_OK)?),
-        Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
-        Err(_) => {
-            let folder = path.ancestors().skip(1).find(|folder| folder.exists()).unwrap_or(Path::new("."));
-            tempfile::tempfile_in(folder).map(drop)
-        }
-    }
+/// The files that the program is given: in a word of its command line, in a variable of `-e`, or as an open descriptor.
+fn inputs_of(options: &Options) -> Vec<PathBuf> {
+    let words = [&options.program].into_iter().chain(&options.arguments).map(|word| word.as_bytes());
+    let values = words.flat_map(|word| word.splitn(2, |byte| *byte == b'=').skip(1).chain([word]));
+    let named = values.map(|value| PathBuf::from(OsStr::from_bytes(value)));
+    let variables = options.environment.iter().map(|(_, value)| value.into());
+    let paths = named.chain(variables).chain(crate::inherited::descriptor_paths());
+    paths.filter_map(|path| path.canonicalize().ok()).collect()
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     fn name(pattern: &str) -> Result<PathBuf> {
         let pieces = parse(pattern.as_ref(), |name| (name == "RANK").then(|| "3%p".into()))?;
-        Ok(Output { pieces, overwrite: false, wishes: Vec::new() }.name(42, 1))
+        Ok(Output { pieces, overwrite: false, old: None, inputs: Vec::new(), wishes: Vec::new() }.name(42, 1))
     }
 
     #[test]
@@ -163,7 +189,7 @@ mod tests {
         )
         .unwrap();
         fs::write(folder.path().join("x.gsrep"), "theirs").unwrap();
-        assert_eq!(output.create(1).unwrap().1, folder.path().join("x.1.gsrep"));
+        assert_eq!(output.create(1).unwrap().file.path(), folder.path().join("x.1.gsrep"));
         assert_eq!(fs::read(folder.path().join("x.gsrep")).unwrap(), b"theirs");
     }
 }

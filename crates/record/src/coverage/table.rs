@@ -1,0 +1,227 @@
+//! The program's processes, from the kernel's events or, where those are forbidden, from scans of `/proc`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use gpuscope_wire::now;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::events::{Event, EventKind, ProcessEvents, thread_time};
+use super::image::{Image, Start};
+use super::inspect::{self, Expected, Status};
+use crate::{procfs, signals};
+
+/// How soon and for how long a process is inspected again when it was still in its `exec`.
+const RETRY_INTERVAL: Duration = Duration::from_millis(1);
+const RETRY_TIMEOUT_NS: u64 = 1_000_000_000;
+const MIN_SCAN_INTERVAL: Duration = Duration::from_millis(5);
+const MAX_SCAN_INTERVAL: Duration = Duration::from_millis(250);
+/// Between those limits, scans take one part in this many of a core.
+const SCAN_SHARE: u32 = 50;
+/// More new ids than this between two scans are not looked up one by one.
+const MAX_NEW_IDS: u32 = 256;
+
+/// What was seen of the program's processes.
+pub struct Observations {
+    /// Those that have ended since the last time, and then those that are running.
+    pub images: Vec<Image>,
+    /// Whether a process may have come and gone unseen.
+    pub has_gaps: bool,
+}
+
+struct Process {
+    image: Image,
+    /// Zero once the kernel has stopped reporting on it.
+    threads: u32,
+    /// What the last scan found.
+    layout: [u64; 2],
+}
+
+/// The running processes, and the images that have ended and are not judged yet.
+pub struct Table {
+    pub events: Option<Arc<ProcessEvents>>,
+    /// Events that may still get earlier ones from another CPU.
+    waiting: Vec<Event>,
+    expected: Expected,
+    has_root: bool,
+    running: FxHashMap<u32, Process>,
+    ended: Vec<Image>,
+    has_gaps: bool,
+    /// The processes of the machine at the last scan.
+    scanned: FxHashSet<u32>,
+    last_id: Option<u32>,
+}
+
+impl Table {
+    /// The next process that this thread starts must be the program.
+    pub fn new(expected: Expected) -> Self {
+        let events = ProcessEvents::open().ok().map(Arc::new);
+        let scanned = if events.is_some() { FxHashSet::default() } else { procfs::process_ids().collect() };
+        let (waiting, has_root, running, ended, has_gaps) = Default::default();
+        Self { events, waiting, expected, has_root, running, ended, has_gaps, scanned, last_id: inspect::last_id() }
+    }
+
+    /// Scans would miss a program that ends at once.
+    pub fn set_root(&mut self, pid: u32) {
+        if self.events.is_none() {
+            self.add(Image { start: Start::Without(Vec::new()), ..Image::new(pid, String::new(), 0, false) });
+            self.has_root = true;
+        }
+    }
+
+    /// Takes in what has happened. Returns how long the next call can wait if there is no event.
+    pub fn update(&mut self) -> Option<Duration> {
+        let Some(events) = &self.events else {
+            let used = thread_time();
+            if self.has_root {
+                self.scan();
+            }
+            return Some(((thread_time() - used) * SCAN_SHARE).clamp(MIN_SCAN_INTERVAL, MAX_SCAN_INTERVAL));
+        };
+        let began = now();
+        let mut waiting = std::mem::take(&mut self.waiting);
+        events.drain_into(&mut waiting);
+        waiting.sort_by_key(|event| event.time);
+        self.waiting = waiting.split_off(waiting.partition_point(|event| event.time < began));
+        waiting.into_iter().for_each(|event| self.follow(event));
+        let mut is_pending = false;
+        for Process { image, .. } in self.running.values_mut() {
+            if image.start == Start::Unknown && !image.is_fork && began < image.since + RETRY_TIMEOUT_NS {
+                image.start = inspect::start_of(image.pid, &self.expected);
+                is_pending |= image.start == Start::Unknown;
+            }
+        }
+        let has_more = !self.waiting.is_empty() || self.events.is_none();
+        if has_more { Some(Duration::ZERO) } else { is_pending.then_some(RETRY_INTERVAL) }
+    }
+
+    pub fn take_observations(&mut self) -> Observations {
+        self.update();
+        for pid in Vec::from_iter(self.running.keys().copied()) {
+            match self.running.get_mut(&pid) {
+                Some(Process { image, .. }) if self.events.is_none() => add_mapped_files(image),
+                Some(Process { threads: 0, .. }) if !procfs::is_running(pid) => self.exit(pid),
+                Some(Process { threads: 0, image, .. }) => {
+                    Status::read(pid).into_iter().for_each(|status| image.name = status.name);
+                }
+                _ => {}
+            }
+        }
+        let running = self.running.values().map(|process| process.image.clone());
+        Observations {
+            images: self.ended.drain(..).chain(running).collect(),
+            has_gaps: std::mem::take(&mut self.has_gaps),
+        }
+    }
+
+    fn follow(&mut self, Event { time, pid, kind }: Event) {
+        match (kind, self.running.get_mut(&pid)) {
+            (EventKind::Lost, _) => {
+                // The counts of threads are wrong from here on, so scans take over.
+                (self.events, self.has_gaps) = (None, true);
+                self.running.values_mut().for_each(|process| process.image.has_all_files = false);
+            }
+            (EventKind::Forked { parent }, process) if parent == pid => {
+                process.into_iter().for_each(|own| own.threads += 1)
+            }
+            (EventKind::Forked { parent }, _) if parent == std::process::id() && !self.has_root => {
+                self.has_root = true;
+                // Without a name, it is known to be the program before its first `exec`.
+                self.add(Image { is_fork: true, ..Image::new(pid, String::new(), time, true) });
+            }
+            (EventKind::Forked { parent }, _) => {
+                let image = self.running.get(&parent).map(|parent| parent.image.fork(pid, time));
+                image.into_iter().for_each(|image| self.add(image));
+            }
+            (_, None) => {}
+            (EventKind::Executed { name }, Some(process)) => {
+                let is_launch = process.image.is_fork && process.image.name.is_empty();
+                let start = if is_launch { Start::Without(Vec::new()) } else { Start::Unknown };
+                self.exec(Image { start, ..Image::new(pid, name, time, true) });
+            }
+            (EventKind::Mapped { path }, Some(process)) => process.image.add_file(&path, time),
+            (EventKind::ThreadEnded, Some(Process { threads: threads @ 2.., .. })) => *threads -= 1,
+            (EventKind::ThreadEnded, Some(_)) => match Status::read(pid).filter(|status| !status.is_exiting) {
+                // The kernel reports the `exec` of a setuid program as an exit.
+                Some(status) => {
+                    self.exec(Image { start: Start::Hidden, ..Image::new(pid, status.name, time, false) });
+                    self.running.entry(pid).and_modify(|process| process.threads = 0);
+                }
+                None => self.exit(pid),
+            },
+        }
+    }
+
+    fn scan(&mut self) {
+        let (last_id, all) = (inspect::last_id(), FxHashSet::from_iter(procfs::process_ids()));
+        self.has_gaps |= match (std::mem::replace(&mut self.last_id, last_id), last_id) {
+            (Some(old), Some(new)) if new.wrapping_sub(old) <= MAX_NEW_IDS => (old + 1..=new)
+                .any(|id| !self.running.contains_key(&id) && Status::read(id).is_none_or(|new| new.is_exiting)),
+            _ => true,
+        };
+        let new = all.difference(&self.scanned).filter(|pid| !self.running.contains_key(pid));
+        let mut new: Vec<_> = new.filter_map(|pid| Some((*pid, Status::read(*pid)?))).collect();
+        // Parents come before their children.
+        new.sort_by_key(|(pid, _)| *pid);
+        self.scanned = all;
+        for (pid, status) in new {
+            let is_orphan = || {
+                status.parent == std::process::id() && !signals::is_sentinel(pid) && !procfs::helpers().contains(&pid)
+            };
+            match self.running.get(&status.parent).map(|parent| (parent.image.fork(pid, now()), parent.layout)) {
+                Some((image, layout)) => drop(self.running.insert(pid, Process { image, threads: 1, layout })),
+                None if is_orphan() => self.add(Image { is_fork: true, ..Image::new(pid, status.name, 0, false) }),
+                None => {}
+            }
+        }
+        Vec::from_iter(self.running.keys().copied()).into_iter().for_each(|pid| self.look_at(pid));
+    }
+
+    fn look_at(&mut self, pid: u32) {
+        let Some(process) = self.running.get_mut(&pid) else { return };
+        let status = Status::read(pid).filter(|status| !status.is_exiting || procfs::is_running(pid));
+        let Some(status) = status else {
+            // It may have loaded anything since the last scan.
+            self.has_gaps |= process.image.start != Start::Without(Vec::new());
+            return self.exit(pid);
+        };
+        if !status.is_fork && !status.is_exiting && status.layout != process.layout {
+            // It connects some time after its `exec`, which was some time before this scan.
+            let since = if process.image.is_fork { 0 } else { process.image.since };
+            self.exec(Image::new(pid, status.name, since, false));
+        }
+        let Some(Process { image, layout, .. }) = self.running.get_mut(&pid) else { return };
+        *layout = status.layout;
+        if image.start == Start::Unknown && !image.is_fork {
+            image.start = inspect::start_of(pid, &self.expected);
+            add_mapped_files(image);
+        } else if image.start != Start::Without(Vec::new()) {
+            add_mapped_files(image);
+        }
+    }
+
+    fn add(&mut self, image: Image) {
+        self.running.insert(image.pid, Process { image, threads: 1, layout: [0; 2] });
+    }
+
+    fn exec(&mut self, image: Image) {
+        // What a child does between `fork` and `exec` is of no interest.
+        let old = self.running.remove(&image.pid).filter(|old| !old.image.is_fork);
+        self.ended.extend(old.map(|old| Image { has_ended: true, ..old.image }));
+        self.add(image);
+    }
+
+    fn exit(&mut self, pid: u32) {
+        let old = self.running.remove(&pid);
+        self.ended.extend(old.map(|old| Image { has_ended: true, has_exited: true, ..old.image }));
+    }
+}
+
+fn add_mapped_files(image: &mut Image) {
+    let (time, collector_loaded) = (now(), image.collector_loaded);
+    inspect::files_of(image.pid).iter().for_each(|path| image.add_file(path, time));
+    if image.is_fork {
+        // Its parent may have loaded the collector just before the `fork`.
+        image.collector_loaded = collector_loaded;
+    }
+}
