@@ -21,6 +21,7 @@ pub mod reports;
 mod request;
 pub mod rules;
 pub mod scheduling;
+mod slice_summaries;
 pub mod stacks;
 pub mod summary;
 mod table;

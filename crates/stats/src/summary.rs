@@ -123,15 +123,7 @@ impl Summary {
         let squares: f64 = values.iter().map(|&value| (value as f64 - mean).powi(2)).sum();
         let (below, &mut upper, _) = values.select_nth_unstable(count / 2);
         let lower = if count % 2 == 0 { below.iter().copied().max()? } else { upper };
-        Some(Self {
-            count,
-            total: total.clamp(i64::MIN.into(), i64::MAX.into()) as i64,
-            mean,
-            median: (lower as f64 + upper as f64) / 2.0,
-            min,
-            max,
-            stddev: (squares / (count - 1).max(1) as f64).sqrt(),
-        })
+        Some(Self::from_parts(count, total, [min, lower, upper, max], squares))
     }
 
     /// The same for values that each come with the number of times that they occur, which must not be zero.
@@ -142,15 +134,20 @@ impl Summary {
         let squares: f64 = values.iter().map(|&(value, times)| (value as f64 - mean).powi(2) * times as f64).sum();
         let (min, max) = (values.iter().min()?.0, values.iter().max()?.0);
         let [lower, upper] = [(count - 1) / 2, count / 2].map(|rank| select_repeated(values, rank));
-        Some(Self {
+        Some(Self::from_parts(count, total, [min, lower, upper, max], squares))
+    }
+
+    /// `lower` and `upper` are the two values in the middle, and `squares` is the sum of the squared deviations.
+    pub(crate) fn from_parts(count: usize, total: i128, [min, lower, upper, max]: [i64; 4], squares: f64) -> Self {
+        Self {
             count,
             total: total.clamp(i64::MIN.into(), i64::MAX.into()) as i64,
-            mean,
+            mean: total as f64 / count as f64,
             median: (lower as f64 + upper as f64) / 2.0,
             min,
             max,
             stddev: (squares / (count - 1).max(1) as f64).sqrt(),
-        })
+        }
     }
 
     /// The cells of [`spread_columns`].

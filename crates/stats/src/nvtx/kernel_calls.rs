@@ -2,8 +2,19 @@
 //!
 //! No pair of a launch and a range is ever stored. A launch inside several of the ranges gets a weight instead.
 
+use std::cell::OnceCell;
+
 use super::Range;
+use crate::slice_summaries::SliceSummaries;
 use crate::summary::Summary;
+
+/// An index over the durations takes about as long to build as this many passes over them.
+const PASSES_BEFORE_INDEX: usize = 8;
+/// The index takes about as long for one range as a pass over this many durations.
+const CALLS_FOR_A_LOOKUP: usize = 32;
+
+/// Some neighbours among the calls, by their indices.
+type Slice = std::ops::Range<usize>;
 
 /// A call, and the kernel that it launched.
 #[derive(Clone, Copy)]
@@ -21,6 +32,9 @@ pub struct KernelCalls {
     /// Sorted by start.
     calls: Vec<KernelCall>,
     durations: Vec<i64>,
+    /// How many durations have been summarized without the index.
+    summarized: usize,
+    index: OnceCell<Option<SliceSummaries>>,
     /// For each call, the latest end of it and those before it.
     latest_ends: Vec<i64>,
     /// Whether some kernel has several calls, as when a runtime call wraps a driver call.
@@ -40,6 +54,8 @@ impl KernelCalls {
         });
         Self {
             durations: calls.iter().map(|call| call.duration).collect(),
+            summarized: 0,
+            index: OnceCell::new(),
             latest_ends: latest_ends.collect(),
             has_repeated_ops,
             weight_changes: vec![0; calls.len() + 1],
@@ -55,13 +71,8 @@ impl KernelCalls {
     /// The durations of the kernels inside the ranges, once for each range around them, and the number of those
     /// kernels. The ranges must be sorted by start.
     pub fn inside<'r>(&mut self, ranges: impl Iterator<Item = &'r Range> + Clone) -> Option<(Summary, usize)> {
-        let mut all = ranges.clone();
-        if let (Some(only), None, false) = (all.next(), all.next(), self.has_repeated_ops) {
-            let [first, certain, beyond] = self.bounds(only);
-            let mut durations = self.durations[first..certain].to_vec();
-            let others = self.calls[certain..beyond].iter().filter(|call| call.end <= only.end);
-            durations.extend(others.map(|call| call.duration));
-            return Some((Summary::of(&mut durations)?, durations.len()));
+        if let Some(found) = self.slices(ranges.clone()).and_then(|slices| self.summarize_slices(&slices)) {
+            return Some(found);
         }
         let weights = self.weights(ranges);
         self.summarize(&weights)
@@ -102,6 +113,37 @@ impl KernelCalls {
             next = next.max(beyond + 1);
         }
         weights
+    }
+
+    /// The calls of each range. `None` unless those are neighbours, and each is for another kernel.
+    fn slices<'r>(&self, ranges: impl Iterator<Item = &'r Range>) -> Option<Vec<Slice>> {
+        let slice = |range: &Range| {
+            let [first, certain, beyond] = self.bounds(range);
+            let is_whole = self.calls[certain..beyond].iter().all(|call| call.end > range.end);
+            (is_whole && !self.has_repeated_ops).then_some(first..certain)
+        };
+        ranges.map(slice).collect()
+    }
+
+    /// Ranges of many names can cover the same calls, and then an index is quicker. `None` where weights are needed.
+    fn summarize_slices(&mut self, slices: &[Slice]) -> Option<(Summary, usize)> {
+        let (mut kernels, mut covered) = (0, 0);
+        for slice in slices {
+            kernels += (slice.start.max(covered)..slice.end).len();
+            covered = covered.max(slice.end);
+        }
+        if kernels > CALLS_FOR_A_LOOKUP * slices.len() && self.summarized > PASSES_BEFORE_INDEX * self.calls.len() {
+            return Some((
+                self.index.get_or_init(|| SliceSummaries::new(&self.durations)).as_ref()?.of(slices)?,
+                kernels,
+            ));
+        }
+        self.summarized += kernels;
+        if kernels < slices.iter().map(Slice::len).sum() {
+            return None;
+        }
+        let mut durations = Vec::from_iter(slices.iter().map(|slice| &self.durations[slice.clone()])).concat();
+        Some((Summary::of(&mut durations)?, kernels))
     }
 
     fn summarize(&self, weights: &[(usize, usize)]) -> Option<(Summary, usize)> {

@@ -141,6 +141,25 @@ fn eighty_million_pairs_of_a_range_and_a_kernel_fit_under_a_memory_cap() {
 }
 
 #[test]
+fn ranges_of_many_names_over_the_same_kernels_have_their_exact_medians() {
+    let mut script = Script::default();
+    for index in 0..2000 {
+        script.launch("gemm", 10 + 10 * index, 1 + index);
+    }
+    // Each name has two ranges, of 1,000 kernels each, which share half of them.
+    for index in 0..500 {
+        for first in [index, index + 500] {
+            script.range(&format!("request {index:03}"), 10 * first + 1, 10 * (first + 1000) + 1);
+        }
+    }
+    let rows = records(&script.save().succeed("stats -f csv -r nvtx_kern_sum run.gsrep").stdout);
+    let found = rows[1..].iter().map(|row| numbers(row, ["Kern Inst", "Min (ns)", "Med (ns)", "Max (ns)"]));
+    let expected =
+        (0..500).map(|index| 1e3 * f64::from(index)).map(|base| [1500.0, base + 1e3, base + 750.5e3, base + 1500e3]);
+    assert_eq!(Vec::from_iter(found), Vec::from_iter(expected));
+}
+
+#[test]
 fn requests_that_are_open_together_are_one_phase() {
     let phases = |count: i64, name: fn(i64) -> String| {
         let folder = busy((0..count).map(|index| (name(index), 10_000 + 100 * index, 110_000 + 100 * index)));
