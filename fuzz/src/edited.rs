@@ -32,7 +32,10 @@ impl Tables {
     pub fn edited(&self, edits: &[u8], may_change: fn(&str) -> bool) -> Self {
         let mut tables = self.clone();
         for [table, column, row, value] in edits.as_chunks().0.iter().map(|edit| edit.map(usize::from)) {
-            let Some(batch) = tables.0.values_mut().nth(table % self.0.len()) else { continue };
+            let Some(batch) = tables.0.values_mut().nth(table % self.0.len()).filter(|batch| batch.num_rows() > 0)
+            else {
+                continue;
+            };
             let (mut columns, rows) = (batch.columns().to_vec(), batch.num_rows());
             let open = Vec::from_iter((0..columns.len()).filter(|at| may_change(batch.schema_ref().field(*at).name())));
             let Some(column) = column.checked_rem(open.len()).map(|at| &mut columns[open[at]]) else { continue };
