@@ -7,17 +7,27 @@ const CERTAIN_ENDINGS: &str = "password passwords passwd passphrase secret secre
 /// These mark one when `key`, `token` or their plural follows.
 const CREDENTIAL_QUALIFIERS: &str = "api access auth hf hub private license session bearer refresh wandb github";
 
-/// These mark one only as the last word, as `--key-dim` and `--token-budget` are ordinary.
-const LAST_WORDS: &str = "key token pass pwd pw auth creds cookie bearer jwt pat hftoken authkey appkey";
+/// These mark one only as the last word, as `--key-dim` and `--auth-retries` are ordinary.
+const LAST_WORDS: &str = "pwd pw auth creds cookie bearer jwt pat";
+
+/// These mark one at the end of a name, also with no separator. After the words beside them they are terms of models,
+/// data or compilers.
+const AMBIGUOUS_ENDINGS: [(&str, &str); 3] = [
+    (
+        "token",
+        "eos bos eot eod pad padding unk unknown sep cls mask stop start end special max min per num first last next new \
+         image video audio prefix suffix sub",
+    ),
+    (
+        "key",
+        "input output label text prompt question answer response content target source column field json sort group \
+         cache partition metric loss reward dataset state message messages image img template public hot mon don tur",
+    ),
+    ("pass", "forward backward single multi one two first second last num per fusion by com low high band"),
+];
 
 /// A name that ends in one of these tells about a credential, and does not hold it.
 const DESCRIPTIONS: &str = "file path dir folder name env var stdin len length size type mode method url ttl timeout";
-
-/// Before `key`, `token` or `pass`, these make it a term of models, data or compilers.
-const ORDINARY_QUALIFIERS: &str = "eos bos eot eod pad unk sep cls mask stop start end special max min per num first \
-    last next new image video audio prefix suffix input output label text prompt question answer response content \
-    target source column field json sort group cache partition primary metric reward data dataset state model message \
-    messages chat template public forward backward single multi one two second fusion";
 
 fn is_in(list: &str, word: &str) -> bool {
     list.split(' ').any(|listed| listed == word)
@@ -31,11 +41,37 @@ pub(crate) fn is_credential(name: &str, value: &str) -> bool {
         return false;
     }
     let is_certain = |word: &String| CERTAIN_ENDINGS.split(' ').any(|ending| word.ends_with(ending));
+    if is_certain(last) || before.is_empty() && AMBIGUOUS_ENDINGS.iter().any(|(ending, _)| last == ending) {
+        return true;
+    } else if is_setting(value) {
+        return false;
+    }
     let is_qualified =
         |pair: &[String]| is_in(CREDENTIAL_QUALIFIERS, &pair[0]) && is_in("key keys token tokens", &pair[1]);
-    words.iter().any(is_certain)
+    let has_ending = |(ending, ordinary): &(&str, &str)| match last.strip_suffix(ending) {
+        Some("") => looks_random(value) || before.last().is_none_or(|word| !is_in(ordinary, word)),
+        Some(joined) => !is_in(ordinary, joined),
+        None => false,
+    };
+    before.iter().any(is_certain)
         || words.windows(2).any(is_qualified)
-        || is_in(LAST_WORDS, last) && before.last().is_none_or(|word| !is_in(ORDINARY_QUALIFIERS, word))
+        || is_in(LAST_WORDS, last)
+        || AMBIGUOUS_ENDINGS.iter().any(has_ending)
+}
+
+/// Whether some value under this name would be a credential.
+pub(crate) fn may_be_credential(name: &str) -> bool {
+    is_credential(name, "0123456789abcdef01234567")
+}
+
+/// A small number, or a special token of a model such as `<think>`.
+fn is_setting(value: &str) -> bool {
+    value.len() <= 3 && value.parse::<f64>().is_ok() || value.starts_with('<') && value.ends_with('>')
+}
+
+/// Whether a value has a long run of letters and digits, as generated keys do.
+fn looks_random(value: &str) -> bool {
+    value.split(|c: char| !c.is_ascii_alphanumeric()).any(|run| run.len() >= 20 && run.contains(char::is_numeric))
 }
 
 /// Whether a value only switches something on or off.

@@ -6,19 +6,20 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use crate::credential_names::is_credential;
+use crate::credential_names::{is_credential, may_be_credential};
 
 /// What stands in place of a credential.
 const MASK: &str = "***";
 
 /// A name and what separates it from its value: `NAME=`, `"name": `, `Name: `, `--name ` or `"--name", `.
-static NAMED: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"([\w.-]+)(\\*["']\s*:\s*|:\s*|=)|(?:^|[\s"'])(--?[A-Za-z][\w.-]*)(?:\\*["'],?)?\s+"#));
+static NAMED: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"([\w.-]+)(\\*["']\s*:\s*|:\s*|=|\s+=\s+)|(?:^|[\s"'])(--?[A-Za-z][\w.-]*)(?:\\*["'],?)?\s+"#)
+});
 
 /// The value after a name: a list, or a word that may have quoted parts.
 static VALUE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        r#"^(?:\[[^\[\]]*\]|\\"(?:[^\\]|\\[^"])*\\"|(?:"(?:[^"\\]|\\.)*"|'[^']*')+(?:\w\S*)?"#,
+        r#"^(?:\[[^\[\]]*\]|\\"(?:[^\\]|\\[^"])*\\"|(?:"(?:[^"\\]|\\.)*"|'(?:'\\''|'"'"'|[^'])*')(?:\w\S*)?"#,
         r#"|(?:\\.|[^\s"'])(?:\\.|"[^"]*"\B|'[^']*'\B|\S)*?(?:$|\s|[,;&][\w.-]+=|",\s*")|\S+)"#
     ))
 });
@@ -32,6 +33,7 @@ static UNNAMED: LazyLock<Regex> = LazyLock::new(|| {
     let forms = [
         // The password of a URL, which people do not always escape, and a token in place of its user.
         r#"://[^\s/:"']*:([^\s/]+|\d*[^\s\d/,"'][^\s@]*)@"#,
+        r"(?:^|[\s=])[\w.-]+:([^\s/@]+)@(?:tcp\(|[\w-]+\.\w|[\w-]+:\d{1,5}\b)",
         r"://([\w%.~-]{20,})@",
         r"[?&](?i:sig|signature|x-amz-signature|x-goog-signature|code|jwt)=([^\s&\x22']+)",
         r#"(?:^|\s)(?:-u\s*|--(?:proxy-)?user[\s=]+)["']?[A-Za-z][\w.@-]*:([^\s"'/][^\s"']*)"#,
@@ -109,7 +111,7 @@ fn find(text: &str) -> Vec<Range<usize>> {
         // A colon also follows a host, a scheme, a user or a C++ scope.
         let is_other_colon = separator == Some(":")
             && (rest.starts_with([':', '/']) || text[..whole.start()].ends_with(['/', '@', ':']));
-        if is_other_colon || rest.starts_with('{') || !is_credential(name, "any") {
+        if is_other_colon || rest.starts_with('{') || !may_be_credential(name) {
             continue;
         }
         let start = whole.end() + SCHEME.find(rest).map_or(0, |scheme| scheme.end());
@@ -195,6 +197,9 @@ mod tests {
         "app «hf_abcdefghijklmnopqrstuvwxyzABCDEFGH» -k «sk-proj-abc_DEF-123» «AKIAIOSFODNN7EXAMPLE»",
         "app «eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln» x=«ghp_0123456789abcdefghijklmnopqrstuvwxyz»",
         "sshpass -p «pw» ssh -p 22 h; mysql -u me -p«pw» db",
+        "env MYTOKEN=«v» DBPASS=«v» app --wandbkey «k» --model-key «k» --cache-key «0123456789abcdef012345» me:«p»@h.invalid",
+        r#"sh -c 'app --token "«X»"' sh -c "app --token '«a'\''b»' --x 1" 'password = «X»'"#,
+        "app --rng-key 42 --warmup-pass 2 --think-token <think> --api-tokens-per-min 50 --hotkey F12 --input-key text",
         "app --password «pässwörd» --name é",
         "app --max-tokens 512 --tokenizer gpt2 --num-key-value-heads 8 --max_new_tokens=9 --keep 3 --monkey see",
         "app --eos-token </s> --pad-token-id 0 --input-key text --token-file t.txt --no-auth model.py --passes 2",
