@@ -31,4 +31,4 @@ pub use meter::SectionMeter;
 pub use open::{has_counters, has_only_counters, is_kernel_report, open, open_timeline};
 pub use output::{OutputKind, Staging, Target};
 pub use scratch::remove_scratch_folders;
-pub use watched::FileStamp;
+pub use watched::{FileStamp, OpenedFile};

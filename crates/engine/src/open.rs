@@ -68,12 +68,12 @@ fn head_of(path: &Path) -> std::result::Result<Vec<u8>, Cause> {
 fn open_by_content(path: &Path) -> std::result::Result<Box<dyn Trace>, Cause> {
     match head_of(path)?.as_slice() {
         [] => Err(Cause::Empty),
-        head if head.starts_with(&gpuscope_format::MAGIC) => watched(path, true, gpuscope_format::Reader::open),
-        head if head.starts_with(SQLITE_MAGIC) => watched(path, false, nsys::Export::open),
+        head if head.starts_with(&gpuscope_format::MAGIC) => watched(path, gpuscope_format::Reader::open),
+        head if head.starts_with(SQLITE_MAGIC) => watched(path, nsys::Export::open),
         head if head.starts_with(nsys::REPORT_MAGIC) => {
             Ok(Box::new(nsys::open_report(path, ScratchFolder::new_in(&std::env::temp_dir())?.path())?))
         }
-        head if ncu::is_report(path, head) => watched(path, false, ncu::Report::open),
+        head if ncu::is_report(path, head) => watched(path, ncu::Report::open),
         head => match pytorch::open(path)? {
             Some(trace) => Ok(Box::new(trace)),
             None => {
@@ -87,10 +87,9 @@ fn open_by_content(path: &Path) -> std::result::Result<Box<dyn Trace>, Cause> {
 /// Opens a trace that goes back to its file for each part.
 fn watched<T: Trace + 'static, E: Into<Cause>>(
     path: &Path,
-    may_grow: bool,
     open: fn(&Path) -> std::result::Result<T, E>,
 ) -> std::result::Result<Box<dyn Trace>, Cause> {
-    let file = OpenedFile::new(path, may_grow)?;
+    let file = OpenedFile::new(path)?;
     match open(path) {
         _ if !file.is_intact() => Err(Cause::Changed),
         trace => Ok(Box::new(Watched { trace: trace.map_err(Into::into)?, file })),

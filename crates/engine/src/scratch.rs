@@ -23,7 +23,9 @@ impl ScratchFolder {
         let made = tempfile::Builder::new().prefix(".gpuscope-").permissions(private).tempdir_in(parent);
         // The message is to name the user's folder, and not ours.
         let folder = made.map_err(|error| {
-            io::Error::new(error.kind(), format!("cannot write in {}: {}", parent.display(), error.kind()))
+            let text = error.to_string();
+            let cause = text.split(" at path ").next().unwrap_or_default();
+            io::Error::new(error.kind(), format!("cannot write in {}: {cause}", parent.display()))
         })?;
         folders.push(folder.path().to_owned());
         Ok(Self(Some(folder)))

@@ -45,19 +45,17 @@ impl FileStamp {
 }
 
 /// A file as it was when it was opened.
-pub(crate) struct OpenedFile {
+pub struct OpenedFile {
     file: File,
     stamp: FileStamp,
     ends: Vec<u8>,
-    /// Whether its format is only ever appended to, so that it can be read while it is recorded.
-    may_grow: bool,
 }
 
 impl OpenedFile {
-    pub fn new(path: &Path, may_grow: bool) -> io::Result<Self> {
+    pub fn new(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
         let stamp = FileStamp::of(&file.metadata()?);
-        Ok(Self { ends: read_ends(&file, stamp.len)?, file, stamp, may_grow })
+        Ok(Self { ends: read_ends(&file, stamp.len)?, file, stamp })
     }
 
     /// Whether what it held is still there. That stays so when it is renamed, replaced under its name or removed.
@@ -65,9 +63,10 @@ impl OpenedFile {
         // On NFS, a file that another machine has removed fails here, as reading it does.
         let Ok(now) = self.file.metadata().map(|file| FileStamp::of(&file)) else { return false };
         let is_unwritten = (now.len, now.modified) == (self.stamp.len, self.stamp.modified);
+        // A recording is only ever appended to, and can be read meanwhile.
+        let may_grow = self.ends.starts_with(&gpuscope_format::MAGIC);
         now == self.stamp
-            || (is_unwritten || self.may_grow)
-                && read_ends(&self.file, self.stamp.len).is_ok_and(|ends| ends == self.ends)
+            || (is_unwritten || may_grow) && read_ends(&self.file, self.stamp.len).is_ok_and(|ends| ends == self.ends)
     }
 }
 

@@ -218,6 +218,9 @@ fn a_file_that_changes_is_read_again_and_never_mixed_with_the_old_one() {
         assert!(is_second());
         assert_eq!([1, 2].map(|revision| server.ask(&format!("timeline/rows?revision={revision}")).0), [409, 200]);
 
+        write("shown", &[run("first"), vec![0; 1 << 16]].concat());
+        assert_eq!(server.ask("timeline/rows?revision=2").0, 409);
+
         write("shown", b"");
         let (status, page) = server.ask("");
         assert!(status == 409 && page.contains("shown has changed, and cannot be read now: the file is empty"));

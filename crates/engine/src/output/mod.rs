@@ -5,7 +5,7 @@ mod replace;
 mod target;
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use crate::scratch::ScratchFolder;
@@ -56,7 +56,10 @@ impl Staging {
 
     fn copy_to_standard_output(&self) -> io::Result<()> {
         let mut out = io::stdout().lock();
-        io::copy(&mut File::open(self.draft())?, &mut out)?;
-        io::Write::flush(&mut out)
+        match io::copy(&mut File::open(self.draft())?, &mut out).and_then(|_| out.flush()) {
+            // The reader has all that it wants, as with `head`.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            result => result,
+        }
     }
 }

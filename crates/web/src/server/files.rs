@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use gpuscope_engine::FileStamp;
+use gpuscope_engine::{FileStamp, OpenedFile};
 use gpuscope_model::Trace;
 use gpuscope_stats::{Filter, View};
 use self_cell::self_cell;
@@ -20,21 +20,28 @@ fn stamps_of(path: &Path) -> Stamps {
 }
 
 #[derive(Clone)]
-struct OpenFile {
+struct ShownFile {
     path: PathBuf,
     stamps: Stamps,
+    opened: Arc<OpenedFile>,
     trace: Arc<dyn Trace>,
 }
 
-impl OpenFile {
+impl ShownFile {
     fn open(path: &Path) -> gpuscope_engine::Result<Self> {
-        Ok(Self { path: path.to_owned(), stamps: stamps_of(path), trace: gpuscope_engine::open(path)?.into() })
+        let stamps = stamps_of(path);
+        let trace = gpuscope_engine::open(path)?.into();
+        let opened =
+            OpenedFile::new(path).map_err(|cause| gpuscope_engine::Error { path: path.into(), cause: cause.into() })?;
+        Ok(Self { path: path.to_owned(), stamps, opened: Arc::new(opened), trace })
     }
 
     /// A file that was removed can still be read, as it is open.
     fn reopened(&self) -> gpuscope_engine::Result<Self> {
         match stamps_of(&self.path) {
-            stamps if stamps == self.stamps || stamps[0].is_none() => Ok(Self { stamps, ..self.clone() }),
+            stamps if stamps == self.stamps || stamps[0].is_none() && self.opened.is_intact() => {
+                Ok(Self { stamps, ..self.clone() })
+            }
             _ => Self::open(&self.path),
         }
     }
@@ -46,8 +53,7 @@ impl OpenFile {
     fn has_only_grown(&self) -> bool {
         let is_longer =
             FileStamp::at(&self.path).zip(self.stamps[0]).is_some_and(|(now, old)| now.is_longer_than(&old));
-        // A trace refuses to be read once what it was opened on has been overwritten.
-        is_longer && self.trace.tables().first().is_some_and(|table| self.trace.columns(table).is_ok())
+        is_longer && self.opened.is_intact()
     }
 }
 
@@ -55,7 +61,7 @@ type Views<'v> = Vec<(String, View<'v>)>;
 
 self_cell!(
     struct ViewedFiles {
-        owner: Vec<OpenFile>,
+        owner: Vec<ShownFile>,
         #[covariant]
         dependent: Views,
     }
@@ -77,7 +83,7 @@ pub(super) struct Revision {
 }
 
 impl Revision {
-    fn new(number: u64, files: Vec<OpenFile>, settings: Arc<Settings>) -> Self {
+    fn new(number: u64, files: Vec<ShownFile>, settings: Arc<Settings>) -> Self {
         let viewed = ViewedFiles::new(files, |files| {
             files.iter().map(|file| (file.title(), View::new(&*file.trace, Filter::default()))).collect()
         });
@@ -90,7 +96,7 @@ impl Revision {
         self.site.with_dependent(|_, site| work(site))
     }
 
-    fn files(&self) -> &[OpenFile] {
+    fn files(&self) -> &[ShownFile] {
         self.site.borrow_owner().1.borrow_owner()
     }
 
@@ -113,7 +119,7 @@ pub struct Files {
 
 impl Files {
     pub fn open(paths: &[PathBuf], settings: Settings) -> gpuscope_engine::Result<Self> {
-        let files = paths.iter().map(|path| OpenFile::open(path)).collect::<gpuscope_engine::Result<_>>()?;
+        let files = paths.iter().map(|path| ShownFile::open(path)).collect::<gpuscope_engine::Result<_>>()?;
         let settings = Arc::new(settings);
         Ok(Self { latest: Mutex::new(Arc::new(Revision::new(1, files, settings.clone()))), settings })
     }
@@ -122,7 +128,7 @@ impl Files {
     pub(super) fn current(&self) -> Result<Arc<Revision>> {
         let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
         if !latest.is_current() {
-            let files = latest.files().iter().map(OpenFile::reopened).collect::<gpuscope_engine::Result<_>>();
+            let files = latest.files().iter().map(ShownFile::reopened).collect::<gpuscope_engine::Result<_>>();
             let files = files.map_err(|error| {
                 Error::Changed(format!("{} has changed, and cannot be read now: {}", error.path.display(), error.cause))
             })?;
