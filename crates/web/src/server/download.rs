@@ -1,10 +1,12 @@
 //! Sends a report as CSV while it is being written, so that a long one never sits in memory.
 
 use std::io::{self, BufWriter, Write};
+use std::pin::Pin;
+use std::task::{Context, Poll};
 
 use axum::body::Body;
 use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
+use tokio_stream::Stream;
 
 const CHUNK_BYTES: usize = 1 << 16;
 
@@ -21,6 +23,22 @@ impl Write for Pipe {
     }
 }
 
+/// The receiving end of a [`Pipe`].
+struct Chunks(mpsc::Receiver<io::Result<Vec<u8>>>);
+
+impl Stream for Chunks {
+    type Item = io::Result<Vec<u8>>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let chunk = self.0.poll_recv(context);
+        if matches!(chunk, Poll::Ready(None)) {
+            // If a body ends between two of its polls, hyper 1.13 leaves an HTTP/1.0 connection open until the next.
+            context.waker().wake_by_ref();
+        }
+        chunk
+    }
+}
+
 pub fn body(write: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<()> + Send + 'static) -> Body {
     let (sender, receiver) = mpsc::channel(4);
     std::thread::spawn(move || {
@@ -32,5 +50,5 @@ pub fn body(write: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<()> + Send
             _ = sender.blocking_send(Err(cause));
         }
     });
-    Body::from_stream(ReceiverStream::new(receiver))
+    Body::from_stream(Chunks(receiver))
 }
