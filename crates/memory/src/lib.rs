@@ -12,6 +12,8 @@ pub use limit::Limit;
 const PIECE_DIVISOR: u64 = 4;
 /// A [`Budget`] measures the process each time that it has been told of this many bytes.
 const MEASURING_INTERVAL: usize = 4 << 20;
+/// A reader allocates less than this between two measurements.
+const SPARE_BYTES: u64 = 96 << 20;
 
 /// An input needs more memory than the process may use.
 #[derive(Debug, thiserror::Error)]
@@ -31,13 +33,25 @@ fn free() -> u64 {
     Limit::of_process().bytes.saturating_sub(used())
 }
 
+/// A `ulimit` also counts memory that is reserved and not in use, so only the allocator knows what is left under it.
+fn can_allocate(bytes: u64) -> bool {
+    if !Limit::of_process().is_ulimit() {
+        return true;
+    }
+    let mut buffer = Vec::<u8>::new();
+    let is_reserved = buffer.try_reserve_exact(bytes as usize).is_ok();
+    // The compiler would otherwise remove the allocation.
+    std::hint::black_box(&buffer);
+    is_reserved
+}
+
 fn exceeded(what: String) -> Exceeded {
     Exceeded { what, limit: Limit::of_process() }
 }
 
 /// Refuses a piece of an input that would take `bytes`, if that is over a quarter of the free memory.
 pub fn check_room(bytes: u64, what: impl FnOnce() -> String) -> Result<(), Exceeded> {
-    if bytes <= free() / PIECE_DIVISOR { Ok(()) } else { Err(exceeded(what())) }
+    if bytes <= free() / PIECE_DIVISOR && can_allocate(2 * bytes) { Ok(()) } else { Err(exceeded(what())) }
 }
 
 /// The memory for an input that is held whole: half of what is free at the start. Reports need the other half.
@@ -59,7 +73,11 @@ impl Budget {
             return Ok(());
         }
         self.unmeasured.set(0);
-        if used() <= self.max_used { Ok(()) } else { Err(exceeded("its content".to_owned())) }
+        if used() <= self.max_used && can_allocate(SPARE_BYTES) {
+            Ok(())
+        } else {
+            Err(exceeded("its content".to_owned()))
+        }
     }
 }
 

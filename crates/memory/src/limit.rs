@@ -30,6 +30,10 @@ impl Limit {
         });
         *LIMIT
     }
+
+    pub(crate) fn is_ulimit(self) -> bool {
+        self.source.starts_with("ulimit")
+    }
 }
 
 impl fmt::Display for Limit {
