@@ -1,6 +1,6 @@
 //! When recording starts and stops.
 
-use gpuscope_model::tables::memcpy;
+use gpuscope_model::tables::{graph_run, memcpy};
 
 use crate::harness::{Running, Sandbox, record, run};
 
@@ -81,4 +81,20 @@ fn kill_none_leaves_the_program_running() {
 fn runtime_calls_are_traced_in_a_window_that_opens_after_cuda_has_started() {
     let report = record("-c cudaProfilerApi", "launch before 1 profiler-start launch inside 1 profiler-stop");
     assert!(report.api_calls().iter().any(|call| call.starts_with("cudaLaunchKernel")));
+}
+
+#[test]
+fn a_graph_that_was_made_outside_a_window_is_traced_only_inside() {
+    let windows = [
+        ("-c cudaProfilerApi --capture-range-end repeat", "profiler-start", "profiler-stop", 2),
+        ("-c nvtx -p window --capture-range-end repeat", "push window", "pop", 2),
+        ("--delay 2", "sleep 4000", "exit 0", 1),
+    ];
+    for (flags, open, close, launches) in windows {
+        let script = format!("graph 3 {open} graph-again 3 {close} graph 3 {open} graph-again 3 {close} graph-again 3");
+        let by_node = record(&format!("{flags} --cuda-graph-trace node"), &script);
+        assert_eq!((by_node.kernels().len(), by_node.rows::<graph_run::Row>().len()), (3 * launches, 0), "{flags}");
+        let whole = record(&format!("{flags} --cuda-graph-trace graph"), &script);
+        assert_eq!((whole.kernels().len(), whole.rows::<graph_run::Row>().len()), (0, launches), "{flags}");
+    }
 }

@@ -3,6 +3,7 @@
 mod api_selection;
 mod backtraces;
 mod buffers;
+mod graph_launches;
 mod guest;
 mod tracer;
 mod translate;

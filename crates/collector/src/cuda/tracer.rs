@@ -12,6 +12,7 @@ use gpuscope_wire::records::{GraphNode, problem};
 use super::api_selection::explains_timeline;
 use super::backtraces::Backtraces;
 use super::buffers::{self, Buffers};
+use super::graph_launches::UntracedGraphLaunches;
 use super::guest::Guest;
 use super::translate::Translator;
 use super::waits::Waits;
@@ -36,6 +37,7 @@ pub struct Tracer {
     pub(super) can_probe: AtomicBool,
     pub(super) subscription: Subscription,
     pub(super) guest: Guest,
+    pub(super) untraced_graph_launches: UntracedGraphLaunches,
     waits: Waits,
     backtraces: Backtraces,
     /// The name of each traced function, by id, for the runtime and for the driver.
@@ -69,6 +71,7 @@ impl Tracer {
             subscription,
             api_names,
             guest: Guest::default(),
+            untraced_graph_launches: UntracedGraphLaunches::default(),
             waits: Waits::default(),
             backtraces: Backtraces::new(link, cupti),
             buffers: Buffers::default(),
@@ -102,9 +105,23 @@ impl Tracer {
             self.set(Switch::Kind(sys::CUPTI_ACTIVITY_KIND_STREAM), true)?;
             let is_probe_traced = self.set(PROBE_CALL, true).is_ok();
             self.can_probe.store(per_thread && is_probe_traced, Ordering::Release);
+            if let Err(error) = self.trace_whole_graphs() {
+                self.link.report(problem::UNAVAILABLE, &format!("whole graphs: {error}"));
+            }
         }
         let _ = self.set(SEED_CALL, true);
         Ok(())
+    }
+
+    /// This cannot follow the capture windows: see [`UntracedGraphLaunches`].
+    fn trace_whole_graphs(&self) -> Result<()> {
+        if !self.link.settings().whole_graphs {
+            return Ok(());
+        }
+        for id in UntracedGraphLaunches::FUNCTIONS {
+            self.subscription.watch_driver_function(id, true)?;
+        }
+        self.set(Switch::Kind(sys::CUPTI_ACTIVITY_KIND_GRAPH_TRACE), true)
     }
 
     fn set(&self, switch: Switch, on: bool) -> Result<()> {
@@ -135,6 +152,9 @@ impl Tracer {
             }
             Event::Call(call) if Wait::FUNCTIONS.contains(&call.id) && self.times_waits() => {
                 self.waits.observe(self, &call)
+            }
+            Event::Call(call) if UntracedGraphLaunches::FUNCTIONS.contains(&call.id) => {
+                self.untraced_graph_launches.observe(&call, self.is_tracing() || !link.settings().whole_graphs)
             }
             Event::Call(call) if !call.is_entering() || link.settings().trigger != Trigger::ProfilerApi => {}
             Event::Call(call) if call.id == sys::CUPTI_DRIVER_TRACE_CBID_cuProfilerStart => _ = capture::begin(link),
@@ -179,7 +199,7 @@ impl Tracer {
         }
         let result = change();
         let wanted = self.link.settings().cuda && self.link.control.state().is_capturing();
-        if wanted != self.was_tracing_at(u64::MAX - 1) && !self.is_abandoned() {
+        if wanted != self.is_tracing() && !self.is_abandoned() {
             self.note_switch(wanted);
             if let Err(error) = self.set_tracing(wanted) {
                 self.link.report(problem::FAILED, &error.to_string());
@@ -197,6 +217,10 @@ impl Tracer {
         }
     }
 
+    fn is_tracing(&self) -> bool {
+        self.was_tracing_at(u64::MAX - 1)
+    }
+
     pub(super) fn was_tracing_at(&self, time: u64) -> bool {
         let windows = lock(&self.windows);
         windows.get(windows.partition_point(|window| window.end <= time)).is_some_and(|window| window.contains(&time))
@@ -208,7 +232,7 @@ impl Tracer {
     }
 
     /// Those that a report can do without, each with whether it is wanted and its name for the user.
-    fn optional_kinds(&self) -> [(u32, bool, &'static str); 7] {
+    fn optional_kinds(&self) -> [(u32, bool, &'static str); 6] {
         let settings = self.link.settings();
         [
             (sys::CUPTI_ACTIVITY_KIND_MEMCPY, true, "copies"),
@@ -217,12 +241,14 @@ impl Tracer {
             (sys::CUPTI_ACTIVITY_KIND_SYNCHRONIZATION, !self.times_waits(), "synchronization"),
             (sys::CUPTI_ACTIVITY_KIND_MEMORY2, settings.allocations, "allocations"),
             (sys::CUPTI_ACTIVITY_KIND_CUDA_EVENT, settings.event_records, "CUDA events"),
-            (sys::CUPTI_ACTIVITY_KIND_GRAPH_TRACE, settings.whole_graphs, "whole graphs"),
         ]
     }
 
     /// Whether such a record would have come without a guest.
     pub(super) fn was_tracing(&self, kind: u32, time: Option<u64>) -> bool {
+        if kind == sys::CUPTI_ACTIVITY_KIND_GRAPH_TRACE {
+            return self.link.settings().whole_graphs;
+        }
         let is_unwanted = self.optional_kinds().iter().any(|(optional, wanted, _)| *optional == kind && !wanted);
         !is_unwanted && time.is_none_or(|time| self.was_tracing_at(time))
     }

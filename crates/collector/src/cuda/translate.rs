@@ -85,6 +85,7 @@ impl Translator {
             Activity::Memory(memory, name) => self.put(allocation(memory), name.to_bytes()),
             Activity::Synchronization(wait) => self.put(synchronization(wait), b""),
             Activity::Event(event) => self.put(event_record(event), b""),
+            Activity::Graph(graph) if tracer.untraced_graph_launches.take(graph.correlationId) => return false,
             Activity::Graph(graph) => self.put(wire::GraphRun { work: work!(graph), graph: graph.graphId }, b""),
             Activity::Context(record) => self.put(context(record), b""),
             Activity::Stream(record) => self.put(stream(record), b""),

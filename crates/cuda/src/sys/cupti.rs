@@ -68,6 +68,8 @@ c_constants! {
     CUPTI_DRIVER_TRACE_CBID_cuStreamSynchronize_ptsz = 440,
     CUPTI_DRIVER_TRACE_CBID_cuStreamWaitEvent = 295,
     CUPTI_DRIVER_TRACE_CBID_cuStreamWaitEvent_ptsz = 436,
+    CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch = 514,
+    CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch_ptsz = 515,
     CUPTI_DRIVER_TRACE_CBID_cuProfilerStart = 308,
     CUPTI_DRIVER_TRACE_CBID_cuProfilerStop = 309,
     CUPTI_RUNTIME_TRACE_CBID_cudaD3D9Begin_v3020 = 117,

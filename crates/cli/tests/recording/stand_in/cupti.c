@@ -131,7 +131,10 @@ static void add_counter(uint32_t counter, uint64_t value, uint64_t start, uint32
 static void add_work(const Call* call, uint64_t start) {
   uint8_t* record;
   if (call->work == KERNEL && kinds[K_KERNEL]) add_kernel(call, start, call->amount, 0);
+  static int was_graph_made_traced;
+  if (call->work == GRAPH_NODE) was_graph_made_traced = kinds[K_GRAPH];
   if (call->work == GRAPH && kinds[K_GRAPH]) {
+    REQUIRE(was_graph_made_traced); /* the real one crashes otherwise */
     record = add(K_GRAPH, 0);
     PUT(uint32_t, 4, correlation), PUT(uint64_t, 8, start), PUT(uint64_t, 16, start + 900), PUT(uint32_t, 28, 4);
   } else if (call->work == GRAPH && kinds[K_KERNEL]) {
@@ -169,6 +172,7 @@ static void notify_driver(const Call* call, uint64_t is_leaving, uint64_t id) {
   const uint64_t data[9] = {is_leaving, 0, (uint64_t)&stream, (uint64_t)&success, 0, call->context, [8] = id};
   if (call->work == SYNC) notify(DRIVER_API, CU_STREAM_SYNC, data);
   if (call->work == KERNEL) notify(DRIVER_API, CU_LAUNCH_KERNEL, data);
+  if (call->work == GRAPH) notify(DRIVER_API, CU_GRAPH_LAUNCH, data);
 }
 
 static uint32_t last_correlation;

@@ -55,6 +55,7 @@ static void* run(void* script) {
     else if (IS("query")) runtime(CUDA_GET_DEVICE, NO_WORK, NULL, 0);
     else if (IS("managed")) touch_managed_memory();
     else if (IS("green")) standInGreenContext();
+    else if (IS("graph-again")) runtime(CUDA_GRAPH_LAUNCH, GRAPH, "node", atol(*word++));
     else if (IS("profiler-start")) standInCall((Call){.domain = DRIVER_API, .id = CU_PROFILER_START});
     else if (IS("profiler-stop")) standInCall((Call){.domain = DRIVER_API, .id = CU_PROFILER_STOP});
     else if (IS("drop")) standInDrop(atol(*word++));
