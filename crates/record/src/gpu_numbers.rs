@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, LazyLock, Mutex, Once};
 
+use nvml_wrapper::Nvml;
 use rustc_hash::FxHashMap;
 
 use crate::convert::uuid_text;
@@ -9,15 +10,16 @@ use crate::counters::lock;
 use crate::nvml;
 
 /// The machine's GPUs as `nvidia-smi` lists them. It is empty without NVML.
-static INVENTORY: LazyLock<Vec<Listed>> = LazyLock::new(|| {
-    let Ok(nvml) = nvml::load() else { return Vec::new() };
+static INVENTORY: LazyLock<Vec<Listed>> = LazyLock::new(|| nvml::ask(list_gpus).unwrap_or_default());
+
+fn list_gpus(nvml: &Nvml) -> Option<Vec<Listed>> {
     let listed = |index| {
         let device = nvml.device_by_index(index).ok();
         let bus = device.as_ref().and_then(|device| bus_address(&device.pci_info().ok()?.bus_id));
         Listed { uuid: device.and_then(|device| device.uuid().ok()), bus }
     };
-    (0..nvml.device_count().unwrap_or(0)).map(listed).collect()
-});
+    Some((0..nvml.device_count().ok()?).map(listed).collect())
+}
 
 struct Listed {
     uuid: Option<String>,
