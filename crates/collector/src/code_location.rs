@@ -1,5 +1,7 @@
 //! Which file a code address belongs to. `dladdr` would take the loader's lock, which the program may be holding.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashSet;
 
 pub fn file_name(address: usize) -> String {
@@ -27,11 +29,20 @@ impl Mappings {
     /// The mapped file that holds `address`, and the offset in it.
     pub fn find(&self, address: u64) -> Option<(String, u64)> {
         self.0.lines().find_map(|line| {
-            let hex = |text| u64::from_str_radix(text, 16).ok();
-            let mut fields = line.split(' ');
-            let (start, end) = fields.next()?.split_once('-')?;
-            let range = Some(hex(start)?..hex(end)?).filter(|range| range.contains(&address))?;
-            Some((line[line.find('/')?..].to_owned(), address - range.start + hex(fields.nth(1)?)?))
+            let range = range_of(line).filter(|range| range.contains(&address))?;
+            let offset = u64::from_str_radix(line.split(' ').nth(2)?, 16).ok()?;
+            Some((line[line.find('/')?..].to_owned(), address - range.start + offset))
         })
     }
+
+    /// The ranges that can be written to, in order.
+    pub fn writable(&self) -> Vec<Range<u64>> {
+        let is_writable = |line: &&str| line.split(' ').nth(1).is_some_and(|permissions| permissions.contains('w'));
+        self.0.lines().filter(is_writable).filter_map(range_of).collect()
+    }
+}
+
+fn range_of(line: &str) -> Option<Range<u64>> {
+    let (start, end) = line.split(' ').next()?.split_once('-')?;
+    Some(u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?)
 }

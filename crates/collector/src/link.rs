@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use gpuscope_wire::records::{Encoded, Fixed, Problem};
 use gpuscope_wire::{Control, Producer, SESSION_VARIABLE, Settings};
 
-use crate::counters::{Profiler, Scope};
+use crate::counters::{Profiler, Scope, ToolThreads};
 use crate::cuda::Tracer;
 use crate::exit::ExitState;
 
@@ -31,6 +31,7 @@ pub struct Link {
     pub tracer: OnceLock<Tracer>,
     pub profiler: OnceLock<Profiler>,
     pub scope: Scope,
+    pub tool_threads: ToolThreads,
     pub exit: ExitState,
     /// The number of the capture window that this process keeps open, or zero.
     pub held_window: AtomicU32,
@@ -81,6 +82,7 @@ impl Link {
             tracer: OnceLock::new(),
             profiler: OnceLock::new(),
             scope: Scope::default(),
+            tool_threads: ToolThreads::default(),
             exit: ExitState::default(),
             held_window: AtomicU32::new(0),
             producer: Mutex::new(producer),

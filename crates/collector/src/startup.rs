@@ -21,6 +21,10 @@ struct Failure {
 pub fn start(link: &'static Link) {
     let wanted = link.settings().cuda || link.settings().trigger == Trigger::ProfilerApi;
     if wanted && link.tracer.get().is_none() && link.profiler.get().is_none() && !link.control.state().finished {
+        if link.settings().counters.is_some() {
+            // The profiler leaves again when the driver has started.
+            link.tool_threads.enter_tool();
+        }
         try_start(link).unwrap_or_else(|failure| link.report(failure.problem, &failure.details));
     }
 }

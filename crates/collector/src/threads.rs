@@ -8,6 +8,9 @@ use gpuscope_wire::records::Thread;
 
 use crate::link::Link;
 
+/// The name of the threads that we start.
+pub const OWN_NAME: &str = "gpuscope";
+
 thread_local! {
     /// The generation of the link that knows this thread, and the thread's id under it.
     static KNOWN: Cell<(u32, u32)> = const { Cell::new((0, 0)) };
@@ -43,7 +46,7 @@ pub fn spawn_without_signals(work: impl FnOnce() + Send + 'static) -> io::Result
         let (mut all, mut previous) = (std::mem::zeroed(), std::mem::zeroed());
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut previous);
-        let spawned = std::thread::Builder::new().name("gpuscope".into()).stack_size(8 << 20).spawn(work);
+        let spawned = std::thread::Builder::new().name(OWN_NAME.into()).stack_size(8 << 20).spawn(work);
         libc::pthread_sigmask(libc::SIG_SETMASK, &previous, std::ptr::null_mut());
         spawned.map(drop)
     }

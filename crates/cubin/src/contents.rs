@@ -35,6 +35,8 @@ pub struct Contents<'a> {
     pub kernels: Vec<(&'a str, KernelInfo)>,
     /// Those in global memory.
     pub variables: Vec<&'a str>,
+    /// The `__constant__` variables.
+    pub constants: Vec<&'a str>,
 }
 
 impl<'a> Contents<'a> {
@@ -72,18 +74,24 @@ impl<'a> Contents<'a> {
             info.never_spills = release >= Some(FIRST_WITH_NOTES) && value_of(SPILL_NOTES).is_none();
             contents.kernels.push((name, info));
         }
-        let is_global = |index| {
-            elf.section_by_index(index)
-                .is_ok_and(|section| section.name().is_ok_and(|name| name.starts_with(".nv.global")))
+        let variables_in = |prefix: &str| {
+            let has_prefix = |index| {
+                elf.section_by_index(index)
+                    .is_ok_and(|section| section.name().is_ok_and(|name| name.starts_with(prefix)))
+            };
+            let variables = elf.symbols().filter(|symbol| {
+                symbol.kind() != SymbolKind::Section
+                    && symbol.size() > 0
+                    && symbol.section_index().is_some_and(has_prefix)
+            });
+            // The compiler's own names are those of string literals.
+            variables
+                .filter_map(|symbol| symbol.name().ok())
+                .filter(|name| !name.starts_with("$str") && !name.starts_with("__unnamed"))
+                .collect()
         };
-        let variables = elf.symbols().filter(|symbol| {
-            symbol.kind() != SymbolKind::Section && symbol.size() > 0 && symbol.section_index().is_some_and(is_global)
-        });
-        // The compiler's own names are those of string literals.
-        contents.variables = variables
-            .filter_map(|symbol| symbol.name().ok())
-            .filter(|name| !name.starts_with("$str") && !name.starts_with("__unnamed"))
-            .collect();
+        contents.variables = variables_in(".nv.global");
+        contents.constants = variables_in(".nv.constant3");
         Some(contents)
     }
 }

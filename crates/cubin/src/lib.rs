@@ -1,6 +1,7 @@
 //! GPU code: the names of kernels, what they use, their lines and their instructions.
 
 mod code;
+mod collectives;
 mod contents;
 mod dependencies;
 mod disassembler;
@@ -10,6 +11,7 @@ mod sass;
 mod simplify;
 
 pub use code::{Code, Function, INSTRUCTION_BYTES, PtxLine};
+pub use collectives::is_collective;
 pub use contents::{Contents, KernelInfo};
 pub use disassembler::{Disassembler, DisassemblyError};
 pub use lines::{SourceLine, read_source};

@@ -9,7 +9,7 @@ const CUBINS: [&[u8]; 3] = [
 #[test]
 fn a_cubin_tells_what_its_source_declares() {
     for cubin in CUBINS {
-        let Contents { mut kernels, mut variables } = Contents::of(cubin).unwrap();
+        let Contents { mut kernels, mut variables, constants } = Contents::of(cubin).unwrap();
         kernels.sort_by_key(|(name, _)| *name);
         variables.sort();
         let barriers = Vec::from_iter(kernels.iter().map(|(name, info)| (*name, info.barriers)));
@@ -22,6 +22,7 @@ fn a_cubin_tells_what_its_source_declares() {
         assert!(kernels.iter().all(|(_, info)| info.registers.is_some_and(|count| (1..64).contains(&count))));
         assert!(kernels.iter().all(|(name, info)| info.never_spills == (*name != "spills")));
         assert_eq!(variables, ["_ZZ5waitsE5calls", "table", "total"]);
+        assert_eq!(constants, ["read_only"]);
     }
 }
 

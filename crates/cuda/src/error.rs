@@ -11,7 +11,7 @@ pub enum Error {
     #[error("{call} failed with {name}")]
     Cupti { call: &'static str, code: u32, name: String },
     #[error("{call} failed with {name}")]
-    Driver { call: &'static str, name: String },
+    Driver { call: &'static str, code: u32, name: String },
     #[error("CUPTI has shut down, as it does when another tool takes the counters from its PC sampler")]
     ShutDown,
     #[error("{} is already subscribed to CUPTI", .0.as_deref().unwrap_or("another tool"))]

@@ -11,6 +11,7 @@ mod error;
 mod l2_cache;
 mod library;
 mod locate;
+mod memory_calls;
 mod metrics;
 pub mod nvtx;
 mod operation;
@@ -25,16 +26,17 @@ pub use callback::{Event, EventHandler, RawCallback, RawSubscribe, Subscription}
 pub use cupti::{ApiDomain, BufferComplete, BufferRequest, Callback, Cupti};
 pub use driver::{
     Context, CudaVersion, Decoy, DeviceMemory, Driver, Function, Graph, GraphCopy, GraphExec, Kernel, Launch, Step,
-    Stream, Transfer,
+    Stream, Transfer, WorkMarker,
 };
 pub use error::{Error, Result};
 pub use l2_cache::L2Cache;
 pub use locate::CuptiSearch;
+pub use memory_calls::{MemoryChange, MemoryKind};
 pub use metrics::{
     Chip, Configuration, CounterApi, Decoded, Interval, Job, MetricHost, MetricInfo, MetricKind, Passes, PcSampler,
     PmSampler, RangeProfiler, Ranges, Samples, SamplingApi, SassCounter, Tally,
 };
-pub use operation::{MemoryChange, Operation, Operations};
+pub use operation::{Operation, Operations};
 pub use raw_record::RawRecord;
 pub use switches::{CALLBACK_DOMAINS, Switch, Tool};
 pub use wait::{EventHandle, Wait};

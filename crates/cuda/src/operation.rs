@@ -1,11 +1,11 @@
 //! What a call to the driver does to a GPU's work and memory.
 
 use std::ffi::CStr;
-use std::ops::Range;
 
 use crate::driver::shape_of;
 use crate::library::c_slice;
-use crate::{ApiDomain, Call, Cupti, Graph, GraphExec, Launch, Stream, sys};
+use crate::memory_calls::MemoryFunction;
+use crate::{ApiDomain, Call, Cupti, Graph, GraphExec, Launch, MemoryChange, Stream, sys};
 
 #[derive(Debug)]
 pub enum Operation<'a> {
@@ -23,25 +23,10 @@ pub enum Operation<'a> {
     DestroyGraph(GraphExec),
     BeginCapture,
     EndCapture,
+    CreateContext,
     CreateSurface,
     ProfilerStart,
     ProfilerStop,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum MemoryChange {
-    /// Memory for kernels starts at this address.
-    Allocated(u64),
-    AllocatedInStream(u64, Stream),
-    /// Pinned host memory, or memory of another process or API.
-    Borrowed(u64),
-    Freed(Range<u64>),
-    HandleCreated(u64),
-    HandleReleased(u64),
-    Mapped {
-        address: u64,
-        handle: u64,
-    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,22 +36,14 @@ enum Role {
     LaunchCooperative,
     LaunchGraph,
     OtherWork,
-    Allocate,
-    AllocateAsync,
-    AllocateFromPool,
-    Borrow,
-    Register,
-    Free,
-    CreateHandle,
-    ReleaseHandle,
-    Map,
-    Unmap,
+    Memory(MemoryFunction),
     Instantiate,
     UpdateGraph,
     EditGraph,
     DestroyGraph,
     BeginCapture,
     EndCapture,
+    CreateContext,
     CreateSurface,
     ProfilerStart,
     ProfilerStop,
@@ -90,24 +67,6 @@ fn role_of(name: &str) -> Option<Role> {
         "LaunchKernelEx" => Role::LaunchEx,
         "LaunchCooperativeKernel" => Role::LaunchCooperative,
         "GraphLaunch" => Role::LaunchGraph,
-        "MemAlloc_v2" | "MemAllocPitch_v2" | "MemAllocManaged" | "MemHostGetDevicePointer_v2" => Role::Allocate,
-        "MemAllocAsync" => Role::AllocateAsync,
-        "MemAllocFromPoolAsync" => Role::AllocateFromPool,
-        "MemHostAlloc"
-        | "MemAllocHost_v2"
-        | "IpcOpenMemHandle"
-        | "IpcOpenMemHandle_v2"
-        | "MemPoolImportPointer"
-        | "ExternalMemoryGetMappedBuffer"
-        | "GraphicsResourceGetMappedPointer_v2"
-        | "ModuleGetGlobal_v2"
-        | "LibraryGetGlobal" => Role::Borrow,
-        "MemHostRegister_v2" => Role::Register,
-        "MemFree_v2" | "MemFreeAsync" | "MemFreeHost" | "MemHostUnregister" | "IpcCloseMemHandle" => Role::Free,
-        "MemCreate" => Role::CreateHandle,
-        "MemRelease" => Role::ReleaseHandle,
-        "MemMap" => Role::Map,
-        "MemUnmap" => Role::Unmap,
         "GraphInstantiate" | "GraphInstantiate_v2" | "GraphInstantiateWithFlags" | "GraphInstantiateWithParams" => {
             Role::Instantiate
         }
@@ -121,7 +80,8 @@ fn role_of(name: &str) -> Option<Role> {
         _ if name.starts_with("GraphExec") && name.contains("NodeSetParams") => Role::EditGraph,
         _ if name.starts_with("StreamBeginCapture") => Role::BeginCapture,
         _ if WORK.iter().any(|start| name.starts_with(start)) => Role::OtherWork,
-        _ => return None,
+        _ if name.starts_with("CtxCreate") || name == "DevicePrimaryCtxRetain" => Role::CreateContext,
+        _ => Role::Memory(MemoryFunction::named(name)?),
     })
 }
 
@@ -163,12 +123,15 @@ impl Operations {
                 Role::CreateSurface => Operation::CreateSurface,
                 Role::ProfilerStart => Operation::ProfilerStart,
                 Role::ProfilerStop => Operation::ProfilerStop,
-                // Once these return, another thread may get the same address or handle.
-                Role::Free | Role::Unmap | Role::ReleaseHandle | Role::DestroyGraph => match call.is_entering() {
-                    true => change(call, role, per_thread)?,
-                    false => Operation::Pending,
-                },
-                _ if call.has_succeeded() => change(call, role, per_thread)?,
+                Role::CreateContext => Operation::CreateContext,
+                Role::Memory(function) if function.takes_effect(call) => {
+                    function.decode(call, per_thread).map_or(Operation::Pending, Operation::Memory)
+                }
+                // Once it returns, another thread may get the same handle.
+                Role::DestroyGraph if call.is_entering() => graph_change(call, role)?,
+                Role::Instantiate | Role::UpdateGraph | Role::EditGraph if call.has_succeeded() => {
+                    graph_change(call, role)?
+                }
                 _ => Operation::Pending,
             })
         }
@@ -216,37 +179,21 @@ unsafe fn launch<'a>(call: &Call<'a>, role: Role, per_thread: bool) -> Option<La
 
 /// # Safety
 /// `role` must be that of the call, and a call that returns something through a pointer must have succeeded.
-unsafe fn change<'a>(call: &Call, role: Role, per_thread: bool) -> Option<Operation<'a>> {
+unsafe fn graph_change<'a>(call: &Call, role: Role) -> Option<Operation<'a>> {
     // SAFETY: the role says what the arguments are.
     unsafe {
-        let first = call.arguments::<sys::AddressParams>()?.dptr;
-        let returned = || (first as *const u64).as_ref().copied();
-        let in_stream = |stream| Some(MemoryChange::AllocatedInStream(returned()?, Stream::new(stream, per_thread)));
         let exec = || call.arguments::<sys::ExecParams>().map(|arguments| GraphExec(arguments.hGraphExec));
-        Some(Operation::Memory(match role {
-            Role::Allocate => MemoryChange::Allocated(returned()?),
-            Role::AllocateAsync => in_stream(call.arguments::<sys::AllocAsyncParams>()?.hStream)?,
-            Role::AllocateFromPool => in_stream(call.arguments::<sys::AllocFromPoolParams>()?.hStream)?,
-            Role::Borrow => MemoryChange::Borrowed(returned()?),
-            Role::Register => MemoryChange::Borrowed(first),
-            Role::Free => MemoryChange::Freed(first..first.saturating_add(1)),
-            Role::CreateHandle => MemoryChange::HandleCreated(returned()?),
-            Role::ReleaseHandle => MemoryChange::HandleReleased(call.arguments::<sys::HandleParams>()?.handle),
-            Role::Map => MemoryChange::Mapped { address: first, handle: call.arguments::<sys::MapParams>()?.handle },
-            Role::Unmap => {
-                MemoryChange::Freed(first..first.saturating_add(call.arguments::<sys::UnmapParams>()?.size as u64))
-            }
+        Some(match role {
             Role::Instantiate => {
-                let graph = Graph(call.arguments::<sys::InstantiateParams>()?.hGraph);
-                return Some(Operation::DefineGraph(GraphExec(returned()? as usize), graph));
+                let arguments: sys::InstantiateParams = call.arguments()?;
+                let exec = *(arguments.phGraphExec as *const usize).as_ref()?;
+                Operation::DefineGraph(GraphExec(exec), Graph(arguments.hGraph))
             }
-            Role::UpdateGraph => {
-                return Some(Operation::DefineGraph(exec()?, Graph(call.arguments::<sys::UpdateParams>()?.hGraph)));
-            }
-            Role::EditGraph => return exec().map(Operation::EditGraph),
-            Role::DestroyGraph => return exec().map(Operation::DestroyGraph),
+            Role::UpdateGraph => Operation::DefineGraph(exec()?, Graph(call.arguments::<sys::UpdateParams>()?.hGraph)),
+            Role::EditGraph => Operation::EditGraph(exec()?),
+            Role::DestroyGraph => Operation::DestroyGraph(exec()?),
             _ => return None,
-        }))
+        })
     }
 }
 

@@ -6,6 +6,9 @@ use std::sync::OnceLock;
 
 use gpuscope_advisor::{Content, MetricChoice, Unknown};
 use gpuscope_cuda::{Chip, Configuration, CounterApi, Cupti, Driver, MetricHost, MetricKind};
+use gpuscope_record::counters::PassLimit;
+
+use crate::one_pass;
 
 /// Metrics that come from the launch and the driver, and cost no pass.
 const LAUNCH_FACTS: [&str; 4] = ["launch__", "device__attribute_", "sm__maximum_warps_", "smsp__maximum_warps_"];
@@ -52,6 +55,8 @@ pub struct Plan {
     pub unavailable: BTreeSet<String>,
     /// What would take a patched kernel, where that is not allowed.
     pub left_out: BTreeSet<String>,
+    /// What does not fit, where a launch gets only one pass.
+    pub beyond_one_pass: BTreeSet<String>,
     /// How many times each kernel must run.
     pub passes: usize,
     /// Those of them for which CUPTI adds instructions to the kernel.
@@ -137,7 +142,7 @@ impl Chips {
     }
 
     pub fn plan(&self, chip: &str, content: &Content) -> Result<Plan> {
-        self.configure(chip, content, true).map(|(plan, _)| plan)
+        self.configure(chip, content, true, PassLimit::None).map(|(plan, _)| plan)
     }
 
     /// The plan, and its counters as the chip collects them, if it has any.
@@ -146,6 +151,7 @@ impl Chips {
         chip: &str,
         content: &Content,
         may_patch: bool,
+        pass_limit: PassLimit,
     ) -> Result<(Plan, Option<Configuration<'_>>)> {
         let chip = self.chip(chip)?;
         let exists = |name: &str| is_launch_fact(name) || has(&chip, name);
@@ -158,6 +164,7 @@ impl Chips {
             names.extend(parts.iter().cloned());
             plan.breakdowns.push((throughput.to_owned(), parts));
         }
+        let mut named = Vec::new();
         for choice in &content.metrics {
             let found = match content.library.inputs_of(&choice.to_string(), &exists) {
                 Some(inputs) => inputs.into_iter().map(str::to_owned).collect(),
@@ -166,11 +173,25 @@ impl Chips {
             if found.is_empty() {
                 plan.unavailable.insert(choice.to_string());
             }
-            names.extend(found);
+            named.extend(found);
         }
+        names.extend(named.iter().cloned());
         (plan.launch_facts, plan.counters) = names.into_iter().partition(|name| is_launch_fact(name));
         if !may_patch {
             (plan.left_out, plan.counters) = plan.counters.into_iter().partition(|name| is_patched(name));
+        }
+        if pass_limit != PassLimit::None {
+            // What the user named comes first, and then each section in turn. The parts of throughputs never all fit.
+            let of_section = |section| content.library.needs(std::slice::from_ref(section), &exists).metrics;
+            let shown = Vec::from_iter(content.sections.iter().flat_map(of_section));
+            let mut seen = BTreeSet::new();
+            let is_countable = |name: &&str| {
+                let is_valid = pass_limit == PassLimit::One || !one_pass::depends_on_elapsed_time(name);
+                is_valid && plan.counters.contains(*name) && !is_patched(name) && seen.insert(name.to_string())
+            };
+            let candidates = Vec::from_iter(named.iter().map(String::as_str).chain(shown).filter(is_countable));
+            let chosen = one_pass::choose(&chip, &candidates)?;
+            (plan.counters, plan.beyond_one_pass) = plan.counters.into_iter().partition(|name| chosen.contains(name));
         }
         let configuration =
             (!plan.counters.is_empty()).then(|| chip.configure(&Vec::from_iter(&plan.counters))).transpose()?;

@@ -10,6 +10,7 @@ pub mod job;
 mod kernels;
 mod launch_facts;
 mod meter;
+mod one_pass;
 mod open;
 mod output;
 mod redaction;

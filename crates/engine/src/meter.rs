@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use gpuscope_advisor::{Content, MetricChoice};
 use gpuscope_cuda::Configuration;
 use gpuscope_model::tables::missing;
-use gpuscope_record::counters::{Gpu, Meter, Reading, Setup, Target, Value, Workload};
+use gpuscope_record::counters::{Gpu, LEFT_OUT_WITHOUT_REPLAY, Meter, Reading, Setup, Target, Value, Workload};
 
 use crate::chips::is_launch_fact;
 use crate::{Chips, Plan, launch_facts};
@@ -52,7 +52,7 @@ impl Meter for SectionMeter<'_> {
     fn setup(&mut self, target: &Target) -> Result<Option<Setup>, String> {
         let (plan, configuration) = self
             .chips
-            .configure(&target.chip, self.content, !target.is_nearly_full)
+            .configure(&target.chip, self.content, !target.is_nearly_full, target.pass_limit)
             .map_err(|cause| cause.to_string())?;
         let setup = configuration.as_ref().map(|configuration| Setup {
             configuration: configuration.image.clone(),
@@ -73,7 +73,9 @@ impl Meter for SectionMeter<'_> {
     ) -> Vec<(String, Value)> {
         let mut values = launch_facts::of(gpu, workload, reading);
         let mut passes = 0;
-        if let Some((plan, configuration)) = Target::of(gpu).ok().and_then(|target| self.plans.get_mut(&target)) {
+        if let Some((plan, configuration)) =
+            Target::of(gpu, reading.limited_by).ok().and_then(|target| self.plans.get_mut(&target))
+        {
             let numbers = match (counts, configuration) {
                 (Ok(counts), Some(configuration)) => {
                     configuration.evaluate(counts, reading.range as usize).map_err(|cause| cause.to_string())
@@ -92,7 +94,11 @@ impl Meter for SectionMeter<'_> {
             values.extend(
                 plan.breakdowns.iter().map(|(name, parts)| (format!("breakdown:{name}"), Value::Text(parts.join(",")))),
             );
-            for (names, reason) in [(&plan.unavailable, missing::UNAVAILABLE), (&plan.left_out, missing::GPU_FULL)] {
+            for (names, reason) in [
+                (&plan.unavailable, missing::UNAVAILABLE),
+                (&plan.left_out, missing::GPU_FULL),
+                (&plan.beyond_one_pass, LEFT_OUT_WITHOUT_REPLAY),
+            ] {
                 values.extend(names.iter().map(|name| (name.clone(), Value::Missing(reason.into()))));
             }
         }
@@ -104,7 +110,9 @@ impl Meter for SectionMeter<'_> {
                     .map(|name| (name.into(), Value::Integer(0))),
             );
         }
-        if let Some(trace) = reading.trace.filter(|_| passes == 0) {
+        let lacks_duration =
+            passes == 0 || reading.limited_by.is_some() && !matches!(values.get(DURATION), Some(Value::Integer(_)));
+        if let Some(trace) = reading.trace.filter(|_| lacks_duration) {
             values.insert(DURATION.into(), Value::Integer(trace.nanoseconds as i64));
         }
         values.insert(PASSES.into(), Value::Integer(passes as i64));

@@ -31,23 +31,6 @@ impl Replay {
     }
 }
 
-/// Parts of the names of kernels that wait for other GPUs or processes, and so would hang if they ran alone.
-const COLLECTIVES: [&str; 9] = [
-    "ncclDevKernel",
-    "ncclKernel",
-    "ncclSymk",
-    "nvshmem",
-    "mscclpp",
-    "deep_ep",
-    "cross_device_reduce",
-    "_shot_all_reduce",
-    "multimem_all_",
-];
-
-pub fn is_collective(kernel: &str) -> bool {
-    COLLECTIVES.iter().any(|part| kernel.contains(part))
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CounterSettings {
     pub replay: Replay,
@@ -67,6 +50,8 @@ pub struct CounterSettings {
     pub code_folder: Option<PathBuf>,
     /// Sample and count each instruction of the kernels that are replayed.
     pub profiles_instructions: bool,
+    /// The kinds of memory that the user knows to be safe to replay kernels on.
+    pub ignored_hazards: Vec<ReplayHazard>,
 }
 
 /// The launcher's number for a launch that it wants measured.
@@ -82,6 +67,8 @@ pub enum Request {
     Setup(Gpu),
     /// Gets [`Turn`]s. Then come [`Step`]s, and until their end no other process may use that GPU's counters.
     Begin(Ticket, Gpu),
+    /// The launch cannot be measured after all, for this reason. Gets `()`.
+    Decline(Ticket, String),
     /// Gets an optional [`Plan`](crate::rotation::Plan).
     Checkpoint(Checkpoint),
 }
@@ -124,10 +111,44 @@ pub struct OpenRange {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Obstacle {
     Collective,
+    /// An earlier launch of it did not finish while the program was held.
+    WaitsForProgram,
     DuringCapture,
     GraphCannotBeCopied,
     GraphWasEdited,
     GraphHasSideEffects,
+}
+
+/// Why running a launch more than once could change the program, or another. The most serious comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum ReplayHazard {
+    /// It can reach memory that is exported to, or imported from, another process, API or device.
+    SharedMemory,
+    /// It can reach the memory of another GPU.
+    PeerMemory,
+    /// It can reach pinned host memory.
+    PinnedMemory,
+    /// Its arguments cannot be listed, so it may reach anything.
+    UnknownArguments,
+    /// It can reach managed memory, and the program has other threads.
+    ManagedMemory,
+    /// It can reach pageable host memory.
+    PageableMemory,
+    /// The process has run a kernel that uses the device heap.
+    DeviceHeap,
+    /// It can reach memory that cannot be saved.
+    UnsavedMemory,
+    /// Another context still has work in flight, which may write to this one's memory.
+    OtherContextBusy,
+    /// It is a graph that signals or awaits events.
+    GraphEvents,
+}
+
+impl ReplayHazard {
+    /// Whether such a launch may be waiting for the host or a peer, so that its call must never block.
+    pub fn may_wait(self) -> bool {
+        self <= Self::UnknownArguments
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -156,8 +177,6 @@ pub enum Refusal {
     NotAsked,
     Forbidden,
     Busy,
-    /// The kernel allocates memory or launches kernels, which a replay cannot undo.
-    Allocates,
     Failed(String),
 }
 
@@ -180,6 +199,8 @@ pub struct Setup {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Order {
     pub setup: Result<Setup, Refusal>,
+    /// The hazard for which the setup was cut down to one pass, if it was.
+    pub limited_by: Option<ReplayHazard>,
     /// Whether a [`Trace`] is wanted even if there are counts.
     pub wants_trace: bool,
     /// For a later run of the program.
@@ -198,6 +219,8 @@ pub struct Resume {
 pub enum Step {
     /// A kernel's replay has come to this pass.
     Pass(u32),
+    /// The launch must run just once. Gets an [`Order`] that allows that.
+    RunOnce(ReplayHazard),
     End(Results),
 }
 
@@ -219,6 +242,8 @@ pub struct Reading {
     pub trace: Option<Trace>,
     /// CUPTI replayed it, and left the caches as they were between passes.
     pub kept_caches: bool,
+    /// The hazard for which it was counted in one pass only, if it was.
+    pub limited_by: Option<ReplayHazard>,
     pub instructions: Option<Instructions>,
 }
 

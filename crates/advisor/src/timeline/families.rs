@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use gpuscope_cubin::is_collective;
 use gpuscope_stats::readable::without_parameters;
 use serde::Deserialize;
 
@@ -32,6 +33,9 @@ struct Entry {
 pub struct Families {
     off_tensor_cores: Vec<String>,
     family: Vec<Entry>,
+    /// How many of the entries are the user's.
+    #[serde(skip)]
+    user_entries: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +54,7 @@ impl Families {
     pub fn load(users: Option<&Path>) -> Result<Self, FileError> {
         let mut all = users.map(|path| Self::parse(path, &read_text(path)?)).transpose()?.unwrap_or_default();
         let built_in = Self::parse(Path::new("families.toml"), BUILT_IN)?;
+        all.user_entries = all.family.len();
         all.family.extend(built_in.family);
         all.off_tensor_cores.extend(built_in.off_tensor_cores);
         let words = all.family.iter_mut().flat_map(|entry| &mut entry.words).chain(&mut all.off_tensor_cores);
@@ -70,7 +75,11 @@ impl Families {
         let has = |words: &[String]| words.iter().any(|word| name.contains(word.as_str()));
         // A product in double precision can be on the tensor cores and still be called dgemm.
         let is_off_tensor_cores = has(&self.off_tensor_cores) && !name.contains("tensorop");
-        let entry = self.family.iter().find(|entry| has(&entry.words));
+        let position = self.family.iter().position(|entry| has(&entry.words));
+        if position.is_none_or(|position| position >= self.user_entries) && is_collective(&name) {
+            return Family { name: "collectives", role: Some(Role::Communication), is_off_tensor_cores };
+        }
+        let entry = position.map(|position| &self.family[position]);
         entry.map_or(Family::OTHER, |entry| Family { name: &entry.name, role: entry.role, is_off_tensor_cores })
     }
 }
@@ -92,6 +101,7 @@ mod tests {
             ("sm90_xmma_fprop_implicit_gemm_f16f16_f16f32_f32_nhwckrsc_nhwc", "convolution"),
             ("fused_moe_kernel", "MoE"),
             ("ncclDevKernel_AllReduce_Sum_f32_RING_LL(ncclDevKernelArgsStorage<4096ul>)", "collectives"),
+            ("userbuffers_fp16_sum_inplace_gpu_rr_ag", "collectives"),
             ("void at::native::vectorized_layer_norm_kernel<float, float>(int, float)", "norm"),
             ("triton_per_fused_native_layer_norm_2", "norm"),
             ("triton_poi_fused_convolution_relu_0", "elementwise"),

@@ -2,11 +2,12 @@
 
 use gpuscope_cuda::{Context, Job, Passes, Ranges};
 use gpuscope_wire::Channel;
-use gpuscope_wire::counters::{Order, Reading, Refusal, Results, Step, Ticket};
+use gpuscope_wire::counters::{Order, Reading, Refusal, ReplayHazard, Results, Step, Ticket};
 use gpuscope_wire::rotation::MOST_LAUNCHES;
 
 use super::bench::Site;
 use super::hardware::Hardware;
+use super::idle::{LAUNCH_TIMEOUT, LaunchKey};
 use super::memory::Flusher;
 use super::traces::Traced;
 use super::work::Work;
@@ -27,6 +28,13 @@ pub struct Batch {
     kept_caches: bool,
     is_tracing: bool,
     is_region: bool,
+    /// Whether its work is one range that we open, and not a range for each kernel.
+    has_user_range: bool,
+    limited_by: Option<ReplayHazard>,
+    /// Its one launch, if that may be waiting for the host or a peer.
+    may_wait: Option<LaunchKey>,
+    /// That launch is still running.
+    is_overdue: bool,
     /// A later run of the program must end the batch where the first did.
     is_resumed: bool,
     capacity: usize,
@@ -36,7 +44,7 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// Starts the pass. `work` is the first that will be added.
+    /// Starts the pass. `work` is the first that will be added, and the only one if it has a hazard.
     pub fn open(
         profiler: &Profiler,
         hardware: &mut Hardware,
@@ -44,11 +52,16 @@ impl Batch {
         (channel, order): (Channel, Order),
         flusher: Option<Flusher>,
         work: Work,
+        hazard: Option<ReplayHazard>,
     ) -> Self {
+        let may_wait = work.key().filter(|_| hazard.is_some_and(ReplayHazard::may_wait));
         let by_cupti = !profiler.replays_program() && order.setup.as_ref().is_ok_and(|setup| setup.passes > 1);
         let ranges_a_launch = 1 + flusher.as_ref().map_or(0, Flusher::kernels) as usize;
         let (capacity, ranges) = match work {
+            // With a range for each kernel, the program's call would block until the kernel has ended.
+            Work::Kernel(_) if may_wait.is_some() => (1, Ranges::Whole),
             Work::Kernel(_) if by_cupti => (1, Ranges::Kernels(1)),
+            Work::Kernel(_) if hazard.is_some() => (1, Ranges::Kernels(ranges_a_launch)),
             // The same for every batch, so that one range profiler serves them all.
             Work::Kernel(_) => (MOST_LAUNCHES, Ranges::Kernels(ranges_a_launch * MOST_LAUNCHES)),
             Work::Graph(..) | Work::Region => (1, Ranges::Whole),
@@ -69,7 +82,12 @@ impl Batch {
         if counting.is_ok() && !by_cupti && work.kernel().is_some() {
             hardware.warm_up();
         }
-        let wants_trace = work.kernel().is_some() && order.resume.is_none() && (order.wants_trace || counting.is_err());
+        let needs_trace = match may_wait {
+            // A trace makes later launches wait for this one, which may itself be waiting for them.
+            Some(key) => profiler.idle.finishes_alone(key) == Some(true),
+            None => order.wants_trace || counting.is_err(),
+        };
+        let wants_trace = needs_trace && work.kernel().is_some() && order.resume.is_none();
         Self {
             channel,
             context: site.context,
@@ -78,6 +96,10 @@ impl Batch {
             counting,
             is_tracing: wants_trace && profiler.traces.start(profiler.cupti).is_ok(),
             is_region: matches!(work, Work::Region),
+            has_user_range: ranges == Ranges::Whole,
+            limited_by: order.limited_by,
+            may_wait,
+            is_overdue: false,
             is_resumed: order.resume.is_some(),
             capacity: order.resume.map_or(capacity, |resume| resume.launches as usize),
             entries: Vec::new(),
@@ -101,13 +123,12 @@ impl Batch {
     pub fn add(&mut self, profiler: &Profiler, hardware: &mut Hardware, ticket: Ticket, work: Work) -> Result<()> {
         let facts = work.facts(profiler.driver);
         self.flusher.as_ref().map(Flusher::flush).transpose()?;
-        match work {
-            Work::Kernel(_) => self.ranges += self.flusher.as_ref().map_or(0, Flusher::kernels),
-            Work::Graph(..) | Work::Region => {
-                self.counting = self.counting.clone().and_then(|()| hardware.open_range())
-            }
+        match self.has_user_range {
+            true => self.counting = self.counting.clone().and_then(|()| hardware.open_range()),
+            false => self.ranges += self.flusher.as_ref().map_or(0, Flusher::kernels),
         }
-        let reading = Reading { range: self.ranges, facts, kept_caches: self.kept_caches, ..Default::default() };
+        let Self { ranges: range, kept_caches, limited_by, .. } = *self;
+        let reading = Reading { range, facts, kept_caches, limited_by, ..Default::default() };
         self.entries.push(Entry {
             ticket,
             kernel: work.kernel().map(|subject| subject.name.clone()),
@@ -122,21 +143,36 @@ impl Batch {
         if self.is_region {
             return false;
         }
-        let failure = match was_launched {
-            true => profiler.driver.synchronize().err().map(|cause| format!("it failed: {cause}")),
-            false => Some("the driver refused to launch it".to_owned()),
+        let Profiler { driver, idle, .. } = profiler;
+        let wait = || match self.may_wait {
+            Some(key) => idle.wait_for_launch(driver, self.context, key),
+            None => driver.synchronize().map(|()| true),
+        };
+        let failure = match was_launched.then(wait) {
+            Some(Ok(true)) => None,
+            Some(Ok(false)) => {
+                self.is_overdue = true;
+                let seconds = LAUNCH_TIMEOUT.as_secs();
+                Some(format!("it did not finish in {seconds} s while the program was held, and may be waiting for it"))
+            }
+            Some(Err(cause)) => Some(format!("it failed: {cause}")),
+            None => Some("the driver refused to launch it".to_owned()),
         };
         let Some((failure, last)) = failure.zip(self.entries.last_mut()) else {
             return self.entries.len() >= self.capacity;
         };
-        self.ranges -= u32::from(!was_launched);
+        self.ranges -= u32::from(!was_launched && !self.has_user_range);
         last.reading = Err(failure);
         true
     }
 
     /// Its context must be current.
     pub fn close(mut self, profiler: &Profiler, hardware: &mut Hardware) {
-        if profiler.is_capturing() {
+        if self.is_overdue {
+            if std::mem::replace(&mut self.counting, Err(Refusal::NotAsked)).is_ok() {
+                hardware.abandon_pass();
+            }
+        } else if profiler.is_capturing() {
             // Waiting for the GPU would break the capture.
             self.entries
                 .iter_mut()

@@ -1,15 +1,18 @@
 //! All that only the thread which has the gate to itself may use, and its choice of a way to measure.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use gpuscope_cuda::{Context, Cupti, Driver};
-use gpuscope_wire::counters::{CounterSettings, Refusal, Setup, Step, Ticket};
+use gpuscope_wire::counters::{CounterSettings, Refusal, ReplayHazard, Setup, Step, Ticket};
 
 use super::batch::Batch;
+use super::graph_in_place::EmptyGraphs;
 use super::hardware::Hardware;
-use super::memory::{Flusher, Snapshot, Store, Toolbox};
+use super::hazards::{GraphRun, ReplayCheck, Replayability, waiting_hazard};
+use super::memory::{Flusher, Snapshot, Store, Toolbox, Tools};
 use super::rotation::Rotor;
-use super::work::{Subject, Work};
+use super::work::Work;
 use super::{Profiler, Result, launcher, replay};
 
 /// A launch that is not measured must not hang for the sake of a later one's samples.
@@ -22,10 +25,21 @@ pub struct Site {
     pub device: u32,
 }
 
+/// How the passes of one launch come about.
+enum Method {
+    /// We replay it, and restore this snapshot.
+    Replay(Snapshot),
+    /// It runs in a batch. If it needs several passes, CUPTI replays it or the program runs again.
+    Batch,
+    /// It runs in a batch of its own, and gets what one pass can count.
+    OnePass(ReplayHazard),
+}
+
 pub struct Bench {
     pub hardware: Hardware,
     pub last_used: Instant,
     pub rotor: Rotor,
+    pub empty_graphs: EmptyGraphs,
     batch: Option<Batch>,
     toolbox: Toolbox,
     store: Store,
@@ -37,6 +51,7 @@ impl Bench {
             hardware: Hardware::new(driver, cupti),
             last_used: Instant::now(),
             rotor: Rotor::default(),
+            empty_graphs: EmptyGraphs::default(),
             batch: None,
             toolbox: Toolbox::new(driver),
             store: Store::new(driver, settings),
@@ -55,44 +70,72 @@ impl Bench {
     /// Either measures the work and leaves no trace of that, or gets ready to measure its next run. In both cases
     /// the caller then runs it, and calls [`after`](Self::after).
     pub fn before(&mut self, profiler: &Profiler, site: Site, ticket: Ticket, work: Work) -> Result<()> {
-        if !self.batch.as_ref().is_some_and(|batch| batch.can_take(site, work)) {
+        let waiting = waiting_hazard(profiler, site, work.kernels()).filter(|_| !profiler.replays_program());
+        if waiting.is_some() || !self.batch.as_ref().is_some_and(|batch| batch.can_take(site, work)) {
             self.close_batch(profiler);
-            self.batch = self.begin(profiler, site, ticket, work)?;
+            self.batch = self.begin(profiler, site, ticket, work, waiting)?;
         }
         self.batch.as_mut().map_or(Ok(()), |batch| batch.add(profiler, &mut self.hardware, ticket, work))
     }
 
-    /// Takes a turn at the counters. Gives a batch for the work, unless it has replayed that.
-    fn begin(&mut self, profiler: &Profiler, site: Site, ticket: Ticket, work: Work) -> Result<Option<Batch>> {
+    /// Takes a turn at the counters. Gives a batch for the work, unless it has replayed or declined that.
+    fn begin(
+        &mut self,
+        profiler: &Profiler,
+        site: Site,
+        ticket: Ticket,
+        work: Work,
+        waiting: Option<ReplayHazard>,
+    ) -> Result<Option<Batch>> {
         // Before taking a turn, as work in flight may be waiting for another process.
-        profiler.driver.synchronize()?;
+        if let Err(cause) = profiler.idle.wait_for_queue(profiler.driver, site.context) {
+            return launcher::decline(profiler.link, ticket, &cause.to_string()).map(|()| None);
+        }
         let gpu = match profiler.replays_program() {
             true => self.hardware.describe(site.device)?,
             false => self.hardware.describe_with_room(site.device)?,
         };
         let (channel, mut order) = launcher::begin(profiler.link, ticket, gpu, || self.hardware.release())?;
-        let takes_passes = |setup: &Setup| setup.passes > 1 || profiler.profiles_instructions_of(work);
-        let needs_replay = !profiler.replays_program() && order.setup.as_ref().is_ok_and(takes_passes);
         if self.hardware.is_forbidden {
             order.setup = Err(Refusal::Forbidden);
-        } else if needs_replay && work.kernels().iter().any(|subject| subject.code.allocates) {
-            order.setup = Err(Refusal::Allocates);
         }
+        let takes_passes = |setup: &Setup| setup.passes > 1 || profiler.profiles_instructions_of(work);
+        let needs_replay = !profiler.replays_program() && order.setup.as_ref().is_ok_and(takes_passes);
         let flusher = self.flusher(profiler, site);
-
-        // CUPTI's own replay is left for a kernel whose memory we cannot save.
-        if let Some(setup) = order.setup.as_ref().ok().filter(|_| needs_replay && !profiler.has_surfaces()) {
-            match self.snapshot(profiler, site, work.kernels()) {
-                Ok(snapshot) => {
-                    let passes = replay::Passes { profiler, site, setup, flusher: flusher.as_ref(), channel: &channel };
-                    channel.send(&Step::End(passes.run(&mut self.hardware, &snapshot, ticket, work)))?;
-                    return Ok(None);
-                }
-                Err(cause) if work.kernel().is_none() => return Err(cause),
-                Err(_) => {}
+        let method = match waiting {
+            Some(hazard) => Method::OnePass(hazard),
+            None if needs_replay => self.choose_replay(profiler, site, work),
+            None => Method::Batch,
+        };
+        let hazard = match (method, &order.setup) {
+            (Method::Replay(snapshot), Ok(setup)) => {
+                let passes = replay::Passes { profiler, site, setup, flusher: flusher.as_ref(), channel: &channel };
+                channel.send(&Step::End(passes.run(&mut self.hardware, &snapshot, ticket, work)))?;
+                return Ok(None);
             }
+            (Method::OnePass(hazard), Ok(_)) => {
+                order = launcher::run_once(&channel, hazard)?;
+                Some(hazard)
+            }
+            (Method::OnePass(hazard), Err(_)) => Some(hazard),
+            (Method::Replay(_) | Method::Batch, _) => None,
+        };
+        Ok(Some(Batch::open(profiler, &mut self.hardware, site, (channel, order), flusher, work, hazard)))
+    }
+
+    fn choose_replay(&mut self, profiler: &Profiler, site: Site, work: Work) -> Method {
+        let check = ReplayCheck::new(profiler, site);
+        let snapshot = match check.judge(self.tools(site), work, GraphRun::Whole) {
+            Replayability::Unsafe(hazard) => return Method::OnePass(hazard),
+            Replayability::Safe(regions) => self.snapshot(site, regions).ok(),
+            Replayability::HasSurfaces => None,
+        };
+        match snapshot {
+            Some(snapshot) => Method::Replay(snapshot),
+            // CUPTI's own replay is left for a kernel whose memory we cannot save.
+            None if work.kernel().is_some() && check.allows_replay_by_cupti() => Method::Batch,
+            None => Method::OnePass(ReplayHazard::UnsavedMemory),
         }
-        Ok(Some(Batch::open(profiler, &mut self.hardware, site, (channel, order), flusher, work)))
     }
 
     pub fn after(&mut self, profiler: &Profiler, was_launched: bool) {
@@ -117,6 +160,7 @@ impl Bench {
             return;
         }
         if !self.hardware.is_held_by(context)
+            && profiler.idle.wait_for_queue(profiler.driver, context).is_ok()
             && let Some(setup) = self.hardware.describe(device).ok().and_then(|gpu| launcher::setup(profiler.link, gpu))
         {
             let _ = self.hardware.reserve(context, &setup, PATIENCE_AT_DEBUT);
@@ -125,10 +169,14 @@ impl Bench {
         self.last_used = Instant::now();
     }
 
-    /// Saves all that these kernels can reach. No batch may be open.
-    pub fn snapshot(&mut self, profiler: &Profiler, site: Site, kernels: &[&Subject]) -> Result<Snapshot> {
-        let regions = profiler.allocations.reach(profiler.driver, site.context, kernels)?;
-        Snapshot::take(self.toolbox.of(site.context)?, &mut self.store, regions)
+    /// Our own kernels. The site's context must be current.
+    pub fn tools(&mut self, site: Site) -> Result<Tools> {
+        self.toolbox.of(site.context)
+    }
+
+    /// Saves these ranges. No batch may be open.
+    pub fn snapshot(&mut self, site: Site, regions: Vec<Range<u64>>) -> Result<Snapshot> {
+        Snapshot::take(self.tools(site)?, &mut self.store, regions)
     }
 
     pub fn flusher(&mut self, profiler: &Profiler, site: Site) -> Option<Flusher> {
@@ -144,5 +192,7 @@ impl Bench {
         self.rotor.forget(profiler, &mut self.hardware, context);
         self.hardware.forget(context);
         self.toolbox.forget(context);
+        self.empty_graphs.forget(context);
+        profiler.idle.forget(context);
     }
 }

@@ -22,12 +22,15 @@ pub struct Code {
     pub cubin: Option<u64>,
     /// The names that its module's variables may have.
     pub variables: Vec<Arc<[CString]>>,
+    /// The same for its module's `__constant__` variables.
+    pub constants: Vec<Arc<[CString]>>,
 }
 
 #[derive(PartialEq)]
 struct Definition {
     info: KernelInfo,
     variables: Arc<[CString]>,
+    constants: Arc<[CString]>,
     cubin: Option<u64>,
 }
 
@@ -38,11 +41,14 @@ pub struct Cubins(Mutex<FxHashMap<u64, Vec<Definition>>>);
 impl Cubins {
     pub fn add(&self, cubin: &[u8], code_folder: Option<&Path>) {
         let Some(contents) = Contents::of(cubin) else { return };
-        let variables: Arc<[CString]> = contents.variables.iter().filter_map(|name| CString::new(*name).ok()).collect();
+        let c_names =
+            |names: &[&str]| -> Arc<[CString]> { names.iter().filter_map(|name| CString::new(*name).ok()).collect() };
+        let variables = c_names(&contents.variables);
+        let constants = c_names(&contents.constants);
         let cubin = code_folder.and_then(|folder| cubins::leave(folder, cubin));
         let mut kernels = lock(&self.0);
         for (name, info) in contents.kernels {
-            let definition = Definition { info, variables: variables.clone(), cubin };
+            let definition = Definition { info, variables: variables.clone(), constants: constants.clone(), cubin };
             let known = kernels.entry(FxBuildHasher.hash_one(name)).or_default();
             known.retain(|earlier| *earlier != definition);
             known.push(definition);
@@ -62,7 +68,15 @@ impl Cubins {
             // Another's code would give wrong lines, as with the variants of a Triton kernel.
             cubin: only(known.iter().filter(|each| each.info.registers == Some(registers))).and_then(|each| each.cubin),
             variables: known.iter().map(|each| each.variables.clone()).collect(),
+            constants: known.iter().map(|each| each.constants.clone()).collect(),
         }
+    }
+
+    /// Whether a kernel of this name calls `malloc` or launches kernels.
+    pub fn allocates(&self, name: &str) -> bool {
+        lock(&self.0)
+            .get(&FxBuildHasher.hash_one(name))
+            .is_some_and(|known| known.iter().any(|each| each.info.allocates))
     }
 }
 

@@ -1,19 +1,15 @@
-//! Measuring graphs.
-//!
-//! The range profiler does not see the kernels of a graph launch. So we rehearse: the nodes of our copy of the graph
-//! run one by one, all of that is undone, and the program's launch then runs as it would without us.
+//! Our copies of the program's graphs, and their nodes as work that can run by itself.
 
 use std::sync::{Arc, Mutex};
 
+use gpuscope_cubin::is_collective;
 use gpuscope_cuda::{Driver, Graph, GraphCopy, GraphExec, Step, Stream, Transfer};
-use gpuscope_wire::counters::{Obstacle, Ticket, is_collective};
+use gpuscope_wire::counters::Obstacle;
 use rustc_hash::FxHashMap;
 
-use super::bench::{Bench, Site};
-use super::memory::Snapshot;
-use super::printing::Muted;
-use super::work::{Subject, Work};
-use super::{Profiler, Result};
+use super::Profiler;
+use super::bench::Site;
+use super::work::Subject;
 use crate::link::lock;
 
 /// With whether the program has changed the executable graph since the copy was made.
@@ -48,12 +44,18 @@ pub enum Node<'a> {
     Transfer(Transfer),
 }
 
+impl<'a> Node<'a> {
+    pub fn kernel(&self) -> Option<&Subject<'a>> {
+        if let Self::Kernel(subject) = self { Some(subject) } else { None }
+    }
+}
+
 /// A graph's work, in an order in which it can run.
 pub struct Script<'a> {
     pub nodes: Vec<Node<'a>>,
     /// Its nodes leave these out.
     pub has_events: bool,
-    /// Why it cannot run an extra time.
+    /// Why its nodes cannot run one by one.
     pub obstacle: Option<Obstacle>,
 }
 
@@ -65,7 +67,6 @@ impl<'a> Script<'a> {
                 Step::Kernel(launch, context) if context.is_none_or(|context| context == site.context) => {
                     let subject = Subject::new(profiler, launch, None)?;
                     obstacles.extend(is_collective(&subject.name).then_some(Obstacle::Collective));
-                    obstacles.extend(subject.code.allocates.then_some(Obstacle::GraphHasSideEffects));
                     nodes.push(Node::Kernel(subject));
                 }
                 Step::Transfer(transfer) => nodes.push(Node::Transfer(transfer)),
@@ -73,67 +74,17 @@ impl<'a> Script<'a> {
                 Step::Kernel(..) | Step::Other => obstacles.push(Obstacle::GraphHasSideEffects),
             }
         }
-        obstacles.extend(profiler.has_surfaces().then_some(Obstacle::GraphHasSideEffects));
         Ok(Self { nodes, has_events, obstacle: obstacles.into_iter().min() })
     }
 
     pub fn kernels(&self) -> Vec<&Subject<'a>> {
+        self.nodes.iter().filter_map(Node::kernel).collect()
+    }
+
+    pub fn transfers(&self) -> Vec<&Transfer> {
         self.nodes
             .iter()
-            .filter_map(|node| if let Node::Kernel(subject) = node { Some(subject) } else { None })
+            .filter_map(|node| if let Node::Transfer(transfer) = node { Some(transfer) } else { None })
             .collect()
-    }
-
-    /// Measures each kernel that has a ticket. There is an entry for every kernel.
-    pub fn rehearse(
-        &self,
-        profiler: &Profiler,
-        bench: &mut Bench,
-        site: Site,
-        tickets: &[Option<Ticket>],
-    ) -> Result<()> {
-        bench.close_batch(profiler);
-        profiler.driver.synchronize()?;
-        let snapshot = bench.snapshot(profiler, site, &self.kernels())?;
-        let _muted = Muted::if_any_prints(&self.kernels());
-        let rehearsed = self.run_nodes(profiler, bench, site, tickets, &snapshot);
-        bench.close_batch(profiler);
-        rehearsed.and(snapshot.restore())
-    }
-
-    fn run_nodes(
-        &self,
-        profiler: &Profiler,
-        bench: &mut Bench,
-        site: Site,
-        tickets: &[Option<Ticket>],
-        saved: &Snapshot,
-    ) -> Result<()> {
-        let mut left = &tickets[..tickets.iter().rposition(Option::is_some).map_or(0, |last| last + 1)];
-        for node in &self.nodes {
-            match (node, left) {
-                (_, []) => break,
-                (Node::Kernel(subject), [ticket, rest @ ..]) => {
-                    left = rest;
-                    match ticket {
-                        Some(ticket) => bench.before(profiler, site, *ticket, Work::Kernel(subject))?,
-                        None => bench.prepare_debut(profiler, site),
-                    }
-                    // SAFETY: the caller restores the snapshot, which holds all that the kernel can reach.
-                    let ran = unsafe { Work::Kernel(subject).run(profiler.driver) };
-                    bench.after(profiler, ran.is_ok());
-                    ran?;
-                }
-                (Node::Transfer(transfer), _) if transfer.destination().is_some_and(|address| saved.holds(address)) => {
-                    bench.close_batch(profiler);
-                    // SAFETY: as above.
-                    unsafe { profiler.driver.transfer(transfer) }?;
-                    profiler.driver.synchronize()?;
-                }
-                // It could not be undone, and writes nothing that the kernels have the address of.
-                (Node::Transfer(_), _) => {}
-            }
-        }
-        Ok(())
     }
 }

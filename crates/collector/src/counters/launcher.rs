@@ -6,7 +6,9 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use gpuscope_wire::Channel;
-use gpuscope_wire::counters::{Gpu, Offer, OpenRange, Order, Request, Setup, Ticket, Turn, Verdict, Workload};
+use gpuscope_wire::counters::{
+    Gpu, Offer, OpenRange, Order, ReplayHazard, Request, Setup, Step, Ticket, Turn, Verdict, Workload,
+};
 use rustc_hash::FxHashSet;
 
 use crate::link::{Link, lock};
@@ -36,6 +38,17 @@ pub fn begin(link: &Link, ticket: Ticket, gpu: Gpu, mut step_back: impl FnMut())
             Turn::Go(order) => return Ok((channel, order)),
         }
     }
+}
+
+/// Asks, during a turn, for an order that does without a replay.
+pub fn run_once(channel: &Channel, hazard: ReplayHazard) -> io::Result<Order> {
+    channel.send(&Step::RunOnce(hazard))?;
+    channel.receive()
+}
+
+/// Gives back a launch that cannot be measured after all.
+pub fn decline(link: &Link, ticket: Ticket, cause: &str) -> super::Result<()> {
+    Ok(ask(link, &Request::Decline(ticket, cause.to_owned()))?.receive()?)
 }
 
 /// What the launcher has turned down for good.

@@ -7,8 +7,12 @@ mod bench;
 mod code;
 mod debuts;
 mod gate;
+mod graph_in_place;
+mod graph_nodes;
 mod graphs;
 mod hardware;
+mod hazards;
+mod idle;
 mod instructions;
 mod launcher;
 mod memory;
@@ -18,12 +22,14 @@ mod profiler;
 mod replay;
 mod rotation;
 mod scope;
+mod tool_threads;
 mod traces;
 mod work;
 mod worker;
 
 pub use profiler::Profiler;
 pub use scope::{Scope, end_range, pop_range, push_range, start_range};
+pub use tool_threads::ToolThreads;
 pub use worker::{run as run_worker, tend};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;

@@ -2,13 +2,16 @@
 
 use std::ffi::{CStr, CString};
 
+use gpuscope_cubin::is_collective;
 use gpuscope_cuda::{Call, GraphExec, Launch, Stream};
-use gpuscope_wire::counters::{Obstacle, Offer, OpenRange, Place, Ticket, Workload, is_collective};
+use gpuscope_wire::counters::{Obstacle, Offer, OpenRange, Place, Ticket, Workload};
 
 use super::bench::Site;
 use super::gate::Pass;
+use super::graph_nodes::NodeMeasurement;
 use super::graphs::Script;
-use super::work::{Subject, Work};
+use super::idle::LaunchKey;
+use super::work::{GraphWork, Subject, Work};
 use super::{Profiler, Result};
 use crate::threads;
 
@@ -56,29 +59,40 @@ impl Occasion {
         self.measure(ticket, Work::Kernel(&load(Some(name))?))
     }
 
-    pub fn graph(&self, exec: GraphExec, stream: Stream) -> Result<Measuring> {
+    /// `call` must launch the graph, and be entering.
+    pub fn graph(&self, call: &Call, exec: GraphExec, stream: Stream) -> Result<Measuring> {
         let profiler = self.profiler;
         let known = profiler.graphs.find(exec);
         let script = known.as_ref().and_then(|(graph, _)| Script::new(profiler, self.site, graph, stream).ok());
         let is_edited = known.as_ref().is_some_and(|(_, is_edited)| *is_edited);
         let obstacle = script.as_ref().map_or(Some(Obstacle::GraphCannotBeCopied), |script| script.obstacle);
-        let kernels = script.as_ref().map(Script::kernels).unwrap_or_default();
+        let graph = GraphWork {
+            exec,
+            stream,
+            kernels: script.as_ref().map(Script::kernels).unwrap_or_default(),
+            transfers: script.as_ref().map(Script::transfers).unwrap_or_default(),
+            has_events: script.as_ref().is_some_and(|script| script.has_events),
+            is_edited,
+        };
 
         let Some(script) = script.as_ref().filter(|_| !profiler.settings.whole_graphs) else {
             // Without our replay, a whole graph runs just once, as the program wants it to.
             let runs_once = profiler.settings.whole_graphs && profiler.replays_program();
             let obstacle = obstacle.filter(|obstacle| !runs_once || *obstacle == Obstacle::Collective);
+            let obstacle = obstacle.or(self.known_wait(LaunchKey::of(exec)));
             let ticket = self.offer(Workload::Graph, profiler.link.scope.open_ranges(), obstacle);
-            return ticket.map_or(Ok(None), |ticket| self.measure(ticket, Work::Graph(exec, stream, &kernels)));
+            return ticket.map_or(Ok(None), |ticket| self.measure(ticket, Work::Graph(&graph)));
         };
         let obstacle = obstacle.or(is_edited.then_some(Obstacle::GraphWasEdited));
         let offer = |subject: &&Subject| {
             let is_wanted = CString::new(&*subject.name).is_ok_and(|name| profiler.wishes.may_want(&name));
             is_wanted.then(|| self.offer_kernel(&subject.kernel.launch, &subject.name, obstacle))?
         };
-        let tickets: Vec<Option<Ticket>> = kernels.iter().map(offer).collect();
+        let tickets: Vec<Option<Ticket>> = graph.kernels.iter().map(offer).collect();
         if tickets.iter().any(Option::is_some) {
-            profiler.take_gate(|bench| script.rehearse(profiler, bench, self.site, &tickets))?;
+            profiler.take_gate(|bench| {
+                NodeMeasurement { profiler, bench, site: self.site, tickets: &tickets }.run(call, script, &graph)
+            })?;
         }
         Ok(None)
     }
@@ -101,8 +115,13 @@ impl Occasion {
     }
 
     fn offer_kernel(&self, launch: &Launch, name: &str, obstacle: Option<Obstacle>) -> Option<Ticket> {
-        let obstacle = obstacle.or(is_collective(name).then_some(Obstacle::Collective));
+        let obstacle =
+            obstacle.or(is_collective(name).then_some(Obstacle::Collective)).or(self.known_wait(LaunchKey::of(name)));
         self.offer(workload_of(launch, name), self.profiler.link.scope.open_ranges(), obstacle)
+    }
+
+    fn known_wait(&self, key: LaunchKey) -> Option<Obstacle> {
+        (self.profiler.idle.finishes_alone(key) == Some(false)).then_some(Obstacle::WaitsForProgram)
     }
 
     fn offer(&self, workload: Workload, ranges: Vec<OpenRange>, obstacle: Option<Obstacle>) -> Option<Ticket> {

@@ -1,11 +1,13 @@
 //! What happens at each of the program's calls while kernels are measured.
 
 use std::cell::Cell;
+use std::ffi::CStr;
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, Once};
 use std::time::Duration;
 
+use gpuscope_cubin::is_collective;
 use gpuscope_cuda::{Call, Cupti, Driver, Event, Operation, Operations, Subscription};
 use gpuscope_wire::Stage;
 use gpuscope_wire::counters::{CounterSettings, Replay};
@@ -16,13 +18,14 @@ use super::code::Cubins;
 use super::debuts::Debuts;
 use super::gate::{Gate, Pass};
 use super::graphs::Graphs;
+use super::idle::IdleWaits;
 use super::launcher::Wishes;
 use super::memory::Allocations;
 use super::offers::Occasion;
 use super::scope::{self, Opener};
 use super::traces::Traces;
 use super::work::Work;
-use super::{Result, rotation};
+use super::{Result, graph_in_place, rotation};
 use crate::devices;
 use crate::link::{Link, lock};
 
@@ -63,6 +66,7 @@ pub struct Profiler {
     pub(super) allocations: Allocations,
     pub(super) cubins: Cubins,
     pub(super) graphs: Graphs,
+    pub(super) idle: IdleWaits,
     pub traces: Traces,
     operations: Operations,
     debuts: Debuts,
@@ -71,6 +75,7 @@ pub struct Profiler {
     /// The streams that are being captured. Until they end, waiting for the GPU is an error.
     captures: AtomicU32,
     has_surfaces: AtomicBool,
+    has_used_device_heap: AtomicBool,
     is_started: AtomicBool,
     described: Once,
 }
@@ -91,6 +96,7 @@ impl Profiler {
             allocations: Allocations::default(),
             cubins: Cubins::default(),
             graphs: Graphs::default(),
+            idle: IdleWaits::default(),
             traces: Traces::default(),
             operations: Operations::new(cupti),
             debuts: Debuts::default(),
@@ -98,6 +104,7 @@ impl Profiler {
             bench: Mutex::new(Bench::new(driver, cupti, settings)),
             captures: AtomicU32::new(0),
             has_surfaces: AtomicBool::new(false),
+            has_used_device_heap: AtomicBool::new(false),
             is_started: AtomicBool::new(!settings.await_start),
             described: Once::new(),
         }
@@ -117,7 +124,7 @@ impl Profiler {
 
     pub fn handle(&'static self, event: &Event) {
         match *event {
-            Event::Call(call) if IS_OURS.get() => rotation::observe_own(&call, &self.operations),
+            Event::Call(call) if IS_OURS.get() => graph_in_place::observe_own(&call, &self.operations),
             Event::Call(call) => {
                 let _ours = OwnCalls::begin();
                 let Some(operation) = self.operations.decode(&call) else { return };
@@ -137,6 +144,7 @@ impl Profiler {
                     admitted => ADMITTED.set(ManuallyDrop::new(admitted)),
                 }
             }
+            Event::DriverInitialized => self.link.tool_threads.leave_tool(),
             Event::ModuleLoaded(cubin) => self.cubins.add(cubin, self.settings.code_folder.as_deref()),
             Event::ContextEnding(context) if !IS_OURS.get() => {
                 self.allocations.forget(context);
@@ -159,9 +167,14 @@ impl Profiler {
         if matches!(measured, Ok(None)) && self.profiles_instructions() && !self.is_capturing() {
             self.prepare_debut(call, operation);
         }
+        if let Operation::Launch(_, Some(name)) = operation
+            && matches!(measured, Ok(None))
+        {
+            self.release_counters_before_collective(name);
+        }
         match operation {
             _ if self.measures_regions() => None,
-            Operation::ProfilerStart | Operation::ProfilerStop => None,
+            Operation::ProfilerStart | Operation::ProfilerStop | Operation::CreateContext => None,
             _ => Some(
                 measured
                     .ok()
@@ -171,11 +184,24 @@ impl Profiler {
         }
     }
 
+    /// This process will wait for the collective's peers, and one on the same GPU may first need the counters.
+    fn release_counters_before_collective(&self, kernel: &CStr) {
+        let may_release = !self.rotates() && !self.measures_regions() && !self.is_capturing();
+        if may_release && self.bench().hardware.is_held() && is_collective(&kernel.to_string_lossy()) {
+            self.when_alone(Duration::MAX, |bench| {
+                bench.close_batch(self);
+                bench.hardware.release();
+            });
+        }
+    }
+
     fn prepare_debut(&self, call: &Call, operation: &Operation) {
         if let Some(context) = call.context().filter(|context| self.debuts.note(*context, operation, &self.wishes))
             && let Ok(device) = self.driver.current_device()
         {
+            self.link.tool_threads.enter_tool();
             self.when_alone(PATIENCE_AT_DEBUT, |bench| bench.prepare_debut(self, Site { context, device }));
+            self.link.tool_threads.leave_tool();
         }
     }
 
@@ -195,7 +221,7 @@ impl Profiler {
                 occasion(Some(launch.stream)).map_or(Ok(None), |occasion| occasion.kernel(launch.clone(), *name))
             }
             Operation::LaunchGraph(exec, stream) => {
-                occasion(Some(*stream)).map_or(Ok(None), |occasion| occasion.graph(*exec, *stream))
+                occasion(Some(*stream)).map_or(Ok(None), |occasion| occasion.graph(call, *exec, *stream))
             }
             _ => Ok(None),
         }
@@ -227,6 +253,16 @@ impl Profiler {
             Operation::BeginCapture if call.is_entering() => _ = self.captures.fetch_add(1, Ordering::AcqRel),
             Operation::BeginCapture if !call.has_succeeded() => end_capture(),
             Operation::EndCapture if !call.is_entering() => end_capture(),
+            // On leaving, as the kernel's module may be loaded during the call.
+            Operation::Launch(_, Some(name))
+                if !call.is_entering()
+                    && !self.wishes.wants_nothing()
+                    && self.cubins.allocates(&name.to_string_lossy()) =>
+            {
+                self.has_used_device_heap.store(true, Ordering::Release);
+            }
+            Operation::CreateContext if call.is_entering() => self.link.tool_threads.enter_tool(),
+            Operation::CreateContext => self.link.tool_threads.leave_tool(),
             Operation::CreateSurface => self.has_surfaces.store(true, Ordering::Release),
             Operation::ProfilerStart if follows_calls => {
                 self.is_started.store(true, Ordering::Release);
@@ -252,7 +288,9 @@ impl Profiler {
         let pass = self.gate.take(Duration::MAX).filter(|_| !self.is_capturing());
         let pass = pass.ok_or("another thread began to capture a graph")?;
         let mut bench = lock(&self.bench);
+        self.link.tool_threads.enter_tool();
         let done = work(&mut bench);
+        self.link.tool_threads.leave_tool();
         bench.last_used = std::time::Instant::now();
         done.map(|()| pass)
     }
@@ -284,6 +322,11 @@ impl Profiler {
     /// Kernels write to the arrays behind surfaces, and those have no address that we could save.
     pub(super) fn has_surfaces(&self) -> bool {
         self.has_surfaces.load(Ordering::Acquire)
+    }
+
+    /// What kernels have allocated has no address that we know, and any later kernel may write to it.
+    pub(super) fn has_used_device_heap(&self) -> bool {
+        self.has_used_device_heap.load(Ordering::Acquire)
     }
 
     pub(super) fn replays_program(&self) -> bool {

@@ -1,10 +1,11 @@
 //! What is measured.
 
-use gpuscope_cuda::{Driver, GraphExec, Kernel, Launch, Stream, sys};
+use gpuscope_cuda::{Driver, GraphExec, Kernel, Launch, Stream, Transfer, sys};
 use gpuscope_wire::counters::Facts;
 
 use super::Profiler;
 use super::code::Code;
+use super::idle::LaunchKey;
 
 pub struct Subject<'a> {
     pub kernel: Kernel<'a>,
@@ -15,9 +16,19 @@ pub struct Subject<'a> {
 #[derive(Clone, Copy)]
 pub enum Work<'a> {
     Kernel(&'a Subject<'a>),
-    /// With its kernels.
-    Graph(GraphExec, Stream, &'a [&'a Subject<'a>]),
+    Graph(&'a GraphWork<'a>),
     Region,
+}
+
+/// A launch of a graph, and what our copy of the graph says of it.
+pub struct GraphWork<'a> {
+    pub exec: GraphExec,
+    pub stream: Stream,
+    pub kernels: Vec<&'a Subject<'a>>,
+    pub transfers: Vec<&'a Transfer>,
+    pub has_events: bool,
+    /// The program has changed it since the copy was made.
+    pub is_edited: bool,
 }
 
 impl<'a> Subject<'a> {
@@ -26,6 +37,10 @@ impl<'a> Subject<'a> {
         let name = name.map_or_else(|| kernel.name(), Ok)?;
         let code = profiler.cubins.code_of(&name, kernel.attribute(sys::CU_FUNC_ATTRIBUTE_NUM_REGS)?);
         Ok(Self { kernel, name, code })
+    }
+
+    pub fn key(&self) -> LaunchKey {
+        LaunchKey::of(self.name.as_str())
     }
 
     fn facts(&self, driver: &Driver) -> gpuscope_cuda::Result<Facts> {
@@ -70,8 +85,16 @@ impl<'a> Work<'a> {
     pub fn kernels(&self) -> &[&'a Subject<'a>] {
         match self {
             Self::Kernel(subject) => std::slice::from_ref(subject),
-            Self::Graph(_, _, kernels) => kernels,
+            Self::Graph(graph) => &graph.kernels,
             Self::Region => &[],
+        }
+    }
+
+    pub fn key(self) -> Option<LaunchKey> {
+        match self {
+            Self::Kernel(subject) => Some(subject.key()),
+            Self::Graph(graph) => Some(LaunchKey::of(graph.exec)),
+            Self::Region => None,
         }
     }
 
@@ -88,7 +111,7 @@ impl<'a> Work<'a> {
         unsafe {
             match self {
                 Self::Kernel(subject) => subject.kernel.launch(),
-                Self::Graph(graph, stream, _) => driver.launch_graph(graph, stream),
+                Self::Graph(graph) => driver.launch_graph(graph.exec, graph.stream),
                 Self::Region => Ok(()),
             }
         }?;

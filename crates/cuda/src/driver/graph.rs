@@ -156,14 +156,28 @@ fn in_order(nodes: &[usize], edges: impl Iterator<Item = (usize, usize)>) -> Vec
 }
 
 impl Transfer {
-    /// The address that it writes to. `None` for an array, and for what it knows as host memory.
+    /// The address that it reads from. `None` for a memset or an array.
+    pub fn source(&self) -> Option<u64> {
+        match self {
+            Self::Copy(copy) => address_of(copy.srcMemoryType, copy.srcHost, copy.srcDevice),
+            Self::Memset(_) => None,
+        }
+    }
+
+    /// The address that it writes to. `None` for an array.
     pub fn destination(&self) -> Option<u64> {
         match self {
-            Self::Copy(copy) => [sys::CU_MEMORYTYPE_DEVICE, sys::CU_MEMORYTYPE_UNIFIED]
-                .contains(&copy.dstMemoryType)
-                .then_some(copy.dstDevice),
+            Self::Copy(copy) => address_of(copy.dstMemoryType, copy.dstHost, copy.dstDevice),
             Self::Memset(memset) => Some(memset.dst),
         }
+    }
+}
+
+fn address_of(memory_type: u32, host: usize, device: u64) -> Option<u64> {
+    match memory_type {
+        sys::CU_MEMORYTYPE_HOST => Some(host as u64),
+        sys::CU_MEMORYTYPE_DEVICE | sys::CU_MEMORYTYPE_UNIFIED => Some(device),
+        _ => None,
     }
 }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::{Driver, Stream, fetch};
 use crate::library::{c_slice, c_text, call};
-use crate::{Result, sys};
+use crate::{Error, Result, sys};
 
 /// These tell the program of a launch, so only its own may carry them.
 const SIGNALS: [u32; 3] = [
@@ -138,24 +138,24 @@ impl<'a> Kernel<'a> {
         }
     }
 
-    /// Every aligned word of the arguments. Some may be addresses.
-    pub fn argument_words(&self) -> Vec<u64> {
-        let words = |bytes: &[u8]| bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect::<Vec<_>>();
+    /// The bytes of each argument. Drivers before CUDA 12.4 cannot tell their sizes.
+    pub fn arguments(&self) -> Result<Vec<&'a [u8]>> {
         let [list, extra] = self.launch.arguments;
         // SAFETY: the list has a pointer for each parameter, to as many bytes as the driver says that it has.
         unsafe {
             if list == 0 {
-                return words(packed_arguments(extra));
+                return Ok(vec![packed_arguments(extra)]);
             }
-            let size_of = |index| {
-                let (mut offset, mut size) = (0, 0);
-                call!(self.driver, cuFuncGetParamInfo(self.function.0, index, &mut offset, &mut size))
-                    .ok()
-                    .map(|()| size)
-            };
-            let arguments =
-                (0..).map_while(|index| size_of(index).map(|size| (*(list as *const usize).add(index), size)));
-            arguments.filter(|(at, _)| *at != 0).flat_map(|(at, size)| words(c_slice(at, size))).collect()
+            let mut arguments = Vec::new();
+            loop {
+                let (index, mut offset, mut size) = (arguments.len(), 0, 0);
+                match call!(self.driver, cuFuncGetParamInfo(self.function.0, index, &mut offset, &mut size)) {
+                    Err(Error::Driver { code: sys::CUDA_ERROR_INVALID_VALUE, .. }) => return Ok(arguments),
+                    result => result?,
+                }
+                let address = *(list as *const usize).add(index);
+                arguments.push(c_slice(address, if address == 0 { 0 } else { size }));
+            }
         }
     }
 

@@ -52,9 +52,31 @@ impl Driver {
 
     /// Whether the current context's GPU has been given the right to write there.
     pub fn may_write(&self, address: u64) -> bool {
+        self.pointer_attribute(sys::CU_POINTER_ATTRIBUTE_ACCESS_FLAGS, address)
+            == Some(sys::CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE)
+    }
+
+    pub fn is_managed(&self, address: u64) -> bool {
+        self.pointer_attribute(sys::CU_POINTER_ATTRIBUTE_IS_MANAGED, address).is_some_and(|is_managed| is_managed != 0)
+    }
+
+    pub fn is_on_host(&self, address: u64) -> bool {
+        self.pointer_attribute(sys::CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address) == Some(sys::CU_MEMORYTYPE_HOST)
+    }
+
+    /// The GPU that an allocation lies on.
+    pub fn device_of(&self, address: u64) -> Option<u32> {
+        self.pointer_attribute(sys::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address)
+    }
+
+    fn pointer_attribute(&self, attribute: u32, address: u64) -> Option<u32> {
         // SAFETY: the result is an integer, and the driver checks the address.
-        let flags = unsafe { fetch!(self, cuPointerGetAttribute(sys::CU_POINTER_ATTRIBUTE_ACCESS_FLAGS, address)) };
-        flags.is_ok_and(|flags: u64| flags as u32 == sys::CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE)
+        unsafe { fetch!(self, cuPointerGetAttribute(attribute, address)) }.ok().map(|value: u64| value as u32)
+    }
+
+    /// Whether kernels of this GPU can use memory from `malloc`, as with HMM and on Grace. In doubt they can.
+    pub fn can_access_pageable_memory(&self, device: u32) -> bool {
+        !matches!(self.device_attribute(device, sys::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS), Ok(0))
     }
 
     /// It may return before the copy is done.

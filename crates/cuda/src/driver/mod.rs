@@ -5,6 +5,7 @@ mod decoy;
 mod graph;
 mod kernel;
 mod memory;
+mod work_marker;
 
 use std::ffi::{CStr, c_char};
 use std::fmt;
@@ -16,6 +17,7 @@ pub use graph::{Graph, GraphCopy, GraphExec, Step, Transfer};
 pub(crate) use kernel::shape_of;
 pub use kernel::{Function, Kernel, Launch};
 pub use memory::DeviceMemory;
+pub use work_marker::WorkMarker;
 
 use crate::library::{Library, c_text, call, functions};
 use crate::{Error, Result, sys};
@@ -53,6 +55,10 @@ functions! {
         cuCtxGetLimit(*mut usize, u32);
         cuCtxPushCurrent_v2(usize);
         cuCtxPopCurrent_v2(*mut usize);
+        cuCtxRecordEvent(usize, usize);
+        cuEventCreate(*mut usize, u32);
+        cuEventQuery(usize);
+        cuEventDestroy_v2(usize);
         cuStreamGetCtx(usize, *mut usize);
         cuStreamIsCapturing(usize, *mut u32);
         cuStreamGetGreenCtx(usize, *mut usize);
@@ -127,7 +133,7 @@ impl Driver {
         let mut name = std::ptr::null();
         // SAFETY: the driver leaves `name` null or points it to a static string.
         let name = unsafe { self.functions.cuGetErrorName.map(|get| get(code, &mut name)).and(c_text(name)) };
-        Err(Error::Driver { call, name: name.unwrap_or_else(|| format!("error {code}")) })
+        Err(Error::Driver { call, code, name: name.unwrap_or_else(|| format!("error {code}")) })
     }
 
     /// The newest CUDA release that the driver supports.

@@ -60,9 +60,9 @@ impl CounterApi {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ranges {
-    /// Each kernel is one, up to this many.
+    /// Each kernel is one, up to this many. A launch then returns only when its kernel has ended.
     Kernels(usize),
-    /// There is one, which we open.
+    /// There is one, which we open. Launches return at once.
     Whole,
 }
 
@@ -102,6 +102,7 @@ pub struct RangeProfiler {
     /// CUPTI keeps pointers to these two.
     configuration: Vec<u8>,
     counts: Vec<u8>,
+    is_started: bool,
     is_pushed: bool,
     /// Its last pass has ended, so the next is the first again.
     is_finished: bool,
@@ -117,6 +118,7 @@ impl RangeProfiler {
             kind: (job.ranges, job.passes.replay_mode()),
             configuration: job.configuration.to_vec(),
             counts: Vec::new(),
+            is_started: false,
             is_pushed: false,
             is_finished: false,
         };
@@ -200,8 +202,9 @@ impl RangeProfiler {
 
     pub fn start_pass(&mut self) -> Result<()> {
         // SAFETY: the handle is live.
-        unsafe { request!(self.api, cuptiRangeProfilerStart, ProfilerParams { pRangeProfilerObject: self.handle }) }
-            .map(drop)
+        unsafe { request!(self.api, cuptiRangeProfilerStart, ProfilerParams { pRangeProfilerObject: self.handle }) }?;
+        (self.is_started, self.is_finished) = (true, false);
+        Ok(())
     }
 
     /// For [`Ranges::Whole`]: the range lasts from here to the end of the pass.
@@ -219,8 +222,9 @@ impl RangeProfiler {
         Ok(())
     }
 
-    /// Returns whether that was the last pass.
+    /// Waits for the pass's work. Returns whether that was the last pass.
     pub fn end_pass(&mut self) -> Result<bool> {
+        self.is_started = false;
         // SAFETY: the handle is live.
         unsafe {
             if std::mem::take(&mut self.is_pushed) {
@@ -258,6 +262,9 @@ impl RangeProfiler {
 
 impl Drop for RangeProfiler {
     fn drop(&mut self) {
+        if self.is_started {
+            let _ = self.end_pass();
+        }
         // SAFETY: the handle is live, and is not used again.
         let _ = unsafe {
             request!(self.api, cuptiRangeProfilerDisable, ProfilerParams { pRangeProfilerObject: self.handle })

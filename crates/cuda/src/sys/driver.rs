@@ -2,6 +2,8 @@ use super::{c_constants, c_structs};
 
 c_constants! {
     CUDA_SUCCESS = 0,
+    CUDA_ERROR_INVALID_VALUE = 1,
+    CUDA_ERROR_NOT_READY = 600,
 
     CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 1,
     CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X = 2,
@@ -26,6 +28,7 @@ c_constants! {
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
     CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR = 81,
     CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR = 82,
+    CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS = 88,
     CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97,
     CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR = 106,
 
@@ -56,9 +59,15 @@ c_constants! {
     CU_DEV_RESOURCE_TYPE_SM = 1,
     CU_LIMIT_STACK_SIZE = 0,
     CU_LIMIT_PERSISTING_L2_CACHE_SIZE = 6,
+    CU_EVENT_DISABLE_TIMING = 2,
+    CU_MEM_LOCATION_TYPE_DEVICE = 1,
+    CU_MEMORYTYPE_HOST = 1,
     CU_MEMORYTYPE_DEVICE = 2,
     CU_MEMORYTYPE_UNIFIED = 4,
+    CU_POINTER_ATTRIBUTE_MEMORY_TYPE = 2,
     CU_POINTER_ATTRIBUTE_DEVICE_POINTER = 3,
+    CU_POINTER_ATTRIBUTE_IS_MANAGED = 8,
+    CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL = 9,
     CU_POINTER_ATTRIBUTE_ACCESS_FLAGS = 16,
     CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE = 3,
     CU_STREAM_CAPTURE_STATUS_NONE = 0,
@@ -79,7 +88,13 @@ c_structs! {
         sharedMemBytes: u32, kernelParams: usize, extra: usize, kern: usize, ctx: usize,
     }
 
-    CopyNode = [CUDA_MEMCPY3D] { _source: [u64; 15], dstMemoryType: u32, dstHost: usize, dstDevice: u64, _rest: [u64; 6], Depth: usize }
+    CopyNode = [CUDA_MEMCPY3D] {
+        _source_offset: [u64; 4], srcMemoryType: u32, srcHost: usize, srcDevice: u64, _between: [u64; 8],
+        dstMemoryType: u32, dstHost: usize, dstDevice: u64, _rest: [u64; 6], Depth: usize,
+    }
+
+    /// The location is a type and an id.
+    AllocationProperties = [CUmemAllocationProp] { _type_and_handle_types: [u32; 2], location: [u32; 2] }
 
     MemsetNode = [CUDA_MEMSET_NODE_PARAMS] {
         dst: u64, pitch: usize, value: u32, elementSize: u32, width: usize, height: usize,

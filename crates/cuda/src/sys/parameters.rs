@@ -55,7 +55,28 @@ c_structs! {
 
     MapParams = [cuMemMap_params] { ptr: u64, size: usize, offset: usize, handle: u64 }
 
-    UnmapParams = [cuMemUnmap_params] { ptr: u64, size: usize }
+    RangeParams = [cuMemUnmap_params, cuMemAddressReserve_params, cuMemAddressFree_params] { ptr: u64, size: usize }
+
+    RegisterParams = [cuMemHostRegister_v2_params] { p: usize, bytesize: usize }
+
+    /// `cuMemPoolExportPointer` has the same layout, and calls the address `ptr`.
+    ExportPointerParams = [cuIpcGetMemHandle_params] { _handle: usize, dptr: u64 }
+
+    ExportRangeParams = [cuMemGetHandleForAddressRange_params] { _handle: usize, dptr: u64, size: usize }
+
+    SetPointerAttributeParams = [cuPointerSetAttribute_params] { _value_and_attribute: [u64; 2], ptr: u64 }
+
+    BindAddressParams = [cuMulticastBindAddr_params] { _multicast: [u64; 2], memptr: u64, size: usize }
+
+    BindAddressOfDeviceParams = [cuMulticastBindAddr_v2_params] { _multicast: [u64; 3], memptr: u64, size: usize }
+
+    BindHandleParams = [cuMulticastBindMem_params] { _multicast: [u64; 2], memHandle: u64 }
+
+    BindHandleOfDeviceParams = [cuMulticastBindMem_v2_params] { _multicast: [u64; 3], memHandle: u64 }
+
+    CreateHandleParams = [cuMemCreate_params] { _handle_and_size: [u64; 2], prop: usize }
+
+    ExportHandleParams = [cuMemExportToShareableHandle_params] { _shareable: usize, handle: u64 }
 
     HandleParams = [cuMemCreate_params, cuMemRelease_params] { handle: u64 }
 }

@@ -51,6 +51,7 @@ fn for_selector(ranges: &[OpenRange]) -> Vec<gpuscope_select::OpenRange<'_>> {
 fn explain(obstacle: Obstacle) -> &'static str {
     match obstacle {
         Obstacle::Collective => "a collective waits for other GPUs, and would hang if it ran alone",
+        Obstacle::WaitsForProgram => "an earlier launch of it did not finish while the program was held",
         Obstacle::DuringCapture => "a graph was being captured, and measuring would have broken that",
         Obstacle::GraphCannotBeCopied => {
             "it allocates memory or has conditions; use --graph-profiling graph --replay-mode application"
@@ -138,6 +139,11 @@ impl Desk {
         let resumed = self.ledger.as_ref().map_or(Ok(None), |ledger| ledger.resume(ticket));
         let resume = self.unless_mismatched(resumed)?;
         Some((short_name_of(&self.taken.get(&ticket)?.1.workload), resume))
+    }
+
+    /// Forgets a launch that cannot be measured after all, and gives its name.
+    pub fn decline(&mut self, ticket: Ticket) -> Option<String> {
+        self.taken.remove(&ticket).map(|(_, offer)| short_name_of(&offer.workload))
     }
 
     /// Takes what one turn has measured, and gives the launches that are complete with it.

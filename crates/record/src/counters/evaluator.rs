@@ -8,7 +8,8 @@ use gpuscope_wire::counters::{Facts, Gpu, Refusal};
 
 use super::code::Gatherer;
 use super::desk::Complete;
-use super::{Meter, Progress, Value, instructions, lock, name_of, short_name_of};
+use super::single_runs::SingleRuns;
+use super::{LEFT_OUT_WITHOUT_REPLAY, Meter, Progress, Value, instructions, lock, name_of, short_name_of};
 use crate::Problem;
 use crate::convert::ProfiledLaunch;
 use crate::recorder::Message;
@@ -29,11 +30,6 @@ fn explain(refusal: &Refusal) -> (&'static str, Option<Problem>) {
         Refusal::NotAsked => ("not collected", None),
         Refusal::Forbidden => ("counters forbidden", Some(Problem::CountersForbidden)),
         Refusal::Busy => ("counters busy", Some(Problem::CountersBusy)),
-        Refusal::Allocates => {
-            let cause =
-                "their kernels call malloc or launch kernels, which cannot be undone. Use --replay-mode application";
-            ("not replayable", Some(Problem::CountersFailed(cause.into())))
-        }
         Refusal::Failed(cause) => ("counters failed", Some(Problem::CountersFailed(cause.clone()))),
     }
 }
@@ -47,6 +43,7 @@ pub fn run(
     recorder: Sender<Message>,
 ) {
     let report = |problem| _ = recorder.send(Message::Problem(problem));
+    let mut single_runs = SingleRuns::default();
     for Measured { gpu, counts, launches, passes, clocks_locked } in inbox {
         let counts = counts.as_deref().map_err(|refusal| {
             let (reason, problem) = explain(refusal);
@@ -79,8 +76,13 @@ pub fn run(
             }
             let mut meter = lock(meter);
             values.extend(meter.values(&gpu, &offer.workload, &reading, counts));
-            if values.iter().any(|(_, value)| matches!(value, Value::Missing(reason) if reason == missing::GPU_FULL)) {
+            let lacks =
+                |cause| values.iter().any(|(_, value)| matches!(value, Value::Missing(reason) if reason == cause));
+            if lacks(missing::GPU_FULL) {
                 report(Problem::NoRoomForPatches);
+            }
+            if let Some(hazard) = reading.limited_by.filter(|_| lacks(LEFT_OUT_WITHOUT_REPLAY)) {
+                single_runs.add(hazard, &name);
             }
             profiled.push(ProfiledLaunch {
                 pid,
@@ -96,4 +98,5 @@ pub fn run(
         }
         let _ = recorder.send(Message::Profiled(profiled));
     }
+    single_runs.problems().for_each(report);
 }

@@ -9,6 +9,7 @@ mod ledger;
 mod rotation;
 mod runs;
 mod server;
+mod single_runs;
 mod turns;
 
 use std::process::Command;
@@ -16,12 +17,17 @@ use std::process::Command;
 pub use code::CodeChoice;
 pub(crate) use code::CodeRows;
 use gpuscope_select::Filter;
-pub use gpuscope_wire::counters::{CounterSettings, Facts, Gpu, Reading, Refusal, Replay, Setup, Trace, Workload};
+pub use gpuscope_wire::counters::{
+    CounterSettings, Facts, Gpu, Reading, Refusal, Replay, ReplayHazard, Setup, Trace, Workload,
+};
 pub(crate) use instructions::Instances;
 pub use ledger::Mismatch;
 pub use rotation::Pacing;
 pub(crate) use rotation::{Observations, Seen};
 pub use runs::{Collected, collect};
+
+/// Why a launch with a [`PassLimit`] has no value for a metric.
+pub const LEFT_OUT_WITHOUT_REPLAY: &str = "not replayed";
 
 /// What to measure, beyond what the collector has to know.
 #[derive(Debug, Default)]
@@ -46,11 +52,27 @@ pub struct Target {
     pub chip: String,
     /// It then gets no metric that patches the kernel.
     pub is_nearly_full: bool,
+    pub pass_limit: PassLimit,
+}
+
+/// How many passes a launch can have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum PassLimit {
+    None,
+    One,
+    /// One pass, around the program's launch call. It lasts longer than the kernel, so elapsed times are not the kernel's.
+    OneWithoutTiming,
 }
 
 impl Target {
-    pub fn of(gpu: &Gpu) -> Result<Self, Refusal> {
-        Ok(Self { chip: gpu.chip.clone()?, is_nearly_full: gpu.is_nearly_full })
+    /// `hazard` is what keeps the launch from being replayed, if anything does.
+    pub fn of(gpu: &Gpu, hazard: Option<ReplayHazard>) -> Result<Self, Refusal> {
+        let pass_limit = match hazard {
+            None => PassLimit::None,
+            Some(hazard) if hazard.may_wait() => PassLimit::OneWithoutTiming,
+            Some(_) => PassLimit::One,
+        };
+        Ok(Self { chip: gpu.chip.clone()?, is_nearly_full: gpu.is_nearly_full, pass_limit })
     }
 }
 

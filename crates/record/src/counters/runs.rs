@@ -57,6 +57,9 @@ pub fn collect(
     let observations = (settings.replay == Replay::Rotate).then(Arc::default);
     recording.observations.clone_from(&observations);
     let run = Run::start(options, listener, recording, &mut update)?;
+    if settings.replay == Replay::Rotate && !choice.pacing.is_some_and(|pacing| pacing.reruns) {
+        crate::inherited::release_descriptors(false);
+    }
     let (to_evaluator, inbox) = mpsc::sync_channel(BACKLOG);
     let (wants_trace, meter) = (meter.wants_launch_facts(), Mutex::new(meter));
     let server = Server {

@@ -14,7 +14,7 @@ use super::desk::Desk;
 use super::evaluator::Measured;
 use super::rotation::Rotator;
 use super::turns::Turns;
-use super::{Meter, Progress, Target, lock};
+use super::{Meter, PassLimit, Progress, Target, lock};
 use crate::recorder::Message;
 use crate::{Problem, nvml};
 
@@ -58,6 +58,12 @@ impl<M: Meter> Server<'_, M> {
                         let refusal = rotator.as_ref().and_then(|rotator| lock(&rotator.shortlist).turn_down(&offer));
                         let _ = channel.send(&refusal.unwrap_or_else(|| lock(&self.desk).judge(pid, offer)));
                     }
+                    (Ok(Request::Decline(ticket, cause)), _) => {
+                        let name = lock(&self.desk).decline(ticket);
+                        name.into_iter()
+                            .for_each(|what| self.report(Problem::NotMeasured { what, cause: cause.clone() }));
+                        let _ = channel.send(&());
+                    }
                     (Ok(Request::Holds(ranges)), _) => _ = channel.send(&lock(&self.desk).holds(&ranges)),
                     (Ok(Request::Setup(gpu)), _) => _ = channel.send(&self.setup_for(&gpu).ok()),
                     (Ok(Request::Begin(ticket, gpu)), _) => {
@@ -79,16 +85,23 @@ impl<M: Meter> Server<'_, M> {
     /// One turn of a process at a GPU's counters.
     fn follow(&self, channel: &Channel, pid: u32, ticket: Ticket, gpu: Gpu) -> io::Result<()> {
         let setup = self.setup_for(&gpu);
-        let passes = setup.as_ref().map_or(0, |setup| setup.passes);
+        let passes_of = |setup: &Result<Setup, Refusal>| setup.as_ref().map_or(0, |setup| setup.passes);
+        let mut passes = passes_of(&setup);
         let _turn = self.turns.take(gpu.uuid, pid, || _ = channel.send(&Turn::Wait));
         let Some((name, resume)) = lock(&self.desk).begin(ticket) else { return Ok(()) };
         let clocks_locked = self.lock_clocks(&gpu);
-        let tell = |pass| self.tell(Progress::Measuring { name: name.clone(), pass, passes });
-        tell(resume.as_ref().map_or(0, |resume| resume.pass));
-        channel.send(&Turn::Go(Order { setup, wants_trace: self.wants_trace, resume }))?;
+        let tell = |pass, passes| self.tell(Progress::Measuring { name: name.clone(), pass, passes });
+        tell(resume.as_ref().map_or(0, |resume| resume.pass), passes);
+        channel.send(&Turn::Go(Order { setup, limited_by: None, wants_trace: self.wants_trace, resume }))?;
         let results = loop {
             match channel.receive()? {
-                Step::Pass(pass) => tell(pass),
+                Step::Pass(pass) => tell(pass, passes),
+                Step::RunOnce(hazard) => {
+                    let limited_by = Some(hazard).filter(|hazard| passes > 1 || hazard.may_wait());
+                    let setup = Target::of(&gpu, limited_by).and_then(|target| self.setup(target));
+                    passes = passes_of(&setup);
+                    channel.send(&Order { setup, limited_by, wants_trace: self.wants_trace, resume: None })?;
+                }
                 Step::End(results) => break results,
             }
         };
@@ -114,12 +127,14 @@ impl<M: Meter> Server<'_, M> {
                 scope.spawn(|| lock(self.meter).prepare());
                 nvml::likely_chip()
             });
-            chip.map(|chip| self.setup(Target { chip: chip.to_owned(), is_nearly_full: false }));
+            chip.map(|chip| {
+                self.setup(Target { chip: chip.to_owned(), is_nearly_full: false, pass_limit: PassLimit::None })
+            });
         }
     }
 
     pub fn setup_for(&self, gpu: &Gpu) -> Result<Setup, Refusal> {
-        Target::of(gpu).and_then(|target| self.setup(target))
+        Target::of(gpu, None).and_then(|target| self.setup(target))
     }
 
     fn setup(&self, target: Target) -> Result<Setup, Refusal> {

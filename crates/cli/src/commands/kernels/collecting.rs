@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use gpuscope_engine::record::counters::{Choice, CodeChoice, CounterSettings, Replay};
+use gpuscope_engine::record::counters::{Choice, CodeChoice, CounterSettings, Replay, ReplayHazard};
 use gpuscope_select::{Filter, FilterMode};
 
 use crate::switch::Switch;
@@ -25,6 +25,27 @@ enum ReplayMode {
     Rotate,
 }
 
+/// The kinds of memory that the host can use while a kernel runs.
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum HostMemory {
+    /// Save and restore pinned memory. Nothing else may write to it, and no kernel may wait on it
+    Pinned,
+    /// Save and restore managed memory, also in a program with several threads
+    Managed,
+    /// Take pointers to pageable memory for unused. It is not restored
+    Pageable,
+}
+
+impl HostMemory {
+    fn hazard(self) -> ReplayHazard {
+        match self {
+            Self::Pinned => ReplayHazard::PinnedMemory,
+            Self::Managed => ReplayHazard::ManagedMemory,
+            Self::Pageable => ReplayHazard::PageableMemory,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Clocks {
     /// Leave them alone
@@ -41,6 +62,9 @@ pub struct CollectArgs {
     /// How the passes of a launch come about
     #[arg(long, value_name = "MODE", default_value = "kernel")]
     replay_mode: ReplayMode,
+    /// Replay kernels that can reach these kinds of memory too. Otherwise each runs once, and gets one pass
+    #[arg(long, value_name = "KINDS", value_delimiter = ',')]
+    replay_despite: Vec<HostMemory>,
     /// Measure each kernel of a CUDA graph, or the graph as a whole
     #[arg(long, value_name = "WHAT", default_value = "node", value_parser = ["node", "graph"])]
     graph_profiling: String,
@@ -129,6 +153,7 @@ impl CollectArgs {
             spill_folder: std::path::absolute(std::env::temp_dir())?,
             code_folder: code_folder.map(std::path::absolute).transpose()?,
             profiles_instructions,
+            ignored_hazards: self.replay_despite.iter().copied().map(HostMemory::hazard).collect(),
         };
         let keeper = || -> Result<Command> {
             let mut command = Command::new(crate::own_program().context("cannot find the gpuscope executable")?);

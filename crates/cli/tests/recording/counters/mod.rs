@@ -6,6 +6,7 @@ mod code;
 mod endings;
 mod explain;
 mod graphs;
+mod hazards;
 mod replay;
 mod rotation;
 mod runs;

@@ -5,7 +5,7 @@ use gpuscope_advisor::Value;
 use super::{METRICS, Measured, attempt, in_three_passes, kernels, measure};
 use crate::harness::{Sandbox, run};
 
-const ALL_KINDS: &str = "free launch add 2 launch waits 2 launch pinned 1 show";
+const ALL_KINDS: &str = "free memory managed launch add 2 launch waits 2 launch direct 1 show";
 
 #[test]
 fn memory_is_restored_wherever_it_is_saved() {
@@ -13,7 +13,7 @@ fn memory_is_restored_wherever_it_is_saved() {
         ["", "--save-on-device 0", "--save-on-device 0 --save-on-host 0", "--save-on-device 4M --save-on-host 1K"]
     {
         let measured = measure(limits, ALL_KINDS);
-        assert_eq!(measured.counts(), "add=1 add=2 waits=1 waits=2 pinned=1", "{limits}");
+        assert_eq!(measured.counts(), "add=1 add=2 waits=1 waits=2 direct=1", "{limits}");
         assert_eq!((&*measured.outcome.stdout, measured.passes), ("2 2 1\n", 15), "{limits}");
     }
 }
@@ -22,14 +22,6 @@ fn memory_is_restored_wherever_it_is_saved() {
 fn a_kernel_prints_once() {
     let measured = measure("", "launch prints 1 graph [ prints ] show");
     assert_eq!((&*measured.counts(), &*measured.outcome.stdout), ("prints=1 prints=2", "printed\nprinted\n2 0 0\n"));
-}
-
-#[test]
-fn a_kernel_that_allocates_is_not_replayed() {
-    let refused = attempt("", "launch allocates 1");
-    refused.outcome.says("call malloc");
-    assert_eq!((refused.numbers("gpu__time_duration.sum"), refused.passes), (vec![1000.0], 0));
-    assert_eq!(measure("--replay-mode application", "launch allocates 1").counts(), "allocates=1");
 }
 
 #[test]

@@ -13,9 +13,12 @@ use handover::Handover;
 use rustc_hash::FxHashMap;
 
 use super::bench::Site;
+use super::idle;
 
 /// Another process of the program lets go within a second. This is for other people's.
 pub const PATIENCE: Duration = Duration::from_secs(30);
+/// An idle GPU takes this long at most to say so.
+const IDLE_CHECK_TIMEOUT: Duration = Duration::from_millis(5);
 const RETRY: Duration = Duration::from_millis(50);
 const ROOM_FOR_PATCHES: u64 = 1 << 30;
 const WARM_UP_BYTES: u64 = 64;
@@ -27,6 +30,8 @@ pub struct Hardware {
     api: Option<Result<&'static CounterApi, Refusal>>,
     gpus: FxHashMap<u32, Gpu>,
     held: Option<(Context, RangeProfiler)>,
+    /// The profiler is in a pass whose work has not finished. Ending that pass would block.
+    has_abandoned_pass: bool,
     sampler: Option<PcSampler>,
     sass_counters: FxHashMap<u32, Result<SassCounter, String>>,
     /// A model has hundreds of kernels, which must not each wait this long again for another tool.
@@ -50,6 +55,7 @@ impl Hardware {
             api: None,
             gpus: FxHashMap::default(),
             held: None,
+            has_abandoned_pass: false,
             sampler: None,
             sass_counters: FxHashMap::default(),
             waited_in_vain: Duration::ZERO,
@@ -93,6 +99,12 @@ impl Hardware {
 
     fn start_within(&mut self, patience: Duration, context: Context, job: &Job) -> Result<(), Refusal> {
         let api = self.api()?;
+        if self.has_abandoned_pass {
+            self.release();
+        }
+        if self.has_abandoned_pass {
+            return Err(Refusal::Failed("an earlier launch was still running, and held the counters".into()));
+        }
         let deadline = Instant::now() + if patience <= self.waited_in_vain { Duration::ZERO } else { patience };
         loop {
             let Err(error) = self.try_start(api, context, job) else {
@@ -181,6 +193,8 @@ impl Hardware {
     /// For a context that is about to end.
     pub fn forget(&mut self, context: Context) {
         if self.is_held_by(context) {
+            // Ending a context waits for its work in any case.
+            self.has_abandoned_pass = false;
             self.release();
         }
         self.end_sass_counters(|own| own == context);
@@ -207,7 +221,22 @@ impl Hardware {
             || self.sampler.as_ref().is_some_and(|sampler| sampler.context() == context)
     }
 
+    pub fn is_held(&self) -> bool {
+        self.held.is_some() || self.sampler.is_some()
+    }
+
+    /// Leaves the open pass as it is. A later [`release`](Self::release) ends it, once its context is idle.
+    pub fn abandon_pass(&mut self) {
+        self.has_abandoned_pass = true;
+    }
+
     pub fn release(&mut self) {
+        if let Some((context, _)) = self.held.as_ref().filter(|_| self.has_abandoned_pass)
+            && matches!(idle::unfinished_after(self.driver, *context, IDLE_CHECK_TIMEOUT), Ok(Some(_)))
+        {
+            return;
+        }
+        self.has_abandoned_pass = false;
         self.disable_sampler();
         if let Some((context, profiler)) = self.held.take() {
             let _ = self.driver.in_context(context, || drop(profiler));

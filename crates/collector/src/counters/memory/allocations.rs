@@ -1,105 +1,170 @@
-//! The program's allocations, as its calls to the driver tell them.
+//! The program's allocations, and who else can use each, as its calls to the driver tell them.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Mutex;
 
-use gpuscope_cuda::{Context, Driver, MemoryChange, Result};
-use rustc_hash::FxHashSet;
+use gpuscope_cuda::{Context, Driver, MemoryChange, MemoryKind};
+use gpuscope_wire::counters::ReplayHazard;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::counters::work::Subject;
+use super::map::{Region, Treatment};
+use crate::counters::bench::Site;
 use crate::link::lock;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
-    Own,
-    /// A GPU may use it only once it is given access.
+    Device,
+    /// From a memory pool, which may be that of another GPU.
+    Pooled,
+    /// Physical memory that is mapped with `cuMemMap`. A GPU may use it only once it is given access.
     Mapped,
-    /// The host or other processes may be writing to it, and restoring would undo that. It is saved only for a
-    /// kernel whose arguments point into it.
-    Borrowed,
+    /// A module's variable, or what a graph allocates. It can be gone without a call that tells us.
+    Transient,
+    Managed,
+    Pinned,
+    /// Exported to, or imported from, another process, API or device.
+    Shared,
 }
 
-#[derive(Default)]
-struct Known {
-    by_start: BTreeMap<u64, (Kind, Option<Context>)>,
-    /// The physical memory that this process made itself.
-    handles: FxHashSet<u64>,
+#[derive(Clone, Copy)]
+struct Allocation {
+    kind: Kind,
+    owner: Option<Context>,
+    /// Where it ends, if the call said so. The driver knows that only for memory which the asking context can use.
+    end: Option<u64>,
+    /// The physical memory behind a mapping.
+    handle: Option<u64>,
 }
 
+#[derive(Clone, Default)]
+struct State {
+    by_start: BTreeMap<u64, Allocation>,
+    /// The physical memory that this process made itself, with the kind that a mapping of it has.
+    handles: FxHashMap<u64, Kind>,
+    /// The end of each reserved range of addresses, by its start.
+    reservations: BTreeMap<u64, u64>,
+    has_imported_arrays: bool,
+}
+
+/// All memory of the program that the driver has told us of.
 #[derive(Default)]
-pub struct Allocations(Mutex<Known>);
+pub struct Allocations(Mutex<State>);
 
 impl Allocations {
-    pub fn apply(&self, driver: &Driver, context: Option<Context>, change: MemoryChange) {
-        // What a graph allocates is there only while it runs.
-        let in_graph = matches!(change, MemoryChange::AllocatedInStream(_, stream) if driver.is_capturing(stream));
-        let Known { by_start, handles } = &mut *lock(&self.0);
-        let mut add = |start, kind| _ = by_start.insert(start, (kind, context));
+    pub fn apply(&self, driver: &Driver, owner: Option<Context>, change: MemoryChange) {
+        let new = |kind| Allocation { kind, owner, end: None, handle: None };
+        // This calls the driver, so it comes before the lock.
+        if let MemoryChange::AllocatedInStream(start, stream) = change {
+            let kind = match () {
+                () if driver.is_capturing(stream) => Kind::Transient,
+                () if driver.is_managed(start) => Kind::Managed,
+                () if driver.is_on_host(start) => Kind::Pinned,
+                () => Kind::Pooled,
+            };
+            lock(&self.0).by_start.insert(start, new(kind));
+            return;
+        }
+        let State { by_start, handles, reservations, has_imported_arrays } = &mut *lock(&self.0);
         match change {
-            MemoryChange::AllocatedInStream(start, _) if in_graph => add(start, Kind::Borrowed),
-            MemoryChange::Allocated(start) | MemoryChange::AllocatedInStream(start, _) => add(start, Kind::Own),
-            MemoryChange::Mapped { address, handle } if handles.contains(&handle) => add(address, Kind::Mapped),
-            MemoryChange::Borrowed(start) | MemoryChange::Mapped { address: start, .. } => add(start, Kind::Borrowed),
-            MemoryChange::HandleCreated(handle) => _ = handles.insert(handle),
-            MemoryChange::HandleReleased(handle) => _ = handles.remove(&handle),
+            MemoryChange::AllocatedInStream(..) => {}
+            // Asking for a variable's address again must not undo its export.
+            MemoryChange::Allocated(start, MemoryKind::Variable) => {
+                _ = by_start.entry(start).or_insert(new(Kind::Transient))
+            }
+            MemoryChange::Allocated(start, MemoryKind::Device) => _ = by_start.insert(start, new(Kind::Device)),
+            MemoryChange::Allocated(start, MemoryKind::Managed) => _ = by_start.insert(start, new(Kind::Managed)),
+            MemoryChange::Allocated(start, MemoryKind::Pinned) => _ = by_start.insert(start, new(Kind::Pinned)),
+            MemoryChange::Allocated(start, MemoryKind::Imported) => _ = by_start.insert(start, new(Kind::Shared)),
+            MemoryChange::Registered(range) => {
+                by_start.insert(range.start, Allocation { end: Some(range.end), ..new(Kind::Pinned) });
+            }
+            MemoryChange::Mapped { range, handle } => {
+                let kind = handles.get(&handle).copied().unwrap_or(Kind::Shared);
+                by_start.insert(range.start, Allocation { end: Some(range.end), handle: Some(handle), ..new(kind) });
+            }
             MemoryChange::Freed(range) => {
                 while let Some((&start, _)) = by_start.range(range.clone()).next() {
                     by_start.remove(&start);
                 }
             }
-        }
-    }
-
-    pub fn forget(&self, context: Context) {
-        lock(&self.0).by_start.retain(|_, (_, owner)| *owner != Some(context));
-    }
-
-    /// All that these kernels may write, in order and without overlaps. Its other users are idle on return.
-    pub fn reach(&self, driver: &Driver, context: Context, kernels: &[&Subject]) -> Result<Vec<Range<u64>>> {
-        let known = lock(&self.0).by_start.clone();
-        let (mut regions, mut others) = (Vec::new(), FxHashSet::default());
-        for (start, (kind, owner)) in known.iter().filter(|(_, (kind, _))| *kind != Kind::Borrowed) {
-            let other = owner.filter(|owner| *owner != context);
-            let has_access = (*kind == Kind::Own && other.is_none()) || driver.may_write(*start);
-            if let Some(region) = has_access.then(|| driver.reachable_allocation(*start)).flatten() {
-                regions.push(region);
-                others.extend(other);
+            MemoryChange::Exported(range) => {
+                let first = by_start.range(..=range.start).next_back().map_or(range.start, |(start, _)| *start);
+                by_start.range_mut(first..range.end).for_each(|(_, allocation)| allocation.kind = Kind::Shared);
             }
+            MemoryChange::HandleCreated { handle, is_on_host } => {
+                handles.insert(handle, if is_on_host { Kind::Pinned } else { Kind::Mapped });
+            }
+            MemoryChange::HandleExported(handle) => {
+                handles.remove(&handle);
+                let mappings = by_start.values_mut().filter(|allocation| allocation.handle == Some(handle));
+                mappings.for_each(|allocation| allocation.kind = Kind::Shared);
+            }
+            MemoryChange::HandleReleased(handle) => _ = handles.remove(&handle),
+            MemoryChange::Reserved(range) => _ = reservations.insert(range.start, range.end),
+            MemoryChange::Unreserved(start) => _ = reservations.remove(&start),
+            MemoryChange::ArrayImported => *has_imported_arrays = true,
         }
-        for other in others {
-            driver.in_context(other, || driver.synchronize())??;
+    }
+
+    /// Mappings and pools belong to no context, and outlive the one that was current when they were made.
+    pub fn forget(&self, context: Context) {
+        lock(&self.0).by_start.retain(|_, allocation| {
+            let is_owned = allocation.owner == Some(context);
+            allocation.owner.take_if(|_| is_owned);
+            !is_owned || allocation.handle.is_some() || allocation.kind == Kind::Pooled
+        });
+    }
+
+    /// The contexts that have allocated memory.
+    pub fn contexts(&self) -> FxHashSet<Context> {
+        lock(&self.0).by_start.values().filter_map(|allocation| allocation.owner).collect()
+    }
+
+    pub fn has_imported_arrays(&self) -> bool {
+        lock(&self.0).has_imported_arrays
+    }
+
+    /// Every allocation that matters to a kernel at this site, whose context must be current.
+    pub fn regions(&self, driver: &Driver, site: Site) -> Vec<Region> {
+        let State { by_start, reservations, .. } = lock(&self.0).clone();
+        let region = |(start, allocation): (u64, Allocation)| {
+            let (range, treatment) = allocation.describe(start, driver, site)?;
+            let reservation = reservations.range(..=start).next_back().filter(|(_, end)| start < **end);
+            Some(Region { range, treatment, reservation: reservation.map(|(start, _)| *start) })
+        };
+        by_start.into_iter().filter_map(region).collect()
+    }
+
+    /// The hazard of the allocation that holds an address, if it has one.
+    pub fn hazard_at(&self, driver: &Driver, site: Site, address: u64) -> Option<ReplayHazard> {
+        let (start, allocation) = lock(&self.0).by_start.range(..=address).next_back().map(|(at, one)| (*at, *one))?;
+        match allocation.describe(start, driver, site)? {
+            (range, Treatment::Hazard(hazard)) if range.contains(&address) => Some(hazard),
+            _ => None,
         }
-        for Subject { kernel, code, .. } in kernels {
-            let names = code.variables.iter().flat_map(|names| names.iter());
-            regions.extend(names.filter_map(|name| kernel.variable(name).ok()));
-            regions.extend(kernel.argument_words().into_iter().filter_map(|word| {
-                let (start, _) = known.range(..=word).next_back().filter(|(_, (kind, _))| *kind == Kind::Borrowed)?;
-                driver.reachable_allocation(*start).filter(|region| region.contains(&word))
-            }));
-        }
-        Ok(without_overlaps(regions))
     }
 }
 
-/// Neighbours stay apart, as one copy cannot span two allocations.
-fn without_overlaps(mut regions: Vec<Range<u64>>) -> Vec<Range<u64>> {
-    regions.sort_by_key(|region| region.start);
-    let mut covered = 0;
-    regions.retain_mut(|region| {
-        region.start = region.start.max(covered);
-        covered = covered.max(region.end);
-        region.start < region.end
-    });
-    regions
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_byte_is_in_one_region() {
-        assert_eq!(without_overlaps(vec![20..30, 0..10, 2..4, 0..10, 10..20, 25..40]), [0..10, 10..20, 20..30, 30..40]);
+impl Allocation {
+    /// `None` if kernels at this site cannot write to it, and nobody else uses it.
+    fn describe(self, start: u64, driver: &Driver, site: Site) -> Option<(Range<u64>, Treatment)> {
+        let treatment = match self.kind {
+            Kind::Shared => Treatment::Hazard(ReplayHazard::SharedMemory),
+            Kind::Pinned => Treatment::Hazard(ReplayHazard::PinnedMemory),
+            Kind::Managed => Treatment::Hazard(ReplayHazard::ManagedMemory),
+            Kind::Transient => Treatment::SavedIfReached,
+            Kind::Device if self.owner == Some(site.context) => Treatment::Saved,
+            Kind::Device | Kind::Mapped if !driver.may_write(start) => return None,
+            Kind::Device | Kind::Mapped | Kind::Pooled => match driver.device_of(start) {
+                Some(device) if device != site.device => Treatment::Hazard(ReplayHazard::PeerMemory),
+                _ => Treatment::Saved,
+            },
+        };
+        match driver.reachable_allocation(start) {
+            Some(range) => Some((range, treatment)),
+            None if self.kind == Kind::Shared => Some((start..self.end?, treatment)),
+            None => None,
+        }
     }
 }

@@ -6,6 +6,9 @@
 mod allocations;
 mod flusher;
 mod host;
+mod map;
+mod reach;
+mod scan;
 mod snapshot;
 mod store;
 mod sums;
@@ -13,8 +16,10 @@ mod tools;
 
 pub use allocations::Allocations;
 pub use flusher::Flusher;
+pub use map::{MemoryMap, Treatment};
+pub use reach::{Reach, possible_addresses};
 pub use snapshot::Snapshot;
 pub use store::Store;
-pub use tools::Toolbox;
+pub use tools::{Toolbox, Tools};
 
 const PIECE_BYTES: u64 = 4 << 20;

@@ -13,6 +13,7 @@ use crate::counters::Result;
 pub struct Tools {
     pub(super) driver: &'static Driver,
     pub(super) sums: Function,
+    pub(super) scan: Function,
     /// GPUs before Ampere have no such instruction.
     pub(super) discard: Option<Function>,
 }
@@ -34,7 +35,8 @@ impl Toolbox {
         let compile = |ptx: &str, name| driver.compile(&CString::new(ptx).unwrap_or_default(), name);
         let load = || {
             let sums = compile(include_str!("sums.ptx"), c"gpuscope_sums").map_err(|cause| cause.to_string())?;
-            Ok(Tools { driver, sums, discard: compile(include_str!("discard.ptx"), c"gpuscope_discard").ok() })
+            let scan = compile(include_str!("scan.ptx"), c"gpuscope_scan").map_err(|cause| cause.to_string())?;
+            Ok(Tools { driver, sums, scan, discard: compile(include_str!("discard.ptx"), c"gpuscope_discard").ok() })
         };
         Ok(self.loaded.entry(context).or_insert_with(load).clone()?)
     }

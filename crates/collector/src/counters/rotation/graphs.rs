@@ -1,35 +1,17 @@
-//! The range profiler does not see the kernels of a graph launch. So the nodes of our copy run one by one, and an empty
-//! graph is launched in place of the program's.
+//! Rotation over the kernels of a graph, whose nodes then run [in place](graph_in_place) of the program's launch.
 
-use std::cell::Cell;
-
-use gpuscope_cuda::{Call, Context, Decoy, GraphExec, Operation, Operations, Stream};
-use rustc_hash::FxHashMap;
+use gpuscope_cuda::{Call, GraphExec, Stream};
 
 use super::signature_of;
 use super::turn::Turn;
 use crate::counters::Result;
-use crate::counters::graphs::{Node, Script};
+use crate::counters::graph_in_place::{self, EmptyGraphs, NodeObserver};
+use crate::counters::graphs::Script;
 use crate::counters::hardware::Hardware;
+use crate::counters::hazards::waiting_hazard;
+use crate::counters::idle::LaunchKey;
 use crate::counters::offers::Occasion;
 use crate::counters::work::Subject;
-
-/// `None` where the driver does not let a launch be replaced.
-pub type Decoys = FxHashMap<Context, Option<Decoy>>;
-
-thread_local! {
-    static PROBING_WITH: Cell<Option<Decoy>> = const { Cell::new(None) };
-}
-
-/// For the callbacks of our own calls.
-pub fn observe_own(call: &Call, operations: &Operations) {
-    if let Some(decoy) = PROBING_WITH.get().filter(|_| call.is_entering())
-        && matches!(operations.decode(call), Some(Operation::LaunchGraph(..)))
-    {
-        // SAFETY: it has just been found to launch a graph.
-        unsafe { call.replace_graph(decoy) };
-    }
-}
 
 pub struct GraphLaunch<'a> {
     pub occasion: &'a Occasion,
@@ -37,76 +19,67 @@ pub struct GraphLaunch<'a> {
     pub call: &'a Call<'a>,
     pub exec: GraphExec,
     pub stream: Stream,
+    pub turn: &'a mut Turn,
+    pub hardware: &'a mut Hardware,
 }
 
 impl GraphLaunch<'_> {
-    pub fn follow(
-        &self,
-        turn: &mut Turn,
-        hardware: &mut Hardware,
-        decoys: &mut Decoys,
-        is_in_scope: bool,
-    ) -> Result<()> {
+    pub fn follow(mut self, empty_graphs: &mut EmptyGraphs, is_in_scope: bool) -> Result<()> {
         let Occasion { profiler, site, .. } = self.occasion;
-        if turn.is_in_pass() {
-            turn.give_up_window(profiler, hardware);
-        }
+        self.end_open_pass();
         let Some((graph, is_edited)) = profiler.graphs.find(self.exec) else { return Ok(()) };
         let script = Script::new(profiler, *site, &graph, self.stream)?;
-        let signature = |subject: &Subject| signature_of(&subject.kernel.launch, subject.name.as_bytes());
-        let launches = Vec::from_iter(script.kernels().into_iter().map(signature));
-        if is_in_scope && launches.iter().any(|launch| turn.awaits(*launch)) {
-            let is_plain = script.obstacle.is_none() && !script.has_events && !is_edited;
-            match is_plain.then(|| *decoys.entry(site.context).or_insert_with(|| self.find_decoy())) {
-                Some(Some(decoy)) => return self.run_nodes(&script, turn, hardware, decoy),
-                Some(None) => profiler.report_unavailable("the kernels of graphs by rotation, with this driver"),
-                None => profiler.report_unavailable(
-                    "by rotation the kernels of a graph that was edited, or that has collectives, events or calls to the host",
-                ),
+        let kernels = script.kernels();
+        let signature = |subject: &&Subject| signature_of(&subject.kernel.launch, subject.name.as_bytes());
+        let launches = Vec::from_iter(kernels.iter().map(signature));
+        if is_in_scope && launches.iter().any(|launch| self.turn.awaits(*launch)) {
+            let key = LaunchKey::of(self.exec);
+            let finishes_alone = match waiting_hazard(profiler, *site, &kernels) {
+                _ if script.obstacle.is_some() || script.has_events || is_edited => Some(false),
+                Some(_) => profiler.idle.finishes_alone(key),
+                None => Some(true),
+            };
+            match finishes_alone {
+                None => self.turn.try_out(profiler, self.hardware, key)?,
+                Some(true) => {
+                    profiler.idle.wait_for_queue(profiler.driver, site.context)?;
+                    if let Some(decoy) = empty_graphs.of(profiler.driver, site.context, self.stream) {
+                        kernels.iter().for_each(|subject| profiler.idle.note(subject.key(), true));
+                        // SAFETY: the call launches this graph, and is entering.
+                        let ran = unsafe { graph_in_place::run(profiler.driver, self.call, decoy, &script, &mut self) };
+                        self.end_open_pass();
+                        return ran;
+                    }
+                    profiler.report_unavailable("the kernels of graphs by rotation, with this driver");
+                    self.turn.give_up_window(profiler, self.hardware);
+                }
+                Some(false) => {
+                    profiler.report_unavailable(
+                        "by rotation the kernels of a graph that was edited, or that has collectives, events or calls to the host",
+                    );
+                    self.turn.give_up_window(profiler, self.hardware);
+                }
             }
-            turn.give_up_window(profiler, hardware);
         }
-        launches.into_iter().for_each(|launch| turn.note(launch));
+        launches.into_iter().for_each(|launch| self.turn.note(launch));
         Ok(())
     }
 
-    fn find_decoy(&self) -> Option<Decoy> {
-        let driver = self.occasion.profiler.driver;
-        PROBING_WITH.set(Some(Decoy::new(driver).ok()?));
-        let works = Decoy::can_replace(driver, self.stream);
-        PROBING_WITH.take().filter(|_| works.unwrap_or(false))
+    fn end_open_pass(&mut self) {
+        if self.turn.is_in_pass() {
+            self.turn.give_up_window(self.occasion.profiler, self.hardware);
+        }
+    }
+}
+
+impl NodeObserver for GraphLaunch<'_> {
+    fn before_node(&mut self, kernel: Option<&Subject>) {
+        if kernel.is_none_or(|subject| self.turn.before(self.occasion, self.hardware, subject, true).is_err()) {
+            self.end_open_pass();
+        }
     }
 
-    fn run_nodes(&self, script: &Script, turn: &mut Turn, hardware: &mut Hardware, decoy: Decoy) -> Result<()> {
-        let profiler = self.occasion.profiler;
-        // SAFETY: the call launches a graph.
-        unsafe { self.call.replace_graph(decoy) };
-        let mut first_failure = None;
-        // The program's launch is gone, so every node must run, whatever becomes of the measurement.
-        for node in &script.nodes {
-            let is_kernel = matches!(node, Node::Kernel(_));
-            let is_ready =
-                matches!(node, Node::Kernel(subject) if turn.before(self.occasion, hardware, subject, true).is_ok());
-            if !is_ready && turn.is_in_pass() {
-                turn.give_up_window(profiler, hardware);
-            }
-            // SAFETY: each node runs this once, in place of the graph.
-            let ran = unsafe {
-                match node {
-                    Node::Kernel(subject) => subject.kernel.launch(),
-                    Node::Transfer(transfer) => (profiler.driver.synchronize())
-                        .and_then(|()| profiler.driver.transfer(transfer))
-                        .and_then(|()| profiler.driver.synchronize()),
-                }
-            };
-            turn.after(profiler, hardware, is_kernel && ran.is_ok());
-            first_failure = first_failure.or(ran.err());
-        }
-        if turn.is_in_pass() {
-            turn.give_up_window(profiler, hardware);
-        }
-        first_failure.map_or(Ok(()), |cause| {
-            Err(format!("a node of its graph did not run, so the program may now give wrong results: {cause}").into())
-        })
+    fn after_node(&mut self, was_kernel_launched: bool) {
+        self.turn.after(self.occasion.profiler, self.hardware, was_kernel_launched);
     }
 }

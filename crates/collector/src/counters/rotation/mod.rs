@@ -10,7 +10,6 @@ use std::hash::BuildHasher;
 use gpuscope_cuda::{Call, Context, Launch, Operation};
 use gpuscope_wire::counters::{Refusal, Request};
 use gpuscope_wire::rotation::{Checkpoint, Plan, Signature, hash_name};
-pub use graphs::observe_own;
 use repeats::Repeats;
 use rustc_hash::FxBuildHasher;
 use turn::Turn;
@@ -24,7 +23,6 @@ use super::{Profiler, Result, launcher};
 #[derive(Default)]
 pub struct Rotor {
     repeats: Repeats,
-    decoys: graphs::Decoys,
     /// While a plan is being followed.
     turn: Option<Turn>,
 }
@@ -51,12 +49,14 @@ pub fn before(profiler: &'static Profiler, call: &Call, operation: &Operation) -
     let pass = profiler.take_gate(|bench| {
         if bench.rotor.has_ended() {
             // What is still queued would be missing from the timeline.
-            profiler.driver.synchronize()?;
+            let _ = profiler.idle.wait_for_queue(profiler.driver, occasion.site.context);
             bench.rotor.finish(profiler, &mut bench.hardware);
         } else if !bench.rotor.is_turning() {
             bench.rotor.turn = check_in(&occasion, bench)?;
         }
-        let Bench { rotor: Rotor { turn: Some(turn), repeats, decoys }, hardware, .. } = bench else { return Ok(()) };
+        let Bench { rotor: Rotor { turn: Some(turn), repeats }, hardware, empty_graphs, .. } = bench else {
+            return Ok(());
+        };
         match operation {
             _ if turn.context != occasion.site.context => Ok(()),
             Operation::Launch(launch, name) => {
@@ -65,8 +65,8 @@ pub fn before(profiler: &'static Profiler, call: &Call, operation: &Operation) -
                 turn.before(&occasion, hardware, &subject, repeats.is_in_scope(profiler))
             }
             Operation::LaunchGraph(exec, _) => {
-                let launch = graphs::GraphLaunch { occasion: &occasion, call, exec: *exec, stream };
-                launch.follow(turn, hardware, decoys, repeats.is_in_scope(profiler))
+                let launch = graphs::GraphLaunch { occasion: &occasion, call, exec: *exec, stream, turn, hardware };
+                launch.follow(empty_graphs, repeats.is_in_scope(profiler))
             }
             _ => Ok(()),
         }
@@ -78,7 +78,7 @@ pub fn before(profiler: &'static Profiler, call: &Call, operation: &Operation) -
 fn check_in(Occasion { profiler, site, .. }: &Occasion, bench: &mut Bench) -> Result<Option<Turn>> {
     let (time, out_of_scope) = (gpuscope_wire::now(), bench.rotor.repeats.take_out_of_scope());
     let tracer = profiler.link.tracer.get().ok_or("there is no timeline")?;
-    profiler.driver.synchronize()?;
+    profiler.idle.wait_for_queue(profiler.driver, site.context)?;
     crate::cuda::hand_over(tracer);
     let gpu = bench.hardware.describe_with_room(site.device)?;
     let checkpoint = Checkpoint { time, device: site.device, gpu, out_of_scope };
@@ -143,6 +143,5 @@ impl Rotor {
         if self.turn.as_ref().is_some_and(|turn| turn.context == context) {
             self.finish(profiler, hardware);
         }
-        self.decoys.remove(&context);
     }
 }

@@ -45,7 +45,7 @@ impl Round {
         setup: &std::result::Result<Setup, Refusal>,
         ranges: Ranges,
     ) -> Result<()> {
-        profiler.driver.synchronize()?;
+        profiler.idle.wait_for_queue(profiler.driver, context)?;
         let start = |Setup { configuration, metrics, passes, .. }: &Setup| {
             self.passes = *passes;
             match self.pass {

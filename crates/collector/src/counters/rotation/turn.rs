@@ -11,6 +11,8 @@ use gpuscope_wire::rotation::{Lookout, Plan, Report, Signature, Window};
 use super::round::Round;
 use super::signature_of;
 use crate::counters::hardware::Hardware;
+use crate::counters::hazards::waiting_hazard;
+use crate::counters::idle::LaunchKey;
 use crate::counters::memory::Flusher;
 use crate::counters::offers::Occasion;
 use crate::counters::work::Subject;
@@ -27,6 +29,8 @@ pub struct Turn {
     windows: VecDeque<Window>,
     lookout: Lookout,
     round: Round,
+    /// The launch that is being [tried out](Self::try_out).
+    trial: Option<LaunchKey>,
     last_progress: Instant,
 }
 
@@ -38,7 +42,18 @@ impl Turn {
         };
         let ranges = Ranges::Kernels(windows.iter().map(ranges_of).max().unwrap_or(1));
         let (windows, lookout, round) = (windows.into(), Lookout::default(), Round::default());
-        Self { context, channel, setup, flusher, ranges, windows, lookout, round, last_progress: Instant::now() }
+        Self {
+            context,
+            channel,
+            setup,
+            flusher,
+            ranges,
+            windows,
+            lookout,
+            round,
+            trial: None,
+            last_progress: Instant::now(),
+        }
     }
 
     pub fn is_in_pass(&self) -> bool {
@@ -88,6 +103,16 @@ impl Turn {
             self.give_up_window(profiler, hardware);
             return Ok(());
         }
+        if waiting_hazard(profiler, occasion.site, &[subject]).is_some() {
+            match profiler.idle.finishes_alone(subject.key()) {
+                None => return self.try_out(profiler, hardware, subject.key()),
+                Some(false) => {
+                    self.give_up_window(profiler, hardware);
+                    return Ok(());
+                }
+                Some(true) => {}
+            }
+        }
         if !self.is_in_pass() {
             let _ = self.channel.send(&Report::Pass(self.round.pass()));
             self.round.start_pass(profiler, hardware, self.context, &self.setup, self.ranges)?;
@@ -95,7 +120,21 @@ impl Turn {
         self.round.add(occasion, subject, slot.is_wanted, self.flusher.as_ref())
     }
 
+    /// In a pass, a launch blocks until its kernel has ended. So a launch that may be waiting for the program first runs
+    /// uncounted, to see whether it finishes while the program is held. The window starts again in the next round.
+    pub fn try_out(&mut self, profiler: &Profiler, hardware: &mut Hardware, launch: LaunchKey) -> Result<()> {
+        std::mem::take(&mut self.round).abandon(profiler, hardware);
+        profiler.idle.wait_for_queue(profiler.driver, self.context)?;
+        self.trial = Some(launch);
+        Ok(())
+    }
+
     pub fn after(&mut self, profiler: &Profiler, hardware: &mut Hardware, was_launched: bool) {
+        if let Some(launch) = self.trial.take().filter(|_| was_launched) {
+            // A kernel that fails does so for the program too.
+            let _ = profiler.idle.wait_for_launch(profiler.driver, self.context, launch);
+            self.last_progress = Instant::now();
+        }
         if !self.is_in_pass() {
             return;
         }

@@ -1,9 +1,8 @@
 //! Which groups of launches are wanted, and what has become of them.
 
-use gpuscope_cubin::KernelNames;
+use gpuscope_cubin::{KernelNames, is_collective};
 use gpuscope_model::is_other_work;
 use gpuscope_select::{Candidate, Filter, Selector};
-use gpuscope_wire::counters::is_collective;
 use gpuscope_wire::rotation::{Name, Signature};
 use rustc_hash::FxHashMap;
 

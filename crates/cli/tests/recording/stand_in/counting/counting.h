@@ -9,10 +9,12 @@
 #define REQUIRE(condition) ((condition) ? (void)0 : (fprintf(stderr, "misuse: %s\n", #condition), abort()))
 
 enum { ALLOC = 1, FREE, HOST_ALLOC, MEMSET, LAUNCH, LAUNCH_EX, INSTANTIATE, GRAPH_LAUNCH, BEGIN_CAPTURE, END_CAPTURE };
+enum { ALLOC_MANAGED = 20, IPC_EXPORT, IPC_IMPORT, HOST_REGISTER };
 enum { PROFILER_START = 308, PROFILER_STOP };
 enum { KERNEL_NODE, MEMSET_NODE = 2, HOST_NODE };
 
-/* It has one parameter, an address, and returns how many instructions it ran. */
+/* It has one parameter, an address, and returns how many instructions it ran. One named `spins` does not end
+   before the word at that address is nonzero. */
 typedef struct {
   const char* name;
   uint64_t (*run)(void* address, unsigned blocks);
@@ -37,10 +39,13 @@ typedef struct {
   void (*module)(const void* cubin, size_t bytes);
   void (*work)(const char* kernel, unsigned blocks, uint64_t instructions, int is_cold, int is_in_graph);
   void (*context_end)(void);
+  void (*init)(void);
 } Hooks;
 
 extern Hooks standInHooks;
 extern uint64_t standInTotal; /* the variable `total` of the cubin */
+extern void* standInConstant; /* its constant `read_only` */
+void standInAwaitIdle(void);
 void standInLoad(const void* cubin, size_t bytes);
 
 int cuInit(unsigned flags);
@@ -48,6 +53,10 @@ int cuMemAlloc_v2(void** address, size_t bytes);
 int cuMemGetInfo_v2(size_t* left, size_t* total);
 int cuMemFree_v2(void* address);
 int cuMemHostAlloc(void** address, size_t bytes, unsigned flags);
+int cuMemAllocManaged(void** address, size_t bytes, unsigned flags);
+int cuMemHostRegister_v2(void* address, size_t bytes, unsigned flags);
+int cuIpcGetMemHandle(void** handle, void* address);
+int cuIpcOpenMemHandle_v2(void** address, void* handle, unsigned flags);
 int cuMemsetD8_v2(void* address, unsigned char value, size_t bytes);
 int cuLaunchKernel(const Kernel* kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                    unsigned block_y, unsigned block_z, unsigned shared, void* stream, void** arguments, void** extra);

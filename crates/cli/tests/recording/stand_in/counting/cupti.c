@@ -14,6 +14,10 @@ enum { AUTO_RANGE = 1, KERNEL_REPLAY = 2, RECORD_BYTES = 216, METRICS = 4, MOST_
 static const char* const NAMES[IDS] = {[ALLOC] = "cuMemAlloc_v2",
                                        [FREE] = "cuMemFree_v2",
                                        [HOST_ALLOC] = "cuMemHostAlloc",
+                                       [ALLOC_MANAGED] = "cuMemAllocManaged",
+                                       [IPC_EXPORT] = "cuIpcGetMemHandle",
+                                       [IPC_IMPORT] = "cuIpcOpenMemHandle_v2",
+                                       [HOST_REGISTER] = "cuMemHostRegister_v2",
                                        [MEMSET] = "cuMemsetD8_v2",
                                        [LAUNCH] = "cuLaunchKernel",
                                        [LAUNCH_EX] = "cuLaunchKernelEx",
@@ -64,6 +68,10 @@ static void on_module(const void* cubin, size_t bytes) {
   if (enabled[3][6]) callback(callback_data, 3, 6, resource);
 }
 
+static void on_init(void) {
+  if (enabled[3][5]) callback(callback_data, 3, 5, NULL);
+}
+
 static void on_context_end(void) {
   const void* resource[3] = {&profiler};
   if (enabled[3][2]) callback(callback_data, 3, 2, resource);
@@ -103,6 +111,7 @@ static void on_work(const char* kernel, unsigned blocks, uint64_t instructions, 
   if (!profiler.is_started) return;
   if (!is_automatic && !profiler.is_pushed) return;
   REQUIRE(!is_automatic || !is_in_graph);
+  if (is_automatic) standInAwaitIdle();
   size_t range = is_automatic ? profiler.seen++ : 0;
   REQUIRE(range < profiler.most_ranges);
   for (size_t pass = profiler.pass; pass < (is_replayed ? profiler.passes : profiler.pass + 1); pass++) {
@@ -111,8 +120,15 @@ static void on_work(const char* kernel, unsigned blocks, uint64_t instructions, 
   }
 }
 
+static void* sleep_for_ever(void* unused) {
+  while (pause()) continue;
+  return unused;
+}
+
 int cuptiSubscribe(void** handle, __typeof__(callback) function, void* data) {
-  standInHooks = (Hooks){on_call, on_module, on_work, on_context_end};
+  pthread_t thread; /* the real one has threads with the program's name too */
+  pthread_create(&thread, NULL, sleep_for_ever, NULL);
+  standInHooks = (Hooks){on_call, on_module, on_work, on_context_end, on_init};
   return callback = function, *handle = callback_data = data, 0;
 }
 int cuptiEnableCallback(uint32_t on, void* handle, uint32_t domain, uint32_t id) {
@@ -134,6 +150,7 @@ int cuptiActivityRegisterCallbacks(__typeof__(request) new_request, __typeof__(c
 int cuptiActivityEnable(int kind) { return REQUIRE(request && !is_shut_down), !(kinds[kind] = 1); }
 int cuptiActivityDisable(int kind) { return kinds[kind] = 0; }
 int cuptiSetThreadIdType(void) { return 0; }
+int cuptiActivityConfigureUnifiedMemoryCounter(void) { return 0; }
 int cuptiActivityRegisterTimestampCallback(uint64_t (*clock)(void)) { return !(custom_clock = clock); }
 int cuptiActivityGetNumDroppedRecords(void* context, uint32_t stream, size_t* count) {
   return *count = 0, context || stream;
@@ -154,7 +171,9 @@ int cuptiRangeProfilerEnable(void** params) {
   if (claim < 0) return HARDWARE_BUSY;
   return profiler.claim = claim, params[3] = &profiler, 0;
 }
-int cuptiRangeProfilerDisable(void) { return close(profiler.claim), !memset(&profiler, 0, sizeof profiler); }
+int cuptiRangeProfilerDisable(void) {
+  return REQUIRE(!profiler.is_pushed), close(profiler.claim), !memset(&profiler, 0, sizeof profiler);
+}
 int cuptiRangeProfilerGetCounterDataSize(size_t* params) { return params[7] = sizeof(Counts), params[5] > MOST_RANGES; }
 int cuptiRangeProfilerCounterDataImageInitialize(size_t* params) { return !memset((void*)params[4], 0, params[3]); }
 
@@ -174,7 +193,7 @@ int cuptiRangeProfilerStart(void) {
 int cuptiRangeProfilerPushRange(void) {
   return REQUIRE(profiler.is_started), profiler.is_pushed = profiler.seen = 1, 0;
 }
-int cuptiRangeProfilerPopRange(void) { return REQUIRE(profiler.is_pushed), profiler.is_pushed = 0; }
+int cuptiRangeProfilerPopRange(void) { return REQUIRE(profiler.is_pushed), standInAwaitIdle(), profiler.is_pushed = 0; }
 int cuptiRangeProfilerStop(size_t* params) {
   REQUIRE(params[0] == 41 && profiler.is_started && !profiler.is_pushed);
   const char* room = getenv("STAND_IN_ROOM_FOR_RANGES");

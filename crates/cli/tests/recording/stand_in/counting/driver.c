@@ -3,8 +3,16 @@
 #include "../device.h"
 #include "counting.h"
 #include <pthread.h>
+#include <sys/mman.h>
 
-enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_FOUND = 500, MOST_ALLOCATIONS = 256 };
+enum {
+  INVALID_VALUE = 1,
+  OUT_OF_MEMORY = 2,
+  NOT_FOUND = 500,
+  NOT_READY = 600,
+  NOT_SUPPORTED = 801,
+  MOST_ALLOCATIONS = 256
+};
 
 /* Runs `body` between CUPTI's two callbacks. The other arguments are the function's, each in a word of its own. */
 #define HOOKED(id, kernel, body, ...)                                           \
@@ -17,6 +25,7 @@ enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NOT_FOUND = 500, MOST_ALLOCATIONS =
 
 Hooks standInHooks;
 uint64_t standInTotal;
+void* standInConstant;
 int standInCachesAreCold;
 static int code_is_cold;
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
@@ -26,6 +35,11 @@ static struct {
 } allocations[MOST_ALLOCATIONS] = {{(char*)&standInTotal, sizeof standInTotal}};
 static size_t free_bytes = 2ull << 30;
 static void* capturing;
+static volatile uint64_t* awaited_flag; /* of the kernel that is still running */
+
+static int is_idle(void) { return !awaited_flag || *awaited_flag; }
+/* Only the thread that would block here sets the flag, so the real call would never return. */
+void standInAwaitIdle(void) { REQUIRE(is_idle()); }
 
 static int find(const void* address) {
   for (int at = 0; at < MOST_ALLOCATIONS; at++)
@@ -33,21 +47,28 @@ static int find(const void* address) {
   return -1;
 }
 
-static int allocate(void** address, size_t bytes) {
-  if (bytes > free_bytes) return OUT_OF_MEMORY;
+static int note_allocation(void* start, size_t bytes) {
   pthread_mutex_lock(&lock);
   int at = 0;
   while (allocations[at].bytes) REQUIRE(++at < MOST_ALLOCATIONS);
-  *address = allocations[at].start = calloc(1, allocations[at].bytes = bytes);
+  allocations[at].start = start, allocations[at].bytes = bytes;
   free_bytes -= bytes;
   return pthread_mutex_unlock(&lock);
+}
+
+/* A forked child shares it, as it would through an IPC handle. */
+static int allocate(void** address, size_t bytes) {
+  if (bytes > free_bytes) return OUT_OF_MEMORY;
+  *address = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  return note_allocation(*address, bytes);
 }
 
 static int release(void* address) {
   pthread_mutex_lock(&lock);
   int at = find(address);
   REQUIRE(at > 0 && allocations[at].start == address);
-  free_bytes += allocations[at].bytes, allocations[at].bytes = 0, free(address);
+  munmap(address, allocations[at].bytes);
+  free_bytes += allocations[at].bytes, allocations[at].bytes = 0;
   return pthread_mutex_unlock(&lock);
 }
 
@@ -62,12 +83,25 @@ static uint64_t sums(void* table, unsigned pieces) {
   }
   return 1000000;
 }
+/* What the collector's search for pointers does. */
+static uint64_t scan(void* table, unsigned pieces) {
+  uint64_t *header = table, (*targets)[3] = (void*)(header + 2), *(*piece)[2] = (void*)(targets + header[0]);
+  for (; pieces--; piece++, header[1]++) {
+    REQUIRE(holds((char*)(*piece)[0], (char*)(*piece)[1] - (char*)(*piece)[0]));
+    for (uint64_t* word = (*piece)[0]; word < (*piece)[1]; word++)
+      for (size_t at = 0; *word && at < header[0]; at++)
+        targets[at][2] |= targets[at][0] <= *word && *word < targets[at][1];
+  }
+  return 3000000;
+}
 static uint64_t discard(void* table, unsigned pieces) { return table && pieces ? 2000000 : 0; }
-static const Kernel SUMS = {"gpuscope_sums", sums}, DISCARD = {"gpuscope_discard", discard};
+static const Kernel SUMS = {"gpuscope_sums", sums}, SCAN = {"gpuscope_scan", scan},
+                    DISCARD = {"gpuscope_discard", discard};
 
 static int run(const Kernel* kernel, unsigned blocks, void** arguments, int is_in_graph) {
   if (!blocks) return INVALID_VALUE;
   pthread_mutex_lock(&lock);
+  if (!strcmp(kernel->name, "spins")) awaited_flag = *(void**)arguments[0];
   uint64_t instructions = kernel->run(*(void**)arguments[0], blocks);
   if (standInHooks.work)
     standInHooks.work(kernel->name, blocks, instructions, standInCachesAreCold && code_is_cold, is_in_graph);
@@ -93,7 +127,9 @@ static int copy_graph(Graph** copy, const Graph* graph) {
 
 int cuInit(unsigned flags) {
   static int initialized;
-  if (!initialized++) load_injection();
+  if (initialized++) return flags;
+  load_injection();
+  if (standInHooks.init) standInHooks.init();
   return flags;
 }
 void standInLoad(const void* cubin, size_t bytes) {
@@ -105,7 +141,11 @@ int cuDeviceGetCount(int* count) { return *count = 1, 0; }
 int cuCtxGetDevice(int* device) { return *device = 0; }
 int cuCtxPushCurrent_v2(void* context) { return !context; }
 int cuCtxPopCurrent_v2(void** context) { return !context; }
-int cuCtxSynchronize(void) { return REQUIRE(!capturing), 0; }
+int cuCtxSynchronize(void) { return REQUIRE(!capturing), standInAwaitIdle(), 0; }
+int cuEventCreate(void** event) { return !(*event = malloc(1)); }
+int cuEventDestroy_v2(void* event) { return free(event), 0; }
+int cuCtxRecordEvent(void* context, void* event) { return REQUIRE(!capturing), !context || !event; }
+int cuEventQuery(void) { return REQUIRE(!capturing), is_idle() ? 0 : NOT_READY; }
 int cuProfilerStart(void) { HOOKED(PROFILER_START, NULL, 0, NULL); }
 int cuProfilerStop(void) { HOOKED(PROFILER_STOP, NULL, 0, NULL); }
 
@@ -113,6 +153,17 @@ int cuMemAlloc_v2(void** address, size_t bytes) { HOOKED(ALLOC, NULL, allocate(a
 int cuMemFree_v2(void* address) { HOOKED(FREE, NULL, release(address), address); }
 int cuMemHostAlloc(void** address, size_t bytes, unsigned flags) {
   HOOKED(HOST_ALLOC, NULL, allocate(address, bytes + flags), address);
+}
+int cuMemAllocManaged(void** address, size_t bytes, unsigned flags) {
+  HOOKED(ALLOC_MANAGED, NULL, allocate(address, bytes + flags), address);
+}
+int cuMemHostRegister_v2(void* address, size_t bytes, unsigned flags) {
+  HOOKED(HOST_REGISTER, NULL, note_allocation(address, bytes + flags), address, (void*)bytes);
+}
+/* A handle is the address of some shared memory. */
+int cuIpcGetMemHandle(void** handle, void* address) { HOOKED(IPC_EXPORT, NULL, !(*handle = address), handle, address); }
+int cuIpcOpenMemHandle_v2(void** address, void* handle, unsigned flags) {
+  HOOKED(IPC_IMPORT, NULL, note_allocation(*address = handle, 4096 + flags), address);
 }
 int cuMemsetD8_v2(void* address, unsigned char value, size_t bytes) {
   HOOKED(MEMSET, NULL, !memset(address, value, bytes), address);
@@ -123,7 +174,9 @@ int cuMemGetAddressRange_v2(char** start, size_t* bytes, void* address) {
   return at < 0 ? NOT_FOUND : (*start = allocations[at].start, *bytes = allocations[at].bytes, 0);
 }
 int cuPointerGetAttribute(void** value, int attribute, void* address) {
-  return REQUIRE(attribute == 3), *value = address, find(address) < 0;
+  enum { DEVICE_POINTER = 3, IS_MANAGED = 8, ACCESS_FLAGS = 16 };
+  REQUIRE(attribute == DEVICE_POINTER || attribute == IS_MANAGED || attribute == ACCESS_FLAGS);
+  return *value = attribute == DEVICE_POINTER ? address : (void*)(attribute == IS_MANAGED ? 0l : 3l), find(address) < 0;
 }
 int cuMemcpy(void* to, const void* from, size_t bytes) {
   REQUIRE((holds(to, bytes) || find(to) < 0) && (holds(from, bytes) || find(from) < 0));
@@ -132,13 +185,14 @@ int cuMemcpy(void* to, const void* from, size_t bytes) {
 
 int cuModuleLoadData(const void** module, const char* text) {
   code_is_cold = 1;
-  return *module = strstr(text, SUMS.name) ? &SUMS : &DISCARD, 0;
+  return *module = strstr(text, SUMS.name) ? &SUMS : strstr(text, SCAN.name) ? &SCAN : &DISCARD, 0;
 }
 int cuModuleUnload(const void* module) { return !module; }
 int cuModuleGetFunction(const void** kernel, const void* module) { return *kernel = module, 0; }
 int cuFuncGetModule(const void** module, const Kernel* kernel) { return *module = kernel, 0; }
 int cuFuncGetName(const char** name, const Kernel* kernel) { return *name = kernel->name, 0; }
 int cuModuleGetGlobal_v2(void** address, size_t* bytes, void* module, const char* name) {
+  if (!strcmp(name, "read_only")) return *address = &standInConstant, *bytes = sizeof standInConstant, 0;
   return *address = &standInTotal, *bytes = sizeof standInTotal, module && strcmp(name, "total") ? NOT_FOUND : 0;
 }
 int cuFuncGetAttribute(int* value, int attribute) {
@@ -146,6 +200,7 @@ int cuFuncGetAttribute(int* value, int attribute) {
   return *value = attribute != 4 ? 0 : registers ? atoi(registers) : 72, 0;
 }
 int cuFuncGetParamInfo(const Kernel* kernel, size_t index, size_t* offset, size_t* size) {
+  if (getenv("STAND_IN_CANNOT_LIST_ARGUMENTS")) return NOT_SUPPORTED;
   return *offset = 0, *size = sizeof(void*), !kernel || index > 0;
 }
 

@@ -1,24 +1,33 @@
 /* A CUDA program whose arguments are its script, as in `push step launch add 3 pop show`.
 
    Kernels add one to a number, and run as many instructions as it then says: a run that was not undone shows in both.
-   `waits` adds to a variable of the cubin, `pinned` to host memory, and every other to a counter that it reaches
-   through a pointer in device memory. `NAME:N` is the kernel NAME, which always runs N instructions. */
+   `waits` adds to a variable of the cubin, and most others to a counter that they reach through a pointer in device
+   memory. `NAME:N` is the kernel NAME, which always runs N instructions.
+
+   `memory KIND` makes some other memory. `direct`, `indirect` and `plain` add to its first word, each by its own
+   way to it. `spins` waits until `set-flag` has written there, and `peer` adds to the next word meanwhile. */
 #define _GNU_SOURCE
 #include "../script.h"
 #include "counting.h"
 #include <pthread.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum { COUNTER_BYTES = 5 << 20, COUNTER_AT = COUNTER_BYTES / 8 - 1 };
-static uint64_t *counter, **indirect, *pinned;
+static uint64_t *counter, **indirect, *other, ***path_to_other;
 static void* const CAPTURED = (void*)16;
 
 static uint64_t add_indirectly(void* address, unsigned blocks) { return **(uint64_t**)address += !!blocks; }
 static uint64_t add_directly(void* address, unsigned blocks) { return *(uint64_t*)address += !!blocks; }
 static uint64_t add_to_variable(void* address, unsigned blocks) { return standInTotal += address && blocks; }
+static uint64_t add_by_path(void* address, unsigned blocks) { return ***(uint64_t***)address += !!blocks; }
+static uint64_t add_by_constant(void* address, unsigned blocks) {
+  return *(uint64_t*)standInConstant += address && blocks;
+}
+static uint64_t do_nothing(void* address, unsigned blocks) { return address && blocks; }
 static uint64_t print(void* address, unsigned blocks) { return puts("printed"), add_indirectly(address, blocks); }
 
 static uint64_t add_steadily(void* instructions, unsigned blocks) {
@@ -31,9 +40,45 @@ static void start_cuda(void) {
   cuInit(0);
   FILE* file = fopen(getenv("STAND_IN_CUBIN"), "r");
   standInLoad(cubin, fread(cubin, 1, sizeof cubin, file)), fclose(file);
-  cuMemAlloc_v2((void**)&counter, COUNTER_BYTES), cuMemAlloc_v2((void**)&indirect, 8),
-      cuMemHostAlloc((void**)&pinned, 8, 0);
+  cuMemAlloc_v2((void**)&counter, COUNTER_BYTES), cuMemAlloc_v2((void**)&indirect, 8);
   *indirect = counter += COUNTER_AT;
+}
+
+static void* shared_page(void) { return mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0); }
+
+static void make_other(const char* kind) {
+  void *handle, **address = (void**)&other;
+  start_cuda();
+  if (!strcmp(kind, "pinned")) cuMemHostAlloc(address, 4096, 0);
+  else if (!strcmp(kind, "registered")) cuMemHostRegister_v2(other = shared_page(), 4096, 0);
+  else if (!strcmp(kind, "managed")) cuMemAllocManaged(address, 4096, 0);
+  else if (!strcmp(kind, "exported")) cuMemAlloc_v2(address, 4096), cuIpcGetMemHandle(&handle, other + 100);
+  else if (!strcmp(kind, "imported")) cuIpcOpenMemHandle_v2(address, shared_page(), 0);
+  else if (!strcmp(kind, "pageable")) other = calloc(1, 4096);
+  else cuMemAlloc_v2(address, 4096);
+  cuMemAlloc_v2((void**)&path_to_other, 8), cuMemAlloc_v2((void**)path_to_other, 8);
+  **path_to_other = other;
+}
+
+/* The second word counts its writes, until the third is set. The fourth is then how many it has made. */
+static void* write_as_peer(void* unused) {
+  volatile uint64_t* words = other;
+  uint64_t writes = 0;
+  for (; !words[2]; writes++) words[1]++, usleep(20);
+  return words[3] = writes, unused;
+}
+
+static void start_peer(int is_thread) {
+  pthread_t thread;
+  if (is_thread) pthread_create(&thread, NULL, write_as_peer, NULL);
+  else if (!fork()) write_as_peer(NULL), raise(SIGKILL);
+  while (!((volatile uint64_t*)other)[1]) usleep(100);
+}
+
+static void stop_peer(void) {
+  volatile uint64_t* words = other;
+  for (words[2] = 1; !words[3];) usleep(100);
+  printf("lost %lu\n", words[3] - words[1]);
 }
 
 static Node node_of(const char* name) {
@@ -47,7 +92,10 @@ static Node node_of(const char* name) {
   }
   if (!strcmp(name, "waits")) kernel->run = add_to_variable;
   if (!strcmp(name, "prints")) kernel->run = print;
-  if (!strcmp(name, "pinned")) return kernel->run = add_directly, (Node){.kernel = kernel, .address = pinned};
+  if (!strcmp(name, "plain") && other) kernel->run = add_by_constant, standInConstant = other;
+  if (!strcmp(name, "direct")) return kernel->run = add_directly, (Node){.kernel = kernel, .address = other};
+  if (!strcmp(name, "indirect")) return kernel->run = add_by_path, (Node){.kernel = kernel, .address = path_to_other};
+  if (!strcmp(name, "spins")) return kernel->run = do_nothing, (Node){.kernel = kernel, .address = other};
   if (!strcmp(name, "zero")) return (Node){.type = MEMSET_NODE, .address = counter};
   return (Node){.type = strcmp(name, "host") ? KERNEL_NODE : HOST_NODE, .kernel = kernel, .address = indirect};
 }
@@ -104,9 +152,13 @@ static void* run(void* script) {
     else if (IS("free")) {
       void* memory;
       start_cuda(), cuMemAlloc_v2(&memory, 100), cuMemFree_v2(memory);
-    } else if (IS("show")) printf("%lu %lu %lu\n", *counter, standInTotal, *pinned), fflush(stdout);
+    } else if (IS("show")) printf("%lu %lu %lu\n", *counter, standInTotal, other ? *other : 0), fflush(stdout);
+    else if (IS("memory")) make_other(*word++);
+    else if (IS("peer")) start_peer(!strcmp(*word++, "thread"));
+    else if (IS("stop-peer")) stop_peer();
+    else if (IS("set-flag")) *other = atol(*word++);
     else if (IS("profiler-start")) start_cuda(), cuProfilerStart();
-    else if (IS("end-context")) standInHooks.context_end();
+    else if (IS("end-context")) standInHooks.context_end(), counter = NULL;
     else if (IS("profiler-stop")) cuProfilerStop();
     else if (IS("push")) nvtx(CORE, 9, *word++, NULL);
     else if (IS("pop")) nvtx(CORE, 11, NULL, NULL);

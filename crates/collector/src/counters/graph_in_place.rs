@@ -1,0 +1,85 @@
+//! Running the nodes of a graph one by one, in place of the program's launch of it.
+//!
+//! The range profiler does not see the kernels of a graph launch. Here each node runs just once, as an ordinary launch,
+//! and the program's call launches an empty graph.
+
+use std::cell::Cell;
+
+use gpuscope_cuda::{Call, Context, Decoy, Driver, Operation, Operations, Stream};
+use rustc_hash::FxHashMap;
+
+use super::Result;
+use super::graphs::{Node, Script};
+use super::work::Subject;
+
+thread_local! {
+    static PROBING_WITH: Cell<Option<Decoy>> = const { Cell::new(None) };
+}
+
+/// For the callbacks of our own calls.
+pub fn observe_own(call: &Call, operations: &Operations) {
+    if let Some(decoy) = PROBING_WITH.get().filter(|_| call.is_entering())
+        && matches!(operations.decode(call), Some(Operation::LaunchGraph(..)))
+    {
+        // SAFETY: it has just been found to launch a graph.
+        unsafe { call.replace_graph(decoy) };
+    }
+}
+
+/// The empty graph of each context, or `None` where the driver does not let a launch be replaced.
+#[derive(Default)]
+pub struct EmptyGraphs(FxHashMap<Context, Option<Decoy>>);
+
+impl EmptyGraphs {
+    /// The context must be current and idle.
+    pub fn of(&mut self, driver: &Driver, context: Context, stream: Stream) -> Option<Decoy> {
+        *self.0.entry(context).or_insert_with(|| {
+            PROBING_WITH.set(Some(Decoy::new(driver).ok()?));
+            let works = Decoy::can_replace(driver, stream);
+            PROBING_WITH.take().filter(|_| works.unwrap_or(false))
+        })
+    }
+
+    pub fn forget(&mut self, context: Context) {
+        self.0.remove(&context);
+    }
+}
+
+/// Measures around the nodes of a graph. Whatever becomes of that, each node runs.
+pub trait NodeObserver {
+    /// `kernel` is `None` for a copy or a memset.
+    fn before_node(&mut self, kernel: Option<&Subject>);
+
+    fn after_node(&mut self, was_kernel_launched: bool);
+}
+
+/// # Safety
+/// `call` must be entering, and launch the graph that `script` was made from.
+pub unsafe fn run(
+    driver: &Driver,
+    call: &Call,
+    decoy: Decoy,
+    script: &Script,
+    observer: &mut impl NodeObserver,
+) -> Result<()> {
+    // SAFETY: the caller vouches for the call.
+    unsafe { call.replace_graph(decoy) };
+    let mut first_failure = None;
+    for node in &script.nodes {
+        observer.before_node(node.kernel());
+        // SAFETY: each node runs this once, in place of the graph.
+        let ran = unsafe {
+            match node {
+                Node::Kernel(subject) => subject.kernel.launch(),
+                Node::Transfer(transfer) => {
+                    driver.synchronize().and_then(|()| driver.transfer(transfer)).and_then(|()| driver.synchronize())
+                }
+            }
+        };
+        observer.after_node(node.kernel().is_some() && ran.is_ok());
+        first_failure = first_failure.or(ran.err());
+    }
+    first_failure.map_or(Ok(()), |cause| {
+        Err(format!("a node of its graph did not run, so the program may now give wrong results: {cause}").into())
+    })
+}

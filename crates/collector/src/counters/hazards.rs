@@ -1,0 +1,118 @@
+//! Decides whether work may run more than once: only if all that it writes is restored, and nobody else uses that.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use gpuscope_wire::counters::ReplayHazard;
+
+use super::bench::Site;
+use super::memory::{MemoryMap, Reach, Tools, Treatment, possible_addresses};
+use super::work::{Subject, Work};
+use super::{Profiler, Result, idle};
+use crate::code_location::Mappings;
+
+/// Another GPU's work may be waiting for the thread that is held here, so it gets only a short time.
+const OTHER_CONTEXT_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// The result of the check.
+pub enum Replayability {
+    /// We can replay it, if we save these ranges. They are in order and disjoint.
+    Safe(Vec<Range<u64>>),
+    /// It may write to an array through a surface. Arrays have no addresses that we could save.
+    HasSurfaces,
+    Unsafe(ReplayHazard),
+}
+
+/// How a graph is run an extra time.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum GraphRun {
+    Whole,
+    /// Its kernels, and those of its copies whose destinations are saved.
+    NodeByNode,
+}
+
+/// The check for one launch. The site's context must be current and idle, and the launch lock held exclusively.
+pub struct ReplayCheck<'a> {
+    profiler: &'a Profiler,
+    site: Site,
+    map: MemoryMap,
+    is_managed_private: bool,
+}
+
+impl<'a> ReplayCheck<'a> {
+    pub fn new(profiler: &'a Profiler, site: Site) -> Self {
+        let Profiler { driver, link, settings, allocations, .. } = profiler;
+        let is_ignored = |hazard| settings.ignored_hazards.contains(&hazard);
+        // The one thread is in our callback, so nobody on the host can use managed memory.
+        let is_single_threaded = link.tool_threads.is_program_single_threaded();
+        let mut regions = allocations.regions(driver, site);
+        for region in &mut regions {
+            region.treatment = match region.treatment {
+                Treatment::Hazard(ReplayHazard::ManagedMemory) if is_single_threaded => Treatment::Saved,
+                Treatment::Hazard(hazard) if is_ignored(hazard) => Treatment::SavedIfReached,
+                treatment => treatment,
+            };
+        }
+        let has_pageable = driver.can_access_pageable_memory(site.device) && !is_ignored(ReplayHazard::PageableMemory);
+        let pageable = if has_pageable { Mappings::read().writable() } else { Vec::new() };
+        let is_managed_private = is_single_threaded || is_ignored(ReplayHazard::ManagedMemory);
+        Self { profiler, site, map: MemoryMap::new(regions, &pageable), is_managed_private }
+    }
+
+    pub fn judge(&self, tools: Result<Tools>, work: Work, graph_run: GraphRun) -> Replayability {
+        let reached = tools.and_then(|tools| self.reach(work, graph_run)?.finish(tools));
+        match reached.unwrap_or(Err(ReplayHazard::UnsavedMemory)) {
+            Err(hazard) => Replayability::Unsafe(hazard),
+            Ok(_) if !self.are_other_contexts_idle() => Replayability::Unsafe(ReplayHazard::OtherContextBusy),
+            Ok(_) if self.profiler.has_surfaces() => Replayability::HasSurfaces,
+            Ok(saved) => Replayability::Safe(saved),
+        }
+    }
+
+    /// CUPTI's own replay restores every allocation, whether the kernel can reach it or not.
+    pub fn allows_replay_by_cupti(&self) -> bool {
+        let is_used_by_others =
+            |treatment| matches!(treatment, Treatment::Hazard(hazard) if hazard != ReplayHazard::PageableMemory);
+        !self.profiler.allocations.has_imported_arrays()
+            && !self.map.regions.iter().any(|region| is_used_by_others(region.treatment))
+    }
+
+    fn reach(&self, work: Work, graph_run: GraphRun) -> Result<Reach<'_>> {
+        let mut reach = Reach::new(self.profiler.driver, &self.map);
+        for subject in work.kernels() {
+            reach.add_kernel(subject, self.is_managed_private)?;
+        }
+        if self.profiler.has_used_device_heap() || work.kernels().iter().any(|subject| subject.code.allocates) {
+            reach.add_hazard(ReplayHazard::DeviceHeap);
+        }
+        let Work::Graph(graph) = work else { return Ok(reach) };
+        graph.transfers.iter().for_each(|transfer| reach.add_source_of(transfer));
+        if graph_run == GraphRun::Whole {
+            graph.transfers.iter().for_each(|transfer| reach.add_destination_of(transfer));
+            if graph.has_events {
+                reach.add_hazard(ReplayHazard::GraphEvents);
+            }
+        }
+        if graph.is_edited {
+            reach.add_unknown_arguments();
+        }
+        Ok(reach)
+    }
+
+    /// Their kernels and copies can write to this context's memory, which a restore would undo.
+    fn are_other_contexts_idle(&self) -> bool {
+        let Profiler { driver, allocations, .. } = self.profiler;
+        let mut others = allocations.contexts().into_iter().filter(|context| *context != self.site.context);
+        others.all(|context| matches!(idle::unfinished_after(driver, context, OTHER_CONTEXT_TIMEOUT), Ok(None)))
+    }
+}
+
+/// A hazard for which one of these kernels may wait, as far as its arguments show. This runs nothing on the GPU, so it
+/// can be asked in the middle of a pass.
+pub fn waiting_hazard(profiler: &Profiler, site: Site, kernels: &[&Subject]) -> Option<ReplayHazard> {
+    let arguments = kernels.iter().flat_map(|subject| subject.kernel.arguments().unwrap_or_default());
+    let hazards = arguments
+        .flat_map(possible_addresses)
+        .filter_map(|at| profiler.allocations.hazard_at(profiler.driver, site, at));
+    hazards.filter(|hazard| hazard.may_wait() && !profiler.settings.ignored_hazards.contains(hazard)).min()
+}

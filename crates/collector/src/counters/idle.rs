@@ -1,0 +1,116 @@
+//! Waiting for the GPU while the program is held, with a bound.
+//!
+//! A kernel may be waiting for the host, for a later launch or for a peer. Waiting for it without a bound would then
+//! hang a program that runs well by itself.
+
+use std::hash::{BuildHasher, Hash};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use gpuscope_cuda::{Context, Driver, Error, WorkMarker};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::Result;
+use crate::link::lock;
+
+/// For the work that the program has queued before a launch that is to be measured.
+const QUEUED_WORK_TIMEOUT: Duration = Duration::from_secs(30);
+/// The same, once the program is known to have work that waits for it.
+const SHORT_QUEUED_WORK_TIMEOUT: Duration = Duration::from_millis(500);
+/// For one launch that [may wait](gpuscope_wire::counters::ReplayHazard::may_wait).
+pub const LAUNCH_TIMEOUT: Duration = Duration::from_secs(5);
+const POLL_INTERVALS: (Duration, Duration) = (Duration::from_micros(10), Duration::from_millis(2));
+
+/// Gives a marker of the context's work if that has not finished in time. No stream may be in a capture.
+pub fn unfinished_after(
+    driver: &'static Driver,
+    context: Context,
+    timeout: Duration,
+) -> gpuscope_cuda::Result<Option<WorkMarker>> {
+    driver.in_context(context, || {
+        let marker = match WorkMarker::record(driver, context) {
+            Err(Error::Missing(_)) => return driver.synchronize().map(|()| None),
+            marker => marker?,
+        };
+        let start = Instant::now();
+        while !marker.is_complete()? {
+            if start.elapsed() > timeout {
+                return Ok(Some(marker));
+            }
+            std::thread::sleep((start.elapsed() / 8).clamp(POLL_INTERVALS.0, POLL_INTERVALS.1));
+        }
+        // This returns at once, and makes the driver print what the kernels have printed.
+        driver.synchronize().map(|()| None)
+    })?
+}
+
+/// Bounded waits that remember their outcomes, so that the program is held up only once for the same cause.
+/// Only the thread that holds the launch lock exclusively may wait.
+#[derive(Default)]
+pub struct IdleWaits {
+    /// For each context, the work that did not finish in time.
+    overdue: Mutex<FxHashMap<Context, WorkMarker>>,
+    has_timed_out: AtomicBool,
+    /// For each kernel or graph that may wait: whether its last launch finished while the program was held.
+    finishes_alone: Mutex<FxHashMap<LaunchKey, bool>>,
+}
+
+/// Stands for all launches of one kernel name, or of one graph.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct LaunchKey(u64);
+
+impl LaunchKey {
+    pub fn of(name_or_graph: impl Hash) -> Self {
+        Self(FxBuildHasher.hash_one(name_or_graph))
+    }
+}
+
+impl IdleWaits {
+    /// Returns whether the context is idle.
+    fn wait(&self, driver: &'static Driver, context: Context, timeout: Duration) -> gpuscope_cuda::Result<bool> {
+        let earlier = lock(&self.overdue).remove(&context).filter(|marker| matches!(marker.is_complete(), Ok(false)));
+        let unfinished = match earlier {
+            Some(marker) => Some(marker),
+            None => unfinished_after(driver, context, timeout)?,
+        };
+        let is_idle = unfinished.is_none();
+        lock(&self.overdue).extend(unfinished.map(|marker| (context, marker)));
+        self.has_timed_out.fetch_or(!is_idle, Ordering::Relaxed);
+        Ok(is_idle)
+    }
+
+    /// Fails unless all that the program has queued finishes in time.
+    pub fn wait_for_queue(&self, driver: &'static Driver, context: Context) -> Result<()> {
+        let has_timed_out = self.has_timed_out.load(Ordering::Relaxed);
+        match self.wait(driver, context, if has_timed_out { SHORT_QUEUED_WORK_TIMEOUT } else { QUEUED_WORK_TIMEOUT })? {
+            true => Ok(()),
+            false => Err("earlier work did not finish while the program was held, and may be waiting for it".into()),
+        }
+    }
+
+    /// Waits for the one launch that has just been made, and remembers whether it finished.
+    pub fn wait_for_launch(
+        &self,
+        driver: &'static Driver,
+        context: Context,
+        key: LaunchKey,
+    ) -> gpuscope_cuda::Result<bool> {
+        self.wait(driver, context, LAUNCH_TIMEOUT).inspect(|has_finished| self.note(key, *has_finished))
+    }
+
+    pub fn note(&self, key: LaunchKey, finishes_alone: bool) {
+        lock(&self.finishes_alone).insert(key, finishes_alone);
+    }
+
+    /// `None` if no launch of it has been waited for.
+    pub fn finishes_alone(&self, key: LaunchKey) -> Option<bool> {
+        lock(&self.finishes_alone).get(&key).copied()
+    }
+
+    pub fn forget(&self, context: Context) {
+        // Dropping it calls the driver, so the lock goes first.
+        let marker = lock(&self.overdue).remove(&context);
+        drop(marker);
+    }
+}
