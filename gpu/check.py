@@ -13,11 +13,12 @@ import sys
 import advice
 import counters
 import explaining
+import harm
 import stress
 import timelines
 from rig import Mismatch, Rig, add_arguments
 
-CHECKS = timelines.CHECKS + counters.CHECKS + advice.CHECKS + explaining.CHECKS + stress.CHECKS
+CHECKS = timelines.CHECKS + counters.CHECKS + advice.CHECKS + explaining.CHECKS + harm.CHECKS + stress.CHECKS
 
 
 def main() -> int:

@@ -58,7 +58,8 @@ def saved_memory(rig: Rig) -> str:
 
 
 def kinds_of_memory(rig: Rig) -> str:
-    expect("launches", len(measure(rig, "memory", FEW_PASSES, rig.workload("replay.cu", "memory"))), 6)
+    launches = measure(rig, "memory", [*FEW_PASSES, "--replay-despite", "pinned"], rig.workload("replay.cu", "memory"))
+    expect("launches", len(launches), 6)
     return "pooled, managed, mapped and pinned memory, and variables"
 
 
@@ -75,9 +76,10 @@ def system_calls(rig: Rig) -> str:
     command = rig.workload("replay.cu", "system")
     done = run(rig.our_counters("system", *FEW_PASSES) + command)
     expect("output", done.stdout, "printed 1\nok\n")
-    expect("blocks", [launch[BLOCKS] for launch in rig.launches("system.gsrep")], ["1", "", "1"])
+    counts = [(launch[BLOCKS], launch["profiler__replayer_passes"] == "1") for launch in rig.launches("system.gsrep")]
+    expect("blocks, and which had one pass", counts, [("1", False), ("1", False), ("1", True)])
     expect("launches", len(measure(rig, "system", FEW_PASSES + APPLICATION, command)), 3)
-    return "printf and a surface under kernel replay, and malloc under application replay"
+    return "printf and a surface under kernel replay, and malloc in one pass and under application replay"
 
 
 def graphs(rig: Rig) -> str:

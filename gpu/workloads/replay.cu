@@ -131,8 +131,6 @@ static void launches() {
 static void system_calls() {
   int *number = zeroed<int>(), pixel = 0;
   prints<<<1, 1>>>(number);
-  allocates<<<1, 1>>>(number);
-  expect("the number of calls", number, 2);
 
   cudaChannelFormatDesc format = cudaCreateChannelDesc<int>();
   cudaResourceDesc resource = {cudaResourceTypeArray};
@@ -143,6 +141,9 @@ static void system_calls() {
   add_to_surface<<<1, 1>>>(surface);
   CHECK(cudaMemcpy2DFromArray(&pixel, 4, resource.res.array.array, 0, 0, 4, 1, cudaMemcpyDefault));
   expect("the pixel", &pixel, 1);
+
+  allocates<<<1, 1>>>(number);
+  expect("the number of calls", number, 2);
 }
 
 static void graph() {
