@@ -6,10 +6,10 @@ mod readers;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
-use gpuscope_advisor::section::Library;
-use gpuscope_advisor::{Content, Launch};
 use gpuscope_cubin::{Code, Contents, KernelNames, Sass, opcode, simplify};
 use gpuscope_engine::KernelReport;
+use gpuscope_kernel::section::Library;
+use gpuscope_kernel::{Content, Launch};
 use gpuscope_model::Trace;
 use tempfile::TempDir;
 

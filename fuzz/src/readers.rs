@@ -2,9 +2,9 @@
 
 use std::sync::LazyLock;
 
-use gpuscope_advisor::section::Library;
-use gpuscope_advisor::timeline::Families;
 use gpuscope_interop::{nsys, write_perfetto};
+use gpuscope_kernel::section::Library;
+use gpuscope_kernel::timeline::Families;
 use gpuscope_model::Trace;
 use gpuscope_stats::{Filter, Report, Request, View, reports, rules};
 use gpuscope_web::{Settings, Site};
@@ -42,7 +42,7 @@ fn report(report: &'static Report, trace: &dyn Trace) {
 }
 
 fn diagnosis(trace: &dyn Trace) {
-    let _ = gpuscope_advisor::timeline::analyze(&View::new(trace, Filter::default()), &SETTINGS.families);
+    let _ = gpuscope_kernel::timeline::analyze(&View::new(trace, Filter::default()), &SETTINGS.families);
 }
 
 fn pages(trace: &dyn Trace) {

@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use gpuscope_engine::model::tables::property;
 use gpuscope_engine::{ExportType, OutputKind, Target};
-use gpuscope_model::tables::property;
 
 use crate::message;
 

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::process::ExitCode;
 
-use gpuscope_stats::{Cell, Column, Progress, Table, Unit};
+use gpuscope_engine::stats::{Cell, Column, Progress, Table, Unit};
 use unicode_width::UnicodeWidthStr;
 
 use crate::message::{printable, wrap};

@@ -1,9 +1,9 @@
 //! The pages of `docs/reference`, made from the help texts. `GPUSCOPE_WRITE_DOCS=1 cargo test reference` renews them.
 
 use clap::{Arg, Command, CommandFactory};
-use gpuscope_advisor::rules::Rulebook;
-use gpuscope_advisor::section::{Library, Section};
-use gpuscope_stats::{Report, reports, rules};
+use gpuscope_engine::kernel::rules::Rulebook;
+use gpuscope_engine::kernel::section::{Library, Section};
+use gpuscope_engine::stats::{Report, reports, rules};
 
 /// Keeps Markdown from reading text outside of code as markup.
 fn plain(text: &str) -> String {

@@ -7,7 +7,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef, BinaryArray, RecordBatch, StringArray, new_null_array};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use gpuscope_interop::query::{Query, QueryError, SqlValue};
+use gpuscope_query::{Query, QueryError, SqlValue};
 use gpuscope_stats::{Cell, Column, Table, Unit};
 use rayon::prelude::*;
 

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use gpuscope_advisor::diff::{Item, Kind, Side, Times, pool};
-use gpuscope_advisor::rules::{Rulebook, diagnose};
-use gpuscope_advisor::{Launch, Profile, Value};
+use gpuscope_kernel::diff::{Item, Kind, Side, Times, pool};
+use gpuscope_kernel::rules::{Rulebook, diagnose};
+use gpuscope_kernel::{Launch, Profile, Value};
 use gpuscope_model::tables::{gpu, kernel};
 use gpuscope_model::{Loss, StringId, Trace};
 use gpuscope_stats::{Cell, Request, View, reports};

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use gpuscope_advisor::job::{Partial, stated_rank};
-use gpuscope_advisor::timeline::Families;
 use gpuscope_interop::nsys;
+use gpuscope_kernel::job::{Partial, stated_rank};
+use gpuscope_kernel::timeline::Families;
 use gpuscope_model::Trace;
 use gpuscope_model::tables::{mpi_rank, property};
 use gpuscope_stats::{Filter, Progress, View};

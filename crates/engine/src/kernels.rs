@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use gpuscope_advisor::rules::{Diagnosis, Rulebook, diagnose};
-use gpuscope_advisor::source::{Disassembler, Modules};
-use gpuscope_advisor::{Launch, Profile};
 use gpuscope_cuda::CuptiSearch;
+use gpuscope_kernel::rules::{Diagnosis, Rulebook, diagnose};
+use gpuscope_kernel::source::{Disassembler, Modules};
+use gpuscope_kernel::{Launch, Profile};
 use gpuscope_model::codes::severity;
 use gpuscope_model::tables::{gpu, notice, process, property, session};
 use gpuscope_model::{Loss, Trace};

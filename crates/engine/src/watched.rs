@@ -125,7 +125,6 @@ mod tests {
         for id in 0..rows {
             writer.write_rows(&[string::Row { id: gpuscope_model::StringId(id), value: name.to_owned() }]).unwrap();
         }
-        drop(writer);
         bytes
     }
 

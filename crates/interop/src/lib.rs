@@ -10,8 +10,7 @@ mod parquet_folder;
 mod perfetto;
 mod pipeline;
 pub mod pytorch;
-pub mod query;
-mod sqlite;
+pub mod sqlite;
 
 pub use error::{Error, Result};
 pub use parquet_folder::write_parquet;

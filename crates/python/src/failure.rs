@@ -67,9 +67,9 @@ impl From<gpuscope_engine::Error> for Failure {
     }
 }
 
-impl From<gpuscope_stats::Error> for Failure {
-    fn from(error: gpuscope_stats::Error) -> Self {
-        use gpuscope_stats::Error::{BadOption, NoSuchRange, UnknownReport};
+impl From<gpuscope_engine::stats::Error> for Failure {
+    fn from(error: gpuscope_engine::stats::Error) -> Self {
+        use gpuscope_engine::stats::Error::{BadOption, NoSuchRange, UnknownReport};
         match error {
             UnknownReport { .. } | NoSuchRange(_) => Self::unknown(error),
             BadOption { .. } => Self::value(error),
@@ -100,4 +100,8 @@ macro_rules! about_files {
     )+};
 }
 
-about_files!(gpuscope_model::Error, gpuscope_advisor::FileError, gpuscope_advisor::section::Error);
+about_files!(
+    gpuscope_engine::model::Error,
+    gpuscope_engine::kernel::FileError,
+    gpuscope_engine::kernel::section::Error
+);

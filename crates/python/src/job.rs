@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use gpuscope_advisor::job::Partial;
-use gpuscope_advisor::timeline::Families;
 use gpuscope_engine::documents::Document;
 use gpuscope_engine::job;
+use gpuscope_engine::kernel::job::Partial;
+use gpuscope_engine::kernel::timeline::Families;
 use pyo3::prelude::*;
 
 use crate::failure::{Failure, Result};

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use gpuscope_advisor::source::{Count, Instruction};
-use gpuscope_advisor::{Launch, Value, explain, unit_of};
+use gpuscope_engine::kernel::source::{Count, Instruction};
+use gpuscope_engine::kernel::{Launch, Value, explain, unit_of};
+use gpuscope_engine::select::Filter;
 use gpuscope_engine::{KernelReport, disassembler};
-use gpuscope_select::Filter;
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use serde_json::json;

@@ -3,15 +3,15 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use gpuscope_advisor::diff::{Comparison, Pair};
-use gpuscope_advisor::rules::Rulebook;
-use gpuscope_advisor::section::Library;
-use gpuscope_advisor::timeline::{Families, analyze};
 use gpuscope_engine::documents::{Document, comparison};
+use gpuscope_engine::kernel::diff::{Comparison, Pair};
+use gpuscope_engine::kernel::rules::Rulebook;
+use gpuscope_engine::kernel::section::Library;
+use gpuscope_engine::kernel::timeline::{Families, analyze};
+use gpuscope_engine::model::tables::profiled_launch;
+use gpuscope_engine::stats::readable::{describe_gaps, describe_loss};
+use gpuscope_engine::stats::{Filter, RangeSelector, Report, Request, View, Window, rules};
 use gpuscope_engine::{ArrowTable, Database, KernelReport, arrow_tables, has_only_counters, read_side};
-use gpuscope_model::tables::profiled_launch;
-use gpuscope_stats::readable::{describe_gaps, describe_loss};
-use gpuscope_stats::{Filter, RangeSelector, Report, Request, View, Window, rules};
 use gpuscope_web::{Settings, Site};
 use pyo3::prelude::*;
 
@@ -34,13 +34,14 @@ pub struct Narrowing {
 }
 
 impl Narrowing {
-    pub fn resolve(&self, trace: &dyn gpuscope_model::Trace) -> gpuscope_stats::Result<Filter> {
+    pub fn resolve(&self, trace: &dyn gpuscope_engine::model::Trace) -> gpuscope_engine::stats::Result<Filter> {
         let whole = Window::default();
         let window = Window { start: self.start_ns.unwrap_or(whole.start), end: self.end_ns.unwrap_or(whole.end) };
         let filter = Filter { window, devices: self.devices.clone(), pids: self.pids.clone(), thread: None };
         let Some(range) = &self.nvtx else { return Ok(filter) };
-        let range =
-            range.parse::<RangeSelector>().map_err(|cause| gpuscope_stats::Error::NoSuchRange(cause.to_string()))?;
+        let range = range
+            .parse::<RangeSelector>()
+            .map_err(|cause| gpuscope_engine::stats::Error::NoSuchRange(cause.to_string()))?;
         range.narrow(trace, filter)
     }
 }
@@ -48,11 +49,11 @@ impl Narrowing {
 #[pyclass(frozen, module = "gpuscope._native")]
 pub struct Trace {
     pub path: PathBuf,
-    pub trace: Arc<dyn gpuscope_model::Trace>,
+    pub trace: Arc<dyn gpuscope_engine::model::Trace>,
 }
 
 fn known_reports() -> Vec<&'static Report> {
-    gpuscope_stats::reports::ALL.iter().copied().chain(rules::ALL.map(|rule| &rule.report)).collect()
+    gpuscope_engine::stats::reports::ALL.iter().copied().chain(rules::ALL.map(|rule| &rule.report)).collect()
 }
 
 pub fn rulebook(folders: &[PathBuf]) -> Result<Rulebook> {

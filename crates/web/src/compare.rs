@@ -1,8 +1,8 @@
 //! Values in tables and charts, each beside its baseline.
 
-use gpuscope_advisor::section::Entry;
-use gpuscope_advisor::{ScaledUnit, Value, explain};
-use gpuscope_stats::readable::with_separators;
+use gpuscope_engine::kernel::section::Entry;
+use gpuscope_engine::kernel::{ScaledUnit, Value, explain};
+use gpuscope_engine::stats::readable::with_separators;
 use maud::{Markup, Render, html};
 
 /// A value's label says what these count.

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use gpuscope_advisor::diff::is_same_kernel;
-use gpuscope_advisor::rules::{Advice, Rulebook, diagnose};
-use gpuscope_advisor::source::{Listing, Modules, read_source};
-use gpuscope_advisor::{Launch, Profile};
-use gpuscope_model::Trace;
-use gpuscope_stats::readable::shape;
+use gpuscope_engine::kernel::diff::is_same_kernel;
+use gpuscope_engine::kernel::rules::{Advice, Rulebook, diagnose};
+use gpuscope_engine::kernel::source::{Listing, Modules, read_source};
+use gpuscope_engine::kernel::{Launch, Profile};
+use gpuscope_engine::model::Trace;
+use gpuscope_engine::stats::readable::shape;
 use rustc_hash::FxHashMap;
 
 use crate::{Result, Settings, not_found};

@@ -39,7 +39,7 @@ macro_rules! unreadable {
     )+};
 }
 
-unreadable!(gpuscope_model::Error, gpuscope_stats::Error, gpuscope_advisor::FileError);
+unreadable!(gpuscope_engine::model::Error, gpuscope_engine::stats::Error, gpuscope_engine::kernel::FileError);
 
 pub type Result<T> = std::result::Result<T, Error>;
 

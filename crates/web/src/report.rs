@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
-use gpuscope_stats::{Cell, Request, Rows, Table, View, reports, rules};
+use gpuscope_engine::stats::{Cell, Request, Rows, Table, View, reports, rules};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHasher};
 
@@ -33,7 +33,7 @@ pub struct Report<'s> {
 }
 
 /// The reports on one file, then the rules of nsys.
-pub fn known() -> Vec<&'static gpuscope_stats::Report> {
+pub fn known() -> Vec<&'static gpuscope_engine::stats::Report> {
     reports::ALL
         .iter()
         .copied()

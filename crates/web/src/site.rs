@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use gpuscope_advisor::rules::Rulebook;
-use gpuscope_advisor::section::Library;
-use gpuscope_advisor::timeline::{Analysis, Families, analyze};
-use gpuscope_stats::View;
-use gpuscope_stats::stacks::{Call, Stacks};
+use gpuscope_engine::kernel::rules::Rulebook;
+use gpuscope_engine::kernel::section::Library;
+use gpuscope_engine::kernel::timeline::{Analysis, Families, analyze};
+use gpuscope_engine::stats::View;
+use gpuscope_engine::stats::stacks::{Call, Stacks};
 
 use crate::counters::Counters;
 use crate::report::{Ordering, Report};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gpuscope_stats::readable::shorten;
+use gpuscope_engine::stats::readable::shorten;
 use maud::{Markup, Render, html};
 
 use crate::counters::Advised;

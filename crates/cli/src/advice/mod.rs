@@ -7,10 +7,10 @@ use std::io;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
-use gpuscope_advisor::rules::{Advice, Diagnosis, Finding, Lines, Rule, Rulebook, Source};
-use gpuscope_advisor::section::Library;
-use gpuscope_advisor::source::{NO_CODE, NO_LINES};
-use gpuscope_stats::readable::factor;
+use gpuscope_engine::kernel::rules::{Advice, Diagnosis, Finding, Lines, Rule, Rulebook, Source};
+use gpuscope_engine::kernel::section::Library;
+use gpuscope_engine::kernel::source::{NO_CODE, NO_LINES};
+use gpuscope_engine::stats::readable::factor;
 
 use crate::message;
 use crate::page::{Page, Style};

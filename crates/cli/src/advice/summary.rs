@@ -1,8 +1,8 @@
 //! One row for each launch.
 
-use gpuscope_advisor::rules::{Advised, COMPUTE, Diagnosis, MEMORY};
-use gpuscope_stats::readable::shape;
-use gpuscope_stats::{Cell, Column, Table, Unit, cells};
+use gpuscope_engine::kernel::rules::{Advised, COMPUTE, Diagnosis, MEMORY};
+use gpuscope_engine::stats::readable::shape;
+use gpuscope_engine::stats::{Cell, Column, Table, Unit, cells};
 
 use crate::table::{Format, shorten};
 

@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use gpuscope_advisor::Content;
-use gpuscope_advisor::section::Library;
-use gpuscope_advisor::timeline::{Analysis, Families};
+use gpuscope_engine::kernel::Content;
+use gpuscope_engine::kernel::section::Library;
+use gpuscope_engine::kernel::timeline::{Analysis, Families};
 use gpuscope_engine::record::counters::{self, Choice, CodeChoice, CounterSettings, Pacing, Replay};
 use gpuscope_engine::record::{self, Options};
 use gpuscope_engine::{Chips, SectionMeter};

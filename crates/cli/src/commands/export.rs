@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
+use gpuscope_engine::stats::{Filter, Progress, View};
 use gpuscope_engine::{
     Export, ExportOptions, ExportType, OutputKind, Selection, Staging, TablePattern, Target, with_ending,
     write_data_set,
 };
-use gpuscope_stats::{Filter, Progress, View};
 use gpuscope_web::Site;
 
 use super::view::PageArgs;

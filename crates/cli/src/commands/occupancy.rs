@@ -4,8 +4,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use gpuscope_advisor::occupancy::{Architecture, Block, Occupancy, Resource, Variable};
-use gpuscope_stats::{Cell, Column, Progress, Table, Unit, cells};
+use gpuscope_engine::kernel::occupancy::{Architecture, Block, Occupancy, Resource, Variable};
+use gpuscope_engine::stats::{Cell, Column, Progress, Table, Unit, cells};
 
 use crate::table::{Format, Medium, Printer, Shape};
 

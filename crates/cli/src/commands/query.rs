@@ -6,9 +6,9 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use gpuscope_engine::model::Trace;
+use gpuscope_engine::stats::{Cell, Column, Filter, Progress, Rows, Table, Unit, View};
 use gpuscope_engine::{Database, Query, SqlValue};
-use gpuscope_model::Trace;
-use gpuscope_stats::{Cell, Column, Filter, Progress, Rows, Table, Unit, View};
 
 use crate::reporting::loss;
 use crate::table::{Format, Medium, Printer};

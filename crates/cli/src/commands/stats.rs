@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use gpuscope_stats::{Request, reports};
+use gpuscope_engine::stats::{Request, reports};
 
 use crate::reporting::job::Inputs;
 use crate::reporting::{self, Choice};
@@ -53,6 +53,6 @@ pub fn print_default_reports(path: &Path) -> Result<()> {
     reporting::Args::default().run(&named(reports::DEFAULT)?, Choice::Default, &[path.to_owned()])
 }
 
-fn named(names: &[&str]) -> gpuscope_stats::Result<Vec<Request>> {
+fn named(names: &[&str]) -> gpuscope_engine::stats::Result<Vec<Request>> {
     names.iter().map(|name| Request::parse(name, reports::ALL)).collect()
 }

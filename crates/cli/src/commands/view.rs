@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use gpuscope_advisor::section::Library;
-use gpuscope_advisor::timeline::Families;
-use gpuscope_stats::{Progress, Table};
+use gpuscope_engine::kernel::section::Library;
+use gpuscope_engine::kernel::timeline::Families;
+use gpuscope_engine::stats::{Progress, Table};
 use gpuscope_web::{Files, Server, Settings};
 
 use crate::advice::files_in;

@@ -1,7 +1,7 @@
 //! The flags that choose which events a report sees.
 
-use gpuscope_model::Trace;
-use gpuscope_stats::{Filter, RangeSelector, Window};
+use gpuscope_engine::model::Trace;
+use gpuscope_engine::stats::{Filter, RangeSelector, Window};
 
 use super::time;
 
@@ -31,7 +31,7 @@ impl FilterArgs {
         filter_time.is_none() && filter_nvtx.is_none() && filter_device.is_empty() && filter_process.is_empty()
     }
 
-    pub fn resolve(&self, trace: &dyn Trace) -> gpuscope_stats::Result<Filter> {
+    pub fn resolve(&self, trace: &dyn Trace) -> gpuscope_engine::stats::Result<Filter> {
         let filter = Filter {
             window: self.filter_time.unwrap_or_default(),
             devices: self.filter_device.clone(),

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use gpuscope_stats::{Report, Request, rules};
+use gpuscope_engine::stats::{Report, Request, rules};
 
 use crate::message::wrap;
 use crate::table::Medium;

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use gpuscope_advisor::job::Job;
-use gpuscope_advisor::timeline::Families;
 use gpuscope_engine::job;
-use gpuscope_model::MemoryTrace;
-use gpuscope_stats::Progress;
+use gpuscope_engine::kernel::job::Job;
+use gpuscope_engine::kernel::timeline::Families;
+use gpuscope_engine::model::MemoryTrace;
+use gpuscope_engine::stats::Progress;
 
 use super::{FilterArgs, progress};
 use crate::message;

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use gpuscope_stats::View;
-use gpuscope_stats::readable::describe_gaps;
-pub use gpuscope_stats::readable::describe_loss;
+use gpuscope_engine::stats::View;
+use gpuscope_engine::stats::readable::describe_gaps;
+pub use gpuscope_engine::stats::readable::describe_loss;
 
 use crate::message;
 

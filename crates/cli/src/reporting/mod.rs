@@ -12,8 +12,8 @@ mod time;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use gpuscope_advisor::timeline::Families;
-use gpuscope_stats::{Request, View};
+use gpuscope_engine::kernel::timeline::Families;
+use gpuscope_engine::stats::{Request, View};
 
 use crate::switch::Switch;
 use crate::table::{Format, Scale, Shape};

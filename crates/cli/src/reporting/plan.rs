@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use gpuscope_engine::stats::{Report, Request};
 use gpuscope_engine::{OutputKind, Target};
-use gpuscope_stats::{Report, Request};
 
 use super::Args;
 use crate::table::{Format, Shape};

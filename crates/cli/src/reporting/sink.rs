@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use gpuscope_engine::Staging;
-use gpuscope_stats::{Progress, Table, rules};
+use gpuscope_engine::stats::{Progress, Table, rules};
 
 use super::plan::Job;
 use super::{Args, help, progress};

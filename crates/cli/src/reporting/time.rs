@@ -1,6 +1,6 @@
 //! Times as nsys takes them: numbers with units, added up, as in `1s500ms`.
 
-use gpuscope_stats::Window;
+use gpuscope_engine::stats::Window;
 
 pub fn parse_window(text: &str) -> Result<Window, String> {
     let Some((start, end)) = text.split_once('/').filter(|_| text != "/") else {

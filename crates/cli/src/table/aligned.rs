@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use gpuscope_stats::{Cell, Table, Unit};
+use gpuscope_engine::stats::{Cell, Table, Unit};
 use rayon::prelude::*;
 use unicode_width::UnicodeWidthStr;
 

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use gpuscope_stats::{Column, Unit};
+use gpuscope_engine::stats::{Column, Unit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {

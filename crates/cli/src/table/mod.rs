@@ -12,10 +12,10 @@ mod records;
 use std::io::{self, IsTerminal, Write};
 use std::ops::Range;
 
-use gpuscope_stats::{Progress, Table};
+use gpuscope_engine::stats::{Progress, Table};
 
 pub use format::{Format, Scale, Shape};
-pub use gpuscope_stats::readable::{shorten, truncate, with_separators};
+pub use gpuscope_engine::stats::readable::{shorten, truncate, with_separators};
 pub use readable::show;
 pub use records::{is_formula, json_string};
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use gpuscope_stats::Progress;
+use gpuscope_engine::stats::Progress;
 
 /// Few enough that a chunk is still in the core's cache when it is written.
 const CHUNK_ROWS: usize = 2048;

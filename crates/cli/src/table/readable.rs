@@ -1,7 +1,7 @@
 //! Cells as people read them.
 
-use gpuscope_stats::readable::{self, with_separators};
-use gpuscope_stats::{Cell, Unit};
+use gpuscope_engine::stats::readable::{self, with_separators};
+use gpuscope_engine::stats::{Cell, Unit};
 
 use super::{Scale, number};
 use crate::message::printable;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Write;
 use std::ops::Range;
 
-use gpuscope_stats::{Cell, Column, Table, Unit};
+use gpuscope_engine::stats::{Cell, Column, Table, Unit};
 use rustc_hash::FxHashMap;
 
 use super::cache::TextCache;

@@ -33,13 +33,13 @@ impl<'a> Submission<'a> {
     pub unsafe fn batch(mut self, batch: &NvtxEventBatch) {
         let Some(Element::Nested(schema)) = Element::of(id_of(self.domain), batch.eventSchemaId) else { return };
         self.scope = batch.scope;
-        // SAFETY: the caller vouches for the addresses and the sizes.
-        let [events, shared] =
-            [(batch.events, batch.size), (batch.flexData, batch.flexDataOffset + batch.flexDataSize)].map(
-                |(address, size)| {
-                    if address == 0 { &[][..] } else { unsafe { std::slice::from_raw_parts(address as _, size) } }
-                },
-            );
+        let bytes_at = |address: usize, size| match address {
+            0 => &[][..],
+            // SAFETY: the caller vouches for the addresses and the sizes.
+            _ => unsafe { std::slice::from_raw_parts(address as _, size) },
+        };
+        let events = bytes_at(batch.events, batch.size);
+        let shared = bytes_at(batch.flexData, batch.flexDataOffset + batch.flexDataSize);
         let mut rest = events;
         while !rest.is_empty() {
             let (mut contents, base) = (Contents::default(), if shared.is_empty() { rest } else { shared });

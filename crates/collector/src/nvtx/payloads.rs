@@ -139,8 +139,8 @@ impl Contents {
                 });
                 let text = match within {
                     Some(rest) => elements(rest, unit, count),
-                    // SAFETY: the caller vouches for the pointer.
                     None if entry.has(sys::NVTX_PAYLOAD_ENTRY_FLAG_DEEP_COPY) => {
+                        // SAFETY: the caller vouches for the pointer.
                         Some(unsafe { string_at(address, unit, count) })
                     }
                     None => None,
@@ -246,8 +246,8 @@ unsafe fn bytes_of(domain: u32, payload: &NvtxPayload) -> &[u8] {
         _ if payload.payload == 0 => return &[],
         (..0x8000_0000_0000_0000, _) => payload.size,
         // The program leaves it to us to find the size.
-        // SAFETY: such a string ends in a zero.
         (_, Some(Element::Character(unit))) => {
+            // SAFETY: such a string ends in a zero.
             return unsafe { string_at(payload.payload, unit, Count::ZeroTerminated) };
         }
         (_, element) => element.and_then(Element::bytes).unwrap_or(0),

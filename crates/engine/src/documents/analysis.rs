@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use gpuscope_advisor::job::Job;
-use gpuscope_advisor::rules::{self, Diagnosis, Source};
-use gpuscope_advisor::timeline::Analysis;
+use gpuscope_kernel::job::Job;
+use gpuscope_kernel::rules::{self, Diagnosis, Source};
+use gpuscope_kernel::timeline::Analysis;
 use gpuscope_model::Loss;
 use serde::Serialize;
 

@@ -1,6 +1,6 @@
 //! The document of `diff -f json`.
 
-use gpuscope_advisor::diff::{Change, Comparison, Difference, Item, Kind, Verdict};
+use gpuscope_kernel::diff::{Change, Comparison, Difference, Item, Kind, Verdict};
 use serde_json::{Value, json};
 
 fn percent(share: f64) -> f64 {

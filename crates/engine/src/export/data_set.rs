@@ -5,9 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use gpuscope_advisor::job::fill_in_ranks;
 use gpuscope_interop::nsys::Selection;
 use gpuscope_interop::write_parquet;
+use gpuscope_kernel::job::fill_in_ranks;
 use gpuscope_model::{Loss, Trace};
 use gpuscope_stats::Progress;
 use gpuscope_stats::readable::describe_loss;

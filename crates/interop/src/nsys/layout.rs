@@ -44,7 +44,7 @@ impl FromStr for TablePattern {
 }
 
 /// Every table that a trace can give, with or without rows.
-pub(crate) fn sheets(trace: &dyn Trace) -> Result<Vec<Sheet>> {
+pub fn sheets(trace: &dyn Trace) -> Result<Vec<Sheet>> {
     let catalog = carried::read_catalog(trace)?;
     let mut origins: Vec<Origin> = catalog.iter().map(|table| Origin::Carried(carried::name(&table.name))).collect();
     let mut added = Vec::new();

@@ -16,10 +16,10 @@ mod write;
 
 pub use environment::host_of;
 pub use import::Export;
-pub(crate) use layout::sheets;
+pub use layout::sheets;
 pub use layout::{Selection, TablePattern};
 pub use redaction::{captured_output, read_redacted};
 pub use report::{REPORT_MAGIC, open_report};
-pub(crate) use sheet::Sheet;
+pub use sheet::Sheet;
 pub(crate) use typed::convert;
 pub use write::write_sqlite;

@@ -29,7 +29,7 @@ pub(super) enum Origin {
 
 /// A table under nsys's names.
 #[derive(Debug)]
-pub(crate) struct Sheet {
+pub struct Sheet {
     pub schema: TableSchema,
     pub(super) origin: Origin,
     /// It exists even with no rows.

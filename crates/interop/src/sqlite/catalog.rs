@@ -8,7 +8,7 @@ use crate::Result;
 
 /// The type that a column leans to. SQLite lets any column hold any value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Affinity {
+pub enum Affinity {
     Integer,
     Real,
     Numeric,
@@ -60,7 +60,7 @@ impl Affinity {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct ColumnSchema {
+pub struct ColumnSchema {
     pub name: String,
     pub affinity: Affinity,
     /// Its place in the primary key, from 1; 0 outside it.
@@ -68,7 +68,7 @@ pub(crate) struct ColumnSchema {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct TableSchema {
+pub struct TableSchema {
     pub name: String,
     pub columns: Vec<ColumnSchema>,
 }

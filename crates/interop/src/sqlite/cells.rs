@@ -122,7 +122,7 @@ pub(crate) fn tag_blobs(array: ArrayRef) -> ArrayRef {
 
 /// An array of the model or of a [`CellsBuilder`], read as SQLite values.
 #[derive(Clone, Debug)]
-pub(crate) enum Cells {
+pub enum Cells {
     Null,
     Integers(Int64Array),
     Unsigned(UInt32Array),

@@ -25,7 +25,7 @@ const MIN_COPY_BYTES: usize = 64 << 20;
 
 /// Some columns of some rows.
 #[derive(Clone, Debug)]
-pub(crate) struct Rows {
+pub struct Rows {
     pub len: usize,
     pub columns: Vec<ArrayRef>,
 }

@@ -12,15 +12,17 @@ mod record;
 mod tests;
 mod writer;
 
-pub(crate) use catalog::{Affinity, ColumnSchema, TableSchema};
-pub(crate) use cells::{Cells, CellsBuilder, tag_blobs};
-pub(crate) use database::{Database, Rows};
+pub use catalog::{Affinity, ColumnSchema, TableSchema};
+pub use cells::Cells;
+pub(crate) use cells::{CellsBuilder, tag_blobs};
+pub(crate) use database::Database;
+pub use database::Rows;
 pub(crate) use writer::Writer;
 
 /// The first bytes of every SQLite file.
 pub const MAGIC: &[u8] = b"SQLite format 3\0";
 
 /// An identifier as SQL text.
-pub(crate) fn quoted(name: &str) -> String {
+pub fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }

@@ -1,6 +1,6 @@
 //! The memory hierarchy, with what went over each link.
 
-use gpuscope_stats::readable::count;
+use gpuscope_engine::stats::readable::count;
 use maud::{Markup, html};
 
 use super::Subject;
@@ -77,7 +77,7 @@ fn sum(subject: &Subject, table: usize, rows: &[&str], column: usize, show: fn(f
 /// Spread evenly between two heights, in the gap to the right of a column of boxes.
 fn links(subject: &Subject, table: usize, links: &[Link], [from, to]: [f64; 2], [top, bottom]: [f64; 2]) -> Markup {
     let show: fn(f64) -> String =
-        if table == FROM_KERNEL { |value| count(value) + " inst" } else { gpuscope_stats::readable::size };
+        if table == FROM_KERNEL { |value| count(value) + " inst" } else { gpuscope_engine::stats::readable::size };
     let known = Vec::from_iter(links.iter().filter_map(|link| Some((link, sum(subject, table, link.2, BYTES, show)?))));
     let (left, right, middle) = (from + BOX_WIDTH + 3.0, to - 3.0, (from + BOX_WIDTH).midpoint(to));
     html! {

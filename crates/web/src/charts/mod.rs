@@ -6,8 +6,8 @@ pub mod occupancy;
 mod roofline;
 
 pub use bars::{Bar, bars, stacked};
-use gpuscope_advisor::Launch;
-use gpuscope_advisor::section::{Entry, Library, Reading, RowReading};
+use gpuscope_engine::kernel::Launch;
+use gpuscope_engine::kernel::section::{Entry, Library, Reading, RowReading};
 use maud::{Markup, html};
 
 use crate::compare::{Figure, Pair, help};

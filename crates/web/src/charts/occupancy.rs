@@ -1,8 +1,8 @@
 //! Occupancy over the range of each variable, and the calculator.
 
-use gpuscope_advisor::Launch;
-use gpuscope_advisor::occupancy::{Architecture, Block, Error, Resource, Step, Variable};
-use gpuscope_stats::readable::{count, size};
+use gpuscope_engine::kernel::Launch;
+use gpuscope_engine::kernel::occupancy::{Architecture, Block, Error, Resource, Step, Variable};
+use gpuscope_engine::stats::readable::{count, size};
 use maud::{Markup, html};
 
 use super::Subject;

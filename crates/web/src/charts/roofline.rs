@@ -1,7 +1,7 @@
 //! Arithmetic against the bytes that fed it, on logarithmic axes.
 
-use gpuscope_advisor::Launch;
-use gpuscope_stats::readable::with_separators;
+use gpuscope_engine::kernel::Launch;
+use gpuscope_engine::stats::readable::with_separators;
 use maud::{Markup, html};
 
 use super::Subject;

@@ -1,8 +1,8 @@
 //! Every section of one launch, with its charts and findings.
 
-use gpuscope_advisor::rules::Finding;
-use gpuscope_advisor::section::{Entry, Library, Reading, RowReading, TableReading};
-use gpuscope_advisor::{Content, Part};
+use gpuscope_engine::kernel::rules::Finding;
+use gpuscope_engine::kernel::section::{Entry, Library, Reading, RowReading, TableReading};
+use gpuscope_engine::kernel::{Content, Part};
 use maud::{Markup, html};
 
 use super::{findings, frame};
@@ -117,7 +117,7 @@ fn section<'f>(part: &Part, subject: &Subject, own: impl Iterator<Item = &'f Fin
 }
 
 /// The same part of another launch.
-fn reading_of<'l>(part: &Part<'l>, library: &Library, metrics: &gpuscope_advisor::Metrics) -> Reading<'l> {
+fn reading_of<'l>(part: &Part<'l>, library: &Library, metrics: &gpuscope_engine::kernel::Metrics) -> Reading<'l> {
     match part.section {
         Some(section) => library.read(section, metrics),
         None => {

@@ -1,8 +1,8 @@
 //! The findings on one launch.
 
-use gpuscope_advisor::rules::Finding;
-use gpuscope_advisor::section::Library;
-use gpuscope_stats::readable::factor;
+use gpuscope_engine::kernel::rules::Finding;
+use gpuscope_engine::kernel::section::Library;
+use gpuscope_engine::stats::readable::factor;
 use maud::{Markup, html};
 
 use crate::compare::{Figure, Pair, help};

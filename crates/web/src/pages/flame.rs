@@ -1,8 +1,8 @@
 //! CPU samples as a flame graph, with callers above their callees.
 
-use gpuscope_model::tables::{python_sample, stack_frame};
-use gpuscope_stats::readable::{count, shorten};
-use gpuscope_stats::stacks::Call;
+use gpuscope_engine::model::tables::{python_sample, stack_frame};
+use gpuscope_engine::stats::readable::{count, shorten};
+use gpuscope_engine::stats::stacks::Call;
 use maud::{Markup, html};
 
 use crate::compare::{Figure, per_cent};

@@ -1,6 +1,6 @@
 //! What leads from page to page: the header, and the heading of a launch.
 
-use gpuscope_stats::readable::{shorten, time, without_parameters};
+use gpuscope_engine::stats::readable::{shorten, time, without_parameters};
 use maud::{Markup, html};
 
 use super::{has_samples, reports_with_data};

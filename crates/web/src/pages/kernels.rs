@@ -1,7 +1,7 @@
 //! The summary of all profiled launches.
 
-use gpuscope_advisor::rules::{COMPUTE, MEMORY};
-use gpuscope_stats::readable::{count, factor, time};
+use gpuscope_engine::kernel::rules::{COMPUTE, MEMORY};
+use gpuscope_engine::stats::readable::{count, factor, time};
 use maud::{Markup, html};
 
 use super::findings;

@@ -1,9 +1,9 @@
 //! The first page: the verdict, where time went, the findings and the top kernels.
 
-use gpuscope_advisor::Value;
-use gpuscope_model::tables::{gpu, notice, property};
-use gpuscope_stats::readable::describe_gaps;
-use gpuscope_stats::{Filter, View, Window};
+use gpuscope_engine::kernel::Value;
+use gpuscope_engine::model::tables::{gpu, notice, property};
+use gpuscope_engine::stats::readable::describe_gaps;
+use gpuscope_engine::stats::{Filter, View, Window};
 use maud::{Markup, html};
 
 use super::{kernels, phases};
@@ -57,7 +57,7 @@ fn recording(visit: &Visit) -> Result<Markup> {
         gpus.extend(name.and_then(|name| if let Value::Text(name) = name { Some(name.to_string()) } else { None }));
     }
     let notices = trace.rows::<notice::Row>()?;
-    let warnings = notices.iter().filter(|notice| notice.severity >= gpuscope_model::codes::severity::WARNING);
+    let warnings = notices.iter().filter(|notice| notice.severity >= gpuscope_engine::model::codes::severity::WARNING);
     Ok(html! {
         section {
             h2 { "The recording" }

@@ -1,6 +1,6 @@
 //! Every metric of one launch, by name.
 
-use gpuscope_advisor::{Content, explain};
+use gpuscope_engine::kernel::{Content, explain};
 use maud::{Markup, html};
 
 use super::frame::{launch_heading, row_filter, sortable};

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use gpuscope_stats::readable::{self, count};
-use gpuscope_stats::{Cell, Column, Unit};
+use gpuscope_engine::stats::readable::{self, count};
+use gpuscope_engine::stats::{Cell, Column, Unit};
 use maud::{Markup, html};
 
 use super::frame::{hidden_fields, prose, row_filter, sortable};
@@ -17,7 +17,7 @@ use crate::visit::{Visit, symbol};
 const PAGE_ROWS: usize = 200;
 const FIRST: &str = "cuda_gpu_kern_sum";
 
-pub fn reports_with_data(file: &File) -> Vec<&'static gpuscope_stats::Report> {
+pub fn reports_with_data(file: &File) -> Vec<&'static gpuscope_engine::stats::Report> {
     let mut reports = known();
     reports.retain(|report| report.missing_data(file.view.trace()).is_none());
     reports.sort_by_key(|report| report.name != FIRST);
@@ -114,7 +114,7 @@ fn index(visit: &Visit, current: &str) -> Markup {
     let place = |name: &str| Place { report: Some(name.to_owned()), ..visit.place.on(Page::Reports) };
     let (present, absent): (Vec<_>, Vec<_>) =
         known().into_iter().partition(|report| report.missing_data(visit.file.view.trace()).is_none());
-    let list = |reports: &[&gpuscope_stats::Report]| {
+    let list = |reports: &[&gpuscope_engine::stats::Report]| {
         html! {
             @for report in reports {
                 a   href=[visit.href(&place(report.name))]

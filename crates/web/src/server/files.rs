@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use gpuscope_engine::model::Trace;
+use gpuscope_engine::stats::{Filter, View};
 use gpuscope_engine::{FileStamp, OpenedFile};
-use gpuscope_model::Trace;
-use gpuscope_stats::{Filter, View};
 use self_cell::self_cell;
 
 use crate::{Error, Result, Settings, Site};

@@ -16,7 +16,7 @@ use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::serve::ListenerExt;
 pub use files::Files;
 use files::Revision;
-use gpuscope_stats::Table;
+use gpuscope_engine::stats::Table;
 use guard::Guard;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;

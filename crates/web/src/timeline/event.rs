@@ -1,10 +1,10 @@
 //! All that is known of one event, and the events at the other end of its launch.
 
-use gpuscope_model::codes::memory_kind;
-use gpuscope_model::tables::{api_call, call_frame, kernel};
-use gpuscope_model::{Batch, Col, ColumnDef, Kind, ProcessId, StringId, Strings, ThreadId};
-use gpuscope_stats::call_frames::{CallFrames, place};
-use gpuscope_stats::readable::{shape, size, time};
+use gpuscope_engine::model::codes::memory_kind;
+use gpuscope_engine::model::tables::{api_call, call_frame, kernel};
+use gpuscope_engine::model::{Batch, Col, ColumnDef, Kind, ProcessId, StringId, Strings, ThreadId};
+use gpuscope_engine::stats::call_frames::{CallFrames, place};
+use gpuscope_engine::stats::readable::{shape, size, time};
 use maud::{Markup, html};
 use serde_json::{Value, json};
 

@@ -11,8 +11,8 @@ mod span;
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use gpuscope_stats::View;
-use gpuscope_stats::summary::concat;
+use gpuscope_engine::stats::View;
+use gpuscope_engine::stats::summary::concat;
 use lane::{Lane, Slice};
 use rayon::prelude::*;
 use rows::{Content, Row};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 
-use gpuscope_stats::readable::{shorten, without_parameters};
+use gpuscope_engine::stats::readable::{shorten, without_parameters};
 use rustc_hash::FxBuildHasher;
 use serde_json::{Map, Value, json};
 

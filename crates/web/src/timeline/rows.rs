@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpuscope_model::tables::{gpu, process, resource_name, thread};
-use gpuscope_model::{ProcessId, ThreadId};
-use gpuscope_stats::gpu_metrics::{GpuMetrics, Series};
-use gpuscope_stats::{Result, View};
+use gpuscope_engine::model::tables::{gpu, process, resource_name, thread};
+use gpuscope_engine::model::{ProcessId, ThreadId};
+use gpuscope_engine::stats::gpu_metrics::{GpuMetrics, Series};
+use gpuscope_engine::stats::{Result, View};
 use rustc_hash::FxHashMap;
 
 use super::lane::Lane;

@@ -2,17 +2,17 @@
 
 use std::borrow::Cow;
 
-use gpuscope_model::codes::nvtx_event;
-use gpuscope_model::tables::{
+use gpuscope_engine::model::codes::nvtx_event;
+use gpuscope_engine::model::tables::{
     api_call, context_switch, graph_run, kernel, memcpy, memset, mpi_call, nvtx, openacc_event, openmp_event, os_call,
     system_call,
 };
-use gpuscope_model::{ProcessId, StringId, TableDef, ThreadId};
-use gpuscope_stats::cuda::Name;
-use gpuscope_stats::numbering::Numbering;
-use gpuscope_stats::nvtx::{Projection, Range, Ranges};
-use gpuscope_stats::scheduling::{self, Run};
-use gpuscope_stats::{Events, Result, View};
+use gpuscope_engine::model::{ProcessId, StringId, TableDef, ThreadId};
+use gpuscope_engine::stats::cuda::Name;
+use gpuscope_engine::stats::numbering::Numbering;
+use gpuscope_engine::stats::nvtx::{Projection, Range, Ranges};
+use gpuscope_engine::stats::scheduling::{self, Run};
+use gpuscope_engine::stats::{Events, Result, View};
 use rustc_hash::FxHashMap;
 
 use super::lane::Slice;
@@ -241,7 +241,7 @@ fn without_version(call: &str) -> &str {
 fn scan(source: Source, events: &Events) -> Scanned {
     // All tables name these columns as kernels and calls do.
     let has = |name| source.table().column(name).is_some();
-    let numbers = |column: gpuscope_model::Col<u32>| has(column.name).then(|| events.column(column));
+    let numbers = |column: gpuscope_engine::model::Col<u32>| has(column.name).then(|| events.column(column));
     let [devices, streams, correlations, copy_kinds] =
         [kernel::DEVICE, kernel::STREAM, kernel::CORRELATION, memcpy::COPY_KIND].map(numbers);
     let texts = [kernel::DEMANGLED_NAME, api_call::NAME]

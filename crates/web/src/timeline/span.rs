@@ -1,6 +1,6 @@
 //! The statistics of a selected span.
 
-use gpuscope_stats::readable::{count, percent, time};
+use gpuscope_engine::stats::readable::{count, percent, time};
 use maud::html;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;

@@ -4,12 +4,12 @@ use std::io;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use gpuscope_advisor::rules::{Diagnosis, Rulebook};
-use gpuscope_advisor::section::Library;
 use gpuscope_engine::KernelReport;
 use gpuscope_engine::documents::Document;
-use gpuscope_select::Filter;
-use gpuscope_stats::readable;
+use gpuscope_engine::kernel::rules::{Diagnosis, Rulebook};
+use gpuscope_engine::kernel::section::Library;
+use gpuscope_engine::select::Filter;
+use gpuscope_engine::stats::readable;
 
 use super::Args;
 use crate::advice::{self, summary};

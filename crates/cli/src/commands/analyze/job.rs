@@ -5,11 +5,11 @@ use std::io;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use gpuscope_advisor::job::Job;
-use gpuscope_advisor::timeline::{Families, Parts};
 use gpuscope_engine::documents::Document;
-use gpuscope_stats::readable::{count, percent, time};
-use gpuscope_stats::{Request, Table, View, reports};
+use gpuscope_engine::kernel::job::Job;
+use gpuscope_engine::kernel::timeline::{Families, Parts};
+use gpuscope_engine::stats::readable::{count, percent, time};
+use gpuscope_engine::stats::{Request, Table, View, reports};
 
 use super::Args;
 use crate::page::Page;

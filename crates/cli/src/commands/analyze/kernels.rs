@@ -2,9 +2,9 @@
 
 use std::io;
 
-use gpuscope_advisor::timeline::{Analysis, Kernel};
-use gpuscope_stats::readable::{factor, percent, shape, time};
-use gpuscope_stats::{Cell, Column, Table, Unit, cells};
+use gpuscope_engine::kernel::timeline::{Analysis, Kernel};
+use gpuscope_engine::stats::readable::{factor, percent, shape, time};
+use gpuscope_engine::stats::{Cell, Column, Table, Unit, cells};
 
 use crate::advice;
 use crate::page::Page;

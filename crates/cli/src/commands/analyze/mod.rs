@@ -9,9 +9,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use gpuscope_advisor::section::Library;
 use gpuscope_engine::is_kernel_report;
-use gpuscope_stats::rules;
+use gpuscope_engine::kernel::section::Library;
+use gpuscope_engine::stats::rules;
 
 use crate::advice::{self, RuleArgs};
 use crate::page::{Page, Style};
@@ -93,7 +93,7 @@ pub fn diagnose(
     timeline::run(&Args { files: vec![file], rule, help_rules, families, phase, reporting, rules }, was_counting)
 }
 
-fn help(name: &str, args: &RuleArgs, for_timelines: &[&'static gpuscope_stats::Report]) -> Result<ExitCode> {
+fn help(name: &str, args: &RuleArgs, for_timelines: &[&'static gpuscope_engine::stats::Report]) -> Result<ExitCode> {
     let (book, mut page) = (args.load(&Library::load(&[])?, &[])?, Page::new(None));
     match book.rule(name) {
         Ok(rule) => advice::explain(rule, &mut page)?,

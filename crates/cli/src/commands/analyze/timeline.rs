@@ -4,12 +4,12 @@ use std::io;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
-use gpuscope_advisor::Unknown;
-use gpuscope_advisor::section::Library;
-use gpuscope_advisor::timeline::{Analysis, Families, Phase, Share, analyze};
 use gpuscope_engine::documents::Document;
-use gpuscope_stats::readable::{count, factor, percent, time};
-use gpuscope_stats::{Cell, Column, Table, Unit, View, cells};
+use gpuscope_engine::kernel::Unknown;
+use gpuscope_engine::kernel::section::Library;
+use gpuscope_engine::kernel::timeline::{Analysis, Families, Phase, Share, analyze};
+use gpuscope_engine::stats::readable::{count, factor, percent, time};
+use gpuscope_engine::stats::{Cell, Column, Table, Unit, View, cells};
 
 use super::{Args, kernels};
 use crate::advice;

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use gpuscope_advisor::diff::{Comparison, Difference, Kind, Pair, Verdict};
-use gpuscope_advisor::rules::Rulebook;
-use gpuscope_advisor::section::Library;
 use gpuscope_engine::documents::comparison;
+use gpuscope_engine::kernel::diff::{Comparison, Difference, Kind, Pair, Verdict};
+use gpuscope_engine::kernel::rules::Rulebook;
+use gpuscope_engine::kernel::section::Library;
 use gpuscope_engine::read_side;
 
 use crate::page::Page;

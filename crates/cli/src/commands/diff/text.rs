@@ -2,9 +2,9 @@
 
 use std::io;
 
-use gpuscope_advisor::diff::{Change, Comparison, Item, Kind, Verdict};
-use gpuscope_stats::readable::{shape, time};
-use gpuscope_stats::{Cell, Column, Table, Unit, cells};
+use gpuscope_engine::kernel::diff::{Change, Comparison, Item, Kind, Verdict};
+use gpuscope_engine::stats::readable::{shape, time};
+use gpuscope_engine::stats::{Cell, Column, Table, Unit, cells};
 
 use crate::page::{Page, Style, left, right};
 use crate::table::{Format, shorten, with_separators};

@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use gpuscope_engine::record::counters::{Choice, CodeChoice, CounterSettings, Replay, ReplayHazard};
-use gpuscope_select::{Filter, FilterMode};
+use gpuscope_engine::select::{Filter, FilterMode};
 
 use crate::switch::Switch;
 use crate::{message, size};

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use gpuscope_advisor::section::{Entry, RowReading, TableReading};
-use gpuscope_advisor::{Content, Launch, Part};
+use gpuscope_engine::kernel::section::{Entry, RowReading, TableReading};
+use gpuscope_engine::kernel::{Content, Launch, Part};
 
 use super::flags::{Depth, Naming};
 use super::heading::{self, Field};

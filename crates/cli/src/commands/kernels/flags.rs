@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 use clap::builder::BoolishValueParser;
-use gpuscope_advisor::section::Library;
-use gpuscope_advisor::{Content, MetricChoice};
-use gpuscope_select::{Filter, FilterMode, KernelId, NameBase, NvtxFilter, Pattern};
+use gpuscope_engine::kernel::section::Library;
+use gpuscope_engine::kernel::{Content, MetricChoice};
+use gpuscope_engine::select::{Filter, FilterMode, KernelId, NameBase, NvtxFilter, Pattern};
 
 use super::collecting::CollectArgs;
 use super::ncu_only::NcuOnly;

@@ -2,8 +2,8 @@
 
 use std::io;
 
-use gpuscope_advisor::{Launch, Rotated};
-use gpuscope_model::tables::launch_range;
+use gpuscope_engine::kernel::{Launch, Rotated};
+use gpuscope_engine::model::tables::launch_range;
 
 use super::flags::Name;
 use super::output::Output;

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use anyhow::Result;
-use gpuscope_advisor::rules::Rulebook;
-use gpuscope_advisor::section::{Library, Section};
-use gpuscope_advisor::{Content, unit_of};
 use gpuscope_engine::Chips;
+use gpuscope_engine::kernel::rules::Rulebook;
+use gpuscope_engine::kernel::section::{Library, Section};
+use gpuscope_engine::kernel::{Content, unit_of};
 
 use super::flags::{ListArgs, QueryMode};
 use super::output::{Output, left};

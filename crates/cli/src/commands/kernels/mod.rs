@@ -24,12 +24,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use gpuscope_advisor::rules::Rulebook;
-use gpuscope_advisor::section::Library;
-use gpuscope_advisor::{Content, Grouping, Launch};
 use gpuscope_engine::KernelReport;
+use gpuscope_engine::kernel::rules::Rulebook;
+use gpuscope_engine::kernel::section::Library;
+use gpuscope_engine::kernel::{Content, Grouping, Launch};
 use gpuscope_engine::record::counters::clocks;
-use gpuscope_select::Filter;
+use gpuscope_engine::select::Filter;
 
 use collecting::Clocks;
 pub use flags::{Args, ContentArgs};

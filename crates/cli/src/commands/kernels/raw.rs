@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use gpuscope_advisor::section::Entry;
-use gpuscope_advisor::{Content, Instance, Launch, ScaledUnit, Value};
-use gpuscope_model::tables::missing;
+use gpuscope_engine::kernel::section::Entry;
+use gpuscope_engine::kernel::{Content, Instance, Launch, ScaledUnit, Value};
+use gpuscope_engine::model::tables::missing;
 
 use super::flags::Instances;
 use super::heading::{self, Field};

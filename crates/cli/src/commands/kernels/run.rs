@@ -5,12 +5,12 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use gpuscope_advisor::Content;
-use gpuscope_advisor::section::Library;
+use gpuscope_engine::kernel::Content;
+use gpuscope_engine::kernel::section::Library;
 use gpuscope_engine::record::counters::{self, Collected, Replay};
 use gpuscope_engine::record::{self, Destination, Ending, Options, Settings};
+use gpuscope_engine::select::{Filter, FilterMode};
 use gpuscope_engine::{Chips, KernelReport, SectionMeter};
-use gpuscope_select::{Filter, FilterMode};
 use tempfile::TempDir;
 
 use super::Advisor;

@@ -3,7 +3,7 @@
 use std::io;
 
 use gpuscope_engine::Session;
-use gpuscope_model::tables::gpu;
+use gpuscope_engine::model::tables::gpu;
 
 use super::output::{Output, left};
 

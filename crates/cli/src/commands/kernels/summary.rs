@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use gpuscope_advisor::section::Entry;
-use gpuscope_advisor::{Content, Grouping, Launch, Spread, group_launches};
+use gpuscope_engine::kernel::section::Entry;
+use gpuscope_engine::kernel::{Content, Grouping, Launch, Spread, group_launches};
 use rustc_hash::FxHashMap;
 
 use super::flags::Page;

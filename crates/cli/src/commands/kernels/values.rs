@@ -1,7 +1,7 @@
 //! Values and their units as text.
 
-use gpuscope_advisor::section::Entry;
-use gpuscope_advisor::{ScaledUnit, Value};
+use gpuscope_engine::kernel::section::Entry;
+use gpuscope_engine::kernel::{ScaledUnit, Value};
 
 use super::flags::Naming;
 use super::output::Output;

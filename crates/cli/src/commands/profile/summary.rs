@@ -1,7 +1,7 @@
 //! The last lines of a run.
 
 use gpuscope_engine::record::Summary;
-use gpuscope_stats::{Cell, Unit};
+use gpuscope_engine::stats::{Cell, Unit};
 
 use crate::launching::shell_word;
 use crate::message;

@@ -62,7 +62,7 @@ fn values_that_grow_stop_their_rule() {
 
 #[test]
 fn the_built_in_rules_give_the_same_within_the_limits_of_a_users_rules() {
-    let (folder, rules) = (folder(), concat!(env!("CARGO_MANIFEST_DIR"), "/../advisor/rules"));
+    let (folder, rules) = (folder(), concat!(env!("CARGO_MANIFEST_DIR"), "/../kernel/rules"));
     std::os::unix::fs::symlink(rules, folder.path("own")).unwrap();
     let (own, built_in) = (folder.succeed("analyze --rule-folder own planted"), folder.succeed("analyze planted"));
     assert!(own.stdout.contains("local-memory"));

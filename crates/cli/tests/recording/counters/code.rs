@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use gpuscope_advisor::Value;
+use gpuscope_kernel::Value;
 
 use super::{METRICS, Measured, kernels};
 use crate::harness::{Outcome, Running, Sandbox, eventually, run};

@@ -1,6 +1,6 @@
 //! Launches that a replay could not undo, or whose replay would undo the writes of others, run just once.
 
-use gpuscope_advisor::Value;
+use gpuscope_kernel::Value;
 
 use super::{METRICS, Measured, attempt, in_three_passes, measure};
 use crate::harness::Sandbox;

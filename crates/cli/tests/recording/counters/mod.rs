@@ -13,8 +13,8 @@ mod runs;
 
 use std::process::Command;
 
-use gpuscope_advisor::{Launch, Value};
 use gpuscope_engine::KernelReport;
+use gpuscope_kernel::{Launch, Value};
 
 use crate::harness::{Outcome, Sandbox, run};
 

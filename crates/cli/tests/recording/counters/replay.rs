@@ -1,6 +1,6 @@
 //! Kernel replay: every pass sees the same memory, and the program sees one run.
 
-use gpuscope_advisor::Value;
+use gpuscope_kernel::Value;
 
 use super::{METRICS, Measured, attempt, in_three_passes, kernels, measure};
 use crate::harness::{Sandbox, run};

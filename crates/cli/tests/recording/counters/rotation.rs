@@ -1,6 +1,6 @@
 //! `--replay-mode rotate`. The stand-in's counter says how many kernels have run, so it shows any that ran twice.
 
-use gpuscope_advisor::Value;
+use gpuscope_kernel::Value;
 use gpuscope_model::tables::{missing, rotation};
 
 use super::{METRICS, Measured, attempt, in_three_passes};

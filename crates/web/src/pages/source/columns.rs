@@ -1,7 +1,7 @@
 //! The counts beside a line or an instruction, with their heat bars.
 
-use gpuscope_advisor::source::{Count, Counts, Instruction, Listing};
-use gpuscope_stats::readable::count;
+use gpuscope_engine::kernel::source::{Count, Counts, Instruction, Listing};
+use gpuscope_engine::stats::readable::count;
 use maud::{Markup, html};
 
 use crate::compare::{Figure, Pair};

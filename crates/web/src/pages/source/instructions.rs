@@ -1,6 +1,6 @@
 //! The pane of SASS or PTX.
 
-use gpuscope_advisor::source::{Instruction, Listing};
+use gpuscope_engine::kernel::source::{Instruction, Listing};
 use maud::{Markup, html};
 
 use super::columns::{Columns, total};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use gpuscope_advisor::rules::Finding;
-use gpuscope_advisor::source::{Counts, Instruction, Listing, SourceLine};
+use gpuscope_engine::kernel::rules::Finding;
+use gpuscope_engine::kernel::source::{Counts, Instruction, Listing, SourceLine};
 use maud::{Markup, html};
 
 use super::columns::{Columns, total};

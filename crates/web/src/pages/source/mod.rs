@@ -5,7 +5,7 @@ mod instructions;
 mod lines;
 
 use columns::Columns;
-use gpuscope_advisor::source::{Counts, Instruction, NO_CODE, NO_LINES};
+use gpuscope_engine::kernel::source::{Counts, Instruction, NO_CODE, NO_LINES};
 use instructions::{MOST_INSTRUCTIONS, ptx, sass};
 use lines::lines;
 use maud::{Markup, html};

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use gpuscope_advisor::source::read_source;
+use gpuscope_engine::kernel::source::read_source;
 
 pub struct Files {
     folders: Vec<PathBuf>,

@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 use std::io;
 
 use anyhow::{Result, ensure};
-use gpuscope_advisor::Launch;
-use gpuscope_advisor::source::{Count, Counts, Listing, Modules, NO_CODE, NO_LINES};
+use gpuscope_engine::kernel::Launch;
+use gpuscope_engine::kernel::source::{Count, Counts, Listing, Modules, NO_CODE, NO_LINES};
 
 use super::flags::Language;
 use super::heading::{self, Field};

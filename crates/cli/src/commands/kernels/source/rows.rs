@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use gpuscope_advisor::source::{Counts, Instruction, Listing, SourceLine};
+use gpuscope_engine::kernel::source::{Counts, Instruction, Listing, SourceLine};
 
 /// Up to this many lines without instructions are shown between two that have some.
 const LONGEST_GAP: u32 = 8;

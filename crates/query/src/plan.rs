@@ -2,7 +2,7 @@
 
 use rusqlite::vtab::{IndexConstraintOp as Operator, IndexInfo};
 
-use crate::sqlite::{Affinity, TableSchema};
+use gpuscope_interop::sqlite::{Affinity, TableSchema};
 
 /// Stands for the rowid where a column is expected.
 pub(super) const ROWID: usize = usize::MAX;

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use gpuscope_advisor::{Content, MetricChoice};
 use gpuscope_cuda::Configuration;
+use gpuscope_kernel::{Content, MetricChoice};
 use gpuscope_model::tables::missing;
 use gpuscope_record::counters::{Gpu, LEFT_OUT_WITHOUT_REPLAY, Meter, Reading, Setup, Target, Value, Workload};
 

@@ -15,9 +15,9 @@ use rusqlite::{Batch, Connection, Statement};
 
 pub use rusqlite::types::ValueRef as SqlValue;
 
-use crate::Result;
-use crate::nsys::sheets;
-use crate::sqlite::quoted;
+use gpuscope_interop::Result;
+use gpuscope_interop::nsys::sheets;
+use gpuscope_interop::sqlite::quoted;
 use scan::Table;
 
 #[derive(Debug, thiserror::Error)]

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use gpuscope_advisor::{Content, MetricChoice, Unknown};
 use gpuscope_cuda::{Chip, Configuration, CounterApi, Cupti, Driver, MetricHost, MetricKind};
+use gpuscope_kernel::{Content, MetricChoice, Unknown};
 use gpuscope_record::counters::PassLimit;
 
 use crate::one_pass;

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use rusqlite::vtab::{Context, CreateVTab, Filters, IndexInfo, Module, VTab, VTabConnection, VTabCursor, VTabKind};
 use rusqlite::{Connection, Error, Result, ffi};
 
-use super::plan::Plan;
-use super::scan::{Cursor, Table};
+use crate::plan::Plan;
+use crate::scan::{Cursor, Table};
 
 /// Its one argument is the table's place in the list that was registered.
 pub(super) const MODULE: &str = "trace";

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use gpuscope_advisor::occupancy::{Architecture, Block, Resource};
 use gpuscope_cuda::sys;
+use gpuscope_kernel::occupancy::{Architecture, Block, Resource};
 use gpuscope_record::counters::{Facts, Gpu, Reading, Trace, Value, Workload};
 
 const CACHE_PREFERENCES: [&str; 4] = ["CachePreferNone", "CachePreferShared", "CachePreferL1", "CachePreferEqual"];

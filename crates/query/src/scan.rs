@@ -8,11 +8,11 @@ use gpuscope_model::Trace;
 use rayon::prelude::*;
 use rusqlite::types::ValueRef;
 
-use super::index::{Found, Index};
-use super::plan::{Plan, ROWID};
-use crate::Result;
-use crate::nsys::Sheet;
-use crate::sqlite::{Cells, TableSchema};
+use crate::index::{Found, Index};
+use crate::plan::{Plan, ROWID};
+use gpuscope_interop::Result;
+use gpuscope_interop::nsys::Sheet;
+use gpuscope_interop::sqlite::{Cells, TableSchema};
 
 /// The columns that a plan reads, for some rows.
 pub(super) struct Part {
