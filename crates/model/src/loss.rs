@@ -27,6 +27,8 @@ pub enum LossKind {
     UnfinishedProcesses,
     /// Processes that used CUDA and could not be traced.
     UntracedProcesses,
+    /// Processes that ended before gpuscope could tell whether they were recorded.
+    UninspectedProcesses,
     /// Copied from the [`Integrity`] of the file that this one was converted from.
     DamagedFrames,
     /// The file that this one was converted from was not closed.
@@ -38,10 +40,11 @@ pub enum LossKind {
 }
 
 impl LossKind {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::DroppedRecords,
         Self::UnfinishedProcesses,
         Self::UntracedProcesses,
+        Self::UninspectedProcesses,
         Self::DamagedFrames,
         Self::UnclosedSource,
         Self::UnreadableBytes,
@@ -53,6 +56,7 @@ impl LossKind {
             Self::DroppedRecords => "dropped_records",
             Self::UnfinishedProcesses => "unfinished_processes",
             Self::UntracedProcesses => "untraced_processes",
+            Self::UninspectedProcesses => "uninspected_processes",
             Self::DamagedFrames => "damaged_frames",
             Self::UnclosedSource => "unclosed_source",
             Self::UnreadableBytes => "unreadable_bytes",
@@ -71,6 +75,8 @@ pub struct Loss {
     pub dropped_records: u64,
     pub unfinished_processes: u64,
     pub untraced_processes: u64,
+    #[serde(default)]
+    pub uninspected_processes: u64,
     /// Events whose times are impossible. They stay in their tables, so whoever reads those counts them.
     pub invalid_times: u64,
 }
@@ -93,6 +99,7 @@ impl Loss {
             LossKind::DroppedRecords => &mut self.dropped_records,
             LossKind::UnfinishedProcesses => &mut self.unfinished_processes,
             LossKind::UntracedProcesses => &mut self.untraced_processes,
+            LossKind::UninspectedProcesses => &mut self.uninspected_processes,
             LossKind::DamagedFrames => &mut self.damaged_frames,
             LossKind::UnreadableBytes => &mut self.unreadable_bytes,
             LossKind::UnreadableValues => &mut self.unreadable_values,
@@ -112,6 +119,7 @@ impl Loss {
             dropped_records: both(|own| own.dropped_records),
             unfinished_processes: both(|own| own.unfinished_processes),
             untraced_processes: both(|own| own.untraced_processes),
+            uninspected_processes: both(|own| own.uninspected_processes),
             invalid_times: both(|own| own.invalid_times),
         }
     }

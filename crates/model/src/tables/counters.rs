@@ -22,6 +22,8 @@ pub mod missing {
     pub const NO_DATA: &str = "no data";
     pub const UNAVAILABLE: &str = "not on this chip";
     pub const GPU_FULL: &str = "GPU too full";
+    /// The metric needs several passes, and the launch could not be replayed.
+    pub const NOT_REPLAYED: &str = "not replayed";
     /// Its values are in `counter_instance`, and have no meaningful total.
     pub const PER_INSTANCE: &str = "per instance";
 }

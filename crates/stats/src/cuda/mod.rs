@@ -13,7 +13,7 @@ pub use activity::{Activity, Class};
 pub use captures::Captures;
 pub use launches::{Launch, by_op};
 pub use naming::{KernelNaming, Name, api_name, dimensions};
-pub use times::{api_times, by_category, kernel_summaries, kernel_times, memory_values};
+pub use times::{api_times, by_category, kernel_summaries, kernel_times, memory_op_summaries, memory_values};
 pub use work::{Op, Part, Work};
 
 use crate::{Column, Need, Unit};

@@ -54,6 +54,11 @@ pub fn kernel_times<'v, const N: usize>(
     Ok(Groups::merge(parts).rekey(|(name, detail): (Name, _)| (name.text(strings), detail)))
 }
 
+/// The durations of copies and memsets, summarized by the name of the operation, such as `[CUDA memset]`.
+pub fn memory_op_summaries<'v>(view: &'v View) -> Result<Vec<(Cow<'v, str>, Summary)>> {
+    Ok(memory_values(view, memcpy::DURATION)?.summarize())
+}
+
 /// One column of copies and memsets, which name it alike, by the kind of operation.
 pub fn memory_values<'v>(view: &'v View, column: Col<i64>) -> Result<Groups<Cow<'v, str>>> {
     let strings = view.strings()?;

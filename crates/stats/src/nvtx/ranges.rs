@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::numbering::Numbering;
-use crate::summary::{CHUNK, Groups};
+use crate::summary::{CHUNK, Groups, Summary};
 use crate::{Events, Result, View};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -175,6 +175,13 @@ impl Ranges {
         let label = |(domain, text)| Label::new(domains.get(&domain).map_or("", String::as_str), text);
         Self { all: all.collect(), labels: labels.into_keys().into_iter().map(label).collect() }
     }
+}
+
+/// The durations of NVTX ranges on the host, summarized by name and style.
+///
+/// A name is `DOMAIN:TEXT`, so one in the default domain starts with a colon.
+pub fn range_summaries(view: &View) -> Result<Vec<((String, Style), Summary)>> {
+    Ok(Ranges::load(view)?.durations(&[Style::PushPop, Style::StartEnd]).summarize())
 }
 
 fn text_reader<'a>(events: &'a Batch, strings: &'a Strings) -> impl Fn(usize) -> Option<&'a str> {

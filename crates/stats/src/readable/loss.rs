@@ -22,6 +22,11 @@ pub fn describe_loss(loss: &Loss) -> Vec<String> {
         ),
         counted(loss.untraced_processes, "process could not be traced", "processes could not be traced"),
         counted(
+            loss.uninspected_processes,
+            "process ended before gpuscope could tell whether it was recorded",
+            "processes ended before gpuscope could tell whether they were recorded",
+        ),
+        counted(
             loss.invalid_times,
             "event has invalid times and is left out",
             "events have invalid times and are left out",

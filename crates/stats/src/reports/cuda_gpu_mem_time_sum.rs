@@ -1,5 +1,3 @@
-use gpuscope_model::tables::memcpy;
-
 use crate::summary::{time_columns, time_rows};
 use crate::{Column, Options, Report, Result, Rows, Unit, View, cells, cuda};
 
@@ -14,5 +12,5 @@ pub static REPORT: Report = Report {
 };
 
 fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
-    Ok(time_rows(cuda::memory_values(view, memcpy::DURATION)?.summarize(), |operation| cells![operation]))
+    Ok(time_rows(cuda::memory_op_summaries(view)?, |operation| cells![operation]))
 }

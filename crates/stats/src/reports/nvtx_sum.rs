@@ -1,4 +1,4 @@
-use crate::nvtx::{self, Ranges, Style};
+use crate::nvtx;
 use crate::summary::{time_columns, time_rows};
 use crate::{Options, Report, Result, Rows, View, cells};
 
@@ -14,6 +14,5 @@ pub static REPORT: Report = Report {
 };
 
 fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
-    let durations = Ranges::load(view)?.durations(&[Style::PushPop, Style::StartEnd]);
-    Ok(time_rows(durations.summarize(), |(name, style)| cells![style.name(), name]))
+    Ok(time_rows(nvtx::range_summaries(view)?, |(name, style)| cells![style.name(), name]))
 }
