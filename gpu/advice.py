@@ -11,7 +11,8 @@ from rig import Rig, expect, run
 # An entry of `kernels` in the JSON of `analyze`.
 Kernel = dict[str, Any]
 
-# For kernels.cu: the rule that must come first, the repaired twin, and how far off the estimate may be.
+# For each faulty kernel of kernels.cu: the rule that must rank first, the fixed kernel, and the factor by which the
+# estimated speed-up may be off.
 PLANTED: dict[str, tuple[str, str | None, float | None]] = {
     "scale_strided": ("uncoalesced-global", "scale_coalesced", 1.5),
     "transpose<0>": ("bank-conflicts", "transpose<1>", 1.5),
@@ -21,8 +22,8 @@ PLANTED: dict[str, tuple[str, str | None, float | None]] = {
     "local_array": ("local-memory", None, None),
     "small_grid": ("small-grid", None, None),
 }
-NOTABLE = 1.25
-COUNTED = ["Executed", "Threads", "Sectors", "Ideal Sectors", "Wavefronts", "Ideal Wavefronts", "Local Sectors"]
+MIN_NOTABLE_SPEEDUP = 1.25
+COUNT_COLUMNS = ["Executed", "Threads", "Sectors", "Ideal Sectors", "Wavefronts", "Ideal Wavefronts", "Local Sectors"]
 
 
 def analyzed(rig: Rig, workload: str) -> dict[str, Kernel]:
@@ -32,34 +33,39 @@ def analyzed(rig: Rig, workload: str) -> dict[str, Kernel]:
     return {kernel["name"].removeprefix("void ").partition("(")[0]: kernel for kernel in document["kernels"]}
 
 
-def first(kernel: Kernel) -> tuple[str | None, float]:
+def first_finding(kernel: Kernel) -> tuple[str | None, float]:
     return next(((finding["rule"], finding["speedup"]) for finding in kernel["findings"]), (None, 1.0))
 
 
-def measured(faulty: Kernel, repaired: Kernel) -> float:
+def measured_speedup(faulty: Kernel, repaired: Kernel) -> float:
     return float(faulty["duration_ns"] / repaired["duration_ns"])
 
 
 def planted_faults(rig: Rig) -> str:
-    kernels, figures = analyzed(rig, "kernels.cu"), []
-    for name, (rule, twin, tolerance) in PLANTED.items():
-        found, estimate = first(kernels[name])
+    kernels = analyzed(rig, "kernels.cu")
+    figures = []
+    for name, (rule, fixed, tolerance) in PLANTED.items():
+        found, estimate = first_finding(kernels[name])
         expect(f"the first rule of {name}", found, rule)
-        if twin:
-            real, (left, gain) = measured(kernels[name], kernels[twin]), first(kernels[twin])
+        if fixed:
+            real = measured_speedup(kernels[name], kernels[fixed])
+            remaining_rule, gain = first_finding(kernels[fixed])
             figures.append(f"{name} {estimate:.1f}x for {real:.1f}x")
-            expect(f"whether {twin} still has its fault", left == rule and gain > NOTABLE, False)
+            expect(f"whether {fixed} still has its fault", remaining_rule == rule and gain > MIN_NOTABLE_SPEEDUP, False)
             is_near = tolerance is None or 1 / tolerance <= estimate / real <= tolerance
             expect(f"whether {figures[-1]} is near", is_near, True)
     rules = [finding["rule"] for finding in kernels["matmul_6x6"]["findings"][:2]]
     expect(f"whether partial-warps is in {rules}", "partial-warps" in rules, True)
-    expect("whether vector_add is promised a gain", first(kernels["vector_add"])[1] > NOTABLE, False)
+    expect(
+        "whether vector_add is promised a gain", first_finding(kernels["vector_add"])[1] > MIN_NOTABLE_SPEEDUP, False
+    )
     return ", ".join(figures)
 
 
 def instructions(rig: Rig) -> str:
     """The first launch is skipped, so that one kernel has run before it is measured."""
-    flags, command = ["--section", "SourceCounters", "-s", "1"], rig.workload("kernels.cu")
+    flags = ["--section", "SourceCounters", "-s", "1"]
+    command = rig.workload("kernels.cu")
     listings = []
     for tool, report in [(rig.our_counters, "source.gsrep"), (rig.their_counters, "source.ncu-rep")]:
         run(tool("source", *flags) + command)
@@ -67,9 +73,9 @@ def instructions(rig: Rig) -> str:
         rows = csv.DictReader(io.StringIO(run([rig.gpuscope, "kernels", "-i", rig.folder / report, *page]).stdout))
         listings.append({(row["ID"], row["Offset"]): row for row in rows})
     ours, theirs = listings
-    counts = {(key, column): float(row[column] or 0) for key, row in theirs.items() for column in COUNTED}
-    apart = [(key, column) for (key, column), count in counts.items() if float(ours[key][column] or 0) != count]
-    expect("the first counts that are not ncu's", apart[:5], [])
+    counts = {(key, column): float(row[column] or 0) for key, row in theirs.items() for column in COUNT_COLUMNS}
+    unequal = [(key, column) for (key, column), count in counts.items() if float(ours[key][column] or 0) != count]
+    expect("the first counts that are not ncu's", unequal[:5], [])
 
     def hottest(listing: dict[tuple[str, str], dict[str, str]], launch: str) -> list[tuple[str, str]]:
         sampled = [key for key in listing if key[0] == launch and int(listing[key]["Samples"] or 0)]
@@ -77,16 +83,16 @@ def instructions(rig: Rig) -> str:
 
     launches = sorted({launch for launch, _ in theirs})
     expect("launches", len(launches), 19)
-    cold = [launch for launch in launches if not set(hottest(ours, launch)) & set(hottest(theirs, launch))]
-    expect("launches that share none of their three hottest instructions with ncu's", cold, [])
-    return f"the counts of {len(theirs)} instructions are ncu's, and so is a hot spot of each of 19 launches"
+    unmatched = [launch for launch in launches if not set(hottest(ours, launch)) & set(hottest(theirs, launch))]
+    expect("launches that share none of their three hottest instructions with ncu's", unmatched, [])
+    return f"the counts of {len(theirs)} instructions equal ncu's, and each of 19 launches shares a hot spot with ncu"
 
 
 def python_line(rig: Rig) -> str:
     (sharpen,) = analyzed(rig, "sharpen.py").values()
-    expect("the first rule", first(sharpen)[0], "uncoalesced-global")
+    expect("the first rule", first_finding(sharpen)[0], "uncoalesced-global")
     source = sharpen["findings"][0]["source"] or {}
-    expect("its place", (source.get("file"), (source.get("text") or "").split()[:1]), ("sharpen.py", ["around"]))
+    expect("its source line", (source.get("file"), (source.get("text") or "").split()[:1]), ("sharpen.py", ["around"]))
     return f"sharpen.py:{source['line']} is uncoalesced"
 
 
@@ -97,8 +103,10 @@ def other_faults(rig: Rig) -> str:
     print("| Fault | First finding | Predicted | Measured |\n|---|---|---:|---:|")
     missed = []
     for fault in faults:
-        rule, faulty = fault.replace("_", "-"), kernels[f"{fault}<1>"]
-        (found, estimate), real = first(faulty), measured(faulty, kernels[f"{fault}<0>"])
+        rule = fault.replace("_", "-")
+        faulty = kernels[f"{fault}<1>"]
+        found, estimate = first_finding(faulty)
+        real = measured_speedup(faulty, kernels[f"{fault}<0>"])
         print(f"| `{rule}` | `{found}` | {estimate:.1f}x | {real:.1f}x |")
         missed += [rule] if found != rule else []
     expect("pairs, and the faults that were not named first", (len(faults), missed), (15, []))

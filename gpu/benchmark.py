@@ -11,15 +11,15 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from beside_ncu import DURATION, differences, left_out, measure_again
-from rig import DECODE_WINDOW, REPEATABLE, Rig, add_arguments, expect, printed, run
+from beside_ncu import DRAM_THROUGHPUT, DURATION, L2_REQUESTS, differences, measure_ncu_modes, missing_metrics
+from rig import DECODE_WINDOW, REPEATABLE, Rig, add_arguments, expect, has_no_loss, printed, run
 
 TOOLS = ["bare", "gpuscope", "nsys"]
 REPORTS = {"gpuscope": "bench.gsrep", "nsys": "bench.nsys-rep"}
-# Runs inside the profiler, so that the program's own end and peak memory can be told from the profiler's.
-WATCHER = """
+# This wrapper runs under the profiler, and prints the program's own exit time and peak memory.
+WRAPPER = """
 import resource, subprocess, sys, time
 code = subprocess.call(sys.argv[1:])
 print("ended_at", time.monotonic(), "peak_kb", resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
@@ -28,7 +28,9 @@ sys.exit(code)
 
 
 @dataclass
-class Result:
+class RunResult:
+    """The costs of one finished run. `ready_s` is the time from the program's exit to the profiler's."""
+
     output: str
     wall_s: float
     ready_s: float
@@ -36,11 +38,13 @@ class Result:
     file_bytes: int
 
 
-class Running:
-    """A workload under one of the tools."""
+class RunningWorkload:
+    """A workload that is running under one of the tools."""
 
     def __init__(self, rig: Rig, tool: str, command: list[str]) -> None:
-        self.rig, self.tool, self.start = rig, tool, time.monotonic()
+        self.rig = rig
+        self.tool = tool
+        self.start = time.monotonic()
         prefix = {
             "bare": [],
             "gpuscope": rig.ours("bench"),
@@ -50,7 +54,7 @@ class Running:
             "native": rig.ours("native", "--cudabacktrace=kernel"),
         }[tool]
         self.process = subprocess.Popen(
-            [*prefix, sys.executable, "-S", "-c", WATCHER, *command],
+            [*prefix, sys.executable, "-S", "-c", WRAPPER, *command],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -65,16 +69,17 @@ class Running:
             lines.append(line)
         raise RuntimeError(f"{self.tool} ended early:\n{''.join(lines)}")
 
-    def take_turn(self) -> float:
+    def decode_tokens(self) -> float:
+        """Has decode_on_demand.py decode a few tokens, and returns the milliseconds per token."""
         print(file=self.process.stdin, flush=True)
-        return float(printed(self.await_line("turn_ms"), "turn_ms"))
+        return float(printed(self.await_line("token_ms"), "token_ms"))
 
-    def finish(self) -> Result:
+    def finish(self) -> RunResult:
         output, _ = self.process.communicate()
         end = time.monotonic()
-        if self.process.returncode or (self.tool == "gpuscope" and "nothing lost" not in output):
+        if self.process.returncode or (self.tool == "gpuscope" and not has_no_loss(output)):
             raise RuntimeError(f"{self.tool} failed:\n{output[-2000:]}")
-        return Result(
+        return RunResult(
             output=output,
             wall_s=end - self.start,
             ready_s=end - float(printed(output, "ended_at")),
@@ -83,37 +88,40 @@ class Running:
         )
 
 
-def in_turns(tools: Sequence[str], rounds: int) -> Iterator[str]:
-    """Each round has every tool once, and starts with another one."""
+def interleaved(tools: Sequence[str], rounds: int) -> Iterator[str]:
+    """Yields every tool once per round, starting each round with the next tool."""
     for first in range(rounds):
-        yield from (tools[(first + place) % len(tools)] for place in range(len(tools)))
+        yield from (tools[(first + offset) % len(tools)] for offset in range(len(tools)))
 
 
-def goal(what: str, value: float, limit: float) -> bool:
+def check_limit(what: str, value: float, limit: float) -> bool:
     print(f"{'ok    ' if value <= limit else 'MISSED'}  {what}: {value:.3f} (at most {limit:.3g})", flush=True)
     return value <= limit
 
 
-def report_goals(name: str, ours: Result, nsys: Result) -> list[bool]:
+def check_report_limits(name: str, ours: RunResult, nsys: RunResult) -> list[bool]:
     for tool, result in [("gpuscope", ours), ("nsys", nsys)]:
         print(f"  {tool:9}ready after {result.ready_s:.2f} s, file of {result.file_bytes:,} B")
     return [
-        goal(f"{name}: seconds from the program's exit to the report", ours.ready_s, 0.5),
-        goal(f"{name}: file size, over nsys's", ours.file_bytes / nsys.file_bytes, 1 / 3),
+        check_limit(f"{name}: seconds from the program's exit to the report", ours.ready_s, 0.5),
+        check_limit(f"{name}: file size, relative to nsys's", ours.file_bytes / nsys.file_bytes, 1 / 3),
     ]
 
 
-def added_to_a_token(copies: dict[str, Running], rounds: int) -> dict[str, float]:
-    """A machine's speed drifts within seconds, so all copies stay loaded and decode a few tokens in turn."""
+def overhead_per_token(copies: dict[str, RunningWorkload], rounds: int) -> dict[str, float]:
+    """Returns the milliseconds that each tool adds to a token.
+
+    A machine's speed drifts within seconds, so all copies stay loaded and alternate after a few tokens.
+    """
     for copy in copies.values():
         copy.await_line("ready")
     times: dict[str, list[float]] = {tool: [] for tool in copies}
-    for tool in in_turns(list(copies), rounds):
-        times[tool].append(copies[tool].take_turn())
+    for tool in interleaved(list(copies), rounds):
+        times[tool].append(copies[tool].decode_tokens())
     added = {}
     for tool in copies:
-        differences = [own - bare for own, bare in zip(times[tool], times["bare"], strict=True)]
-        low, added[tool], high = statistics.quantiles(differences)
+        overheads = [profiled - bare for profiled, bare in zip(times[tool], times["bare"], strict=True)]
+        low, added[tool], high = statistics.quantiles(overheads)
         print(
             f"  {tool:9}{statistics.median(times[tool]):.2f} ms a token,"
             f" {added[tool]:.2f} added (quartiles {low:.2f} and {high:.2f})"
@@ -122,36 +130,37 @@ def added_to_a_token(copies: dict[str, Running], rounds: int) -> dict[str, float
 
 
 def decode(rig: Rig, args: argparse.Namespace) -> list[bool]:
-    copies = {tool: Running(rig, tool, rig.workload("decode_on_demand.py")) for tool in TOOLS}
-    added = added_to_a_token(copies, args.decode_rounds)
-    met = goal("decode: time added to a token, over nsys's", added["gpuscope"] / added["nsys"], 0.6)
+    copies = {tool: RunningWorkload(rig, tool, rig.workload("decode_on_demand.py")) for tool in TOOLS}
+    added = overhead_per_token(copies, args.decode_rounds)
+    met = check_limit("decode: time added to a token, relative to nsys's", added["gpuscope"] / added["nsys"], 0.6)
     _, ours, nsys = (copy.finish() for copy in copies.values())
-    return [met, *report_goals("decode", ours, nsys)]
+    return [met, *check_report_limits("decode", ours, nsys)]
 
 
 def options(rig: Rig, args: argparse.Namespace) -> list[bool]:
-    """What recording costs while it is off, and with the stacks of launches. These have no goal."""
+    """Prints the cost of a session with recording off, and of launch backtraces. These have no limit."""
     tools = ["bare", "off", "gpuscope", "python", "native"]
-    copies = {tool: Running(rig, tool, rig.workload("decode_on_demand.py", "8")) for tool in tools}
-    added_to_a_token(copies, args.decode_rounds)
+    copies = {tool: RunningWorkload(rig, tool, rig.workload("decode_on_demand.py", "8")) for tool in tools}
+    overhead_per_token(copies, args.decode_rounds)
     for copy in copies.values():
         copy.finish()
     return []
 
 
 def storm(rig: Rig, args: argparse.Namespace) -> list[bool]:
-    results: dict[str, list[Result]] = {tool: [] for tool in TOOLS}
-    for tool in in_turns(TOOLS, args.storm_rounds):
-        results[tool].append(Running(rig, tool, rig.workload("launch_storm.cu", "500000")).finish())
+    results: dict[str, list[RunResult]] = {tool: [] for tool in TOOLS}
+    for tool in interleaved(TOOLS, args.storm_rounds):
+        results[tool].append(RunningWorkload(rig, tool, rig.workload("launch_storm.cu", "500000")).finish())
     launch_ns, wall_s = {}, {}
     for tool, runs in results.items():
         each = [float(printed(one.output, "ns_per_launch")) for one in runs]
-        launch_ns[tool], wall_s[tool] = statistics.median(each), statistics.median(one.wall_s for one in runs)
+        launch_ns[tool] = statistics.median(each)
+        wall_s[tool] = statistics.median(one.wall_s for one in runs)
         print(f"  {tool:9}{launch_ns[tool]:.0f} ns a launch, of {each}; {wall_s[tool]:.1f} s in all")
     return [
-        goal("storm: time of a launch, over nsys's", launch_ns["gpuscope"] / launch_ns["nsys"], 1.05),
-        goal("storm: wall time, over nsys's", wall_s["gpuscope"] / wall_s["nsys"], 1 / 3),
-        *report_goals("storm", results["gpuscope"][-1], results["nsys"][-1]),
+        check_limit("storm: time of a launch, relative to nsys's", launch_ns["gpuscope"] / launch_ns["nsys"], 1.05),
+        check_limit("storm: wall time, relative to nsys's", wall_s["gpuscope"] / wall_s["nsys"], 1 / 3),
+        *check_report_limits("storm", results["gpuscope"][-1], results["nsys"][-1]),
     ]
 
 
@@ -164,53 +173,59 @@ def memory(rig: Rig, _args: argparse.Namespace) -> list[bool]:
         (["features.cu", "graphs", "100"], ["features.cu", "graphs", "1000"], "1 million graph kernels"),
         (["features.cu", "graphs", "100"], ["features.cu", "graphs", "10000"], "10 million graph kernels"),
     ]:
-        bare = Running(rig, "bare", rig.workload(*short)).finish()
-        ours = Running(rig, "gpuscope", rig.workload(*long)).finish()
-        results.append(goal(f"memory: MB added to the program by {kernels}", ours.peak_mb - bare.peak_mb, 100))
+        bare = RunningWorkload(rig, "bare", rig.workload(*short)).finish()
+        ours = RunningWorkload(rig, "gpuscope", rig.workload(*long)).finish()
+        results.append(check_limit(f"memory: MB added to the program by {kernels}", ours.peak_mb - bare.peak_mb, 100))
     return results
 
 
+def counters_match_ncu(rig: Rig, name: str, label: str) -> bool:
+    """Compares both tools' reports called `name`, and prints each value that is outside its allowed range."""
+    measured = measure_ncu_modes(rig)
+    modes = replace(measured, runs=[*measured.runs, rig.launches(f"{name}.ncu-rep")])
+    print(
+        f"  ncu's runs differ by up to {modes.l2_spread():.1%} in L2 requests;"
+        f" it counts {modes.own_writes / 1e6:.2f} MB of DRAM writes for a kernel that writes nothing"
+    )
+    compared, outside = differences(rig, name, modes)
+    for difference in outside:
+        print(f"  {difference}")
+    return check_limit(f"{label}: values outside their allowed range, of {compared}", len(outside), 0) and compared > 0
+
+
 def kernels(rig: Rig, _args: argparse.Namespace) -> list[bool]:
-    results, all_apart = [], []
+    """Compares the time and the values of the sets `basic` and `full` with ncu's."""
+    results = []
     tools = {"gpuscope": rig.our_counters, "ncu": rig.their_counters}
     for name, limit, rounds in [("basic", 0.65, 3), ("full", 0.5, 1)]:
         times: dict[str, list[float]] = {tool: [] for tool in tools}
-        for tool in in_turns(list(tools), rounds):
-            command, start = tools[tool](name, "--set", name) + rig.workload("kernels.cu"), time.monotonic()
+        for tool in interleaved(list(tools), rounds):
+            command = tools[tool](name, "--set", name) + rig.workload("kernels.cu")
+            start = time.monotonic()
             run(command)
             times[tool].append(time.monotonic() - start)
-        wall_s = [statistics.median(own) for own in times.values()]
-        (compared, apart), missing = differences(rig, name), left_out(rig, name)
-        print(f"  gpuscope {wall_s[0]:.1f} s, ncu {wall_s[1]:.1f} s", *sorted(missing), sep="\n  ")
-        all_apart += apart
+        our_seconds, ncu_seconds = map(statistics.median, times.values())
+        missing = missing_metrics(rig, name)
+        print(f"  gpuscope {our_seconds:.1f} s, ncu {ncu_seconds:.1f} s", *sorted(missing), sep="\n  ")
         results += [
-            goal(f"--set {name}: wall time, over ncu's", wall_s[0] / wall_s[1], limit),
-            goal(f"--set {name}: values too far from ncu's, of {compared}", len(apart), 0),
-            goal(f"--set {name}: metrics on ncu's details page that we lack", len(missing), 0),
+            check_limit(f"--set {name}: wall time, relative to ncu's", our_seconds / ncu_seconds, limit),
+            counters_match_ncu(rig, name, f"--set {name}"),
+            check_limit(f"--set {name}: metrics on ncu's details page that gpuscope lacks", len(missing), 0),
         ]
-    measure_again(rig, rig.workload("kernels.cu"), all_apart)
-    unsteady = sum(difference.does_ncu_differ_from_itself() for difference in all_apart)
-    print(
-        "",
-        *all_apart,
-        f"In {unsteady} of these {len(all_apart)}, ncu is beyond the tolerance of its own first value",
-        sep="\n  ",
-    )
     return results
 
 
 def one_pass(rig: Rig, _args: argparse.Namespace) -> list[bool]:
-    """In one pass neither tool saves or restores memory, which leaves its mark on L2 even after a flush."""
-    metrics = f"{DURATION},lts__t_requests.sum,gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed"
+    """Compares values from a single pass, where neither tool restores memory. A restore affects L2 despite a flush."""
+    metrics = f"{DURATION},{L2_REQUESTS},{DRAM_THROUGHPUT}"
     for tool in (rig.our_counters, rig.their_counters):
         run(tool("one", "--metrics", metrics) + rig.workload("kernels.cu"))
-    compared, apart = differences(rig, "one")
-    print("", *apart, sep="\n  ")
-    return [goal(f"one pass: values too far from ncu's, of {compared}", len(apart), 0)]
+    return [counters_match_ncu(rig, "one", "one pass")]
 
 
 def explain(rig: Rig, _args: argparse.Namespace) -> list[bool]:
-    wall_s, checksums = [], []
+    wall_s = []
+    checksums = []
     for tool in (
         [],
         [rig.gpuscope, "explain", "-f", "true", "-o", str(rig.folder / "bench"), *DECODE_WINDOW],
@@ -222,7 +237,7 @@ def explain(rig: Rig, _args: argparse.Namespace) -> list[bool]:
     bare, ours, ncu = wall_s
     print(f"  bare {bare:.1f} s, gpuscope {ours:.1f} s, ncu {ncu:.1f} s; checksums {checksums}")
     expect("the checksum", checksums[1], checksums[0])
-    return [goal("explain: time added, over ncu's", (ours - bare) / (ncu - bare), 0.1)]
+    return [check_limit("explain: time added, relative to ncu's", (ours - bare) / (ncu - bare), 0.1)]
 
 
 def main() -> int:

@@ -1,36 +1,73 @@
-"""Compares what `gpuscope kernels` and ncu have collected of one program."""
+"""Compares the counters that `gpuscope kernels` and ncu collected for one program.
 
+Most values must be within a fixed tolerance of ncu's. Values of L2 and DRAM depend on how a profiler replays, so they
+are compared with the range that ncu itself gives in its replay modes. docs/benchmarks.md states the rule.
+"""
+
+import functools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rig import Launch, Rig, run
 
-# ncu's titles of the sections that gpuscope has not.
+# The titles of the ncu sections that gpuscope does not have.
 OTHER_SECTIONS = ("PM Sampling", "NVLink", "NUMA")
 DURATION = "gpu__time_duration.sum"
+DRAM_THROUGHPUT = "gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed"
+DRAM_WRITES = "dram__bytes_write.sum"
+L2_REQUESTS = "lts__t_requests.sum"
+# Each `gpu__compute_memory` metric is the highest throughput among L1, L2 and DRAM.
+L2_THROUGHPUTS = [
+    f"{name}_throughput.avg.pct_of_peak_sustained_elapsed"
+    for name in ("lts_", "gpu__compute_memory", "gpu__compute_memory_access", "gpu__compute_memory_request")
+]
+L2_REQUESTS_FROM_L1 = [f"lts__t_requests_srcunit_tex{kind}.sum" for kind in ("", "_op_read", "_op_write")]
+
 COUNT = re.compile(r"\w*(inst_executed|t_requests)\w*\.sum")
 THROUGHPUT = re.compile(r"\w*throughput\.avg\.pct_of_peak_sustained_\w+")
-LAUNCH_FACT = re.compile(r"launch__\w+|sm__maximum_warps_\w+")
-# Warps race for lines, so misses in L1, and traffic between the halves of L2, differ between runs of either tool.
-VARYING = re.compile(rf"lts__t_requests\w*\.sum|{THROUGHPUT.pattern}|{DURATION}")
-REPEATS = 2
+LAUNCH_STATISTIC = re.compile(r"launch__\w+|sm__maximum_warps_\w+")
+MIN_DURATION_NS = 20_000
+# These two limits keep an erratic run of ncu from widening the allowed range without bound.
+MAX_L2_SPREAD = 0.05
+MAX_NCU_WRITES = 4e6
 
 
-@dataclass
+@dataclass(frozen=True)
+class NcuModes:
+    """What ncu measures for the same program in each of its replay modes."""
+
+    # Each run is a list of launches.
+    runs: Sequence[Sequence[Launch]] = ()
+    # The bytes that ncu counts as DRAM writes of a kernel that writes nothing.
+    own_writes: float = 0
+
+    def values(self, index: int, metric: str) -> list[float]:
+        """The values of a metric for the launch at `index`, from the runs that have it."""
+        found = (number(launches[index].get(metric, "")) for launches in self.runs)
+        return [value for value in found if value is not None]
+
+    def l2_spread(self) -> float:
+        """The largest relative difference between the runs in the L2 requests of a long kernel."""
+        first_run = self.runs[0] if self.runs else []
+        counts = (self.values(index, L2_REQUESTS) for index, launch in enumerate(first_run) if is_long(launch))
+        return max((1 - min(values) / max(values) for values in counts if any(values)), default=0)
+
+
+@dataclass(frozen=True)
 class Difference:
-    launch: int
+    """A value of gpuscope's that is outside its allowed range."""
+
+    index: int
     kernel: str
     metric: str
-    allowed: float
-    # One value from each run.
-    ours: list[str]
-    theirs: list[str]
-
-    def does_ncu_differ_from_itself(self) -> bool:
-        return not all(is_near(later, self.theirs[0], self.allowed) for later in self.theirs[1:])
+    ours: str
+    theirs: str
+    allowed: tuple[float, float] | None
 
     def __str__(self) -> str:
-        return f"{self.kernel}: {self.metric} is {' '.join(self.ours)}, and {' '.join(self.theirs)} in ncu"
+        allowed = f" (allowed: {self.allowed[0]:,.2f} to {self.allowed[1]:,.2f})" if self.allowed else ""
+        return f"launch {self.index}, {self.kernel}: {self.metric} is {self.ours}, and {self.theirs} in ncu{allowed}"
 
 
 def number(text: str) -> float | None:
@@ -40,60 +77,93 @@ def number(text: str) -> float | None:
         return None
 
 
+def is_long(launch: Launch) -> bool:
+    return (number(launch.get(DURATION, "")) or 0) > MIN_DURATION_NS
+
+
+def is_l2_count(metric: str) -> bool:
+    return metric.startswith("lts__t_requests")
+
+
 def tolerance(metric: str, theirs: Launch) -> float | None:
-    """How far our value may be from ncu's, as a share of that. None for a value that is too noisy to compare."""
-    is_long = (number(theirs.get(DURATION, "")) or 0) > 20_000
+    """The relative tolerance of a metric, or `None` if its value in this launch is too noisy to compare."""
     if COUNT.fullmatch(metric):
-        return 0.01
-    if is_long and (metric == DURATION or (THROUGHPUT.fullmatch(metric) and (number(theirs[metric]) or 0) > 10)):
+        # In a short kernel, the L2 requests that do not come from L1 are mostly overhead of the launch.
+        is_overhead = is_l2_count(metric) and "srcunit_tex" not in metric and not is_long(theirs)
+        return None if is_overhead else 0.01
+    is_high_throughput = THROUGHPUT.fullmatch(metric) and (number(theirs[metric]) or 0) > 10
+    if is_long(theirs) and (metric == DURATION or is_high_throughput):
         return 0.05
-    return 0 if LAUNCH_FACT.fullmatch(metric) else None
+    return 0 if LAUNCH_STATISTIC.fullmatch(metric) else None
 
 
-def pairs(rig: Rig, name: str) -> list[tuple[Launch, Launch]]:
-    return list(zip(rig.launches(f"{name}.gsrep"), rig.launches(f"{name}.ncu-rep"), strict=True))
+def percent_of_dram_peak(size: float, launch: Launch) -> float:
+    """The DRAM throughput that moving `size` bytes during this launch amounts to."""
+    clock_khz, bus_bits, duration_ns = (
+        float(launch[name].replace(",", ""))
+        for name in ("device__attribute_memory_clock_rate", "device__attribute_global_memory_bus_width", DURATION)
+    )
+    # DRAM transfers data twice in each clock cycle.
+    peak_bytes_per_second = 2 * clock_khz * 1e3 * bus_bits / 8
+    return 100 * size / (peak_bytes_per_second * duration_ns / 1e9)
 
 
-def is_near(text: str, reference: str, allowed: float) -> bool:
-    got, wanted = number(text), number(reference)
-    return text == reference or (got is not None and wanted is not None and abs(got - wanted) <= allowed * abs(wanted))
+def allowed_range(index: int, metric: str, theirs: Launch, modes: NcuModes) -> tuple[float, float] | None:
+    """The lowest and highest value that gpuscope may give, or `None` if ncu's value is not a number to compare."""
+    value, margin = number(theirs[metric]), tolerance(metric, theirs)
+    if value is None or margin is None:
+        return None
+    values = [value]
+    if metric == DRAM_THROUGHPUT or (metric in L2_THROUGHPUTS and theirs[metric] == theirs.get(DRAM_THROUGHPUT)):
+        # ncu's own writes reach DRAM only as far as the kernel evicts them from L2, so both values are possible.
+        without_own_writes = value - percent_of_dram_peak(min(modes.own_writes, MAX_NCU_WRITES), theirs)
+        values += [without_own_writes, *modes.values(index, metric)]
+    elif metric in L2_THROUGHPUTS or is_l2_count(metric):
+        values += modes.values(index, metric)
+        margin += min(modes.l2_spread(), MAX_L2_SPREAD)
+    return min(values) - margin * abs(min(values)), max(values) + margin * abs(max(values))
 
 
-def differences(rig: Rig, name: str) -> tuple[int, list[Difference]]:
-    """How many values were compared, and those that are too far apart."""
+def compare(
+    our_launches: Sequence[Launch], their_launches: Sequence[Launch], modes: NcuModes
+) -> tuple[int, list[Difference]]:
+    """Returns the number of values that were compared, and those that are outside their allowed range."""
     compared, found = 0, []
-    for launch, (ours, theirs) in enumerate(pairs(rig, name)):
+    for index, (ours, theirs) in enumerate(zip(our_launches, their_launches, strict=True)):
         for metric in sorted(ours.keys() & theirs.keys()):
-            allowed = tolerance(metric, theirs)
-            if allowed is None:
+            if tolerance(metric, theirs) is None:
                 continue
             compared += 1
-            if not is_near(ours[metric], theirs[metric], allowed):
-                found.append(
-                    Difference(launch, theirs["Kernel Name"], metric, allowed, [ours[metric]], [theirs[metric]])
-                )
+            value, allowed = number(ours[metric]), allowed_range(index, metric, theirs, modes)
+            is_allowed = value is not None and allowed is not None and allowed[0] <= value <= allowed[1]
+            if ours[metric] != theirs[metric] and not is_allowed:
+                found.append(Difference(index, theirs["Kernel Name"], metric, ours[metric], theirs[metric], allowed))
     return compared, found
 
 
-def measure_again(rig: Rig, command: list[str], found: list[Difference]) -> None:
-    """Adds values of both tools to the differences that can vary.
-
-    ncu replays the program for this, which leaves its own writes in L2 before the first launch only.
-    """
-    varying = [difference for difference in found if VARYING.fullmatch(difference.metric)]
-    flags = ["--metrics", ",".join(sorted({difference.metric for difference in varying}))]
-    for _ in range(REPEATS if varying else 0):
-        run(rig.our_counters("again", *flags) + command)
-        run(rig.their_counters("again", *flags, "--replay-mode", "application") + command)
-        launches = pairs(rig, "again")
-        for difference in varying:
-            ours, theirs = launches[difference.launch]
-            difference.ours.append(ours[difference.metric])
-            difference.theirs.append(theirs[difference.metric])
+def differences(rig: Rig, name: str, modes: NcuModes | None = None) -> tuple[int, list[Difference]]:
+    """Compares the reports NAME.gsrep and NAME.ncu-rep. Without `modes`, only the fixed tolerances apply."""
+    return compare(rig.launches(f"{name}.gsrep"), rig.launches(f"{name}.ncu-rep"), modes or NcuModes())
 
 
-def left_out(rig: Rig, name: str) -> set[str]:
-    """The metrics that have a value on ncu's details page and none on ours, for some launch."""
+@functools.cache
+def measure_ncu_modes(rig: Rig) -> NcuModes:
+    """Runs ncu on kernels.cu under kernel replay and application replay, and on a kernel that writes nothing."""
+    # These metrics take several passes, so kernel replay restores memory between them.
+    metrics = [DURATION, DRAM_THROUGHPUT, *L2_THROUGHPUTS, L2_REQUESTS, *L2_REQUESTS_FROM_L1]
+    runs = []
+    for mode in ("kernel", "application"):
+        flags = ["--replay-mode", mode, "--metrics", ",".join(metrics)]
+        run(rig.their_counters(f"{mode}_replay", *flags) + rig.workload("kernels.cu"))
+        runs.append(rig.launches(f"{mode}_replay.ncu-rep"))
+    run(
+        rig.their_counters("no_writes", "--set", "basic", "--metrics", DRAM_WRITES) + rig.workload("replay.cu", "reads")
+    )
+    return NcuModes(runs, float(rig.launches("no_writes.ncu-rep")[0][DRAM_WRITES].replace(",", "")))
+
+
+def missing_metrics(rig: Rig, name: str) -> set[str]:
+    """The metrics that, for some launch, have a value on ncu's details page and none on gpuscope's."""
 
     def with_values(report: str) -> set[tuple[str, str]]:
         rows = rig.page(report, "--print-metric-name", "name")

@@ -27,7 +27,8 @@ def main() -> int:
     names = [check.__name__ for check in CHECKS]
     parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="CHECK", help=", ".join(names))
     args = parser.parse_args()
-    rig, failed = Rig(args), 0
+    rig = Rig(args)
+    failed = 0
     chosen = [check for check in CHECKS if check.__name__ in args.only]
     for check in chosen:
         try:

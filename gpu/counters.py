@@ -11,14 +11,14 @@ BLOCKS = "sm__ctas_launched.sum"
 INSTRUCTIONS = "smsp__inst_executed.sum"
 SAMPLES = "smsp__pcsamp_sample_count"
 ONE_PASS = ["--metrics", f"{BLOCKS},{DURATION}"]
-# The caches' metrics are there to take several passes.
+# The cache metrics force several passes.
 CACHES = "l1tex__t_requests.sum,l1tex__t_sectors.sum,lts__t_sector_hit_rate.pct"
 FEW_PASSES = ["--metrics", f"{BLOCKS},{DURATION},{INSTRUCTIONS},{CACHES}"]
 APPLICATION = ["--replay-mode", "application"]
 
 
 def measure(rig: Rig, name: str, flags: list[str], command: list[str], last_line: str = "ok") -> list[Launch]:
-    """For a program that must succeed, and whose launches must all get the counts of their own grids."""
+    """Collects counters, and checks the program's last line and that each launch counted the blocks of its own grid."""
     done = run(rig.our_counters(name, *flags) + command)
     expect("the program's last line", done.stdout.splitlines()[-1:], last_line.splitlines())
     expect("warnings", [line for line in done.stderr.splitlines() if "warning" in line], [])
@@ -54,7 +54,7 @@ def saved_memory(rig: Rig) -> str:
     ]:
         launches = measure(rig, "saved", chosen + flags, rig.workload("kernels.cu", *ballast))
         expect(f"launches with {flags}", names(launches), ["vector_add", "accumulate"])
-    return "ok with 60 GiB of ballast, and with memory saved on the host and on disk"
+    return "ok with 60 GiB of unused allocations, and with memory saved on the host and on disk"
 
 
 def kinds_of_memory(rig: Rig) -> str:
@@ -64,12 +64,13 @@ def kinds_of_memory(rig: Rig) -> str:
 
 
 def kinds_of_launch(rig: Rig) -> str:
-    flags, command = ["--section", "LaunchStats", "--section", "Occupancy"], rig.workload("replay.cu", "launches")
+    flags = ["--section", "LaunchStats", "--section", "Occupancy"]
+    command = rig.workload("replay.cu", "launches")
     measure(rig, "launches", flags + FEW_PASSES, command)
     run(rig.their_counters("launches", *flags) + command)
     compared, found = differences(rig, "launches")
     expect("differences", list(map(str, found)), [])
-    return f"cooperative, clustered and with shared memory; {compared} values are ncu's"
+    return f"cooperative, clustered and with shared memory; {compared} values match ncu's"
 
 
 def system_calls(rig: Rig) -> str:
@@ -100,9 +101,11 @@ def unloaded_code(rig: Rig) -> str:
 
 
 def flushed_caches(rig: Rig) -> str:
-    """The kernel reads 256 MiB and writes nothing, so what it pushes out to DRAM was left in L2 by the profiler."""
-    metrics, command = ["dram__bytes_read.sum", "dram__bytes_write.sum"], rig.workload("replay.cu", "reads")
-    flags, megabytes = ["--set", "basic", "--metrics", ",".join(metrics)], []
+    """The kernel reads 256 MiB and writes nothing, so any DRAM write is a dirty L2 line left by the profiler."""
+    metrics = ["dram__bytes_read.sum", "dram__bytes_write.sum"]
+    command = rig.workload("replay.cu", "reads")
+    flags = ["--set", "basic", "--metrics", ",".join(metrics)]
+    megabytes = []
     for tool, report in [(rig.our_counters, "reads.gsrep"), (rig.their_counters, "reads.ncu-rep")]:
         run(tool("reads", *flags) + command)
         megabytes.append([float(rig.launches(report)[0][metric].replace(",", "")) / 1e6 for metric in metrics])
@@ -113,7 +116,7 @@ def flushed_caches(rig: Rig) -> str:
 
 
 def first_launch(rig: Rig) -> str:
-    """Every launch counts some memory barriers, how many depending on the machine. A cold profiler adds 2,400."""
+    """Each launch counts a machine-dependent number of memory barriers. A profiler without a warm-up adds 2,400."""
     barriers = "lts__t_requests_op_membar.sum"
 
     def count(flags: list[str], kernels: str) -> float:
@@ -147,7 +150,7 @@ def overlapping_range(rig: Rig) -> str:
 
 
 def two_tools_at_once(rig: Rig) -> str:
-    """They know nothing of each other, so one has to wait for the counters."""
+    """Two independent runs of gpuscope share one GPU, so one has to wait until the other releases the counters."""
     flags = [*FEW_PASSES, "--section", "SourceCounters", "-c", "5"]
     commands = [rig.our_counters(name, *flags) + rig.workload("kernels.cu") for name in "ab"]
     running = [subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) for command in commands]

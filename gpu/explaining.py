@@ -33,16 +33,16 @@ def phase_verdicts(rig: Rig) -> str:
         verdicts = [(phase["name"], phase["bound"]) for phase in diagnosis(rig, f"{report}.sqlite")["phases"]]
         expect(f"the verdicts from {report}", verdicts, [(name, name) for name in PHASES])
     ours, theirs = means
-    apart = {key: abs(ours[key] - mean) for key, mean in theirs.items() if key[1].startswith(COMPARED)}
-    expect("the means compared", len(apart), len(PHASES) * len(COMPARED))
+    errors = {key: abs(ours[key] - mean) for key, mean in theirs.items() if key[1].startswith(COMPARED)}
+    expect("the means compared", len(errors), len(PHASES) * len(COMPARED))
     tensor = max(mean for (_, name), mean in theirs.items() if name.startswith("Tensor Active"))
     expect(f"whether {tensor:.0f}% of the tensor cores is enough to compare", tensor > 10, True)
-    expect("the means over 5 points from nsys's", {key: points for key, points in apart.items() if points > 5}, {})
-    return f"four phases get their verdicts from both tools; means within {max(apart.values()):.1f} points"
+    expect("the means over 5 points from nsys's", {key: points for key, points in errors.items() if points > 5}, {})
+    return f"four phases get their verdicts from both tools; means within {max(errors.values()):.1f} points"
 
 
 def rotation(rig: Rig) -> str:
-    """`stream` and `multiply` of phases.cu are steady."""
+    """Compares rotation with kernel replay on `stream` and `multiply`, which do the same work in every launch."""
     results: list[dict[str, Launch]] = []
     flags = ["--set", "basic", "--cache-control", "all", "-k", "regex:stream|multiply"]
     for mode in (["--replay-mode", "rotate"], ["--filter-mode", "per-launch-config", "-c", "1"]):
@@ -50,19 +50,19 @@ def rotation(rig: Rig) -> str:
         results.append({launch["Kernel Name"]: launch for launch in rig.launches("steady.gsrep")})
     rotated, replayed = results
     expect("the rotated kernels", (len(rotated), sorted(rotated)), (2, sorted(replayed)))
-    apart = {
+    errors = {
         (name, metric): abs((number(rotated[name][metric]) or 0) / wanted - 1)
         for name, launch in replayed.items()
         for metric in launch
         if tolerance(metric, launch) and (wanted := number(launch[metric]))
     }
-    expect("whether durations were compared", all((name, DURATION) in apart for name in replayed), True)
-    expect("the values over 5% from replay's", {key: share for key, share in apart.items() if share > 0.05}, {})
-    return f"{len(apart)} rotated values within {max(apart.values()):.1%} of replay's"
+    expect("whether durations were compared", all((name, DURATION) in errors for name in replayed), True)
+    expect("the values over 5% from replay's", {key: share for key, share in errors.items() if share > 0.05}, {})
+    return f"{len(errors)} rotated values within {max(errors.values()):.1%} of replay's"
 
 
 def explained(rig: Rig, flags: list[str], workload: list[str]) -> list[dict[str, Any]]:
-    """The kernels that got counters."""
+    """Runs `explain`, checks the program's checksum, and returns the kernels that got counters."""
     explain = [rig.gpuscope, "explain", "-f", "true", "-o", str(rig.folder / "explained"), *flags]
     bare, output = (run(REPEATABLE + tool + workload).stdout for tool in ([], explain))
     expect("the checksum", printed(output, "output"), printed(bare, "output"))

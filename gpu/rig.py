@@ -1,4 +1,4 @@
-"""What the GPU checks and the benchmark share: the tools, the workloads, and a folder to work in."""
+"""The test harness of the GPU checks and the benchmark: it builds workloads, runs profilers and reads their reports."""
 
 import argparse
 import csv
@@ -14,18 +14,18 @@ from pathlib import Path
 
 LOG = logging.getLogger(__name__)
 WORKLOADS = Path(__file__).resolve().with_name("workloads")
-# The least that nsys can trace and still give the same tables.
+# The cheapest nsys settings that still give the tables of gpuscope's defaults.
 NSYS_FLAGS = ["-t", "cuda,nvtx", "-s", "none", "--cpuctxsw", "none", "--cuda-graph-trace", "node"]
 DECODE_WINDOW = ["-c", "cudaProfilerApi", "--capture-range-end", "stop"]
-# With cuDNN's attention, decode.py prints another checksum each time, even with no profiler.
+# With cuDNN's attention, decode.py prints a different checksum in each run, even with no profiler.
 REPEATABLE = ["env", "TORCH_CUDNN_SDPA_DEPRIORITIZED=1"]
 
-# The values of one launch, by metric or column.
+# One row of the raw page: the values of a kernel launch, by metric or column name.
 Launch = dict[str, str]
 
 
 class Mismatch(Exception):
-    pass
+    """A check found a value other than the expected one."""
 
 
 def expect(what: str, got: object, wanted: object) -> None:
@@ -57,7 +57,14 @@ def printed(output: str, label: str) -> str:
     return words[words.index(label) + 1]
 
 
+def has_no_loss(messages: str) -> bool:
+    """Whether gpuscope's summary reports no loss. It says "no known loss" where perf events are forbidden."""
+    return "nothing lost" in messages or "no known loss" in messages
+
+
 class Rig:
+    """The paths of gpuscope, nsys and ncu, and the folder for compiled workloads and reports."""
+
     def __init__(self, args: argparse.Namespace) -> None:
         logging.basicConfig(format="%(message)s", level=logging.INFO if args.verbose else logging.WARNING)
         self.gpuscope: str = args.gpuscope
@@ -67,7 +74,7 @@ class Rig:
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def workload(self, name: str, *arguments: str) -> list[str]:
-        """The command that runs a workload, which is compiled if need be."""
+        """The command that runs a workload, which is compiled first if it is out of date."""
         source = WORKLOADS / name
         if source.suffix == ".py":
             return [sys.executable, str(source), *arguments]
@@ -77,9 +84,11 @@ class Rig:
         return [str(program), *arguments]
 
     def ours(self, name: str, *flags: str) -> list[str]:
+        """The command prefix that records a timeline with gpuscope."""
         return [self.gpuscope, "profile", "-f", "true", "-o", str(self.folder / name), *flags]
 
     def theirs(self, name: str, *flags: str) -> list[str]:
+        """The command prefix that records a timeline with nsys."""
         return [self.nsys, "profile", "-f", "true", "-o", str(self.folder / name), *NSYS_FLAGS, *flags]
 
     def open(self, report: str) -> sqlite3.Connection:
@@ -90,9 +99,11 @@ class Rig:
         return sqlite3.connect(export)
 
     def our_counters(self, name: str, *flags: str) -> list[str]:
+        """The command prefix that collects counters with gpuscope."""
         return [self.gpuscope, "kernels", "-f", "-o", str(self.folder / name), *flags]
 
     def their_counters(self, name: str, *flags: str) -> list[str]:
+        """The command prefix that collects counters with ncu."""
         return [self.ncu, "--clock-control", "none", "-f", "-o", str(self.folder / name), *flags]
 
     def page(self, report: str, *flags: str) -> list[dict[str, str]]:

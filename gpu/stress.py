@@ -1,14 +1,14 @@
-"""Under strain and at bad endings, a program behaves as without us, and the report is whole or says what is missing."""
+"""Checks under heavy load and crashes: the program is unaffected, and the report is complete or states its loss."""
 
 import importlib.util
 from collections.abc import Callable
 
-from rig import DECODE_WINDOW, Rig, expect, printed, run
+from rig import DECODE_WINDOW, Rig, expect, has_no_loss, printed, run
 from timelines import KERNELS
 
 LAUNCHES = 10_000
-# That is about a byte for each kernel.
-MOST_GROWTH_MB = 32
+# This is about one byte for each kernel of `graph_flood`.
+MAX_GROWTH_MB = 32
 
 
 def timed_kernels(rig: Rig, name: str = "") -> int:
@@ -17,10 +17,12 @@ def timed_kernels(rig: Rig, name: str = "") -> int:
 
 
 def recorded(rig: Rig, flags: list[str], command: list[str]) -> tuple[int, bool]:
-    """The kernels with valid times, and whether the report claims to be whole."""
+    """Returns the number of kernels with valid times, and whether the report claims to be complete."""
     bare, traced = run(command, expect=None), run(rig.ours("stress", *flags) + command, expect=None)
-    expect(f"the end of {command[1:]}", (traced.returncode, traced.stdout), (bare.returncode, bare.stdout))
-    return timed_kernels(rig), "nothing lost" in traced.stderr
+    expect(
+        f"the exit code and output of {command[1:]}", (traced.returncode, traced.stdout), (bare.returncode, bare.stdout)
+    )
+    return timed_kernels(rig), has_no_loss(traced.stderr)
 
 
 def many_launchers(rig: Rig) -> str:
@@ -31,22 +33,23 @@ def many_launchers(rig: Rig) -> str:
 
 def bad_endings(rig: Rig) -> str:
     kept = {mode: recorded(rig, [], rig.workload("stress.cu", mode)) for mode in ("abort", "assert")}
-    silent = [mode for mode, (kernels, is_whole) in kept.items() if is_whole and kernels < LAUNCHES]
-    expect("endings that lose kernels without a word", silent, [])
-    return f"kernels kept, and whether that is all: {kept}"
+    silent = [mode for mode, (kernels, is_complete) in kept.items() if is_complete and kernels < LAUNCHES]
+    expect("crashes that lose kernels without reporting it", silent, [])
+    return f"kernels kept, and whether the report claims to be complete: {kept}"
 
 
 def graph_flood(rig: Rig) -> str:
-    """The GPU's memory in use is that of all its programs, so no other may run."""
+    """GPU memory use is measured for the whole device, so no other program may use the GPU."""
     done = run(rig.ours("stress") + rig.workload("features.cu", "graphs", "30000"))
     expect("the kernels that ran, as the program counts them", int(printed(done.stdout, "nodes_run")), 30_000_000)
-    kernels, is_whole = timed_kernels(rig), "nothing lost" in done.stderr
-    expect(f"whether {kernels:,} of 30 million kernels are called all", is_whole, kernels == 30_000_000)
+    kernels = timed_kernels(rig)
+    is_complete = has_no_loss(done.stderr)
+    expect(f"the claim of no loss, with {kernels:,} of 30 million kernels", is_complete, kernels == 30_000_000)
     growth = {
-        place: int(printed(done.stdout, f"late_{place}_mb")) - int(printed(done.stdout, f"early_{place}_mb"))
-        for place in ("host", "gpu")
+        side: int(printed(done.stdout, f"late_{side}_mb")) - int(printed(done.stdout, f"early_{side}_mb"))
+        for side in ("host", "gpu")
     }
-    expect(f"whether memory is flat, growing by {growth} MiB", max(growth.values()) <= MOST_GROWTH_MB, True)
+    expect(f"whether memory is flat, growing by {growth} MiB", max(growth.values()) <= MAX_GROWTH_MB, True)
     return f"{kernels:,} graph kernels; after the first tenth, memory grew by {growth} MiB"
 
 
@@ -57,17 +60,18 @@ def torch_profiler_inside(rig: Rig) -> str:
         expect("what torch.profiler saw", traced.stdout, bare.stdout)
         expect("whether it saw kernels, at the right times", "Xor" in bare.stdout and "False" not in bare.stdout, True)
         expect("our kernels", timed_kernels(rig, "Xor"), int(printed(bare.stdout, "xor_launches")))
-        expect("our messages", ("uses CUPTI too" in traced.stderr, "nothing lost" in traced.stderr), (True, True))
-    return "it sees the same as without us, and we have all kernels"
+        expect("our messages", ("uses CUPTI too" in traced.stderr, has_no_loss(traced.stderr)), (True, True))
+    return "torch.profiler sees the same events as without gpuscope, and the report has all kernels"
 
 
 def frameworks(rig: Rig) -> str:
-    present = [name for name in ("jax", "cupy") if importlib.util.find_spec(name)]
+    names = ("jax", "cupy")
+    present = [name for name in names if importlib.util.find_spec(name)]
     expect("whether JAX or CuPy is installed", bool(present), True)
     for name in present:
-        kernels, is_whole = recorded(rig, DECODE_WINDOW, rig.workload("frameworks.py", name))
-        expect(f"whether {kernels} kernels of {name} are all", is_whole and kernels > 25, True)
-    return " and ".join(present)
+        kernels, is_complete = recorded(rig, DECODE_WINDOW, rig.workload("frameworks.py", name))
+        expect(f"whether the {kernels} kernels of {name} are complete", is_complete and kernels > 25, True)
+    return "; ".join(name if name in present else f"SKIPPED {name}, which is not installed" for name in names)
 
 
 CHECKS: list[Callable[[Rig], str]] = [many_launchers, bad_endings, graph_flood, torch_profiler_inside, frameworks]

@@ -12,7 +12,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 
-from rig import DECODE_WINDOW, WORKLOADS, Mismatch, Rig, expect, run
+from rig import DECODE_WINDOW, WORKLOADS, Mismatch, Rig, expect, has_no_loss, run
 
 KERNELS = "CUPTI_ACTIVITY_KIND_KERNEL k JOIN StringIds s ON s.id = k.mangledName"
 COPIES = "CUPTI_ACTIVITY_KIND_MEMCPY"
@@ -22,6 +22,7 @@ PAGE_FAULTS = ["--cuda-um-cpu-page-faults", "true", "--cuda-um-gpu-page-faults",
 
 
 def one(db: sqlite3.Connection, sql: str) -> tuple[int, ...]:
+    """The first row of a query."""
     return tuple(db.execute(sql).fetchone())
 
 
@@ -41,16 +42,16 @@ def expect_launch_calls(db: sqlite3.Connection) -> None:
 
 
 def record_both(rig: Rig, name: str, flags: list[str], command: list[str]) -> list[sqlite3.Connection]:
-    expect("all recorded", "nothing lost" in run(rig.ours(name, *flags) + command).stderr, True)
+    expect("all recorded", has_no_loss(run(rig.ours(name, *flags) + command).stderr), True)
     run(rig.theirs(name, "--trace-fork-before-exec", "true", *flags) + command)
     return [rig.open(f"{name}.gsrep"), rig.open(f"{name}.nsys-rep")]
 
 
 def expect_nsys_stats_to_agree(rig: Rig, name: str) -> int:
-    """Runs the real `nsys stats` on our export, and ours on our file. Returns how many reports had rows."""
+    """Compares `nsys stats` on the SQLite export with `gpuscope stats`. Returns how many reports had rows."""
 
     def cells(output: str) -> list[list[str]]:
-        # nsys does not escape quotes, so they are left out of both sides, with the commas between them.
+        # nsys does not escape quotes, so both outputs lose them, and are split at the commas inside them too.
         rows = csv.reader(io.StringIO(output.replace('"', "")))
         return [sorted(row) for row in rows if len(row) > 1]
 
@@ -117,7 +118,7 @@ def features(rig: Rig) -> str:
         [
             f"SELECT value, contextId, greenContextId > 0, dynamicSharedMemory FROM {KERNELS}",
             "SELECT contextId, parentContextId, isGreenContext FROM TARGET_INFO_CUDA_CONTEXT_INFO",
-            # nsys 2025.3 files a wait for a stream under the type of a wait for an event.
+            # nsys 2025.3 gives stream synchronizations the type of event synchronizations.
             "SELECT min(syncType, 2), deviceId, contextId FROM CUPTI_ACTIVITY_KIND_SYNCHRONIZATION WHERE syncType < 4",
             "SELECT streamId, eventId FROM CUPTI_ACTIVITY_KIND_CUDA_EVENT",
             """SELECT bytes, memKind, memoryOperationType FROM CUDA_GPU_MEMORY_USAGE_EVENTS
@@ -128,7 +129,8 @@ def features(rig: Rig) -> str:
     run(rig.ours("waits") + rig.workload("features.cu", "all"))
     waits = "SELECT syncType, contextId, streamId, min(eventId, 1000) = 1000 FROM CUPTI_ACTIVITY_KIND_SYNCHRONIZATION"
     expect(
-        "waits that we time, beside CUPTI's", *(Counter(db.execute(waits)) for db in (rig.open("waits.gsrep"), ours))
+        "synchronizations timed by gpuscope, against CUPTI's records",
+        *(Counter(db.execute(waits)) for db in (rig.open("waits.gsrep"), ours)),
     )
     clusters = ours.execute(f"SELECT clusterX, clusterY, clusterZ FROM {KERNELS} WHERE value LIKE '%clustered%'")
     expect("clusters", set(clusters) - {(2, 1, 1)}, set())
@@ -172,11 +174,11 @@ def recorder_killed(rig: Rig) -> str:
         (kept,) = one(rig.open("group.gsrep"), f"SELECT count(*) FROM {KERNELS} WHERE end > start")
         losses.append(round(killed - finished[min(kept, len(finished) - 1)], 2))
     expect(f"seconds lost {losses} are at most 1", max(losses) <= 1, True)
-    return f"seconds lost with a GPU that never rests, for kernels of 0, 2, 20 and 100 ms: {losses}"
+    return f"seconds lost with a continuously busy GPU, for kernels of 0, 2, 20 and 100 ms: {losses}"
 
 
 def workers(rig: Rig) -> str:
-    expect("all recorded", "nothing lost" in run(rig.ours("workers") + rig.workload("workers.py", "all")).stderr, True)
+    expect("all recorded", has_no_loss(run(rig.ours("workers") + rig.workload("workers.py", "all")).stderr), True)
     sql = f"SELECT text, count(*) FROM NVTX_EVENTS JOIN {KERNELS} WHERE globalTid >> 24 = globalPid >> 24 GROUP BY 1"
     expect("kernels", dict(rig.open("workers.gsrep").execute(sql)), {"fork": 25, "spawn": 25, "shell": 25})
     return "fork, spawn and shell"
@@ -210,15 +212,15 @@ def on_demand(rig: Rig) -> str:
         assert server.stdin and server.stdout
         requests, answers = server.stdin, server.stdout
 
-        def turn() -> None:
+        def decode_tokens() -> None:
             print(file=requests)
-            expect("an answer", any(line.startswith("turn_ms") for line in answers), True)
+            expect("an answer", any(line.startswith("token_ms") for line in answers), True)
 
         for window in ("first", "second"):
-            turn()
+            decode_tokens()
             run([rig.gpuscope, "start", *session, "-f", "true", "-o", rig.folder / window])
-            turn()
-            expect("nothing lost", "nothing lost" in run([rig.gpuscope, "stop", *session]).stderr, True)
+            decode_tokens()
+            expect("all recorded", has_no_loss(run([rig.gpuscope, "stop", *session]).stderr), True)
     first, second = rig.open("first.gsrep"), rig.open("second.gsrep")
     streams = "SELECT streamId FROM TARGET_INFO_CUDA_STREAM"
     for db in (first, second):
@@ -238,8 +240,8 @@ def python_lines(rig: Rig) -> str:
     source = (WORKLOADS / "origins.py").read_text().splitlines()
     for kernel in ("sin_kernel", "cos_kernel"):
         [line] = [number for number, text in enumerate(source, 1) if text.endswith(kernel)]
-        places = {row["Place"] for row in csv.DictReader(io.StringIO(report)) if kernel in row["Name"]}
-        expect(f"the origin of {kernel}", places, {f"{WORKLOADS / 'origins.py'}:{line}"})
+        origins = {row["Place"] for row in csv.DictReader(io.StringIO(report)) if kernel in row["Name"]}
+        expect(f"the origin of {kernel}", origins, {f"{WORKLOADS / 'origins.py'}:{line}"})
     return "two PyTorch kernels have their lines"
 
 

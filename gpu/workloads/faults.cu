@@ -21,7 +21,7 @@ __device__ float iterate(float x, int trips) {
 
 __global__ void fill(float* x) { x[thread_index()] = (thread_index() * 2654435761u >> 20) / 4096.f; }
 
-// One field of structures of eight, against an array of its own.
+// Reads one field of an array of eight-field structures; the fixed kernel reads a plain array.
 KERNEL uncoalesced_global(const float* in, float* out) {
   int at = thread_index() * (FAULT ? 8 : 1);
   out[at] = in[at] + 1;
@@ -37,14 +37,14 @@ KERNEL bank_conflicts(const float* in, float* out) {
   out[thread_index()] = sum;
 }
 
-// Literals without their f.
+// Literals without the f suffix make the arithmetic double precision.
 KERNEL fp64(const float* in, float* out) {
   float x = in[thread_index()];
   for (int k = 0; k < 64; k++) x = FAULT ? float(x * 0.99 + 0.1) : x * 0.99f + 0.1f;
   out[thread_index()] = x;
 }
 
-// Four paths, chosen by the lane or by the warp.
+// The lane chooses one of four branches; in the fixed kernel the warp does.
 KERNEL divergence(const float* in, float* out, int trips) {
   float x = in[thread_index()];
   switch (threadIdx.x >> (FAULT ? 0 : 5) & 3) {
@@ -66,7 +66,7 @@ KERNEL atomic_contention(const float* in, int* bins, int n) {
   if (!FAULT && threadIdx.x < 64) atomicAdd(&bins[threadIdx.x], own[threadIdx.x]);
 }
 
-// Loops that stay rolled keep the window out of registers.
+// Loops that stay rolled force the window into local memory.
 KERNEL local_memory(const float* in, float* out) {
   float window[24], x = in[thread_index()];
 #pragma unroll(FAULT ? 1 : 24)
@@ -80,7 +80,7 @@ __device__ void iterate_all(const float* in, float* out, int n, int trips) {
   for (int i = thread_index(); i < n; i += gridDim.x * blockDim.x) out[i] = iterate(in[i], trips);
 }
 
-// These four differ from their twins only in how they are launched.
+// These four kernels differ from their fixed versions only in their launch configuration.
 KERNEL small_grid(const float* in, float* out, int n) { iterate_all(in, out, n, 256); }
 KERNEL partial_warps(const float* in, float* out, int n) { iterate_all(in, out, n, 256); }
 KERNEL tail_wave(const float* in, float* out, int n) { iterate_all(in, out, n, 1); }
@@ -111,7 +111,7 @@ KERNEL no_tensor_cores(const half* a, const half* b, float* c) {
   store_matrix_sync(c + row * DIM + column, sums, DIM, mem_row_major);
 }
 
-// The warps of a block take turns, for no reason.
+// Needless barriers serialize the warps of a block.
 KERNEL barrier_stall(const float* in, float* out, int trips) {
   float x = in[thread_index()];
   for (int turn = 0; turn < 32; turn++) {
@@ -131,7 +131,7 @@ KERNEL memory_latency(const void* __restrict__ in, void* __restrict__ out, int b
   }
 }
 
-// A stencil whose loads pass L1 by.
+// A stencil whose loads bypass L1.
 KERNEL cache_misses(const float* in, float* out) {
   const float* first = in + thread_index();
   float sum = 0;

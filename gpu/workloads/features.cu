@@ -1,4 +1,4 @@
-// What timeline.cu leaves out, and the ways of ending that a tracer must survive.
+// CUDA features that timeline.cu does not use, and kinds of exit that a tracer must survive.
 // Build: nvcc -O3 -arch=native features.cu -o features -lcuda
 // Run:   ./features all | steady MILLISECONDS | in-flight | graphs LAUNCHES
 #include <chrono>

@@ -26,7 +26,7 @@ def describe(name: str, profiler: profile) -> None:
     events = profiler.events()
     on_gpu = Counter(event.name for event in events if event.device_type.name == "CUDA")
     calls = Counter(event.name for event in events if event.name.startswith("cu"))
-    # This takes the records that tie a launch to its operator.
+    # This needs the external correlation records that link a launch to its operator.
     of_operators = Counter(event.name for event in events for _ in event.kernels if event.name.startswith("aten::"))
     print(name, *(sorted(counts.items()) for counts in (on_gpu, calls, of_operators)), sep="\n  ")
 

@@ -1,7 +1,7 @@
 // What kernels.cu leaves out: each kind of memory, launch and graph node that a replay has to undo.
 // Build: nvcc -O3 -arch=native replay.cu -o replay -lcuda
 // Run:   ./replay memory | launches | system | graph | overlap | unload | reads
-// It prints `ok` if all ran once, as it sees it.
+// It prints `ok` if its results show that each kernel ran exactly once.
 #include <cooperative_groups.h>
 #include <cstdio>
 #include <cstdlib>
@@ -68,7 +68,7 @@ template <class T> static void expect(const char* what, const T* number, int wan
   if (found != wanted) failures++, printf("%s is %d, not %d\n", what, found, wanted);
 }
 
-// The kernel's arguments do not show this memory.
+// No kernel argument points directly to this memory.
 static void add_indirectly(const char* what, int* number) {
   int** pointer = zeroed<int*>();
   CHECK(cudaMemset(number, 0, sizeof *number));
@@ -78,7 +78,7 @@ static void add_indirectly(const char* what, int* number) {
   CHECK(cudaFree(pointer));
 }
 
-// Only the first half of it is accessible.
+// Only the first half of the mapping is accessible.
 static int* mapped() {
   CUmemAllocationProp properties = {CU_MEM_ALLOCATION_TYPE_PINNED, {}, {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
   CUmemAccessDesc access = {properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
@@ -181,7 +181,7 @@ static void add_once(const char* what) {
   expect(what, number, 1);
 }
 
-// Code and contexts that end before the program does.
+// Unloads modules and destroys contexts before the program exits.
 static void unload() {
   const char* ptx = ".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry nothing() { ret; }";
   add_once("the first context's number");

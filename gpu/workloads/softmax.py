@@ -1,4 +1,4 @@
-"""A Triton softmax that works in place, so a run that is not undone changes its result."""
+"""A Triton softmax that works in place, so a replay that does not restore memory changes its result."""
 
 import torch
 import triton

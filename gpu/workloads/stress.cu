@@ -1,4 +1,4 @@
-// Ways of launching and of ending that a tracer must neither change nor lose count of.
+// Launch patterns and kinds of exit under which a tracer must neither change the program nor lose kernels silently.
 // Run: ./stress threads | processes | fork | _exit | abort | assert
 #include <cassert>
 #include <cstdio>
