@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use gpuscope_wire::records::{Encoded, Fixed, Problem};
-use gpuscope_wire::{Control, Producer, SESSION_VARIABLE, Settings};
+use gpuscope_wire::{ControlPage, RingProducer, SESSION_VARIABLE, Settings};
 
 use crate::counters::{Profiler, Scope, ToolThreads};
 use crate::cuda::Tracer;
@@ -19,7 +19,7 @@ const PATIENCE: Duration = Duration::from_millis(500);
 static SLOT: AtomicPtr<OnceLock<Option<Link>>> = AtomicPtr::new(std::ptr::null_mut());
 
 pub struct Link {
-    pub control: Control,
+    pub control: ControlPage,
     pub pid: u32,
     /// Differs from that of every ancestor's link, and is never zero.
     pub generation: u32,
@@ -35,7 +35,7 @@ pub struct Link {
     pub exit: ExitState,
     /// The number of the capture window that this process keeps open, or zero.
     pub held_window: AtomicU32,
-    producer: Mutex<Producer>,
+    producer: Mutex<RingProducer>,
     congested: AtomicBool,
 }
 

@@ -30,7 +30,7 @@ unsafe extern "C" fn subscribe<const VERSION: usize>(handle: usize, callback: us
     let result = result.unwrap_or(sys::CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED);
     if result == sys::CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED {
         guarded(|| {
-            Link::current().map(|link| link.report(problem::RIVAL_REFUSED, &code_location::file_name(callback)))
+            Link::current().map(|link| link.report(problem::SUBSCRIBER_REFUSED, &code_location::file_name(callback)))
         });
     }
     result

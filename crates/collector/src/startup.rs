@@ -3,8 +3,8 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use gpuscope_cuda::{Cupti, CuptiSearch, Driver, Error, Event, Subscription};
-use gpuscope_wire::Trigger;
+use gpuscope_cuda::{CallbackEvent, Cupti, CuptiSearch, Driver, Error, Subscription};
+use gpuscope_wire::CaptureTrigger;
 use gpuscope_wire::records::{CudaFinished, CudaStarted, VisibleDevices, problem};
 
 use crate::code_location::Mappings;
@@ -19,7 +19,7 @@ struct Failure {
 }
 
 pub fn start(link: &'static Link) {
-    let wanted = link.settings().cuda || link.settings().trigger == Trigger::ProfilerApi;
+    let wanted = link.settings().cuda || link.settings().trigger == CaptureTrigger::ProfilerApi;
     if wanted && link.tracer.get().is_none() && link.profiler.get().is_none() && !link.control.state().finished {
         if link.settings().counters.is_some() {
             // The profiler leaves again when the driver has started.
@@ -98,7 +98,7 @@ fn claim(path: &Path) -> gpuscope_cuda::Result<(&'static Cupti, Subscription)> {
     Ok((cupti, Subscription::new(cupti, c"gpuscope", |event| guarded(|| handle(event)).unwrap_or_default())?))
 }
 
-fn handle(event: Event) -> Option<()> {
+fn handle(event: CallbackEvent) -> Option<()> {
     let link = Link::current()?;
     link.profiler.get().into_iter().for_each(|profiler| profiler.handle(&event));
     link.tracer.get().filter(|_| !Profiler::is_own_call(&event))?.handle(&event);

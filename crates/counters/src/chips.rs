@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use gpuscope_cuda::{Chip, Configuration, CounterApi, Cupti, Driver, MetricHost, MetricKind};
+use gpuscope_cuda::{Chip, CounterApi, Cupti, Driver, MetricConfig, MetricHost, MetricKind};
 use gpuscope_kernel::{Content, MetricChoice, Unknown};
 use gpuscope_record::counters::PassLimit;
 
@@ -152,7 +152,7 @@ impl Chips {
         content: &Content,
         may_patch: bool,
         pass_limit: PassLimit,
-    ) -> Result<(Plan, Option<Configuration<'_>>)> {
+    ) -> Result<(Plan, Option<MetricConfig<'_>>)> {
         let chip = self.chip(chip)?;
         let exists = |name: &str| is_launch_fact(name) || has(&chip, name);
         let needs = content.library.needs(&content.sections, &exists);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gpuscope_cuda::sys;
 use gpuscope_kernel::occupancy::{Architecture, Block, Resource};
-use gpuscope_record::counters::{Facts, Gpu, Reading, Trace, Value, Workload};
+use gpuscope_record::counters::{GpuInfo, KernelActivity, KernelProperties, LaunchMeasurement, Value, Workload};
 
 const CACHE_PREFERENCES: [&str; 4] = ["CachePreferNone", "CachePreferShared", "CachePreferL1", "CachePreferEqual"];
 const SMS_PER_TPC: u32 = 2;
@@ -44,24 +44,25 @@ fn product(sizes: [u32; 3]) -> u64 {
     sizes.into_iter().map(u64::from).fold(1, u64::saturating_mul)
 }
 
-fn attribute(gpu: &Gpu, wanted: u32) -> Option<u32> {
+fn attribute(gpu: &GpuInfo, wanted: u32) -> Option<u32> {
     gpu.attributes.iter().find(|(attribute, _)| *attribute == wanted)?.1.try_into().ok()
 }
 
-pub fn of(gpu: &Gpu, workload: &Workload, reading: &Reading) -> BTreeMap<String, Value> {
+pub fn of(gpu: &GpuInfo, workload: &Workload, reading: &LaunchMeasurement) -> BTreeMap<String, Value> {
     let mut values = Values::default();
     values.text("device__attribute_display_name", &gpu.name);
     for (name, number) in sys::device_attributes() {
         values.optional(&format!("device__attribute_{}", name.to_lowercase()), attribute(gpu, number));
     }
-    if let (Workload::Kernel { grid, block, dynamic_shared_memory, .. }, Some(facts)) = (workload, &reading.facts) {
+    if let (Workload::Kernel { grid, block, dynamic_shared_memory, .. }, Some(facts)) = (workload, &reading.properties)
+    {
         let sm_count = facts.green_sm_count.or(attribute(gpu, sys::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
         let launch = Launch {
             grid: *grid,
             block: *block,
             dynamic_shared_memory: *dynamic_shared_memory,
             facts,
-            trace: reading.trace,
+            trace: reading.activity,
             sm_count,
         };
         launch.add_shape(&mut values);
@@ -70,7 +71,7 @@ pub fn of(gpu: &Gpu, workload: &Workload, reading: &Reading) -> BTreeMap<String,
     values.0
 }
 
-fn architecture(gpu: &Gpu) -> Option<Architecture> {
+fn architecture(gpu: &GpuInfo) -> Option<Architecture> {
     let major = attribute(gpu, sys::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
     let minor = attribute(gpu, sys::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
     format!("{major}.{minor}").parse().ok()
@@ -80,8 +81,8 @@ struct Launch<'a> {
     grid: [u32; 3],
     block: [u32; 3],
     dynamic_shared_memory: u32,
-    facts: &'a Facts,
-    trace: Option<Trace>,
+    facts: &'a KernelProperties,
+    trace: Option<KernelActivity>,
     sm_count: Option<u32>,
 }
 
@@ -174,8 +175,8 @@ impl Launch<'_> {
             "launch__cluster_scheduling_policy",
             if facts.balances_clusters { "PolicyLoadBalancing" } else { "PolicySpread" },
         );
-        values.optional("launch__cluster_max_potential_size", facts.largest_cluster);
-        if let Some(active) = facts.most_active_clusters.or((product(facts.cluster) == 0).then_some(0)) {
+        values.optional("launch__cluster_max_potential_size", facts.max_cluster_size);
+        if let Some(active) = facts.max_active_clusters.or((product(facts.cluster) == 0).then_some(0)) {
             let filled = f64::from(active) * product(facts.cluster) as f64 / block_slots;
             values.integer("launch__cluster_max_active", active);
             values.real("launch__occupancy_cluster_pct", 100.0 * filled);

@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 
-use gpuscope_cuda::Configuration;
+use gpuscope_cuda::MetricConfig;
 use gpuscope_kernel::{Content, MetricChoice};
 use gpuscope_model::tables::missing;
-use gpuscope_record::counters::{Gpu, LEFT_OUT_WITHOUT_REPLAY, Meter, Reading, Setup, Target, Value, Workload};
+use gpuscope_record::counters::{
+    CounterConfig, GpuInfo, LEFT_OUT_WITHOUT_REPLAY, LaunchMeasurement, Meter, Target, Value, Workload,
+};
 
 use crate::chips::is_launch_fact;
 use crate::{Chips, Plan, launch_facts};
@@ -20,7 +22,7 @@ pub struct SectionMeter<'a> {
     content: &'a Content<'a>,
     /// All that the sections read.
     shown: Vec<&'a str>,
-    plans: HashMap<Target, (Plan, Option<Configuration<'a>>)>,
+    plans: HashMap<Target, (Plan, Option<MetricConfig<'a>>)>,
 }
 
 impl<'a> SectionMeter<'a> {
@@ -49,12 +51,12 @@ impl Meter for SectionMeter<'_> {
         let _ = self.chips.host();
     }
 
-    fn setup(&mut self, target: &Target) -> Result<Option<Setup>, String> {
+    fn setup(&mut self, target: &Target) -> Result<Option<CounterConfig>, String> {
         let (plan, configuration) = self
             .chips
             .configure(&target.chip, self.content, !target.is_nearly_full, target.pass_limit)
             .map_err(|cause| cause.to_string())?;
-        let setup = configuration.as_ref().map(|configuration| Setup {
+        let setup = configuration.as_ref().map(|configuration| CounterConfig {
             configuration: configuration.image.clone(),
             metrics: plan.counters.iter().cloned().collect(),
             passes: plan.passes as u32,
@@ -66,9 +68,9 @@ impl Meter for SectionMeter<'_> {
 
     fn values(
         &mut self,
-        gpu: &Gpu,
+        gpu: &GpuInfo,
         workload: &Workload,
-        reading: &Reading,
+        reading: &LaunchMeasurement,
         counts: Result<&[u8], &str>,
     ) -> Vec<(String, Value)> {
         let mut values = launch_facts::of(gpu, workload, reading);
@@ -102,7 +104,7 @@ impl Meter for SectionMeter<'_> {
                 values.extend(names.iter().map(|name| (name.clone(), Value::Missing(reason.into()))));
             }
         }
-        if reading.facts.is_some_and(|facts| facts.never_spills) {
+        if reading.properties.is_some_and(|facts| facts.never_spills) {
             values.extend(
                 SPILLS
                     .into_iter()
@@ -112,7 +114,7 @@ impl Meter for SectionMeter<'_> {
         }
         let lacks_duration =
             passes == 0 || reading.limited_by.is_some() && !matches!(values.get(DURATION), Some(Value::Integer(_)));
-        if let Some(trace) = reading.trace.filter(|_| lacks_duration) {
+        if let Some(trace) = reading.activity.filter(|_| lacks_duration) {
             values.insert(DURATION.into(), Value::Integer(trace.nanoseconds as i64));
         }
         values.insert(PASSES.into(), Value::Integer(passes as i64));

@@ -2,16 +2,16 @@
 
 use std::ffi::{CStr, c_char, c_void};
 
-use crate::{Context, Decoy, sys};
+use crate::{Context, EmptyGraph, sys};
 
 #[derive(Clone, Copy, Debug)]
-pub struct Call<'a> {
+pub struct DriverCall<'a> {
     /// CUPTI's number for the function.
     pub id: u32,
     data: &'a sys::CallbackData,
 }
 
-impl<'a> Call<'a> {
+impl<'a> DriverCall<'a> {
     /// # Safety
     /// `data` must be null, or what CUPTI passed to a callback for this function that is still running.
     pub(crate) unsafe fn new(id: u32, data: *const c_void) -> Option<Self> {
@@ -44,7 +44,7 @@ impl<'a> Call<'a> {
     ///
     /// # Safety
     /// The function must be one that launches a graph, and be entering.
-    pub unsafe fn replace_graph(&self, decoy: Decoy) {
+    pub unsafe fn replace_graph(&self, decoy: EmptyGraph) {
         // SAFETY: the arguments are the driver's own copy, on its stack.
         if let Some(arguments) = unsafe { (self.data.functionParams as *mut sys::GraphLaunchParams).as_mut() } {
             arguments._graph = decoy.0.0;

@@ -5,10 +5,10 @@ use std::marker::PhantomData;
 
 use crate::library::{c_slice, c_text, call};
 use crate::switches::Switches;
-use crate::{ApiDomain, Call, Callback, Context, Cupti, Error, Result, Switch, Tool, sys};
+use crate::{ApiDomain, Callback, Context, Cupti, CuptiClient, CuptiSwitch, DriverCall, Error, Result, sys};
 
 #[derive(Debug)]
-pub enum Event<'a> {
+pub enum CallbackEvent<'a> {
     DriverInitialized,
     ContextCreated,
     ContextEnding(Context),
@@ -19,11 +19,11 @@ pub enum Event<'a> {
         original: Option<u64>,
     },
     /// The program enters or leaves a driver function that is watched.
-    Call(Call<'a>),
+    Call(DriverCall<'a>),
     /// CUPTI has shut itself down, for this reason.
     FatalError(String),
-    /// One that the [`Tool::Guest`] has switched on.
-    ForGuest(RawCallback<'a>),
+    /// One that the [`CuptiClient::Guest`] has switched on.
+    ForInProcessProfiler(RawCallback<'a>),
 }
 
 /// A callback as CUPTI made it.
@@ -45,7 +45,7 @@ impl RawCallback<'_> {
 }
 
 /// It must not unwind.
-pub type EventHandler = fn(Event);
+pub type EventHandler = fn(CallbackEvent);
 
 /// Either function that subscribes, with opaque arguments. The older one ignores the last, which travels in a register.
 pub type RawSubscribe = unsafe extern "C" fn(handle: usize, callback: usize, data: usize, parameters: usize) -> u32;
@@ -122,7 +122,7 @@ impl Subscription {
     }
 
     fn set(&self, domain: u32, id: u32, enabled: bool) -> Result<()> {
-        self.switch(Tool::Own, Switch::Callback { domain, id }, enabled)
+        self.switch(CuptiClient::Collector, CuptiSwitch::Callback { domain, id }, enabled)
     }
 
     pub fn handle(&self) -> usize {
@@ -130,26 +130,26 @@ impl Subscription {
     }
 
     /// It stays on while either tool wants it.
-    pub fn switch(&self, tool: Tool, switch: Switch, on: bool) -> Result<()> {
+    pub fn switch(&self, tool: CuptiClient, switch: CuptiSwitch, on: bool) -> Result<()> {
         let Subscriber { cupti, switches, .. } = self.subscriber;
         switches.set(tool, switch, on, |on| match switch {
-            Switch::Kind(kind) => cupti.set_kind(kind, on),
-            Switch::Function(domain, id) => cupti.set_api_function(domain, id, on),
+            CuptiSwitch::Kind(kind) => cupti.set_kind(kind, on),
+            CuptiSwitch::Function(domain, id) => cupti.set_api_function(domain, id, on),
             // SAFETY: the handle is live, and the rest are plain values.
-            Switch::Callback { domain, id } => unsafe {
+            CuptiSwitch::Callback { domain, id } => unsafe {
                 call!(cupti, cuptiEnableCallback(on.into(), self.handle, domain, id))
             },
         })
     }
 
     /// All callbacks of a domain that this release has.
-    pub fn switch_domain(&self, tool: Tool, domain: u32, on: bool) {
+    pub fn switch_domain(&self, tool: CuptiClient, domain: u32, on: bool) {
         const MOST_OTHER_IDS: u32 = 64;
         let ids: Vec<u32> = match ApiDomain::ALL.into_iter().find(|api| api.callback_domain() == domain) {
             Some(api) => self.subscriber.cupti.api_functions(api).into_iter().map(|(id, _)| id).collect(),
             None => (1..MOST_OTHER_IDS).collect(),
         };
-        ids.into_iter().for_each(|id| _ = self.switch(tool, Switch::Callback { domain, id }, on));
+        ids.into_iter().for_each(|id| _ = self.switch(tool, CuptiSwitch::Callback { domain, id }, on));
     }
 }
 
@@ -157,35 +157,37 @@ unsafe extern "C" fn dispatch(subscriber: *mut c_void, domain: u32, id: u32, dat
     // SAFETY: CUPTI passes back the pointer that we subscribed with, and the data that the domain and id call for.
     unsafe {
         let Subscriber { cupti, handler, switches } = &*subscriber.cast::<Subscriber>();
-        let is_for = |tool| switches.is_wanted_by(tool, Switch::Callback { domain, id });
-        let is_for_guest = is_for(Tool::Guest);
+        let is_for = |tool| switches.is_wanted_by(tool, CuptiSwitch::Callback { domain, id });
+        let is_for_guest = is_for(CuptiClient::InProcess);
         // The end of a call may come after we have switched its callback off.
-        if (!is_for_guest || is_for(Tool::Own))
+        if (!is_for_guest || is_for(CuptiClient::Collector))
             && let Some(event) = decode(cupti, domain, id, data)
         {
             handler(event);
         }
         if is_for_guest {
-            handler(Event::ForGuest(RawCallback { domain, id, data, lifetime: PhantomData }));
+            handler(CallbackEvent::ForInProcessProfiler(RawCallback { domain, id, data, lifetime: PhantomData }));
         }
     }
 }
 
-unsafe fn decode<'a>(cupti: &Cupti, domain: u32, id: u32, data: *const c_void) -> Option<Event<'a>> {
+unsafe fn decode<'a>(cupti: &Cupti, domain: u32, id: u32, data: *const c_void) -> Option<CallbackEvent<'a>> {
     // SAFETY: each arm casts `data` to the type that CUPTI documents for it, and checks it for null.
     unsafe {
         match (domain, id) {
             (sys::CUPTI_CB_DOMAIN_RESOURCE, sys::CUPTI_CBID_RESOURCE_CU_INIT_FINISHED) => {
-                Some(Event::DriverInitialized)
+                Some(CallbackEvent::DriverInitialized)
             }
-            (sys::CUPTI_CB_DOMAIN_RESOURCE, sys::CUPTI_CBID_RESOURCE_CONTEXT_CREATED) => Some(Event::ContextCreated),
+            (sys::CUPTI_CB_DOMAIN_RESOURCE, sys::CUPTI_CBID_RESOURCE_CONTEXT_CREATED) => {
+                Some(CallbackEvent::ContextCreated)
+            }
             (sys::CUPTI_CB_DOMAIN_RESOURCE, sys::CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) => {
-                Some(Event::ContextEnding(Context(data.cast::<sys::ResourceData>().as_ref()?.context)))
+                Some(CallbackEvent::ContextEnding(Context(data.cast::<sys::ResourceData>().as_ref()?.context)))
             }
             (sys::CUPTI_CB_DOMAIN_RESOURCE, sys::CUPTI_CBID_RESOURCE_MODULE_LOADED) => {
                 let resource = data.cast::<sys::ResourceData>().as_ref()?;
                 let module = (resource.resourceDescriptor as *const sys::ModuleData).as_ref()?;
-                (module.pCubin != 0).then(|| Event::ModuleLoaded(c_slice(module.pCubin, module.cubinSize)))
+                (module.pCubin != 0).then(|| CallbackEvent::ModuleLoaded(c_slice(module.pCubin, module.cubinSize)))
             }
             (
                 sys::CUPTI_CB_DOMAIN_RESOURCE,
@@ -199,13 +201,13 @@ unsafe fn decode<'a>(cupti: &Cupti, domain: u32, id: u32, data: *const c_void) -
                 };
                 let cloned = id == sys::CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED;
                 let original = cloned.then(|| id_of(graph.originalNode)).flatten();
-                Some(Event::GraphNodeCreated { node: id_of(graph.node)?, original })
+                Some(CallbackEvent::GraphNodeCreated { node: id_of(graph.node)?, original })
             }
-            (sys::CUPTI_CB_DOMAIN_DRIVER_API, _) => Call::new(id, data).map(Event::Call),
+            (sys::CUPTI_CB_DOMAIN_DRIVER_API, _) => DriverCall::new(id, data).map(CallbackEvent::Call),
             (sys::CUPTI_CB_DOMAIN_STATE, sys::CUPTI_CBID_STATE_FATAL_ERROR) => {
                 let state = data.cast::<sys::StateData>().as_ref()?;
                 let message = c_text(state.message as *const c_char);
-                Some(Event::FatalError(message.unwrap_or_else(|| format!("error {}", state.result))))
+                Some(CallbackEvent::FatalError(message.unwrap_or_else(|| format!("error {}", state.result))))
             }
             _ => None,
         }

@@ -21,22 +21,23 @@ pub mod sys;
 mod wait;
 
 pub use activity::{Activity, ActivityReader};
-pub use call::Call;
-pub use callback::{Event, EventHandler, RawCallback, RawSubscribe, Subscription};
+pub use call::DriverCall;
+pub use callback::{CallbackEvent, EventHandler, RawCallback, RawSubscribe, Subscription};
 pub use cupti::{ApiDomain, BufferComplete, BufferRequest, Callback, Cupti};
 pub use driver::{
-    Context, CudaVersion, Decoy, DeviceMemory, Driver, Function, Graph, GraphCopy, GraphExec, Kernel, Launch, Step,
-    Stream, Transfer, WorkMarker,
+    Context, CudaVersion, DeviceMemory, Driver, EmptyGraph, Function, Graph, GraphCopy, GraphExec, Kernel, Launch,
+    NodeWork, Stream, Transfer, WorkMarker,
 };
 pub use error::{Error, Result};
 pub use l2_cache::L2Cache;
 pub use locate::CuptiSearch;
 pub use memory_calls::{MemoryChange, MemoryKind};
 pub use metrics::{
-    Chip, Configuration, CounterApi, Decoded, Interval, Job, MetricHost, MetricInfo, MetricKind, Passes, PcSampler,
-    PmSampler, RangeProfiler, Ranges, Samples, SamplingApi, SassCounter, Tally,
+    Chip, CounterApi, DecodedSamples, InstructionCounts, MetricConfig, MetricHost, MetricInfo, MetricKind, PassMode,
+    PcSampler, PcSamples, PmSampler, RangeMode, RangeProfiler, RangeProfilerConfig, SamplingApi, SamplingInterval,
+    SassCounter,
 };
 pub use operation::{Operation, Operations};
 pub use raw_record::RawRecord;
-pub use switches::{CALLBACK_DOMAINS, Switch, Tool};
+pub use switches::{CALLBACK_DOMAINS, CuptiClient, CuptiSwitch};
 pub use wait::{EventHandle, Wait};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Call, Stream, sys};
+use crate::{DriverCall, Stream, sys};
 
 /// What kind of memory an allocation is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,7 +117,7 @@ impl MemoryFunction {
 
     /// Whether this callback is the one at which the change counts. A release counts as the call enters, because once
     /// it returns another thread may get the same address or handle.
-    pub fn takes_effect(self, call: &Call) -> bool {
+    pub fn takes_effect(self, call: &DriverCall) -> bool {
         match self {
             Self::Free | Self::Unreserve | Self::ReleaseHandle | Self::Unmap => call.is_entering(),
             _ => call.has_succeeded(),
@@ -126,7 +126,7 @@ impl MemoryFunction {
 
     /// # Safety
     /// This must be the call's function, and a call that returns something through a pointer must have succeeded.
-    pub unsafe fn decode(self, call: &Call, null_is_per_thread: bool) -> Option<MemoryChange> {
+    pub unsafe fn decode(self, call: &DriverCall, null_is_per_thread: bool) -> Option<MemoryChange> {
         let span = |start: u64, bytes: usize| start..start.saturating_add(bytes.max(1) as u64);
         // SAFETY: the function says what the arguments are.
         unsafe {

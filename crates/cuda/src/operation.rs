@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use crate::driver::shape_of;
 use crate::library::c_slice;
 use crate::memory_calls::MemoryFunction;
-use crate::{ApiDomain, Call, Cupti, Graph, GraphExec, Launch, MemoryChange, Stream, sys};
+use crate::{ApiDomain, Cupti, DriverCall, Graph, GraphExec, Launch, MemoryChange, Stream, sys};
 
 #[derive(Debug)]
 pub enum Operation<'a> {
@@ -106,7 +106,7 @@ impl Operations {
         (0..).zip(&self.roles).filter_map(|(id, role)| role.map(|_| id))
     }
 
-    pub fn decode<'a>(&self, call: &Call<'a>) -> Option<Operation<'a>> {
+    pub fn decode<'a>(&self, call: &DriverCall<'a>) -> Option<Operation<'a>> {
         let (role, per_thread) = (*self.roles.get(call.id as usize)?)?;
         // SAFETY: the role comes from the function's name, and so says what its arguments are.
         unsafe {
@@ -140,7 +140,7 @@ impl Operations {
 
 /// # Safety
 /// `role` must be that of the call.
-unsafe fn launch<'a>(call: &Call<'a>, role: Role, per_thread: bool) -> Option<Launch<'a>> {
+unsafe fn launch<'a>(call: &DriverCall<'a>, role: Role, per_thread: bool) -> Option<Launch<'a>> {
     // SAFETY: the role says what the arguments are, and the program keeps what they point to during its call.
     unsafe {
         if role == Role::LaunchEx {
@@ -179,7 +179,7 @@ unsafe fn launch<'a>(call: &Call<'a>, role: Role, per_thread: bool) -> Option<La
 
 /// # Safety
 /// `role` must be that of the call, and a call that returns something through a pointer must have succeeded.
-unsafe fn graph_change<'a>(call: &Call, role: Role) -> Option<Operation<'a>> {
+unsafe fn graph_change<'a>(call: &DriverCall, role: Role) -> Option<Operation<'a>> {
     // SAFETY: the role says what the arguments are.
     unsafe {
         let exec = || call.arguments::<sys::ExecParams>().map(|arguments| GraphExec(arguments.hGraphExec));

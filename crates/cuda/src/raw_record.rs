@@ -2,7 +2,7 @@
 
 use std::mem::offset_of;
 
-use crate::{ApiDomain, Switch, sys};
+use crate::{ApiDomain, CuptiSwitch, sys};
 
 /// The offsets of a kind's correlation id and of its times, the earliest first.
 #[derive(Clone, Copy, Debug)]
@@ -68,8 +68,8 @@ impl<'a> RawRecord<'a> {
     }
 
     /// The function, if this is the record of a call.
-    pub fn function(&self) -> Option<Switch> {
-        Some(Switch::Function(ApiDomain::of_kind(self.kind())?, self.word(offset_of!(sys::ApiRecord, cbid))?))
+    pub fn function(&self) -> Option<CuptiSwitch> {
+        Some(CuptiSwitch::Function(ApiDomain::of_kind(self.kind())?, self.word(offset_of!(sys::ApiRecord, cbid))?))
     }
 
     pub fn correlation(&self) -> Option<u32> {

@@ -11,7 +11,7 @@ const FIRST_CALLBACK_ROW: u32 = 3;
 
 /// Something that CUPTI turns on and off for the whole process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Switch {
+pub enum CuptiSwitch {
     /// The records of a kind.
     Kind(u32),
     /// The records of one function's calls.
@@ -24,10 +24,10 @@ pub enum Switch {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
-pub enum Tool {
-    Own = 1,
+pub enum CuptiClient {
+    Collector = 1,
     /// A profiler inside the program, which reaches CUPTI through us.
-    Guest = 2,
+    InProcess = 2,
 }
 
 /// For each switch, the tools that want it on. There is no lock, as none may be held across a call of CUPTI.
@@ -39,21 +39,27 @@ impl Switches {
         Self((0..(FIRST_CALLBACK_ROW + CALLBACK_DOMAINS.end) * ID_LIMIT).map(|_| AtomicU8::new(0)).collect())
     }
 
-    fn tools(&self, switch: Switch) -> Option<&AtomicU8> {
+    fn tools(&self, switch: CuptiSwitch) -> Option<&AtomicU8> {
         let (row, id) = match switch {
-            Switch::Kind(kind) => (0, kind),
-            Switch::Function(domain, id) => (1 + domain as usize, id),
-            Switch::Callback { domain, id } => (FIRST_CALLBACK_ROW as usize + domain as usize, id),
+            CuptiSwitch::Kind(kind) => (0, kind),
+            CuptiSwitch::Function(domain, id) => (1 + domain as usize, id),
+            CuptiSwitch::Callback { domain, id } => (FIRST_CALLBACK_ROW as usize + domain as usize, id),
         };
         self.0.get(row * ID_LIMIT as usize + id as usize).filter(|_| id < ID_LIMIT)
     }
 
-    pub fn is_wanted_by(&self, tool: Tool, switch: Switch) -> bool {
+    pub fn is_wanted_by(&self, tool: CuptiClient, switch: CuptiSwitch) -> bool {
         self.tools(switch).is_some_and(|tools| tools.load(Ordering::Acquire) & tool as u8 != 0)
     }
 
     /// A switch stays on while either tool wants it. `apply` sets it in CUPTI.
-    pub fn set(&self, tool: Tool, switch: Switch, on: bool, apply: impl Fn(bool) -> Result<()>) -> Result<()> {
+    pub fn set(
+        &self,
+        tool: CuptiClient,
+        switch: CuptiSwitch,
+        on: bool,
+        apply: impl Fn(bool) -> Result<()>,
+    ) -> Result<()> {
         let unknown = || Error::Cupti {
             call: "switching",
             code: sys::CUPTI_ERROR_INVALID_PARAMETER,
@@ -80,13 +86,18 @@ mod tests {
 
     use super::*;
 
-    const KERNELS: Switch = Switch::Kind(sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+    const KERNELS: CuptiSwitch = CuptiSwitch::Kind(sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
 
     #[test]
     fn the_first_tool_turns_it_on_and_the_last_one_off() {
         let (switches, calls) = (Switches::new(), RefCell::new(Vec::new()));
-        let steps =
-            [(Tool::Guest, false), (Tool::Own, true), (Tool::Guest, true), (Tool::Own, false), (Tool::Guest, false)];
+        let steps = [
+            (CuptiClient::InProcess, false),
+            (CuptiClient::Collector, true),
+            (CuptiClient::InProcess, true),
+            (CuptiClient::Collector, false),
+            (CuptiClient::InProcess, false),
+        ];
         for (step, (tool, on)) in steps.into_iter().enumerate() {
             let apply = |state| {
                 calls.borrow_mut().push((step, state));
@@ -100,22 +111,22 @@ mod tests {
     #[test]
     fn turning_it_off_does_not_undo_the_other_tool_turning_it_on_meanwhile() {
         let (switches, calls) = (Switches::new(), RefCell::new(Vec::new()));
-        switches.set(Tool::Own, KERNELS, true, |_| Ok(())).unwrap();
+        switches.set(CuptiClient::Collector, KERNELS, true, |_| Ok(())).unwrap();
         let overtaken = |state| {
-            switches.set(Tool::Guest, KERNELS, true, |_| Ok(()))?;
+            switches.set(CuptiClient::InProcess, KERNELS, true, |_| Ok(()))?;
             calls.borrow_mut().push(state);
             Ok(())
         };
-        switches.set(Tool::Own, KERNELS, false, overtaken).unwrap();
+        switches.set(CuptiClient::Collector, KERNELS, false, overtaken).unwrap();
         assert_eq!(calls.into_inner(), [false, true]);
     }
 
     #[test]
     fn what_cupti_refuses_or_lacks_is_not_on() {
         let switches = Switches::new();
-        for switch in [KERNELS, Switch::Kind(ID_LIMIT), Switch::Callback { domain: u32::MAX, id: 1 }] {
-            assert!(switches.set(Tool::Guest, switch, true, |_| Err(Error::ShutDown)).is_err());
-            assert!(!switches.is_wanted_by(Tool::Guest, switch));
+        for switch in [KERNELS, CuptiSwitch::Kind(ID_LIMIT), CuptiSwitch::Callback { domain: u32::MAX, id: 1 }] {
+            assert!(switches.set(CuptiClient::InProcess, switch, true, |_| Err(Error::ShutDown)).is_err());
+            assert!(!switches.is_wanted_by(CuptiClient::InProcess, switch));
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The driver calls that wait for the GPU, or make a stream wait.
 
-use crate::{Call, Context, Stream, sys};
+use crate::{Context, DriverCall, Stream, sys};
 
 /// The program's handle of a CUDA event. Another event may get it once this one is destroyed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,7 +28,7 @@ impl Wait {
     ];
 }
 
-impl Call<'_> {
+impl DriverCall<'_> {
     pub fn wait(&self) -> Option<Wait> {
         let per_thread = [
             sys::CUPTI_DRIVER_TRACE_CBID_cuStreamSynchronize_ptsz,

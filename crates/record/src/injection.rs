@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 
-use gpuscope_wire::{Listener, QUEUE_VARIABLE, Queue, SESSION_VARIABLE};
+use gpuscope_wire::{QUEUE_VARIABLE, QueueConsumer, SESSION_VARIABLE, SessionListener};
 
 use crate::coverage::Expected;
 use crate::embedded::{self, COLLECTOR, PRELOAD, PRELOAD_MPI};
@@ -18,7 +18,7 @@ pub struct Injection {
 
 impl Injection {
     /// There is a queue if any library will send to one.
-    pub fn prepare(options: &Options, listener: &Listener) -> Result<(Self, Option<Queue>)> {
+    pub fn prepare(options: &Options, listener: &SessionListener) -> Result<(Self, Option<QueueConsumer>)> {
         let (settings, collector) = (&options.collector, embedded::unpack(&COLLECTOR)?);
         let mut own = Self { variables: Vec::new(), expected: Vec::new(), problems: Vec::new() };
         own.set(SESSION_VARIABLE, listener.address().as_ref());

@@ -32,7 +32,7 @@ mod system_calls;
 
 pub use error::{Error, Result};
 pub use gpu_metrics::GpuMetrics;
-pub use gpuscope_wire::{Backtraces, Settings, Trigger};
+pub use gpuscope_wire::{Backtraces, CaptureTrigger, Settings};
 pub use inherited::{save_inherited_state, save_state_before_main};
 pub use options::{Destination, Options, Wait};
 pub use problem::Problem;

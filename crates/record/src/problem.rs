@@ -152,7 +152,7 @@ impl Problem {
             problem::NO_CUPTI => Self::NoCupti { pid, details },
             problem::OTHER_SUBSCRIBER => Self::OtherSubscriber { pid, details },
             problem::TAKEN_OVER => Self::TakenOver { pid },
-            problem::RIVAL_REFUSED => Self::RivalRefused { pid, file: details },
+            problem::SUBSCRIBER_REFUSED => Self::RivalRefused { pid, file: details },
             problem::SHARED => Self::Shared { pid, file: details },
             problem::NOT_SHARED => Self::NotShared { pid, kind: details },
             problem::UNAVAILABLE => Self::Unavailable(details),

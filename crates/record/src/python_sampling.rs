@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
-use gpuscope_wire::Control;
+use gpuscope_wire::ControlPage;
 use gpuscope_wire::stacks::Frame;
 use py_spy::config::LockingStrategy;
 use py_spy::{Config, PythonSpy, StackTrace};
@@ -34,7 +34,7 @@ enum Target {
     Sampled { spy: Box<PythonSpy>, failures: u32 },
 }
 
-pub fn start(period: Duration, control: Arc<Control>, messages: Sender<Message>) -> Result<Running, Problem> {
+pub fn start(period: Duration, control: Arc<ControlPage>, messages: Sender<Message>) -> Result<Running, Problem> {
     let (stop, stopped) = mpsc::channel();
     let sample = move || {
         let (mut targets, mut due) = (FxHashMap::default(), Instant::now());

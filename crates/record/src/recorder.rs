@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use gpuscope_format::{Result, Writer};
 use gpuscope_model::LossKind;
 use gpuscope_model::tables::loss;
-use gpuscope_wire::{Attachment, Consumer, Control, Queue};
+use gpuscope_wire::{AttachedProcess, ControlPage, QueueConsumer, RingConsumer};
 
 use crate::convert::{HostCalls, Process, ProfiledLaunch, Recording};
 use crate::counters::Progress;
@@ -26,7 +26,7 @@ const WRITE_INTERVAL: Duration = Duration::from_millis(500);
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(5);
 
 pub enum Message {
-    Attached(Attachment),
+    Attached(AttachedProcess),
     Problem(Problem),
     /// A loss that has no message of its own.
     Lost(LossKind),
@@ -70,12 +70,12 @@ impl Alert {
 }
 
 struct Source {
-    ring: Consumer,
+    ring: RingConsumer,
     process: Process,
 }
 
 pub struct Recorder {
-    control: Arc<Control>,
+    control: Arc<ControlPage>,
     recording: Recording,
     /// Between two files, records only keep the names up to date.
     writer: Option<Writer<Disk>>,
@@ -94,7 +94,12 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn new(control: Arc<Control>, recording: Recording, queue: Option<Queue>, alerts: Sender<Alert>) -> Self {
+    pub fn new(
+        control: Arc<ControlPage>,
+        recording: Recording,
+        queue: Option<QueueConsumer>,
+        alerts: Sender<Alert>,
+    ) -> Self {
         let (writer, earlier_windows, sources, losses, written_losses, bytes, alerted) = Default::default();
         let (host, next_write) = (queue.map(HostCalls::new), Instant::now());
         Self {
@@ -191,7 +196,7 @@ impl Recorder {
     }
 
     fn close(&mut self, is_last: bool, messages: &Receiver<Message>) -> Result<()> {
-        let round = (!is_last).then(|| self.control.ask_for_handover());
+        let round = (!is_last).then(|| self.control.request_flush());
         if is_last {
             self.control.finish();
         }
@@ -218,14 +223,14 @@ impl Recorder {
         self.writer.take().map_or(Ok(()), |writer| Ok(writer.close()?.finish()?))
     }
 
-    fn attach(&mut self, Attachment { pid, name, ring }: Attachment) {
+    fn attach(&mut self, AttachedProcess { pid, name, ring }: AttachedProcess) {
         // The same pid again is a process that has called `exec`, or a new one under an old number.
         self.retire(|process| process.pid() == pid);
         self.sources.push(Source { ring, process: Process::new(pid, name.as_deref(), &mut self.recording) });
     }
 
     fn drain(&mut self) -> Result<()> {
-        self.control.beat();
+        self.control.record_heartbeat();
         for source in &mut self.sources {
             source.drain(&mut self.bytes, &mut self.recording);
             self.recording.write_full_tables(self.writer.as_mut())?;

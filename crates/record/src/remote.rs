@@ -71,7 +71,7 @@ pub fn sessions() -> io::Result<Vec<String>> {
 /// A refusal is an error of the kind `Other`.
 pub fn ask(session: &str, request: &Request) -> io::Result<Answer> {
     let channel = Channel::connect((prefix() + session).as_bytes())?;
-    channel.limit_waits(if matches!(request, Request::Describe) { 5 * RUNS_PATIENCE } else { CLIENTS_PATIENCE })?;
+    channel.set_timeout(if matches!(request, Request::Describe) { 5 * RUNS_PATIENCE } else { CLIENTS_PATIENCE })?;
     channel.send(request)?;
     channel.receive::<Reply>()?.map_err(io::Error::other)
 }
@@ -92,14 +92,14 @@ impl Desk {
             io::ErrorKind::AddrInUse => refused("another run has that name; choose one with --session-new".to_owned()),
             _ => refused(cause.to_string()),
         })?;
-        listener.never_wait().map_err(Error::Setup)?;
+        listener.set_nonblocking().map_err(Error::Setup)?;
         Ok(Self { name, listener })
     }
 
     /// A request, if one is waiting, and where its reply goes.
     pub fn take(&self) -> Option<(Request, Channel)> {
         let (channel, _) = self.listener.accept().ok()?;
-        channel.limit_waits(RUNS_PATIENCE).ok()?;
+        channel.set_timeout(RUNS_PATIENCE).ok()?;
         Some((channel.receive().ok()?, channel))
     }
 }

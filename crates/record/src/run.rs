@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use gpuscope_wire::counters::Replay;
-use gpuscope_wire::{HANDSHAKE_PATIENCE, Listener, Trigger};
+use gpuscope_wire::{CaptureTrigger, HANDSHAKE_TIMEOUT, SessionListener};
 use nix::sys::signal::Signal;
 
 use crate::convert::Recording;
@@ -35,7 +35,7 @@ impl<'a> Run<'a> {
     /// This takes over the signals of the calling process and reaps its children.
     pub fn start(
         options: &'a Options,
-        listener: Listener,
+        listener: SessionListener,
         mut recording: Recording,
         update: &mut impl FnMut(Update),
     ) -> Result<Self> {
@@ -64,7 +64,7 @@ impl<'a> Run<'a> {
         };
         // That takes a second, which --delay and --duration must not count. A program that opens its own window can
         // start meanwhile, as it gets no further than its handshake.
-        let opens_own_window = options.collector.trigger != Trigger::None;
+        let opens_own_window = options.collector.trigger != CaptureTrigger::None;
         let mut gpu_sampler = if opens_own_window { None } else { sample_gpus(Duration::MAX) };
         let mut schedule = Schedule::new(options, desk);
         schedule.follow_options(&control);
@@ -85,7 +85,7 @@ impl<'a> Run<'a> {
         }
         let small_pages = SmallPages::insist();
         if opens_own_window {
-            gpu_sampler = sample_gpus(HANDSHAKE_PATIENCE / 2);
+            gpu_sampler = sample_gpus(HANDSHAKE_TIMEOUT / 2);
         }
         let pid = program.pid();
         let mut session = Session::start(listener, output, pid, recording, queue, (messages, inbox));

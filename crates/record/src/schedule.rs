@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use gpuscope_wire::{Channel, Control, Trigger};
+use gpuscope_wire::{CaptureTrigger, Channel, ControlPage};
 
 use crate::output::Output;
 use crate::remote::{Desk, Reply};
@@ -32,9 +32,9 @@ impl<'a> Schedule<'a> {
     }
 
     /// Returns whether the options say that it is time to shut down.
-    pub fn follow_options(&mut self, control: &Control) -> bool {
+    pub fn follow_options(&mut self, control: &ControlPage) -> bool {
         let options = self.options;
-        let is_due = options.collector.trigger == Trigger::None && self.launched.elapsed() >= options.delay;
+        let is_due = options.collector.trigger == CaptureTrigger::None && self.launched.elapsed() >= options.delay;
         if self.follows_options && is_due && control.state().windows == 0 && !control.state().finished {
             control.hold_window();
         }
@@ -111,7 +111,8 @@ impl<'a> Schedule<'a> {
         pid: u32,
     ) -> Result<(), String> {
         match (triggered.map(|triggered| triggered.by_nvtx), &self.options.collector.trigger) {
-            (None, _) | (Some(true), Trigger::NvtxRange { .. }) | (Some(false), Trigger::ProfilerApi) => {}
+            (None, _) | (Some(true), CaptureTrigger::NvtxRange { .. }) | (Some(false), CaptureTrigger::ProfilerApi) => {
+            }
             (Some(true), _) => return Err("-c nvtx needs a run that was launched with -p RANGE".to_owned()),
             (Some(false), _) => {
                 return Err("-c cudaProfilerApi needs a run that was launched with -t cuda and no -p".to_owned());

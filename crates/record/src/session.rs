@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
-use gpuscope_wire::{Listener, Queue};
+use gpuscope_wire::{QueueConsumer, SessionListener};
 
 use crate::convert::Recording;
 use crate::counters::lock;
@@ -29,7 +29,7 @@ struct Report {
 }
 
 pub struct Session {
-    pub listener: Listener,
+    pub listener: SessionListener,
     report: Option<Report>,
     recorder: Option<JoinHandle<Option<Summary>>>,
     /// What the recorder had when it ended before its time.
@@ -82,11 +82,11 @@ fn conclude(file: &mut ReportFile, mut summary: Summary, update: &mut impl FnMut
 
 impl Session {
     pub fn start(
-        listener: Listener,
+        listener: SessionListener,
         output: Option<Output>,
         pid: u32,
         mut recording: Recording,
-        queue: Option<Queue>,
+        queue: Option<QueueConsumer>,
         (messages, inbox): (Sender<Message>, Receiver<Message>),
     ) -> Self {
         let alerts = mpsc::channel();

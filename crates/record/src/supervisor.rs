@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use gpuscope_wire::Listener;
+use gpuscope_wire::SessionListener;
 
 use crate::convert::Recording;
 use crate::counters::Progress;
@@ -39,7 +39,7 @@ pub enum Update<'a> {
 ///
 /// This takes over the signals of the calling process and reaps its children.
 pub fn record(options: &Options, mut update: impl FnMut(Update)) -> Result<(Summary, Program)> {
-    let listener = Listener::new(options.collector.clone()).map_err(Error::Setup)?;
+    let listener = SessionListener::new(options.collector.clone()).map_err(Error::Setup)?;
     let mut run = Run::start(options, listener, Recording::start(options), &mut update)?;
     let shuts_down = supervise(options, &mut run, &mut update, |is_due| is_due);
     Ok(run.finish(shuts_down, &mut update))

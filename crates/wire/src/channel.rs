@@ -52,7 +52,7 @@ impl Channel {
     }
 
     /// Makes sending and receiving fail after this long.
-    pub fn limit_waits(&self, patience: std::time::Duration) -> io::Result<()> {
+    pub fn set_timeout(&self, patience: std::time::Duration) -> io::Result<()> {
         self.0.set_read_timeout(Some(patience)).and(self.0.set_write_timeout(Some(patience)))
     }
 
@@ -82,7 +82,7 @@ impl ChannelListener {
     }
 
     /// Makes [`accept`](Self::accept) fail when nobody is waiting.
-    pub fn never_wait(&self) -> io::Result<()> {
+    pub fn set_nonblocking(&self) -> io::Result<()> {
         self.socket.set_nonblocking(true)
     }
 
@@ -95,7 +95,7 @@ impl ChannelListener {
     }
 
     /// Makes [`accept`](Self::accept) give a channel from this very process, after all that are waiting.
-    pub fn knock(&self) -> io::Result<()> {
+    pub fn wake(&self) -> io::Result<()> {
         UnixStream::connect_addr(&self.address).map(drop)
     }
 }

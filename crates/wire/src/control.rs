@@ -32,7 +32,7 @@ struct Page {
 
 /// What a run that both records and measures is doing. Any other is always recording.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Stage {
+pub enum RunStage {
     #[default]
     Recording,
     /// The timeline is paused while one process measures.
@@ -49,12 +49,12 @@ pub struct CaptureState {
     pub holders: u16,
     /// The run is over: collectors hand over what they have and stop for good.
     pub finished: bool,
-    pub stage: Stage,
+    pub stage: RunStage,
 }
 
 impl CaptureState {
     pub fn is_capturing(self) -> bool {
-        self.holders > 0 && !self.finished && self.stage == Stage::Recording
+        self.holders > 0 && !self.finished && self.stage == RunStage::Recording
     }
 
     fn pack(self) -> u64 {
@@ -66,21 +66,21 @@ impl CaptureState {
 
     fn unpack(bits: u64) -> Self {
         let stage = match bits >> 1 & 3 {
-            0 => Stage::Recording,
-            1 => Stage::Rotating,
-            _ => Stage::Replaying,
+            0 => RunStage::Recording,
+            1 => RunStage::Rotating,
+            _ => RunStage::Replaying,
         };
         Self { windows: (bits >> 32) as u32, holders: (bits >> 16) as u16, finished: bits & 1 != 0, stage }
     }
 }
 
 #[derive(Debug)]
-pub struct Control {
+pub struct ControlPage {
     mapping: Mapping,
     settings: Settings,
 }
 
-impl Control {
+impl ControlPage {
     pub(crate) fn create(settings: Settings) -> io::Result<(Self, OwnedFd)> {
         let encoded = postcard::to_stdvec(&settings).map_err(io::Error::other)?;
         let (mapping, descriptor) = Mapping::create(size_of::<Page>() + encoded.len())?;
@@ -164,28 +164,28 @@ impl Control {
     }
 
     /// Asks every collector to send what it holds, and then this number.
-    pub fn ask_for_handover(&self) -> u32 {
+    pub fn request_flush(&self) -> u32 {
         let round = self.page().handovers.fetch_add(1, Ordering::AcqRel) + 1;
         self.wake();
         round
     }
 
-    pub fn handovers(&self) -> u32 {
+    pub fn flush_requests(&self) -> u32 {
         self.page().handovers.load(Ordering::Acquire)
     }
 
-    pub fn set_stage(&self, stage: Stage) {
+    pub fn set_stage(&self, stage: RunStage) {
         self.update(|state| Some(CaptureState { stage, ..state }));
     }
 
     /// Takes a pid and a CUDA ordinal.
-    pub fn ask_for_checkpoint(&self, from: Option<(u32, u32)>) {
+    pub fn request_checkpoint(&self, from: Option<(u32, u32)>) {
         let bits = from.map_or(0, |(pid, device)| u64::from(pid) << 32 | u64::from(device));
         self.page().checkpoint.store(bits, Ordering::Release);
     }
 
     /// The GPU on which this process is to make one.
-    pub fn wanted_checkpoint(&self, pid: u32) -> Option<u32> {
+    pub fn requested_checkpoint(&self, pid: u32) -> Option<u32> {
         let bits = self.page().checkpoint.load(Ordering::Acquire);
         (bits >> 32 == u64::from(pid)).then_some(bits as u32)
     }
@@ -223,7 +223,7 @@ impl Control {
         unsafe { libc::syscall(libc::SYS_futex, self.page().wakeups.as_ptr(), libc::FUTEX_WAIT, seen, &timeout) };
     }
 
-    pub fn beat(&self) {
+    pub fn record_heartbeat(&self) {
         self.page().heartbeat.store(now(), Ordering::Relaxed);
     }
 
@@ -238,21 +238,21 @@ impl Control {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Trigger;
+    use crate::CaptureTrigger;
 
     #[test]
     fn settings_reach_the_other_end() {
-        let trigger = Trigger::NvtxRange { text: "步骤".into(), domain: Some(String::new()) };
+        let trigger = CaptureTrigger::NvtxRange { text: "步骤".into(), domain: Some(String::new()) };
         let cupti = Some("/lib/libcupti.so.13".into());
         let settings =
             Settings { nvtx: true, allocations: true, trigger, max_windows: Some(3), cupti, ..Default::default() };
-        let (_launcher, descriptor) = Control::create(settings.clone()).unwrap();
-        assert_eq!(*Control::open(&descriptor).unwrap().settings(), settings);
+        let (_launcher, descriptor) = ControlPage::create(settings.clone()).unwrap();
+        assert_eq!(*ControlPage::open(&descriptor).unwrap().settings(), settings);
     }
 
     #[test]
     fn a_window_stays_open_until_its_last_holder_leaves() {
-        let (control, _) = Control::create(Settings { max_windows: Some(1), ..Default::default() }).unwrap();
+        let (control, _) = ControlPage::create(Settings { max_windows: Some(1), ..Default::default() }).unwrap();
         assert_eq!([control.hold_window(), control.hold_window()], [Some(1); 2]);
         control.release_window(1);
         assert!(control.state().is_capturing() && !control.windows_used_up());
@@ -263,7 +263,7 @@ mod tests {
 
     #[test]
     fn a_holder_of_a_closed_window_cannot_end_the_next() {
-        let (control, _) = Control::create(Settings::default()).unwrap();
+        let (control, _) = ControlPage::create(Settings::default()).unwrap();
         control.hold_window();
         control.close_window();
         assert_eq!(control.hold_window(), None);

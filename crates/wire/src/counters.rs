@@ -55,30 +55,30 @@ pub struct CounterSettings {
 }
 
 /// The launcher's number for a launch that it wants measured.
-pub type Ticket = u32;
+pub type MeasurementId = u32;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     /// Gets a [`Verdict`].
-    Offer(Offer),
+    Select(LaunchCandidate),
     /// Gets whether these ranges pass the NVTX filters.
-    Holds(Vec<OpenRange>),
+    MatchRanges(Vec<OpenRange>),
     /// Gets an optional [`Setup`].
-    Setup(Gpu),
+    Config(GpuInfo),
     /// Gets [`Turn`]s. Then come [`Step`]s, and until their end no other process may use that GPU's counters.
-    Begin(Ticket, Gpu),
+    Begin(MeasurementId, GpuInfo),
     /// The launch cannot be measured after all, for this reason. Gets `()`.
-    Decline(Ticket, String),
+    Decline(MeasurementId, String),
     /// Gets an optional [`Plan`](crate::rotation::Plan).
     Checkpoint(Checkpoint),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Offer {
+pub struct LaunchCandidate {
     pub workload: Workload,
-    pub place: Place,
+    pub origin: LaunchOrigin,
     pub ranges: Vec<OpenRange>,
-    pub obstacle: Option<Obstacle>,
+    pub skip_reason: Option<SkipReason>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -89,7 +89,7 @@ pub enum Workload {
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Place {
+pub struct LaunchOrigin {
     pub tid: u32,
     pub correlation: u32,
     /// The CUDA ordinal.
@@ -109,7 +109,7 @@ pub struct OpenRange {
 
 /// Why measuring a launch would harm the program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Obstacle {
+pub enum SkipReason {
     Collective,
     /// An earlier launch of it did not finish while the program was held.
     WaitsForProgram,
@@ -152,8 +152,8 @@ impl ReplayHazard {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Verdict {
-    Take(Ticket),
+pub enum LaunchDecision {
+    Measure(MeasurementId),
     Skip,
     /// And every later launch of this name.
     SkipKernel,
@@ -161,10 +161,10 @@ pub enum Verdict {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Gpu {
+pub struct GpuInfo {
     pub uuid: [u8; 16],
     pub name: String,
-    pub chip: Result<String, Refusal>,
+    pub chip: Result<String, CounterError>,
     /// By the driver's numbers for them.
     pub attributes: Vec<(u32, i32)>,
     /// It has no room for what CUPTI needs to patch a kernel, and one pass that fails loses all.
@@ -173,22 +173,22 @@ pub struct Gpu {
 
 /// Why there are no counts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Refusal {
-    NotAsked,
+pub enum CounterError {
+    NotRequested,
     Forbidden,
     Busy,
     Failed(String),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Turn {
+pub enum LeaseReply {
     /// Let go of the counters: another process has its turn first.
     Wait,
-    Go(Order),
+    Granted(MeasurementSpec),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Setup {
+pub struct CounterConfig {
     pub configuration: Vec<u8>,
     pub metrics: Vec<String>,
     pub passes: u32,
@@ -197,18 +197,18 @@ pub struct Setup {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Order {
-    pub setup: Result<Setup, Refusal>,
+pub struct MeasurementSpec {
+    pub config: Result<CounterConfig, CounterError>,
     /// The hazard for which the setup was cut down to one pass, if it was.
     pub limited_by: Option<ReplayHazard>,
     /// Whether a [`Trace`] is wanted even if there are counts.
-    pub wants_trace: bool,
+    pub wants_activity: bool,
     /// For a later run of the program.
-    pub resume: Option<Resume>,
+    pub resume: Option<ResumeState>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Resume {
+pub struct ResumeState {
     pub pass: u32,
     /// How many launches the first run measured together.
     pub launches: u32,
@@ -216,39 +216,39 @@ pub struct Resume {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Step {
+pub enum MeasurementUpdate {
     /// A kernel's replay has come to this pass.
     Pass(u32),
     /// The launch must run just once. Gets an [`Order`] that allows that.
     RunOnce(ReplayHazard),
-    End(Results),
+    End(MeasurementResults),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Results {
-    pub counts: Result<Vec<u8>, Refusal>,
-    pub launches: Launches,
+pub struct MeasurementResults {
+    pub counts: Result<Vec<u8>, CounterError>,
+    pub launches: LaunchResults,
 }
 
 /// What was read of each, or why it was not measured.
-pub type Launches = Vec<(Ticket, Result<Reading, String>)>;
+pub type LaunchResults = Vec<(MeasurementId, Result<LaunchMeasurement, String>)>;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Reading {
+pub struct LaunchMeasurement {
     /// Its place in the counts.
     pub range: u32,
     /// A graph or range has none.
-    pub facts: Option<Facts>,
-    pub trace: Option<Trace>,
+    pub properties: Option<KernelProperties>,
+    pub activity: Option<KernelActivity>,
     /// CUPTI replayed it, and left the caches as they were between passes.
     pub kept_caches: bool,
     /// The hazard for which it was counted in one pass only, if it was.
     pub limited_by: Option<ReplayHazard>,
-    pub instructions: Option<Instructions>,
+    pub instructions: Option<InstructionProfile>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Instructions {
+pub struct InstructionProfile {
     /// By metric, by the mangled name of the function, and by the instruction's offset in it.
     pub values: BTreeMap<String, BTreeMap<String, BTreeMap<u64, u64>>>,
     /// The cycles from one PC sample to the next, and how many samples the hardware dropped.
@@ -259,7 +259,7 @@ pub struct Instructions {
 
 /// What the driver and the cubin say of a kernel's launch.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Facts {
+pub struct KernelProperties {
     pub registers: u32,
     pub static_shared_memory: u32,
     pub barriers: Option<u32>,
@@ -273,13 +273,13 @@ pub struct Facts {
     pub cluster: [u32; 3],
     pub preferred_cluster: [u32; 3],
     pub balances_clusters: bool,
-    pub largest_cluster: Option<u32>,
-    pub most_active_clusters: Option<u32>,
+    pub max_cluster_size: Option<u32>,
+    pub max_active_clusters: Option<u32>,
 }
 
 /// What only running a kernel tells.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Trace {
+pub struct KernelActivity {
     pub nanoseconds: u64,
     pub shared_memory_per_sm: u32,
     /// The driver's `CUfunc_cache`.

@@ -12,7 +12,7 @@ fn path(folder: &Path, name: u64) -> PathBuf {
 }
 
 /// Returns its name, which is a hash of its content.
-pub fn leave(folder: &Path, cubin: &[u8]) -> Option<u64> {
+pub fn store(folder: &Path, cubin: &[u8]) -> Option<u64> {
     // A write past the limit would kill the program.
     let (file_limit, _) = getrlimit(Resource::RLIMIT_FSIZE).ok()?;
     if cubin.len() as u64 > file_limit.min(MAX_BYTES) {

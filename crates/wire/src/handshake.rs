@@ -12,36 +12,36 @@ use nix::errno::Errno;
 use nix::sys::socket::{self, ControlMessage, ControlMessageOwned, MsgFlags, UnixCredentials, sockopt};
 use nix::unistd::Uid;
 
-use crate::{Consumer, Control, Producer, Queue, Settings};
+use crate::{ControlPage, QueueConsumer, RingConsumer, RingProducer, Settings};
 
 /// The environment variable that holds the launcher's address.
 pub const SESSION_VARIABLE: &str = "GPUSCOPE_SESSION";
 
 /// How long a process waits to be served, before it runs on unrecorded.
-pub const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
+pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A process that has just connected.
 #[derive(Debug)]
-pub struct Attachment {
+pub struct AttachedProcess {
     pub pid: u32,
     pub name: Option<String>,
-    pub ring: Consumer,
+    pub ring: RingConsumer,
 }
 
 #[derive(Debug)]
-pub struct Listener {
+pub struct SessionListener {
     socket: UnixListener,
     address: String,
-    control: Arc<Control>,
+    control: Arc<ControlPage>,
     control_descriptor: OwnedFd,
 }
 
-impl Listener {
+impl SessionListener {
     pub fn new(settings: Settings) -> io::Result<Self> {
         let address = format!("gpuscope-{}-{:016x}", std::process::id(), RandomState::new().hash_one(()));
         let socket = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&address)?)?;
         socket.set_nonblocking(true)?;
-        let (control, control_descriptor) = Control::create(settings)?;
+        let (control, control_descriptor) = ControlPage::create(settings)?;
         Ok(Self { socket, address, control: Arc::new(control), control_descriptor })
     }
 
@@ -50,17 +50,17 @@ impl Listener {
         &self.address
     }
 
-    pub fn control(&self) -> &Arc<Control> {
+    pub fn control(&self) -> &Arc<ControlPage> {
         &self.control
     }
 
     /// The queue for preloaded libraries, and the value for [`QUEUE_VARIABLE`](crate::QUEUE_VARIABLE).
-    pub fn open_queue(&self) -> io::Result<(Queue, String)> {
-        Queue::create(self.control_descriptor.try_clone()?)
+    pub fn open_queue(&self) -> io::Result<(QueueConsumer, String)> {
+        QueueConsumer::create(self.control_descriptor.try_clone()?)
     }
 
     /// Serves one waiting process, if there is one.
-    pub fn accept(&self) -> io::Result<Option<Attachment>> {
+    pub fn accept(&self) -> io::Result<Option<AttachedProcess>> {
         let stream = match self.socket.accept() {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(None),
             accepted => accepted?.0,
@@ -68,21 +68,21 @@ impl Listener {
         let pid = trusted_peer(&stream)?.pid() as u32;
         // While it waits for the answer, as it may be gone a moment later.
         let name = process_name(pid);
-        let (ring, ring_descriptor) = Consumer::create()?;
+        let (ring, ring_descriptor) = RingConsumer::create()?;
         let descriptors = [self.control_descriptor.as_raw_fd(), ring_descriptor.as_raw_fd()];
         let rights = [ControlMessage::ScmRights(&descriptors)];
         socket::sendmsg::<()>(stream.as_raw_fd(), &[IoSlice::new(&[0])], &rights, MsgFlags::MSG_NOSIGNAL, None)?;
-        Ok(Some(Attachment { pid, name, ring }))
+        Ok(Some(AttachedProcess { pid, name, ring }))
     }
 }
 
 /// Connects this process to the launcher at `address`.
-pub fn attach(address: &[u8]) -> io::Result<(Control, Producer)> {
+pub fn attach(address: &[u8]) -> io::Result<(ControlPage, RingProducer)> {
     let stream = UnixStream::connect_addr(&SocketAddr::from_abstract_name(address)?)?;
-    stream.set_read_timeout(Some(HANDSHAKE_PATIENCE))?;
+    stream.set_read_timeout(Some(HANDSHAKE_TIMEOUT))?;
     trusted_peer(&stream)?;
     match receive_descriptors(&stream)?.as_slice() {
-        [control, ring] => Ok((Control::open(control)?, Producer::open(ring)?)),
+        [control, ring] => Ok((ControlPage::open(control)?, RingProducer::open(ring)?)),
         _ => Err(io::ErrorKind::ConnectionRefused.into()),
     }
 }

@@ -20,11 +20,11 @@ mod settings;
 pub mod stacks;
 
 pub use channel::{Channel, ChannelListener};
-pub use control::{CaptureState, Control, Stage};
-pub use handshake::{Attachment, HANDSHAKE_PATIENCE, Listener, SESSION_VARIABLE, attach};
-pub use queue::{Entry, Outlet, QUEUE_VARIABLE, Queue};
-pub use ring::{Consumer, Producer};
-pub use settings::{Backtraces, Settings, Trigger};
+pub use control::{CaptureState, ControlPage, RunStage};
+pub use handshake::{AttachedProcess, HANDSHAKE_TIMEOUT, SESSION_VARIABLE, SessionListener, attach};
+pub use queue::{QUEUE_VARIABLE, QueueConsumer, QueueEntry, QueueProducer};
+pub use ring::{RingConsumer, RingProducer};
+pub use settings::{Backtraces, CaptureTrigger, Settings};
 
 /// Nanoseconds on the clock that all records use.
 pub fn now() -> u64 {

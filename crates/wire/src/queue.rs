@@ -15,7 +15,7 @@ use nix::sys::resource::{Resource, getrlimit};
 use crate::identity::Identity;
 use crate::mapping::Mapping;
 use crate::records::{Encoded, Fixed};
-use crate::{Control, host, now};
+use crate::{ControlPage, host, now};
 
 /// The environment variable that says where the queue is.
 pub const QUEUE_VARIABLE: &str = "GPUSCOPE_QUEUE";
@@ -57,7 +57,7 @@ struct Content {
     payload: [u8; PAYLOAD_BYTES],
 }
 
-pub struct Entry<'a> {
+pub struct QueueEntry<'a> {
     pub pid: u32,
     pub tid: u32,
     pub record: host::Record,
@@ -85,13 +85,13 @@ impl Memory {
 
 /// The program's end.
 #[derive(Debug)]
-pub struct Outlet {
-    pub control: Control,
+pub struct QueueProducer {
+    pub control: ControlPage,
     memory: Memory,
     identity: Identity,
 }
 
-impl Outlet {
+impl QueueProducer {
     /// Maps the launcher's own descriptors, which spares each short process a wait for its answer.
     pub fn open() -> Option<Self> {
         let address = std::env::var(QUEUE_VARIABLE).ok()?;
@@ -104,7 +104,7 @@ impl Outlet {
         };
         let memory = Memory(Mapping::open(&open(queue)?, size_of::<Header>() + size_of::<Slot>()).ok()?);
         (memory.header().token.load(Ordering::Relaxed) == token).then_some(())?;
-        Some(Self { control: Control::open(&open(control)?).ok()?, memory, identity: Identity::new() })
+        Some(Self { control: ControlPage::open(&open(control)?).ok()?, memory, identity: Identity::new() })
     }
 
     /// Text that does not fit is cut. `errno` is left as it is.
@@ -152,7 +152,7 @@ impl Outlet {
 
 /// The launcher's end.
 #[derive(Debug)]
-pub struct Queue {
+pub struct QueueConsumer {
     memory: Memory,
     visited: u64,
     /// The slots before this have their memory.
@@ -162,7 +162,7 @@ pub struct Queue {
     _descriptors: [OwnedFd; 2],
 }
 
-impl Queue {
+impl QueueConsumer {
     pub(crate) fn create(control: OwnedFd) -> io::Result<(Self, String)> {
         // `ulimit -f` applies to shared memory too.
         let (file_limit, _) = getrlimit(Resource::RLIMIT_FSIZE)?;
@@ -174,7 +174,7 @@ impl Queue {
     }
 
     /// Gives each thread's records in their order. Returns how many were lost since the last call.
-    pub fn drain(&mut self, mut take: impl FnMut(Entry)) -> u64 {
+    pub fn drain(&mut self, mut take: impl FnMut(QueueEntry)) -> u64 {
         let (header, slots) = (self.memory.header(), self.memory.slots());
         // A stray write of the program can put anything in the header.
         let end = header.claimed.load(Ordering::Acquire).clamp(self.visited, self.visited + slots);
@@ -192,7 +192,7 @@ impl Queue {
             let Content { pid, tid, payload } = unsafe { slot.content.get().read() };
             slot.state.store(FREE, Ordering::Release);
             match host::decode(&mut &payload[..]) {
-                Some((record, text)) => take(Entry { pid, tid, record, text }),
+                Some((record, text)) => take(QueueEntry { pid, tid, record, text }),
                 None => lost += 1,
             }
         }
@@ -217,11 +217,11 @@ mod tests {
     use super::*;
     use crate::host::{OsCall, Record};
 
-    fn pair() -> (Outlet, Queue) {
-        let (control, descriptor) = Control::create(Default::default()).unwrap();
-        let (queue, _) = Queue::create(descriptor).unwrap();
+    fn pair() -> (QueueProducer, QueueConsumer) {
+        let (control, descriptor) = ControlPage::create(Default::default()).unwrap();
+        let (queue, _) = QueueConsumer::create(descriptor).unwrap();
         let memory = Memory(Mapping::open(&queue._descriptors[1], 0).unwrap());
-        (Outlet { control, memory, identity: Identity::new() }, queue)
+        (QueueProducer { control, memory, identity: Identity::new() }, queue)
     }
 
     #[test]

@@ -113,7 +113,7 @@ pub mod problem {
     /// One kind of record cannot be collected.
     pub const UNAVAILABLE: u8 = 4;
     /// Another tool in the process asked for CUPTI and was refused. The text names its file.
-    pub const RIVAL_REFUSED: u8 = 5;
+    pub const SUBSCRIBER_REFUSED: u8 = 5;
     /// A launch whose counters were wanted ran without being measured.
     pub const NOT_MEASURED: u8 = 6;
     /// The text is the version of a Python whose frames we cannot read.
@@ -130,7 +130,7 @@ records! {
     /// All of the process's CUDA records have been handed over.
     CudaFinished {}
     /// All that it had when the launcher asked for this round have been.
-    CudaHandedOver { round: u32 }
+    CudaFlushed { round: u32 }
     /// The text is `CUDA_VISIBLE_DEVICES`.
     VisibleDevices {}
     Problem { kind: u8 }

@@ -49,9 +49,9 @@ impl Ring {
 
 /// The program's end.
 #[derive(Debug)]
-pub struct Producer(Ring);
+pub struct RingProducer(Ring);
 
-impl Producer {
+impl RingProducer {
     pub(crate) fn open(descriptor: &OwnedFd) -> io::Result<Self> {
         Ok(Self(Ring(Mapping::open(descriptor, HEADER_BYTES + MIN_CAPACITY)?)))
     }
@@ -89,12 +89,12 @@ impl Producer {
 
 /// The launcher's end.
 #[derive(Debug)]
-pub struct Consumer {
+pub struct RingConsumer {
     ring: Ring,
     read: u64,
 }
 
-impl Consumer {
+impl RingConsumer {
     pub(crate) fn create() -> io::Result<(Self, OwnedFd)> {
         // `ulimit -f` applies to shared memory too.
         let (file_limit, _) = getrlimit(Resource::RLIMIT_FSIZE)?;
@@ -128,9 +128,9 @@ impl Consumer {
 mod tests {
     use super::*;
 
-    fn pair() -> (Producer, Consumer) {
-        let (consumer, descriptor) = Consumer::create().unwrap();
-        (Producer::open(&descriptor).unwrap(), consumer)
+    fn pair() -> (RingProducer, RingConsumer) {
+        let (consumer, descriptor) = RingConsumer::create().unwrap();
+        (RingProducer::open(&descriptor).unwrap(), consumer)
     }
 
     #[test]

@@ -11,74 +11,74 @@ use std::time::Duration;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 
-use crate::counters::{Gpu, Offer, Reading, Refusal, Setup};
+use crate::counters::{CounterConfig, CounterError, GpuInfo, LaunchCandidate, LaunchMeasurement};
 
 /// The most launches that a [`Cue`] looks back.
-pub const LONGEST_CUE: usize = 2048;
+pub const MAX_TRIGGER_LENGTH: usize = 2048;
 /// The most launches in one pass. Each takes about 90 kB of counts.
-pub const MOST_LAUNCHES: usize = 64;
+pub const MAX_LAUNCHES_PER_PASS: usize = 64;
 
 /// A hash of a kernel's symbol.
-pub type Name = u64;
+pub type NameHash = u64;
 
-pub fn hash_name(symbol: &[u8]) -> Name {
+pub fn hash_name(symbol: &[u8]) -> NameHash {
     FxBuildHasher.hash_one(symbol)
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Signature {
-    pub name: Name,
+pub struct LaunchSignature {
+    pub name: NameHash,
     pub grid: [u32; 3],
     pub block: [u32; 3],
 }
 
 /// Where in its step a launch is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Cue {
+pub enum Trigger {
     /// Right after these kernels, whatever their shapes.
-    After(Vec<Name>),
+    After(Vec<NameHash>),
     /// By its number among the launches of its signature since the checkpoint.
     Every { period: u32, offset: u32 },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Slot {
-    pub signature: Signature,
+pub struct WindowLaunch {
+    pub signature: LaunchSignature,
     /// The others only lie between those that are.
     pub is_wanted: bool,
 }
 
 /// Launches that follow each other in every step, and so can share their passes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Window {
+pub struct RotationWindow {
     /// Of the first.
-    pub cue: Cue,
-    pub slots: Vec<Slot>,
+    pub trigger: Trigger,
+    pub launches: Vec<WindowLaunch>,
     /// If it has not come again after this long, its loop is over.
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 /// Follows a process's launches.
 #[derive(Debug, Default)]
-pub struct Lookout {
-    history: VecDeque<Name>,
-    counts: FxHashMap<Signature, u32>,
+pub struct TriggerMatcher {
+    history: VecDeque<NameHash>,
+    counts: FxHashMap<LaunchSignature, u32>,
 }
 
-impl Lookout {
+impl TriggerMatcher {
     /// Whether the window begins with this launch, which has not been [noted](Self::note) yet.
-    pub fn opens(&self, window: &Window, next: Signature) -> bool {
-        window.slots.first().is_some_and(|first| first.signature == next)
-            && match &window.cue {
-                Cue::After(names) => self.history.iter().rev().take(names.len()).eq(names.iter().rev()),
-                Cue::Every { period, offset } => {
+    pub fn opens(&self, window: &RotationWindow, next: LaunchSignature) -> bool {
+        window.launches.first().is_some_and(|first| first.signature == next)
+            && match &window.trigger {
+                Trigger::After(names) => self.history.iter().rev().take(names.len()).eq(names.iter().rev()),
+                Trigger::Every { period, offset } => {
                     self.counts.get(&next).unwrap_or(&0).checked_rem(*period) == Some(*offset)
                 }
             }
     }
 
-    pub fn note(&mut self, launch: Signature) {
-        if self.history.len() == LONGEST_CUE {
+    pub fn observe(&mut self, launch: LaunchSignature) {
+        if self.history.len() == MAX_TRIGGER_LENGTH {
             self.history.pop_front();
         }
         self.history.push_back(launch.name);
@@ -92,26 +92,26 @@ pub struct Checkpoint {
     pub time: u64,
     /// The CUDA ordinal.
     pub device: u32,
-    pub gpu: Gpu,
+    pub gpu: GpuInfo,
     /// The correlation ids of launches that the filters on ranges leave out, since the last checkpoint.
     pub out_of_scope: Vec<RangeInclusive<u32>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Plan {
-    pub setup: Result<Setup, Refusal>,
+pub struct RotationPlan {
+    pub config: Result<CounterConfig, CounterError>,
     /// One after the other.
-    pub windows: Vec<Window>,
+    pub windows: Vec<RotationWindow>,
 }
 
 /// Each is about the first window that is left.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Report {
+pub enum RotationUpdate {
     Pass(u32),
     /// With an entry for each slot that is wanted.
     Measured {
-        counts: Result<Vec<u8>, Refusal>,
-        launches: Vec<Merged>,
+        counts: Result<Vec<u8>, CounterError>,
+        launches: Vec<MergedLaunches>,
     },
     /// Other work came between its launches, or it did not come again.
     Failed,
@@ -121,10 +121,10 @@ pub enum Report {
 
 /// The launches that one slot has had.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Merged {
+pub struct MergedLaunches {
     /// Those of the first.
-    pub offer: Offer,
-    pub reading: Reading,
+    pub candidate: LaunchCandidate,
+    pub measurement: LaunchMeasurement,
     pub launches: u32,
     pub nanoseconds: Vec<u64>,
     pub has_changed_shape: bool,

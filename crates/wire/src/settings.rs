@@ -8,7 +8,7 @@ use crate::counters::{CounterSettings, Replay};
 
 /// What the program does to open a capture window.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Trigger {
+pub enum CaptureTrigger {
     /// Nothing: the launcher opens it.
     #[default]
     None,
@@ -47,7 +47,7 @@ pub struct Settings {
     pub event_records: bool,
     pub cpu_page_faults: bool,
     pub gpu_page_faults: bool,
-    pub trigger: Trigger,
+    pub trigger: CaptureTrigger,
     /// Once a window is open, the end of the trigger does not close it.
     pub ignore_trigger_end: bool,
     /// How many windows triggers may open; `None` for no limit.

@@ -1,9 +1,12 @@
 //! Measuring work as the program itself runs it. Starting and stopping a pass is what costs, so launches share one.
 
-use gpuscope_cuda::{Context, Job, Passes, Ranges};
+use gpuscope_cuda::{Context, PassMode, RangeMode, RangeProfilerConfig};
 use gpuscope_wire::Channel;
-use gpuscope_wire::counters::{Order, Reading, Refusal, ReplayHazard, Results, Step, Ticket};
-use gpuscope_wire::rotation::MOST_LAUNCHES;
+use gpuscope_wire::counters::{
+    CounterError, LaunchMeasurement, MeasurementId, MeasurementResults, MeasurementSpec, MeasurementUpdate,
+    ReplayHazard,
+};
+use gpuscope_wire::rotation::MAX_LAUNCHES_PER_PASS;
 
 use super::bench::Site;
 use super::hardware::Hardware;
@@ -14,9 +17,9 @@ use super::work::Work;
 use super::{Profiler, Result};
 
 struct Entry {
-    ticket: Ticket,
+    ticket: MeasurementId,
     kernel: Option<String>,
-    reading: std::result::Result<Reading, String>,
+    reading: std::result::Result<LaunchMeasurement, String>,
 }
 
 pub struct Batch {
@@ -24,7 +27,7 @@ pub struct Batch {
     context: Context,
     flusher: Option<Flusher>,
     /// Whether a pass is running, or why none is.
-    counting: std::result::Result<(), Refusal>,
+    counting: std::result::Result<(), CounterError>,
     kept_caches: bool,
     is_tracing: bool,
     is_region: bool,
@@ -49,34 +52,34 @@ impl Batch {
         profiler: &Profiler,
         hardware: &mut Hardware,
         site: Site,
-        (channel, order): (Channel, Order),
+        (channel, order): (Channel, MeasurementSpec),
         flusher: Option<Flusher>,
         work: Work,
         hazard: Option<ReplayHazard>,
     ) -> Self {
         let may_wait = work.key().filter(|_| hazard.is_some_and(ReplayHazard::may_wait));
-        let by_cupti = !profiler.replays_program() && order.setup.as_ref().is_ok_and(|setup| setup.passes > 1);
+        let by_cupti = !profiler.replays_program() && order.config.as_ref().is_ok_and(|setup| setup.passes > 1);
         let ranges_a_launch = 1 + flusher.as_ref().map_or(0, Flusher::kernels) as usize;
         let (capacity, ranges) = match work {
             // With a range for each kernel, the program's call would block until the kernel has ended.
-            Work::Kernel(_) if may_wait.is_some() => (1, Ranges::Whole),
-            Work::Kernel(_) if by_cupti => (1, Ranges::Kernels(1)),
-            Work::Kernel(_) if hazard.is_some() => (1, Ranges::Kernels(ranges_a_launch)),
+            Work::Kernel(_) if may_wait.is_some() => (1, RangeMode::Whole),
+            Work::Kernel(_) if by_cupti => (1, RangeMode::Kernels(1)),
+            Work::Kernel(_) if hazard.is_some() => (1, RangeMode::Kernels(ranges_a_launch)),
             // The same for every batch, so that one range profiler serves them all.
-            Work::Kernel(_) => (MOST_LAUNCHES, Ranges::Kernels(ranges_a_launch * MOST_LAUNCHES)),
-            Work::Graph(..) | Work::Region => (1, Ranges::Whole),
+            Work::Kernel(_) => (MAX_LAUNCHES_PER_PASS, RangeMode::Kernels(ranges_a_launch * MAX_LAUNCHES_PER_PASS)),
+            Work::Graph(..) | Work::Region => (1, RangeMode::Whole),
         };
         let passes = match &order.resume {
-            _ if by_cupti => Passes::ByCupti,
-            Some(resume) => Passes::Later { index: resume.pass as usize, earlier: &resume.counts },
-            None => Passes::ByUs,
+            _ if by_cupti => PassMode::ByCupti,
+            Some(resume) => PassMode::Later { index: resume.pass as usize, earlier: &resume.counts },
+            None => PassMode::ByUs,
         };
         // CUPTI would replay a flush that ran inside its pass.
         let kept_caches = by_cupti && flusher.as_ref().is_some_and(|flusher| flusher.flush().is_ok());
-        let counting = order.setup.as_ref().map_err(Refusal::clone).and_then(|setup| {
+        let counting = order.config.as_ref().map_err(CounterError::clone).and_then(|setup| {
             hardware.start(
                 site.context,
-                &Job { configuration: &setup.configuration, metrics: &setup.metrics, ranges, passes },
+                &RangeProfilerConfig { configuration: &setup.configuration, metrics: &setup.metrics, ranges, passes },
             )
         });
         if counting.is_ok() && !by_cupti && work.kernel().is_some() {
@@ -85,7 +88,7 @@ impl Batch {
         let needs_trace = match may_wait {
             // A trace makes later launches wait for this one, which may itself be waiting for them.
             Some(key) => profiler.idle.finishes_alone(key) == Some(true),
-            None => order.wants_trace || counting.is_err(),
+            None => order.wants_activity || counting.is_err(),
         };
         let wants_trace = needs_trace && work.kernel().is_some() && order.resume.is_none();
         Self {
@@ -96,7 +99,7 @@ impl Batch {
             counting,
             is_tracing: wants_trace && profiler.traces.start(profiler.cupti).is_ok(),
             is_region: matches!(work, Work::Region),
-            has_user_range: ranges == Ranges::Whole,
+            has_user_range: ranges == RangeMode::Whole,
             limited_by: order.limited_by,
             may_wait,
             is_overdue: false,
@@ -120,7 +123,13 @@ impl Batch {
         site.context == self.context && work.kernel().is_some() && !self.is_region
     }
 
-    pub fn add(&mut self, profiler: &Profiler, hardware: &mut Hardware, ticket: Ticket, work: Work) -> Result<()> {
+    pub fn add(
+        &mut self,
+        profiler: &Profiler,
+        hardware: &mut Hardware,
+        ticket: MeasurementId,
+        work: Work,
+    ) -> Result<()> {
         let facts = work.facts(profiler.driver);
         self.flusher.as_ref().map(Flusher::flush).transpose()?;
         match self.has_user_range {
@@ -128,7 +137,7 @@ impl Batch {
             false => self.ranges += self.flusher.as_ref().map_or(0, Flusher::kernels),
         }
         let Self { ranges: range, kept_caches, limited_by, .. } = *self;
-        let reading = Reading { range, facts, kept_caches, limited_by, ..Default::default() };
+        let reading = LaunchMeasurement { range, properties: facts, kept_caches, limited_by, ..Default::default() };
         self.entries.push(Entry {
             ticket,
             kernel: work.kernel().map(|subject| subject.name.clone()),
@@ -169,7 +178,7 @@ impl Batch {
     /// Its context must be current.
     pub fn close(mut self, profiler: &Profiler, hardware: &mut Hardware) {
         if self.is_overdue {
-            if std::mem::replace(&mut self.counting, Err(Refusal::NotAsked)).is_ok() {
+            if std::mem::replace(&mut self.counting, Err(CounterError::NotRequested)).is_ok() {
                 hardware.abandon_pass();
             }
         } else if profiler.is_capturing() {
@@ -183,9 +192,17 @@ impl Batch {
         let counts = self.counting.and_then(|()| hardware.end_pass()).and_then(|_| hardware.read(self.ranges as usize));
         let mut traced = if self.is_tracing { profiler.traces.finish(profiler.cupti) } else { Traced::default() };
         let launch = |Entry { ticket, kernel, reading }| {
-            (ticket, reading.map(|reading| Reading { trace: kernel.and_then(|name| traced.next_of(&name)), ..reading }))
+            (
+                ticket,
+                reading.map(|reading| LaunchMeasurement {
+                    activity: kernel.and_then(|name| traced.next_of(&name)),
+                    ..reading
+                }),
+            )
         };
-        let _ =
-            self.channel.send(&Step::End(Results { counts, launches: self.entries.into_iter().map(launch).collect() }));
+        let _ = self.channel.send(&MeasurementUpdate::End(MeasurementResults {
+            counts,
+            launches: self.entries.into_iter().map(launch).collect(),
+        }));
     }
 }

@@ -4,7 +4,9 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use gpuscope_cuda::{Context, Cupti, Driver};
-use gpuscope_wire::counters::{CounterSettings, Refusal, ReplayHazard, Setup, Step, Ticket};
+use gpuscope_wire::counters::{
+    CounterConfig, CounterError, CounterSettings, MeasurementId, MeasurementUpdate, ReplayHazard,
+};
 
 use super::batch::Batch;
 use super::graph_in_place::EmptyGraphs;
@@ -69,7 +71,7 @@ impl Bench {
 
     /// Either measures the work and leaves no trace of that, or gets ready to measure its next run. In both cases
     /// the caller then runs it, and calls [`after`](Self::after).
-    pub fn before(&mut self, profiler: &Profiler, site: Site, ticket: Ticket, work: Work) -> Result<()> {
+    pub fn before(&mut self, profiler: &Profiler, site: Site, ticket: MeasurementId, work: Work) -> Result<()> {
         let waiting = waiting_hazard(profiler, site, work.kernels()).filter(|_| !profiler.replays_program());
         if waiting.is_some() || !self.batch.as_ref().is_some_and(|batch| batch.can_take(site, work)) {
             self.close_batch(profiler);
@@ -83,7 +85,7 @@ impl Bench {
         &mut self,
         profiler: &Profiler,
         site: Site,
-        ticket: Ticket,
+        ticket: MeasurementId,
         work: Work,
         waiting: Option<ReplayHazard>,
     ) -> Result<Option<Batch>> {
@@ -97,20 +99,20 @@ impl Bench {
         };
         let (channel, mut order) = launcher::begin(profiler.link, ticket, gpu, || self.hardware.release())?;
         if self.hardware.is_forbidden {
-            order.setup = Err(Refusal::Forbidden);
+            order.config = Err(CounterError::Forbidden);
         }
-        let takes_passes = |setup: &Setup| setup.passes > 1 || profiler.profiles_instructions_of(work);
-        let needs_replay = !profiler.replays_program() && order.setup.as_ref().is_ok_and(takes_passes);
+        let takes_passes = |setup: &CounterConfig| setup.passes > 1 || profiler.profiles_instructions_of(work);
+        let needs_replay = !profiler.replays_program() && order.config.as_ref().is_ok_and(takes_passes);
         let flusher = self.flusher(profiler, site);
         let method = match waiting {
             Some(hazard) => Method::OnePass(hazard),
             None if needs_replay => self.choose_replay(profiler, site, work),
             None => Method::Batch,
         };
-        let hazard = match (method, &order.setup) {
+        let hazard = match (method, &order.config) {
             (Method::Replay(snapshot), Ok(setup)) => {
                 let passes = replay::Passes { profiler, site, setup, flusher: flusher.as_ref(), channel: &channel };
-                channel.send(&Step::End(passes.run(&mut self.hardware, &snapshot, ticket, work)))?;
+                channel.send(&MeasurementUpdate::End(passes.run(&mut self.hardware, &snapshot, ticket, work)))?;
                 return Ok(None);
             }
             (Method::OnePass(hazard), Ok(_)) => {

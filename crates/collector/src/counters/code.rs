@@ -45,7 +45,7 @@ impl Cubins {
             |names: &[&str]| -> Arc<[CString]> { names.iter().filter_map(|name| CString::new(*name).ok()).collect() };
         let variables = c_names(&contents.variables);
         let constants = c_names(&contents.constants);
-        let cubin = code_folder.and_then(|folder| cubins::leave(folder, cubin));
+        let cubin = code_folder.and_then(|folder| cubins::store(folder, cubin));
         let mut kernels = lock(&self.0);
         for (name, info) in contents.kernels {
             let definition = Definition { info, variables: variables.clone(), constants: constants.clone(), cubin };

@@ -5,7 +5,7 @@
 
 use std::cell::Cell;
 
-use gpuscope_cuda::{Call, Context, Decoy, Driver, Operation, Operations, Stream};
+use gpuscope_cuda::{Context, Driver, DriverCall, EmptyGraph, Operation, Operations, Stream};
 use rustc_hash::FxHashMap;
 
 use super::Result;
@@ -13,11 +13,11 @@ use super::graphs::{Node, Script};
 use super::work::Subject;
 
 thread_local! {
-    static PROBING_WITH: Cell<Option<Decoy>> = const { Cell::new(None) };
+    static PROBING_WITH: Cell<Option<EmptyGraph>> = const { Cell::new(None) };
 }
 
 /// For the callbacks of our own calls.
-pub fn observe_own(call: &Call, operations: &Operations) {
+pub fn observe_own(call: &DriverCall, operations: &Operations) {
     if let Some(decoy) = PROBING_WITH.get().filter(|_| call.is_entering())
         && matches!(operations.decode(call), Some(Operation::LaunchGraph(..)))
     {
@@ -28,14 +28,14 @@ pub fn observe_own(call: &Call, operations: &Operations) {
 
 /// The empty graph of each context, or `None` where the driver does not let a launch be replaced.
 #[derive(Default)]
-pub struct EmptyGraphs(FxHashMap<Context, Option<Decoy>>);
+pub struct EmptyGraphs(FxHashMap<Context, Option<EmptyGraph>>);
 
 impl EmptyGraphs {
     /// The context must be current and idle.
-    pub fn of(&mut self, driver: &Driver, context: Context, stream: Stream) -> Option<Decoy> {
+    pub fn of(&mut self, driver: &Driver, context: Context, stream: Stream) -> Option<EmptyGraph> {
         *self.0.entry(context).or_insert_with(|| {
-            PROBING_WITH.set(Some(Decoy::new(driver).ok()?));
-            let works = Decoy::can_replace(driver, stream);
+            PROBING_WITH.set(Some(EmptyGraph::new(driver).ok()?));
+            let works = EmptyGraph::can_replace(driver, stream);
             PROBING_WITH.take().filter(|_| works.unwrap_or(false))
         })
     }
@@ -57,8 +57,8 @@ pub trait NodeObserver {
 /// `call` must be entering, and launch the graph that `script` was made from.
 pub unsafe fn run(
     driver: &Driver,
-    call: &Call,
-    decoy: Decoy,
+    call: &DriverCall,
+    decoy: EmptyGraph,
     script: &Script,
     observer: &mut impl NodeObserver,
 ) -> Result<()> {

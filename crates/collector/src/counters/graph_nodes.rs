@@ -4,8 +4,8 @@
 //! beforehand, all of that is undone, and the program's launch then runs as it would without us. Where that cannot be
 //! undone, the nodes run [in place](super::graph_in_place) of the program's launch.
 
-use gpuscope_cuda::Call;
-use gpuscope_wire::counters::Ticket;
+use gpuscope_cuda::DriverCall;
+use gpuscope_wire::counters::MeasurementId;
 use gpuscope_wire::records::problem;
 
 use super::bench::{Bench, Site};
@@ -26,12 +26,12 @@ pub struct NodeMeasurement<'a> {
     pub bench: &'a mut Bench,
     pub site: Site,
     /// An entry for each kernel that has not run yet, with a ticket if it is to be measured.
-    pub tickets: &'a [Option<Ticket>],
+    pub tickets: &'a [Option<MeasurementId>],
 }
 
 impl NodeMeasurement<'_> {
     /// `call` must be the program's launch of the graph, and be entering.
-    pub fn run(mut self, call: &Call, script: &Script, graph: &GraphWork) -> Result<()> {
+    pub fn run(mut self, call: &DriverCall, script: &Script, graph: &GraphWork) -> Result<()> {
         let (profiler, site) = (self.profiler, self.site);
         self.bench.close_batch(profiler);
         if let Err(cause) = profiler.idle.wait_for_queue(profiler.driver, site.context) {

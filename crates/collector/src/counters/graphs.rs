@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex};
 
 use gpuscope_cubin::is_collective;
-use gpuscope_cuda::{Driver, Graph, GraphCopy, GraphExec, Step, Stream, Transfer};
-use gpuscope_wire::counters::Obstacle;
+use gpuscope_cuda::{Driver, Graph, GraphCopy, GraphExec, NodeWork, Stream, Transfer};
+use gpuscope_wire::counters::SkipReason;
 use rustc_hash::FxHashMap;
 
 use super::Profiler;
@@ -56,22 +56,22 @@ pub struct Script<'a> {
     /// Its nodes leave these out.
     pub has_events: bool,
     /// Why its nodes cannot run one by one.
-    pub obstacle: Option<Obstacle>,
+    pub obstacle: Option<SkipReason>,
 }
 
 impl<'a> Script<'a> {
     pub fn new(profiler: &Profiler, site: Site, graph: &'a GraphCopy, stream: Stream) -> gpuscope_cuda::Result<Self> {
         let (mut nodes, mut obstacles, mut has_events) = (Vec::new(), Vec::new(), false);
-        for step in graph.steps(stream)? {
+        for step in graph.nodes(stream)? {
             match step {
-                Step::Kernel(launch, context) if context.is_none_or(|context| context == site.context) => {
+                NodeWork::Kernel(launch, context) if context.is_none_or(|context| context == site.context) => {
                     let subject = Subject::new(profiler, launch, None)?;
-                    obstacles.extend(is_collective(&subject.name).then_some(Obstacle::Collective));
+                    obstacles.extend(is_collective(&subject.name).then_some(SkipReason::Collective));
                     nodes.push(Node::Kernel(subject));
                 }
-                Step::Transfer(transfer) => nodes.push(Node::Transfer(transfer)),
-                Step::Event => has_events = true,
-                Step::Kernel(..) | Step::Other => obstacles.push(Obstacle::GraphHasSideEffects),
+                NodeWork::Transfer(transfer) => nodes.push(Node::Transfer(transfer)),
+                NodeWork::Event => has_events = true,
+                NodeWork::Kernel(..) | NodeWork::Other => obstacles.push(SkipReason::GraphHasSideEffects),
             }
         }
         Ok(Self { nodes, has_events, obstacle: obstacles.into_iter().min() })

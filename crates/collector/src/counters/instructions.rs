@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use gpuscope_cuda::Result;
-use gpuscope_wire::counters::Instructions;
+use gpuscope_wire::counters::InstructionProfile;
 
 use super::bench::Site;
 use super::hardware::Hardware;
@@ -39,8 +39,8 @@ pub fn sample(
     site: Site,
     duration: Duration,
     run: impl FnOnce() -> Result<()>,
-) -> Instructions {
-    let (period, mut found) = (period_for(duration), Instructions::default());
+) -> InstructionProfile {
+    let (period, mut found) = (period_for(duration), InstructionProfile::default());
     match hardware.sample(site.context, period, run) {
         Ok(samples) if samples.unplaced > 0 && samples.stalls.values().all(|functions| functions.is_empty()) => {
             found.gaps.push("the PC samples of some kernels, which CUPTI could not place".into());
@@ -54,7 +54,7 @@ pub fn sample(
     found
 }
 
-pub fn count(hardware: &mut Hardware, site: Site, run: impl FnOnce() -> Result<()>, found: &mut Instructions) {
+pub fn count(hardware: &mut Hardware, site: Site, run: impl FnOnce() -> Result<()>, found: &mut InstructionProfile) {
     let counter = hardware.sass_counter(site, &COUNTS);
     match counter.and_then(|counter| counter.count(run).map_err(|cause| cause.to_string())) {
         Ok(counts) if counts.values().all(|functions| functions.is_empty()) => {

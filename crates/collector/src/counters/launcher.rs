@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use gpuscope_wire::Channel;
 use gpuscope_wire::counters::{
-    Gpu, Offer, OpenRange, Order, ReplayHazard, Request, Setup, Step, Ticket, Turn, Verdict, Workload,
+    CounterConfig, GpuInfo, LaunchCandidate, LaunchDecision, LeaseReply, MeasurementId, MeasurementSpec,
+    MeasurementUpdate, OpenRange, ReplayHazard, Request, Workload,
 };
 use rustc_hash::FxHashSet;
 
@@ -22,32 +23,37 @@ pub fn ask(link: &Link, request: &Request) -> io::Result<Channel> {
 }
 
 pub fn holds(link: &Link, ranges: Vec<OpenRange>) -> bool {
-    ask(link, &Request::Holds(ranges)).and_then(|channel| channel.receive()).unwrap_or(false)
+    ask(link, &Request::MatchRanges(ranges)).and_then(|channel| channel.receive()).unwrap_or(false)
 }
 
-pub fn setup(link: &Link, gpu: Gpu) -> Option<Setup> {
-    ask(link, &Request::Setup(gpu)).and_then(|channel| channel.receive()).unwrap_or(None)
+pub fn setup(link: &Link, gpu: GpuInfo) -> Option<CounterConfig> {
+    ask(link, &Request::Config(gpu)).and_then(|channel| channel.receive()).unwrap_or(None)
 }
 
 /// Waits for this process's turn at a GPU's counters, and calls `step_back` first if another has it.
-pub fn begin(link: &Link, ticket: Ticket, gpu: Gpu, mut step_back: impl FnMut()) -> io::Result<(Channel, Order)> {
+pub fn begin(
+    link: &Link,
+    ticket: MeasurementId,
+    gpu: GpuInfo,
+    mut step_back: impl FnMut(),
+) -> io::Result<(Channel, MeasurementSpec)> {
     let channel = ask(link, &Request::Begin(ticket, gpu))?;
     loop {
         match channel.receive()? {
-            Turn::Wait => step_back(),
-            Turn::Go(order) => return Ok((channel, order)),
+            LeaseReply::Wait => step_back(),
+            LeaseReply::Granted(order) => return Ok((channel, order)),
         }
     }
 }
 
 /// Asks, during a turn, for an order that does without a replay.
-pub fn run_once(channel: &Channel, hazard: ReplayHazard) -> io::Result<Order> {
-    channel.send(&Step::RunOnce(hazard))?;
+pub fn run_once(channel: &Channel, hazard: ReplayHazard) -> io::Result<MeasurementSpec> {
+    channel.send(&MeasurementUpdate::RunOnce(hazard))?;
     channel.receive()
 }
 
 /// Gives back a launch that cannot be measured after all.
-pub fn decline(link: &Link, ticket: Ticket, cause: &str) -> super::Result<()> {
+pub fn decline(link: &Link, ticket: MeasurementId, cause: &str) -> super::Result<()> {
     Ok(ask(link, &Request::Decline(ticket, cause.to_owned()))?.receive()?)
 }
 
@@ -67,19 +73,22 @@ impl Wishes {
         !self.wants_nothing() && !lock(&self.unwanted).contains(kernel)
     }
 
-    pub fn offer(&self, link: &Link, offer: Offer) -> Option<Ticket> {
-        let request = Request::Offer(offer);
+    pub fn offer(&self, link: &Link, offer: LaunchCandidate) -> Option<MeasurementId> {
+        let request = Request::Select(offer);
         match (ask(link, &request).and_then(|channel| channel.receive()), request) {
-            (Ok(Verdict::Take(ticket)), _) => return Some(ticket),
-            (Ok(Verdict::SkipKernel), Request::Offer(Offer { workload: Workload::Kernel { name, .. }, .. })) => {
+            (Ok(LaunchDecision::Measure(ticket)), _) => return Some(ticket),
+            (
+                Ok(LaunchDecision::SkipKernel),
+                Request::Select(LaunchCandidate { workload: Workload::Kernel { name, .. }, .. }),
+            ) => {
                 let mut unwanted = lock(&self.unwanted);
                 if unwanted.len() == MOST_NAMES {
                     unwanted.clear();
                 }
                 unwanted.extend(CString::new(name));
             }
-            (Ok(Verdict::Skip | Verdict::SkipKernel), _) => {}
-            (Ok(Verdict::SkipAll) | Err(_), _) => self.wants_nothing.store(true, Ordering::Relaxed),
+            (Ok(LaunchDecision::Skip | LaunchDecision::SkipKernel), _) => {}
+            (Ok(LaunchDecision::SkipAll) | Err(_), _) => self.wants_nothing.store(true, Ordering::Relaxed),
         }
         None
     }

@@ -3,8 +3,8 @@
 use std::ffi::{CStr, CString};
 
 use gpuscope_cubin::is_collective;
-use gpuscope_cuda::{Call, GraphExec, Launch, Stream};
-use gpuscope_wire::counters::{Obstacle, Offer, OpenRange, Place, Ticket, Workload};
+use gpuscope_cuda::{DriverCall, GraphExec, Launch, Stream};
+use gpuscope_wire::counters::{LaunchCandidate, LaunchOrigin, MeasurementId, OpenRange, SkipReason, Workload};
 
 use super::bench::Site;
 use super::gate::Pass;
@@ -19,7 +19,7 @@ use crate::threads;
 pub struct Occasion {
     pub profiler: &'static Profiler,
     pub site: Site,
-    pub place: Place,
+    pub place: LaunchOrigin,
 }
 
 /// The gate, if the call's work is measured as it runs or has been just before.
@@ -32,13 +32,13 @@ pub fn workload_of(launch: &Launch, name: &str) -> Workload {
 
 impl Occasion {
     /// `None` if the call will fail, or only adds to a graph.
-    pub fn new(profiler: &'static Profiler, call: &Call, stream: Option<Stream>) -> Option<Self> {
+    pub fn new(profiler: &'static Profiler, call: &DriverCall, stream: Option<Stream>) -> Option<Self> {
         let Profiler { driver, cupti, link, .. } = profiler;
         if profiler.is_capturing() && stream.is_none_or(|stream| driver.is_capturing(stream)) {
             return None;
         }
         let site = Site { context: call.context()?, device: driver.current_device().ok()? };
-        let place = Place {
+        let place = LaunchOrigin {
             tid: threads::introduce(link),
             correlation: call.correlation(),
             device: site.device,
@@ -60,12 +60,12 @@ impl Occasion {
     }
 
     /// `call` must launch the graph, and be entering.
-    pub fn graph(&self, call: &Call, exec: GraphExec, stream: Stream) -> Result<Measuring> {
+    pub fn graph(&self, call: &DriverCall, exec: GraphExec, stream: Stream) -> Result<Measuring> {
         let profiler = self.profiler;
         let known = profiler.graphs.find(exec);
         let script = known.as_ref().and_then(|(graph, _)| Script::new(profiler, self.site, graph, stream).ok());
         let is_edited = known.as_ref().is_some_and(|(_, is_edited)| *is_edited);
-        let obstacle = script.as_ref().map_or(Some(Obstacle::GraphCannotBeCopied), |script| script.obstacle);
+        let obstacle = script.as_ref().map_or(Some(SkipReason::GraphCannotBeCopied), |script| script.obstacle);
         let graph = GraphWork {
             exec,
             stream,
@@ -78,17 +78,17 @@ impl Occasion {
         let Some(script) = script.as_ref().filter(|_| !profiler.settings.whole_graphs) else {
             // Without our replay, a whole graph runs just once, as the program wants it to.
             let runs_once = profiler.settings.whole_graphs && profiler.replays_program();
-            let obstacle = obstacle.filter(|obstacle| !runs_once || *obstacle == Obstacle::Collective);
+            let obstacle = obstacle.filter(|obstacle| !runs_once || *obstacle == SkipReason::Collective);
             let obstacle = obstacle.or(self.known_wait(LaunchKey::of(exec)));
             let ticket = self.offer(Workload::Graph, profiler.link.scope.open_ranges(), obstacle);
             return ticket.map_or(Ok(None), |ticket| self.measure(ticket, Work::Graph(&graph)));
         };
-        let obstacle = obstacle.or(is_edited.then_some(Obstacle::GraphWasEdited));
+        let obstacle = obstacle.or(is_edited.then_some(SkipReason::GraphWasEdited));
         let offer = |subject: &&Subject| {
             let is_wanted = CString::new(&*subject.name).is_ok_and(|name| profiler.wishes.may_want(&name));
             is_wanted.then(|| self.offer_kernel(&subject.kernel.launch, &subject.name, obstacle))?
         };
-        let tickets: Vec<Option<Ticket>> = graph.kernels.iter().map(offer).collect();
+        let tickets: Vec<Option<MeasurementId>> = graph.kernels.iter().map(offer).collect();
         if tickets.iter().any(Option::is_some) {
             profiler.take_gate(|bench| {
                 NodeMeasurement { profiler, bench, site: self.site, tickets: &tickets }.run(call, script, &graph)
@@ -110,22 +110,24 @@ impl Occasion {
         begun.map(drop)
     }
 
-    fn measure(&self, ticket: Ticket, work: Work) -> Result<Measuring> {
+    fn measure(&self, ticket: MeasurementId, work: Work) -> Result<Measuring> {
         self.profiler.take_gate(|bench| bench.before(self.profiler, self.site, ticket, work)).map(Some)
     }
 
-    fn offer_kernel(&self, launch: &Launch, name: &str, obstacle: Option<Obstacle>) -> Option<Ticket> {
+    fn offer_kernel(&self, launch: &Launch, name: &str, obstacle: Option<SkipReason>) -> Option<MeasurementId> {
         let obstacle =
-            obstacle.or(is_collective(name).then_some(Obstacle::Collective)).or(self.known_wait(LaunchKey::of(name)));
+            obstacle.or(is_collective(name).then_some(SkipReason::Collective)).or(self.known_wait(LaunchKey::of(name)));
         self.offer(workload_of(launch, name), self.profiler.link.scope.open_ranges(), obstacle)
     }
 
-    fn known_wait(&self, key: LaunchKey) -> Option<Obstacle> {
-        (self.profiler.idle.finishes_alone(key) == Some(false)).then_some(Obstacle::WaitsForProgram)
+    fn known_wait(&self, key: LaunchKey) -> Option<SkipReason> {
+        (self.profiler.idle.finishes_alone(key) == Some(false)).then_some(SkipReason::WaitsForProgram)
     }
 
-    fn offer(&self, workload: Workload, ranges: Vec<OpenRange>, obstacle: Option<Obstacle>) -> Option<Ticket> {
-        let obstacle = obstacle.or(self.profiler.is_capturing().then_some(Obstacle::DuringCapture));
-        self.profiler.wishes.offer(self.profiler.link, Offer { workload, place: self.place, ranges, obstacle })
+    fn offer(&self, workload: Workload, ranges: Vec<OpenRange>, obstacle: Option<SkipReason>) -> Option<MeasurementId> {
+        let obstacle = obstacle.or(self.profiler.is_capturing().then_some(SkipReason::DuringCapture));
+        self.profiler
+            .wishes
+            .offer(self.profiler.link, LaunchCandidate { workload, origin: self.place, ranges, skip_reason: obstacle })
     }
 }

@@ -8,8 +8,8 @@ use std::sync::{Mutex, MutexGuard, Once};
 use std::time::Duration;
 
 use gpuscope_cubin::is_collective;
-use gpuscope_cuda::{Call, Cupti, Driver, Event, Operation, Operations, Subscription};
-use gpuscope_wire::Stage;
+use gpuscope_cuda::{CallbackEvent, Cupti, Driver, DriverCall, Operation, Operations, Subscription};
+use gpuscope_wire::RunStage;
 use gpuscope_wire::counters::{CounterSettings, Replay};
 use gpuscope_wire::records::problem;
 
@@ -118,14 +118,14 @@ impl Profiler {
         self.operations.function_ids().try_for_each(|id| subscription.watch_driver_function(id, true))
     }
 
-    pub fn is_own_call(event: &Event) -> bool {
-        matches!(event, Event::Call(_)) && IS_OURS.get()
+    pub fn is_own_call(event: &CallbackEvent) -> bool {
+        matches!(event, CallbackEvent::Call(_)) && IS_OURS.get()
     }
 
-    pub fn handle(&'static self, event: &Event) {
+    pub fn handle(&'static self, event: &CallbackEvent) {
         match *event {
-            Event::Call(call) if IS_OURS.get() => graph_in_place::observe_own(&call, &self.operations),
-            Event::Call(call) => {
+            CallbackEvent::Call(call) if IS_OURS.get() => graph_in_place::observe_own(&call, &self.operations),
+            CallbackEvent::Call(call) => {
                 let _ours = OwnCalls::begin();
                 let Some(operation) = self.operations.decode(&call) else { return };
                 let admitted = ManuallyDrop::into_inner(ADMITTED.take());
@@ -144,19 +144,21 @@ impl Profiler {
                     admitted => ADMITTED.set(ManuallyDrop::new(admitted)),
                 }
             }
-            Event::DriverInitialized => self.link.tool_threads.leave_tool(),
-            Event::ModuleLoaded(cubin) => self.cubins.add(cubin, self.settings.code_folder.as_deref()),
-            Event::ContextEnding(context) if !IS_OURS.get() => {
+            CallbackEvent::DriverInitialized => self.link.tool_threads.leave_tool(),
+            CallbackEvent::ModuleLoaded(cubin) => self.cubins.add(cubin, self.settings.code_folder.as_deref()),
+            CallbackEvent::ContextEnding(context) if !IS_OURS.get() => {
                 self.allocations.forget(context);
                 self.when_alone(PATIENCE_AT_CONTEXT_END, |bench| bench.forget(self, context));
             }
-            Event::FatalError(ref cause) => self.link.report(problem::FAILED, &format!("CUPTI shut down: {cause}")),
+            CallbackEvent::FatalError(ref cause) => {
+                self.link.report(problem::FAILED, &format!("CUPTI shut down: {cause}"))
+            }
             _ => {}
         }
     }
 
     /// Lets a call through the gate, alone if its work is measured.
-    fn admit(&'static self, call: &Call, operation: &Operation) -> Option<Pass<'static>> {
+    fn admit(&'static self, call: &DriverCall, operation: &Operation) -> Option<Pass<'static>> {
         let is_work = matches!(operation, Operation::Launch(..) | Operation::LaunchGraph(..) | Operation::OtherWork);
         let measured = match is_work {
             true if self.rotates() => rotation::before(self, call, operation),
@@ -195,7 +197,7 @@ impl Profiler {
         }
     }
 
-    fn prepare_debut(&self, call: &Call, operation: &Operation) {
+    fn prepare_debut(&self, call: &DriverCall, operation: &Operation) {
         if let Some(context) = call.context().filter(|context| self.debuts.note(*context, operation, &self.wishes))
             && let Ok(device) = self.driver.current_device()
         {
@@ -205,7 +207,7 @@ impl Profiler {
         }
     }
 
-    fn offer(&'static self, call: &Call, operation: &Operation) -> Result<Option<Pass<'static>>> {
+    fn offer(&'static self, call: &DriverCall, operation: &Operation) -> Result<Option<Pass<'static>>> {
         let occasion = |stream| {
             if !self.link.settings().has_timeline() {
                 self.described.call_once(|| _ = devices::describe(self.link, self.driver));
@@ -239,7 +241,7 @@ impl Profiler {
         }
     }
 
-    fn observe(&self, call: &Call, operation: Operation) {
+    fn observe(&self, call: &DriverCall, operation: Operation) {
         let end_capture =
             || _ = self.captures.fetch_update(Ordering::AcqRel, Ordering::Acquire, |count| count.checked_sub(1));
         let follows_calls = call.is_entering() && !self.settings.ignore_start_and_stop;
@@ -312,7 +314,7 @@ impl Profiler {
     }
 
     fn rotates(&self) -> bool {
-        self.settings.replay == Replay::Rotate && self.link.control.state().stage != Stage::Replaying
+        self.settings.replay == Replay::Rotate && self.link.control.state().stage != RunStage::Replaying
     }
 
     pub(super) fn is_capturing(&self) -> bool {

@@ -2,9 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use gpuscope_cuda::{Job, Ranges};
+use gpuscope_cuda::{RangeMode, RangeProfilerConfig};
 use gpuscope_wire::Channel;
-use gpuscope_wire::counters::{Reading, Refusal, Results, Setup, Step, Ticket};
+use gpuscope_wire::counters::{
+    CounterConfig, CounterError, LaunchMeasurement, MeasurementId, MeasurementResults, MeasurementUpdate,
+};
 
 use super::bench::Site;
 use super::hardware::{Hardware, PATIENCE};
@@ -13,23 +15,29 @@ use super::printing::Muted;
 use super::work::Work;
 use super::{Profiler, Result, instructions};
 
-type Counts = std::result::Result<Vec<u8>, Refusal>;
+type Counts = std::result::Result<Vec<u8>, CounterError>;
 
 pub struct Passes<'a> {
     pub profiler: &'a Profiler,
     pub site: Site,
-    pub setup: &'a Setup,
+    pub setup: &'a CounterConfig,
     pub flusher: Option<&'a Flusher>,
     pub channel: &'a Channel,
 }
 
 impl Passes<'_> {
     /// Memory is as in the snapshot again when this returns.
-    pub fn run(&self, hardware: &mut Hardware, snapshot: &Snapshot, ticket: Ticket, work: Work) -> Results {
+    pub fn run(
+        &self,
+        hardware: &mut Hardware,
+        snapshot: &Snapshot,
+        ticket: MeasurementId,
+        work: Work,
+    ) -> MeasurementResults {
         let _muted = Muted::if_any_prints(work.kernels());
         let measured = self.measure(hardware, snapshot, work).inspect_err(|_| hardware.release());
         match (measured, snapshot.restore()) {
-            (Ok((reading, counts)), Ok(())) => Results { counts, launches: vec![(ticket, Ok(reading))] },
+            (Ok((reading, counts)), Ok(())) => MeasurementResults { counts, launches: vec![(ticket, Ok(reading))] },
             (Err(cause), _) => failure(ticket, cause.to_string()),
             (_, Err(cause)) => failure(
                 ticket,
@@ -38,7 +46,7 @@ impl Passes<'_> {
         }
     }
 
-    fn measure(&self, hardware: &mut Hardware, snapshot: &Snapshot, work: Work) -> Result<(Reading, Counts)> {
+    fn measure(&self, hardware: &mut Hardware, snapshot: &Snapshot, work: Work) -> Result<(LaunchMeasurement, Counts)> {
         let Profiler { driver, cupti, traces, .. } = self.profiler;
         // SAFETY: `run` restores the snapshot, which holds all that the work can reach.
         let run = || unsafe { work.run(driver) };
@@ -57,7 +65,8 @@ impl Passes<'_> {
         first_run?;
         // Starting a pass dirties the caches, so the flush is inside it, and its kernels are ranges too.
         let range = work.kernel().and(self.flusher).map_or(0, Flusher::kernels);
-        let reading = Reading { range, facts: work.facts(driver), trace, ..Default::default() };
+        let reading =
+            LaunchMeasurement { range, properties: work.facts(driver), activity: trace, ..Default::default() };
 
         // Looking for changes reads all memory. Where caches are to stay warm, it is done once, and they are refilled.
         let written = self.flusher.is_none().then(|| snapshot.changes()).transpose()?;
@@ -84,7 +93,7 @@ impl Passes<'_> {
         let mut found = early.map_or_else(|| sample(hardware), Ok)?;
         rewind()?;
         instructions::count(hardware, self.site, run, &mut found);
-        Ok((Reading { instructions: Some(found), ..reading }, counts))
+        Ok((LaunchMeasurement { instructions: Some(found), ..reading }, counts))
     }
 
     /// The passes of the range profiler, in each of which the work is the range with this index.
@@ -96,18 +105,18 @@ impl Passes<'_> {
         rewind: &dyn Fn() -> Result<()>,
         run: &dyn Fn() -> gpuscope_cuda::Result<()>,
     ) -> Result<Counts> {
-        let ranges = if work.kernel().is_some() { Ranges::Kernels(range as usize + 1) } else { Ranges::Whole };
-        let Setup { configuration, metrics, passes, .. } = self.setup;
-        let job = Job { configuration, metrics, ranges, passes: gpuscope_cuda::Passes::ByUs };
+        let ranges = if work.kernel().is_some() { RangeMode::Kernels(range as usize + 1) } else { RangeMode::Whole };
+        let CounterConfig { configuration, metrics, passes, .. } = self.setup;
+        let job = RangeProfilerConfig { configuration, metrics, ranges, passes: gpuscope_cuda::PassMode::ByUs };
         for pass in 0..*passes {
-            let _ = self.channel.send(&Step::Pass(pass));
+            let _ = self.channel.send(&MeasurementUpdate::Pass(pass));
             rewind()?;
             let started = match pass {
                 0 => hardware.start(self.site.context, &job).map(|()| hardware.warm_up()),
                 _ => hardware.start_pass(),
             };
             self.flush()?;
-            let opened = started.and_then(|()| if ranges == Ranges::Whole { hardware.open_range() } else { Ok(()) });
+            let opened = started.and_then(|()| if ranges == RangeMode::Whole { hardware.open_range() } else { Ok(()) });
             if let Err(refusal) = opened {
                 return Ok(Err(refusal));
             }
@@ -120,7 +129,7 @@ impl Passes<'_> {
             }
         }
         hardware.release();
-        Ok(Err(Refusal::Failed(format!("CUPTI wanted more than the {passes} passes that it had planned"))))
+        Ok(Err(CounterError::Failed(format!("CUPTI wanted more than the {passes} passes that it had planned"))))
     }
 
     fn flush(&self) -> Result<()> {
@@ -128,6 +137,6 @@ impl Passes<'_> {
     }
 }
 
-fn failure(ticket: Ticket, cause: String) -> Results {
-    Results { counts: Err(Refusal::NotAsked), launches: vec![(ticket, Err(cause))] }
+fn failure(ticket: MeasurementId, cause: String) -> MeasurementResults {
+    MeasurementResults { counts: Err(CounterError::NotRequested), launches: vec![(ticket, Err(cause))] }
 }

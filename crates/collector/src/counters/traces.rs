@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 
 use gpuscope_cuda::{Activity, ActivityReader, Cupti, Result, sys};
-use gpuscope_wire::counters::Trace;
+use gpuscope_wire::counters::KernelActivity;
 
 use crate::guarded;
 use crate::link::{Link, lock};
@@ -13,11 +13,11 @@ const BUFFER_WORDS: usize = 8 << 10;
 
 /// With each kernel's start and name.
 #[derive(Default)]
-pub struct Traces(Mutex<Vec<(u64, String, Trace)>>);
+pub struct Traces(Mutex<Vec<(u64, String, KernelActivity)>>);
 
 /// The kernels that ran, in order.
 #[derive(Default)]
-pub struct Traced(VecDeque<(u64, String, Trace)>);
+pub struct Traced(VecDeque<(u64, String, KernelActivity)>);
 
 impl Traces {
     /// Beside a timeline, the records come through its buffers instead.
@@ -32,7 +32,7 @@ impl Traces {
         else {
             return false;
         };
-        let trace = Trace {
+        let trace = KernelActivity {
             nanoseconds: kernel.end.saturating_sub(kernel.start),
             shared_memory_per_sm: kernel.sharedMemoryExecuted,
             cache_preference: kernel.cacheConfig & 0xf,
@@ -55,7 +55,7 @@ impl Traces {
 }
 
 impl Traced {
-    pub fn next_of(&mut self, kernel: &str) -> Option<Trace> {
+    pub fn next_of(&mut self, kernel: &str) -> Option<KernelActivity> {
         let at = self.0.iter().position(|(_, name, _)| name == kernel)?;
         self.0.drain(..=at).next_back().map(|(.., trace)| trace)
     }

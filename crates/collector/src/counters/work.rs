@@ -1,7 +1,7 @@
 //! What is measured.
 
 use gpuscope_cuda::{Driver, GraphExec, Kernel, Launch, Stream, Transfer, sys};
-use gpuscope_wire::counters::Facts;
+use gpuscope_wire::counters::KernelProperties;
 
 use super::Profiler;
 use super::code::Code;
@@ -43,7 +43,7 @@ impl<'a> Subject<'a> {
         LaunchKey::of(self.name.as_str())
     }
 
-    fn facts(&self, driver: &Driver) -> gpuscope_cuda::Result<Facts> {
+    fn facts(&self, driver: &Driver) -> gpuscope_cuda::Result<KernelProperties> {
         let (kernel, launch) = (&self.kernel, &self.kernel.launch);
         let compiled_cluster = [
             sys::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH,
@@ -57,7 +57,7 @@ impl<'a> Subject<'a> {
             .attribute(sys::CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE)
             .map(|[policy, ..]| policy)
             .or_else(|| kernel.attribute(sys::CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE).ok());
-        Ok(Facts {
+        Ok(KernelProperties {
             registers: kernel.attribute(sys::CU_FUNC_ATTRIBUTE_NUM_REGS)?,
             static_shared_memory: kernel.attribute(sys::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?,
             barriers: self.code.barriers,
@@ -71,8 +71,8 @@ impl<'a> Subject<'a> {
                 .attribute(sys::CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION)
                 .unwrap_or_default(),
             balances_clusters: policy == Some(sys::CU_CLUSTER_SCHEDULING_POLICY_LOAD_BALANCING),
-            largest_cluster: kernel.largest_cluster().ok(),
-            most_active_clusters: (cluster[0] > 0).then(|| kernel.most_active_clusters().ok()).flatten(),
+            max_cluster_size: kernel.max_cluster_size().ok(),
+            max_active_clusters: (cluster[0] > 0).then(|| kernel.max_active_clusters().ok()).flatten(),
         })
     }
 }
@@ -98,7 +98,7 @@ impl<'a> Work<'a> {
         }
     }
 
-    pub fn facts(self, driver: &Driver) -> Option<Facts> {
+    pub fn facts(self, driver: &Driver) -> Option<KernelProperties> {
         self.kernel()?.facts(driver).ok()
     }
 

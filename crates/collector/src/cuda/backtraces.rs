@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::Mutex;
 
-use gpuscope_cuda::{ApiDomain, Call, Cupti};
+use gpuscope_cuda::{ApiDomain, Cupti, DriverCall};
 use gpuscope_wire::now;
 use gpuscope_wire::records::{CallStack, Stack, problem};
 use gpuscope_wire::stacks::{self, Frame};
@@ -64,7 +64,7 @@ impl Backtraces {
         self.thresholds.keys().copied()
     }
 
-    pub fn observe(&self, link: &Link, call: &Call) {
+    pub fn observe(&self, link: &Link, call: &DriverCall) {
         let Some(threshold) = self.thresholds.get(&call.id) else { return };
         let is_due = match (*threshold, call.is_entering()) {
             // On the way out, CUPTI may hand over the call's record before its stack has been taken.

@@ -5,7 +5,7 @@
 
 use std::sync::Mutex;
 
-use gpuscope_cuda::{Call, sys};
+use gpuscope_cuda::{DriverCall, sys};
 use rustc_hash::FxHashSet;
 
 use crate::link::lock;
@@ -20,7 +20,7 @@ impl UntracedGraphLaunches {
         [sys::CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch, sys::CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch_ptsz];
 
     /// Takes the callback of one of [`Self::FUNCTIONS`].
-    pub fn observe(&self, call: &Call, is_tracing: bool) {
+    pub fn observe(&self, call: &DriverCall, is_tracing: bool) {
         if call.is_entering() && !is_tracing {
             lock(&self.0).insert(call.correlation());
         } else if !call.is_entering() && !call.has_succeeded() {

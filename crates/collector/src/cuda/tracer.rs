@@ -5,8 +5,10 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
-use gpuscope_cuda::{ApiDomain, Cupti, Driver, Event, Result, Subscription, Switch, Tool, Wait, sys};
-use gpuscope_wire::Trigger;
+use gpuscope_cuda::{
+    ApiDomain, CallbackEvent, Cupti, CuptiClient, CuptiSwitch, Driver, Result, Subscription, Wait, sys,
+};
+use gpuscope_wire::CaptureTrigger;
 use gpuscope_wire::records::{GraphNode, problem};
 
 use super::api_selection::explains_timeline;
@@ -20,10 +22,12 @@ use crate::link::{Link, lock};
 use crate::{capture, threads};
 
 /// The call with which the worker checks that the records still come to us.
-const PROBE_CALL: Switch = Switch::Function(ApiDomain::Driver, sys::CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion);
+const PROBE_CALL: CuptiSwitch =
+    CuptiSwitch::Function(ApiDomain::Driver, sys::CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion);
 /// Unless one function of the runtime is traced from the start, those that are enabled later give no records.
 /// No program on Linux calls this one.
-const SEED_CALL: Switch = Switch::Function(ApiDomain::Runtime, sys::CUPTI_RUNTIME_TRACE_CBID_cudaD3D9Begin_v3020);
+const SEED_CALL: CuptiSwitch =
+    CuptiSwitch::Function(ApiDomain::Runtime, sys::CUPTI_RUNTIME_TRACE_CBID_cudaD3D9Begin_v3020);
 
 pub struct Tracer {
     pub(super) link: &'static Link,
@@ -95,14 +99,14 @@ impl Tracer {
         let per_thread = self.cupti.use_per_thread_buffers().is_ok();
         // SAFETY: `request` hands out zeroed, aligned memory that only `complete` takes back.
         unsafe { self.cupti.register_zeroed_buffers(buffers::request, buffers::complete) }?;
-        if self.link.settings().trigger == Trigger::ProfilerApi {
+        if self.link.settings().trigger == CaptureTrigger::ProfilerApi {
             for id in [sys::CUPTI_DRIVER_TRACE_CBID_cuProfilerStart, sys::CUPTI_DRIVER_TRACE_CBID_cuProfilerStop] {
                 self.subscription.watch_driver_function(id, true)?;
             }
         }
         if self.link.settings().cuda {
-            self.set(Switch::Kind(sys::CUPTI_ACTIVITY_KIND_CONTEXT), true)?;
-            self.set(Switch::Kind(sys::CUPTI_ACTIVITY_KIND_STREAM), true)?;
+            self.set(CuptiSwitch::Kind(sys::CUPTI_ACTIVITY_KIND_CONTEXT), true)?;
+            self.set(CuptiSwitch::Kind(sys::CUPTI_ACTIVITY_KIND_STREAM), true)?;
             let is_probe_traced = self.set(PROBE_CALL, true).is_ok();
             self.can_probe.store(per_thread && is_probe_traced, Ordering::Release);
             if let Err(error) = self.trace_whole_graphs() {
@@ -121,47 +125,50 @@ impl Tracer {
         for id in UntracedGraphLaunches::FUNCTIONS {
             self.subscription.watch_driver_function(id, true)?;
         }
-        self.set(Switch::Kind(sys::CUPTI_ACTIVITY_KIND_GRAPH_TRACE), true)
+        self.set(CuptiSwitch::Kind(sys::CUPTI_ACTIVITY_KIND_GRAPH_TRACE), true)
     }
 
-    fn set(&self, switch: Switch, on: bool) -> Result<()> {
-        self.subscription.switch(Tool::Own, switch, on)
+    fn set(&self, switch: CuptiSwitch, on: bool) -> Result<()> {
+        self.subscription.switch(CuptiClient::Collector, switch, on)
     }
 
-    pub fn handle(&self, event: &Event) {
+    pub fn handle(&self, event: &CallbackEvent) {
         let link = self.link;
         // A profiler's callbacks come whether we trace or not.
-        if let Event::Call(call) = event
+        if let CallbackEvent::Call(call) = event
             && link.control.state().is_capturing()
         {
             self.backtraces.observe(link, call);
         }
         match *event {
-            Event::DriverInitialized => {
+            CallbackEvent::DriverInitialized => {
                 self.trace_unified_memory();
                 self.driver_ready.store(true, Ordering::Release);
             }
-            Event::ContextCreated => {
+            CallbackEvent::ContextCreated => {
                 // An early flush gets the context's record out ahead of the work that refers to it.
                 self.driver_ready.store(true, Ordering::Release);
                 link.control.wake();
             }
-            Event::GraphNodeCreated { node, original } => {
+            CallbackEvent::GraphNodeCreated { node, original } => {
                 let (time, tid) = (gpuscope_wire::now(), threads::introduce(link));
                 link.send(&GraphNode { time, tid, node, original: original.unwrap_or(0) }, b"");
             }
-            Event::Call(call) if Wait::FUNCTIONS.contains(&call.id) && self.times_waits() => {
+            CallbackEvent::Call(call) if Wait::FUNCTIONS.contains(&call.id) && self.times_waits() => {
                 self.waits.observe(self, &call)
             }
-            Event::Call(call) if UntracedGraphLaunches::FUNCTIONS.contains(&call.id) => {
+            CallbackEvent::Call(call) if UntracedGraphLaunches::FUNCTIONS.contains(&call.id) => {
                 self.untraced_graph_launches.observe(&call, self.is_tracing() || !link.settings().whole_graphs)
             }
-            Event::Call(call) if !call.is_entering() || link.settings().trigger != Trigger::ProfilerApi => {}
-            Event::Call(call) if call.id == sys::CUPTI_DRIVER_TRACE_CBID_cuProfilerStart => _ = capture::begin(link),
-            Event::Call(call) if call.id == sys::CUPTI_DRIVER_TRACE_CBID_cuProfilerStop => capture::end(link),
-            Event::Call(_) | Event::ContextEnding(_) | Event::ModuleLoaded(_) => {}
-            Event::ForGuest(ref callback) => self.guest.notify(self, callback),
-            Event::FatalError(ref cause) => self.abandon(problem::FAILED, &format!("CUPTI shut down: {cause}")),
+            CallbackEvent::Call(call)
+                if !call.is_entering() || link.settings().trigger != CaptureTrigger::ProfilerApi => {}
+            CallbackEvent::Call(call) if call.id == sys::CUPTI_DRIVER_TRACE_CBID_cuProfilerStart => {
+                _ = capture::begin(link)
+            }
+            CallbackEvent::Call(call) if call.id == sys::CUPTI_DRIVER_TRACE_CBID_cuProfilerStop => capture::end(link),
+            CallbackEvent::Call(_) | CallbackEvent::ContextEnding(_) | CallbackEvent::ModuleLoaded(_) => {}
+            CallbackEvent::ForInProcessProfiler(ref callback) => self.guest.notify(self, callback),
+            CallbackEvent::FatalError(ref cause) => self.abandon(problem::FAILED, &format!("CUPTI shut down: {cause}")),
         }
     }
 
@@ -178,7 +185,7 @@ impl Tracer {
         let counters: Vec<u32> = counters.into_iter().filter_map(|(kind, wanted)| wanted.then_some(kind)).collect();
         let start = || {
             self.cupti.configure_unified_memory(&counters)?;
-            self.set(Switch::Kind(sys::CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER), true)
+            self.set(CuptiSwitch::Kind(sys::CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER), true)
         };
         if settings.cuda
             && let Err(error) = start()
@@ -255,7 +262,7 @@ impl Tracer {
 
     fn set_tracing(&self, on: bool) -> Result<()> {
         let settings = self.link.settings();
-        self.set(Switch::Kind(sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL), on)?;
+        self.set(CuptiSwitch::Kind(sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL), on)?;
         let times_waits = self.times_waits();
         let is_needed_by_profiler = !on && settings.counters.is_some();
         let with_stacks = self.backtraces.functions().filter(|_| !is_needed_by_profiler);
@@ -264,7 +271,7 @@ impl Tracer {
             let _ = self.subscription.watch_driver_function(id, on);
         }
         for (kind, wanted, what) in self.optional_kinds() {
-            if wanted && let Err(error) = self.set(Switch::Kind(kind), on) {
+            if wanted && let Err(error) = self.set(CuptiSwitch::Kind(kind), on) {
                 self.link.report(problem::UNAVAILABLE, &format!("{what}: {error}"));
             }
         }
@@ -276,10 +283,10 @@ impl Tracer {
 
     fn set_api_tracing(&self, domain: ApiDomain, on: bool) -> Result<()> {
         if !self.cupti.selects_api_functions() {
-            return self.set(Switch::Kind(domain.activity_kind()), on);
+            return self.set(CuptiSwitch::Kind(domain.activity_kind()), on);
         }
         let ids = (0..self.api_names[domain as usize].len() as u32).filter(|id| self.api_name(domain, *id).is_some());
-        ids.map(|id| Switch::Function(domain, id))
+        ids.map(|id| CuptiSwitch::Function(domain, id))
             .filter(|function| ![PROBE_CALL, SEED_CALL].contains(function))
             .try_for_each(|function| self.set(function, on))
     }

@@ -6,7 +6,7 @@
 use std::cell::Cell;
 use std::sync::Mutex;
 
-use gpuscope_cuda::{Call, Context, EventHandle, Stream, Wait, sys};
+use gpuscope_cuda::{Context, DriverCall, EventHandle, Stream, Wait, sys};
 use gpuscope_wire::records::{ABSENT, Synchronization, Work};
 use rustc_hash::FxHashMap;
 
@@ -23,7 +23,7 @@ thread_local! {
 pub struct Waits(Mutex<(u32, FxHashMap<EventHandle, u32>)>);
 
 impl Waits {
-    pub fn observe(&self, tracer: &Tracer, call: &Call) {
+    pub fn observe(&self, tracer: &Tracer, call: &DriverCall) {
         if let Some(event) = call.destroyed_event() {
             call.is_entering().then(|| lock(&self.0).1.remove(&event));
         } else if call.is_entering() {
@@ -35,7 +35,7 @@ impl Waits {
         }
     }
 
-    fn record(&self, tracer: &Tracer, call: &Call, start: u64, end: u64) -> Option<()> {
+    fn record(&self, tracer: &Tracer, call: &DriverCall, start: u64, end: u64) -> Option<()> {
         let (sync_type, (context, stream), event) = match call.wait()? {
             Wait::ForContext(context) => {
                 (sys::CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_CONTEXT_SYNCHRONIZE, (context, ABSENT), None)
@@ -67,7 +67,7 @@ impl Waits {
 }
 
 /// A stream's context, which is mostly the current one, and its id.
-fn locate(tracer: &Tracer, call: &Call, stream: Stream) -> Option<(Context, u32)> {
+fn locate(tracer: &Tracer, call: &DriverCall, stream: Stream) -> Option<(Context, u32)> {
     let within = |context| Some((context, tracer.cupti.stream_id(context, stream).ok()?));
     call.context().and_then(within).or_else(|| within(tracer.driver.context_of(stream).ok()?))
 }

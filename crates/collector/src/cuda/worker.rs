@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use gpuscope_cuda::{CounterApi, Cupti, Result};
-use gpuscope_wire::records::{CudaFinished, CudaHandedOver, OwnThread, problem};
+use gpuscope_wire::records::{CudaFinished, CudaFlushed, OwnThread, problem};
 
 use super::Tracer;
 use crate::{capture, counters, devices, threads};
@@ -25,15 +25,15 @@ pub fn run(tracer: &Tracer) {
         CounterApi::preload(tracer.cupti);
     }
     let mut probe = Probe::default();
-    let (mut described, mut answered) = (false, control.handovers());
-    link.send(&CudaHandedOver { round: answered }, b"");
+    let (mut described, mut answered) = (false, control.flush_requests());
+    link.send(&CudaFlushed { round: answered }, b"");
     loop {
         let wakeups = control.wakeups();
         if control.launcher_is_gone() {
             control.finish();
         }
         let (exiting, finished) = (link.exit.is_requested(), control.state().finished);
-        let round = control.handovers();
+        let round = control.flush_requests();
         link.profiler.get().into_iter().for_each(|profiler| counters::tend(profiler, exiting || finished));
         tracer.follow_control_after(|| ());
         if tracer.driver_ready.load(Ordering::Acquire) {
@@ -47,7 +47,7 @@ pub fn run(tracer: &Tracer) {
         }
         if round != std::mem::replace(&mut answered, round) {
             await_buffers(tracer, WAIT_AT_END_OF_RUN);
-            link.send(&CudaHandedOver { round }, b"");
+            link.send(&CudaFlushed { round }, b"");
         }
         control.wait(wakeups, FLUSH_INTERVAL);
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use gpuscope_wire::counters::OpenRange;
 use gpuscope_wire::records::{Encoded, NvtxEnd, NvtxEvent, NvtxPayload, RegisteredString, nvtx_kind};
-use gpuscope_wire::{Trigger, now};
+use gpuscope_wire::{CaptureTrigger, now};
 
 use super::handles::{Handle, HandleKind};
 use super::message::{Label, Message};
@@ -140,7 +140,7 @@ fn announce(link: &Link, domain: Domain) -> u32 {
 }
 
 fn triggers(link: &Link, domain: Domain, message: &Message) -> bool {
-    let Trigger::NvtxRange { text, domain: wanted } = &link.settings().trigger else { return false };
+    let CaptureTrigger::NvtxRange { text, domain: wanted } = &link.settings().trigger else { return false };
     let domain_name = domain.map_or(&[][..], |domain| &domain.text);
     wanted.as_ref().is_none_or(|wanted| wanted.as_bytes() == domain_name) && message.label().text() == text.as_bytes()
 }

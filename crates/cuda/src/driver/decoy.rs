@@ -9,7 +9,7 @@ use crate::{Result, sys};
 
 /// Of the context that was current when it was made, with which it ends.
 #[derive(Clone, Copy, Debug)]
-pub struct Decoy(pub(crate) GraphExec);
+pub struct EmptyGraph(pub(crate) GraphExec);
 
 static PROBE_HAS_RUN: AtomicBool = AtomicBool::new(false);
 
@@ -17,7 +17,7 @@ extern "C" fn note_run(_: *mut c_void) {
     PROBE_HAS_RUN.store(true, Ordering::Release);
 }
 
-impl Decoy {
+impl EmptyGraph {
     pub fn new(driver: &Driver) -> Result<Self> {
         instantiate(driver, None).map(Self)
     }

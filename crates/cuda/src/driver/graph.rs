@@ -20,7 +20,7 @@ pub struct GraphCopy {
 }
 
 #[derive(Debug)]
-pub enum Step<'a> {
+pub enum NodeWork<'a> {
     /// With the context that it is bound to, if any.
     Kernel(Launch<'a>, Option<Context>),
     Transfer(Transfer),
@@ -44,7 +44,7 @@ impl GraphCopy {
     }
 
     /// Its work, each piece after those that it depends on. Kernels go into `stream`.
-    pub fn steps(&self, stream: Stream) -> Result<Vec<Step<'_>>> {
+    pub fn nodes(&self, stream: Stream) -> Result<Vec<NodeWork<'_>>> {
         let mut steps = Vec::new();
         let mut left = self.ordered_nodes(self.handle)?;
         left.reverse();
@@ -58,12 +58,12 @@ impl GraphCopy {
                     sys::CU_GRAPH_NODE_TYPE_MEMCPY => {
                         let mut copy = Default::default();
                         call!(driver, cuGraphMemcpyNodeGetParams(node, &mut copy))?;
-                        steps.push(Step::Transfer(Transfer::Copy(copy)));
+                        steps.push(NodeWork::Transfer(Transfer::Copy(copy)));
                     }
                     sys::CU_GRAPH_NODE_TYPE_MEMSET => {
                         let mut memset = Default::default();
                         call!(driver, cuGraphMemsetNodeGetParams(node, &mut memset))?;
-                        steps.push(Step::Transfer(Transfer::Memset(memset)));
+                        steps.push(NodeWork::Transfer(Transfer::Memset(memset)));
                     }
                     sys::CU_GRAPH_NODE_TYPE_GRAPH => {
                         let mut child = 0;
@@ -71,10 +71,10 @@ impl GraphCopy {
                         left.extend(self.ordered_nodes(child)?.into_iter().rev());
                     }
                     sys::CU_GRAPH_NODE_TYPE_WAIT_EVENT | sys::CU_GRAPH_NODE_TYPE_EVENT_RECORD => {
-                        steps.push(Step::Event)
+                        steps.push(NodeWork::Event)
                     }
                     sys::CU_GRAPH_NODE_TYPE_EMPTY => {}
-                    _ => steps.push(Step::Other),
+                    _ => steps.push(NodeWork::Other),
                 }
             }
         }
@@ -103,7 +103,7 @@ impl GraphCopy {
         }
     }
 
-    fn kernel(&self, node: usize, stream: Stream) -> Result<Step<'_>> {
+    fn kernel(&self, node: usize, stream: Stream) -> Result<NodeWork<'_>> {
         const SHAPING: [u32; 4] = [
             sys::CU_LAUNCH_ATTRIBUTE_COOPERATIVE,
             sys::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
@@ -123,7 +123,7 @@ impl GraphCopy {
             let handle = if found.func == 0 { found.kern } else { found.func };
             let attributes = SHAPING.into_iter().filter_map(attribute).collect();
             let launch = Launch::new(handle, shape_of!(found), stream, attributes, [found.kernelParams, found.extra]);
-            Ok(Step::Kernel(launch, (found.ctx != 0).then_some(Context(found.ctx))))
+            Ok(NodeWork::Kernel(launch, (found.ctx != 0).then_some(Context(found.ctx))))
         }
     }
 }

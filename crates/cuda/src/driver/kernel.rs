@@ -117,12 +117,12 @@ impl<'a> Kernel<'a> {
         unsafe { fetch!(self.driver, cuFuncGetAttribute(attribute, self.function.0)) }
     }
 
-    pub fn largest_cluster(&self) -> Result<u32> {
+    pub fn max_cluster_size(&self) -> Result<u32> {
         // SAFETY: the result is an integer, and the configuration outlives the call.
         unsafe { fetch!(self.driver, cuOccupancyMaxPotentialClusterSize(self.function.0, &self.launch.config())) }
     }
 
-    pub fn most_active_clusters(&self) -> Result<u32> {
+    pub fn max_active_clusters(&self) -> Result<u32> {
         // SAFETY: as above.
         unsafe { fetch!(self.driver, cuOccupancyMaxActiveClusters(self.function.0, &self.launch.config())) }
     }
@@ -196,7 +196,7 @@ impl Driver {
     }
 
     /// Loads a kernel of our own, and unloads it again.
-    pub fn load_briefly(&self, ptx: &CStr, name: &CStr) -> Result<()> {
+    pub fn load_and_unload(&self, ptx: &CStr, name: &CStr) -> Result<()> {
         let (module, kernel) = self.load_module(ptx, name)?;
         // SAFETY: nothing else has the module.
         unsafe { call!(self, cuModuleUnload(module)) }.and(kernel.map(drop))

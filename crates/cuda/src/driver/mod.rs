@@ -12,8 +12,8 @@ use std::fmt;
 use std::path::Path;
 
 pub use context::{Context, Stream};
-pub use decoy::Decoy;
-pub use graph::{Graph, GraphCopy, GraphExec, Step, Transfer};
+pub use decoy::EmptyGraph;
+pub use graph::{Graph, GraphCopy, GraphExec, NodeWork, Transfer};
 pub(crate) use kernel::shape_of;
 pub use kernel::{Function, Kernel, Launch};
 pub use memory::DeviceMemory;

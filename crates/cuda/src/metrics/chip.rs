@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
 
-use super::{Configuration, MetricHost, c_string, c_texts, request};
+use super::{MetricConfig, MetricHost, c_string, c_texts, request};
 use crate::library::c_text;
 use crate::{Result, sys};
 
@@ -152,9 +152,9 @@ impl<'h> Chip<'h> {
     }
 
     /// Takes at least one metric, each named with its suffix.
-    pub fn configure(&self, metrics: &[impl AsRef<str>]) -> Result<Configuration<'h>> {
+    pub fn configure(&self, metrics: &[impl AsRef<str>]) -> Result<MetricConfig<'h>> {
         let object = HostObject::new(self.object.host, &self.name, self.availability.as_deref())?;
         let replays_on_hopper = self.availability.is_none() && self.name.as_c_str() == c"GH100";
-        Configuration::new(object, metrics, if replays_on_hopper { &LARGE_UNITS } else { &[] })
+        MetricConfig::new(object, metrics, if replays_on_hopper { &LARGE_UNITS } else { &[] })
     }
 }

@@ -5,7 +5,7 @@ use super::{NameList, request};
 use crate::{Result, sys};
 
 #[derive(Debug)]
-pub struct Configuration<'h> {
+pub struct MetricConfig<'h> {
     /// What the GPU is programmed with.
     pub image: Vec<u8>,
     /// How many times a kernel must run.
@@ -14,7 +14,7 @@ pub struct Configuration<'h> {
     pub(super) names: NameList,
 }
 
-impl<'h> Configuration<'h> {
+impl<'h> MetricConfig<'h> {
     /// CUPTI fills passes in the order of the metrics, in which those of the `leading` units come first.
     pub(super) fn new(object: HostObject<'h>, metrics: &[impl AsRef<str>], leading: &[&str]) -> Result<Self> {
         let mut ordered: Vec<&str> = metrics.iter().map(AsRef::as_ref).collect();

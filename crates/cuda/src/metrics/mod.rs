@@ -13,12 +13,12 @@ use std::ffi::{CString, c_char};
 use std::path::PathBuf;
 
 pub use chip::{Chip, MetricInfo, MetricKind};
-pub use configuration::Configuration;
-pub use pc_sampler::{PcSampler, Samples};
-pub use pm_sampler::{Decoded, Interval, PmSampler, SamplingApi};
-pub use range_profiler::{CounterApi, Job, Passes, RangeProfiler, Ranges};
+pub use configuration::MetricConfig;
+pub use pc_sampler::{PcSampler, PcSamples};
+pub use pm_sampler::{DecodedSamples, PmSampler, SamplingApi, SamplingInterval};
+pub use range_profiler::{CounterApi, PassMode, RangeMode, RangeProfiler, RangeProfilerConfig};
 pub use sass_counter::SassCounter;
-pub use tally::Tally;
+pub use tally::InstructionCounts;
 
 use crate::library::{Library, c_slice, c_text, functions};
 use crate::{CudaVersion, Cupti, CuptiSearch, Driver, Result, sys};

@@ -1,6 +1,6 @@
 //! Sampling where each warp is, and what it waits for.
 
-use super::tally::{self, Tally};
+use super::tally::{self, InstructionCounts};
 use crate::library::{Library, c_text, call, functions};
 use crate::{Context, Cupti, Error, Result, sys};
 
@@ -36,8 +36,8 @@ pub struct PcSampler {
 }
 
 #[derive(Debug, Default)]
-pub struct Samples {
-    pub stalls: Tally,
+pub struct PcSamples {
+    pub stalls: InstructionCounts,
     /// Those that the hardware could not deliver in time.
     pub dropped: u64,
     /// Those in functions that CUPTI does not know.
@@ -149,9 +149,9 @@ impl PcSampler {
     }
 
     /// The GPU must be idle.
-    pub fn stop(&mut self) -> Result<Samples> {
+    pub fn stop(&mut self) -> Result<PcSamples> {
         let stalls = self.reasons.iter().map(|(_, name)| (name.clone(), Default::default())).collect();
-        let mut samples = Samples { stalls, ..Default::default() };
+        let mut samples = PcSamples { stalls, ..Default::default() };
         let data = &raw mut *self.data as usize;
         // SAFETY: CUPTI checks the context, and the buffer is the one that it was configured with.
         unsafe {
@@ -167,7 +167,7 @@ impl PcSampler {
         }
     }
 
-    fn add_buffer_to(&self, samples: &mut Samples) {
+    fn add_buffer_to(&self, samples: &mut PcSamples) {
         samples.dropped += self.data.droppedSamples;
         samples.unplaced += self.data.nonUsrKernelsTotalSamples;
         let records = self.records.iter().zip(self.stalls.chunks(self.reasons.len().max(1)));

@@ -4,7 +4,7 @@ use std::mem::offset_of;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::{Configuration, request};
+use super::{MetricConfig, request};
 use crate::library::{Library, functions};
 use crate::{Cupti, Error, Result, sys};
 
@@ -63,14 +63,14 @@ impl SamplingApi {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Interval {
+pub enum SamplingInterval {
     Time(Duration),
     /// Of the system clock. Turing and GA100 have nothing else.
     Cycles(u64),
 }
 
 #[derive(Debug, Default)]
-pub struct Decoded {
+pub struct DecodedSamples {
     /// When each sample was counted, in nanoseconds since 1970.
     pub spans: Vec<Range<u64>>,
     pub has_more: bool,
@@ -94,13 +94,15 @@ impl<'a> PmSampler<'a> {
     pub fn new(
         api: &'a SamplingApi,
         device: u32,
-        configuration: &Configuration,
-        interval: Interval,
+        configuration: &MetricConfig,
+        interval: SamplingInterval,
         buffer_bytes: usize,
     ) -> Result<Self> {
         let (mode, interval) = match interval {
-            Interval::Time(time) => (sys::CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL, time.as_nanos() as u64),
-            Interval::Cycles(cycles) => (sys::CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL, cycles),
+            SamplingInterval::Time(time) => {
+                (sys::CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL, time.as_nanos() as u64)
+            }
+            SamplingInterval::Cycles(cycles) => (sys::CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL, cycles),
         };
         // SAFETY: the handle is live, and each pointer comes with the length of what it points to.
         unsafe {
@@ -172,7 +174,7 @@ impl<'a> PmSampler<'a> {
     }
 
     /// Replaces the [`counts`](Self::counts) with the next samples.
-    pub fn decode(&mut self) -> Result<Decoded> {
+    pub fn decode(&mut self) -> Result<DecodedSamples> {
         self.clear()?;
         let (image, bytes) = (self.counts.as_mut_ptr() as usize, self.counts.len());
         // SAFETY: the handle is live, and the pointer comes with its length.
@@ -212,7 +214,7 @@ impl<'a> PmSampler<'a> {
                 );
                 sample.map(|sample| sample.startTimestamp..sample.endTimestamp)
             };
-            Ok(Decoded {
+            Ok(DecodedSamples {
                 spans: (0..info.numCompletedSamples).map(span).collect::<Result<_>>()?,
                 has_more: decoded.decodeStopReason == sys::CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL,
                 has_overflowed: decoded.overflow != 0,

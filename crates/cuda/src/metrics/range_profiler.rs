@@ -59,7 +59,7 @@ impl CounterApi {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ranges {
+pub enum RangeMode {
     /// Each kernel is one, up to this many. A launch then returns only when its kernel has ended.
     Kernels(usize),
     /// There is one, which we open. Launches return at once.
@@ -67,7 +67,7 @@ pub enum Ranges {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Passes<'a> {
+pub enum PassMode<'a> {
     /// We run the work for each pass, from the first on.
     ByUs,
     /// CUPTI saves memory and runs each kernel again by itself.
@@ -77,15 +77,15 @@ pub enum Passes<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Job<'a> {
+pub struct RangeProfilerConfig<'a> {
     /// The image of a [`Configuration`](super::Configuration), and its metrics.
     pub configuration: &'a [u8],
     pub metrics: &'a [String],
-    pub ranges: Ranges,
-    pub passes: Passes<'a>,
+    pub ranges: RangeMode,
+    pub passes: PassMode<'a>,
 }
 
-impl Passes<'_> {
+impl PassMode<'_> {
     fn replay_mode(self) -> u32 {
         if matches!(self, Self::ByCupti) { sys::CUPTI_KernelReplay } else { sys::CUPTI_UserReplay }
     }
@@ -98,7 +98,7 @@ impl Passes<'_> {
 pub struct RangeProfiler {
     api: &'static CounterApi,
     handle: usize,
-    kind: (Ranges, u32),
+    kind: (RangeMode, u32),
     /// CUPTI keeps pointers to these two.
     configuration: Vec<u8>,
     counts: Vec<u8>,
@@ -109,7 +109,7 @@ pub struct RangeProfiler {
 }
 
 impl RangeProfiler {
-    pub fn new(api: &'static CounterApi, context: Context, job: &Job) -> Result<Self> {
+    pub fn new(api: &'static CounterApi, context: Context, job: &RangeProfilerConfig) -> Result<Self> {
         // SAFETY: CUPTI checks the handle.
         let made = unsafe { request!(api, cuptiRangeProfilerEnable, EnableParams { ctx: context.0 }) }?;
         let mut profiler = Self {
@@ -125,10 +125,10 @@ impl RangeProfiler {
         profiler.configure(job).map(|()| profiler)
     }
 
-    fn configure(&mut self, job: &Job) -> Result<()> {
+    fn configure(&mut self, job: &RangeProfilerConfig) -> Result<()> {
         let (range, capacity) = match job.ranges {
-            Ranges::Kernels(most) => (sys::CUPTI_AutoRange, most),
-            Ranges::Whole => (sys::CUPTI_UserRange, 1),
+            RangeMode::Kernels(most) => (sys::CUPTI_AutoRange, most),
+            RangeMode::Whole => (sys::CUPTI_UserRange, 1),
         };
         let names = NameList::new(job.metrics);
         // SAFETY: the handle is live, and each pointer comes with the length of what it points to.
@@ -147,7 +147,7 @@ impl RangeProfiler {
             self.counts.resize(size.counterDataSize, 0);
             self.clear()?;
             let mut first_pass = 0;
-            if let Passes::Later { index, earlier } = job.passes {
+            if let PassMode::Later { index, earlier } = job.passes {
                 earlier.clone_into(&mut self.counts);
                 first_pass = index;
             }
@@ -176,11 +176,11 @@ impl RangeProfiler {
     }
 
     /// Whether it only has to be [cleared](Self::clear) for this job.
-    pub fn can_repeat(&self, job: &Job) -> bool {
+    pub fn can_repeat(&self, job: &RangeProfilerConfig) -> bool {
         self.is_finished
             && self.kind == (job.ranges, job.passes.replay_mode())
             && self.configuration == job.configuration
-            && !matches!(job.passes, Passes::Later { .. })
+            && !matches!(job.passes, PassMode::Later { .. })
     }
 
     pub fn clear(&mut self) -> Result<()> {
@@ -207,7 +207,7 @@ impl RangeProfiler {
         Ok(())
     }
 
-    /// For [`Ranges::Whole`]: the range lasts from here to the end of the pass.
+    /// For [`RangeMode::Whole`]: the range lasts from here to the end of the pass.
     pub fn open_range(&mut self) -> Result<()> {
         let name = c"range".as_ptr() as usize;
         // SAFETY: the handle is live, and the name is static.

@@ -2,7 +2,7 @@
 
 use std::mem::offset_of;
 
-use super::tally::{self, Tally};
+use super::tally::{self, InstructionCounts};
 use super::{c_string, request};
 use crate::library::{Library, functions};
 use crate::{Context, Cupti, Result, sys};
@@ -80,7 +80,7 @@ impl SassCounter {
     }
 
     /// `run` must wait for its kernel. Counting is enabled for it alone, as a later flush would repeat its counts.
-    pub fn count(&self, run: impl FnOnce() -> Result<()>) -> Result<Tally> {
+    pub fn count(&self, run: impl FnOnce() -> Result<()>) -> Result<InstructionCounts> {
         let size = offset_of!(sys::SassEnableParams, enableLazyPatching) + size_of::<u8>();
         // SAFETY: CUPTI checks the context.
         unsafe {
@@ -94,8 +94,9 @@ impl SassCounter {
         }
     }
 
-    fn read(&self) -> Result<Tally> {
-        let mut tally: Tally = self.metrics.iter().map(|(_, name)| (name.to_string(), Default::default())).collect();
+    fn read(&self) -> Result<InstructionCounts> {
+        let mut tally: InstructionCounts =
+            self.metrics.iter().map(|(_, name)| (name.to_string(), Default::default())).collect();
         // SAFETY: there are as many records and values as CUPTI asked for, and it fills in the names.
         unsafe {
             let size = request!(self, cuptiSassMetricsGetDataProperties, SassSizeParams { ctx: self.context.0 })?;

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use crate::library::c_text;
 
 /// By metric, by the mangled name of the function, and by the instruction's offset in it.
-pub type Tally = BTreeMap<String, BTreeMap<String, BTreeMap<u64, u64>>>;
+pub type InstructionCounts = BTreeMap<String, BTreeMap<String, BTreeMap<u64, u64>>>;
 
 /// # Safety
 /// `function` must be null or a C string.
-pub(super) unsafe fn add(tally: &mut Tally, metric: &str, function: usize, offset: u64, value: u64) {
+pub(super) unsafe fn add(tally: &mut InstructionCounts, metric: &str, function: usize, offset: u64, value: u64) {
     // SAFETY: the caller vouches for the name.
     let (Some(functions), Some(function)) = (tally.get_mut(metric), unsafe { c_text(function as _) }) else { return };
     *functions.entry(function).or_default().entry(offset).or_default() += value;

@@ -15,7 +15,7 @@ mod symbols;
 use std::ffi::c_int;
 
 use gpuscope_wire::host::{MpiCall, MpiRank, NO_VALUE, mpi_family};
-use gpuscope_wire::{Outlet, now};
+use gpuscope_wire::{QueueProducer, now};
 
 use crate::library::Library;
 use crate::symbols::Symbol;
@@ -32,7 +32,7 @@ pub struct Call {
     real: &'static Symbol,
     arguments: Arguments,
     library: &'static Library,
-    outlet: &'static Outlet,
+    outlet: &'static QueueProducer,
     start: u64,
     end: u64,
     result: c_int,

@@ -5,7 +5,7 @@ use gpuscope_model::codes::{api, memory_kind, memory_operation};
 use gpuscope_model::tables::*;
 use gpuscope_model::{ProcessId, StringId, Strings};
 use gpuscope_wire::records::{self as wire, ABSENT, Work};
-use gpuscope_wire::rotation::Signature;
+use gpuscope_wire::rotation::LaunchSignature;
 use rustc_hash::FxHashMap;
 
 use super::recording::KernelNameIds;
@@ -198,7 +198,7 @@ impl Cuda {
                 graph_node: nonzero(record.graph_node as i64),
             }
         );
-        let signature = Signature { name: names.hash, grid: record.grid, block: record.block };
+        let signature = LaunchSignature { name: names.hash, grid: record.grid, block: record.block };
         recording.observe(self.process, record.work, Some(signature), row.graph_node.is_some());
         recording.pending.kernel.push(row);
         recording.summary.counts.kernels += 1;

@@ -4,12 +4,12 @@ use gpuscope_model::codes::event_class;
 use gpuscope_model::tables::{mpi_call, mpi_rank, os_call};
 use gpuscope_model::{LossKind, ThreadId};
 use gpuscope_wire::host::{MpiCall, NO_VALUE, OsCall, Record};
-use gpuscope_wire::{Entry, Queue};
+use gpuscope_wire::{QueueConsumer, QueueEntry};
 
 use super::{Recording, lossy, openacc, openmp};
 
 pub struct HostCalls {
-    queue: Queue,
+    queue: QueueConsumer,
     openmp: openmp::Regions,
     openacc: openacc::Steps,
     /// The names of processes that have had no event since their `exec`, and get no row until they do.
@@ -17,12 +17,12 @@ pub struct HostCalls {
 }
 
 impl HostCalls {
-    pub fn new(queue: Queue) -> Self {
+    pub fn new(queue: QueueConsumer) -> Self {
         Self { queue, openmp: Default::default(), openacc: Default::default(), started: Default::default() }
     }
 
     pub fn drain(&mut self, recording: &mut Recording) {
-        let lost = self.queue.drain(|Entry { pid, tid, record, text }| {
+        let lost = self.queue.drain(|QueueEntry { pid, tid, record, text }| {
             if let Record::Loaded(_) = record {
                 return drop(self.started.insert(pid, lossy(text)));
             }

@@ -2,9 +2,9 @@
 
 use gpuscope_model::ProcessId;
 use gpuscope_model::tables::{counter, counter_instance, launch_range, pause, profiled_launch};
-use gpuscope_wire::counters::{Offer, Workload};
+use gpuscope_wire::counters::{LaunchCandidate, Workload};
 use gpuscope_wire::records::Work;
-use gpuscope_wire::rotation::Signature;
+use gpuscope_wire::rotation::LaunchSignature;
 
 use super::Recording;
 use super::recording::readable_names;
@@ -12,7 +12,7 @@ use crate::counters::{CodeRows, Instances, Seen, Value, lock, name_of};
 
 pub struct ProfiledLaunch {
     pub pid: u32,
-    pub offer: Offer,
+    pub offer: LaunchCandidate,
     pub values: Vec<(String, Value)>,
     pub instances: Instances,
     pub sections: String,
@@ -27,7 +27,7 @@ impl Recording {
     }
 
     /// `kernel` is `None` for a copy or a memset.
-    pub(super) fn observe(&self, process: ProcessId, work: Work, kernel: Option<Signature>, is_in_graph: bool) {
+    pub(super) fn observe(&self, process: ProcessId, work: Work, kernel: Option<LaunchSignature>, is_in_graph: bool) {
         let Work { start, end, device, correlation, .. } = work;
         if let Some(observations) = self.observations.as_ref().filter(|_| start != 0 && start <= end) {
             let seen = Seen {
@@ -80,7 +80,7 @@ impl Recording {
             Workload::Kernel { grid, block, .. } => (grid.map(Some), block.map(Some)),
             Workload::Graph | Workload::Range => Default::default(),
         };
-        let (mangled, place) = (name_of(&offer.workload), offer.place);
+        let (mangled, place) = (name_of(&offer.workload), offer.origin);
         let names = readable_names(mangled);
         let row = profiled_launch::Row {
             launch,

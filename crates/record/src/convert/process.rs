@@ -111,7 +111,7 @@ impl Process {
         match record {
             Record::CudaStarted(_) => self.cuda_started(lossy(text), recording),
             Record::CudaFinished(_) => self.owes_records = false,
-            Record::CudaHandedOver(handover) => self.handed_over = handover.round,
+            Record::CudaFlushed(handover) => self.handed_over = handover.round,
             Record::Problem(problem) => recording.report(Problem::from_collector(self.pid, problem.kind, lossy(text))),
             Record::Thread(thread) => {
                 self.name_thread(thread.tid, &lossy(text), NORMAL_PRIORITY + i64::from(thread.nice), recording);

@@ -10,9 +10,9 @@ use gpuscope_format::{PREFERRED_FRAME_ROWS, Result, Writer};
 use gpuscope_model::codes::severity;
 use gpuscope_model::tables::{environment, loss, notice, nvtx, profiled_launch, property, session};
 use gpuscope_model::{Interner, LossKind, ProcessId, StringId, is_shareable_variable};
-use gpuscope_wire::rotation::{Name, hash_name};
+use gpuscope_wire::rotation::{NameHash, hash_name};
 use gpuscope_wire::stacks::Frame;
-use gpuscope_wire::{Control, Trigger};
+use gpuscope_wire::{CaptureTrigger, ControlPage};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::clock::Clock;
@@ -32,7 +32,7 @@ pub(super) struct KernelNameIds {
     pub mangled: StringId,
     pub demangled: StringId,
     pub short: StringId,
-    pub hash: Name,
+    pub hash: NameHash,
 }
 
 pub struct Recording {
@@ -169,7 +169,7 @@ impl Recording {
     }
 
     /// No trace is empty without a word on why.
-    pub fn explain_if_empty(&mut self, control: &Control, has_captured: bool) {
+    pub fn explain_if_empty(&mut self, control: &ControlPage, has_captured: bool) {
         let explained = self.problems().iter().any(|problem| problem.loss() == Some(LossKind::UntracedProcesses));
         if control.settings().cuda && self.summary.cupti.is_empty() && !explained {
             self.report(
@@ -177,11 +177,11 @@ impl Recording {
             );
         } else if !has_captured && control.settings().has_timeline() && !explained {
             self.report(Problem::CaptureNeverStarted(match &control.settings().trigger {
-                Trigger::None => "the recording ended before --delay had passed".to_owned(),
-                Trigger::ProfilerApi => {
+                CaptureTrigger::None => "the recording ended before --delay had passed".to_owned(),
+                CaptureTrigger::ProfilerApi => {
                     "the program never called cudaProfilerStart; call it, or leave out -c".to_owned()
                 }
-                Trigger::NvtxRange { text, .. } => {
+                CaptureTrigger::NvtxRange { text, .. } => {
                     format!("no NVTX range `{text}` started; for one in a named domain, use -p '{text}@*'")
                 }
             }));

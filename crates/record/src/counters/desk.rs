@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use gpuscope_cubin::KernelNames;
 use gpuscope_select::{Candidate, Filter, Selector};
-use gpuscope_wire::counters::{Launches, Obstacle, Offer, OpenRange, Reading, Resume, Ticket, Verdict, Workload};
+use gpuscope_wire::counters::{
+    LaunchCandidate, LaunchDecision, LaunchMeasurement, LaunchResults, MeasurementId, OpenRange, ResumeState,
+    SkipReason, Workload,
+};
 use rustc_hash::FxHashMap;
 
 use super::ledger::{Ledger, Mismatch};
@@ -14,8 +17,8 @@ use crate::Problem;
 /// A launch that needs no more passes.
 pub struct Complete {
     pub pid: u32,
-    pub offer: Offer,
-    pub reading: Result<Reading, String>,
+    pub offer: LaunchCandidate,
+    pub reading: Result<LaunchMeasurement, String>,
     /// Beside those that the meter gives.
     pub values: Vec<(String, Value)>,
 }
@@ -29,10 +32,10 @@ pub struct Desk {
     selector: Selector,
     /// Demangling is slow, and a program launches few kernels many times.
     names: FxHashMap<String, KernelNames>,
-    next_ticket: Ticket,
+    next_ticket: MeasurementId,
     /// Launches that were taken in this run, and have not come back.
-    taken: BTreeMap<Ticket, (u32, Offer)>,
-    skipped: BTreeMap<(String, Obstacle), u64>,
+    taken: BTreeMap<MeasurementId, (u32, LaunchCandidate)>,
+    skipped: BTreeMap<(String, SkipReason), u64>,
     /// `None` if the program runs once.
     ledger: Option<Ledger>,
 }
@@ -48,16 +51,16 @@ fn for_selector(ranges: &[OpenRange]) -> Vec<gpuscope_select::OpenRange<'_>> {
         .collect()
 }
 
-fn explain(obstacle: Obstacle) -> &'static str {
+fn explain(obstacle: SkipReason) -> &'static str {
     match obstacle {
-        Obstacle::Collective => "a collective waits for other GPUs, and would hang if it ran alone",
-        Obstacle::WaitsForProgram => "an earlier launch of it did not finish while the program was held",
-        Obstacle::DuringCapture => "a graph was being captured, and measuring would have broken that",
-        Obstacle::GraphCannotBeCopied => {
+        SkipReason::Collective => "a collective waits for other GPUs, and would hang if it ran alone",
+        SkipReason::WaitsForProgram => "an earlier launch of it did not finish while the program was held",
+        SkipReason::DuringCapture => "a graph was being captured, and measuring would have broken that",
+        SkipReason::GraphCannotBeCopied => {
             "it allocates memory or has conditions; use --graph-profiling graph --replay-mode application"
         }
-        Obstacle::GraphWasEdited => "its graph was changed after it was instantiated; use --graph-profiling graph",
-        Obstacle::GraphHasSideEffects => {
+        SkipReason::GraphWasEdited => "its graph was changed after it was instantiated; use --graph-profiling graph",
+        SkipReason::GraphHasSideEffects => {
             "its graph does what cannot be undone, such as calling the host; use --graph-profiling graph --replay-mode \
              application"
         }
@@ -88,9 +91,9 @@ impl Desk {
         self.only_pid.is_none_or(|only| only == pid)
     }
 
-    pub fn judge(&mut self, pid: u32, offer: Offer) -> Verdict {
+    pub fn judge(&mut self, pid: u32, offer: LaunchCandidate) -> LaunchDecision {
         if self.selector.is_done() || self.mismatch.is_some() || !self.admits_process(pid) {
-            return Verdict::SkipAll;
+            return LaunchDecision::SkipAll;
         }
         self.offered += 1;
         let mangled = name_of(&offer.workload);
@@ -103,31 +106,31 @@ impl Desk {
             function: &names.short,
             demangled: &names.demangled,
             mangled,
-            device: Some(offer.place.device),
-            context: offer.place.context,
-            stream: offer.place.stream,
+            device: Some(offer.origin.device),
+            context: offer.origin.context,
+            stream: offer.origin.stream,
             grid,
             block,
             shared_memory,
             ranges: &for_selector(&offer.ranges),
         };
-        match offer.obstacle {
+        match offer.skip_reason {
             None if self.selector.admits(&launch) => return self.take(pid, offer),
             Some(obstacle) if self.selector.would_want(&launch) => {
                 *self.skipped.entry((names.short.clone(), obstacle)).or_default() += 1;
             }
             _ => {}
         }
-        if self.selector.is_done_with(&launch) { Verdict::SkipKernel } else { Verdict::Skip }
+        if self.selector.is_done_with(&launch) { LaunchDecision::SkipKernel } else { LaunchDecision::Skip }
     }
 
-    fn take(&mut self, pid: u32, offer: Offer) -> Verdict {
+    fn take(&mut self, pid: u32, offer: LaunchCandidate) -> LaunchDecision {
         let fresh = self.next_ticket;
         self.next_ticket = fresh.wrapping_add(1);
         let admitted = self.ledger.as_mut().map_or(Ok(Some(fresh)), |ledger| ledger.admit(pid, &offer, fresh));
-        let Some(ticket) = self.unless_mismatched(admitted).flatten() else { return Verdict::Skip };
+        let Some(ticket) = self.unless_mismatched(admitted).flatten() else { return LaunchDecision::Skip };
         self.taken.insert(ticket, (pid, offer));
-        Verdict::Take(ticket)
+        LaunchDecision::Measure(ticket)
     }
 
     fn unless_mismatched<T>(&mut self, result: Result<T, Mismatch>) -> Option<T> {
@@ -135,19 +138,19 @@ impl Desk {
     }
 
     /// The name of a launch that is about to be measured, and what earlier runs have of it. `None` if it must not be.
-    pub fn begin(&mut self, ticket: Ticket) -> Option<(String, Option<Resume>)> {
+    pub fn begin(&mut self, ticket: MeasurementId) -> Option<(String, Option<ResumeState>)> {
         let resumed = self.ledger.as_ref().map_or(Ok(None), |ledger| ledger.resume(ticket));
         let resume = self.unless_mismatched(resumed)?;
         Some((short_name_of(&self.taken.get(&ticket)?.1.workload), resume))
     }
 
     /// Forgets a launch that cannot be measured after all, and gives its name.
-    pub fn decline(&mut self, ticket: Ticket) -> Option<String> {
+    pub fn decline(&mut self, ticket: MeasurementId) -> Option<String> {
         self.taken.remove(&ticket).map(|(_, offer)| short_name_of(&offer.workload))
     }
 
     /// Takes what one turn has measured, and gives the launches that are complete with it.
-    pub fn end(&mut self, launches: Launches, counts: Option<&[u8]>, passes: u32) -> Vec<Complete> {
+    pub fn end(&mut self, launches: LaunchResults, counts: Option<&[u8]>, passes: u32) -> Vec<Complete> {
         let offers: Vec<_> = launches.iter().map(|(ticket, _)| self.taken.remove(ticket)).collect();
         let complete = match &mut self.ledger {
             Some(ledger) => ledger.add_pass(launches, counts, passes),

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, Sender};
 
 use gpuscope_model::tables::missing;
-use gpuscope_wire::counters::{Facts, Gpu, Refusal};
+use gpuscope_wire::counters::{CounterError, GpuInfo, KernelProperties};
 
 use super::code::Gatherer;
 use super::desk::Complete;
@@ -17,20 +17,20 @@ use crate::recorder::Message;
 const NOT_REPLAYED: &str = "PC samples and counts for each instruction, which take our own kernel replay";
 
 pub struct Measured {
-    pub gpu: Gpu,
-    pub counts: Result<Vec<u8>, Refusal>,
+    pub gpu: GpuInfo,
+    pub counts: Result<Vec<u8>, CounterError>,
     pub launches: Vec<Complete>,
     pub passes: u32,
     pub clocks_locked: bool,
 }
 
 /// The reason that goes into each missing value, and what the user is told once.
-fn explain(refusal: &Refusal) -> (&'static str, Option<Problem>) {
+fn explain(refusal: &CounterError) -> (&'static str, Option<Problem>) {
     match refusal {
-        Refusal::NotAsked => ("not collected", None),
-        Refusal::Forbidden => ("counters forbidden", Some(Problem::CountersForbidden)),
-        Refusal::Busy => ("counters busy", Some(Problem::CountersBusy)),
-        Refusal::Failed(cause) => ("counters failed", Some(Problem::CountersFailed(cause.clone()))),
+        CounterError::NotRequested => ("not collected", None),
+        CounterError::Forbidden => ("counters forbidden", Some(Problem::CountersForbidden)),
+        CounterError::Busy => ("counters busy", Some(Problem::CountersBusy)),
+        CounterError::Failed(cause) => ("counters failed", Some(Problem::CountersFailed(cause.clone()))),
     }
 }
 
@@ -63,15 +63,16 @@ pub fn run(
             if reading.kept_caches {
                 report(Problem::CachesKept(name.clone()));
             }
-            let gather =
-                |(code, facts): (&mut Gatherer, Facts)| code.gather(pid, facts.cubin, name_of(&offer.workload), report);
-            let mut code = gatherer.as_mut().zip(reading.facts).map(gather).unwrap_or_default();
+            let gather = |(code, facts): (&mut Gatherer, KernelProperties)| {
+                code.gather(pid, facts.cubin, name_of(&offer.workload), report)
+            };
+            let mut code = gatherer.as_mut().zip(reading.properties).map(gather).unwrap_or_default();
             let mut instances = Vec::new();
             if let Some(found) = &reading.instructions {
                 found.gaps.iter().for_each(|gap| report(Problem::CodeLeftOut(gap.clone())));
                 values.extend(instructions::totals(found));
                 instances = instructions::instances(found, |name| gatherer.as_mut()?.address_of(pid, name, &mut code));
-            } else if wants_instructions && reading.facts.is_some() && counts.is_ok() {
+            } else if wants_instructions && reading.properties.is_some() && counts.is_ok() {
                 report(Problem::CodeLeftOut(NOT_REPLAYED.into()));
             }
             let mut meter = lock(meter);

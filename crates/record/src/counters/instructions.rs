@@ -1,14 +1,14 @@
 //! Turns the numbers of a launch's instructions into metrics, under ncu's names.
 
 use gpuscope_model::tables::stall_of;
-use gpuscope_wire::counters::Instructions;
+use gpuscope_wire::counters::InstructionProfile;
 
 use super::Value;
 
 /// For each metric, its value at each address.
 pub type Instances = Vec<(String, Vec<(i64, u64)>)>;
 
-pub fn totals(instructions: &Instructions) -> Vec<(String, Value)> {
+pub fn totals(instructions: &InstructionProfile) -> Vec<(String, Value)> {
     let mut totals: Vec<(&str, u64)> = Vec::new();
     for (metric, functions) in &instructions.values {
         totals.push((metric, functions.values().flat_map(|values| values.values()).sum()));
@@ -26,7 +26,7 @@ pub fn totals(instructions: &Instructions) -> Vec<(String, Value)> {
 }
 
 /// Leaves out the functions that have no address.
-pub fn instances(instructions: &Instructions, mut address_of: impl FnMut(&str) -> Option<i64>) -> Instances {
+pub fn instances(instructions: &InstructionProfile, mut address_of: impl FnMut(&str) -> Option<i64>) -> Instances {
     let mut instances = Instances::new();
     for (metric, functions) in &instructions.values {
         let mut placed = Vec::new();

@@ -5,7 +5,7 @@ use std::io::{self, Seek, Write};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use gpuscope_wire::counters::{Launches, Offer, Resume, Ticket, Workload};
+use gpuscope_wire::counters::{LaunchCandidate, LaunchResults, MeasurementId, ResumeState, Workload};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::short_name_of;
@@ -26,7 +26,7 @@ type Launcher = ([u8; 16], usize);
 
 /// Launches that share their counts.
 struct Batch {
-    launches: Launches,
+    launches: LaunchResults,
     passes: u32,
     file: Arc<File>,
     offset: u64,
@@ -38,12 +38,12 @@ struct Batch {
 #[derive(Default)]
 pub struct Ledger {
     run: u32,
-    launched: FxHashMap<Launcher, Vec<(Ticket, Workload)>>,
+    launched: FxHashMap<Launcher, Vec<(MeasurementId, Workload)>>,
     /// In this run: each process's place on each GPU, and how many launches it has made.
     processes: FxHashMap<[u8; 16], Vec<(u32, usize)>>,
     /// By their first ticket.
-    batches: FxHashMap<Ticket, Batch>,
-    unfinished: FxHashSet<Ticket>,
+    batches: FxHashMap<MeasurementId, Batch>,
+    unfinished: FxHashSet<MeasurementId>,
     /// Each run has its own, so that the one before it goes away.
     file: Option<Arc<File>>,
 }
@@ -65,13 +65,18 @@ impl Ledger {
     }
 
     /// The ticket of a launch: `fresh` in the first run, and `None` in a later one if it needs no more passes.
-    pub fn admit(&mut self, pid: u32, offer: &Offer, fresh: Ticket) -> Result<Option<Ticket>, Mismatch> {
-        let processes = self.processes.entry(offer.place.gpu).or_default();
+    pub fn admit(
+        &mut self,
+        pid: u32,
+        offer: &LaunchCandidate,
+        fresh: MeasurementId,
+    ) -> Result<Option<MeasurementId>, Mismatch> {
+        let processes = self.processes.entry(offer.origin.gpu).or_default();
         let place = processes.iter().position(|(known, _)| *known == pid).unwrap_or_else(|| {
             processes.push((pid, 0));
             processes.len() - 1
         });
-        let (launched, made) = (self.launched.entry((offer.place.gpu, place)).or_default(), processes[place].1);
+        let (launched, made) = (self.launched.entry((offer.origin.gpu, place)).or_default(), processes[place].1);
         processes[place].1 += 1;
         if self.run == 0 {
             launched.push((fresh, offer.workload.clone()));
@@ -88,7 +93,7 @@ impl Ledger {
     }
 
     /// `None` in the first run.
-    pub fn resume(&self, first: Ticket) -> Result<Option<Resume>, Mismatch> {
+    pub fn resume(&self, first: MeasurementId) -> Result<Option<ResumeState>, Mismatch> {
         if self.run == 0 {
             return Ok(None);
         }
@@ -96,18 +101,18 @@ impl Ledger {
         let mut packed = vec![0; batch.bytes];
         let counts = batch.file.read_exact_at(&mut packed, batch.offset).and_then(|()| zstd::decode_all(&*packed));
         let counts = counts.map_err(|cause| self.unstored(&cause))?;
-        Ok(Some(Resume { pass: self.run, launches: batch.launches.len() as u32, counts }))
+        Ok(Some(ResumeState { pass: self.run, launches: batch.launches.len() as u32, counts }))
     }
 
     /// Adds a pass. Gives the launches back, as the first run read them, if they are complete or have failed.
     pub fn add_pass(
         &mut self,
-        launches: Launches,
+        launches: LaunchResults,
         counts: Option<&[u8]>,
         passes: u32,
-    ) -> Result<Option<Launches>, Mismatch> {
+    ) -> Result<Option<LaunchResults>, Mismatch> {
         let Some(&(first, _)) = launches.first() else { return Ok(None) };
-        let outline = |launches: &Launches| {
+        let outline = |launches: &LaunchResults| {
             launches
                 .iter()
                 .map(|(ticket, reading)| (*ticket, reading.as_ref().map(|reading| reading.range).ok()))
@@ -156,11 +161,11 @@ impl Ledger {
         Ok(self.batches.values().map(|batch| batch.passes).max())
     }
 
-    fn describe_ticket(&self, ticket: Ticket) -> String {
+    fn describe_ticket(&self, ticket: MeasurementId) -> String {
         describe(self.launched.values().flatten().find(|(known, _)| *known == ticket).map(|(_, workload)| workload))
     }
 
-    fn out_of_order(&self, first: Ticket) -> Mismatch {
+    fn out_of_order(&self, first: MeasurementId) -> Mismatch {
         Mismatch::Order { run: self.run + 1, first: self.describe_ticket(first) }
     }
 

@@ -18,7 +18,8 @@ pub use code::CodeChoice;
 pub(crate) use code::CodeRows;
 use gpuscope_select::Filter;
 pub use gpuscope_wire::counters::{
-    CounterSettings, Facts, Gpu, Reading, Refusal, Replay, ReplayHazard, Setup, Trace, Workload,
+    CounterConfig, CounterError, CounterSettings, GpuInfo, KernelActivity, KernelProperties, LaunchMeasurement, Replay,
+    ReplayHazard, Workload,
 };
 pub(crate) use instructions::Instances;
 pub use ledger::Mismatch;
@@ -66,7 +67,7 @@ pub enum PassLimit {
 
 impl Target {
     /// `hazard` is what keeps the launch from being replayed, if anything does.
-    pub fn of(gpu: &Gpu, hazard: Option<ReplayHazard>) -> Result<Self, Refusal> {
+    pub fn of(gpu: &GpuInfo, hazard: Option<ReplayHazard>) -> Result<Self, CounterError> {
         let pass_limit = match hazard {
             None => PassLimit::None,
             Some(hazard) if hazard.may_wait() => PassLimit::OneWithoutTiming,
@@ -88,14 +89,14 @@ pub trait Meter: Send {
     fn prepare(&self);
 
     /// `None` if nothing needs the hardware's counters.
-    fn setup(&mut self, target: &Target) -> Result<Option<Setup>, String>;
+    fn setup(&mut self, target: &Target) -> Result<Option<CounterConfig>, String>;
 
     /// `counts` is what the range profiler gave, or a few words on why it gave nothing.
     fn values(
         &mut self,
-        gpu: &Gpu,
+        gpu: &GpuInfo,
         workload: &Workload,
-        reading: &Reading,
+        reading: &LaunchMeasurement,
         counts: Result<&[u8], &str>,
     ) -> Vec<(String, Value)>;
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, mpsc};
 
 use gpuscope_wire::counters::Replay;
-use gpuscope_wire::{ChannelListener, Listener};
+use gpuscope_wire::{ChannelListener, SessionListener};
 
 use super::clocks::Keeper;
 use super::code::Gatherer;
@@ -39,7 +39,7 @@ pub fn collect(
     meter: impl Meter,
     mut update: impl FnMut(Update),
 ) -> Result<Collected> {
-    let listener = Listener::new(options.collector.clone()).map_err(Error::Setup)?;
+    let listener = SessionListener::new(options.collector.clone()).map_err(Error::Setup)?;
     let channels = ChannelListener::new(listener.address()).map_err(Error::Setup)?;
     let keeper = choice.clock_keeper.take().map(Keeper::start).transpose()?.map(Mutex::new);
     let is_forbidden = doctor::counters_are_forbidden();
@@ -139,7 +139,7 @@ impl<M: Meter> Runs<'_, M> {
                 Some(rotator) => rotator.advance(is_due) || choice.kill_when_done && rotator.is_done(),
                 None => choice.kill_when_done && lock(&server.desk).is_done(),
             });
-            while channels.knock().is_err() {
+            while channels.wake().is_err() {
                 std::thread::sleep(crate::program::TICK);
             }
             shuts_down

@@ -4,8 +4,10 @@ use std::io;
 use std::sync::mpsc::{Sender, SyncSender};
 use std::sync::{Arc, Mutex, Weak};
 
-use gpuscope_wire::counters::{Gpu, Order, Refusal, Request, Setup, Step, Ticket, Turn};
-use gpuscope_wire::rotation::Plan;
+use gpuscope_wire::counters::{
+    CounterConfig, CounterError, GpuInfo, LeaseReply, MeasurementId, MeasurementSpec, MeasurementUpdate, Request,
+};
+use gpuscope_wire::rotation::RotationPlan;
 use gpuscope_wire::{Channel, ChannelListener};
 use rustc_hash::FxHashMap;
 
@@ -22,7 +24,7 @@ pub struct Server<'a, M> {
     pub desk: Mutex<Desk>,
     pub meter: &'a Mutex<M>,
     pub wants_trace: bool,
-    pub setups: Mutex<FxHashMap<Target, Result<Setup, Refusal>>>,
+    pub setups: Mutex<FxHashMap<Target, Result<CounterConfig, CounterError>>>,
     pub turns: Turns,
     pub rotator: Option<Rotator>,
     pub keeper: Option<Mutex<Keeper>>,
@@ -54,7 +56,7 @@ impl<M: Meter> Server<'_, M> {
                     channel
                 };
                 match (channel.receive(), &self.rotator) {
-                    (Ok(Request::Offer(offer)), rotator) => {
+                    (Ok(Request::Select(offer)), rotator) => {
                         let refusal = rotator.as_ref().and_then(|rotator| lock(&rotator.shortlist).turn_down(&offer));
                         let _ = channel.send(&refusal.unwrap_or_else(|| lock(&self.desk).judge(pid, offer)));
                     }
@@ -64,8 +66,8 @@ impl<M: Meter> Server<'_, M> {
                             .for_each(|what| self.report(Problem::NotMeasured { what, cause: cause.clone() }));
                         let _ = channel.send(&());
                     }
-                    (Ok(Request::Holds(ranges)), _) => _ = channel.send(&lock(&self.desk).holds(&ranges)),
-                    (Ok(Request::Setup(gpu)), _) => _ = channel.send(&self.setup_for(&gpu).ok()),
+                    (Ok(Request::MatchRanges(ranges)), _) => _ = channel.send(&lock(&self.desk).holds(&ranges)),
+                    (Ok(Request::Config(gpu)), _) => _ = channel.send(&self.setup_for(&gpu).ok()),
                     (Ok(Request::Begin(ticket, gpu)), _) => {
                         let channel = keep(channel);
                         scope.spawn(move || self.follow(&channel, pid, ticket, gpu));
@@ -74,7 +76,7 @@ impl<M: Meter> Server<'_, M> {
                         let channel = keep(channel);
                         scope.spawn(move || rotator.follow(self, &channel, pid, checkpoint));
                     }
-                    (Ok(Request::Checkpoint(_)), _) => _ = channel.send(&None::<Plan>),
+                    (Ok(Request::Checkpoint(_)), _) => _ = channel.send(&None::<RotationPlan>),
                     (Err(_), _) => {}
                 }
             }
@@ -83,26 +85,36 @@ impl<M: Meter> Server<'_, M> {
     }
 
     /// One turn of a process at a GPU's counters.
-    fn follow(&self, channel: &Channel, pid: u32, ticket: Ticket, gpu: Gpu) -> io::Result<()> {
+    fn follow(&self, channel: &Channel, pid: u32, ticket: MeasurementId, gpu: GpuInfo) -> io::Result<()> {
         let setup = self.setup_for(&gpu);
-        let passes_of = |setup: &Result<Setup, Refusal>| setup.as_ref().map_or(0, |setup| setup.passes);
+        let passes_of = |setup: &Result<CounterConfig, CounterError>| setup.as_ref().map_or(0, |setup| setup.passes);
         let mut passes = passes_of(&setup);
-        let _turn = self.turns.take(gpu.uuid, pid, || _ = channel.send(&Turn::Wait));
+        let _turn = self.turns.take(gpu.uuid, pid, || _ = channel.send(&LeaseReply::Wait));
         let Some((name, resume)) = lock(&self.desk).begin(ticket) else { return Ok(()) };
         let clocks_locked = self.lock_clocks(&gpu);
         let tell = |pass, passes| self.tell(Progress::Measuring { name: name.clone(), pass, passes });
         tell(resume.as_ref().map_or(0, |resume| resume.pass), passes);
-        channel.send(&Turn::Go(Order { setup, limited_by: None, wants_trace: self.wants_trace, resume }))?;
+        channel.send(&LeaseReply::Granted(MeasurementSpec {
+            config: setup,
+            limited_by: None,
+            wants_activity: self.wants_trace,
+            resume,
+        }))?;
         let results = loop {
             match channel.receive()? {
-                Step::Pass(pass) => tell(pass, passes),
-                Step::RunOnce(hazard) => {
+                MeasurementUpdate::Pass(pass) => tell(pass, passes),
+                MeasurementUpdate::RunOnce(hazard) => {
                     let limited_by = Some(hazard).filter(|hazard| passes > 1 || hazard.may_wait());
                     let setup = Target::of(&gpu, limited_by).and_then(|target| self.setup(target));
                     passes = passes_of(&setup);
-                    channel.send(&Order { setup, limited_by, wants_trace: self.wants_trace, resume: None })?;
+                    channel.send(&MeasurementSpec {
+                        config: setup,
+                        limited_by,
+                        wants_activity: self.wants_trace,
+                        resume: None,
+                    })?;
                 }
-                Step::End(results) => break results,
+                MeasurementUpdate::End(results) => break results,
             }
         };
         let launches = lock(&self.desk).end(results.launches, results.counts.as_deref().ok(), passes);
@@ -111,7 +123,7 @@ impl<M: Meter> Server<'_, M> {
     }
 
     /// Returns whether they are locked.
-    pub fn lock_clocks(&self, gpu: &Gpu) -> bool {
+    pub fn lock_clocks(&self, gpu: &GpuInfo) -> bool {
         let failed = |cause| self.report(Problem::ClocksNotLocked { gpu: gpu.name.clone(), cause });
         self.keeper.as_ref().is_some_and(|keeper| lock(keeper).lock(gpu.uuid).map_err(failed).is_ok())
     }
@@ -133,12 +145,14 @@ impl<M: Meter> Server<'_, M> {
         }
     }
 
-    pub fn setup_for(&self, gpu: &Gpu) -> Result<Setup, Refusal> {
+    pub fn setup_for(&self, gpu: &GpuInfo) -> Result<CounterConfig, CounterError> {
         Target::of(gpu, None).and_then(|target| self.setup(target))
     }
 
-    fn setup(&self, target: Target) -> Result<Setup, Refusal> {
-        let plan = |target: &Target| lock(self.meter).setup(target).map_err(Refusal::Failed)?.ok_or(Refusal::NotAsked);
+    fn setup(&self, target: Target) -> Result<CounterConfig, CounterError> {
+        let plan = |target: &Target| {
+            lock(self.meter).setup(target).map_err(CounterError::Failed)?.ok_or(CounterError::NotRequested)
+        };
         lock(&self.setups).entry(target).or_insert_with_key(plan).clone()
     }
 

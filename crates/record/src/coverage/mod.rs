@@ -13,7 +13,7 @@ mod watcher;
 
 use std::time::{Duration, Instant};
 
-use gpuscope_wire::{Control, Settings, Trigger};
+use gpuscope_wire::{CaptureTrigger, ControlPage, Settings};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{Problem, Program, embedded, procfs};
@@ -75,10 +75,10 @@ impl Coverage {
     }
 
     /// One problem for each process that is newly known to be missing.
-    pub fn check(&mut self, control: &Control) -> Vec<Problem> {
+    pub fn check(&mut self, control: &ControlPage) -> Vec<Problem> {
         self.interval = SLOWEST_CHECK.min(self.interval * 3 / 2);
         let settings = control.settings();
-        if settings.has_timeline() && settings.trigger == Trigger::None && control.state().windows == 0 {
+        if settings.has_timeline() && settings.trigger == CaptureTrigger::None && control.state().windows == 0 {
             // What ends during --delay would not have been recorded anyway.
             self.restart();
             return Vec::new();

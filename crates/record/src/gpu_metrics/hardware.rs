@@ -2,8 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use gpuscope_cuda::{Configuration, CounterApi, Cupti, Interval, MetricHost, PmSampler, SamplingApi};
-use gpuscope_wire::Stage;
+use gpuscope_cuda::{CounterApi, Cupti, MetricConfig, MetricHost, PmSampler, SamplingApi, SamplingInterval};
+use gpuscope_wire::RunStage;
 
 use super::catalog::Selection;
 use super::{Gpu, Readings, Ready, Shared, Source};
@@ -47,9 +47,9 @@ struct Sampled<'a> {
     shared: &'a Shared,
     api: &'a SamplingApi,
     gpu: Gpu,
-    interval: Interval,
+    interval: SamplingInterval,
     names: Vec<&'static str>,
-    configuration: Configuration<'a>,
+    configuration: MetricConfig<'a>,
 }
 
 pub fn sample(shared: &Shared, libraries: &Libraries, gpu: Gpu, ready: &mut Ready) -> gpuscope_cuda::Result<()> {
@@ -57,8 +57,8 @@ pub fn sample(shared: &Shared, libraries: &Libraries, gpu: Gpu, ready: &mut Read
     let chip = libraries.host.sampled_chip(&chip_name, api.availability(gpu.ordinal)?)?;
     let interval = match chip_name.starts_with("TU") || chip_name == "GA100" {
         // Their system clock runs at a little over 1 GHz.
-        true => Interval::Cycles(shared.period.as_nanos() as u64),
-        false => Interval::Time(shared.period),
+        true => SamplingInterval::Cycles(shared.period.as_nanos() as u64),
+        false => SamplingInterval::Time(shared.period),
     };
     let prepare = |chosen: Selection| {
         let configuration = chip.configure(&chosen.counters)?;
@@ -92,7 +92,7 @@ impl<'a> Sampled<'a> {
     /// Whether a window is open or could open at any moment. Otherwise the counters are left to others.
     fn may_record(&self) -> bool {
         let control = &self.shared.control;
-        control.state().stage == Stage::Recording && !control.windows_used_up() && !self.shared.is_over()
+        control.state().stage == RunStage::Recording && !control.windows_used_up() && !self.shared.is_over()
     }
 
     /// Returns when the counters are to be given up, or claimed afresh after a loss.

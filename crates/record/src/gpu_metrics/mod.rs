@@ -11,7 +11,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use gpuscope_cuda::{Driver, MetricHost};
-use gpuscope_wire::Control;
+use gpuscope_wire::ControlPage;
 use hardware::Libraries;
 
 use crate::convert::uuid_text;
@@ -69,14 +69,14 @@ impl CountersInUse {
         self.0.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The samplers let go once the run has left [`Stage::Recording`](gpuscope_wire::Stage::Recording).
+    /// The samplers let go once the run has left [`RunStage::Recording`](gpuscope_wire::RunStage::Recording).
     pub fn await_release(&self) {
         drop(self.0.write());
     }
 }
 
 struct Shared {
-    control: Arc<Control>,
+    control: Arc<ControlPage>,
     period: Duration,
     messages: Sender<Message>,
     counters: CountersInUse,
@@ -102,7 +102,7 @@ impl Shared {
 
 /// Sampling ends when this is dropped, which waits until all that was sampled has been sent.
 pub(crate) struct GpuSampler {
-    control: Arc<Control>,
+    control: Arc<ControlPage>,
     stop: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
 }
@@ -112,7 +112,7 @@ impl GpuSampler {
     pub fn start(
         wanted: &GpuMetrics,
         numbers: GpuNumbers,
-        control: Arc<Control>,
+        control: Arc<ControlPage>,
         counters: CountersInUse,
         messages: Sender<Message>,
         patience: Duration,

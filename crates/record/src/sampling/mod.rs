@@ -14,7 +14,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use events::{Event, What};
-use gpuscope_wire::Control;
+use gpuscope_wire::ControlPage;
 use perf::Ring;
 use remainders::Remainders;
 use tree::Tree;
@@ -69,7 +69,7 @@ pub struct Sampler {
     stop: Sender<()>,
     period: Duration,
     remainders: Remainders,
-    control: Arc<Control>,
+    control: Arc<ControlPage>,
 }
 
 /// Sampling ends when this is dropped, which waits until all that was sampled has been sent.
@@ -98,7 +98,7 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<
 
 impl Sampler {
     /// Samples the processes that this thread starts from now on. The thread must live until sampling ends.
-    pub fn start(period: Option<Duration>, switches: bool, control: Arc<Control>) -> Result<Self, Problem> {
+    pub fn start(period: Option<Duration>, switches: bool, control: Arc<ControlPage>) -> Result<Self, Problem> {
         let open = |in_kernel_too| -> io::Result<(Vec<_>, Vec<_>)> {
             online_cpus().into_iter().map(|cpu| Ring::open(cpu, period, switches, in_kernel_too)).collect()
         };
@@ -140,7 +140,7 @@ impl Sampler {
 fn drain(
     mut rings: Vec<Ring>,
     interval: impl Fn() -> Duration,
-    control: &Control,
+    control: &ControlPage,
     stopped: &Receiver<()>,
     rounds: &SyncSender<Vec<Event>>,
 ) {

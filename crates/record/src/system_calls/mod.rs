@@ -8,7 +8,7 @@ use std::process::{Command, ExitStatus};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, OnceLock};
 
-use gpuscope_wire::{Control, now};
+use gpuscope_wire::{ControlPage, now};
 use ptrace::{Resume, Step, Stop};
 use rustc_hash::FxHashMap;
 use syscalls::Sysno;
@@ -35,7 +35,7 @@ pub struct Tracer {
 
 impl Tracer {
     /// Makes the command's process wait, just before its `exec`, until it is traced.
-    pub fn prepare(command: &mut Command, options: &Options, control: Arc<Control>) -> Result<Self, Problem> {
+    pub fn prepare(command: &mut Command, options: &Options, control: Arc<ControlPage>) -> Result<Self, Problem> {
         if privilege::program_gains(options) {
             return Err(Problem::NoSystemCalls("the program is setuid, and would lose that when traced".to_owned()));
         }
@@ -77,7 +77,7 @@ struct Thread {
 }
 
 struct Threads {
-    control: Arc<Control>,
+    control: Arc<ControlPage>,
     messages: Sender<Message>,
     running: FxHashMap<u32, Thread>,
 }

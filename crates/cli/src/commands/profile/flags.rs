@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use gpuscope_engine::record::{Options, Trigger};
+use gpuscope_engine::record::{CaptureTrigger, Options};
 
 use super::nsys_only::NsysOnly;
 use super::output::OutputFlags;
@@ -29,7 +29,7 @@ pub struct Args {
 
     /// The range for `-c nvtx`: RANGE, RANGE@DOMAIN, or RANGE@* for any domain
     #[arg(short = 'p', long, value_name = "RANGE", value_parser = values::nvtx_range, help_heading = "When to record")]
-    nvtx_capture: Option<Trigger>,
+    nvtx_capture: Option<CaptureTrigger>,
 
     /// What the end of a capture range does: none, stop, stop-shutdown, repeat[:N] or repeat-shutdown:N
     #[arg(long, value_name = "ACTION", default_value = "stop-shutdown", value_parser = values::range_end,
@@ -70,7 +70,7 @@ pub struct LaunchArgs {
 
     /// The range for `start -c nvtx`: RANGE, RANGE@DOMAIN, or RANGE@* for any domain
     #[arg(short = 'p', long, value_name = "RANGE", value_parser = values::nvtx_range)]
-    nvtx_capture: Option<Trigger>,
+    nvtx_capture: Option<CaptureTrigger>,
 
     #[command(flatten)]
     program: ProgramFlags,
@@ -79,14 +79,14 @@ pub struct LaunchArgs {
     ignored: Ignored<NsysOnly>,
 }
 
-fn set_trigger(options: &mut Options, trigger: Trigger) {
-    options.collector.nvtx |= matches!(trigger, Trigger::NvtxRange { .. });
+fn set_trigger(options: &mut Options, trigger: CaptureTrigger) {
+    options.collector.nvtx |= matches!(trigger, CaptureTrigger::NvtxRange { .. });
     options.collector.trigger = trigger;
 }
 
 /// The trigger that a later `start -c` can wait for.
-fn set_idle(options: &mut Options, range: Option<Trigger>) {
-    let by_api = options.collector.cuda.then_some(Trigger::ProfilerApi);
+fn set_idle(options: &mut Options, range: Option<CaptureTrigger>) {
+    let by_api = options.collector.cuda.then_some(CaptureTrigger::ProfilerApi);
     set_trigger(options, range.or(by_api).unwrap_or_default());
 }
 
@@ -113,31 +113,31 @@ impl Args {
         options.output = Some(self.output.destination());
         options.delay = self.delay.unwrap_or_default();
         options.duration = self.duration.filter(|duration| !duration.is_zero());
-        options.shut_down_after_windows = trigger != Trigger::None && self.capture_range_end.shuts_down;
+        options.shut_down_after_windows = trigger != CaptureTrigger::None && self.capture_range_end.shuts_down;
         options.collector.ignore_trigger_end = self.capture_range_end.ignored;
         options.collector.max_windows = self.capture_range_end.max_windows;
         set_trigger(&mut options, trigger);
         Ok((options, warnings))
     }
 
-    fn trigger(&self) -> Result<Trigger> {
+    fn trigger(&self) -> Result<CaptureTrigger> {
         Ok(match (self.capture_range.to_ascii_lowercase().as_str(), &self.nvtx_capture) {
-            ("cudaprofilerapi", _) => Trigger::ProfilerApi,
+            ("cudaprofilerapi", _) => CaptureTrigger::ProfilerApi,
             ("nvtx", Some(range)) => range.clone(),
             ("nvtx", None) => bail!("-c nvtx needs the range's name, as in: -p step"),
-            _ => Trigger::None,
+            _ => CaptureTrigger::None,
         })
     }
 
-    fn warnings(&self, trigger: &Trigger) -> Vec<String> {
+    fn warnings(&self, trigger: &CaptureTrigger) -> Vec<String> {
         let mut warnings = [self.sources.warnings(), self.output.warnings()].concat();
         warnings.extend(values::unsupported("--capture-range", std::slice::from_ref(&self.capture_range), &["hotkey"]));
         let stays = (!self.stop_on_exit).then(|| "--stop-on-exit false".to_owned());
         warnings.extend(stays.into_iter().chain(self.ignored.flags()).map(|flag| ignored::warning(&flag)));
-        if *trigger != Trigger::None && self.delay.is_some_and(|delay| !delay.is_zero()) {
+        if *trigger != CaptureTrigger::None && self.delay.is_some_and(|delay| !delay.is_zero()) {
             warnings.push("--delay is ignored, as the capture range starts the recording".to_owned());
         }
-        if self.nvtx_capture.is_some() && !matches!(trigger, Trigger::NvtxRange { .. }) && !self.start_later {
+        if self.nvtx_capture.is_some() && !matches!(trigger, CaptureTrigger::NvtxRange { .. }) && !self.start_later {
             warnings.push("--nvtx-capture is ignored without -c nvtx".to_owned());
         }
         warnings

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser};
-use gpuscope_engine::record::{Backtraces, Trigger};
+use gpuscope_engine::record::{Backtraces, CaptureTrigger};
 
 /// Only the first list shows in the help.
 pub fn one_of(shown: &[&'static str], hidden: &[&[&'static str]]) -> PossibleValuesParser {
@@ -75,14 +75,14 @@ pub fn range_end(text: &str) -> Result<RangeEnd, String> {
 }
 
 /// `RANGE`, `RANGE@DOMAIN` or `RANGE@*`, where `\@` is an `@` of a name.
-pub fn nvtx_range(text: &str) -> Result<Trigger, String> {
+pub fn nvtx_range(text: &str) -> Result<CaptureTrigger, String> {
     let separator = text.match_indices('@').map(|(at, _)| at).find(|at| !text[..*at].ends_with('\\'));
     let (range, domain) = separator.map_or((text, ""), |at| (&text[..at], &text[at + 1..]));
     if range.is_empty() {
         return Err("name a range".to_owned());
     }
     let unescape = |name: &str| name.replace("\\@", "@");
-    Ok(Trigger::NvtxRange { text: unescape(range), domain: (domain != "*").then(|| unescape(domain)) })
+    Ok(CaptureTrigger::NvtxRange { text: unescape(range), domain: (domain != "*").then(|| unescape(domain)) })
 }
 
 pub fn seconds(text: &str) -> Result<Duration, String> {
@@ -145,7 +145,7 @@ mod tests {
     #[test]
     fn a_range_may_name_its_domain() {
         let range = |text: &str, domain: Option<&str>| {
-            Ok(Trigger::NvtxRange { text: text.into(), domain: domain.map(Into::into) })
+            Ok(CaptureTrigger::NvtxRange { text: text.into(), domain: domain.map(Into::into) })
         };
         assert_eq!(nvtx_range("step"), range("step", Some("")));
         assert_eq!(nvtx_range("step@*"), range("step", None));

@@ -6,9 +6,10 @@ mod sampling;
 use std::time::{Duration, Instant};
 
 use gpuscope_cuda::{
-    Context, CounterApi, Cupti, DeviceMemory, Driver, Error, Job, PcSampler, RangeProfiler, SassCounter, sys,
+    Context, CounterApi, Cupti, DeviceMemory, Driver, Error, PcSampler, RangeProfiler, RangeProfilerConfig,
+    SassCounter, sys,
 };
-use gpuscope_wire::counters::{Gpu, Refusal};
+use gpuscope_wire::counters::{CounterError, GpuInfo};
 use handover::Handover;
 use rustc_hash::FxHashMap;
 
@@ -27,8 +28,8 @@ const ONE_CONTEXT: &str = "CUPTI gives them for only one context of each GPU";
 pub struct Hardware {
     driver: &'static Driver,
     cupti: &'static Cupti,
-    api: Option<Result<&'static CounterApi, Refusal>>,
-    gpus: FxHashMap<u32, Gpu>,
+    api: Option<Result<&'static CounterApi, CounterError>>,
+    gpus: FxHashMap<u32, GpuInfo>,
     held: Option<(Context, RangeProfiler)>,
     /// The profiler is in a pass whose work has not finished. Ending that pass would block.
     has_abandoned_pass: bool,
@@ -39,11 +40,11 @@ pub struct Hardware {
     pub is_forbidden: bool,
 }
 
-fn refusal(error: &Error) -> Refusal {
+fn refusal(error: &Error) -> CounterError {
     match error {
-        _ if error.is_forbidden() => Refusal::Forbidden,
-        _ if error.is_busy() => Refusal::Busy,
-        _ => Refusal::Failed(error.to_string()),
+        _ if error.is_forbidden() => CounterError::Forbidden,
+        _ if error.is_busy() => CounterError::Busy,
+        _ => CounterError::Failed(error.to_string()),
     }
 }
 
@@ -63,7 +64,7 @@ impl Hardware {
         }
     }
 
-    fn api(&mut self) -> Result<&'static CounterApi, Refusal> {
+    fn api(&mut self) -> Result<&'static CounterApi, CounterError> {
         if self.cupti.is_shut_down() {
             return Err(refusal(&Error::ShutDown));
         }
@@ -72,10 +73,10 @@ impl Hardware {
         self.api.get_or_insert_with(load).clone()
     }
 
-    pub fn describe(&mut self, device: u32) -> gpuscope_cuda::Result<Gpu> {
+    pub fn describe(&mut self, device: u32) -> gpuscope_cuda::Result<GpuInfo> {
         if !self.gpus.contains_key(&device) {
             let attribute = |(_, attribute)| Some((attribute, self.driver.device_attribute(device, attribute).ok()?));
-            let gpu = Gpu {
+            let gpu = GpuInfo {
                 uuid: self.driver.device_uuid(device)?,
                 name: self.driver.device_name(device)?,
                 attributes: sys::device_attributes().filter_map(attribute).collect(),
@@ -88,22 +89,27 @@ impl Hardware {
     }
 
     /// For work whose passes all come in this run. The device must be the current one.
-    pub fn describe_with_room(&mut self, device: u32) -> gpuscope_cuda::Result<Gpu> {
-        Ok(Gpu { is_nearly_full: self.driver.free_memory()? < ROOM_FOR_PATCHES, ..self.describe(device)? })
+    pub fn describe_with_room(&mut self, device: u32) -> gpuscope_cuda::Result<GpuInfo> {
+        Ok(GpuInfo { is_nearly_full: self.driver.free_memory()? < ROOM_FOR_PATCHES, ..self.describe(device)? })
     }
 
     /// Starts the job's first pass.
-    pub fn start(&mut self, context: Context, job: &Job) -> Result<(), Refusal> {
+    pub fn start(&mut self, context: Context, job: &RangeProfilerConfig) -> Result<(), CounterError> {
         self.start_within(PATIENCE, context, job)
     }
 
-    fn start_within(&mut self, patience: Duration, context: Context, job: &Job) -> Result<(), Refusal> {
+    fn start_within(
+        &mut self,
+        patience: Duration,
+        context: Context,
+        job: &RangeProfilerConfig,
+    ) -> Result<(), CounterError> {
         let api = self.api()?;
         if self.has_abandoned_pass {
             self.release();
         }
         if self.has_abandoned_pass {
-            return Err(Refusal::Failed("an earlier launch was still running, and held the counters".into()));
+            return Err(CounterError::Failed("an earlier launch was still running, and held the counters".into()));
         }
         let deadline = Instant::now() + if patience <= self.waited_in_vain { Duration::ZERO } else { patience };
         loop {
@@ -121,7 +127,12 @@ impl Hardware {
         }
     }
 
-    fn try_start(&mut self, api: &'static CounterApi, context: Context, job: &Job) -> gpuscope_cuda::Result<()> {
+    fn try_start(
+        &mut self,
+        api: &'static CounterApi,
+        context: Context,
+        job: &RangeProfilerConfig,
+    ) -> gpuscope_cuda::Result<()> {
         let _handover = Handover::begin(self.driver);
         self.disable_sampler();
         if !self.held.as_ref().is_some_and(|(holder, profiler)| *holder == context && profiler.can_repeat(job)) {
@@ -143,26 +154,26 @@ impl Hardware {
         let _ = copied.and_then(|()| self.driver.synchronize());
     }
 
-    pub fn start_pass(&mut self) -> Result<(), Refusal> {
+    pub fn start_pass(&mut self) -> Result<(), CounterError> {
         self.drive(RangeProfiler::start_pass)
     }
 
-    pub fn open_range(&mut self) -> Result<(), Refusal> {
+    pub fn open_range(&mut self) -> Result<(), CounterError> {
         self.drive(RangeProfiler::open_range)
     }
 
     /// Returns whether that was the last pass.
-    pub fn end_pass(&mut self) -> Result<bool, Refusal> {
+    pub fn end_pass(&mut self) -> Result<bool, CounterError> {
         self.drive(RangeProfiler::end_pass)
     }
 
     /// Fails unless there are exactly that many ranges: values would go to the wrong kernels.
-    pub fn read(&mut self, expected_ranges: usize) -> Result<Vec<u8>, Refusal> {
+    pub fn read(&mut self, expected_ranges: usize) -> Result<Vec<u8>, CounterError> {
         match self.drive(|profiler| profiler.read().map(|(counts, ranges)| (counts.to_vec(), ranges)))? {
             (counts, ranges) if ranges == expected_ranges => Ok(counts),
             (_, ranges) => {
                 let miscount = || format!("CUPTI counted {ranges} launches where there were {expected_ranges}");
-                Err(Refusal::Failed(self.release_mismatch().filter(|_| ranges == 0).unwrap_or_else(miscount)))
+                Err(CounterError::Failed(self.release_mismatch().filter(|_| ranges == 0).unwrap_or_else(miscount)))
             }
         }
     }
@@ -211,8 +222,12 @@ impl Hardware {
     }
 
     /// After a failure, nothing is known of the profiler's state, so it is given up.
-    fn drive<T>(&mut self, step: impl FnOnce(&mut RangeProfiler) -> gpuscope_cuda::Result<T>) -> Result<T, Refusal> {
-        let (_, profiler) = self.held.as_mut().ok_or_else(|| Refusal::Failed("the profiler had stopped".into()))?;
+    fn drive<T>(
+        &mut self,
+        step: impl FnOnce(&mut RangeProfiler) -> gpuscope_cuda::Result<T>,
+    ) -> Result<T, CounterError> {
+        let (_, profiler) =
+            self.held.as_mut().ok_or_else(|| CounterError::Failed("the profiler had stopped".into()))?;
         step(profiler).map_err(|error| refusal(&error)).inspect_err(|_| self.release())
     }
 

@@ -5,8 +5,8 @@
 
 use std::time::Duration;
 
-use gpuscope_cuda::{Context, Job, Passes, PcSampler, Ranges, Result, Samples};
-use gpuscope_wire::counters::{Refusal, Setup};
+use gpuscope_cuda::{Context, PassMode, PcSampler, PcSamples, RangeMode, RangeProfilerConfig, Result};
+use gpuscope_wire::counters::{CounterConfig, CounterError};
 
 use super::Hardware;
 use super::handover::Handover;
@@ -14,10 +14,16 @@ use crate::counters::instructions::SHORTEST_PERIOD;
 
 impl Hardware {
     /// Makes sure that this context has the hardware.
-    pub fn reserve(&mut self, context: Context, setup: &Setup, patience: Duration) -> std::result::Result<(), Refusal> {
+    pub fn reserve(
+        &mut self,
+        context: Context,
+        setup: &CounterConfig,
+        patience: Duration,
+    ) -> std::result::Result<(), CounterError> {
         if !self.is_held_by(context) {
-            let Setup { configuration, metrics, .. } = setup;
-            let job = Job { configuration, metrics, ranges: Ranges::Kernels(1), passes: Passes::ByUs };
+            let CounterConfig { configuration, metrics, .. } = setup;
+            let job =
+                RangeProfilerConfig { configuration, metrics, ranges: RangeMode::Kernels(1), passes: PassMode::ByUs };
             self.start_within(patience, context, &job)?;
             self.end_pass()?;
         }
@@ -44,7 +50,7 @@ impl Hardware {
     }
 
     /// The context must have the hardware, and `run` must wait for its kernel.
-    pub fn sample(&mut self, context: Context, period: u32, run: impl FnOnce() -> Result<()>) -> Result<Samples> {
+    pub fn sample(&mut self, context: Context, period: u32, run: impl FnOnce() -> Result<()>) -> Result<PcSamples> {
         let handover = Handover::begin(self.driver);
         if !self.is_sampling() || self.sampler.as_ref().is_some_and(|sampler| sampler.period() != period) {
             self.release();

@@ -57,7 +57,7 @@ impl Flusher {
 
     pub fn flush(&self) -> Result<()> {
         // A full GPU may have no room for it, and the kernel's data matters far more than its code.
-        let _ = self.driver.load_briefly(EMPTY_KERNEL, c"gpuscope_empty");
+        let _ = self.driver.load_and_unload(EMPTY_KERNEL, c"gpuscope_empty");
         match &self.means {
             Means::KernelModule(cache) => {
                 self.driver.synchronize()?;

@@ -1,6 +1,6 @@
 //! Rotation over the kernels of a graph, whose nodes then run [in place](graph_in_place) of the program's launch.
 
-use gpuscope_cuda::{Call, GraphExec, Stream};
+use gpuscope_cuda::{DriverCall, GraphExec, Stream};
 
 use super::signature_of;
 use super::turn::Turn;
@@ -16,7 +16,7 @@ use crate::counters::work::Subject;
 pub struct GraphLaunch<'a> {
     pub occasion: &'a Occasion,
     /// It launches `exec` into `stream`, and is entering.
-    pub call: &'a Call<'a>,
+    pub call: &'a DriverCall<'a>,
     pub exec: GraphExec,
     pub stream: Stream,
     pub turn: &'a mut Turn,

@@ -7,9 +7,9 @@ mod turn;
 
 use std::hash::BuildHasher;
 
-use gpuscope_cuda::{Call, Context, Launch, Operation};
-use gpuscope_wire::counters::{Refusal, Request};
-use gpuscope_wire::rotation::{Checkpoint, Plan, Signature, hash_name};
+use gpuscope_cuda::{Context, DriverCall, Launch, Operation};
+use gpuscope_wire::counters::{CounterError, Request};
+use gpuscope_wire::rotation::{Checkpoint, LaunchSignature, RotationPlan, hash_name};
 use repeats::Repeats;
 use rustc_hash::FxBuildHasher;
 use turn::Turn;
@@ -27,12 +27,12 @@ pub struct Rotor {
     turn: Option<Turn>,
 }
 
-fn signature_of(launch: &Launch, name: &[u8]) -> Signature {
-    Signature { name: hash_name(name), grid: launch.grid, block: launch.block }
+fn signature_of(launch: &Launch, name: &[u8]) -> LaunchSignature {
+    LaunchSignature { name: hash_name(name), grid: launch.grid, block: launch.block }
 }
 
 /// For each piece of work that the program is about to start.
-pub fn before(profiler: &'static Profiler, call: &Call, operation: &Operation) -> Result<Measuring> {
+pub fn before(profiler: &'static Profiler, call: &DriverCall, operation: &Operation) -> Result<Measuring> {
     let (stream, key, signature) = match operation {
         _ if profiler.is_capturing() => return Ok(None),
         Operation::Launch(launch, Some(name)) => {
@@ -83,17 +83,23 @@ fn check_in(Occasion { profiler, site, .. }: &Occasion, bench: &mut Bench) -> Re
     let gpu = bench.hardware.describe_with_room(site.device)?;
     let checkpoint = Checkpoint { time, device: site.device, gpu, out_of_scope };
     let channel = launcher::ask(profiler.link, &Request::Checkpoint(checkpoint))?;
-    let Some(mut plan) = channel.receive::<Option<Plan>>()? else { return Ok(None) };
+    let Some(mut plan) = channel.receive::<Option<RotationPlan>>()? else { return Ok(None) };
     tracer.follow_control_after(|| ());
     if bench.hardware.is_forbidden {
-        plan.setup = Err(Refusal::Forbidden);
+        plan.config = Err(CounterError::Forbidden);
     }
     Ok(Some(Turn::new(channel, site.context, plan, bench.flusher(profiler, *site))))
 }
 
 impl Rotor {
     /// Most launches need no more than this.
-    fn needs_gate(&mut self, profiler: &Profiler, call: &Call, key: u64, kernel: Option<Signature>) -> bool {
+    fn needs_gate(
+        &mut self,
+        profiler: &Profiler,
+        call: &DriverCall,
+        key: u64,
+        kernel: Option<LaunchSignature>,
+    ) -> bool {
         let Profiler { link, driver, settings, .. } = profiler;
         match &mut self.turn {
             Some(turn) if call.context() != Some(turn.context) => false,
@@ -103,7 +109,7 @@ impl Rotor {
             }
             None => link
                 .control
-                .wanted_checkpoint(link.pid)
+                .requested_checkpoint(link.pid)
                 .is_some_and(|wanted| driver.current_device().is_ok_and(|own| own == wanted)),
         }
     }

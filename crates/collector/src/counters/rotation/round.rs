@@ -1,8 +1,8 @@
 //! All passes of one window. Between two of them the program runs at full speed.
 
-use gpuscope_cuda::{Context, Job, Passes, Ranges};
-use gpuscope_wire::counters::{Offer, Reading, Refusal, Setup};
-use gpuscope_wire::rotation::{Merged, Report};
+use gpuscope_cuda::{Context, PassMode, RangeMode, RangeProfilerConfig};
+use gpuscope_wire::counters::{CounterConfig, CounterError, LaunchCandidate, LaunchMeasurement};
+use gpuscope_wire::rotation::{MergedLaunches, RotationUpdate};
 
 use crate::counters::hardware::Hardware;
 use crate::counters::memory::Flusher;
@@ -15,12 +15,12 @@ pub struct Round {
     pass: u32,
     passes: u32,
     /// While a pass is open: whether the hardware counts, or why not.
-    counting: Option<std::result::Result<(), Refusal>>,
+    counting: Option<std::result::Result<(), CounterError>>,
     /// The launches of this pass, each with whether it is wanted.
     launched: Vec<(String, bool)>,
     /// Those that the profiler has seen in this pass. Flushing the caches takes kernels too.
     ranges: u32,
-    merged: Vec<Merged>,
+    merged: Vec<MergedLaunches>,
 }
 
 impl Round {
@@ -42,18 +42,19 @@ impl Round {
         profiler: &Profiler,
         hardware: &mut Hardware,
         context: Context,
-        setup: &std::result::Result<Setup, Refusal>,
-        ranges: Ranges,
+        setup: &std::result::Result<CounterConfig, CounterError>,
+        ranges: RangeMode,
     ) -> Result<()> {
         profiler.idle.wait_for_queue(profiler.driver, context)?;
-        let start = |Setup { configuration, metrics, passes, .. }: &Setup| {
+        let start = |CounterConfig { configuration, metrics, passes, .. }: &CounterConfig| {
             self.passes = *passes;
             match self.pass {
-                0 => hardware.start(context, &Job { configuration, metrics, ranges, passes: Passes::ByUs }),
+                0 => hardware
+                    .start(context, &RangeProfilerConfig { configuration, metrics, ranges, passes: PassMode::ByUs }),
                 _ => hardware.start_pass(),
             }
         };
-        self.counting = Some(setup.as_ref().map_err(Refusal::clone).and_then(start));
+        self.counting = Some(setup.as_ref().map_err(CounterError::clone).and_then(start));
         // Without it there are no durations, and the counts are still right.
         let _ = profiler.traces.start(profiler.cupti);
         Ok(())
@@ -74,13 +75,18 @@ impl Round {
         let workload = workload_of(&subject.kernel.launch, &subject.name);
         match self.merged.get_mut(self.launched.iter().filter(|(_, is_wanted)| *is_wanted).count()) {
             _ if !is_wanted => {}
-            Some(earlier) => earlier.has_changed_shape |= earlier.offer.workload != workload,
-            None => self.merged.push(Merged {
-                offer: Offer { workload, place: *place, ranges: profiler.link.scope.open_ranges(), obstacle: None },
-                reading: Reading {
+            Some(earlier) => earlier.has_changed_shape |= earlier.candidate.workload != workload,
+            None => self.merged.push(MergedLaunches {
+                candidate: LaunchCandidate {
+                    workload,
+                    origin: *place,
+                    ranges: profiler.link.scope.open_ranges(),
+                    skip_reason: None,
+                },
+                measurement: LaunchMeasurement {
                     range: self.ranges,
-                    facts: Work::Kernel(subject).facts(profiler.driver),
-                    ..Reading::default()
+                    properties: Work::Kernel(subject).facts(profiler.driver),
+                    ..LaunchMeasurement::default()
                 },
                 launches: 0,
                 nanoseconds: Vec::new(),
@@ -93,13 +99,13 @@ impl Round {
     }
 
     /// Gives the report after the last.
-    pub fn end_pass(&mut self, profiler: &Profiler, hardware: &mut Hardware) -> Option<Report> {
+    pub fn end_pass(&mut self, profiler: &Profiler, hardware: &mut Hardware) -> Option<RotationUpdate> {
         let was_last = self.counting.take()?.and_then(|()| hardware.end_pass());
         let mut traced = profiler.traces.finish(profiler.cupti);
         let traces = self.launched.drain(..).map(|(name, is_wanted)| (traced.next_of(&name), is_wanted));
         for (merged, (trace, _)) in self.merged.iter_mut().zip(traces.filter(|(_, is_wanted)| *is_wanted)) {
             merged.launches += 1;
-            merged.reading.trace = merged.reading.trace.or(trace);
+            merged.measurement.activity = merged.measurement.activity.or(trace);
             merged.nanoseconds.extend(trace.map(|trace| trace.nanoseconds));
         }
         let ranges = std::mem::take(&mut self.ranges) as usize;
@@ -108,11 +114,14 @@ impl Round {
             Ok(false) if self.pass < self.passes => return None,
             Ok(false) => {
                 hardware.release();
-                Err(Refusal::Failed(format!("CUPTI wanted more than the {} passes that it had planned", self.passes)))
+                Err(CounterError::Failed(format!(
+                    "CUPTI wanted more than the {} passes that it had planned",
+                    self.passes
+                )))
             }
             other => other.and_then(|_| hardware.read(ranges)),
         };
-        Some(Report::Measured { counts, launches: std::mem::take(&mut self.merged) })
+        Some(RotationUpdate::Measured { counts, launches: std::mem::take(&mut self.merged) })
     }
 
     /// Its context must be current.

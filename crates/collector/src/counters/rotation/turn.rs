@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use gpuscope_cuda::{Context, Ranges};
+use gpuscope_cuda::{Context, RangeMode};
 use gpuscope_wire::Channel;
-use gpuscope_wire::counters::{Refusal, Setup};
-use gpuscope_wire::rotation::{Lookout, Plan, Report, Signature, Window};
+use gpuscope_wire::counters::{CounterConfig, CounterError};
+use gpuscope_wire::rotation::{LaunchSignature, RotationPlan, RotationUpdate, RotationWindow, TriggerMatcher};
 
 use super::round::Round;
 use super::signature_of;
@@ -21,13 +21,13 @@ use crate::counters::{Profiler, Result};
 pub struct Turn {
     pub context: Context,
     channel: Channel,
-    setup: std::result::Result<Setup, Refusal>,
+    setup: std::result::Result<CounterConfig, CounterError>,
     flusher: Option<Flusher>,
     /// For the largest window, so that one range profiler serves all. Each range that it has room for costs time.
-    ranges: Ranges,
+    ranges: RangeMode,
     /// The first is being measured.
-    windows: VecDeque<Window>,
-    lookout: Lookout,
+    windows: VecDeque<RotationWindow>,
+    lookout: TriggerMatcher,
     round: Round,
     /// The launch that is being [tried out](Self::try_out).
     trial: Option<LaunchKey>,
@@ -35,13 +35,18 @@ pub struct Turn {
 }
 
 impl Turn {
-    pub fn new(channel: Channel, context: Context, Plan { setup, windows }: Plan, flusher: Option<Flusher>) -> Self {
+    pub fn new(
+        channel: Channel,
+        context: Context,
+        RotationPlan { config: setup, windows }: RotationPlan,
+        flusher: Option<Flusher>,
+    ) -> Self {
         let flush_kernels = flusher.as_ref().map_or(0, Flusher::kernels) as usize;
-        let ranges_of = |Window { slots, .. }: &Window| {
+        let ranges_of = |RotationWindow { launches: slots, .. }: &RotationWindow| {
             slots.len() + flush_kernels * slots.iter().filter(|slot| slot.is_wanted).count()
         };
-        let ranges = Ranges::Kernels(windows.iter().map(ranges_of).max().unwrap_or(1));
-        let (windows, lookout, round) = (windows.into(), Lookout::default(), Round::default());
+        let ranges = RangeMode::Kernels(windows.iter().map(ranges_of).max().unwrap_or(1));
+        let (windows, lookout, round) = (windows.into(), TriggerMatcher::default(), Round::default());
         Self {
             context,
             channel,
@@ -62,20 +67,20 @@ impl Turn {
 
     /// A window that stays away means that the loop is over, so the others are not waited for.
     pub fn has_ended(&self) -> bool {
-        self.windows.front().is_none_or(|window| self.last_progress.elapsed() > window.patience)
+        self.windows.front().is_none_or(|window| self.last_progress.elapsed() > window.timeout)
     }
 
-    fn wants(&self, launch: Signature) -> bool {
+    fn wants(&self, launch: LaunchSignature) -> bool {
         self.is_in_pass() || self.windows.front().is_some_and(|window| self.lookout.opens(window, launch))
     }
 
     /// Whether the window could begin with this kernel, at the right place.
-    pub fn awaits(&self, launch: Signature) -> bool {
-        self.windows.front().is_some_and(|window| window.slots[0].signature == launch)
+    pub fn awaits(&self, launch: LaunchSignature) -> bool {
+        self.windows.front().is_some_and(|window| window.launches[0].signature == launch)
     }
 
     /// Returns true for a launch that is not to be measured, and that needs no [`before`](Self::before) then.
-    pub fn lets_pass(&mut self, launch: Signature) -> bool {
+    pub fn lets_pass(&mut self, launch: LaunchSignature) -> bool {
         let passes = !self.wants(launch);
         if passes {
             self.note(launch);
@@ -83,8 +88,8 @@ impl Turn {
         passes
     }
 
-    pub fn note(&mut self, launch: Signature) {
-        self.lookout.note(launch);
+    pub fn note(&mut self, launch: LaunchSignature) {
+        self.lookout.observe(launch);
     }
 
     pub fn before(
@@ -97,7 +102,7 @@ impl Turn {
         let (profiler, launch) = (occasion.profiler, signature_of(&subject.kernel.launch, subject.name.as_bytes()));
         let is_wanted = self.wants(launch) && (is_in_scope || self.is_in_pass());
         self.note(launch);
-        let slot = self.windows.front().and_then(|window| window.slots.get(self.round.position()));
+        let slot = self.windows.front().and_then(|window| window.launches.get(self.round.position()));
         let Some(slot) = slot.copied().filter(|_| is_wanted) else { return Ok(()) };
         if slot.signature.name != launch.name {
             self.give_up_window(profiler, hardware);
@@ -114,7 +119,7 @@ impl Turn {
             }
         }
         if !self.is_in_pass() {
-            let _ = self.channel.send(&Report::Pass(self.round.pass()));
+            let _ = self.channel.send(&RotationUpdate::Pass(self.round.pass()));
             self.round.start_pass(profiler, hardware, self.context, &self.setup, self.ranges)?;
         }
         self.round.add(occasion, subject, slot.is_wanted, self.flusher.as_ref())
@@ -141,7 +146,7 @@ impl Turn {
         if !was_launched || profiler.driver.synchronize().is_err() {
             return self.give_up_window(profiler, hardware);
         }
-        if self.windows.front().is_some_and(|window| window.slots.len() == self.round.position())
+        if self.windows.front().is_some_and(|window| window.launches.len() == self.round.position())
             && let Some(report) = self.round.end_pass(profiler, hardware)
         {
             self.next_window(&report);
@@ -151,10 +156,10 @@ impl Turn {
 
     pub fn give_up_window(&mut self, profiler: &Profiler, hardware: &mut Hardware) {
         let _ = profiler.driver.in_context(self.context, || self.round.abandon(profiler, hardware));
-        self.next_window(&Report::Failed);
+        self.next_window(&RotationUpdate::Failed);
     }
 
-    fn next_window(&mut self, report: &Report) {
+    fn next_window(&mut self, report: &RotationUpdate) {
         self.windows.pop_front();
         (self.round, self.last_progress) = (Round::default(), Instant::now());
         if self.channel.send(report).is_err() {
@@ -167,6 +172,6 @@ impl Turn {
             self.give_up_window(profiler, hardware);
         }
         hardware.release();
-        let _ = self.channel.send(&Report::Done).and_then(|()| self.channel.receive::<()>());
+        let _ = self.channel.send(&RotationUpdate::Done).and_then(|()| self.channel.receive::<()>());
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use gpuscope_cuda::Switch;
+use gpuscope_cuda::CuptiSwitch;
 use rustc_hash::FxHashMap;
 
 /// Records come within a second of their work's end, so only the last few spans of a switch can matter.
@@ -11,10 +11,10 @@ const KEPT_SPANS: usize = 64;
 const OPEN: u64 = u64::MAX;
 
 #[derive(Default)]
-pub struct History(FxHashMap<Switch, VecDeque<Range<u64>>>);
+pub struct History(FxHashMap<CuptiSwitch, VecDeque<Range<u64>>>);
 
 impl History {
-    pub fn note(&mut self, switch: Switch, on: bool, now: u64) {
+    pub fn note(&mut self, switch: CuptiSwitch, on: bool, now: u64) {
         let spans = self.0.entry(switch).or_default();
         match spans.back_mut().filter(|last| last.end == OPEN) {
             Some(open) if !on => open.end = now,
@@ -27,11 +27,11 @@ impl History {
     }
 
     /// With no time, whether it ever was.
-    pub fn was_on(&self, switch: Switch, time: Option<u64>) -> bool {
+    pub fn was_on(&self, switch: CuptiSwitch, time: Option<u64>) -> bool {
         self.0.get(&switch).into_iter().flatten().rev().any(|span| time.is_none_or(|time| span.contains(&time)))
     }
 
-    pub fn switched_on(&self) -> impl Iterator<Item = Switch> {
+    pub fn switched_on(&self) -> impl Iterator<Item = CuptiSwitch> {
         self.0.iter().filter(|(_, spans)| spans.back().is_some_and(|last| last.end == OPEN)).map(|(switch, _)| *switch)
     }
 }

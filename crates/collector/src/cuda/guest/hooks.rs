@@ -4,7 +4,8 @@ use std::ffi::CStr;
 use std::sync::Once;
 
 use gpuscope_cuda::{
-    ApiDomain, BufferComplete, BufferRequest, CALLBACK_DOMAINS, Callback, Error, RawRecord, Switch, Tool, sys,
+    ApiDomain, BufferComplete, BufferRequest, CALLBACK_DOMAINS, Callback, CuptiClient, CuptiSwitch, Error, RawRecord,
+    sys,
 };
 use gpuscope_wire::records::problem;
 
@@ -86,13 +87,17 @@ extern "C" fn unsubscribe() -> u32 {
 }
 
 extern "C" fn enable_callback(on: u32, _handle: usize, domain: u32, id: u32) -> u32 {
-    serve(|tracer, _| Ok(tracer.subscription.switch(Tool::Guest, Switch::Callback { domain, id }, on != 0)?))
+    serve(|tracer, _| {
+        Ok(tracer.subscription.switch(CuptiClient::InProcess, CuptiSwitch::Callback { domain, id }, on != 0)?)
+    })
 }
 
 extern "C" fn enable_domain(on: u32, _handle: usize, domain: u32) -> u32 {
     serve(|tracer, _| {
         given(
-            CALLBACK_DOMAINS.contains(&domain).then(|| tracer.subscription.switch_domain(Tool::Guest, domain, on != 0)),
+            CALLBACK_DOMAINS
+                .contains(&domain)
+                .then(|| tracer.subscription.switch_domain(CuptiClient::InProcess, domain, on != 0)),
         )
     })
 }
@@ -151,14 +156,14 @@ extern "C" fn set_kind<const ON: bool>(kind: u32) -> u32 {
 }
 
 extern "C" fn set_runtime_function(id: u32, on: u8) -> u32 {
-    set_function(Switch::Function(ApiDomain::Runtime, id), on != 0)
+    set_function(CuptiSwitch::Function(ApiDomain::Runtime, id), on != 0)
 }
 
 extern "C" fn set_driver_function(id: u32, on: u8) -> u32 {
-    set_function(Switch::Function(ApiDomain::Driver, id), on != 0)
+    set_function(CuptiSwitch::Function(ApiDomain::Driver, id), on != 0)
 }
 
-fn set_function(function: Switch, on: bool) -> u32 {
+fn set_function(function: CuptiSwitch, on: bool) -> u32 {
     serve(|tracer, guest| Ok(guest.set_records(tracer, function, on)?))
 }
 

@@ -10,7 +10,9 @@ mod outbox;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use gpuscope_cuda::{Activity, ApiDomain, CALLBACK_DOMAINS, Callback, RawCallback, RawRecord, Result, Switch, Tool};
+use gpuscope_cuda::{
+    Activity, ApiDomain, CALLBACK_DOMAINS, Callback, CuptiClient, CuptiSwitch, RawCallback, RawRecord, Result,
+};
 use gpuscope_wire::records::problem;
 use rustc_hash::FxHashMap;
 
@@ -54,9 +56,9 @@ impl Guest {
         lock(&self.history).switched_on().next().is_some()
     }
 
-    fn set_records(&self, tracer: &Tracer, switch: Switch, on: bool) -> Result<()> {
+    fn set_records(&self, tracer: &Tracer, switch: CuptiSwitch, on: bool) -> Result<()> {
         let before = gpuscope_wire::now();
-        tracer.subscription.switch(Tool::Guest, switch, on)?;
+        tracer.subscription.switch(CuptiClient::InProcess, switch, on)?;
         lock(&self.history).note(switch, on, if on { before } else { gpuscope_wire::now() });
         Ok(())
     }
@@ -64,14 +66,14 @@ impl Guest {
     /// Switching off a whole API would take our own functions with it, so each is switched by itself.
     fn set_kind(&self, tracer: &Tracer, kind: u32, on: bool) -> Result<()> {
         let Some(domain) = ApiDomain::of_kind(kind).filter(|_| tracer.cupti.selects_api_functions()) else {
-            return self.set_records(tracer, Switch::Kind(kind), on);
+            return self.set_records(tracer, CuptiSwitch::Kind(kind), on);
         };
         let mut functions = tracer.cupti.api_functions(domain).into_iter();
-        functions.try_for_each(|(id, _)| self.set_records(tracer, Switch::Function(domain, id), on))
+        functions.try_for_each(|(id, _)| self.set_records(tracer, CuptiSwitch::Function(domain, id), on))
     }
 
     fn unsubscribe(&self, tracer: &Tracer) {
-        CALLBACK_DOMAINS.for_each(|domain| tracer.subscription.switch_domain(Tool::Guest, domain, false));
+        CALLBACK_DOMAINS.for_each(|domain| tracer.subscription.switch_domain(CuptiClient::InProcess, domain, false));
         *lock(&self.subscriber) = None;
     }
 
@@ -108,7 +110,7 @@ impl Guest {
             if let Some(record) = RawRecord::new(bytes).filter(|_| !is_workers) {
                 // Work belongs to the time of its launch, however long it then waits.
                 let time = record.correlation().and_then(|id| calls.get(&id).copied()).or(record.start());
-                let mut switches = record.function().into_iter().chain([Switch::Kind(record.kind())]);
+                let mut switches = record.function().into_iter().chain([CuptiSwitch::Kind(record.kind())]);
                 if switches.any(|switch| history.was_on(switch, time)) {
                     theirs.push(record);
                     if !tracer.was_tracing(record.kind(), time) {

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use gpuscope_cubin::KernelNames;
 use gpuscope_select::Filter;
-use gpuscope_wire::{Control, Stage};
+use gpuscope_wire::{ControlPage, RunStage};
 use observations::LaneId;
 pub(crate) use observations::{Observations, Seen};
 use shortlist::Shortlist;
@@ -47,7 +47,7 @@ pub struct Pacing {
 
 pub struct Rotator {
     pub shortlist: Mutex<Shortlist>,
-    control: Arc<Control>,
+    control: Arc<ControlPage>,
     observations: Arc<Mutex<Observations>>,
     counters_in_use: CountersInUse,
     pacing: Option<Pacing>,
@@ -60,7 +60,7 @@ pub struct Rotator {
 
 impl Rotator {
     pub(super) fn new(
-        control: Arc<Control>,
+        control: Arc<ControlPage>,
         observations: Arc<Mutex<Observations>>,
         counters_in_use: CountersInUse,
         pacing: Option<Pacing>,
@@ -114,12 +114,13 @@ impl Rotator {
         let (began, settle) =
             (Instant::now(), if self.control.windows_used_up() { Some(Duration::ZERO) } else { pacing.settle });
         let Some(settle) = settle.filter(|_| began >= *lock(&self.next_look)) else { return false };
-        if self.control.state().stage != Stage::Recording || waited.is_some_and(|waited| waited < PATIENCE_AT_END.0) {
+        if self.control.state().stage != RunStage::Recording || waited.is_some_and(|waited| waited < PATIENCE_AT_END.0)
+        {
             return false;
         }
         let is_ready = |lane: &LaneId| {
             let has_news = lock(&self.observations).take_news(*lane);
-            let is_asked = self.control.wanted_checkpoint(lane.0) == Some(lane.1);
+            let is_asked = self.control.requested_checkpoint(lane.0) == Some(lane.1);
             if !procfs::is_running(lane.0) || !(has_news || settle.is_zero()) {
                 return is_asked && procfs::is_running(lane.0);
             }
@@ -128,7 +129,7 @@ impl Rotator {
             groups.any(|group| u128::from(survey.span_of(*group)) >= settle.as_nanos())
         };
         let ready = self.lanes().into_iter().find(is_ready);
-        self.control.ask_for_checkpoint(ready);
+        self.control.request_checkpoint(ready);
         *lock(&self.next_look) = began + LOOK_INTERVAL.0.max(LOOK_INTERVAL.1 * began.elapsed());
         waited.is_some_and(|waited| ready.is_none() || waited > PATIENCE_AT_END.1)
     }
@@ -149,7 +150,7 @@ impl Rotator {
         self.pacing.filter(|pacing| pacing.reruns)?;
         let mut shortlist = lock(&self.shortlist);
         self.for_missing(|survey, missing| shortlist.add(survey, &missing));
-        Some(shortlist.len()).filter(|count| *count > 0).inspect(|_| self.control.set_stage(Stage::Replaying))
+        Some(shortlist.len()).filter(|count| *count > 0).inspect(|_| self.control.set_stage(RunStage::Replaying))
     }
 
     /// With pacing, the diagnosis says it better.

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 
-use gpuscope_wire::rotation::{Name, Signature};
+use gpuscope_wire::rotation::{LaunchSignature, NameHash};
 use rustc_hash::FxHashMap;
 
 /// For each process and GPU. It holds many steps of a large model.
@@ -18,7 +18,7 @@ pub struct Seen {
     pub start: u64,
     pub duration: i64,
     /// `None` for a copy or a memset.
-    pub kernel: Option<Signature>,
+    pub kernel: Option<LaunchSignature>,
     pub is_in_graph: bool,
     pub is_out_of_scope: bool,
 }
@@ -34,15 +34,15 @@ struct Lane {
 #[derive(Default)]
 pub struct Observations {
     lanes: FxHashMap<LaneId, Lane>,
-    symbols: FxHashMap<Name, String>,
+    symbols: FxHashMap<NameHash, String>,
 }
 
 impl Observations {
-    pub fn name(&mut self, name: Name, symbol: &str) {
+    pub fn name(&mut self, name: NameHash, symbol: &str) {
         self.symbols.entry(name).or_insert_with(|| symbol.to_owned());
     }
 
-    pub fn symbol(&self, name: Name) -> &str {
+    pub fn symbol(&self, name: NameHash) -> &str {
         self.symbols.get(&name).map_or("", String::as_str)
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gpuscope_wire::rotation::{Cue, LONGEST_CUE, MOST_LAUNCHES, Name};
+use gpuscope_wire::rotation::{MAX_LAUNCHES_PER_PASS, MAX_TRIGGER_LENGTH, NameHash, Trigger};
 use rustc_hash::FxHashMap;
 
 use super::survey::Survey;
@@ -16,7 +16,7 @@ const REFINEMENT: usize = 64;
 
 #[derive(Clone, Debug)]
 pub struct Position {
-    pub cue: Cue,
+    pub cue: Trigger,
     /// The steps at which the cue held.
     pub places: Vec<usize>,
     /// The group of the launch, then that of each launch that always follows, where it has one.
@@ -40,7 +40,7 @@ impl Position {
         match by_count(survey, group, sample) {
             _ if !found.is_empty() => found,
             Some((cue, places)) => alone(cue, places),
-            None if is_largest() => alone(Cue::After(Vec::new()), sample.to_vec()),
+            None if is_largest() => alone(Trigger::After(Vec::new()), sample.to_vec()),
             None => Vec::new(),
         }
     }
@@ -49,8 +49,8 @@ impl Position {
         let members =
             |places: &[usize]| places.iter().filter(|place| survey.steps[**place].group == Some(group)).count();
         let (mut found, all) = (Vec::new(), members(sample));
-        for length in [0].into_iter().chain((0..=LONGEST_CUE.ilog2()).map(|power| 1 << power)) {
-            let mut contexts = FxHashMap::<&[Name], Vec<usize>>::default();
+        for length in [0].into_iter().chain((0..=MAX_TRIGGER_LENGTH.ilog2()).map(|power| 1 << power)) {
+            let mut contexts = FxHashMap::<&[NameHash], Vec<usize>>::default();
             for place in sample.iter().filter(|place| **place >= length) {
                 contexts.entry(&survey.names[place - length..*place]).or_default().push(*place);
             }
@@ -60,8 +60,8 @@ impl Position {
                 |places: &[usize]| members(places) >= fewest.max(1) && agrees(members(places), places.len());
             let mut telling = Vec::from_iter(contexts.into_iter().filter(|(_, places)| is_telling(places)));
             telling.sort_by_key(|(_, places)| places[0]);
-            let position = |(names, places): (&[Name], Vec<usize>)| Self {
-                cue: Cue::After(names.to_vec()),
+            let position = |(names, places): (&[NameHash], Vec<usize>)| Self {
+                cue: Trigger::After(names.to_vec()),
                 run: run_from(survey, &places),
                 places,
             };
@@ -87,11 +87,11 @@ fn run_from(survey: &Survey, places: &[usize]) -> Vec<Option<usize>> {
             |group: &usize| agrees(steps.iter().filter(|step| step.group == Some(*group)).count(), steps.len());
         (offset == 0 || follows).then(|| steps.iter().filter_map(|step| step.group).take(SAMPLE / 8).find(is_usual))
     };
-    (0..MOST_LAUNCHES).map_while(group_at).collect()
+    (0..MAX_LAUNCHES_PER_PASS).map_while(group_at).collect()
 }
 
 /// For a group that the kernels around it do not give away, such as the third of every five launches.
-fn by_count(survey: &Survey, group: usize, sample: &[usize]) -> Option<(Cue, Vec<usize>)> {
+fn by_count(survey: &Survey, group: usize, sample: &[usize]) -> Option<(Trigger, Vec<usize>)> {
     let is_member = Vec::from_iter(sample.iter().map(|place| survey.steps[*place].group == Some(group)));
     let with_period = |period: usize| {
         let repeats = is_member.iter().zip(&is_member[period..]).filter(|(earlier, later)| earlier == later).count();
@@ -99,7 +99,10 @@ fn by_count(survey: &Survey, group: usize, sample: &[usize]) -> Option<(Cue, Vec
         let is_telling = |first: &usize| agrees(class(*first).filter(|at| is_member[*at]).count(), class(*first).len());
         let first = (0..period).find(is_telling).filter(|_| agrees(repeats, sample.len() - period))?;
         let offset = (first + period - sample.len() % period) % period;
-        Some((Cue::Every { period: period as u32, offset: offset as u32 }, class(first).map(|at| sample[at]).collect()))
+        Some((
+            Trigger::Every { period: period as u32, offset: offset as u32 },
+            class(first).map(|at| sample[at]).collect(),
+        ))
     };
     (2..=sample.len() / 2).find_map(with_period)
 }

@@ -1,14 +1,14 @@
 //! How alike the launches were that gave one kernel its passes.
 
 use gpuscope_model::tables::rotation;
-use gpuscope_wire::rotation::Merged;
+use gpuscope_wire::rotation::MergedLaunches;
 
 use crate::counters::Value;
 
 /// Their work varies if their durations are apart by more than this share, and this many nanoseconds.
 const STEADY: (f64, u64) = (0.2, 1_000);
 
-pub fn values(merged: &Merged, patched_passes: u32, undisturbed: i64) -> Vec<(String, Value)> {
+pub fn values(merged: &MergedLaunches, patched_passes: u32, undisturbed: i64) -> Vec<(String, Value)> {
     let mut times = merged.nanoseconds.clone();
     times.sort_unstable();
     // Which passes ran a patched kernel is not known, but they are the slowest.

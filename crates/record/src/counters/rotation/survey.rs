@@ -1,7 +1,7 @@
 //! The launches of one process and GPU in their order, and the groups of those that do the same work.
 
 use gpuscope_model::split_by_duration;
-use gpuscope_wire::rotation::{Name, Signature};
+use gpuscope_wire::rotation::{LaunchSignature, NameHash};
 use rustc_hash::FxHashMap;
 
 use super::observations::Seen;
@@ -9,7 +9,7 @@ use super::observations::Seen;
 #[derive(Clone, Copy, Debug)]
 pub struct Step {
     pub start: u64,
-    pub signature: Signature,
+    pub signature: LaunchSignature,
     /// `None` if it is not to be measured.
     pub group: Option<usize>,
     /// It cannot be in one pass with the launch before it.
@@ -18,7 +18,7 @@ pub struct Step {
 
 #[derive(Clone, Debug)]
 pub struct Group {
-    pub signature: Signature,
+    pub signature: LaunchSignature,
     /// The median.
     pub duration: i64,
     pub time: f64,
@@ -32,9 +32,9 @@ pub struct Survey {
     /// Those with the most time come first.
     pub groups: Vec<Group>,
     /// The kernel of each step.
-    pub names: Vec<Name>,
+    pub names: Vec<NameHash>,
     /// Among the steps, in order.
-    pub places: FxHashMap<Signature, Vec<usize>>,
+    pub places: FxHashMap<LaunchSignature, Vec<usize>>,
 }
 
 /// What may be done with the launches of a kernel.
@@ -47,10 +47,10 @@ pub enum Standing {
 }
 
 impl Survey {
-    pub fn new(mut work: Vec<Seen>, mut standing: impl FnMut(Name) -> Standing) -> Self {
+    pub fn new(mut work: Vec<Seen>, mut standing: impl FnMut(NameHash) -> Standing) -> Self {
         work.sort_by_key(|seen| (seen.correlation, seen.start));
         let (mut steps, mut places) = (Vec::new(), FxHashMap::<_, Vec<_>>::default());
-        let mut wanted = FxHashMap::<Signature, Vec<(i64, usize)>>::default();
+        let mut wanted = FxHashMap::<LaunchSignature, Vec<(i64, usize)>>::default();
         let mut previous: Option<&Seen> = None;
         for seen in &work {
             let Some(signature) = seen.kernel else {

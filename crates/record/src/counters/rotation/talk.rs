@@ -3,9 +3,9 @@
 use std::io;
 use std::sync::mpsc;
 
-use gpuscope_wire::counters::{Gpu, Refusal};
-use gpuscope_wire::rotation::{Checkpoint, Merged, Plan, Report};
-use gpuscope_wire::{Channel, Stage};
+use gpuscope_wire::counters::{CounterError, GpuInfo};
+use gpuscope_wire::rotation::{Checkpoint, MergedLaunches, RotationPlan, RotationUpdate};
+use gpuscope_wire::{Channel, RunStage};
 
 use super::survey::{Group, Survey};
 use super::tally::Tally;
@@ -22,7 +22,7 @@ struct Pause<'a, M> {
     server: &'a Server<'a, M>,
     channel: &'a Channel,
     pid: u32,
-    gpu: Gpu,
+    gpu: GpuInfo,
 }
 
 impl Rotator {
@@ -38,17 +38,17 @@ impl Rotator {
         let _ = drained.recv();
         lock(&self.observations).leave_out(pid, &checkpoint.out_of_scope);
         // Another process may be waiting for this one.
-        if self.control.state().stage != Stage::Recording {
-            return channel.send(&None::<Plan>);
+        if self.control.state().stage != RunStage::Recording {
+            return channel.send(&None::<RotationPlan>);
         }
         let mut tally = lock(&self.tally);
-        self.control.ask_for_checkpoint(None);
+        self.control.request_checkpoint(None);
         let (survey, planned) = self.plan(&mut tally, (pid, checkpoint.device));
         if planned.is_empty() {
-            return channel.send(&None::<Plan>);
+            return channel.send(&None::<RotationPlan>);
         }
 
-        self.control.set_stage(Stage::Rotating);
+        self.control.set_stage(RunStage::Rotating);
         self.counters_in_use.await_release();
         let pause = Pause { rotator: self, server, channel, pid, gpu: checkpoint.gpu };
         let followed = pause.follow(&mut tally, &survey, &planned);
@@ -56,7 +56,7 @@ impl Rotator {
         if !self.control.windows_used_up() {
             lock(&self.observations).note_pause();
         }
-        self.control.set_stage(Stage::Recording);
+        self.control.set_stage(RunStage::Recording);
         let _ = server.recorder.send(Message::Paused(checkpoint.time, gpuscope_wire::now()));
         followed.and_then(|()| channel.send(&()))
     }
@@ -68,7 +68,10 @@ impl<M: Meter> Pause<'_, M> {
         let setup = server.setup_for(gpu);
         let (passes, patched_passes) = setup.as_ref().map_or((0, 0), |setup| (setup.passes, setup.patched_passes));
         let clocks_locked = server.lock_clocks(gpu);
-        channel.send(&Some(Plan { setup, windows: planned.iter().map(|planned| planned.window.clone()).collect() }))?;
+        channel.send(&Some(RotationPlan {
+            config: setup,
+            windows: planned.iter().map(|planned| planned.window.clone()).collect(),
+        }))?;
         for Planned { groups, .. } in planned {
             let groups = Vec::from_iter(groups.iter().map(|group| &survey.groups[*group]));
             let name =
@@ -76,23 +79,25 @@ impl<M: Meter> Pause<'_, M> {
                     .short;
             let measured = loop {
                 match channel.receive()? {
-                    Report::Pass(pass) => server.tell(Progress::Measuring { name: name.clone(), pass, passes }),
+                    RotationUpdate::Pass(pass) => server.tell(Progress::Measuring { name: name.clone(), pass, passes }),
                     // One launch can fail the pass for all, so they are tried again one by one.
-                    Report::Measured { counts: Err(Refusal::Failed(_)), .. } if groups.len() > 1 => break None,
-                    Report::Measured { counts, launches } => break Some((counts, launches)),
-                    Report::Failed => break None,
-                    Report::Done => return Ok(()),
+                    RotationUpdate::Measured { counts: Err(CounterError::Failed(_)), .. } if groups.len() > 1 => {
+                        break None;
+                    }
+                    RotationUpdate::Measured { counts, launches } => break Some((counts, launches)),
+                    RotationUpdate::Failed => break None,
+                    RotationUpdate::Done => return Ok(()),
                 }
             };
             groups.iter().for_each(|group| tally.note(group, measured.is_some()));
             let Some((counts, launches)) = measured else { continue };
-            let complete = |(merged, group): (Merged, &Group)| {
+            let complete = |(merged, group): (MergedLaunches, &Group)| {
                 let values = spread::values(&merged, if counts.is_ok() { patched_passes } else { 0 }, group.duration);
-                Complete { pid: *pid, offer: merged.offer, reading: Ok(merged.reading), values }
+                Complete { pid: *pid, offer: merged.candidate, reading: Ok(merged.measurement), values }
             };
             let launches = launches.into_iter().zip(groups).map(complete).collect();
             let _ = server.evaluator.send(Measured { gpu: gpu.clone(), counts, launches, passes, clocks_locked });
         }
-        channel.receive::<Report>().map(drop)
+        channel.receive::<RotationUpdate>().map(drop)
     }
 }

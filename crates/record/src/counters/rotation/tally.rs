@@ -3,7 +3,7 @@
 use gpuscope_cubin::{KernelNames, is_collective};
 use gpuscope_model::is_other_work;
 use gpuscope_select::{Candidate, Filter, Selector};
-use gpuscope_wire::rotation::{Name, Signature};
+use gpuscope_wire::rotation::{LaunchSignature, NameHash};
 use rustc_hash::FxHashMap;
 
 use super::observations::Observations;
@@ -23,9 +23,9 @@ struct Outcome {
 pub struct Tally {
     /// Only the name counts here.
     selector: Selector,
-    standings: FxHashMap<Name, Standing>,
+    standings: FxHashMap<NameHash, Standing>,
     /// Of all processes, so that ranks share the work.
-    outcomes: FxHashMap<Signature, Vec<Outcome>>,
+    outcomes: FxHashMap<LaunchSignature, Vec<Outcome>>,
     /// How many more groups may be measured.
     room: u64,
 }
@@ -45,7 +45,7 @@ impl Tally {
         self.room == 0
     }
 
-    pub fn standing(&mut self, name: Name, observations: &std::sync::Mutex<Observations>) -> Standing {
+    pub fn standing(&mut self, name: NameHash, observations: &std::sync::Mutex<Observations>) -> Standing {
         *self.standings.entry(name).or_insert_with(|| {
             let mangled = &crate::counters::lock(observations).symbol(name).to_owned();
             let KernelNames { short, demangled, .. } = &KernelNames::from_symbol(mangled);

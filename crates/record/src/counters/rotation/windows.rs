@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gpuscope_wire::rotation::{Slot, Window};
+use gpuscope_wire::rotation::{RotationWindow, WindowLaunch};
 
 use super::positions::Position;
 use super::survey::Survey;
@@ -12,7 +12,7 @@ const LONGEST_BRIDGE: usize = 7;
 
 #[derive(Debug)]
 pub struct Planned {
-    pub window: Window,
+    pub window: RotationWindow,
     /// That of each slot that is wanted.
     pub groups: Vec<usize>,
 }
@@ -54,12 +54,13 @@ pub fn plan(survey: &Survey, wanted: &[usize], alone: &[usize]) -> Vec<Planned> 
         let Some((position, offsets)) = best.filter(|(_, offsets)| !offsets.is_empty()) else { break };
         let groups = Vec::from_iter(offsets.iter().filter_map(|offset| position.run[*offset]));
         groups.iter().for_each(|group| _ = left.remove(group));
-        let slot = |offset: usize| Slot {
+        let slot = |offset: usize| WindowLaunch {
             signature: survey.steps[position.places[0] + offset].signature,
             is_wanted: offsets.contains(&offset),
         };
         let slots = (0..=offsets[offsets.len() - 1]).map(slot).collect();
-        let window = Window { cue: position.cue.clone(), slots, patience: position.patience(survey) };
+        let window =
+            RotationWindow { trigger: position.cue.clone(), launches: slots, timeout: position.patience(survey) };
         let wait =
             (position.places[position.places.len() - 1] - position.places[0] + 1) as f64 / position.places.len() as f64;
         planned.push((survey.time_of(groups.iter().copied()) / wait, Planned { window, groups }));
@@ -70,7 +71,7 @@ pub fn plan(survey: &Survey, wanted: &[usize], alone: &[usize]) -> Vec<Planned> 
 
 #[cfg(test)]
 mod tests {
-    use gpuscope_wire::rotation::{Cue, Lookout, Signature, hash_name};
+    use gpuscope_wire::rotation::{LaunchSignature, Trigger, TriggerMatcher, hash_name};
 
     use super::super::observations::Seen;
     use super::super::survey::Standing;
@@ -80,7 +81,8 @@ mod tests {
     fn launches(step: &str, steps: usize) -> Vec<Seen> {
         let seen = |(index, word): (usize, &str)| {
             let (name, time) = word.split_once(':').unwrap_or((word, "1"));
-            let kernel = (name != "copy").then(|| Signature { name: hash_name(name.as_bytes()), ..Default::default() });
+            let kernel =
+                (name != "copy").then(|| LaunchSignature { name: hash_name(name.as_bytes()), ..Default::default() });
             let duration = time.parse::<i64>().unwrap() * 1000 + index as i64 % 7 * 20;
             Seen { correlation: index as u32, start: index as u64 * 50_000, duration, kernel, ..Default::default() }
         };
@@ -99,13 +101,13 @@ mod tests {
         let all = launches(step, 40);
         let later = Vec::from_iter(all[seen..].iter().filter(|seen| seen.kernel.is_some()));
         let follow = |Planned { window, .. }: &Planned| {
-            let (mut lookout, mut passes) = (Lookout::default(), BTreeSet::new());
-            for (at, launch) in later[..later.len() - window.slots.len()].iter().enumerate() {
+            let (mut lookout, mut passes) = (TriggerMatcher::default(), BTreeSet::new());
+            for (at, launch) in later[..later.len() - window.launches.len()].iter().enumerate() {
                 if lookout.opens(window, launch.kernel.unwrap()) {
-                    let wanted = window.slots.iter().zip(&later[at..]).filter(|(slot, _)| slot.is_wanted);
+                    let wanted = window.launches.iter().zip(&later[at..]).filter(|(slot, _)| slot.is_wanted);
                     passes.insert(Vec::from_iter(wanted.map(|(_, launch)| launch.duration / 1000)));
                 }
-                lookout.note(launch.kernel.unwrap());
+                lookout.observe(launch.kernel.unwrap());
             }
             assert_eq!(passes.len(), 1, "{window:?}: {passes:?}");
             passes.pop_first().unwrap()
@@ -147,7 +149,7 @@ mod tests {
             .map(|at| if hash_name(&at.to_le_bytes()).count_ones().is_multiple_of(2) { "moe:10 " } else { "moe:40 " });
         let (survey, planned) = plan_all(&launches(&String::from_iter(random), 1));
         assert_eq!(survey.groups.len(), 2);
-        assert_eq!(Vec::from_iter(planned.iter().map(|own| &own.window.cue)), [&Cue::After(Vec::new())]);
+        assert_eq!(Vec::from_iter(planned.iter().map(|own| &own.window.trigger)), [&Trigger::After(Vec::new())]);
     }
 
     #[test]
