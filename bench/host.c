@@ -1,4 +1,4 @@
-// A data loader in small: each batch is read, locked for and computed on, and every tenth goes to another thread.
+// A small data loader: it reads each batch, takes locks and computes a hash. Every tenth batch wakes another thread.
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>

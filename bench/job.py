@@ -19,7 +19,7 @@ SIZES = [64, 256, 1024]
 
 
 def analyze(gpuscope: str, folder: str) -> tuple[float, float, str]:
-    """Its seconds, its peak megabytes, and its output."""
+    """Runs `gpuscope analyze`, and returns its seconds, its peak megabytes and its output."""
     with tempfile.TemporaryFile("w+") as output:
         began = time.perf_counter()
         _, status, usage = os.wait4(subprocess.Popen([gpuscope, "analyze", "-f", "json", folder], stdout=output).pid, 0)
@@ -35,7 +35,7 @@ def straggler_of(ranks: int) -> int:
 
 
 def generate(folder: str, ranks: int, args: argparse.Namespace) -> list[dict[str, int]]:
-    """Gives the truth about each rank."""
+    """Writes the traces of a job, and returns each rank's true clock offset and times."""
     flags = {"ranks": ranks, "straggler": straggler_of(ranks), "steps": args.steps, "kernels": args.kernels}
     command = [sys.executable, str(GENERATOR), folder, *(f"--{name}={value}" for name, value in flags.items())]
     return list(json.loads(subprocess.check_output(command)))
@@ -45,25 +45,28 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("gpuscope", help="a release build")
     parser.add_argument("--steps", default="200")
-    parser.add_argument("--kernels", default="50", help="in each step")
+    parser.add_argument("--kernels", default="50", help="the number of kernels in each step")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folders = {ranks: tempfile.mkdtemp(dir=scratch) for ranks in SIZES}
         truths = {ranks: generate(folder, ranks, args) for ranks, folder in folders.items()}
-        sizes = {ranks: sum(file.stat().st_size for file in Path(own).iterdir()) for ranks, own in folders.items()}
-        # A machine's speed drifts, so the jobs take turns, and a small one is repeated to last as long as the largest.
+        sizes = {ranks: sum(file.stat().st_size for file in Path(path).iterdir()) for ranks, path in folders.items()}
+        # A machine's speed drifts, so sizes are interleaved. A small job is repeated to last as long as the largest.
         all_runs: dict[int, list[tuple[float, float, str]]] = {ranks: [] for ranks in SIZES}
         for ranks in [*SIZES] * ROUNDS:
             all_runs[ranks] += [analyze(args.gpuscope, folders[ranks]) for _ in range(max(SIZES) // ranks)]
 
-    results, wrong = [], 0
-    print("| Ranks | Traces | Time | Peak memory | Clock error, stated | The largest, true |\n|" + "---:|" * 6)
+    results = []
+    wrong = 0
+    print("| Ranks | Traces | Time | Peak memory | Reported clock error | Largest true clock error |")
+    print("|" + "---:|" * 6)
     for ranks, runs in all_runs.items():
-        straggler, truth, gigabytes = straggler_of(ranks), truths[ranks], sizes[ranks] / 1e9
-        seconds, megabytes = statistics.mean(run[0] for run in runs), max(run[1] for run in runs)
+        gigabytes = sizes[ranks] / 1e9
+        seconds = statistics.mean(run[0] for run in runs)
+        megabytes = max(run[1] for run in runs)
         job = json.loads(runs[0][2])["job"]
-        wrong += [own["rank"] for own in job["stragglers"]] != [straggler]
-        pairs = zip(job["ranks"], truth, strict=True)
+        wrong += [found["rank"] for found in job["stragglers"]] != [straggler_of(ranks)]
+        pairs = zip(job["ranks"], truths[ranks], strict=True)
         error = max(abs(found["clock_offset_ns"] - true["clock_offset_ns"]) for found, true in pairs)
         clocks = f"{job['clock_error_ns'] / 1e3:.1f} µs | {error / 1e3:.1f} µs"
         print(f"| {ranks:,} | {gigabytes:.2f} GB | {seconds:.2f} s | {megabytes:.0f} MB | {clocks} |", flush=True)
@@ -71,7 +74,7 @@ def main() -> int:
     met = [
         check("jobs whose straggler is not the one named", wrong, high=0),
         check(
-            "time for each rank of the largest job, over that of the smallest",
+            "time per rank of the largest job, relative to the smallest",
             results[-1][0] / results[0][0],
             high=1.25,
         ),

@@ -20,8 +20,10 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-TARGET_MEGABYTES = 600
-PUSH_POP, START_END = 59, 60
+MAX_MEGABYTES = 600
+# These are the values of `eventType` in nsys's NVTX_EVENTS.
+PUSH_POP = 59
+START_END = 60
 SHAPES = {
     "one-name": "start/end ranges that overlap, all of one name",
     "own-names": "start/end ranges that overlap, each with a name of its own",
@@ -109,8 +111,8 @@ def main() -> int:
                 peaks.append(measure([args.gpuscope, *words, str(trace)]))
                 cells.append(f"{time.perf_counter() - began:.1f} s, {peaks[-1]:.0f} MB")
         print(f"| {SHAPES[shape]} | {' | '.join(cells)} |", flush=True)
-    met = max(peaks) <= TARGET_MEGABYTES
-    print(f"\n{'ok  ' if met else 'MISS'} peak memory: {max(peaks):.0f} MB (at most {TARGET_MEGABYTES})")
+    met = max(peaks) <= MAX_MEGABYTES
+    print(f"\n{'ok  ' if met else 'MISS'} peak memory: {max(peaks):.0f} MB (at most {MAX_MEGABYTES})")
     return 0 if met else 1
 
 

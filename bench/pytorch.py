@@ -24,10 +24,10 @@ from stats import check
 
 # The seconds taken, and totals in microseconds.
 Result = tuple[float, dict[str, float]]
-TOLERANCE = 0.5
+TOLERANCE_PERCENT = 0.5
 
 
-def ours(file: Path) -> Result:
+def run_gpuscope(file: Path) -> Result:
     gpuscope = importlib.import_module("gpuscope")
     began = time.perf_counter()
     report = gpuscope.open(file)
@@ -43,12 +43,13 @@ def ours(file: Path) -> Result:
     return seconds, {name: nanoseconds / 1e3 for name, nanoseconds in totals.items()}
 
 
-def theirs(file: Path) -> Result:
-    """Through the peer's parser and filters, as its `TraceAnalysis` does not count what is in the file.
+def run_hta(file: Path) -> Result:
+    """Runs HTA through its parser and filters, because the totals of its `TraceAnalysis` do not match the file.
 
-    That drops the last step and GPU work whose launch is missing, and takes a CPU operator with a stream for a kernel.
+    `TraceAnalysis` drops the last step and GPU work whose launch is missing. It also counts a CPU operator that has a
+    stream as a kernel.
     """
-    # By default it rounds each time to a microsecond.
+    # By default HTA rounds each time to a microsecond.
     os.environ["HTA_DISABLE_NS_ROUNDING"] = "1"
     modules = ("pandas", "hta.common.trace", "hta.common.trace_filter", "hta.analyzers.breakdown_analysis")
     pandas, parser, filters, analyzers = map(importlib.import_module, modules)
@@ -56,7 +57,7 @@ def theirs(file: Path) -> Result:
     trace = parser.Trace(trace_dir=str(file.parent))
     trace.parse_traces()
     [(rank, events)] = trace.traces.items()
-    # It sums in floats, which times since 1970 would blur.
+    # HTA sums in floats, which lose precision on timestamps since 1970.
     events["ts"] -= events["ts"].min()
     trace.traces[rank] = pandas.concat([filters.GPUKernelFilter()(events), filters.CPUOperatorFilter()(events)])
     analysis = analyzers.BreakdownAnalysis
@@ -81,13 +82,13 @@ def load(file: Path) -> dict[str, Any]:
         return dict(json.load(text))
 
 
-def apart(totals: dict[str, float], wanted: dict[str, float]) -> float:
-    """In per cent."""
+def difference_percent(totals: dict[str, float], wanted: dict[str, float]) -> float:
+    """The largest difference between two sets of totals, in percent."""
     return 100 * max(abs(totals[name] - total) / max(total, 1) for name, total in wanted.items())
 
 
 def scale(source: Path, target: Path, megabytes: int) -> None:
-    """Repeats the events, each time later and with new ids."""
+    """Writes a trace of the given size by repeating the events, with later times and new ids."""
     header = load(source)
     events = header.pop("traceEvents")
     timed = [event for event in events if event["ph"] != "M" and event.get("cat") != "Trace"]
@@ -122,13 +123,16 @@ def main() -> int:
         scale(args.traces[-1], files[-1], args.megabytes)
         for file in files:
             runs = 3 if file == files[-1] else 9
-            (seconds, totals), (peer_seconds, wanted) = measure(ours, file, runs), measure(theirs, file, runs // 3)
+            seconds, totals = measure(run_gpuscope, file, runs)
+            peer_seconds, wanted = measure(run_hta, file, runs // 3)
             print(f"{file.name}: {seconds:.4f} s and {peer_seconds:.2f} s; {totals} and {wanted}")
-            plain = {"kernels": sum(own["dur"] for own in load(file)["traceEvents"] if own.get("cat") == "kernel")}
+            plain = {"kernels": sum(each["dur"] for each in load(file)["traceEvents"] if each.get("cat") == "kernel")}
             met += [
                 check("times faster", peer_seconds / seconds, low=10),
-                check("% between totals", apart(totals, wanted), high=TOLERANCE),
-                check("% from the file's own sum of kernels", apart(totals, plain), high=TOLERANCE),
+                check("% between totals", difference_percent(totals, wanted), high=TOLERANCE_PERCENT),
+                check(
+                    "% from the file's own sum of kernels", difference_percent(totals, plain), high=TOLERANCE_PERCENT
+                ),
             ]
     return int(not all(met))
 

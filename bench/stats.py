@@ -31,6 +31,8 @@ REPORTS = [
 
 @dataclass(frozen=True)
 class Cost:
+    """The time and peak memory of one report, and the number of rows that it printed."""
+
     seconds: float
     megabytes: float
     rows: int
@@ -85,12 +87,12 @@ def check(what: str, value: float, low: float = 0, high: float = float("inf")) -
 
 def check_targets(results: dict[str, Costs], bytes_per_kernel: float) -> bool:
     nsys = total(results["nsys"])
-    met = [check("bytes a kernel in .gsrep", bytes_per_kernel, high=15)]
+    met = [check("bytes per kernel in .gsrep", bytes_per_kernel, high=15)]
     for source, speedup in ((".gsrep", 40), ("SQLite", 15)):
         ours = total(results[source])
         unequal = sum(results[source][report].rows != results["nsys"][report].rows for report in REPORTS)
         met += [
-            check(f"{source}: reports with another row count than nsys's", unequal, high=0),
+            check(f"{source}: reports with a row count other than nsys's", unequal, high=0),
             check(f"{source}: times faster than nsys", nsys.seconds / ours.seconds, low=speedup),
             check(f"{source}: share of nsys's peak memory", ours.megabytes / nsys.megabytes, high=0.5),
         ]
@@ -100,6 +102,8 @@ def check_targets(results: dict[str, Costs], bytes_per_kernel: float) -> bool:
                 check(f"{source}: growth of memory", total(large).megabytes / ours.megabytes, high=10),
                 check(f"{source}: MB of cuda_gpu_kern_sum, large", large["cuda_gpu_kern_sum"].megabytes, high=500),
             ]
+        else:
+            print(f"SKIPPED {source}: growth of time and memory, because no large trace was given")
     return all(met)
 
 
@@ -108,8 +112,8 @@ def main() -> int:
     parser.add_argument("gpuscope", help="a release build")
     parser.add_argument("nsys", type=shlex.split, help="the command that runs nsys; it may have several words")
     parser.add_argument("trace", type=Path, help="an nsys SQLite export with about a million kernels")
-    parser.add_argument("large", type=Path, nargs="?", help="the same ten times as long, which only gpuscope reads")
-    parser.add_argument("--runs", type=int, default=3, help="of each gpuscope report; nsys runs once (default: 3)")
+    parser.add_argument("large", type=Path, nargs="?", help="a trace ten times as long, which only gpuscope reads")
+    parser.add_argument("--runs", type=int, default=3, help="runs of each gpuscope report; nsys runs once (default: 3)")
     args = parser.parse_args()
     gpuscope = [args.gpuscope]
 
