@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
 use gpuscope_cubin::{Code, Contents, KernelNames, Sass, opcode, simplify};
-use gpuscope_engine::KernelReport;
+use gpuscope_engine::Report;
 use gpuscope_kernel::section::Library;
 use gpuscope_kernel::{Content, Launch};
 use gpuscope_model::Trace;
@@ -62,7 +62,7 @@ pub fn tables(bytes: &[u8]) {
     static WHOLE: LazyLock<edited::Tables> =
         LazyLock::new(|| edited::Tables::of(&*fixture("format_v1/every_table.gsrep")));
     if let Some((reader, edits)) = bytes.split_first() {
-        readers::run(usize::from(*reader), &WHOLE.edited(edits, |_| true));
+        readers::run(usize::from(*reader), Arc::new(WHOLE.edited(edits, |_| true)));
     }
 }
 
@@ -85,7 +85,8 @@ pub fn disassembly(bytes: &[u8]) {
 
 pub fn sections(bytes: &[u8]) {
     static LAUNCHES: LazyLock<Vec<Launch>> = LazyLock::new(|| {
-        let report = KernelReport::of(Path::new(""), fixture("kernels/sharpen.ncu-repz")).expect("it has counters");
+        let report =
+            Report::from_trace(Path::new(""), fixture("kernels/sharpen.ncu-repz")).kernels().expect("it has counters");
         report.profile(Default::default(), &|_| true).expect("they are whole").launches
     });
     let folder = folder_with("own.toml", bytes);

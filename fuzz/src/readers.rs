@@ -1,29 +1,25 @@
 //! All that reads a trace.
 
-use std::sync::LazyLock;
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
 
+use gpuscope_engine::{Config, Report};
 use gpuscope_interop::{nsys, write_perfetto};
-use gpuscope_kernel::section::Library;
-use gpuscope_kernel::timeline::Families;
 use gpuscope_model::Trace;
-use gpuscope_stats::{Filter, Report, Request, View, reports, rules};
-use gpuscope_web::{Settings, Site};
+use gpuscope_stats::{Filter, Request, View, reports, rules};
+use gpuscope_web::Site;
 
-static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings {
-    library: Library::load(&[]).expect("the sections are built in"),
-    families: Families::load(None).expect("so are the families"),
-    rule_folders: Vec::new(),
-    source_folders: Vec::new(),
-});
+static CONFIG: LazyLock<Config> = LazyLock::new(Config::default);
 
-const OTHERS: [fn(&dyn Trace); 4] = [diagnosis, pages, perfetto, sqlite];
+const OTHERS: [fn(&Report); 4] = [diagnosis, pages, perfetto, sqlite];
 
 /// Any number picks one. Half of them pick a report.
-pub fn run(reader: usize, trace: &dyn Trace) {
+pub fn run(reader: usize, trace: Arc<dyn Trace>) {
+    let opened = Report::from_trace(Path::new(""), trace);
     let known = Vec::from_iter(reports::ALL.iter().copied().chain(rules::ALL.map(|rule| &rule.report)));
     match reader.is_multiple_of(2) {
-        true => report(known[reader / 2 % known.len()], trace),
-        false => OTHERS[reader / 2 % OTHERS.len()](trace),
+        true => report(known[reader / 2 % known.len()], opened.trace()),
+        false => OTHERS[reader / 2 % OTHERS.len()](&opened),
     }
 }
 
@@ -35,26 +31,26 @@ pub fn every_table(trace: &dyn Trace) {
     }
 }
 
-fn report(report: &'static Report, trace: &dyn Trace) {
+fn report(report: &'static gpuscope_stats::Report, trace: &dyn Trace) {
     let view = View::new(trace, Filter::default());
     let request = Request::parse(report.name, &[report]).expect("a report needs no option");
     request.run(&view).iter().for_each(|table| table.rows().for_each(drop));
 }
 
-fn diagnosis(trace: &dyn Trace) {
-    let _ = gpuscope_kernel::timeline::analyze(&View::new(trace, Filter::default()), &SETTINGS.families);
+fn diagnosis(report: &Report) {
+    let _ = report.view().analyze(&CONFIG);
 }
 
-fn pages(trace: &dyn Trace) {
-    let _ = gpuscope_web::export(&Site::new(&[(String::new(), View::new(trace, Filter::default()))], &SETTINGS));
+fn pages(report: &Report) {
+    let _ = gpuscope_web::export(&Site::new(&[(String::new(), report.view())], &CONFIG));
 }
 
-fn perfetto(trace: &dyn Trace) {
-    let _ = write_perfetto(trace, std::io::sink());
+fn perfetto(report: &Report) {
+    let _ = write_perfetto(report.trace(), std::io::sink());
 }
 
-fn sqlite(trace: &dyn Trace) {
+fn sqlite(report: &Report) {
     let folder = tempfile::tempdir().expect("there is a temporary folder");
     let all = nsys::Selection { empty_tables: false, patterns: Vec::new() };
-    let _ = nsys::write_sqlite(trace, &folder.path().join("export"), &all);
+    let _ = nsys::write_sqlite(report.trace(), &folder.path().join("export"), &all);
 }

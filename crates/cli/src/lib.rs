@@ -46,9 +46,15 @@ fn own_program() -> io::Result<PathBuf> {
     OWN_PROGRAM.get().cloned().map_or_else(std::env::current_exe, Ok)
 }
 
+/// Sends the log messages that `GPUSCOPE_LOG` selects to standard error. Only the first call has an effect.
+pub fn init_logging() {
+    _ = env_logger::try_init_from_env(env_logger::Env::new().filter_or("GPUSCOPE_LOG", "off"));
+}
+
 /// Runs a command line, and may end the process. `script` is the file that runs it, where that is no executable of ours.
 pub fn run(mut words: Vec<OsString>, script: Option<PathBuf>) -> ExitCode {
     gpuscope_engine::record::save_inherited_state();
+    init_logging();
     let _ = script.map(|script| OWN_PROGRAM.set(script));
     if words.len() > 2 && words[1] == REPORT_PATH_FLAG {
         let _ = words.drain(1..3).next_back().map(|file| launching::REPORT_PATH_FILE.set(file.into()));

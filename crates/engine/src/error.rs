@@ -26,6 +26,10 @@ pub enum Cause {
     Trace(#[from] gpuscope_model::Error),
     #[error(transparent)]
     Stats(#[from] gpuscope_stats::Error),
+    #[error(transparent)]
+    Query(#[from] gpuscope_query::QueryError),
+    #[error(transparent)]
+    Config(#[from] Box<crate::ConfigError>),
     #[error("it has no kernels, copies or NVTX ranges with a time to compare")]
     NothingToCompare,
     #[error("it has no CPU samples; record with -s process-tree")]

@@ -3,17 +3,17 @@
 use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use gpuscope_interop::nsys;
-use gpuscope_kernel::job::{Partial, stated_rank};
-use gpuscope_kernel::timeline::Families;
+use gpuscope_kernel::job::stated_rank;
+pub use gpuscope_kernel::job::{Job, Partial};
 use gpuscope_model::Trace;
 use gpuscope_model::tables::{mpi_rank, property};
-use gpuscope_stats::{Filter, Progress, View};
+use gpuscope_stats::Progress;
 
-use crate::{Cause, Error, Result, open_timeline};
+use crate::{Cause, Config, Error, EventFilter, Report, Result};
 
 /// In a folder, only these count. Of several forms of one trace, the first counts.
 const ENDINGS: [&str; 6] = [".gsrep", ".sqlite", ".nsys-rep", ".qdrep", ".json", ".json.gz"];
@@ -22,8 +22,31 @@ const BYTES_AT_ONCE: u64 = 256 << 20;
 /// Workers and the merging process must have the same.
 const VERSION: &str = concat!("gpuscope ", env!("CARGO_PKG_VERSION"));
 
-/// Gives a trace's filter, which can depend on its ranges.
-pub type Narrow<'a> = &'a (dyn Fn(&dyn Trace) -> gpuscope_stats::Result<Filter> + Sync);
+/// The files that a command line names, which may be the ranks of one job.
+pub struct Inputs {
+    /// The files, with each folder replaced by the traces in it.
+    pub files: Vec<PathBuf>,
+    /// The name of the job as a whole, from which the names of its outputs are made.
+    pub name: PathBuf,
+    has_folder: bool,
+}
+
+impl Inputs {
+    pub fn find(paths: &[PathBuf]) -> Result<Self> {
+        let has_folder = paths.iter().any(|path| path.is_dir());
+        let first = paths.first().map_or(Path::new(""), AsRef::as_ref);
+        let name = if first.is_dir() { first.join("job") } else { first.with_file_name("job") };
+        Ok(Self { files: if has_folder { find_files(paths)? } else { paths.to_vec() }, has_folder, name })
+    }
+
+    /// Whether the files come from a folder, or the first two that can be read state different ranks.
+    pub fn look_like_job(&self) -> bool {
+        let rank = |path: &PathBuf| rank_of(Report::open_timeline(path).ok()?.trace(), path).ok();
+        let first_ranks = || Vec::from_iter(self.files.iter().filter_map(rank).take(2));
+        self.has_folder
+            || self.files.len() > 1 && matches!(first_ranks()[..], [Some(first), Some(second)] if first != second)
+    }
+}
 
 /// Each file once, with each folder replaced by the traces in it.
 pub fn find_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
@@ -61,31 +84,33 @@ pub(crate) fn rank_of(trace: &dyn Trace, path: &Path) -> gpuscope_model::Result<
     Ok(by_mpi.or(stated_rank(trace, &path.to_string_lossy())?))
 }
 
-/// Whether the first two files that can be read state different ranks.
-pub fn are_ranks(files: &[PathBuf]) -> bool {
-    let readable = files.iter().filter_map(|path| rank_of(&*open_timeline(path).ok()?, path).ok());
-    files.len() > 1 && matches!(Vec::from_iter(readable.take(2))[..], [Some(first), Some(second)] if first != second)
-}
-
 /// A file that cannot be read becomes part of the result.
-pub fn read_file(path: &Path, families: &Families, narrow: Narrow) -> Partial {
+pub fn read_file(path: &Path, config: &Config, filter: &EventFilter) -> Partial {
     let name = path.to_string_lossy();
     let read = || -> std::result::Result<Partial, Cause> {
-        let trace = open_timeline(path).map_err(|error| error.cause)?;
-        let stated = trace.rows::<property::Row>()?.into_iter().find(|row| row.name == "host").map(|row| row.value);
-        let host = stated.or(nsys::host_of(&*trace)?);
-        Ok(Partial::of_file(&name, host, &View::new(&*trace, narrow(&*trace)?), families)?)
+        let report = Report::open(path).map_err(|error| error.cause)?;
+        let view = report.timeline(filter).map_err(|error| error.cause)?;
+        let properties = report.trace().rows::<property::Row>()?;
+        let stated = properties.into_iter().find(|row| row.name == "host").map(|row| row.value);
+        let host = stated.or(nsys::host_of(report.trace())?);
+        Ok(Partial::of_file(&name, host, view.events(), config.families())?)
     };
     read().unwrap_or_else(|cause| Partial::of_unreadable(&name, cause.to_string()))
 }
 
-pub fn read_files(files: &[PathBuf], families: &Families, narrow: Narrow, progress: &Progress) -> Partial {
+pub fn read_files(files: &[PathBuf], config: &Config, filter: &EventFilter, progress: &Progress) -> Partial {
     let whole = Mutex::new(Partial::default());
     for_each_file(files, progress, |_, path| {
-        let partial = read_file(path, families, narrow);
+        let partial = read_file(path, config, filter);
         whole.lock().unwrap_or_else(std::sync::PoisonError::into_inner).merge(partial);
     });
     whole.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Completes the analysis of a job. The report, which is called `name`, has the tables that the `job_*` reports read.
+pub fn finish(whole: &Partial, name: &Path) -> (Job, Report) {
+    let (job, tables) = whole.finish();
+    (job, Report::from_trace(name, Arc::new(tables)))
 }
 
 /// Side by side, as far as memory allows. Tasks of the shared pool would open a new file whenever one of them waits.

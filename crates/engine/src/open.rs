@@ -29,13 +29,7 @@ pub fn open(path: &Path) -> Result<Box<dyn Trace>> {
 }
 
 pub(crate) fn open_redacted(path: &Path) -> Result<Redacted> {
-    open_by_content(path).map(Redacted::new).map_err(|cause| Error::new(path, cause))
-}
-
-/// The same, but a report of kernels' counters is refused in favour of the command that reads it.
-pub fn open_timeline(path: &Path) -> Result<Box<dyn Trace>> {
-    let trace = open(path)?;
-    if has_only_counters(&*trace) { Err(Error::new(path, Cause::NoTimeline)) } else { Ok(trace) }
+    open_by_content(path).map(|trace| Redacted::new(trace.into())).map_err(|cause| Error::new(path, cause))
 }
 
 /// Whether a file holds counters of kernels and no timeline. It opens none of the kinds that take long to open.
@@ -48,11 +42,11 @@ pub fn is_kernel_report(path: &Path) -> Result<bool> {
     }
 }
 
-pub fn has_counters(trace: &dyn Trace) -> bool {
+pub(crate) fn has_counters(trace: &dyn Trace) -> bool {
     trace.part_count(profiled_launch::TABLE.name) > 0
 }
 
-pub fn has_only_counters(trace: &dyn Trace) -> bool {
+pub(crate) fn has_only_counters(trace: &dyn Trace) -> bool {
     has_counters(trace) && trace.part_count(kernel::TABLE.name) == 0
 }
 

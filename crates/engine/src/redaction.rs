@@ -22,14 +22,15 @@ const COMMAND_COLUMNS: [(&str, &str); 3] = [
 const OUTPUT_LEFT_OUT: &str = "[The program's output is left out. gpuscope export --include-output keeps it.]";
 
 /// A trace with its credentials masked, and with only the environment variables that are safe to share.
+#[derive(Clone)]
 pub(crate) struct Redacted {
-    trace: Box<dyn Trace>,
+    trace: Arc<dyn Trace>,
     /// The ids of the strings with the program's output that are left out.
     left_out: BTreeSet<i64>,
 }
 
 impl Redacted {
-    pub fn new(trace: Box<dyn Trace>) -> Self {
+    pub fn new(trace: Arc<dyn Trace>) -> Self {
         Self { trace, left_out: BTreeSet::new() }
     }
 

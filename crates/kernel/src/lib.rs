@@ -1,7 +1,6 @@
 //! What the counters of a kernel say, and what a timeline says. It never knows how they were collected.
 
 mod content;
-pub mod diff;
 mod expression;
 mod folder;
 mod glossary;

@@ -2,7 +2,8 @@
 
 use std::fmt::Display;
 
-use gpuscope_engine::{Cause, QueryError};
+use gpuscope_engine::diff::DiffError;
+use gpuscope_engine::{Cause, ConfigError, QueryError};
 use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
 
@@ -55,9 +56,11 @@ impl From<PyErr> for Failure {
 
 impl From<gpuscope_engine::Error> for Failure {
     fn from(error: gpuscope_engine::Error) -> Self {
-        match &error.cause {
+        match error.cause {
+            Cause::Stats(cause) => cause.into(),
+            Cause::Query(cause) => cause.into(),
             // With its number, Python makes it a `FileNotFoundError` or the like.
-            Cause::Io(cause) if cause.raw_os_error().is_some() => {
+            Cause::Io(ref cause) if cause.raw_os_error().is_some() => {
                 let arguments = (cause.raw_os_error(), cause.kind().to_string(), error.path.into_os_string());
                 Self(PyOSError::new_err(arguments))
             }
@@ -90,18 +93,17 @@ impl From<QueryError> for Failure {
     }
 }
 
-macro_rules! about_files {
-    ($($error:ty),+) => {$(
-        impl From<$error> for Failure {
-            fn from(error: $error) -> Self {
-                Self::format(error)
-            }
-        }
-    )+};
+impl From<ConfigError> for Failure {
+    fn from(error: ConfigError) -> Self {
+        Self::format(error)
+    }
 }
 
-about_files!(
-    gpuscope_engine::model::Error,
-    gpuscope_engine::kernel::FileError,
-    gpuscope_engine::kernel::section::Error
-);
+impl From<DiffError> for Failure {
+    fn from(error: DiffError) -> Self {
+        match error {
+            DiffError::Report(error) => error.into(),
+            DiffError::Unpaired(error) => Self::unknown(error),
+        }
+    }
+}

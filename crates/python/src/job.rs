@@ -1,12 +1,11 @@
 //! The two steps of a job's analysis, which may run on different machines.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use gpuscope_engine::documents::Document;
-use gpuscope_engine::job;
-use gpuscope_engine::kernel::job::Partial;
-use gpuscope_engine::kernel::timeline::Families;
+use gpuscope_engine::job::{self, Partial};
+use gpuscope_engine::{Config, ConfigOptions};
 use pyo3::prelude::*;
 
 use crate::failure::{Failure, Result};
@@ -20,8 +19,11 @@ pub fn find_files(py: Python, paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
 
 #[pyfunction]
 pub fn read_rank(py: Python, path: PathBuf, filter: Narrowing, families: Option<PathBuf>) -> Result<Vec<u8>> {
-    let read = |families| job::encode(&job::read_file(&path, &families, &|trace| filter.resolve(trace)));
-    work::run(py, || Ok(read(Families::load(families.as_deref())?)))
+    work::run(py, || Ok(job::encode(&job::read_file(&path, &config(families)?, &filter.parse()?))))
+}
+
+fn config(families: Option<PathBuf>) -> Result<Config> {
+    Ok(Config::load(ConfigOptions { families, ..ConfigOptions::default() })?)
 }
 
 #[derive(Default)]
@@ -53,8 +55,7 @@ impl Merger {
     /// Reads them on this machine.
     fn add_files(&self, py: Python, files: Vec<PathBuf>, filter: Narrowing, families: Option<PathBuf>) -> Result<()> {
         work::run(py, || {
-            let families = Families::load(families.as_deref())?;
-            let partial = job::read_files(&files, &families, &|trace| filter.resolve(trace), &Default::default());
+            let partial = job::read_files(&files, &config(families)?, &filter.parse()?, &Default::default());
             self.whole().merge(partial);
             Ok(())
         })
@@ -63,14 +64,14 @@ impl Merger {
     /// The document of `analyze`, and the tables of the reports.
     fn finish(&self, py: Python, name: PathBuf) -> Result<Warned<(String, Trace)>> {
         work::run(py, || {
-            let (job, tables) = self.whole().finish();
+            let (job, report) = job::finish(&self.whole(), &name);
             let warnings = job.gaps.warnings();
             if job.ranks.is_empty() {
                 let first = warnings.first().map(|cause| format!(": {cause}")).unwrap_or_default();
                 return Err(Failure::no_data(format_args!("none of the job's files can be read{first}")));
             }
             let document = serde_json::to_string(&Document::of_job(name.display().to_string(), job));
-            Ok(((document.map_err(Failure::internal)?, Trace { path: name, trace: Arc::new(tables) }), warnings))
+            Ok(((document.map_err(Failure::internal)?, Trace(report)), warnings))
         })
     }
 }

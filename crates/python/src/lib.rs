@@ -31,6 +31,12 @@ mod _native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+    #[pymodule_init]
+    fn init(_module: &Bound<'_, PyModule>) -> PyResult<()> {
+        gpuscope::init_logging();
+        Ok(())
+    }
+
     /// The command. It takes over the process.
     #[pyfunction]
     fn main(py: Python, words: Vec<OsString>, script: PathBuf) -> u8 {

@@ -25,7 +25,7 @@ fn places(site: &Site) -> Result<Vec<Place>> {
         let mut launches = counters.ranked();
         launches.sort_by_key(|advised| !advised.is_typical);
         launches.truncate(MOST_LAUNCHES);
-        counters.load_code(file.view.trace(), &launches, site.settings)?;
+        counters.load_code(&launches, site.config)?;
         places.push(home.on(Page::Kernels));
         for advised in launches {
             places.extend([Page::Details, Page::Source, Page::Raw].map(|page| home.of_launch(page, advised.id())));

@@ -3,7 +3,6 @@
 mod assets;
 mod charts;
 mod compare;
-mod counters;
 mod export;
 mod pages;
 mod place;
@@ -15,7 +14,7 @@ mod visit;
 
 pub use export::{excerpt, export};
 pub use server::{CsvWriter, Files, Server};
-pub use site::{Settings, Site};
+pub use site::Site;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -39,7 +38,14 @@ macro_rules! unreadable {
     )+};
 }
 
-unreadable!(gpuscope_engine::model::Error, gpuscope_engine::stats::Error, gpuscope_engine::kernel::FileError);
+unreadable!(gpuscope_engine::model::Error, gpuscope_engine::stats::Error);
+
+impl From<gpuscope_engine::Error> for Error {
+    /// Pages get shared, so the file's path is left out.
+    fn from(error: gpuscope_engine::Error) -> Self {
+        Self::Unreadable(error.cause.to_string())
+    }
+}
 
 pub type Result<T> = std::result::Result<T, Error>;
 

@@ -1,40 +1,30 @@
 //! The files that are shown, and what has been worked out from each.
 
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use gpuscope_engine::kernel::rules::Rulebook;
-use gpuscope_engine::kernel::section::Library;
-use gpuscope_engine::kernel::timeline::{Analysis, Families, analyze};
 use gpuscope_engine::stats::View;
 use gpuscope_engine::stats::stacks::{Call, Stacks};
+use gpuscope_engine::timeline::Analysis;
+use gpuscope_engine::{Config, EventFilter, LaunchIndex, ReportView};
 
-use crate::counters::Counters;
 use crate::report::{Ordering, Report};
 use crate::timeline::Timeline;
 use crate::{Result, not_found};
 
-pub struct Settings {
-    pub library: Library,
-    pub families: Families,
-    pub rule_folders: Vec<PathBuf>,
-    /// Where to look for source files that a report lacks.
-    pub source_folders: Vec<PathBuf>,
-}
-
 pub struct Site<'s> {
     pub(crate) files: Vec<File<'s>>,
-    pub(crate) settings: &'s Settings,
+    pub(crate) config: &'s Config,
 }
 
 /// Each part is made when it is first asked for.
 pub(crate) struct File<'s> {
     pub name: &'s str,
     pub view: &'s View<'s>,
-    settings: &'s Settings,
+    source: &'s ReportView<'s>,
+    config: &'s Config,
     analysis: OnceLock<Result<Analysis>>,
     timeline: OnceLock<Result<Timeline<'s>>>,
-    counters: OnceLock<Result<Counters>>,
+    counters: OnceLock<Result<LaunchIndex>>,
     calls: OnceLock<Result<Vec<Call>>>,
     /// A long report takes much memory, so only the last stays.
     report: Mutex<Option<Arc<Report<'s>>>>,
@@ -42,18 +32,19 @@ pub(crate) struct File<'s> {
 
 impl<'s> Site<'s> {
     /// Takes the name of each file, and a view of it.
-    pub fn new(files: &'s [(String, View<'s>)], settings: &'s Settings) -> Self {
-        let file = |(name, view): &'s (String, View<'s>)| File {
+    pub fn new(files: &'s [(String, ReportView<'s>)], config: &'s Config) -> Self {
+        let file = |(name, view): &'s (String, ReportView<'s>)| File {
             name,
-            view,
-            settings,
+            view: view.events(),
+            source: view,
+            config,
             analysis: OnceLock::new(),
             timeline: OnceLock::new(),
             counters: OnceLock::new(),
             calls: OnceLock::new(),
             report: Mutex::default(),
         };
-        Self { files: files.iter().map(file).collect(), settings }
+        Self { files: files.iter().map(file).collect(), config }
     }
 
     /// What the first steps of a user will need. A failure is kept, and shown on its page.
@@ -73,33 +64,28 @@ fn made<T>(cell: &OnceLock<Result<T>>, make: impl FnOnce() -> Result<T>) -> Resu
 
 impl<'s> File<'s> {
     pub fn has_timeline(&self) -> bool {
-        !gpuscope_engine::has_only_counters(self.view.trace())
+        self.source.report().has_timeline()
     }
 
     pub fn has_counters(&self) -> bool {
-        gpuscope_engine::has_counters(self.view.trace())
+        self.source.report().has_counters()
     }
 
     pub fn analysis(&self) -> Result<&Analysis> {
-        made(&self.analysis, || self.analyze(self.view))
+        made(&self.analysis, || Ok(self.source.analyze(self.config)?.analysis))
     }
 
-    /// Takes a view of this file.
-    pub fn analyze(&self, view: &View) -> Result<Analysis> {
-        let Settings { families, library, rule_folders, .. } = self.settings;
-        let mut analysis = analyze(view, families)?;
-        if self.has_counters() {
-            analysis.add_counters(view.trace(), &mut Rulebook::load(library, rule_folders)?)?;
-        }
-        Ok(analysis)
+    /// Analyzes a part of this file. The result is not kept.
+    pub fn analyze(&self, filter: &EventFilter) -> Result<Analysis> {
+        Ok(self.source.report().analyze(self.config, filter)?.analysis)
     }
 
     pub fn timeline(&self) -> Result<&Timeline<'s>> {
         made(&self.timeline, || Timeline::load(self.view))
     }
 
-    pub fn counters(&self) -> Result<&Counters> {
-        made(&self.counters, || Counters::load(self.view.trace(), self.settings))
+    pub fn counters(&self) -> Result<&LaunchIndex> {
+        made(&self.counters, || Ok(LaunchIndex::load(self.source.report(), self.config)?))
     }
 
     pub fn calls(&self) -> Result<&[Call]> {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use gpuscope_engine::IndexedLaunch;
 use gpuscope_engine::stats::readable::shorten;
 use maud::{Markup, Render, html};
 
-use crate::counters::Advised;
 use crate::place::Place;
 use crate::site::File;
 use crate::{Result, Site, not_found};
@@ -63,19 +63,19 @@ impl<'v, 's> Visit<'v, 's> {
     }
 
     /// That of the place, or else the one with the most to gain.
-    pub fn launch(&self) -> Result<&'v Advised> {
+    pub fn launch(&self) -> Result<&'v IndexedLaunch> {
         let counters = self.file.counters()?;
         match self.place.launch {
-            Some(id) => counters.launch(id),
+            Some(id) => counters.launch(id).ok_or_else(|| no_launch(id)),
             None => counters.ranked().first().copied().ok_or_else(|| not_found("launch with counters in this file")),
         }
     }
 
     /// The launch that the baseline names, or its file's launch of the same kernel.
-    pub fn baseline_of(&self, advised: &Advised) -> Result<Option<&'v Advised>> {
+    pub fn baseline_of(&self, advised: &IndexedLaunch) -> Result<Option<&'v IndexedLaunch>> {
         let Some(file) = self.base_file else { return Ok(None) };
         match self.base_launch {
-            Some(id) => file.counters()?.launch(id).map(Some),
+            Some(id) => file.counters()?.launch(id).ok_or_else(|| no_launch(id)).map(Some),
             None => Ok(file.counters()?.partner_of(advised)),
         }
     }
@@ -83,6 +83,10 @@ impl<'v, 's> Visit<'v, 's> {
     pub fn base_timeline(&self) -> Option<&'v File<'s>> {
         self.base_file.filter(|file| file.has_timeline())
     }
+}
+
+fn no_launch(id: u32) -> crate::Error {
+    not_found(format_args!("launch {id}"))
 }
 
 /// Short, and whole on hover.

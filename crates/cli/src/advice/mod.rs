@@ -5,12 +5,13 @@ pub mod summary;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
 
-use anyhow::{Result, anyhow};
-use gpuscope_engine::kernel::rules::{Advice, Diagnosis, Finding, Lines, Rule, Rulebook, Source};
-use gpuscope_engine::kernel::section::Library;
+use anyhow::Result;
+use gpuscope_engine::kernel::rules::{Advice, Diagnosis, Finding, Lines, Rule, Source};
 use gpuscope_engine::kernel::source::{NO_CODE, NO_LINES};
 use gpuscope_engine::stats::readable::factor;
+use gpuscope_engine::{Config, ConfigOptions};
 
 use crate::message;
 use crate::page::{Page, Style};
@@ -28,17 +29,24 @@ pub struct RuleArgs {
 }
 
 impl RuleArgs {
-    /// With all rules, unless `ids` names some.
-    pub fn load(&self, library: &Library, ids: &[String]) -> Result<Rulebook> {
-        let mut rules = Rulebook::load(library, &self.rule_folder)?;
-        warn_of_failures(&mut rules);
-        rules.keep_only(ids).map_err(|unknown| anyhow!("for counters of kernels there is no rule {unknown}"))?;
-        Ok(rules)
+    /// Returns the options of a config that has these rules, and is otherwise the default.
+    pub fn options(&self) -> ConfigOptions {
+        ConfigOptions { rule_folders: self.rule_folder.clone(), ..ConfigOptions::default() }
     }
 }
 
-pub fn warn_of_failures(rules: &mut Rulebook) {
-    rules.take_failures().iter().for_each(|failure| message::warning(format_args!("{failure}; the rule is left out")));
+/// Loads a config, and warns of the user's rules that do not compile.
+pub fn load_config(options: ConfigOptions) -> Result<Config> {
+    let config = Config::load(options)?;
+    warn_of_failures(config.rule_failures());
+    Ok(config)
+}
+
+/// Prints each failure of a rule once, however many files the rule fails on.
+pub fn warn_of_failures(failures: &[String]) {
+    static PRINTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let mut printed = PRINTED.lock().unwrap_or_else(PoisonError::into_inner);
+    failures.iter().filter(|failure| printed.insert((*failure).clone())).for_each(message::warning);
 }
 
 pub fn explain(rule: &Rule, page: &mut Page) -> io::Result<()> {
@@ -97,11 +105,4 @@ pub fn note_gaps(file: &str, diagnoses: &[Diagnosis]) {
             message::note(format_args!("{file}: for the source lines of findings, {cure}"));
         }
     }
-}
-
-/// The files with this extension in folders of sections or rules.
-pub fn files_in(folders: &[PathBuf], extension: &str) -> Vec<PathBuf> {
-    let entries = folders.iter().flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
-    let is_read = |path: &PathBuf| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension));
-    entries.map(|entry| entry.path()).filter(is_read).collect()
 }

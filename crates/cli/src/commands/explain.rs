@@ -7,14 +7,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use gpuscope_engine::kernel::Content;
 use gpuscope_engine::kernel::section::Library;
-use gpuscope_engine::kernel::timeline::{Analysis, Families};
 use gpuscope_engine::record::counters::{self, Choice, CodeChoice, CounterSettings, Pacing, Replay};
 use gpuscope_engine::record::{self, Options};
-use gpuscope_engine::{Chips, SectionMeter};
+use gpuscope_engine::timeline::Analysis;
+use gpuscope_engine::{Chips, ConfigOptions, SectionMeter};
 
 use super::kernels::{ContentArgs, Display};
 use super::{analyze, profile};
-use crate::advice::RuleArgs;
+use crate::advice::{self, RuleArgs};
 use crate::switch::Switch;
 use crate::{launching, message};
 
@@ -61,6 +61,17 @@ pub struct Args {
 const COUNTERS: &str = "Counters of kernels";
 const FINDINGS: &str = "Findings";
 
+impl Args {
+    /// One config both chooses the counters and diagnoses the recording.
+    fn config_options(&self) -> ConfigOptions {
+        ConfigOptions {
+            section_folders: self.content.section_folder.clone(),
+            families: self.families.clone(),
+            ..self.rules.options()
+        }
+    }
+}
+
 pub fn run(args: Args) -> Result<ExitCode> {
     let (mut options, warnings) = args.profile.resolve()?;
     ensure!(options.output.is_some(), "--start-later is for `profile`; choose the time with --delay or -c");
@@ -68,10 +79,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     ensure!(!options.collector.whole_graphs, "`explain` needs the kernels of graphs; leave out --cuda-graph-trace");
     warnings.iter().for_each(message::warning);
     // A mistake in these is better found before a long run.
-    let library = Library::load(&args.content.section_folder)?;
-    Families::load(args.families.as_deref())?;
-    args.rules.load(&library, &[])?;
-    let content = args.content.choose(&library)?.or_set(Library::ADVICE_SET)?;
+    let config = advice::load_config(args.config_options())?;
+    let content = args.content.choose(config.sections())?.or_set(Library::ADVICE_SET)?;
 
     options.session = None;
     let chips = Chips::load(options.collector.cupti.as_deref());
@@ -91,7 +100,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     profile::conclude(&summary, "view");
     if let Some(report) = summary.path.filter(|_| summary.counts.processes > 0) {
-        analyze::diagnose(report, args.families, args.rules, args.format, chips.is_ok())?;
+        analyze::diagnose(report, &config, args.rules, args.format, chips.is_ok())?;
     }
     Ok(launching::pass_on(ending))
 }
@@ -125,4 +134,22 @@ fn measure(
     let collected =
         counters::collect(&options, choice, SectionMeter::new(chips, content), move |update| display.show(update));
     Ok(collected.map(|collected| (collected.summary, collected.ending)))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use crate::Cli;
+    use crate::commands::Command;
+
+    #[test]
+    fn the_config_has_the_folders_of_sections_and_of_rules() {
+        let words = "gpuscope explain --section-folder s --rule-folder r --families f program".split(' ');
+        let Command::Explain(args) = Cli::parse_from(words).command else { panic!("it is another command") };
+        let options = args.config_options();
+        assert_eq!(options.section_folders, [std::path::Path::new("s")]);
+        assert_eq!(options.rule_folders, [std::path::Path::new("r")]);
+        assert_eq!(options.families, Some("f".into()));
+    }
 }

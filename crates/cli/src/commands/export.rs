@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use gpuscope_engine::stats::{Filter, Progress, View};
+use gpuscope_engine::job::Inputs;
+use gpuscope_engine::stats::Progress;
 use gpuscope_engine::{
-    Export, ExportOptions, ExportType, OutputKind, Selection, Staging, TablePattern, Target, with_ending,
-    write_data_set,
+    Config, Export, ExportOptions, ExportType, OutputKind, Report, Selection, Staging, TablePattern, Target,
+    with_ending, write_data_set,
 };
 use gpuscope_web::Site;
 
 use super::view::PageArgs;
 use crate::interrupt::clean_up_on_signals;
-use crate::reporting::job::Inputs;
 use crate::reporting::{loss, progress};
 use crate::switch::Switch;
 use crate::{ignored, message};
@@ -162,18 +162,18 @@ fn data_set(args: Args) -> Result<ExitCode> {
 
 fn html(args: Args) -> Result<ExitCode> {
     let output = args.output.unwrap_or_else(|| with_ending(&args.files[0], ".html"));
-    let inputs = [args.files.clone(), args.pages.files()].concat();
+    let inputs = [args.files.clone(), args.pages.options().input_files()].concat();
     let staging = Staging::new(Target::new(&output, OutputKind::File, args.force_overwrite, &inputs)?)?;
-    let settings = args.pages.load()?;
-    let trace = gpuscope_engine::open(&args.files[0])?;
+    let config = Config::load(args.pages.options())?;
+    let report = Report::open(&args.files[0])?;
     // The page gets shared, and the folders of this machine are no part of it.
     let name = args.files[0].file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let files = [(name, View::new(&*trace, Filter::default()))];
+    let files = [(name, report.view())];
     let document =
-        gpuscope_web::export(&Site::new(&files, &settings)).with_context(|| args.files[0].display().to_string())?;
+        gpuscope_web::export(&Site::new(&files, &config)).with_context(|| args.files[0].display().to_string())?;
     std::fs::write(staging.draft(), document).with_context(|| output.display().to_string())?;
     staging.publish()?;
-    loss::warn(&args.files[0], &files[0].1)?;
+    loss::warn(&files[0].1)?;
     note_written(&output, args.quiet);
     Ok(ExitCode::SUCCESS)
 }

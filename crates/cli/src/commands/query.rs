@@ -3,12 +3,10 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use gpuscope_engine::model::Trace;
-use gpuscope_engine::stats::{Cell, Column, Filter, Progress, Rows, Table, Unit, View};
-use gpuscope_engine::{Database, Query, SqlValue};
+use gpuscope_engine::stats::{Cell, Column, Progress, Rows, Table, Unit};
+use gpuscope_engine::{Query, Report, SqlValue};
 
 use crate::reporting::loss;
 use crate::table::{Format, Medium, Printer};
@@ -42,11 +40,11 @@ pub struct Args {
 
 pub fn run(mut args: Args) -> Result<ExitCode> {
     let sql = if args.sql == "-" { io::read_to_string(io::stdin()).context("standard input")? } else { args.sql };
-    let trace: Arc<dyn Trace> = gpuscope_engine::open(&args.file)?.into();
+    let report = Report::open(&args.file)?;
     args.format.raw_text = args.raw_text;
-    let answer = || print(Database::new(trace.clone())?.prepare(&sql)?, args.format, &mut io::stdout());
-    answer().with_context(|| args.file.display().to_string())?;
-    loss::warn(&args.file, &View::new(&*trace, Filter::default()))?;
+    let printed = report.query(&sql, |query| print(query, args.format, &mut io::stdout()))?;
+    printed.with_context(|| args.file.display().to_string())?;
+    loss::warn(&report.view())?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use gpuscope_engine::job::Inputs;
 use gpuscope_engine::stats::{Request, reports};
 
-use crate::reporting::job::Inputs;
 use crate::reporting::{self, Choice};
 
 #[derive(Debug, clap::Args)]

@@ -5,12 +5,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use gpuscope_engine::kernel::section::Library;
-use gpuscope_engine::kernel::timeline::Families;
 use gpuscope_engine::stats::{Progress, Table};
-use gpuscope_web::{Files, Server, Settings};
+use gpuscope_engine::{Config, ConfigOptions};
+use gpuscope_web::{Files, Server};
 
-use crate::advice::files_in;
 use crate::message;
 use crate::table::{Format, Medium, Printer, Shape};
 
@@ -47,25 +45,19 @@ pub struct PageArgs {
 }
 
 impl PageArgs {
-    /// The files that these flags have read.
-    pub fn files(&self) -> Vec<PathBuf> {
-        let (sections, rules) = (files_in(&self.section_folder, "toml"), files_in(&self.rule_folder, "rhai"));
-        sections.into_iter().chain(rules).chain(self.families.clone()).collect()
-    }
-
-    pub fn load(self) -> Result<Settings> {
-        Ok(Settings {
-            library: Library::load(&self.section_folder)?,
-            families: Families::load(self.families.as_deref())?,
-            rule_folders: self.rule_folder,
-            source_folders: self.source_folders,
-        })
+    pub fn options(&self) -> ConfigOptions {
+        ConfigOptions {
+            section_folders: self.section_folder.clone(),
+            rule_folders: self.rule_folder.clone(),
+            only_rules: Vec::new(),
+            families: self.families.clone(),
+            source_folders: self.source_folders.clone(),
+        }
     }
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let settings = args.pages.load()?;
-    let files = Files::open(&args.files, settings)?;
+    let files = Files::open(&args.files, Config::load(args.pages.options())?)?;
 
     let server = match args.port {
         Some(port) => Server::bind(port).with_context(|| format!("cannot listen on port {port}")),

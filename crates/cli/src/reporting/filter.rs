@@ -1,7 +1,7 @@
 //! The flags that choose which events a report sees.
 
-use gpuscope_engine::model::Trace;
-use gpuscope_engine::stats::{Filter, RangeSelector, Window};
+use gpuscope_engine::EventFilter;
+use gpuscope_engine::stats::{RangeSelector, Window};
 
 use super::time;
 
@@ -31,16 +31,12 @@ impl FilterArgs {
         filter_time.is_none() && filter_nvtx.is_none() && filter_device.is_empty() && filter_process.is_empty()
     }
 
-    pub fn resolve(&self, trace: &dyn Trace) -> gpuscope_engine::stats::Result<Filter> {
-        let filter = Filter {
+    pub fn to_filter(&self) -> EventFilter {
+        EventFilter {
             window: self.filter_time.unwrap_or_default(),
+            nvtx_range: self.filter_nvtx.clone(),
             devices: self.filter_device.clone(),
             pids: self.filter_process.clone(),
-            thread: None,
-        };
-        match &self.filter_nvtx {
-            Some(range) => range.narrow(trace, filter),
-            None => Ok(filter),
         }
     }
 }

@@ -1,13 +1,9 @@
 //! Whether several files are the ranks of one job, and reading them as one.
 
-use std::path::{Path, PathBuf};
-
-use anyhow::{Result, bail};
-use gpuscope_engine::job;
-use gpuscope_engine::kernel::job::Job;
-use gpuscope_engine::kernel::timeline::Families;
-use gpuscope_engine::model::MemoryTrace;
+use anyhow::{Result, ensure};
+use gpuscope_engine::job::{self, Inputs, Job};
 use gpuscope_engine::stats::Progress;
+use gpuscope_engine::{Config, Report};
 
 use super::{FilterArgs, progress};
 use crate::message;
@@ -23,37 +19,19 @@ pub struct JobArgs {
     each: bool,
 }
 
-pub struct Inputs {
-    /// With each folder replaced by its traces.
-    pub files: Vec<PathBuf>,
-    pub has_folder: bool,
-    /// For them all together.
-    pub name: PathBuf,
-}
-
-impl Inputs {
-    pub fn find(paths: &[PathBuf]) -> Result<Self> {
-        let (has_folder, first) =
-            (paths.iter().any(|path| path.is_dir()), paths.first().map_or(Path::new(""), AsRef::as_ref));
-        let name = if first.is_dir() { first.join("job") } else { first.with_file_name("job") };
-        Ok(Self { files: if has_folder { job::find_files(paths)? } else { paths.to_vec() }, has_folder, name })
-    }
-
-    /// Warns of what is missing, and fails only if all is.
-    pub fn read_job(&self, families: &Families, filter: &FilterArgs) -> Result<(Job, MemoryTrace)> {
-        let (files, progress) = (job::find_files(&self.files)?, Progress::default());
-        let read = || job::read_files(&files, families, &|trace| filter.resolve(trace), &progress).finish();
-        let (job, tables) = progress::show("ranks", &progress, read);
-        job.gaps.warnings().iter().for_each(message::warning);
-        if job.ranks.is_empty() {
-            bail!("none of the job's files can be read");
-        }
-        Ok((job, tables))
-    }
+/// Analyzes the files as one job. It warns of the files that cannot be read, and fails only if none can.
+pub fn read(inputs: &Inputs, config: &Config, filter: &FilterArgs) -> Result<(Job, Report)> {
+    let files = job::find_files(&inputs.files)?;
+    let progress = Progress::default();
+    let read = || job::finish(&job::read_files(&files, config, &filter.to_filter(), &progress), &inputs.name);
+    let (job, report) = progress::show("ranks", &progress, read);
+    job.gaps.warnings().iter().for_each(message::warning);
+    ensure!(!job.ranks.is_empty(), "none of the job's files can be read");
+    Ok((job, report))
 }
 
 impl JobArgs {
     pub fn is_job(&self, inputs: &Inputs) -> bool {
-        self.job || !self.each && (inputs.has_folder || job::are_ranks(&inputs.files))
+        self.job || !self.each && inputs.look_like_job()
     }
 }

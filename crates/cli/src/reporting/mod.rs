@@ -11,9 +11,10 @@ mod time;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use gpuscope_engine::kernel::timeline::Families;
+use anyhow::{Result, ensure};
+use gpuscope_engine::job::Inputs;
 use gpuscope_engine::stats::{Request, View};
+use gpuscope_engine::{Config, Report, ReportView};
 
 use crate::switch::Switch;
 use crate::table::{Format, Scale, Shape};
@@ -92,11 +93,8 @@ impl Args {
         let jobs = plan::jobs(self, requests, files, files)?;
         let (mut sink, mut unreadable) = (Sink::new(self, jobs.iter().flatten(), files.len()), 0);
         for (file, jobs) in files.iter().zip(&jobs) {
-            match gpuscope_engine::open_timeline(file) {
-                Ok(trace) => {
-                    let filter = self.filter.resolve(&*trace).with_context(|| file.display().to_string())?;
-                    self.run_view(file, View::new(&*trace, filter), jobs, choice, &mut sink)?;
-                }
+            match Report::open_timeline(file) {
+                Ok(report) => self.run_view(&report.timeline(&self.filter.to_filter())?, jobs, choice, &mut sink)?,
                 Err(error) if files.len() == 1 => return Err(error.into()),
                 Err(error) => {
                     message::error(error);
@@ -110,29 +108,30 @@ impl Args {
     }
 
     /// Runs every request on the files together.
-    pub fn run_job(&self, requests: &[Request], choice: Choice, inputs: &job::Inputs) -> Result<()> {
+    pub fn run_job(&self, requests: &[Request], choice: Choice, inputs: &Inputs) -> Result<()> {
         let jobs = plan::jobs(self, requests, std::slice::from_ref(&inputs.name), &inputs.files)?.remove(0);
-        let (_, tables) = inputs.read_job(&Families::load(None)?, &self.filter)?;
+        let (_, report) = job::read(inputs, &Config::default(), &self.filter)?;
         let mut sink = Sink::new(self, jobs.iter(), 1);
-        self.run_view(&inputs.name, View::new(&tables, Default::default()), &jobs, choice, &mut sink)?;
+        self.run_view(&report.view(), &jobs, choice, &mut sink)?;
         sink.finish()
     }
 
-    fn run_view(&self, file: &Path, view: View, jobs: &[Job], choice: Choice, sink: &mut Sink) -> Result<()> {
+    fn run_view(&self, source: &ReportView, jobs: &[Job], choice: Choice, sink: &mut Sink) -> Result<()> {
+        let file = source.report().path();
+        let view = source.events();
         let name = || file.display().to_string();
         let mut left_out = Vec::new();
         for job in jobs {
-            let table =
-                progress::show(&job.request.text, view.progress(), || job.request.run(&view)).with_context(name)?;
+            let table = progress::show(&job.request.text, view.progress(), || source.stats(job.request))?;
             if choice == Choice::Default && table.is_blank() {
                 left_out.push(job.request.text.as_str());
                 continue;
             }
             sink.write(file, job, &table, view.progress())?;
             if table.is_empty() && choice == Choice::Rules {
-                self.note_no_findings(file, job, &view);
+                self.note_no_findings(file, job, view);
             } else if table.is_empty() {
-                message::warning(format_args!("{}: {} is empty: {}", name(), job.request.text, why_empty(job, &view)));
+                message::warning(format_args!("{}: {} is empty: {}", name(), job.request.text, why_empty(job, view)));
             }
         }
 
@@ -149,7 +148,7 @@ impl Args {
                 name()
             ));
         }
-        loss::warn(file, &view)
+        loss::warn(source)
     }
 
     fn note_no_findings(&self, file: &Path, job: &Job, view: &View) {

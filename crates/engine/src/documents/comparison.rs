@@ -1,7 +1,8 @@
 //! The document of `diff -f json`.
 
-use gpuscope_kernel::diff::{Change, Comparison, Difference, Item, Kind, Verdict};
 use serde_json::{Value, json};
+
+use crate::diff::{Change, Comparison, Difference, Item, Kind, Verdict};
 
 fn percent(share: f64) -> f64 {
     (1e4 * share).round() / 100.0

@@ -12,9 +12,8 @@ use gpuscope_model::{Loss, Trace};
 use gpuscope_stats::Progress;
 use gpuscope_stats::readable::describe_loss;
 
-use super::open_for_export;
 use crate::job::{for_each_file, rank_of};
-use crate::{Cause, Error, Result, Staging};
+use crate::{Cause, Error, Report, Result, Staging};
 
 /// Returns a warning for each thing that it lacks. It fails if no file can be read, or if the output cannot be written.
 pub fn write_data_set(
@@ -28,7 +27,8 @@ pub fn write_data_set(
     let results = Vec::from_iter(files.iter().map(|_| OnceLock::new()));
     for_each_file(files, progress, |index, path| {
         results[index].get_or_init(|| {
-            convert(&*open_for_export(path, includes_output)?, path, &scratch(index), tables, staging.output())
+            let trace = Report::open(path)?.trace_for_export(includes_output)?;
+            convert(&trace, path, &scratch(index), tables, staging.output())
         });
     });
     let (mut written, mut failures, mut warnings) = (Vec::new(), Vec::new(), Vec::new());

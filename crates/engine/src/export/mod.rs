@@ -10,12 +10,11 @@ use std::path::{Path, PathBuf};
 
 use gpuscope_interop::nsys::{self, Selection};
 use gpuscope_interop::{write_parquet, write_perfetto};
-use gpuscope_model::{Loss, Trace};
+use gpuscope_model::Loss;
 use gpuscope_stats::stacks::Stacks;
 use gpuscope_stats::{Progress, View};
 
-use crate::open::open_redacted;
-use crate::{Cause, Error, OutputKind, Result, Staging, Target, has_only_counters};
+use crate::{Cause, Error, OutputKind, Report, Result, Staging, Target};
 pub use data_set::write_data_set;
 use source::Source;
 
@@ -87,15 +86,20 @@ impl Export {
         Self { includes_output, ..self }
     }
 
-    /// Returns what the output lacks.
+    /// Opens the input and exports it. See [`Report::export`].
     pub fn run(self, progress: &Progress) -> Result<Loss> {
-        let trace = open_for_export(&self.input, self.includes_output)?;
-        if self.options.kind == ExportType::Perfetto && has_only_counters(&*trace) {
-            return Err(Error::new(&self.input, Cause::NoTimeline));
+        Report::open(&self.input)?.export(self, progress)
+    }
+
+    pub(crate) fn write_report(self, report: &Report, progress: &Progress) -> Result<Loss> {
+        let trace = report.trace_for_export(self.includes_output)?;
+        if self.options.kind == ExportType::Perfetto && !report.has_timeline() {
+            return Err(report.error(Cause::NoTimeline));
         }
-        let blame = |cause: Cause| Error::new(if cause.is_from_reading() { &self.input } else { &self.output }, cause);
-        let invalid_times = self.write(Source::new(trace.as_ref(), progress)).map_err(blame)?;
-        let loss = Loss::load(trace.as_ref()).map_err(|cause| blame(cause.into()))?;
+        let blame =
+            |cause: Cause| Error::new(if cause.is_from_reading() { report.path() } else { &self.output }, cause);
+        let invalid_times = self.write(Source::new(&trace, progress)).map_err(blame)?;
+        let loss = Loss::load(&trace).map_err(|cause| blame(cause.into()))?;
         self.staging.publish()?;
         Ok(Loss { invalid_times, ..loss })
     }
@@ -119,13 +123,4 @@ impl Export {
         }
         Ok(0)
     }
-}
-
-fn open_for_export(path: &Path, includes_output: bool) -> Result<Box<dyn Trace>> {
-    let trace = open_redacted(path)?;
-    Ok(Box::new(if includes_output {
-        trace
-    } else {
-        trace.without_output().map_err(|cause| Error::new(path, cause))?
-    }))
 }

@@ -1,13 +1,13 @@
 //! Joins the kernels of a timeline to their counters, where one file has both.
 
+use gpuscope_model::is_other_work;
 use gpuscope_model::tables::rotation;
-use gpuscope_model::{Result, Trace, is_other_work};
 use serde::Serialize;
 
 use super::findings::{Finding, ranked};
 use super::{Analysis, Bound, Kernel};
-use crate::rules::{self, Advised, Rulebook, diagnose};
-use crate::{Profile, Rotated};
+use crate::Rotated;
+use crate::rules::{self, Advised, Diagnosis};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Counters {
@@ -25,9 +25,8 @@ impl Analysis {
     pub const COVERAGE: f64 = 0.95;
 
     /// Gives each kernel that was measured the advice on it, weighted by its time in the run.
-    pub fn add_counters(&mut self, trace: &dyn Trace, rules: &mut Rulebook) -> Result<()> {
-        let launches = Profile::load(trace, Default::default(), &Rulebook::reads_instances_of)?.launches;
-        for advised in diagnose(trace, &launches, rules)?.iter().flat_map(|diagnosis| &diagnosis.launches) {
+    pub fn add_counters(&mut self, diagnoses: &[Diagnosis]) {
+        for advised in diagnoses.iter().flat_map(|diagnosis| &diagnosis.launches) {
             let launch = advised.launch;
             let undisturbed = launch.metrics.number(rotation::UNDISTURBED);
             let expected = undisturbed.or(launch.duration()).unwrap_or(0.0) as i64;
@@ -42,7 +41,6 @@ impl Analysis {
                 |kernel: &&mut Kernel| kernel.counters.is_none() || !is_other_work(kernel.duration_ns, expected);
             nearest.filter(is_better).into_iter().for_each(|kernel| kernel.adopt(advised));
         }
-        Ok(())
     }
 
     /// The fewest that cover [`COVERAGE`](Self::COVERAGE) of the kernels' time.

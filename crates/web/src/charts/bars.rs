@@ -1,7 +1,7 @@
 //! Horizontal bars.
 
-use gpuscope_engine::kernel::timeline::Parts;
 use gpuscope_engine::stats::readable::{percent, time};
+use gpuscope_engine::timeline::Parts;
 use maud::{Markup, html};
 
 use crate::compare::Pair;

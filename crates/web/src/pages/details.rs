@@ -27,7 +27,7 @@ fn home_of(finding: &Finding, parts: &[Part], library: &Library) -> Option<usize
 }
 
 pub fn page(visit: &Visit) -> Result<Markup> {
-    let (advised, library) = (visit.launch()?, &visit.site.settings.library);
+    let (advised, library) = (visit.launch()?, visit.site.config.sections());
     let base = visit.baseline_of(advised)?;
     let parts = Content { library, sections: Vec::new(), metrics: Vec::new() }.details(&advised.launch);
     let homes =
@@ -60,7 +60,7 @@ pub fn page(visit: &Visit) -> Result<Markup> {
 }
 
 pub fn rooflines(visit: &Visit) -> Result<Markup> {
-    let (launch, library) = (&visit.launch()?.launch, &visit.site.settings.library);
+    let (launch, library) = (&visit.launch()?.launch, visit.site.config.sections());
     let parts = Content { library, sections: Vec::new(), metrics: Vec::new() }.details(launch);
     let charts = Vec::from_iter(parts.iter().filter_map(|part| {
         let section = part.section.filter(|section| section.id.contains("Roofline"))?;

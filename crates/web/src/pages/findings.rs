@@ -1,12 +1,12 @@
 //! The findings on one launch.
 
+use gpuscope_engine::IndexedLaunch;
 use gpuscope_engine::kernel::rules::Finding;
 use gpuscope_engine::kernel::section::Library;
 use gpuscope_engine::stats::readable::factor;
 use maud::{Markup, html};
 
 use crate::compare::{Figure, Pair, help};
-use crate::counters::Advised;
 use crate::place::{Page, Place};
 use crate::visit::Visit;
 
@@ -27,14 +27,14 @@ pub fn remark(finding: &Finding) -> Markup {
     }
 }
 
-fn evidence(library: &Library, finding: &Finding, advised: &Advised, base: Option<&Advised>) -> Markup {
+fn evidence(library: &Library, finding: &Finding, advised: &IndexedLaunch, base: Option<&IndexedLaunch>) -> Markup {
     html! {
         details {
             summary { "Evidence" }
             table {
                 tbody {
                     @for (metric, _) in &finding.evidence {
-                        @let entry = |advised: &Advised| { library.metric(metric, &advised.launch.metrics) };
+                        @let entry = |advised: &IndexedLaunch| { library.metric(metric, &advised.launch.metrics) };
                         tr {
                             td.symbol title=(help(&entry(advised))) { (metric) }
                             (Pair::of(advised, base, |own| Figure::of(&entry(own))).cell())
@@ -46,7 +46,7 @@ fn evidence(library: &Library, finding: &Finding, advised: &Advised, base: Optio
     }
 }
 
-pub fn card(visit: &Visit, finding: &Finding, advised: &Advised, base: Option<&Advised>) -> Markup {
+pub fn card(visit: &Visit, finding: &Finding, advised: &IndexedLaunch, base: Option<&IndexedLaunch>) -> Markup {
     let is_new = base.is_some_and(|base| base.advice.findings.iter().all(|other| other.rule != finding.rule));
     html! {
         article.finding {
@@ -77,13 +77,13 @@ pub fn card(visit: &Visit, finding: &Finding, advised: &Advised, base: Option<&A
             @if !finding.fix.is_empty() {
                 p.fix { (finding.fix) }
             }
-            @if !finding.evidence.is_empty() { (evidence(&visit.site.settings.library, finding, advised, base)) }
+            @if !finding.evidence.is_empty() { (evidence(visit.site.config.sections(), finding, advised, base)) }
         }
     }
 }
 
 /// The verdict, each finding, and what could not be checked.
-pub fn all(visit: &Visit, advised: &Advised, base: Option<&Advised>) -> Markup {
+pub fn all(visit: &Visit, advised: &IndexedLaunch, base: Option<&IndexedLaunch>) -> Markup {
     let advice = &advised.advice;
     let is_gone = |rule: &&String| {
         advice.findings.iter().all(|own| own.rule != **rule)

@@ -1,11 +1,11 @@
 //! What leads from page to page: the header, and the heading of a launch.
 
+use gpuscope_engine::IndexedLaunch;
 use gpuscope_engine::stats::readable::{shorten, time, without_parameters};
 use maud::{Markup, html};
 
 use super::{has_samples, reports_with_data};
 use crate::Result;
-use crate::counters::Advised;
 use crate::place::{Page, Place};
 use crate::visit::Visit;
 
@@ -48,7 +48,7 @@ fn chooser(label: &str, name: &str, place: &Place, options: Markup) -> Markup {
     }
 }
 
-fn choice(advised: &Advised) -> String {
+fn choice(advised: &IndexedLaunch) -> String {
     let duration = advised.launch.duration().map(time).unwrap_or_default();
     format!(
         "[{}] {} · {duration}",
@@ -58,7 +58,10 @@ fn choice(advised: &Advised) -> String {
 }
 
 /// The first of a file's launches, and the one that is chosen.
-fn choices(launches: &[Advised], is_chosen: impl Fn(&Advised) -> bool) -> impl Iterator<Item = &Advised> {
+fn choices(
+    launches: &[IndexedLaunch],
+    is_chosen: impl Fn(&IndexedLaunch) -> bool,
+) -> impl Iterator<Item = &IndexedLaunch> {
     launches
         .iter()
         .enumerate()
@@ -74,7 +77,7 @@ fn baselines(visit: &Visit) -> Result<Option<Markup>> {
             options.push((index.to_string(), file.name.to_owned()));
         }
         if is_of_counters && file.has_counters() {
-            let value = |advised: &Advised| format!("{index}.{}", advised.id());
+            let value = |advised: &IndexedLaunch| format!("{index}.{}", advised.id());
             let of_file = if visit.site.files.len() > 1 { format!(" · {}", file.name) } else { String::new() };
             let launches = choices(&file.counters()?.launches, |advised| place.base == Some(value(advised)));
             options.extend(launches.map(|advised| (value(advised), choice(advised) + of_file.as_str())));
@@ -125,7 +128,7 @@ pub fn header(visit: &Visit) -> Result<Markup> {
 }
 
 /// The kernel, its shape, and its three pages.
-pub fn launch_heading(visit: &Visit, advised: &Advised, base: Option<&Advised>) -> Result<Markup> {
+pub fn launch_heading(visit: &Visit, advised: &IndexedLaunch, base: Option<&IndexedLaunch>) -> Result<Markup> {
     let (launch, [grid, block], place) = (&advised.launch, advised.shape_texts(), &visit.place);
     let launches = html! {
         @for other in choices(&visit.file.counters()?.launches, |other| other.id() == advised.id()) {

@@ -1,5 +1,6 @@
 //! The summary of all profiled launches.
 
+use gpuscope_engine::IndexedLaunch;
 use gpuscope_engine::kernel::rules::{COMPUTE, MEMORY};
 use gpuscope_engine::stats::readable::{count, factor, time};
 use maud::{Markup, html};
@@ -8,7 +9,6 @@ use super::findings;
 use super::frame::{hidden_fields, row_filter, sortable};
 use crate::Result;
 use crate::compare::{Figure, Pair, per_cent};
-use crate::counters::Advised;
 use crate::place::{Page, Place};
 use crate::visit::{Visit, symbol};
 
@@ -17,7 +17,7 @@ const PAGE_ROWS: usize = 2000;
 const MOST_FINDINGS: usize = 5;
 const MOST_KERNELS: usize = 8;
 
-type Column = (&'static str, &'static str, fn(&Advised) -> Figure);
+type Column = (&'static str, &'static str, fn(&IndexedLaunch) -> Figure);
 
 const COLUMNS: [Column; 10] = [
     ("Duration", "Alone on the GPU", |own| Figure::new(own.launch.duration(), time)),
@@ -38,11 +38,11 @@ const COLUMNS: [Column; 10] = [
     ("Block", "", |own| Figure::text(&own.shape_texts()[1])),
 ];
 
-fn name(visit: &Visit, advised: &Advised) -> Markup {
+fn name(visit: &Visit, advised: &IndexedLaunch) -> Markup {
     visit.link(&visit.place.of_launch(Page::Details, advised.id()), symbol(&advised.launch.simple_name()))
 }
 
-fn table(visit: &Visit, launches: &[&Advised]) -> Result<Markup> {
+fn table(visit: &Visit, launches: &[&IndexedLaunch]) -> Result<Markup> {
     Ok(html! {
         .scroll {
             table {
@@ -79,7 +79,7 @@ pub fn page(visit: &Visit) -> Result<Markup> {
     let shown = &launches[first..launches.len().min(first + PAGE_ROWS)];
     Ok(html! {
         h1 { "Kernels" }
-        @for failure in &counters.failures {
+        @for failure in &counters.rule_failures {
             p.warning { (failure) }
         }
         .toolbar {
@@ -111,7 +111,7 @@ pub fn page(visit: &Visit) -> Result<Markup> {
 pub fn highlights(visit: &Visit) -> Result<Markup> {
     let counters = visit.file.counters()?;
     let whole: f64 = counters.launches.iter().filter_map(|advised| advised.launch.duration()).sum();
-    let saved = counters.launches.iter().filter_map(Advised::time_saved).fold(0.0, |all, saved| all + saved);
+    let saved = counters.launches.iter().filter_map(IndexedLaunch::time_saved).fold(0.0, |all, saved| all + saved);
     let mut typical = counters.ranked();
     typical.retain(|advised| advised.is_typical);
     let with_findings = typical.iter().filter_map(|advised| Some((*advised, advised.advice.findings.first()?)));

@@ -1,9 +1,10 @@
 //! The first page: the verdict, where time went, the findings and the top kernels.
 
+use gpuscope_engine::EventFilter;
 use gpuscope_engine::kernel::Value;
 use gpuscope_engine::model::tables::{gpu, notice, property};
+use gpuscope_engine::stats::Window;
 use gpuscope_engine::stats::readable::describe_gaps;
-use gpuscope_engine::stats::{Filter, View, Window};
 use maud::{Markup, html};
 
 use super::{kernels, phases};
@@ -20,8 +21,8 @@ pub fn page(visit: &Visit) -> Result<Markup> {
         _ if !file.has_timeline() => None,
         None => Some(phases::diagnosis(visit, file.analysis()?)?),
         Some((start, end)) => {
-            let view = View::new(file.view.trace(), Filter { window: Window { start, end }, ..Filter::default() });
-            Some(phases::diagnosis(visit, &file.analyze(&view)?)?)
+            let filter = EventFilter { window: Window { start, end }, ..EventFilter::default() };
+            Some(phases::diagnosis(visit, &file.analyze(&filter)?)?)
         }
     };
     Ok(html! {

@@ -1,7 +1,7 @@
 //! The diagnosis of a timeline, as part of the overview.
 
-use gpuscope_engine::kernel::timeline::{Analysis, Finding, Kernel, Parts, Phase, Share};
 use gpuscope_engine::stats::readable::{count, factor, percent, shape, time};
+use gpuscope_engine::timeline::{Analysis, Finding, Kernel, Parts, Phase, Share};
 use maud::{Markup, html};
 
 use crate::Result;

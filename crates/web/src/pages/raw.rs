@@ -9,7 +9,7 @@ use crate::compare::Figure;
 use crate::visit::Visit;
 
 pub fn page(visit: &Visit) -> Result<Markup> {
-    let (advised, library) = (visit.launch()?, &visit.site.settings.library);
+    let (advised, library) = (visit.launch()?, visit.site.config.sections());
     let base = visit.baseline_of(advised)?;
     let entries = Content { library, sections: Vec::new(), metrics: Vec::new() }.raw(&advised.launch);
     Ok(html! {

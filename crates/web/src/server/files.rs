@@ -3,12 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use gpuscope_engine::model::Trace;
-use gpuscope_engine::stats::{Filter, View};
-use gpuscope_engine::{FileStamp, OpenedFile};
+use gpuscope_engine::{Config, FileStamp, OpenedFile, Report, ReportView};
 use self_cell::self_cell;
 
-use crate::{Error, Result, Settings, Site};
+use crate::{Error, Result, Site};
 
 /// The stamps of a file and of the write-ahead log that SQLite may keep beside it.
 type Stamps = [Option<FileStamp>; 2];
@@ -24,16 +22,16 @@ struct ShownFile {
     path: PathBuf,
     stamps: Stamps,
     opened: Arc<OpenedFile>,
-    trace: Arc<dyn Trace>,
+    report: Report,
 }
 
 impl ShownFile {
     fn open(path: &Path) -> gpuscope_engine::Result<Self> {
         let stamps = stamps_of(path);
-        let trace = gpuscope_engine::open(path)?.into();
+        let report = Report::open(path)?;
         let opened =
             OpenedFile::new(path).map_err(|cause| gpuscope_engine::Error { path: path.into(), cause: cause.into() })?;
-        Ok(Self { path: path.to_owned(), stamps, opened: Arc::new(opened), trace })
+        Ok(Self { path: path.to_owned(), stamps, opened: Arc::new(opened), report })
     }
 
     /// A file that was removed can still be read, as it is open.
@@ -57,7 +55,7 @@ impl ShownFile {
     }
 }
 
-type Views<'v> = Vec<(String, View<'v>)>;
+type Views<'v> = Vec<(String, ReportView<'v>)>;
 
 self_cell!(
     struct ViewedFiles {
@@ -69,7 +67,7 @@ self_cell!(
 
 self_cell!(
     struct OwnedSite {
-        owner: (Arc<Settings>, ViewedFiles),
+        owner: (Arc<Config>, ViewedFiles),
         #[not_covariant]
         dependent: Site,
     }
@@ -83,12 +81,10 @@ pub(super) struct Revision {
 }
 
 impl Revision {
-    fn new(number: u64, files: Vec<ShownFile>, settings: Arc<Settings>) -> Self {
-        let viewed = ViewedFiles::new(files, |files| {
-            files.iter().map(|file| (file.title(), View::new(&*file.trace, Filter::default()))).collect()
-        });
-        let site =
-            OwnedSite::new((settings, viewed), |(settings, files)| Site::new(files.borrow_dependent(), settings));
+    fn new(number: u64, files: Vec<ShownFile>, config: Arc<Config>) -> Self {
+        let viewed =
+            ViewedFiles::new(files, |files| files.iter().map(|file| (file.title(), file.report.view())).collect());
+        let site = OwnedSite::new((config, viewed), |(config, files)| Site::new(files.borrow_dependent(), config));
         Self { number, site }
     }
 
@@ -113,15 +109,15 @@ impl Revision {
 
 /// The files that a [`Server`](super::Server) shows.
 pub struct Files {
-    settings: Arc<Settings>,
+    config: Arc<Config>,
     latest: Mutex<Arc<Revision>>,
 }
 
 impl Files {
-    pub fn open(paths: &[PathBuf], settings: Settings) -> gpuscope_engine::Result<Self> {
+    pub fn open(paths: &[PathBuf], config: Config) -> gpuscope_engine::Result<Self> {
         let files = paths.iter().map(|path| ShownFile::open(path)).collect::<gpuscope_engine::Result<_>>()?;
-        let settings = Arc::new(settings);
-        Ok(Self { latest: Mutex::new(Arc::new(Revision::new(1, files, settings.clone()))), settings })
+        let config = Arc::new(config);
+        Ok(Self { latest: Mutex::new(Arc::new(Revision::new(1, files, config.clone()))), config })
     }
 
     /// The files as they are now. Those that have changed are opened again.
@@ -132,7 +128,7 @@ impl Files {
             let files = files.map_err(|error| {
                 Error::Changed(format!("{} has changed, and cannot be read now: {}", error.path.display(), error.cause))
             })?;
-            *latest = Arc::new(Revision::new(latest.number + 1, files, self.settings.clone()));
+            *latest = Arc::new(Revision::new(latest.number + 1, files, self.config.clone()));
         }
         Ok(latest.clone())
     }

@@ -4,12 +4,10 @@ use std::io;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use gpuscope_engine::KernelReport;
 use gpuscope_engine::documents::Document;
-use gpuscope_engine::kernel::rules::{Diagnosis, Rulebook};
-use gpuscope_engine::kernel::section::Library;
-use gpuscope_engine::select::Filter;
+use gpuscope_engine::kernel::rules::Diagnosis;
 use gpuscope_engine::stats::readable;
+use gpuscope_engine::{KernelDiagnoses, KernelReport};
 
 use super::Args;
 use crate::advice::{self, summary};
@@ -23,12 +21,13 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     ensure!(flags.output.iter().all(|base| base == "-"), "--output is for timelines; redirect standard output instead");
     ensure!(flags.filter.is_empty(), "the filters are for timelines; `gpuscope kernels -i` can choose launches");
     let format = flags.single_format()?;
-    let mut rules = args.rules.load(&Library::load(&[])?, &args.rule)?;
+    let config = args.load_config()?;
     let (mut page, mut documents) = (Page::new(None), Vec::new());
     for (index, path) in args.files.iter().enumerate() {
         let (file, report) = (path.display().to_string(), KernelReport::open(path)?);
-        let launches = report.profile(Filter::default(), &Rulebook::reads_instances_of)?.launches;
-        let (diagnoses, loss) = (report.diagnose(&launches, &mut rules)?, report.loss()?);
+        let launches = report.launches()?;
+        let KernelDiagnoses { diagnoses, rule_failures } = report.diagnose(&launches, &config)?;
+        let loss = report.loss()?;
         if format.shape == Shape::Json {
             documents.push(Document::of_counters(file.clone(), &loss, &diagnoses, args.rules.findings));
         } else {
@@ -45,7 +44,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
             wanted.try_for_each(|diagnosis| print(diagnosis, args.rules.findings, &mut page))?;
         }
         page.flush()?;
-        advice::warn_of_failures(&mut rules);
+        advice::warn_of_failures(&rule_failures);
         let warnings = report.notices()?.into_iter().chain(describe_loss(&loss));
         warnings.for_each(|warning| message::warning(format_args!("{file}: {warning}")));
         if !flags.quiet {

@@ -6,23 +6,24 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use gpuscope_engine::documents::Document;
-use gpuscope_engine::kernel::job::Job;
-use gpuscope_engine::kernel::timeline::{Families, Parts};
+use gpuscope_engine::job::{Inputs, Job};
 use gpuscope_engine::stats::readable::{count, percent, time};
-use gpuscope_engine::stats::{Request, Table, View, reports};
+use gpuscope_engine::stats::{Request, Table, reports};
+use gpuscope_engine::timeline::Parts;
 
 use super::Args;
 use crate::page::Page;
-use crate::reporting::job::Inputs;
+use crate::reporting;
 use crate::table::Shape;
 
 const MOST_ROWS: usize = 8;
 
 pub fn run(args: &Args, inputs: &Inputs) -> Result<ExitCode> {
-    let (format, families) = (args.reporting.single_format()?, Families::load(args.families.as_deref())?);
-    let (job, tables) = inputs.read_job(&families, &args.reporting.filter)?;
-    let (view, mut page) = (View::new(&tables, Default::default()), Page::new(None));
-    let report = |name| Request::parse(name, reports::ALL)?.run(&view);
+    let format = args.reporting.single_format()?;
+    let (job, tables) = reporting::job::read(inputs, &args.load_config()?, &args.reporting.filter)?;
+    let view = tables.view();
+    let mut page = Page::new(None);
+    let report = |name| anyhow::Ok(view.stats(&Request::parse(name, reports::ALL)?)?);
     match format.shape {
         Shape::Json => page.json(&Document::of_job(inputs.name.display().to_string(), job))?,
         Shape::Column | Shape::Table => {

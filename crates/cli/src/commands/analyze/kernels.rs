@@ -2,9 +2,9 @@
 
 use std::io;
 
-use gpuscope_engine::kernel::timeline::{Analysis, Kernel};
 use gpuscope_engine::stats::readable::{factor, percent, shape, time};
 use gpuscope_engine::stats::{Cell, Column, Table, Unit, cells};
+use gpuscope_engine::timeline::{Analysis, Kernel};
 
 use crate::advice;
 use crate::page::Page;

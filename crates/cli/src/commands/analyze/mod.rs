@@ -9,13 +9,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use gpuscope_engine::is_kernel_report;
-use gpuscope_engine::kernel::section::Library;
+use gpuscope_engine::job::Inputs;
 use gpuscope_engine::stats::rules;
+use gpuscope_engine::{Config, ConfigOptions, is_kernel_report};
 
 use crate::advice::{self, RuleArgs};
 use crate::page::{Page, Style};
-use crate::reporting::job::Inputs;
 use crate::reporting::{self, Choice};
 
 #[derive(Debug, clap::Args)]
@@ -49,6 +48,13 @@ pub struct Args {
     rules: RuleArgs,
 }
 
+impl Args {
+    fn load_config(&self) -> Result<Config> {
+        let only_rules = self.rule.clone();
+        advice::load_config(ConfigOptions { only_rules, families: self.families.clone(), ..self.rules.options() })
+    }
+}
+
 pub fn run(mut args: Args) -> Result<ExitCode> {
     let known = rules::ALL.map(|rule| &rule.report);
     if let Some(name) = &args.help_rules {
@@ -69,7 +75,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         return counters::run(&args);
     }
     if diagnoses {
-        return timeline::run(&args, false);
+        return timeline::run(&args, &args.load_config()?, false);
     }
     let names = if args.rule.is_empty() || args.rule == ["all"] {
         known.map(|rule| rule.name.to_owned()).into()
@@ -83,18 +89,22 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
 /// Prints the diagnosis of one timeline.
 pub fn diagnose(
     file: PathBuf,
-    families: Option<PathBuf>,
+    config: &Config,
     rules: RuleArgs,
     format: Option<String>,
     was_counting: bool,
 ) -> Result<ExitCode> {
     let reporting = reporting::Args { format: Vec::from_iter(format), ..Default::default() };
-    let (rule, help_rules, phase) = Default::default();
-    timeline::run(&Args { files: vec![file], rule, help_rules, families, phase, reporting, rules }, was_counting)
+    let (rule, help_rules, families, phase) = Default::default();
+    timeline::run(
+        &Args { files: vec![file], rule, help_rules, families, phase, reporting, rules },
+        config,
+        was_counting,
+    )
 }
 
 fn help(name: &str, args: &RuleArgs, for_timelines: &[&'static gpuscope_engine::stats::Report]) -> Result<ExitCode> {
-    let (book, mut page) = (args.load(&Library::load(&[])?, &[])?, Page::new(None));
+    let (book, mut page) = (advice::load_config(args.options())?.rulebook()?, Page::new(None));
     match book.rule(name) {
         Ok(rule) => advice::explain(rule, &mut page)?,
         Err(unknown) if unknown.nearest.is_some() && name.contains('-') => anyhow::bail!("there is no rule {unknown}"),

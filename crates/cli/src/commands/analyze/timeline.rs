@@ -6,10 +6,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow};
 use gpuscope_engine::documents::Document;
 use gpuscope_engine::kernel::Unknown;
-use gpuscope_engine::kernel::section::Library;
-use gpuscope_engine::kernel::timeline::{Analysis, Families, Phase, Share, analyze};
 use gpuscope_engine::stats::readable::{count, factor, percent, time};
-use gpuscope_engine::stats::{Cell, Column, Table, Unit, View, cells};
+use gpuscope_engine::stats::{Cell, Column, Table, Unit, cells};
+use gpuscope_engine::timeline::{Analysis, Phase, Share};
+use gpuscope_engine::{Config, Report, TimelineDiagnosis};
 
 use super::{Args, kernels};
 use crate::advice;
@@ -33,27 +33,22 @@ const COLUMNS: [Column; 10] = [
 ];
 
 /// With `was_counting`, the kernels are listed even if none of them got counters.
-pub fn run(args: &Args, was_counting: bool) -> Result<ExitCode> {
-    let (format, families) = (args.reporting.single_format()?, Families::load(args.families.as_deref())?);
+pub fn run(args: &Args, config: &Config, was_counting: bool) -> Result<ExitCode> {
+    let format = args.reporting.single_format()?;
     let (mut page, mut documents) = (Page::new(None), Vec::new());
     for (index, path) in args.files.iter().enumerate() {
         let file = || path.display().to_string();
-        let trace = gpuscope_engine::open_timeline(path)?;
-        let view = View::new(&*trace, args.reporting.filter.resolve(&*trace).with_context(file)?);
-        let mut analysis =
-            progress::show("analyze", view.progress(), || analyze(&view, &families)).with_context(file)?;
-        let has_counters = gpuscope_engine::has_counters(&*trace);
-        if has_counters {
-            let mut rules = args.rules.load(&Library::load(&[])?, &[])?;
-            analysis.add_counters(&*trace, &mut rules).with_context(file)?;
-            advice::warn_of_failures(&mut rules);
-        }
+        let report = Report::open(path)?;
+        let view = report.timeline(&args.reporting.filter.to_filter())?;
+        let TimelineDiagnosis { analysis, loss, rule_failures, .. } =
+            progress::show("analyze", view.progress(), || view.analyze(config))?;
+        advice::warn_of_failures(&rule_failures);
         let detailed = detailed(&analysis, &args.phase).with_context(file)?;
         if index > 0 && format.shape != Shape::Json {
             page.blank()?;
         }
         match format.shape {
-            Shape::Json => documents.push(Document::of_timeline(file(), &view.loss()?, analysis)),
+            Shape::Json => documents.push(Document::of_timeline(file(), &loss, analysis)),
             Shape::Column | Shape::Table => {
                 if args.files.len() > 1 {
                     page.title(0, &file())?;
@@ -61,7 +56,7 @@ pub fn run(args: &Args, was_counting: bool) -> Result<ExitCode> {
                 print_summary(&analysis, format, &mut page)?;
                 let mut phases = detailed.into_iter().filter(|_| !args.reporting.quiet);
                 phases.try_for_each(|phase| print_phase(phase, args.rules.findings, &mut page))?;
-                if has_counters || was_counting && !analysis.kernels.is_empty() {
+                if report.has_counters() || was_counting && !analysis.kernels.is_empty() {
                     kernels::print_table(&analysis, format, &mut page)?;
                     kernels::print_findings(
                         &analysis,
@@ -73,7 +68,7 @@ pub fn run(args: &Args, was_counting: bool) -> Result<ExitCode> {
             _ => page.typed_table(0, &table(&analysis.phases), format, &[])?,
         }
         page.flush()?;
-        loss::warn(path, &view)?;
+        loss::warn(&view)?;
     }
     page.documents(&documents)?;
     page.finish()

@@ -6,14 +6,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use gpuscope_engine::diff::{Comparison, Diff, Pair};
 use gpuscope_engine::documents::comparison;
-use gpuscope_engine::kernel::diff::{Comparison, Difference, Kind, Pair, Verdict};
-use gpuscope_engine::kernel::rules::Rulebook;
-use gpuscope_engine::kernel::section::Library;
-use gpuscope_engine::read_side;
+use gpuscope_engine::{ConfigOptions, Report};
 
 use crate::page::Page;
-use crate::reporting::describe_loss;
 use crate::table::{Format, Shape, shorten};
 use crate::{advice, message};
 
@@ -53,14 +50,11 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn run(mut args: Args) -> Result<ExitCode> {
-    let mut rules = Rulebook::load(&Library::load(&[])?, &args.rule_folder)?;
-    let mut read = |path: &PathBuf| -> Result<_> {
-        let (side, loss) = read_side(path, &mut rules)?;
-        describe_loss(&loss).iter().for_each(|loss| message::warning(format_args!("{}: {loss}", path.display())));
-        Ok(side)
-    };
-    let comparison = Comparison::new(read(&args.before)?, read(&args.after)?, &args.pair)?;
-    advice::warn_of_failures(&mut rules);
+    let config = advice::load_config(ConfigOptions { rule_folders: args.rule_folder, ..ConfigOptions::default() })?;
+    let Diff { comparison, warnings, rule_failures } =
+        Report::open(&args.before)?.diff(&Report::open(&args.after)?, &args.pair, &config)?;
+    warnings.iter().for_each(message::warning);
+    advice::warn_of_failures(&rule_failures);
     comparison.caveats.iter().for_each(message::warning);
 
     args.format.raw_text = args.raw_text;
@@ -80,12 +74,9 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
 
 /// Returns whether there were any.
 fn tell_regressions(comparison: &Comparison, limit: f64) -> bool {
-    let kernels = comparison.changes.iter().filter(|change| change.item().kind == Kind::Kernel);
-    let kernels = kernels.filter_map(|change| Some((shorten(&change.item().name, 80), change.difference()?)));
-    let all = [("all kernels together".to_owned(), comparison.kernel_time.1)].into_iter().chain(kernels);
-    let is_over = |(_, found): &(_, Difference)| found.verdict == Verdict::Slower && 100.0 * found.change > limit;
-    let over: Vec<_> = all.filter(is_over).collect();
-    for (name, difference) in over.iter().take(MOST_NAMED) {
+    let over = comparison.regressions(limit);
+    for (kernel, difference) in over.iter().take(MOST_NAMED) {
+        let name = kernel.map_or("all kernels together".to_owned(), |kernel| shorten(&kernel.name, 80));
         message::error(format_args!("{name}: {} is over the limit of {limit}%", text::signed(difference.change)));
     }
     if over.len() > MOST_NAMED {

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use gpuscope_engine::kernel::diff::{Change, Comparison, Item, Kind, Verdict};
+use gpuscope_engine::diff::{Change, Comparison, Item, Kind, Verdict};
 use gpuscope_engine::stats::readable::{shape, time};
 use gpuscope_engine::stats::{Cell, Column, Table, Unit, cells};
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 use clap::builder::BoolishValueParser;
+use gpuscope_engine::ConfigOptions;
 use gpuscope_engine::kernel::section::Library;
 use gpuscope_engine::kernel::{Content, MetricChoice};
 use gpuscope_engine::select::{Filter, FilterMode, KernelId, NameBase, NvtxFilter, Pattern};
@@ -51,6 +52,16 @@ pub struct Args {
     pub list: ListArgs,
     #[command(flatten)]
     pub ignored: Ignored<NcuOnly>,
+}
+
+impl Args {
+    pub fn config_options(&self) -> ConfigOptions {
+        ConfigOptions {
+            section_folders: self.content.section_folder.clone(),
+            only_rules: self.advice.rule.clone(),
+            ..self.advice.rules.options()
+        }
+    }
 }
 
 #[derive(Debug, clap::Args)]

@@ -9,7 +9,6 @@ use anyhow::{Context, Result, ensure};
 use gpuscope_engine::{OutputKind, Staging, Target};
 
 use super::Args;
-use crate::advice::files_in;
 
 const REPORT_EXTENSIONS: [&str; 5] = ["gsrep", "ncu-rep", "ncu-repz", "nsys-rep", "sqlite"];
 
@@ -69,9 +68,7 @@ fn inputs(args: &Args) -> Vec<PathBuf> {
         value.into_iter().chain([PathBuf::from(word)])
     });
     let named = args.import.iter().chain(&args.cupti).cloned();
-    let sections = files_in(&args.content.section_folder, "toml");
-    let rules = files_in(&args.advice.rules.rule_folder, "rhai");
-    words.filter(|path| path.is_file()).chain(named).chain(sections).chain(rules).collect()
+    words.filter(|path| path.is_file()).chain(named).chain(args.config_options().input_files()).collect()
 }
 
 fn is_binary(path: &Path) -> bool {

@@ -24,12 +24,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use gpuscope_engine::KernelReport;
-use gpuscope_engine::kernel::rules::Rulebook;
-use gpuscope_engine::kernel::section::Library;
 use gpuscope_engine::kernel::{Content, Grouping, Launch};
 use gpuscope_engine::record::counters::clocks;
 use gpuscope_engine::select::Filter;
+use gpuscope_engine::{Config, KernelDiagnoses, KernelReport};
 
 use collecting::Clocks;
 pub use flags::{Args, ContentArgs};
@@ -41,8 +39,9 @@ pub use progress::Display;
 use crate::reporting::describe_loss;
 use crate::{advice, ignored, message};
 
-struct Advisor {
-    rules: Rulebook,
+/// The rules that end each launch on the details page, and how many of their findings to print.
+struct Advisor<'c> {
+    config: &'c Config,
     most_findings: usize,
 }
 
@@ -60,6 +59,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
 }
 
 fn run_with_log(args: Args, log: Option<File>) -> Result<ExitCode> {
+    let config_options = args.config_options();
     let filter = Filter::from(args.launches);
     if args.collect.keep_clocks {
         return Ok(clocks::keep().map(|()| ExitCode::SUCCESS)?);
@@ -73,15 +73,15 @@ fn run_with_log(args: Args, log: Option<File>) -> Result<ExitCode> {
     }
     args.ignored.flags().for_each(|flag| message::warning(ignored::warning(&flag)));
 
-    let library = Library::load(&args.content.section_folder)?;
-    let content = args.content.choose(&library)?;
+    let config = advice::load_config(config_options)?;
+    let content = args.content.choose(config.sections())?;
     let mut out = Output::new(args.print, log);
-    let rules = args.advice.rules.load(&library, &args.advice.rule)?;
     if args.list.list_rules {
-        listing::rules(&rules, &mut out)?;
+        listing::rules(&config.rulebook()?, &mut out)?;
         return out.finish();
     }
-    let advisor = args.advice.apply_rules.then_some(Advisor { rules, most_findings: args.advice.rules.findings });
+    let advisor =
+        args.advice.apply_rules.then_some(Advisor { config: &config, most_findings: args.advice.rules.findings });
     if listing::print(&args.list, args.cupti.as_deref(), &content, &mut out)? {
         return out.finish();
     } else if let Some(file) = args.import {
@@ -119,7 +119,7 @@ fn print_report(
     let instanced = |metric: &str| match out.flags.page() {
         Page::Raw if out.flags.print_metric_instances == Instances::None => false,
         Page::Raw => content.metrics.is_empty() || content.metrics.iter().any(|choice| choice.may_include(metric)),
-        _ => content.shows_instances_of(metric) || Rulebook::reads_instances_of(metric),
+        _ => content.shows_instances_of(metric) || KernelReport::rules_read_instances_of(metric),
     };
     let mut profile = report.profile(filter, &instanced)?;
     let launches = &profile.launches;
@@ -156,10 +156,10 @@ fn print_with_advice(
     report: &KernelReport,
     launches: &[Launch],
     content: &Content,
-    mut advisor: Advisor,
+    advisor: Advisor,
     mut out: Output,
 ) -> Result<ExitCode> {
-    let mut diagnoses = report.diagnose(launches, &mut advisor.rules)?;
+    let KernelDiagnoses { mut diagnoses, rule_failures } = report.diagnose(launches, advisor.config)?;
     // Whoever asks for a few metrics wants no advice, and no word of what it lacks.
     diagnoses.retain(|diagnosis| diagnosis.typical().advice.roof.is_some());
     let advised = diagnoses.iter().flat_map(|diagnosis| &diagnosis.launches);
@@ -171,7 +171,7 @@ fn print_with_advice(
         advice::print(advice, advisor.most_findings, 2, out)
     })?;
     out.flush()?;
-    advice::warn_of_failures(&mut advisor.rules);
+    advice::warn_of_failures(&rule_failures);
     advice::note_gaps(&file.display().to_string(), &diagnoses);
     out.finish()
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use gpuscope_engine::kernel::rules::Finding;
 use gpuscope_engine::kernel::source::{Counts, Instruction, Listing, SourceLine};
+use gpuscope_engine::{IndexedLaunch, LaunchCode};
 use maud::{Markup, html};
 
 use super::columns::{Columns, total};
-use crate::counters::{Advised, Code};
 use crate::pages::findings;
 
 /// The lines that are shown around one with instructions.
@@ -29,7 +29,7 @@ fn with_context(used: impl Iterator<Item = u32>, length: usize) -> Vec<u32> {
     shown
 }
 
-pub fn lines(code: &Code, advised: &Advised, base: Option<&Listing>, columns: &Columns) -> Markup {
+pub fn lines(code: &LaunchCode, advised: &IndexedLaunch, base: Option<&Listing>, columns: &Columns) -> Markup {
     // A baseline may have been built in another folder.
     let by_line = |listing: &Listing| -> BTreeMap<String, Counts> {
         let groups = listing.group_by(|instruction| instruction.line().map(ToString::to_string));

@@ -16,13 +16,13 @@ use crate::place::{Page, Place};
 use crate::visit::Visit;
 
 pub fn page(visit: &Visit) -> Result<Markup> {
-    let (advised, settings) = (visit.launch()?, visit.site.settings);
+    let (advised, config) = (visit.launch()?, visit.site.config);
     let base = visit.baseline_of(advised)?;
-    let code = visit.file.counters()?.code(visit.file.view.trace(), advised, settings)?;
+    let code = visit.file.counters()?.code(advised, config)?;
     let base_code = visit
         .base_file
         .zip(base)
-        .map(|(file, base)| file.counters()?.code(file.view.trace(), base, settings))
+        .map(|(file, base)| -> Result<_> { Ok(file.counters()?.code(base, config)?) })
         .transpose()?;
     let (listing, before) = (&code.listing, base_code.as_ref().map(|code| &code.listing));
     let columns = Columns::new(listing, before);

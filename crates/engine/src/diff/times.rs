@@ -1,5 +1,7 @@
 //! Repeated times, and whether two sets of them differ.
 
+use gpuscope_stats::summary::Summary;
+
 /// Two runs of one program differ by about this share, however many launches they have.
 const DRIFT: f64 = 0.02;
 /// A single launch varies by about this many nanoseconds.
@@ -37,9 +39,11 @@ impl Times {
         Self { count: 1, total: nanoseconds, squares: nanoseconds * nanoseconds }
     }
 
-    pub fn from_summary(count: u64, total: f64, standard_deviation: f64) -> Self {
+    pub(super) fn from_summary(summary: &Summary) -> Self {
+        let count = summary.count as u64;
+        let total = summary.total as f64;
         let n = count.max(1) as f64;
-        Self { count, total, squares: standard_deviation.powi(2) * (n - 1.0) + total * total / n }
+        Self { count, total, squares: summary.stddev.powi(2) * (n - 1.0) + total * total / n }
     }
 
     pub fn add(&mut self, other: Self) {

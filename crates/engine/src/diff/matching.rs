@@ -3,11 +3,11 @@
 use std::hash::Hash;
 use std::str::FromStr;
 
+use gpuscope_kernel::Unknown;
 use gpuscope_select::Pattern;
 use rustc_hash::FxHashMap;
 
 use super::{Item, Kind, pool};
-use crate::Unknown;
 
 /// `BEFORE=AFTER`: two kernels that the user calls the same.
 #[derive(Clone, Debug)]
@@ -54,7 +54,7 @@ fn essence(name: &str) -> Vec<&str> {
 }
 
 /// Whether two demanglers may have made these names of one symbol.
-pub fn is_same_kernel(a: &str, b: &str) -> bool {
+pub(crate) fn is_same_kernel(a: &str, b: &str) -> bool {
     essence(&gpuscope_cubin::simplify(a)) == essence(&gpuscope_cubin::simplify(b))
 }
 

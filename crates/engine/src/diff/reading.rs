@@ -1,33 +1,56 @@
 //! Reads any report as one side of a comparison.
 
-use std::path::Path;
-
-use gpuscope_kernel::diff::{Item, Kind, Side, Times, pool};
-use gpuscope_kernel::rules::{Rulebook, diagnose};
-use gpuscope_kernel::{Launch, Profile, Value};
+use gpuscope_kernel::{Launch, Value};
 use gpuscope_model::tables::{gpu, kernel};
 use gpuscope_model::{Loss, StringId, Trace};
-use gpuscope_stats::{Cell, Request, View, reports};
+use gpuscope_stats::readable::describe_loss;
+use gpuscope_stats::{View, cuda, nvtx};
 use rustc_hash::FxHashMap;
 
-use crate::open::has_only_counters;
-use crate::{Cause, Error, Result, open};
+use super::{Comparison, Item, Kind, Pair, Side, Times, Unpaired, pool};
+use crate::{Cause, Config, Error, KernelReport, Report, Result};
 
-/// Also gives what the report is known to lack.
-pub fn read_side(path: &Path, rules: &mut Rulebook) -> Result<(Side, Loss)> {
-    let trace = open(path)?;
-    let read = if has_only_counters(&*trace) { counters(&*trace, rules) } else { timeline(&*trace) };
-    match read.map_err(|cause| Error::new(path, cause))? {
-        (side, _) if side.items.is_empty() => Err(Error::new(path, Cause::NothingToCompare)),
-        read => Ok(read),
-    }
+/// The result of [`Report::diff`].
+#[derive(Clone, Debug)]
+pub struct Diff {
+    pub comparison: Comparison,
+    /// A sentence for each kind of data that a report lacks. Each starts with the report's path.
+    pub warnings: Vec<String>,
+    /// A warning for each of the user's kernel rules that failed.
+    pub rule_failures: Vec<String>,
 }
 
-type Read = std::result::Result<(Side, Loss), Cause>;
+/// The reason why two reports could not be compared.
+#[derive(Debug, thiserror::Error)]
+pub enum DiffError {
+    #[error(transparent)]
+    Report(#[from] Error),
+    #[error(transparent)]
+    Unpaired(#[from] Unpaired),
+}
 
-fn counters(trace: &dyn Trace, rules: &mut Rulebook) -> Read {
-    let launches = Profile::load(trace, Default::default(), &Rulebook::reads_instances_of)?.launches;
-    let items = pool(diagnose(trace, &launches, rules)?.iter().filter_map(Item::diagnosed), |item| item.shape);
+pub(crate) fn compare(reports: [&Report; 2], pairs: &[Pair], config: &Config) -> std::result::Result<Diff, DiffError> {
+    let mut warnings = Vec::new();
+    let mut rule_failures = config.rule_failures().to_vec();
+    let mut read = |report: &Report| {
+        let (side, loss) = match report.has_timeline() {
+            true => read_timeline(report.trace()).map_err(|cause| report.error(cause))?,
+            false => read_counters(&report.kernels()?, config, &mut rule_failures)?,
+        };
+        warnings.extend(describe_loss(&loss).iter().map(|loss| format!("{}: {loss}", report.path().display())));
+        if side.items.is_empty() { Err(report.error(Cause::NothingToCompare)) } else { Ok(side) }
+    };
+    let comparison = Comparison::new(read(reports[0])?, read(reports[1])?, pairs)?;
+    Ok(Diff { comparison, warnings, rule_failures })
+}
+
+/// Reads a report of counters, and adds the failures that `rule_failures` does not have yet.
+fn read_counters(report: &KernelReport, config: &Config, rule_failures: &mut Vec<String>) -> Result<(Side, Loss)> {
+    let launches = report.launches()?;
+    let mut advice = report.diagnose(&launches, config)?;
+    advice.rule_failures.retain(|failure| !rule_failures.contains(failure));
+    rule_failures.append(&mut advice.rule_failures);
+    let items = pool(advice.diagnoses.iter().filter_map(Item::diagnosed), |item| item.shape);
     let timed = |launch: &Launch| Some((launch.metrics.number("gpc__cycles_elapsed.max")?, launch.duration()?));
     let (cycles, nanoseconds) = launches.iter().filter_map(timed).fold((0.0, 0.0), |a, b| (a.0 + b.0, a.1 + b.1));
     let gpus = launches.iter().filter_map(|launch| match launch.metrics.get("device__attribute_display_name")? {
@@ -41,22 +64,18 @@ fn counters(trace: &dyn Trace, rules: &mut Rulebook) -> Read {
         clocks_locked: launches.iter().find_map(|launch| launch.row.clocks_locked).map(|locked| locked == 1),
         has_counters: true,
     };
-    Ok((side, Loss::load(trace)?))
+    Ok((side, report.loss()?))
 }
 
-fn timeline(trace: &dyn Trace) -> Read {
+fn read_timeline(trace: &dyn Trace) -> std::result::Result<(Side, Loss), Cause> {
     let view = View::new(trace, Default::default());
     let mut items = kernels(&view)?;
-    for (kind, report) in [(Kind::Memory, "cuda_gpu_mem_time_sum"), (Kind::Range, "nvtx_sum")] {
-        let table = Request::parse(report, reports::ALL)?.run(&view)?;
-        let deviation = table.columns.iter().position(|column| column.name == "StdDev");
-        items.extend(table.rows().filter_map(|row| match (row.as_slice(), &row[deviation?]) {
-            ([_, Cell::Int(total), Cell::Int(count), .., Cell::Text(name)], Cell::Real(deviation)) => {
-                let times = Times::from_summary(*count as u64, *total as f64, *deviation);
-                Some(Item::named(kind, name.strip_prefix(':').unwrap_or(name), times))
-            }
-            _ => None,
-        }));
+    for (name, summary) in cuda::memory_op_summaries(&view)? {
+        items.push(Item::named(Kind::Memory, &name, Times::from_summary(&summary)));
+    }
+    for ((name, _), summary) in nvtx::range_summaries(&view)? {
+        // A range in the default domain has an empty domain before its colon.
+        items.push(Item::named(Kind::Range, name.strip_prefix(':').unwrap_or(&name), Times::from_summary(&summary)));
     }
     let gpus = trace.rows::<gpu::Row>()?;
     let side = Side {

@@ -1,17 +1,20 @@
 //! What changed between two reports of any kind. See `docs/diff.md`.
 
 mod matching;
+mod reading;
 mod times;
 
 use std::collections::BTreeSet;
 
+use gpuscope_kernel::Metrics;
+use gpuscope_kernel::rules::{Advice, COMPUTE, Diagnosis, MEMORY};
 use matching::Matcher;
-pub use matching::{Pair, Unpaired, is_same_kernel};
+pub(crate) use matching::is_same_kernel;
+pub use matching::{Pair, Unpaired};
+pub(crate) use reading::compare;
+pub use reading::{Diff, DiffError};
 use rustc_hash::FxHashMap;
 pub use times::{Difference, Times, Verdict};
-
-use crate::Metrics;
-use crate::rules::{Advice, COMPUTE, Diagnosis, MEMORY};
 
 /// Clocks that differ by less than this share count as equal.
 const CLOCK_TOLERANCE: f64 = 0.03;
@@ -79,7 +82,7 @@ impl Item {
     }
 
     /// The one with more time gives the name and the counters.
-    pub fn pooled(self, other: Self) -> Self {
+    fn pooled(self, other: Self) -> Self {
         let (mut larger, smaller) = if self.times.total >= other.times.total { (self, other) } else { (other, self) };
         larger.times.add(smaller.times);
         larger.shape = larger.shape.filter(|shape| Some(*shape) == smaller.shape);
@@ -102,7 +105,7 @@ impl Item {
 }
 
 /// One item for each name, and each shape that `shape` tells apart.
-pub fn pool(items: impl IntoIterator<Item = Item>, shape: fn(&Item) -> Option<[[u32; 3]; 2]>) -> Vec<Item> {
+fn pool(items: impl IntoIterator<Item = Item>, shape: fn(&Item) -> Option<[[u32; 3]; 2]>) -> Vec<Item> {
     let mut pools = FxHashMap::<_, Vec<Item>>::default();
     for item in items {
         let name = item.mangled_name.clone().unwrap_or_else(|| item.name.clone());
@@ -117,7 +120,7 @@ fn telling(metrics: &Metrics) -> [Option<f64>; TELLING.len()] {
 
 /// One report.
 #[derive(Clone, Debug, Default)]
-pub struct Side {
+struct Side {
     /// At most one for each name and shape.
     pub items: Vec<Item>,
     pub gpus: BTreeSet<String>,
@@ -231,7 +234,7 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    pub fn new(before: Side, after: Side, pairs: &[Pair]) -> Result<Self, Unpaired> {
+    fn new(before: Side, after: Side, pairs: &[Pair]) -> Result<Self, Unpaired> {
         let (caveats, kernel_time) = (before.caveats(&after), before.kernel_time(&after));
         let mut matcher = Matcher::new([before.items, after.items]);
         pairs.iter().try_for_each(|pair| matcher.pair(pair))?;
@@ -245,5 +248,14 @@ impl Comparison {
             a.item().kind.cmp(&b.item().kind).then(by_time).then_with(by_name)
         });
         Ok(Self { changes, caveats, kernel_time })
+    }
+
+    /// The kernels that got slower by more than the noise and by more than `percent`, each with its difference. A
+    /// first entry without an item stands for all kernels together.
+    pub fn regressions(&self, percent: f64) -> Vec<(Option<&Item>, Difference)> {
+        let kernels = self.changes.iter().filter(|change| change.item().kind == Kind::Kernel);
+        let kernels = kernels.filter_map(|change| Some((Some(change.item()), change.difference()?)));
+        let all = [(None, self.kernel_time.1)].into_iter().chain(kernels);
+        all.filter(|(_, found)| found.verdict == Verdict::Slower && 100.0 * found.change > percent).collect()
     }
 }
