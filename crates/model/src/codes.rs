@@ -36,7 +36,15 @@ pub mod copy_kind {
     pub fn label(code: u32) -> Option<&'static str> {
         LABELS.get(code as usize).copied()
     }
+
+    /// The name of a copy in reports and timelines, such as `[CUDA memcpy Host-to-Device]`.
+    pub fn operation_name(code: u32) -> String {
+        format!("[CUDA memcpy {}]", label(code).unwrap_or("Unknown"))
+    }
 }
+
+/// The name of a memset in reports and timelines.
+pub const MEMSET_NAME: &str = "[CUDA memset]";
 
 /// The kind of memory at an end of a copy, under a memset, or in an allocation.
 pub mod memory_kind {

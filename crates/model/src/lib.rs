@@ -6,6 +6,7 @@ mod credential_names;
 mod credentials;
 mod environment;
 mod error;
+pub mod event_sources;
 mod ids;
 mod loss;
 mod memory;

@@ -1,5 +1,6 @@
 //! Any trace as a Perfetto trace, for <https://ui.perfetto.dev>.
 
+mod clock;
 mod flows;
 mod lanes;
 mod packets;
@@ -11,61 +12,31 @@ use std::cmp::Reverse;
 use std::io::{BufWriter, Write};
 
 use gpuscope_model::codes::{memory_kind, memory_operation};
-use gpuscope_model::tables::{allocation, gpu_metric, kernel, session};
+use gpuscope_model::event_sources::{EVENT_SOURCES, EventRole, EventSource};
+use gpuscope_model::tables::{allocation, gpu_metric};
 use gpuscope_model::{Row, Strings, Trace};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::Result;
+use clock::Clock;
 use flows::Flows;
 use packets::Packets;
-use slices::{Role, SOURCES, Slice};
+use slices::{Slice, read_slices};
 use tracks::{Names, Track};
 
 /// Slices are sorted in a window of this many, so that memory does not grow with the trace.
 const WINDOW: usize = 1 << 18;
 
-/// From the trace's times to Perfetto's, which cannot be negative.
-#[derive(Clone, Copy)]
-struct Clock {
-    shift: i64,
-    /// Where a range that was never closed ends.
-    end: i64,
-}
-
-impl Clock {
-    fn new(trace: &dyn Trace) -> Result<Self> {
-        /// Events do begin a little before time zero. One that begins a day before is absurd.
-        const EARLIEST: i64 = -86_400_000_000_000;
-        let mut first = 0;
-        for table in SOURCES.iter().map(|source| source.table).chain([allocation::TABLE, gpu_metric::TABLE]) {
-            let firsts = trace.map_batches(table, &[kernel::START.name], |batch| {
-                let start = batch.column(kernel::START);
-                (0..batch.len()).map(|row| start.value(row)).filter(|start| *start > EARLIEST).fold(0, i64::min)
-            })?;
-            first = firsts.into_iter().fold(first, i64::min);
-        }
-        let end = trace.rows::<session::Row>()?.last().and_then(|session| session.duration);
-        Ok(Self { shift: -first, end: end.unwrap_or(0) })
-    }
-
-    fn instant(self, time: i64) -> Option<u64> {
-        time.checked_add(self.shift)?.try_into().ok()
-    }
-
-    fn interval(self, start: i64, duration: i64) -> Option<(u64, u64)> {
-        let is_possible = duration >= 0 && (start, duration) != (0, 0);
-        self.instant(start).zip(self.instant(start.checked_add(duration)?)).filter(|_| is_possible)
-    }
-}
-
 /// Returns how many events were left out for their impossible times.
 pub fn write_perfetto(trace: &dyn Trace, sink: impl Write) -> Result<u64> {
-    let (strings, clock) = (Strings::load(trace)?, Clock::new(trace)?);
-    let gpu_work = SOURCES.iter().filter(|source| source.role == Role::GpuWork).map(|source| source.table);
+    let sources = Vec::from_iter(EVENT_SOURCES.iter().filter(|source| source.in_perfetto));
+    let strings = Strings::load(trace)?;
+    let clock = Clock::new(trace, &sources)?;
+    let gpu_work = sources.iter().filter(|source| source.role == EventRole::GpuWork).map(|source| source.table);
     let (names, flows) = (Names::load(trace, &strings)?, Flows::new(trace, gpu_work)?);
     let mut packets = Packets::new(BufWriter::with_capacity(256 << 10, sink), &strings, names, flows)?;
-    let invalid = write_slices(trace, &strings, clock, &mut packets)?;
+    let invalid = write_slices(trace, &sources, &strings, clock, &mut packets)?;
     write_memory_in_use(trace, clock, &mut packets)?;
     write_metrics(trace, clock, &mut packets)?;
     packets.finish()?;
@@ -73,16 +44,22 @@ pub fn write_perfetto(trace: &dyn Trace, sink: impl Write) -> Result<u64> {
 }
 
 /// Reads on in whichever table is furthest behind, and writes the earliest slices whenever the window is full.
-fn write_slices(trace: &dyn Trace, strings: &Strings, clock: Clock, packets: &mut Packets<impl Write>) -> Result<u64> {
+fn write_slices(
+    trace: &dyn Trace,
+    sources: &[&'static EventSource],
+    strings: &Strings,
+    clock: Clock,
+    packets: &mut Packets<impl Write>,
+) -> Result<u64> {
     let mut cursors: Vec<_> =
-        SOURCES.iter().map(|source| (0, source, 0..trace.part_count(source.table.name))).collect();
+        sources.iter().map(|source| (0, *source, 0..trace.part_count(source.table.name))).collect();
     let (mut window, mut invalid): (Vec<Slice>, _) = (Vec::new(), 0);
     loop {
         let behind =
             cursors.iter_mut().filter(|(.., unread)| unread.start < unread.end).min_by_key(|(reached, ..)| *reached);
         let kept = match behind {
             Some((reached, source, unread)) => {
-                let (slices, left_out) = source.read(trace, unread.start, strings, clock)?;
+                let (slices, left_out) = read_slices(source, trace, unread.start, strings, clock)?;
                 unread.start += 1;
                 *reached = slices.last().map_or(*reached, |last| last.start);
                 invalid += left_out;
@@ -94,7 +71,7 @@ fn write_slices(trace: &dyn Trace, strings: &Strings, clock: Clock, packets: &mu
             }
             None => 0,
         };
-        window.par_sort_by_key(|slice| (slice.start, Reverse(slice.end), slice.role != Role::Annotation));
+        window.par_sort_by_key(|slice| (slice.start, Reverse(slice.end), slice.role != EventRole::Annotation));
         window.drain(..window.len() - kept).try_for_each(|slice| packets.slice(slice))?;
         if kept == 0 {
             return Ok(invalid);

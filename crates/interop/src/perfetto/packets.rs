@@ -2,6 +2,7 @@
 
 use std::io::{Result, Write};
 
+use gpuscope_model::event_sources::EventRole;
 use gpuscope_model::{StringId, Strings};
 use prost::Message;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -9,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::flows::Flows;
 use super::lanes::Lanes;
 use super::proto::{self, EventName, InternedData, TracePacket, TrackDescriptor, TrackEvent};
-use super::slices::{Role, Slice};
+use super::slices::Slice;
 use super::tracks::{Names, Track};
 
 pub(super) struct Packets<'a, W> {
@@ -40,7 +41,7 @@ impl<'a, W: Write> Packets<'a, W> {
         let r#type = if slice.end.is_some() { proto::SLICE_BEGIN } else { proto::INSTANT };
         let mut begin = TrackEvent { r#type, track_uuid, name_iid: slice.name.map_or(0, iid), ..Default::default() };
         match (slice.launch, slice.role) {
-            (Some(launch), Role::GpuWork) => begin.terminating_flow_ids.extend(self.flows.end(launch)),
+            (Some(launch), EventRole::GpuWork) => begin.terminating_flow_ids.extend(self.flows.end(launch)),
             (Some(launch), _) => begin.flow_ids = self.flows.begin(launch),
             (None, _) => {}
         }

@@ -18,9 +18,12 @@ pub(super) enum Track {
         device: u32,
         stream: u32,
     },
-    PageFaults {
+    /// The events of one source that happen on a GPU and belong to no stream.
+    GpuEvents {
         process: ProcessId,
         device: u32,
+        /// The source's title. A thin reference keeps each slice small.
+        title: &'static &'static str,
     },
     Memory {
         process: ProcessId,
@@ -44,7 +47,7 @@ impl Track {
             Self::Thread(thread) => Some(Self::Process(thread.process())),
             Self::Ranges(process)
             | Self::Stream { process, .. }
-            | Self::PageFaults { process, .. }
+            | Self::GpuEvents { process, .. }
             | Self::Memory { process, .. } => Some(Self::Process(process)),
         }
     }
@@ -96,7 +99,7 @@ impl Names {
             Track::Stream { process, device, stream } => {
                 format!("GPU {device} stream {stream}{}", in_brackets(self.streams.get(&(process, stream))))
             }
-            Track::PageFaults { device, .. } => format!("GPU {device} page faults"),
+            Track::GpuEvents { device, title, .. } => format!("GPU {device} {}", title.to_lowercase()),
             Track::Memory { device, .. } => {
                 described.counter = Some(CounterDescriptor { unit: UNIT_BYTES });
                 format!("GPU {device} memory in use")

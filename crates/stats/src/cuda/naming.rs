@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use gpuscope_model::codes::copy_kind;
+use gpuscope_model::codes::{MEMSET_NAME, copy_kind};
 use gpuscope_model::tables::kernel;
 use gpuscope_model::{Batch, Col, StringId, Strings};
 
@@ -71,10 +71,8 @@ impl Name {
         match self {
             Self::None => "".into(),
             Self::Kernel(name) => strings.text(name).into(),
-            Self::Memcpy { copy_kind } => {
-                format!("[CUDA memcpy {}]", copy_kind::label(copy_kind).unwrap_or("Unknown")).into()
-            }
-            Self::Memset => "[CUDA memset]".into(),
+            Self::Memcpy { copy_kind } => copy_kind::operation_name(copy_kind).into(),
+            Self::Memset => MEMSET_NAME.into(),
             Self::Graph => "[CUDA graph]".into(),
         }
     }

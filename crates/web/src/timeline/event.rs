@@ -1,6 +1,7 @@
 //! All that is known of one event, and the events at the other end of its launch.
 
 use gpuscope_engine::model::codes::memory_kind;
+use gpuscope_engine::model::event_sources::EventRole;
 use gpuscope_engine::model::tables::{api_call, call_frame, kernel};
 use gpuscope_engine::model::{Batch, Col, ColumnDef, Kind, ProcessId, StringId, Strings, ThreadId};
 use gpuscope_engine::stats::call_frames::{CallFrames, place};
@@ -9,7 +10,7 @@ use maud::{Markup, html};
 use serde_json::{Value, json};
 
 use super::lane::Slice;
-use super::sources::Source;
+use super::sources::SliceSource;
 use super::{Question, Spot, Timeline};
 use crate::place::{Page, Place};
 use crate::visit::Visit;
@@ -44,12 +45,12 @@ const SHAPE: [[Col<u32>; 3]; 2] =
 
 /// A row of a table, read again from the file.
 struct Record {
-    source: Source,
+    source: SliceSource,
     batch: Batch,
     row: usize,
 }
 
-fn process_of(source: Source, batch: &Batch, row: usize) -> ProcessId {
+fn process_of(source: SliceSource, batch: &Batch, row: usize) -> ProcessId {
     if source.is_gpu_work() {
         batch.column(kernel::PROCESS).value(row)
     } else {
@@ -59,7 +60,8 @@ fn process_of(source: Source, batch: &Batch, row: usize) -> ProcessId {
 
 impl Record {
     fn shape(&self) -> Option<[[u32; 3]; 2]> {
-        (self.source == Source::Kernel)
+        self.source
+            .is_table(kernel::TABLE)
             .then(|| SHAPE.map(|sizes| sizes.map(|size| self.batch.column(size).value(self.row))))
     }
 
@@ -115,7 +117,7 @@ impl Record {
 }
 
 impl Timeline<'_> {
-    fn source_of(&self, slice: &Slice) -> Source {
+    fn source_of(&self, slice: &Slice) -> SliceSource {
         self.labels[slice.label as usize].source
     }
 
@@ -128,8 +130,8 @@ impl Timeline<'_> {
     }
 
     /// The slices of one row of a table. Without its start, every slice of that source has to be looked at.
-    fn spots_of(&self, source: Source, row: u32, start: Option<i64>) -> impl Iterator<Item = Spot> {
-        let may_hold = move |own: Source| own == source || own.is_gpu_work() && source.is_gpu_work();
+    fn spots_of(&self, source: SliceSource, row: u32, start: Option<i64>) -> impl Iterator<Item = Spot> {
+        let may_hold = move |own: SliceSource| own == source || own.is_gpu_work() && source.is_gpu_work();
         self.lanes().filter(move |(_, lane)| may_hold(self.source_of(&lane.slice(0)))).filter_map(
             move |(first, lane)| {
                 let near = start.map_or(0..lane.len(), |start| lane.overlapping(start, start.saturating_add(1)));
@@ -142,7 +144,8 @@ impl Timeline<'_> {
 
     /// Empty for any event but a call that has one.
     fn stack_of(&self, record: &Record) -> Result<Markup> {
-        let stack = (record.source == Source::Call).then(|| record.batch.column(api_call::CALLCHAIN).get(record.row));
+        let stack =
+            (record.source.is_table(api_call::TABLE)).then(|| record.batch.column(api_call::CALLCHAIN).get(record.row));
         let Some(stack) = stack.flatten() else { return Ok(html! {}) };
         let (frames, strings) = (CallFrames::load(self.view)?, self.view.strings()?);
         let describe = |frame: &call_frame::Row| format!("{} in {}", place(frame, strings), strings.text(frame.symbol));
@@ -156,17 +159,18 @@ impl Timeline<'_> {
 
     /// The work of a call, the calls of some work, or the same range on the other side.
     fn links(&self, slice: &Slice, own: &Record) -> Result<Vec<Spot>> {
-        let others: &[Source] = match own.source {
-            Source::Range => return Ok(self.spots_of(Source::Projected, slice.row, None).collect()),
-            Source::Projected => return Ok(self.spots_of(Source::Range, slice.row, None).collect()),
-            Source::Call => &Source::GPU_WORK,
-            source if source.is_gpu_work() => &[Source::Call],
+        if let Some(counterpart) = own.source.counterpart() {
+            return Ok(self.spots_of(counterpart, slice.row, None).collect());
+        }
+        let linked_role = match own.source.role {
+            EventRole::CudaCall => EventRole::GpuWork,
+            EventRole::GpuWork => EventRole::CudaCall,
             _ => return Ok(Vec::new()),
         };
-        let (id, process) =
-            (own.batch.column(kernel::CORRELATION).value(own.row), process_of(own.source, &own.batch, own.row));
+        let id = own.batch.column(kernel::CORRELATION).value(own.row);
+        let process = process_of(own.source, &own.batch, own.row);
         let mut spots = Vec::new();
-        for &source in others.iter().filter(|_| id != 0) {
+        for source in SliceSource::all().into_iter().filter(|source| source.role == linked_role && id != 0) {
             let columns = ["start", "correlation", if source.is_gpu_work() { "process" } else { "thread" }];
             let parts = self.parts.get(source.table().name).into_iter().flatten().enumerate();
             for (index, part) in parts.filter(|(_, part)| (part.correlations.0..=part.correlations.1).contains(&id)) {
@@ -208,9 +212,9 @@ pub fn answer(timeline: &Timeline, visit: &Visit, question: &Question) -> Result
     let (slice, strings) = (timeline.slice(spot)?, timeline.view.strings()?);
     let record = timeline.record(&slice)?;
     let links = timeline.links(&slice, &record)?;
-    let is_on_gpu = record.source >= Source::Projected;
+    let is_on_gpu = record.source.is_on_gpu();
     let follow = match record.source {
-        Source::Projected => "Go to its range on the host",
+        source if source.is_projection() => "Go to its range on the host",
         _ if is_on_gpu => "Go to its launch",
         _ => "Go to its work on the GPU",
     };

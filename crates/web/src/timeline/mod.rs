@@ -2,6 +2,7 @@
 
 mod event;
 mod lane;
+mod loader;
 mod pixels;
 mod rows;
 mod search;
@@ -14,12 +15,13 @@ use std::str::FromStr;
 use gpuscope_engine::stats::View;
 use gpuscope_engine::stats::summary::concat;
 use lane::{Lane, Slice};
+use loader::{LoadedSlices, PartExtent};
 use rayon::prelude::*;
 use rows::{Content, Row};
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use sources::{Collected, Label, Part};
+use sources::SliceLabel;
 
 use crate::visit::Visit;
 use crate::{Error, Result, not_found};
@@ -27,8 +29,8 @@ use crate::{Error, Result, not_found};
 pub struct Timeline<'s> {
     view: &'s View<'s>,
     rows: Vec<Row>,
-    labels: Vec<Label<'s>>,
-    parts: FxHashMap<&'static str, Vec<Part>>,
+    labels: Vec<SliceLabel<'s>>,
+    parts: FxHashMap<&'static str, Vec<PartExtent>>,
 }
 
 /// What a request may give besides its place.
@@ -72,11 +74,11 @@ impl FromStr for Spot {
 
 impl<'s> Timeline<'s> {
     pub fn load(view: &'s View<'s>) -> Result<Self> {
-        let mut collected = Collected::load(view)?;
-        let labels = collected.take_labels();
-        let tracks = Vec::from_iter(collected.tracks).into_par_iter().with_max_len(1);
+        let mut loaded = LoadedSlices::load(view)?;
+        let labels = loaded.take_labels();
+        let tracks = Vec::from_iter(loaded.tracks).into_par_iter().with_max_len(1);
         let tracks = tracks.map(|(track, runs)| (track, Lane::stack(concat(runs)))).collect();
-        Ok(Self { view, rows: rows::arrange(view, tracks)?, labels, parts: collected.parts })
+        Ok(Self { view, rows: rows::arrange(view, tracks)?, labels, parts: loaded.parts })
     }
 
     /// `None` for a route that is not the timeline's.

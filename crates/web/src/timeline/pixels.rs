@@ -3,13 +3,15 @@
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 
+use gpuscope_engine::model::event_sources::EventRole;
+use gpuscope_engine::model::tables::{kernel, memcpy, memset};
 use gpuscope_engine::stats::readable::{shorten, without_parameters};
 use rustc_hash::FxBuildHasher;
 use serde_json::{Map, Value, json};
 
 use super::lane::Lane;
 use super::rows::Content;
-use super::sources::{Label, Source};
+use super::sources::SliceLabel;
 use super::{Question, Spot, Timeline, window};
 use crate::Result;
 use crate::visit::Visit;
@@ -87,18 +89,21 @@ fn draw(lane: &Lane, scale: &Scale, labels: &mut BTreeSet<u32>) -> Value {
     json!({"slices": slices, "columns": columns})
 }
 
-fn describe(Label { source, name }: &Label) -> Value {
-    let short = match source {
-        Source::Kernel => shorten(&without_parameters(name), LABEL_WIDTH),
-        Source::Copy => name.trim_start_matches("[CUDA memcpy ").trim_end_matches(']').to_owned(),
-        _ => name.to_string(),
+fn describe(SliceLabel { source, name }: &SliceLabel) -> Value {
+    let short = if source.is_table(kernel::TABLE) {
+        shorten(&without_parameters(name), LABEL_WIDTH)
+    } else if source.is_table(memcpy::TABLE) {
+        name.trim_start_matches("[CUDA memcpy ").trim_end_matches(']').to_owned()
+    } else {
+        name.to_string()
     };
-    let is_waiting = matches!(source, Source::Os | Source::Syscall) || name.contains("Synchronize");
-    let colour = match source {
-        Source::Copy | Source::Memset => COLOURS,
-        Source::Call if name.contains("Memcpy") || name.contains("Memset") => COLOURS,
-        _ if is_waiting => COLOURS + 1,
-        _ => (FxBuildHasher.hash_one(&short) >> 32) % COLOURS,
+    let is_memory_call = source.role == EventRole::CudaCall && (name.contains("Memcpy") || name.contains("Memset"));
+    let colour = if is_memory_call || source.is_table(memcpy::TABLE) || source.is_table(memset::TABLE) {
+        COLOURS
+    } else if source.role == EventRole::OsCall || name.contains("Synchronize") {
+        COLOURS + 1
+    } else {
+        (FxBuildHasher.hash_one(&short) >> 32) % COLOURS
     };
     json!({"short": short, "name": name, "kind": source.title(), "colour": colour})
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gpuscope_engine::model::event_sources::EventRole;
 use gpuscope_engine::model::tables::{gpu, process, resource_name, thread};
 use gpuscope_engine::model::{ProcessId, ThreadId};
 use gpuscope_engine::stats::gpu_metrics::{GpuMetrics, Series};
@@ -9,7 +10,7 @@ use gpuscope_engine::stats::{Result, View};
 use rustc_hash::FxHashMap;
 
 use super::lane::Lane;
-use super::sources::{Source, Track};
+use super::sources::ViewerTrack;
 
 /// More lanes of projected ranges would push the streams off the screen.
 const MOST_OPEN_PROJECTIONS: usize = 4;
@@ -75,7 +76,7 @@ fn titled(kind: &str, number: u32, name: Option<&String>) -> String {
     }
 }
 
-pub fn arrange(view: &View, tracks: BTreeMap<Track, Vec<Lane>>) -> Result<Vec<Row>> {
+pub fn arrange(view: &View, tracks: BTreeMap<ViewerTrack, Vec<Lane>>) -> Result<Vec<Row>> {
     let names = Names::load(view)?;
     let mut metrics = GpuMetrics::load(view, |_| true)?.0;
     let mut gpus: BTreeMap<u32, BTreeMap<ProcessId, Vec<Row>>> =
@@ -86,20 +87,23 @@ pub fn arrange(view: &View, tracks: BTreeMap<Track, Vec<Lane>>) -> Result<Vec<Ro
     for (track, lanes) in tracks {
         let row = |title| Row::new(2, title, Content::Slices(lanes));
         match track {
-            Track::Gpu { device, process, stream } => {
-                let title = stream.map(|stream| titled("Stream", stream, names.streams.get(&(process, stream))));
-                let mut row = row(title.unwrap_or(Source::Projected.title().to_owned()));
-                row.is_collapsed = stream.is_none() && row.lanes().len() > MOST_OPEN_PROJECTIONS;
+            ViewerTrack::Gpu { device, process, source } => {
+                let mut row = row(source.title().to_owned());
+                row.is_collapsed = row.lanes().len() > MOST_OPEN_PROJECTIONS;
                 gpus.entry(device).or_default().entry(process).or_default().push(row);
             }
-            Track::Host { thread, source } => {
+            ViewerTrack::Stream { device, process, stream } => {
+                let row = row(titled("Stream", stream, names.streams.get(&(process, stream))));
+                gpus.entry(device).or_default().entry(process).or_default().push(row);
+            }
+            ViewerTrack::Thread { thread, source } => {
                 hosts
                     .entry(thread.process())
                     .or_default()
                     .entry(thread)
                     .or_default()
                     .push(row(source.title().to_owned()));
-                working.extend((source < Source::Os).then_some(thread));
+                working.extend((source.role < EventRole::OsCall).then_some(thread));
             }
         }
     }

@@ -7,7 +7,6 @@ use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
 use super::rows::Content;
-use super::sources::Source;
 use super::{Question, Timeline, window};
 use crate::Result;
 use crate::place::{Page, Place};
@@ -36,9 +35,9 @@ pub fn answer(timeline: &Timeline, visit: &Visit, _: &Question) -> Result<Value>
         all
     });
     let mut sums = Vec::from_iter(sums.into_iter().map(|(label, sum)| (&timeline.labels[label as usize], sum)));
-    sums.retain(|(label, _)| label.source != Source::Projected);
+    sums.retain(|(label, _)| !label.source.is_projection());
     sums.sort_by(|a, b| b.1.1.total_cmp(&a.1.1).then_with(|| a.0.name.cmp(&b.0.name)));
-    let (on_gpu, on_host): (Vec<_>, Vec<_>) = sums.into_iter().partition(|(label, _)| label.source.is_gpu_work());
+    let (on_gpu, on_host): (Vec<_>, Vec<_>) = sums.into_iter().partition(|(label, _)| label.source.is_on_gpu());
 
     let length = to as f64 - from as f64;
     let curves = timeline.rows.iter().filter_map(|row| match &row.content {
