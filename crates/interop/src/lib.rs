@@ -10,10 +10,17 @@ mod parquet_folder;
 mod perfetto;
 mod pipeline;
 pub mod pytorch;
-pub mod sqlite;
+mod sqlite;
 
 pub use error::{Error, Result};
 pub use parquet_folder::write_parquet;
 pub use perfetto::write_perfetto;
 pub use pipeline::for_each_in_order;
 pub use sqlite::MAGIC as SQLITE_MAGIC;
+
+/// Any trace as SQL tables under nsys's names. This is all that a query engine needs of this crate.
+pub mod sql_tables {
+    pub use crate::nsys::layout::sheets;
+    pub use crate::nsys::sheet::Sheet;
+    pub use crate::sqlite::{Affinity, Cells, ColumnSchema, Rows, TableSchema, quoted};
+}

@@ -9,8 +9,8 @@ use rayon::prelude::*;
 use rusqlite::types::ValueRef;
 use rustc_hash::FxHasher;
 
+use crate::part::Part;
 use crate::plan::Plan;
-use crate::scan::Part;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Entry {

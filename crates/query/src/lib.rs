@@ -1,36 +1,26 @@
 //! SQL on any trace, under nsys's table and column names.
 
+mod error;
 mod functions;
 mod index;
+mod part;
 mod plan;
 mod scan;
 mod virtual_table;
 
 use std::sync::Arc;
 
+use gpuscope_interop::sql_tables::{quoted, sheets};
 use gpuscope_model::Trace;
 use rusqlite::fallible_iterator::FallibleIterator;
 use rusqlite::limits::Limit;
 use rusqlite::{Batch, Connection, Statement};
 
+pub use error::QueryError;
 pub use rusqlite::types::ValueRef as SqlValue;
 
-use gpuscope_interop::Result;
-use gpuscope_interop::nsys::sheets;
-use gpuscope_interop::sqlite::quoted;
+use error::Result;
 use scan::Table;
-
-#[derive(Debug, thiserror::Error)]
-pub enum QueryError {
-    #[error("{0}")]
-    Sql(String),
-    #[error("a query cannot change the trace; it is one SELECT, after any CREATE VIEW or CREATE TABLE statements")]
-    NotReadOnly,
-    #[error("there is no SELECT in the query")]
-    NoResult,
-    #[error("only one statement may give rows, and it must be the last")]
-    SeveralResults,
-}
 
 /// A trace as an in-memory database. Its tables are read as a query needs them, and never written.
 pub struct Database {
@@ -62,7 +52,7 @@ impl Database {
     }
 
     /// Runs the statements that lead up to the last one.
-    pub fn prepare(&self, sql: &str) -> std::result::Result<Query<'_>, QueryError> {
+    pub fn prepare(&self, sql: &str) -> Result<Query<'_>> {
         let mut statements = Batch::new(&self.connection, sql);
         while let Some(mut statement) = statements.next().map_err(|error| self.explain(error))? {
             if !statement.readonly() && !is_definition(&statement) {
@@ -134,8 +124,8 @@ impl Query<'_> {
     /// Hands each row to `take`, until that fails.
     pub fn for_each_row<E: From<QueryError>>(
         mut self,
-        mut take: impl FnMut(&mut dyn Iterator<Item = SqlValue>) -> std::result::Result<(), E>,
-    ) -> std::result::Result<(), E> {
+        mut take: impl FnMut(&mut dyn Iterator<Item = SqlValue>) -> Result<(), E>,
+    ) -> Result<(), E> {
         let width = self.statement.column_count();
         let mut rows = self.statement.query([]).map_err(|error| self.database.explain(error))?;
         while let Some(row) = rows.next().map_err(|error| self.database.explain(error))? {

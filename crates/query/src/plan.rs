@@ -1,8 +1,7 @@
 //! How one loop of a query reads one table.
 
+use gpuscope_interop::sql_tables::{Affinity, TableSchema};
 use rusqlite::vtab::{IndexConstraintOp as Operator, IndexInfo};
-
-use gpuscope_interop::sqlite::{Affinity, TableSchema};
 
 /// Stands for the rowid where a column is expected.
 pub(super) const ROWID: usize = usize::MAX;

@@ -4,37 +4,15 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use gpuscope_interop::sql_tables::{Sheet, TableSchema};
 use gpuscope_model::Trace;
 use rayon::prelude::*;
 use rusqlite::types::ValueRef;
 
+use crate::error::Result;
 use crate::index::{Found, Index};
-use crate::plan::{Plan, ROWID};
-use gpuscope_interop::Result;
-use gpuscope_interop::nsys::Sheet;
-use gpuscope_interop::sqlite::{Cells, TableSchema};
-
-/// The columns that a plan reads, for some rows.
-pub(super) struct Part {
-    pub len: usize,
-    /// How many rows of the table come before it.
-    earlier: usize,
-    columns: Vec<Cells>,
-}
-
-impl Part {
-    pub fn value(&self, plan: &Plan, column: usize, row: usize) -> ValueRef<'_> {
-        match plan.slot(column) {
-            Some(slot) => self.columns[slot].get(row),
-            None if column == ROWID => ValueRef::Integer(self.rowid(row)),
-            None => ValueRef::Null,
-        }
-    }
-
-    fn rowid(&self, row: usize) -> i64 {
-        (self.earlier + row + 1) as i64
-    }
-}
+use crate::part::Part;
+use crate::plan::Plan;
 
 /// A plan, and what its earlier runs have left.
 pub(super) struct Access {
@@ -84,9 +62,8 @@ impl Table {
 
     fn read(&self, plan: &Plan, parts: Range<usize>, earlier: &mut usize) -> Result<Vec<Part>> {
         let read = parts.into_par_iter().map(|part| self.sheet.read(&*self.trace, part, &plan.columns));
-        let parts = read.collect::<Result<Vec<_>>>()?.into_iter().filter(|rows| rows.len > 0).map(|rows| {
-            let part =
-                Part { len: rows.len, earlier: *earlier, columns: rows.columns.iter().map(Cells::new).collect() };
+        let parts = read.collect::<Result<Vec<_>, _>>()?.into_iter().filter(|rows| rows.len > 0).map(|rows| {
+            let part = Part::new(&rows, *earlier);
             *earlier += rows.len;
             part
         });

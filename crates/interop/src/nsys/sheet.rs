@@ -46,7 +46,7 @@ impl Sheet {
         }
     }
 
-    pub fn has_rows(&self, trace: &dyn Trace) -> Result<bool> {
+    pub(crate) fn has_rows(&self, trace: &dyn Trace) -> Result<bool> {
         for part in 0..self.part_count(trace) {
             if self.read(trace, part, &[])?.len > 0 {
                 return Ok(true);
@@ -56,7 +56,7 @@ impl Sheet {
     }
 
     /// Whether a column can hold values of another type than its own.
-    pub fn is_loose(&self, position: usize) -> bool {
+    pub(crate) fn is_loose(&self, position: usize) -> bool {
         match &self.origin {
             Origin::Model { columns, .. } => columns[position].and_then(|column| column.target()).is_none(),
             Origin::Carried(_) => true,

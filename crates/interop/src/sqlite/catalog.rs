@@ -18,7 +18,7 @@ pub enum Affinity {
 
 impl Affinity {
     /// SQLite's own rules, in their order.
-    pub fn of(declared: &str) -> Self {
+    pub(crate) fn of(declared: &str) -> Self {
         let declared = declared.to_ascii_uppercase();
         let has = |words: &[&str]| words.iter().any(|word| declared.contains(word));
         match () {
@@ -30,7 +30,7 @@ impl Affinity {
         }
     }
 
-    pub fn of_type(data_type: &DataType) -> Self {
+    pub(crate) fn of_type(data_type: &DataType) -> Self {
         match data_type {
             DataType::Float64 => Self::Real,
             DataType::Utf8 => Self::Text,
@@ -39,7 +39,7 @@ impl Affinity {
         }
     }
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Integer => "INTEGER",
             Self::Real => "REAL",
@@ -49,7 +49,7 @@ impl Affinity {
         }
     }
 
-    pub fn data_type(self) -> DataType {
+    pub(crate) fn data_type(self) -> DataType {
         match self {
             Self::Integer => DataType::Int64,
             Self::Real | Self::Numeric => DataType::Float64,
@@ -64,7 +64,7 @@ pub struct ColumnSchema {
     pub name: String,
     pub affinity: Affinity,
     /// Its place in the primary key, from 1; 0 outside it.
-    pub key: u32,
+    pub(crate) key: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,12 +74,12 @@ pub struct TableSchema {
 }
 
 impl TableSchema {
-    pub fn position(&self, column: &str) -> Option<usize> {
+    pub(crate) fn position(&self, column: &str) -> Option<usize> {
         self.columns.iter().position(|known| known.name.eq_ignore_ascii_case(column))
     }
 
     /// The columns of the primary key, in its order.
-    pub fn key(&self) -> Vec<&str> {
+    pub(crate) fn key(&self) -> Vec<&str> {
         let mut key: Vec<_> = self.columns.iter().filter(|column| column.key > 0).collect();
         key.sort_by_key(|column| column.key);
         key.into_iter().map(|column| column.name.as_str()).collect()
