@@ -19,6 +19,11 @@ pub enum Error {
     Sqlite(String),
     #[error("the SQLite file is damaged: {0}")]
     DamagedSqlite(String),
+    #[error(
+        "the SQLite file must be copied to be read, and the copy in {} failed: {cause}; free space there, or set TMPDIR",
+        folder.display()
+    )]
+    TemporaryCopy { folder: std::path::PathBuf, cause: String },
     #[error("this SQLite file is not an nsys export: it has none of nsys's tables")]
     NotAnExport,
     #[error(transparent)]

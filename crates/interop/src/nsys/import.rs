@@ -1,6 +1,7 @@
 //! An export as a [`Trace`]. The large tables are not read until they are asked for.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
@@ -42,7 +43,14 @@ pub struct Export {
 
 impl Export {
     pub fn open(path: &Path) -> Result<Self> {
-        let mut export = Self { database: Database::open(path)?, tables: BTreeMap::new(), misfits: Mutex::default() };
+        Self::open_with_scratch(path, tempfile::tempdir)
+    }
+
+    /// Like [`open`](Self::open), but any temporary copy goes into a folder from `new_folder`, which must remove itself
+    /// when it is dropped. So a caller that handles signals can remove the copy too.
+    pub fn open_with_scratch<F: AsRef<Path>>(path: &Path, new_folder: impl Fn() -> io::Result<F>) -> Result<Self> {
+        let database = Database::open(path, new_folder)?;
+        let mut export = Self { database, tables: BTreeMap::new(), misfits: Mutex::default() };
         let stored: Vec<TableSchema> = export.database.tables().cloned().collect();
         let found: Vec<_> =
             schema::tables().iter().filter_map(|map| Some((map, map.find_in(stored.iter())?))).collect();

@@ -1,6 +1,7 @@
 //! An open file, which is never written to or locked.
 
 use std::fs::{self, File};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -45,20 +46,22 @@ pub(crate) struct Database {
 }
 
 impl Database {
-    /// A file that cannot be read as it lies is copied. The copy stays open, and outlives its temporary folder.
-    pub fn open(path: &Path) -> Result<Self> {
+    /// Opens a file. One whose pages cannot be read directly is copied into a folder from `new_folder`, which must
+    /// remove itself when it is dropped. The copy stays open, and so outlives the folder.
+    pub fn open<F: AsRef<Path>>(path: &Path, new_folder: impl Fn() -> io::Result<F>) -> Result<Self> {
+        let new_folder = || new_folder().map_err(copy_failed);
         let mut scratch = None;
         let mut path = path.canonicalize()?;
         if has_pending_changes(&path) {
-            path = settled_copy(&path, scratch.insert(tempfile::tempdir()?).path())?;
+            path = settled_copy(&path, F::as_ref(scratch.insert(new_folder()?)))?;
         }
         let mut pages = Pages::new(File::open(&path)?)?;
         let connection = connect(&path)?;
         let mut tables = stored_tables(&connection)?;
         let encoding: String = connection.query_one("PRAGMA encoding", [], |row| row.get(0))?;
         if encoding != "UTF-8" || tables.iter().any(|table| !table.plain) {
-            let folder = tempfile::tempdir()?;
-            path = plain_copy(&connection, &tables, pages.count() * pages.size(), folder.path())?;
+            let folder = new_folder()?;
+            path = plain_copy(&connection, &tables, pages.count() * pages.size(), folder.as_ref())?;
             (pages, tables) = (Pages::new(File::open(&path)?)?, stored_tables(&connect(&path)?)?);
         }
 
@@ -114,13 +117,26 @@ fn has_pending_changes(path: &Path) -> bool {
     LOGS.iter().any(|log| fs::metadata(beside(path, log)).is_ok_and(|log| log.is_file() && log.len() > 0))
 }
 
+/// Blames a failed write on the temporary folder, so that it is not taken for a fault of the input.
+fn copy_failed(error: impl Into<Error>) -> Error {
+    match error.into() {
+        error @ (Error::Io(_) | Error::Sqlite(_)) => {
+            Error::TemporaryCopy { folder: std::env::temp_dir(), cause: error.to_string() }
+        }
+        error => error,
+    }
+}
+
 /// Copies a file and its logs, and lets SQLite apply them to the copy.
 fn settled_copy(path: &Path, folder: &Path) -> Result<PathBuf> {
     let copy = folder.join("settled.sqlite");
     for suffix in LOGS.into_iter().chain([""]).filter(|suffix| beside(path, suffix).is_file()) {
-        std::io::copy(&mut File::open(beside(path, suffix))?, &mut File::create(beside(&copy, suffix))?)?;
+        let mut original = File::open(beside(path, suffix))?;
+        File::create(beside(&copy, suffix))
+            .and_then(|mut file| io::copy(&mut original, &mut file))
+            .map_err(copy_failed)?;
     }
-    Connection::open(&copy)?.pragma_update(None, "journal_mode", "DELETE")?;
+    Connection::open(&copy).and_then(|copy| copy.pragma_update(None, "journal_mode", "DELETE")).map_err(copy_failed)?;
     Ok(copy)
 }
 
@@ -130,9 +146,9 @@ fn plain_copy(source: &Connection, tables: &[StoredTable], file_bytes: usize, fo
     source.set_limit(Limit::SQLITE_LIMIT_LENGTH, i32::try_from(2 * file_bytes).unwrap_or(i32::MAX))?;
     let mut room = (MAX_COPY_RATIO * file_bytes).max(MIN_COPY_BYTES);
     let path = folder.join("plain.sqlite");
-    let copy = Writer::create(&path)?;
+    let copy = Writer::create(&path).map_err(copy_failed)?;
     for StoredTable { schema, .. } in tables {
-        let mut table = copy.add_table(schema)?;
+        let mut table = copy.add_table(schema).map_err(copy_failed)?;
         let mut select = source.prepare(&format!("SELECT * FROM {}", quoted(&schema.name)))?;
         let mut rows = select.raw_query();
         while let Some(row) = rows.next()? {
@@ -142,9 +158,9 @@ fn plain_copy(source: &Connection, tables: &[StoredTable], file_bytes: usize, fo
                 what: format!("the data that defaults and generated columns add to {}", schema.name),
                 limit: "16 times the file's size",
             })?;
-            table.insert(values)?;
+            table.insert(values).map_err(copy_failed)?;
         }
     }
-    copy.finish()?;
+    copy.finish().map_err(copy_failed)?;
     Ok(path)
 }

@@ -45,7 +45,7 @@ fn owned(value: ValueRef) -> (bool, Value) {
 
 /// The rows of the first table.
 fn our_rows(path: &Path) -> Result<Vec<Vec<(bool, Value)>>> {
-    let database = Database::open(path)?;
+    let database = Database::open(path, tempfile::tempdir)?;
     let Some(table) = database.tables().next() else { return Ok(Vec::new()) };
     let positions: Vec<usize> = (0..table.columns.len()).collect();
     let mut all = Vec::new();
@@ -98,6 +98,18 @@ fn tables_that_are_not_stored_plainly_are_read_too() {
          CREATE TABLE t (a); INSERT INTO t VALUES (1)",
     ] {
         assert_reads_as_the_library_does(sql);
+    }
+}
+
+#[test]
+fn a_copy_that_cannot_be_written_names_the_temporary_folder() {
+    for sql in [
+        "CREATE TABLE t (a DEFAULT 7); INSERT INTO t VALUES (1)",
+        "PRAGMA journal_mode = WAL; CREATE TABLE t (a); INSERT INTO t VALUES ('only in the log')",
+    ] {
+        let (folder, path, _connection) = create(sql);
+        let error = Database::open(&path, || Ok(folder.path().join("missing"))).unwrap_err();
+        assert!(error.to_string().contains("set TMPDIR"), "{sql}: {error}");
     }
 }
 
