@@ -1,11 +1,11 @@
-//! A frame's payload: one batch as a Parquet file.
+//! Encodes and decodes the payload of a frame, which is one batch as a Parquet file.
 
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_schema::{DataType, Field, Schema};
 use bytes::Bytes;
-use gpuscope_model::{Pattern, tables};
+use gpuscope_model::{ValuePattern, tables};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowWriter, ProjectionMask};
@@ -31,9 +31,9 @@ pub(crate) fn encode(table: &str, batch: &RecordBatch) -> Result<Vec<u8>> {
         .set_created_by(String::new());
     for field in batch.schema_ref().fields() {
         let encoding = match pattern(table, field) {
-            Pattern::Repeating => continue,
-            Pattern::Rising => Encoding::DELTA_BINARY_PACKED,
-            Pattern::Noisy => Encoding::BYTE_STREAM_SPLIT,
+            ValuePattern::Repeating => continue,
+            ValuePattern::Rising => Encoding::DELTA_BINARY_PACKED,
+            ValuePattern::Noisy => Encoding::BYTE_STREAM_SPLIT,
         };
         let path = ColumnPath::from(field.name().as_str());
         properties = properties.set_column_dictionary_enabled(path.clone(), false).set_column_encoding(path, encoding);
@@ -44,11 +44,11 @@ pub(crate) fn encode(table: &str, batch: &RecordBatch) -> Result<Vec<u8>> {
     writer.into_inner()
 }
 
-fn pattern(table: &str, field: &Field) -> Pattern {
+fn pattern(table: &str, field: &Field) -> ValuePattern {
     match tables::find(table).and_then(|table| table.column(field.name())) {
         Some(column) if column.kind.data_type() == *field.data_type() => column.pattern,
-        _ if *field.data_type() == DataType::Int64 && is_time(field.name()) => Pattern::Rising,
-        _ => Pattern::Repeating,
+        _ if *field.data_type() == DataType::Int64 && is_time(field.name()) => ValuePattern::Rising,
+        _ => ValuePattern::Repeating,
     }
 }
 
@@ -92,7 +92,9 @@ pub(crate) fn decode(payload: Bytes, rows: usize, columns: &[&str]) -> Result<Re
 
 /// Refuses a frame if the chosen columns would not fit in memory once they are decoded.
 fn check_size(payload: &Bytes, metadata: &ParquetMetaData, chosen: &ProjectionMask, rows: usize) -> Result<()> {
-    let (mut bytes, mut text_bytes, mut text_columns) = (0_u64, 0_u64, Vec::new());
+    let mut bytes = 0_u64;
+    let mut text_bytes = 0_u64;
+    let mut text_columns = Vec::new();
     let columns = metadata.row_groups().iter().flat_map(|group| group.columns().iter().enumerate());
     for (index, column) in columns.filter(|(index, _)| chosen.leaf_included(*index)) {
         let (start, len) = column.byte_range();

@@ -1,7 +1,8 @@
-//! The bytes around each payload.
+//! The layout of the file header and of each frame's header.
 
-/// The first bytes of a file. The line ending shows up a transfer in text mode.
+/// The first bytes of a file. The line ending reveals a transfer in text mode.
 pub const MAGIC: [u8; 8] = *b"\x89GSREP\r\n";
+/// The newest format version that this code reads, and the one that it writes.
 pub const VERSION: u32 = 1;
 pub const MAX_FRAME_BYTES: usize = 256 << 20;
 pub const MAX_FRAME_ROWS: usize = 1 << 20;
@@ -14,7 +15,7 @@ pub(crate) const MAX_HEADER_BYTES: usize = FIXED_BYTES + MAX_NAME_BYTES + 4;
 
 pub(crate) const KIND_TABLE: u8 = 1;
 pub(crate) const KIND_END: u8 = 2;
-/// Rows that count only until the next such frame of their table.
+/// The kind of a frame whose rows are valid only until the next provisional frame of their table.
 pub(crate) const KIND_PROVISIONAL: u8 = 3;
 
 pub(crate) fn file_header() -> [u8; FILE_HEADER_BYTES] {
@@ -33,6 +34,7 @@ pub(crate) fn stated_version(header: &[u8]) -> Option<u32> {
     (crc32fast::hash(checked).to_le_bytes() == checksum).then_some(version)
 }
 
+/// The header that comes before each payload.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct FrameHeader {
     pub kind: u8,

@@ -16,6 +16,7 @@ pub const EXTENSION: &str = "gsrep";
 /// Frames of this many rows compress as well as larger ones, and still spread over the cores.
 pub const PREFERRED_FRAME_ROWS: usize = 65_536;
 
+/// Why a `.gsrep` file could not be read or written.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -32,4 +33,5 @@ pub enum Error {
     Encode { table: String, cause: String },
 }
 
+/// The result of reading or writing a `.gsrep` file.
 pub type Result<T> = std::result::Result<T, Error>;

@@ -16,7 +16,9 @@ const MAX_DEPTH: usize = 3;
 pub(crate) fn uncompressed_bytes(mut column: &[u8]) -> Option<u64> {
     let mut total = 0_u64;
     while !column.is_empty() {
-        let (mut uncompressed, mut compressed, mut entries) = (0, 0, 0);
+        let mut uncompressed = 0;
+        let mut compressed = 0;
+        let mut entries = 0;
         read_struct(&mut column, &mut Vec::new(), &mut |field, value| match field {
             [UNCOMPRESSED_SIZE] => uncompressed = value,
             [COMPRESSED_SIZE] => compressed = value,

@@ -1,3 +1,5 @@
+//! Reads a `.gsrep` file as a [`Trace`], and recovers the intact frames of a damaged one.
+
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -18,16 +20,17 @@ use crate::{Error, MAGIC, Result, VERSION, columnar};
 
 /// Real events take several bytes each. A table with more rows than this for each of its bytes must fit in memory.
 const MAX_UNCHECKED_ROWS_PER_BYTE: u64 = 4;
-/// The least that a report keeps of a row.
+/// The least memory that a report needs for one row.
 const ROW_BYTES: u64 = 24;
 
+/// A frame's header, and where its payload lies in the file.
 #[derive(Debug)]
-struct Frame {
+struct StoredFrame {
     header: FrameHeader,
     payload_offset: u64,
 }
 
-impl Frame {
+impl StoredFrame {
     fn end(&self) -> u64 {
         self.payload_offset + u64::from(self.header.payload_bytes)
     }
@@ -37,11 +40,11 @@ impl Frame {
     }
 }
 
-/// The intact frames of a file, as it was when it was opened. It may be damaged, cut short or still growing.
+/// A reader of the frames that were intact when a file was opened. The file may be damaged, truncated or still growing.
 #[derive(Debug)]
 pub struct Reader {
     file: File,
-    tables: BTreeMap<String, Vec<Frame>>,
+    tables: BTreeMap<String, Vec<StoredFrame>>,
     integrity: Integrity,
 }
 
@@ -60,14 +63,15 @@ impl Reader {
         let found = find_frames(&file, len)?;
         let written = found.iter().map(|frame| frame.header.sequence.saturating_add(1)).max().unwrap_or(0);
         let closed = found.last().is_some_and(|frame| frame.header.kind == KIND_END);
-        let checked: Vec<Option<Frame>> =
+        let checked: Vec<Option<StoredFrame>> =
             found.into_par_iter().map(|frame| Ok(is_intact(&file, &frame)?.then_some(frame))).collect::<Result<_>>()?;
-        let intact: Vec<Frame> = checked.into_iter().flatten().collect();
+        let intact: Vec<StoredFrame> = checked.into_iter().flatten().collect();
         let integrity = Integrity {
             closed,
             damaged_frames: written.saturating_sub(intact.len() as u64),
-            unreadable_bytes: len - header.len() as u64 - intact.iter().map(Frame::len).sum::<u64>(),
+            unreadable_bytes: len - header.len() as u64 - intact.iter().map(StoredFrame::len).sum::<u64>(),
         };
+        log::debug!("{}: {} intact frames, {integrity:?}", path.display(), intact.len());
 
         Ok(Self { file, tables: by_table(intact), integrity })
     }
@@ -79,18 +83,19 @@ impl Reader {
 
     /// Refuses a table that stands for far more rows than its size suggests, unless they fit in memory.
     fn check_row_count(&self, table: &str) -> Result<()> {
-        let (rows, bytes) = (self.row_count(table), self.frames(table).iter().map(Frame::len).sum::<u64>());
+        let rows = self.row_count(table);
+        let bytes = self.frames(table).iter().map(StoredFrame::len).sum::<u64>();
         if rows > MAX_UNCHECKED_ROWS_PER_BYTE * bytes {
             check_room(rows * ROW_BYTES, || format!("the table {table}, with {rows} rows,"))?;
         }
         Ok(())
     }
 
-    fn frames(&self, table: &str) -> &[Frame] {
+    fn frames(&self, table: &str) -> &[StoredFrame] {
         self.tables.get(table).map_or(&[], Vec::as_slice)
     }
 
-    fn parse<T>(&self, frame: &Frame, parse: impl FnOnce(Bytes) -> parquet::errors::Result<T>) -> Result<T> {
+    fn parse<T>(&self, frame: &StoredFrame, parse: impl FnOnce(Bytes) -> parquet::errors::Result<T>) -> Result<T> {
         let payload = Bytes::from(read_payload(&self.file, frame)?);
         // The Parquet library panics on some malformed pages that a checksum cannot rule out.
         let cause = match catch_unwind(AssertUnwindSafe(|| parse(payload))) {
@@ -138,37 +143,39 @@ impl Trace for Reader {
     }
 }
 
-fn by_table(frames: Vec<Frame>) -> BTreeMap<String, Vec<Frame>> {
-    let (mut settled, mut provisional) = (Vec::new(), BTreeMap::new());
+fn by_table(frames: Vec<StoredFrame>) -> BTreeMap<String, Vec<StoredFrame>> {
+    let mut permanent = Vec::new();
+    let mut provisional = BTreeMap::new();
     for frame in frames {
         match frame.header.kind {
-            KIND_TABLE => settled.push(frame),
+            KIND_TABLE => permanent.push(frame),
             KIND_PROVISIONAL => drop(provisional.insert(frame.header.table.clone(), frame)),
             _ => {}
         }
     }
-    let mut tables: BTreeMap<String, Vec<Frame>> = BTreeMap::new();
-    for frame in settled.into_iter().chain(provisional.into_values()).filter(|frame| frame.header.rows > 0) {
+    let mut tables: BTreeMap<String, Vec<StoredFrame>> = BTreeMap::new();
+    for frame in permanent.into_iter().chain(provisional.into_values()).filter(|frame| frame.header.rows > 0) {
         tables.entry(frame.header.table.clone()).or_default().push(frame);
     }
     tables
 }
 
 /// Walks from header to header, and searches for the next marker wherever that fails.
-fn find_frames(file: &File, len: u64) -> Result<Vec<Frame>> {
-    let mut frames: Vec<Frame> = Vec::new();
+fn find_frames(file: &File, len: u64) -> Result<Vec<StoredFrame>> {
+    let mut frames: Vec<StoredFrame> = Vec::new();
     let mut offset = FILE_HEADER_BYTES as u64;
     let mut furthest_failure = 0;
     while offset < len {
         let frame = FrameHeader::decode(&read_up_to(file, offset, MAX_HEADER_BYTES, len)?)
-            .map(|header| Frame { payload_offset: offset + header.encoded_len() as u64, header });
+            .map(|header| StoredFrame { payload_offset: offset + header.encoded_len() as u64, header });
         match frame.filter(|frame| frame.end() <= len) {
             Some(frame) => {
                 offset = frame.end();
                 frames.push(frame);
             }
             None => {
-                // A frame that lost bytes ends inside the next. No stretch is gone over more than twice.
+                // A frame that lost bytes seems to end inside the next one, so the search restarts in its payload. No
+                // byte is searched more than twice.
                 let overrun = match frames.last().filter(|last| last.payload_offset > furthest_failure) {
                     Some(last) if !is_intact(file, last)? => Some(last.payload_offset),
                     _ => None,
@@ -194,11 +201,11 @@ fn next_header(file: &File, mut offset: u64, len: u64) -> Result<u64> {
     Ok(len)
 }
 
-fn is_intact(file: &File, frame: &Frame) -> Result<bool> {
+fn is_intact(file: &File, frame: &StoredFrame) -> Result<bool> {
     Ok(crc32fast::hash(&read_payload(file, frame)?) == frame.header.payload_checksum)
 }
 
-fn read_payload(file: &File, frame: &Frame) -> Result<Vec<u8>> {
+fn read_payload(file: &File, frame: &StoredFrame) -> Result<Vec<u8>> {
     read_up_to(file, frame.payload_offset, frame.header.payload_bytes as usize, frame.end())
 }
 

@@ -1,3 +1,5 @@
+//! Writes a `.gsrep` file, frame by frame.
+
 use std::io::Write;
 
 use arrow_array::RecordBatch;
@@ -64,7 +66,7 @@ fn time_range(batch: &RecordBatch) -> (i64, i64) {
     })
 }
 
-/// Appends frames. Each goes out in one write, so that the file is valid between any two calls.
+/// A writer that appends frames. Each frame goes out in one write, so that the file is valid between any two calls.
 #[derive(Debug)]
 pub struct Writer<W: Write> {
     sink: W,
@@ -111,7 +113,7 @@ impl<W: Write> Writer<W> {
         self.bytes
     }
 
-    /// Marks the file as whole.
+    /// Writes the end frame, which marks the file as complete.
     pub fn close(mut self) -> Result<W> {
         self.append(EncodedFrame::new(KIND_END, "", 0, FrameHeader::NO_TIMES, Vec::new()))?;
         self.sink.flush()?;

@@ -1,3 +1,5 @@
+//! The errors of importers and exporters.
+
 use parquet::errors::ParquetError;
 
 /// Why a foreign file could not be read or written. The caller adds the file's name.
@@ -10,7 +12,7 @@ pub enum Error {
     #[error(
         "the {format} data expands more than {ratio} times, which is over the limit; if that is expected, unpack it first"
     )]
-    Expansion { format: &'static str, ratio: u64 },
+    ExpansionLimit { format: &'static str, ratio: u64 },
     #[error(transparent)]
     Trace(#[from] gpuscope_model::Error),
     #[error(transparent)]
@@ -78,4 +80,5 @@ impl From<Error> for gpuscope_model::Error {
     }
 }
 
+/// The result of an import or export.
 pub type Result<T> = std::result::Result<T, Error>;

@@ -1,4 +1,4 @@
-//! Other tools' formats, in and out.
+//! Importers and exporters for the formats of other tools: nsys, ncu, the PyTorch profiler, Perfetto and Parquet.
 
 mod arrays;
 pub mod arrow_tables;
@@ -20,7 +20,7 @@ pub use sqlite::MAGIC as SQLITE_MAGIC;
 
 /// Any trace as SQL tables under nsys's names. This is all that a query engine needs of this crate.
 pub mod sql_tables {
-    pub use crate::nsys::layout::sheets;
-    pub use crate::nsys::sheet::Sheet;
-    pub use crate::sqlite::{Affinity, Cells, ColumnSchema, Rows, TableSchema, quoted};
+    pub use crate::nsys::table::NsysTable;
+    pub use crate::nsys::table_list::nsys_tables;
+    pub use crate::sqlite::{Affinity, ColumnBatch, ColumnSchema, SqlColumn, TableSchema, quoted};
 }

@@ -8,14 +8,15 @@ use std::fs;
 
 pub use limit::Limit;
 
-/// One piece of an input may take this fraction of the free memory, as decoding copies it and several are read at once.
+/// One piece of an input may take the free memory divided by this, as decoding copies it and several pieces are read at
+/// once.
 const PIECE_DIVISOR: u64 = 4;
 /// A [`Budget`] measures the process each time that it has been told of this many bytes.
 const MEASURING_INTERVAL: usize = 4 << 20;
 /// A reader allocates less than this between two measurements.
 const SPARE_BYTES: u64 = 96 << 20;
 
-/// An input needs more memory than the process may use.
+/// The error for an input that needs more memory than the process may use.
 #[derive(Debug, thiserror::Error)]
 #[error("{what} needs more memory than is left under {limit}")]
 pub struct Exceeded {
@@ -23,7 +24,7 @@ pub struct Exceeded {
     limit: Limit,
 }
 
-/// The bytes of the process's own data that are in memory. Zero without `/proc`.
+/// The resident anonymous memory of the process, in bytes. It is zero without `/proc`.
 pub fn used() -> u64 {
     number_after("/proc/self/status", "RssAnon:").map_or(0, |kibibytes| kibibytes << 10)
 }
@@ -54,7 +55,7 @@ pub fn check_room(bytes: u64, what: impl FnOnce() -> String) -> Result<(), Excee
     if bytes <= free() / PIECE_DIVISOR && can_allocate(2 * bytes) { Ok(()) } else { Err(exceeded(what())) }
 }
 
-/// The memory for an input that is held whole: half of what is free at the start. Reports need the other half.
+/// The memory budget of an input that is loaded whole: half of what is free at the start. Reports need the other half.
 #[derive(Debug)]
 pub struct Budget {
     max_used: u64,

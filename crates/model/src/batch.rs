@@ -1,14 +1,14 @@
-//! Some columns of some rows of one table.
+//! Typed access to the columns of one part of a table.
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, RecordBatch, StringArray};
 use arrow_buffer::NullBuffer;
 
-use crate::{Col, Error, Number, Result, TableDef};
+use crate::{Col, Error, NumericValue, Result, TableDef};
 
-type Native<T> = <<T as Number>::Arrow as ArrowPrimitiveType>::Native;
+type Native<T> = <<T as NumericValue>::Arrow as ArrowPrimitiveType>::Native;
 
-/// The columns that a reader asked for, with their types checked. One that the trace lacks reads as all null.
+/// The columns that a reader asked for, with their types checked. A column that the trace lacks reads as all null.
 #[derive(Clone, Debug)]
 pub struct Batch {
     len: usize,
@@ -44,13 +44,13 @@ impl Batch {
 
     /// # Panics
     /// If the column was not asked for.
-    pub fn column<T: Number>(&self, column: Col<T>) -> Column<'_, T> {
+    pub fn column<T: NumericValue>(&self, column: Col<T>) -> NumericColumn<'_, T> {
         match self.array(column.name) {
             Some(array) => {
                 let array = array.as_primitive::<T::Arrow>();
-                Column { values: array.values(), nulls: array.nulls().filter(|nulls| nulls.null_count() > 0) }
+                NumericColumn { values: array.values(), nulls: array.nulls().filter(|nulls| nulls.null_count() > 0) }
             }
-            None => Column { values: &[], nulls: None },
+            None => NumericColumn { values: &[], nulls: None },
         }
     }
 
@@ -73,13 +73,14 @@ impl Batch {
     }
 }
 
+/// A column of numbers or ids in a [`Batch`].
 #[derive(Clone, Copy)]
-pub struct Column<'a, T: Number> {
+pub struct NumericColumn<'a, T: NumericValue> {
     values: &'a [Native<T>],
     nulls: Option<&'a NullBuffer>,
 }
 
-impl<T: Number> Column<'_, T> {
+impl<T: NumericValue> NumericColumn<'_, T> {
     #[inline]
     pub fn get(&self, row: usize) -> Option<T> {
         let native = self.values.get(row)?;
@@ -93,6 +94,7 @@ impl<T: Number> Column<'_, T> {
     }
 }
 
+/// A column of text in a [`Batch`].
 #[derive(Clone, Copy)]
 pub struct TextColumn<'a>(Option<&'a StringArray>);
 

@@ -1,12 +1,12 @@
 //! The meaning of the small integers in the tables. The numbers are those of nsys's exports.
 
-/// `api_call.api`
+/// The values of `api_call.api`.
 pub mod api {
     pub const RUNTIME: u32 = 0;
     pub const DRIVER: u32 = 1;
 }
 
-/// `memcpy.copy_kind`. Up to `PEER_TO_PEER` these are also CUPTI's numbers.
+/// The values of `memcpy.copy_kind`. Up to `PEER_TO_PEER` these are also CUPTI's numbers.
 pub mod copy_kind {
     pub const UNKNOWN: u32 = 0;
     pub const HOST_TO_DEVICE: u32 = 1;
@@ -62,13 +62,13 @@ pub mod memory_kind {
     }
 }
 
-/// `allocation.operation`
+/// The values of `allocation.operation`.
 pub mod memory_operation {
     pub const ALLOCATE: u32 = 0;
     pub const RELEASE: u32 = 1;
 }
 
-/// `nvtx.event_type`
+/// The values of `nvtx.event_type`.
 pub mod nvtx_event {
     pub const CATEGORY_NAME: u32 = 33;
     pub const MARK: u32 = 34;
@@ -82,14 +82,14 @@ pub mod nvtx_event {
     pub const DOMAIN_DESTROY: u32 = 76;
 }
 
-/// `notice.severity`
+/// The values of `notice.severity`.
 pub mod severity {
     pub const INFO: u32 = 1;
     pub const WARNING: u32 = 2;
     pub const ERROR: u32 = 3;
 }
 
-/// `event_class`, in the tables that have one.
+/// The values of `event_class`, in the tables that have that column.
 pub mod event_class {
     pub const OS_CALL: u32 = 27;
     pub const VULKAN_CALL: u32 = 53;
@@ -98,7 +98,7 @@ pub mod event_class {
     pub const SYSTEM_CALL: u32 = 107;
 }
 
-/// `openmp_event.construct`
+/// The values of `openmp_event.construct`.
 pub mod openmp_construct {
     pub const TASK_CREATE: u32 = 15;
     pub const TASK_SCHEDULE: u32 = 16;
@@ -120,9 +120,9 @@ pub mod openmp_construct {
     pub const WORKSHARE: u32 = 36;
 }
 
-// Each of the rest tells apart rows that nsys keeps in several tables, so the numbers are ours.
+// The codes below tell apart rows that nsys keeps in separate tables, so their numbers are gpuscope's own.
 
-/// `mpi_call.family`
+/// The values of `mpi_call.family`.
 pub mod mpi_family {
     pub const POINT_TO_POINT: u32 = 0;
     pub const COLLECTIVE: u32 = 1;
@@ -130,14 +130,14 @@ pub mod mpi_family {
     pub const OTHER: u32 = 3;
 }
 
-/// `openacc_event.family`
+/// The values of `openacc_event.family`.
 pub mod openacc_family {
     pub const DATA: u32 = 0;
     pub const LAUNCH: u32 = 1;
     pub const OTHER: u32 = 2;
 }
 
-/// `marker_call.api` and `graphics_work.api`
+/// The values of `marker_call.api` and `graphics_work.api`.
 pub mod graphics_api {
     pub const OPENGL: u32 = 0;
     pub const VULKAN: u32 = 1;
@@ -145,26 +145,26 @@ pub mod graphics_api {
     pub const DX12: u32 = 3;
 }
 
-/// `video_call.library`
+/// The values of `video_call.library`.
 pub mod video_library {
     pub const ENCODER: u32 = 0;
     pub const DECODER: u32 = 1;
     pub const JPEG: u32 = 2;
 }
 
-/// `queue`, in the tables of WDDM packets.
+/// The values of `queue`, in the tables of WDDM packets.
 pub mod wddm_queue {
     pub const SOFTWARE: u32 = 0;
     pub const DMA: u32 = 1;
 }
 
-/// `network_metric.equipment`
+/// The values of `network_metric.equipment`.
 pub mod network_equipment {
     pub const ADAPTER: u32 = 0;
     pub const SWITCH: u32 = 1;
 }
 
-/// `job_time.kind`
+/// The values of `job_time.kind`.
 pub mod timed {
     pub const KERNEL: u32 = 0;
     pub const CALL: u32 = 1;

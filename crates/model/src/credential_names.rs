@@ -4,14 +4,14 @@
 const CERTAIN_ENDINGS: &str = "password passwords passwd passphrase secret secrets credential credentials apikey apikeys \
                                accesskey secretkey privatekey apitoken authtoken accesstoken authorization webhook";
 
-/// These mark one when `key`, `token` or their plural follows.
+/// These words mark a credential when `key`, `token` or their plural follows.
 const CREDENTIAL_QUALIFIERS: &str = "api access auth hf hub private license session bearer refresh wandb github";
 
-/// These mark one only as the last word, as `--key-dim` and `--auth-retries` are ordinary.
+/// These words mark a credential only at the end of a name, as `--key-dim` and `--auth-retries` are ordinary.
 const LAST_WORDS: &str = "pwd pw auth creds cookie bearer jwt pat";
 
-/// These mark one at the end of a name, also with no separator. After the words beside them they are terms of models,
-/// data or compilers.
+/// Each ending marks a credential, even with no separator before it. The exception is after one of the words listed
+/// with it, where it is a term of models, data or compilers, as in `eos_token`.
 const AMBIGUOUS_ENDINGS: [(&str, &str); 3] = [
     (
         "token",
@@ -26,7 +26,7 @@ const AMBIGUOUS_ENDINGS: [(&str, &str); 3] = [
     ("pass", "forward backward single multi one two first second last num per fusion by com low high band"),
 ];
 
-/// A name that ends in one of these tells about a credential, and does not hold it.
+/// A name that ends in one of these words describes a credential and does not hold it, as in `token_file`.
 const DESCRIPTIONS: &str = "file path dir folder name env var stdin len length size type mode method url ttl timeout";
 
 fn is_in(list: &str, word: &str) -> bool {
@@ -64,7 +64,7 @@ pub(crate) fn may_be_credential(name: &str) -> bool {
     is_credential(name, "0123456789abcdef01234567")
 }
 
-/// A small number, or a special token of a model such as `<think>`.
+/// Whether a value is a small number, or a special token of a model such as `<think>`.
 fn is_setting(value: &str) -> bool {
     value.len() <= 3 && value.parse::<f64>().is_ok() || value.starts_with('<') && value.ends_with('>')
 }
@@ -81,7 +81,8 @@ pub(crate) fn is_truth_value(value: &str) -> bool {
 
 /// The words of a name in snake, kebab or camel case, in lower case and without digits.
 fn words_of(name: &str) -> Vec<String> {
-    let (mut spaced, mut previous) = (String::new(), ' ');
+    let mut spaced = String::new();
+    let mut previous = ' ';
     for c in name.chars() {
         if previous.is_ascii_lowercase() && c.is_ascii_uppercase() {
             spaced.push(' ');

@@ -28,7 +28,7 @@ static VALUE: LazyLock<Regex> = LazyLock::new(|| {
 static SCHEME: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(?i:bearer|basic|token|digest|negotiate|ntlm|api-?key|key|bot|oauth)\s+"));
 
-/// Credentials that are known by their form or their place. The one group that matches is the credential.
+/// Credentials that are recognised by their form or position. The one group that matches is the credential.
 static UNNAMED: LazyLock<Regex> = LazyLock::new(|| {
     let forms = [
         // The password of a URL, which people do not always escape, and a token in place of its user.
@@ -65,9 +65,12 @@ pub fn mask_credentials(text: &str) -> Cow<'_, str> {
 /// Masks the credentials in a program's arguments. A value is masked whole, even if it has spaces.
 pub fn mask_arguments<S: AsRef<str>>(words: &[S]) -> Vec<String> {
     let words = Vec::from_iter(words.iter().map(AsRef::as_ref));
-    let (mut places, mut found, mut start) = (Vec::new(), Vec::new(), 0);
+    let mut word_ranges = Vec::new();
+    let mut found = Vec::new();
+    let mut start = 0;
     for (index, word) in words.iter().enumerate() {
-        let (previous, end) = (index.checked_sub(1).map_or("", |before| words[before]), start + word.len());
+        let previous = index.checked_sub(1).map_or("", |before| words[before]);
+        let end = start + word.len();
         let is_script = previous.starts_with('-') && !previous.starts_with("--") && previous.ends_with('c');
         if previous.starts_with('-') && is_name(previous) && is_value_of_flag(previous, word) {
             found.push(start..end);
@@ -78,14 +81,14 @@ pub fn mask_arguments<S: AsRef<str>>(words: &[S]) -> Vec<String> {
         } else {
             found.extend(find(word).into_iter().map(|range| start + range.start..start + range.end));
         }
-        places.push(start..end);
+        word_ranges.push(start..end);
         start = end + 1;
     }
     // Some forms span several words, such as `-u user:password`.
     let line = words.join(" ");
     found.extend(find_unnamed(&line));
     let found = merged(found);
-    places.into_iter().map(|place| mask_ranges(&line, place, &found)).collect()
+    word_ranges.into_iter().map(|word_range| mask_ranges(&line, word_range, &found)).collect()
 }
 
 fn is_name(text: &str) -> bool {
@@ -100,14 +103,17 @@ fn is_value_of_flag(flag: &str, word: &str) -> bool {
     !is_switch && !is_flag && is_credential(flag, word)
 }
 
-/// The places of the credentials in a text, in order and apart.
+/// The byte ranges of the credentials in a text, sorted and without overlap.
 fn find(text: &str) -> Vec<Range<usize>> {
-    let (mut found, mut next) = (Vec::from_iter(find_unnamed(text)), 0);
+    let mut found = Vec::from_iter(find_unnamed(text));
+    let mut next = 0;
     while let Some(named) = NAMED.captures_at(text, next) {
         let (Some(whole), Some(name)) = (named.get(0), named.get(1).or(named.get(3))) else { break };
         // The space after one flag can be the space before the next.
         next = name.end();
-        let (name, separator, rest) = (name.as_str(), named.get(2).map(|found| found.as_str()), &text[whole.end()..]);
+        let name = name.as_str();
+        let separator = named.get(2).map(|found| found.as_str());
+        let rest = &text[whole.end()..];
         // A colon also follows a host, a scheme, a user or a C++ scope.
         let is_other_colon = separator == Some(":")
             && (rest.starts_with([':', '/']) || text[..whole.start()].ends_with(['/', '@', ':']));
@@ -131,7 +137,7 @@ fn find_unnamed(text: &str) -> impl Iterator<Item = Range<usize>> {
     UNNAMED.captures_iter(text).filter_map(|groups| groups.iter().skip(1).flatten().next().map(|group| group.range()))
 }
 
-/// The place of the value that starts here, without its quotes and the punctuation that follows it.
+/// The byte range of the value at `start`, without its quotes and the punctuation that follows it.
 fn value_at(text: &str, start: usize, name: &str) -> Option<Range<usize>> {
     let rest = &text[start..];
     if name.eq_ignore_ascii_case("cookie") && !rest.starts_with(['"', '\'', '\\']) {
@@ -164,7 +170,8 @@ fn merged(mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
 
 /// One part of a text, with the mask in place of whatever `ranges` cover of it.
 fn mask_ranges(text: &str, part: Range<usize>, ranges: &[Range<usize>]) -> String {
-    let (mut masked, mut next) = (String::new(), part.start);
+    let mut masked = String::new();
+    let mut next = part.start;
     let first = ranges.partition_point(|range| range.end <= part.start);
     for range in ranges[first..].iter().take_while(|range| range.start < part.end) {
         masked.extend([&text[next..range.start.max(next)], MASK]);
@@ -211,7 +218,8 @@ mod tests {
     #[test]
     fn credentials_are_masked_and_all_else_stays() {
         for line in LINES {
-            let (given, expected) = (line.replace(['«', '»'], ""), pattern("«[^»]*»").replace_all(line, MASK));
+            let given = line.replace(['«', '»'], "");
+            let expected = pattern("«[^»]*»").replace_all(line, MASK);
             assert_eq!(mask_credentials(&given), expected);
             assert_eq!(mask_credentials(&expected), expected);
         }

@@ -23,9 +23,10 @@ const RANK_VARIABLES: &[&str] = &[
     "SLURM_NTASKS",
 ];
 
-/// Those that hold a process's rank in its job, and the size of the job. The first that is set counts.
+/// The variables that hold a process's rank in its job. The first that is set counts.
 pub const OWN_RANK_VARIABLES: [&str; 6] =
     ["RANK", "OMPI_COMM_WORLD_RANK", "MV2_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"];
+/// The variables that hold the number of ranks in a job. The first that is set counts.
 pub const JOB_SIZE_VARIABLES: [&str; 4] = ["WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_NTASKS"];
 
 const PREFIXES: &[&str] = &["CUDA_", "NCCL_"];
@@ -39,7 +40,7 @@ const KNOWN_SETTINGS: &str = "CUDA_VISIBLE_DEVICES CUDA_DEVICE_ORDER CUDA_MODULE
     NCCL_SOCKET_FAMILY NCCL_OOB_NET_IFNAME NCCL_IB_HCA NCCL_IB_ADDR_FAMILY NCCL_IB_ADDR_RANGE NCCL_IB_PKEY \
     NCCL_TOPO_FILE NCCL_TOPO_DUMP_FILE NCCL_GRAPH_FILE NCCL_GRAPH_DUMP_FILE NCCL_LAUNCH_MODE NCCL_CTA_POLICY";
 
-/// In the name of an unknown variable, these make even a number suspect.
+/// An unknown variable with one of these in its name is not stored, even if its value is a number.
 const SECRET_PARTS: &[&str] = &["TOKEN", "SECRET", "PASS", "PWD", "CRED", "KEY", "AUTH"];
 
 /// Whether a variable may be stored. Reports get shared, and most environments hold secrets.
@@ -56,7 +57,7 @@ pub fn is_shareable_variable(name: &str, value: &str) -> bool {
         && (is_truth_value(value) || is_a_few_numbers(value))
 }
 
-/// Such as `-1`, `0,1`, `12.4.1` or `4M`.
+/// Whether a value is a short list of numbers, such as `-1`, `0,1`, `12.4.1` or `4M`.
 fn is_a_few_numbers(value: &str) -> bool {
     let is_number = |part: &str| part.len() <= 12 && part.bytes().all(|byte| byte.is_ascii_digit());
     value.len() <= 32 && value.trim_end_matches(['K', 'M', 'G', 'B']).split([',', '.', '-', ':']).all(is_number)

@@ -1,9 +1,11 @@
+//! The error that every reader of a trace returns.
+
 /// Why a table could not be read.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("column {column} of table {table} holds {found}, not {expected}")]
     ColumnType { table: &'static str, column: &'static str, found: String, expected: String },
-    /// The file behind a trace failed.
+    /// The file that holds the trace could not be read.
     #[error(transparent)]
     Source(Box<dyn std::error::Error + Send + Sync>),
 }
@@ -14,4 +16,5 @@ impl Error {
     }
 }
 
+/// The result of reading a trace.
 pub type Result<T> = std::result::Result<T, Error>;

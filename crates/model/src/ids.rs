@@ -1,22 +1,22 @@
-//! Ids that cannot be mixed up.
+//! Distinct types for the ids of strings, processes and threads, so that they cannot be mixed up.
 
 const FIELD_BITS: u32 = 24;
 const FIELD_MASK: i64 = (1 << FIELD_BITS) - 1;
 
-/// A row of the `string` table.
+/// The id of a row of the `string` table.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct StringId(pub u32);
 
-/// A process: from the low end, 24 zero bits, 24 bits of PID, then the machine.
+/// The id of a process, as in nsys's `globalPid`: from the low end, 24 zero bits, 24 bits of PID, then the machine.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ProcessId(pub i64);
 
-/// A thread: its [`ProcessId`] with the TID in the low 24 bits.
+/// The id of a thread, as in nsys's `globalTid`: its [`ProcessId`] with the TID in the low 24 bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ThreadId(pub i64);
 
 impl ProcessId {
-    /// The machine of every recording that covers a single one.
+    /// The machine bits of every recording that covers a single machine.
     pub const LOCAL_MACHINE: i64 = 1 << (2 * FIELD_BITS);
 
     pub fn local(pid: u32) -> Self {

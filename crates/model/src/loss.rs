@@ -1,4 +1,4 @@
-//! What a trace is missing.
+//! The data that a trace is known to have lost.
 
 use crate::tables::loss;
 use crate::{Result, Trace};
@@ -6,7 +6,7 @@ use crate::{Result, Trace};
 /// The state of the file that holds a trace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Integrity {
-    /// The writer closed the file. False while it is being recorded, and after the recorder was killed.
+    /// Whether the writer closed the file. It is false during recording, and after the recorder was killed.
     pub closed: bool,
     /// Frames that are known to have been written and cannot be read.
     pub damaged_frames: u64,
@@ -23,17 +23,17 @@ impl Integrity {
 pub enum LossKind {
     /// Records that CUPTI or the collector had no room for.
     DroppedRecords,
-    /// Processes that ended without handing over their last records.
+    /// Processes that ended without flushing their last records.
     UnfinishedProcesses,
     /// Processes that used CUDA and could not be traced.
     UntracedProcesses,
     /// Processes that ended before gpuscope could tell whether they were recorded.
     UninspectedProcesses,
-    /// Copied from the [`Integrity`] of the file that this one was converted from.
+    /// Damaged frames of the file that this one was converted from, as its [`Integrity`] counted them.
     DamagedFrames,
     /// The file that this one was converted from was not closed.
     UnclosedSource,
-    /// Copied like [`Self::DamagedFrames`].
+    /// Unreadable bytes of the file that this one was converted from.
     UnreadableBytes,
     /// Values in a foreign file that do not fit the type of their column, and read as null.
     UnreadableValues,
@@ -82,7 +82,7 @@ pub struct Loss {
 }
 
 impl Loss {
-    /// Reads all but `invalid_times`.
+    /// Reads every count except `invalid_times`, which only a scan of the events can find.
     pub fn load(trace: &dyn Trace) -> Result<Self> {
         let Integrity { closed, damaged_frames, unreadable_bytes } = trace.integrity();
         let mut total = Self { unclosed: !closed, damaged_frames, unreadable_bytes, ..Self::default() };
@@ -108,7 +108,7 @@ impl Loss {
         *total = total.saturating_add(count);
     }
 
-    /// That of two traces together.
+    /// The combined loss of two traces.
     pub fn with(&self, other: &Self) -> Self {
         let both = |count: fn(&Self) -> u64| count(self).saturating_add(count(other));
         Self {

@@ -8,9 +8,9 @@ use arrow_schema::{DataType, Field, Schema};
 
 use crate::Batch;
 
-/// What a column holds.
+/// The type of a column's values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum ColumnKind {
     I64,
     U32,
     F64,
@@ -21,7 +21,7 @@ pub enum Kind {
     ThreadId,
 }
 
-impl Kind {
+impl ColumnKind {
     pub fn data_type(self) -> DataType {
         match self {
             Self::I64 | Self::ProcessId | Self::ThreadId => DataType::Int64,
@@ -33,32 +33,34 @@ impl Kind {
     }
 }
 
-/// How a column's values behave from row to row, which decides how they are stored.
+/// How a column's values change from row to row, which decides their Parquet encoding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pattern {
-    /// Few distinct values.
+pub enum ValuePattern {
+    /// The column has few distinct values.
     Repeating,
     /// Each value is near the one before.
     Rising,
-    /// Similar in size, different in the low bits.
+    /// The values are similar in size, and differ in their low bits.
     Noisy,
 }
 
+/// The declaration of one column of a table.
 #[derive(Debug)]
 pub struct ColumnDef {
     pub name: &'static str,
-    pub kind: Kind,
-    pub pattern: Pattern,
+    pub kind: ColumnKind,
+    pub pattern: ValuePattern,
     pub doc: &'static str,
 }
 
 impl ColumnDef {
-    /// Every column may be null: an old or foreign trace can lack any of them.
+    /// The column as an Arrow field. Every field is nullable, as an old or imported trace can lack any column.
     pub fn field(&self) -> Field {
         Field::new(self.name, self.kind.data_type(), true)
     }
 }
 
+/// The declaration of a table, which the `table!` macro generates.
 #[derive(Debug)]
 pub struct TableDef {
     pub name: &'static str,
@@ -75,7 +77,7 @@ impl TableDef {
         self.columns.iter().map(|column| column.name).collect()
     }
 
-    /// Joins one array for each column, in declared order.
+    /// Makes a batch from one array for each column, in declared order.
     pub fn assemble(&self, arrays: Vec<ArrayRef>) -> RecordBatch {
         let fields: Vec<Field> = self.columns.iter().map(ColumnDef::field).collect();
         RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays).expect("the arrays follow the table's definition")
@@ -122,14 +124,14 @@ macro_rules! table {
         pub mod $table {
             #[allow(unused_imports)]
             use $crate::{ProcessId, StringId, ThreadId};
-            use $crate::{Batch, Cell, Col, ColumnDef, TableDef, Value};
+            use $crate::{Batch, RowField, Col, ColumnDef, TableDef, ColumnValue};
 
             pub const TABLE: &TableDef = &TableDef {
                 name: stringify!($table),
                 doc: concat!($($table_doc),+),
                 columns: &[$(ColumnDef {
                     name: stringify!($column),
-                    kind: <<$type as Cell>::Value as Value>::KIND,
+                    kind: <<$type as RowField>::ColumnValue as ColumnValue>::KIND,
                     pattern: $crate::schema::table!(@pattern $($pattern)?),
                     doc: concat!($($doc),*),
                 }),+],
@@ -138,10 +140,11 @@ macro_rules! table {
             pastey::paste! {
                 $(
                     $(#[doc = $doc])*
-                    pub const [<$column:upper>]: Col<<$type as Cell>::Value> = Col::new(stringify!($column));
+                    pub const [<$column:upper>]: Col<<$type as RowField>::ColumnValue> = Col::new(stringify!($column));
                 )+
             }
 
+            /// One row of the table.
             #[derive(Clone, Debug, Default, PartialEq)]
             pub struct Row {
                 $( $(#[doc = $doc])* pub $column: $type ),+
@@ -151,14 +154,14 @@ macro_rules! table {
                 const TABLE: &'static TableDef = TABLE;
 
                 fn to_record_batch(rows: &[Self]) -> arrow_array::RecordBatch {
-                    TABLE.assemble(vec![$( Value::to_array(rows.iter().map(|row| row.$column.as_option())) ),+])
+                    TABLE.assemble(vec![$( ColumnValue::to_array(rows.iter().map(|row| row.$column.as_option())) ),+])
                 }
 
                 fn from_batch(batch: &Batch) -> Vec<Self> {
                     let mut rows = vec![Self::default(); batch.len()];
                     $(
-                        for (row, value) in rows.iter_mut().zip(Value::read_all(batch, Col::new(stringify!($column)))) {
-                            row.$column = <$type as Cell>::from_option(value);
+                        for (row, value) in rows.iter_mut().zip(ColumnValue::read_all(batch, Col::new(stringify!($column)))) {
+                            row.$column = <$type as RowField>::from_option(value);
                         }
                     )+
                     rows
@@ -166,8 +169,8 @@ macro_rules! table {
             }
         }
     };
-    (@pattern) => { $crate::Pattern::Repeating };
-    (@pattern $pattern:ident) => { $crate::Pattern::$pattern };
+    (@pattern) => { $crate::ValuePattern::Repeating };
+    (@pattern $pattern:ident) => { $crate::ValuePattern::$pattern };
 }
 
 pub(crate) use table;

@@ -1,4 +1,4 @@
-//! Names that many rows share.
+//! The `string` table, which stores once each name that many rows share.
 
 use rustc_hash::FxHashMap;
 
@@ -10,7 +10,7 @@ use crate::{Result, StringId, Trace};
 pub struct Strings(FxHashMap<StringId, Box<str>>);
 
 impl Strings {
-    /// Stands for a name whose row was lost with a damaged part of the file.
+    /// The text of a name whose row was lost with a damaged part of the file.
     pub const LOST: &'static str = "<unknown>";
 
     pub fn load(trace: &dyn Trace) -> Result<Self> {
@@ -48,7 +48,7 @@ impl Interner {
         id
     }
 
-    /// Makes every row new again, for another file.
+    /// Marks all strings as unwritten, so that the next output file gets them too.
     pub fn renew(&mut self) {
         self.new_rows = self.ids.iter().map(|(text, id)| string::Row { id: *id, value: text.to_string() }).collect();
         self.new_rows.sort_by_key(|row| row.id);

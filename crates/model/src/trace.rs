@@ -10,10 +10,10 @@ use crate::{Batch, Integrity, Result, Row, TableDef};
 ///
 /// Besides the tables of [`tables`](crate::tables), a trace may carry others, which only conversion and SQL read.
 pub trait Trace: Send + Sync {
-    /// The names of the tables that it holds.
+    /// The names of the tables that the trace holds.
     fn tables(&self) -> Vec<String>;
 
-    /// The columns that it holds for a table.
+    /// The columns that the trace holds for a table.
     fn columns(&self, table: &str) -> Result<Vec<Field>>;
 
     /// How many parts a table has: zero if the trace lacks it. Parts in order give the rows in stored order.
@@ -22,13 +22,14 @@ pub trait Trace: Send + Sync {
     /// Reads one part. Columns that the part lacks are left out, and the row count is right even with none.
     fn read_part(&self, table: &str, part: usize, columns: &[&str]) -> Result<RecordBatch>;
 
-    /// What is known to be wrong with the container.
+    /// What is known to be wrong with the file that holds the trace.
     fn integrity(&self) -> Integrity {
         Integrity::WHOLE
     }
 }
 
 impl dyn Trace + '_ {
+    /// Reads some columns of one part, and checks their types.
     pub fn batch(&self, table: &TableDef, part: usize, columns: &[&str]) -> Result<Batch> {
         Batch::new(table, columns, &self.read_part(table.name, part, columns)?)
     }

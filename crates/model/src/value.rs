@@ -5,19 +5,19 @@ use std::sync::Arc;
 use arrow_array::types::{Float64Type, Int64Type, UInt32Type};
 use arrow_array::{ArrayRef, ArrowPrimitiveType, BinaryArray, PrimitiveArray, StringArray};
 
-use crate::{Batch, Col, Kind, ProcessId, StringId, ThreadId};
+use crate::{Batch, Col, ColumnKind, ProcessId, StringId, ThreadId};
 
-/// The type of a column.
-pub trait Value: Clone + Default + Send + Sync + 'static {
-    const KIND: Kind;
+/// A Rust type that a column can hold.
+pub trait ColumnValue: Clone + Default + Send + Sync + 'static {
+    const KIND: ColumnKind;
 
     fn to_array<'a>(values: impl Iterator<Item = Option<&'a Self>>) -> ArrayRef;
 
     fn read_all(batch: &Batch, column: Col<Self>) -> Vec<Option<Self>>;
 }
 
-/// A [`Value`] of fixed width.
-pub trait Number: Value + Copy {
+/// A [`ColumnValue`] of fixed width.
+pub trait NumericValue: ColumnValue + Copy {
     type Arrow: ArrowPrimitiveType;
 
     fn from_native(native: <Self::Arrow as ArrowPrimitiveType>::Native) -> Self;
@@ -27,7 +27,7 @@ pub trait Number: Value + Copy {
 
 macro_rules! number {
     ($type:ty, $kind:ident, $arrow:ty, $wrap:expr, |$value:ident| $unwrap:expr) => {
-        impl Number for $type {
+        impl NumericValue for $type {
             type Arrow = $arrow;
 
             #[inline]
@@ -42,8 +42,8 @@ macro_rules! number {
             }
         }
 
-        impl Value for $type {
-            const KIND: Kind = Kind::$kind;
+        impl ColumnValue for $type {
+            const KIND: ColumnKind = ColumnKind::$kind;
 
             fn to_array<'a>(values: impl Iterator<Item = Option<&'a Self>>) -> ArrayRef {
                 Arc::new(values.map(|value| value.map(|value| value.native())).collect::<PrimitiveArray<$arrow>>())
@@ -64,8 +64,8 @@ number!(StringId, StringId, UInt32Type, StringId, |id| id.0);
 number!(ProcessId, ProcessId, Int64Type, ProcessId, |id| id.0);
 number!(ThreadId, ThreadId, Int64Type, ThreadId, |id| id.0);
 
-impl Value for String {
-    const KIND: Kind = Kind::Text;
+impl ColumnValue for String {
+    const KIND: ColumnKind = ColumnKind::Text;
 
     fn to_array<'a>(values: impl Iterator<Item = Option<&'a Self>>) -> ArrayRef {
         Arc::new(values.collect::<StringArray>())
@@ -77,8 +77,8 @@ impl Value for String {
     }
 }
 
-impl Value for Vec<u8> {
-    const KIND: Kind = Kind::Bytes;
+impl ColumnValue for Vec<u8> {
+    const KIND: ColumnKind = ColumnKind::Bytes;
 
     fn to_array<'a>(values: impl Iterator<Item = Option<&'a Self>>) -> ArrayRef {
         Arc::new(values.collect::<BinaryArray>())
@@ -90,16 +90,16 @@ impl Value for Vec<u8> {
 }
 
 /// A field of a [`Row`](crate::Row): a value, or an optional one. A plain field reads a null as its default.
-pub trait Cell {
-    type Value: Value;
+pub trait RowField {
+    type ColumnValue: ColumnValue;
 
-    fn as_option(&self) -> Option<&Self::Value>;
+    fn as_option(&self) -> Option<&Self::ColumnValue>;
 
-    fn from_option(value: Option<Self::Value>) -> Self;
+    fn from_option(value: Option<Self::ColumnValue>) -> Self;
 }
 
-impl<T: Value> Cell for T {
-    type Value = T;
+impl<T: ColumnValue> RowField for T {
+    type ColumnValue = T;
 
     fn as_option(&self) -> Option<&T> {
         Some(self)
@@ -110,8 +110,8 @@ impl<T: Value> Cell for T {
     }
 }
 
-impl<T: Value> Cell for Option<T> {
-    type Value = T;
+impl<T: ColumnValue> RowField for Option<T> {
+    type ColumnValue = T;
 
     fn as_option(&self) -> Option<&T> {
         self.as_ref()

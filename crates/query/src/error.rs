@@ -29,4 +29,5 @@ impl From<rusqlite::Error> for QueryError {
     }
 }
 
+/// The result of opening a database or running a query.
 pub(crate) type Result<T, E = QueryError> = std::result::Result<T, E>;

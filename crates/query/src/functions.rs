@@ -5,10 +5,10 @@ use rusqlite::functions::{Aggregate, Context, FunctionFlags};
 use rusqlite::types::{Value, ValueRef};
 use rusqlite::{Connection, Error, Result};
 
-type Math = fn(f64) -> f64;
+type MathFunction = fn(f64) -> f64;
 
-/// The common ones among the math functions of the `sqlite3` shell, which the bundled library lacks.
-const MATH: &[(&str, Math)] = &[
+/// The common math functions of the `sqlite3` shell, which the bundled library lacks.
+const MATH: &[(&str, MathFunction)] = &[
     ("sqrt", f64::sqrt),
     ("exp", f64::exp),
     ("ln", f64::ln),
@@ -51,7 +51,7 @@ fn number(call: &Context, argument: usize) -> Option<f64> {
     call.get(argument).ok()
 }
 
-/// A function of all the values that are not null; null if there are none.
+/// An aggregate function of all the values that are not null. Its result is null if there are none.
 struct Statistic(fn(&mut [f64]) -> f64);
 
 impl Aggregate<Vec<f64>, Option<f64>> for Statistic {
@@ -75,7 +75,7 @@ fn median(values: &mut [f64]) -> f64 {
     nth((count - 1) / 2).midpoint(nth(count / 2))
 }
 
-/// Of a sample; zero for one value, as in the reports.
+/// The sample standard deviation. It is zero for one value, as in the reports.
 fn standard_deviation(values: &mut [f64]) -> f64 {
     let count = values.len() as f64;
     let mean = values.iter().sum::<f64>() / count;

@@ -1,6 +1,7 @@
 //! A table's rows in memory, sorted so that a join finds its partners by binary search.
 //!
-//! A search may find too many rows, never too few: keys blur whatever SQLite might convert before it compares.
+//! A search may return too many rows, but never too few: values that SQLite might convert to equal ones get the same
+//! key.
 
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
@@ -9,21 +10,22 @@ use rayon::prelude::*;
 use rusqlite::types::ValueRef;
 use rustc_hash::FxHasher;
 
-use crate::part::Part;
-use crate::plan::Plan;
+use crate::part::LoadedPart;
+use crate::plan::ScanPlan;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Entry {
+struct IndexEntry {
     hash: u64,
     order: i64,
     part: u32,
     row: u32,
 }
 
-/// Entries are sorted by the hash of the columns that must be equal, then by the column with the lower bound.
-pub(super) struct Index {
-    parts: Vec<Part>,
-    entries: Vec<Entry>,
+/// An index over all rows of a table. Entries are sorted by the hash of the columns that must be equal, then by the
+/// column with the lower bound.
+pub(super) struct JoinIndex {
+    parts: Vec<LoadedPart>,
+    entries: Vec<IndexEntry>,
     /// If the upper bound is on another column, as in a join of intervals: that column's value for each entry, then
     /// the least of every [`FAN_OUT`] of those, and so on. A search steps over whole blocks that are above the bound.
     minima: Vec<Vec<i64>>,
@@ -31,27 +33,27 @@ pub(super) struct Index {
 
 const FAN_OUT: usize = 16;
 
-/// What is left of a search.
-pub(super) struct Found {
+/// The entries that a search has yet to return.
+pub(super) struct SearchRange {
     entries: Range<usize>,
     to: i64,
 }
 
-impl Index {
-    pub fn new(plan: &Plan, parts: Vec<Part>) -> Self {
+impl JoinIndex {
+    pub fn new(plan: &ScanPlan, parts: Vec<LoadedPart>) -> Self {
         let sorted_by = plan.from.or(plan.to);
         let mut entries = Vec::with_capacity(parts.iter().map(|part| part.len).sum());
         for (number, part) in (0..).zip(&parts) {
             entries.par_extend((0..part.len).into_par_iter().map(|row| {
                 let value = |column: usize| part.value(plan, column, row);
                 let order = sorted_by.map_or(0, |column| order(value(column)));
-                Entry { hash: hash(plan.equal.iter().copied().map(value)), order, part: number, row: row as u32 }
+                IndexEntry { hash: hash(plan.equal.iter().copied().map(value)), order, part: number, row: row as u32 }
             }));
         }
         entries.par_sort_unstable();
 
         let values = plan.to.filter(|column| Some(*column) != sorted_by).map(|column| {
-            let value = |entry: &Entry| order(parts[entry.part as usize].value(plan, column, entry.row as usize));
+            let value = |entry: &IndexEntry| order(parts[entry.part as usize].value(plan, column, entry.row as usize));
             entries.par_iter().map(value).collect()
         });
         let coarser = |level: &Vec<i64>| {
@@ -62,29 +64,29 @@ impl Index {
     }
 
     /// The entries that may meet the plan's conditions.
-    pub fn search<'v>(&self, plan: &Plan, mut arguments: impl Iterator<Item = ValueRef<'v>>) -> Found {
+    pub fn search<'v>(&self, plan: &ScanPlan, mut arguments: impl Iterator<Item = ValueRef<'v>>) -> SearchRange {
         const NEAR: usize = 4;
         let hash = hash(arguments.by_ref().take(plan.equal.len()));
         let from = plan.from.and_then(|_| arguments.next()).map_or(i64::MIN, order);
         let to = arguments.next().map_or(i64::MAX, order);
         let last = (hash, if self.minima.is_empty() { to } else { i64::MAX });
-        let is_found = |entry: &Entry| (entry.hash, entry.order) <= last;
+        let is_found = |entry: &IndexEntry| (entry.hash, entry.order) <= last;
         let first = self.entries.partition_point(|entry| (entry.hash, entry.order) < (hash, from));
         // Most searches find a row or two, and those lie in the cache line that was just read.
         let rest = &self.entries[first..];
         let near = rest.iter().take(NEAR).take_while(|entry| is_found(entry)).count();
         let mut found =
-            Found { entries: first..first + if near < NEAR { near } else { rest.partition_point(is_found) }, to };
+            SearchRange { entries: first..first + if near < NEAR { near } else { rest.partition_point(is_found) }, to };
         self.skip_misses(&mut found);
         found
     }
 
-    pub fn advance(&self, found: &mut Found) {
+    pub fn advance(&self, found: &mut SearchRange) {
         found.entries.start += 1;
         self.skip_misses(found);
     }
 
-    fn skip_misses(&self, Found { entries, to }: &mut Found) {
+    fn skip_misses(&self, SearchRange { entries, to }: &mut SearchRange) {
         while entries.start < entries.end {
             let blocks = (0..self.minima.len() as u32).map(|level| FAN_OUT.pow(level)).zip(&self.minima);
             let Some((size, _)) = blocks.take_while(|(size, minima)| minima[entries.start / size] > *to).last() else {
@@ -94,13 +96,13 @@ impl Index {
         }
     }
 
-    pub fn current(&self, found: &Found) -> Option<(&Part, usize)> {
-        let Entry { part, row, .. } = self.entries[found.entries.clone().next()?];
+    pub fn current(&self, found: &SearchRange) -> Option<(&LoadedPart, usize)> {
+        let IndexEntry { part, row, .. } = self.entries[found.entries.clone().next()?];
         Some((&self.parts[part as usize], row as usize))
     }
 }
 
-/// Text that reads as a number, as that number.
+/// Converts text that holds a number to that number, and leaves any other value as it is.
 fn as_number(value: ValueRef) -> ValueRef {
     let ValueRef::Text(bytes) = value else { return value };
     let text = str::from_utf8(bytes).unwrap_or_default().trim();
@@ -120,7 +122,7 @@ fn hash<'v>(values: impl Iterator<Item = ValueRef<'v>>) -> u64 {
     hasher.finish()
 }
 
-/// Never falls as the value rises in SQLite's order: null, numbers, text, blobs.
+/// A sort key that never decreases as the value rises in SQLite's order: null, numbers, text, blobs.
 fn order(value: ValueRef) -> i64 {
     match as_number(value) {
         ValueRef::Null => i64::MIN,

@@ -10,7 +10,7 @@ mod virtual_table;
 
 use std::sync::Arc;
 
-use gpuscope_interop::sql_tables::{quoted, sheets};
+use gpuscope_interop::sql_tables::{nsys_tables, quoted};
 use gpuscope_model::Trace;
 use rusqlite::fallible_iterator::FallibleIterator;
 use rusqlite::limits::Limit;
@@ -20,12 +20,12 @@ pub use error::QueryError;
 pub use rusqlite::types::ValueRef as SqlValue;
 
 use error::Result;
-use scan::Table;
+use scan::ScannedTable;
 
 /// A trace as an in-memory database. Its tables are read as a query needs them, and never written.
 pub struct Database {
     connection: Connection,
-    tables: Vec<Arc<Table>>,
+    tables: Vec<Arc<ScannedTable>>,
 }
 
 /// A query that is ready to run.
@@ -40,8 +40,10 @@ impl Database {
         // Without attached databases, no statement can open or write a file.
         connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
         functions::register(&connection)?;
-        let tables: Vec<_> =
-            sheets(&*trace)?.into_iter().map(|sheet| Arc::new(Table::new(trace.clone(), sheet))).collect();
+        let tables: Vec<_> = nsys_tables(&*trace)?
+            .into_iter()
+            .map(|source| Arc::new(ScannedTable::new(trace.clone(), source)))
+            .collect();
         virtual_table::register(&connection, tables.clone())?;
         for (number, table) in tables.iter().enumerate() {
             let name = quoted(&table.schema().name);
@@ -51,26 +53,26 @@ impl Database {
         Ok(Self { connection, tables })
     }
 
-    /// Runs the statements that lead up to the last one.
+    /// Runs all statements of `sql` but the last, and prepares the last.
     pub fn prepare(&self, sql: &str) -> Result<Query<'_>> {
         let mut statements = Batch::new(&self.connection, sql);
-        while let Some(mut statement) = statements.next().map_err(|error| self.explain(error))? {
+        while let Some(mut statement) = statements.next().map_err(|error| self.describe_error(error))? {
             if !statement.readonly() && !is_definition(&statement) {
                 return Err(QueryError::NotReadOnly);
             }
             if statement.column_count() > 0 {
-                return match statements.next().map_err(|error| self.explain(error))? {
+                return match statements.next().map_err(|error| self.describe_error(error))? {
                     Some(next) if !next.readonly() => Err(QueryError::NotReadOnly),
                     Some(_) => Err(QueryError::SeveralResults),
                     None => Ok(Query { database: self, statement }),
                 };
             }
-            statement.execute([]).map_err(|error| self.explain(error))?;
+            statement.execute([]).map_err(|error| self.describe_error(error))?;
         }
         Err(QueryError::NoResult)
     }
 
-    fn explain(&self, error: rusqlite::Error) -> QueryError {
+    fn describe_error(&self, error: rusqlite::Error) -> QueryError {
         let message = match error {
             rusqlite::Error::SqlInputError { msg, .. } | rusqlite::Error::SqliteFailure(_, Some(msg)) => msg,
             error => error.to_string(),
@@ -127,8 +129,8 @@ impl Query<'_> {
         mut take: impl FnMut(&mut dyn Iterator<Item = SqlValue>) -> Result<(), E>,
     ) -> Result<(), E> {
         let width = self.statement.column_count();
-        let mut rows = self.statement.query([]).map_err(|error| self.database.explain(error))?;
-        while let Some(row) = rows.next().map_err(|error| self.database.explain(error))? {
+        let mut rows = self.statement.query([]).map_err(|error| self.database.describe_error(error))?;
+        while let Some(row) = rows.next().map_err(|error| self.database.describe_error(error))? {
             take(&mut (0..width).map(|column| row.get_ref(column).unwrap_or(SqlValue::Null)))?;
         }
         Ok(())

@@ -1,24 +1,24 @@
 //! One part of a table, in memory.
 
-use gpuscope_interop::sql_tables::{Cells, Rows};
+use gpuscope_interop::sql_tables::{ColumnBatch, SqlColumn};
 use rusqlite::types::ValueRef;
 
-use crate::plan::{Plan, ROWID};
+use crate::plan::{ROWID, ScanPlan};
 
-/// The columns that a plan reads, for some rows.
-pub(super) struct Part {
+/// The columns that a plan reads, for the rows of one part of a table.
+pub(super) struct LoadedPart {
     pub len: usize,
-    /// How many rows of the table come before it.
+    /// The number of rows of the table that come before this part.
     earlier: usize,
-    columns: Vec<Cells>,
+    columns: Vec<SqlColumn>,
 }
 
-impl Part {
-    pub fn new(rows: &Rows, earlier: usize) -> Self {
-        Self { len: rows.len, earlier, columns: rows.columns.iter().map(Cells::new).collect() }
+impl LoadedPart {
+    pub fn new(rows: &ColumnBatch, earlier: usize) -> Self {
+        Self { len: rows.len, earlier, columns: rows.columns.iter().map(SqlColumn::new).collect() }
     }
 
-    pub fn value(&self, plan: &Plan, column: usize, row: usize) -> ValueRef<'_> {
+    pub fn value(&self, plan: &ScanPlan, column: usize, row: usize) -> ValueRef<'_> {
         match plan.slot(column) {
             Some(slot) => self.columns[slot].get(row),
             None if column == ROWID => ValueRef::Integer(self.rowid(row)),

@@ -1,16 +1,16 @@
-//! How one loop of a query reads one table.
+//! Chooses how one loop of a query reads one table.
 
 use gpuscope_interop::sql_tables::{Affinity, TableSchema};
 use rusqlite::vtab::{IndexConstraintOp as Operator, IndexInfo};
 
-/// Stands for the rowid where a column is expected.
+/// The column number that stands for the rowid.
 pub(super) const ROWID: usize = usize::MAX;
 
 /// The columns to read, and the conditions that narrow the rows. SQLite checks every condition again.
 ///
 /// A search gets its arguments in the order of the fields.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Plan {
+pub(super) struct ScanPlan {
     pub columns: Vec<usize>,
     pub equal: Vec<usize>,
     /// The column that has a lower bound, and the one that has an upper bound.
@@ -26,8 +26,8 @@ struct Condition {
     is_constant: bool,
 }
 
-impl Plan {
-    /// Picks among the conditions in `info`, and tells it what they will save on a table of `rows` rows.
+impl ScanPlan {
+    /// Picks among the constraints in `info`, and reports their estimated cost on a table of `rows` rows.
     pub fn choose(info: &mut IndexInfo, schema: &TableSchema, rows: f64) -> rusqlite::Result<Self> {
         let is_nearly_unique = |column: usize| {
             schema
@@ -35,7 +35,9 @@ impl Plan {
                 .get(column)
                 .is_none_or(|column| ["id", "correlationId", "graphNodeId"].contains(&&*column.name))
         };
-        let (mut equal, mut lower, mut upper) = (Vec::new(), Vec::new(), Vec::new());
+        let mut equal = Vec::new();
+        let mut lower = Vec::new();
+        let mut upper = Vec::new();
         for (number, offered) in info.constraints().enumerate().filter(|(_, offered)| offered.is_usable()) {
             let column = usize::try_from(offered.column()).unwrap_or(ROWID);
             let affinity = schema.columns.get(column).map_or(Affinity::Integer, |column| column.affinity);
@@ -81,13 +83,13 @@ impl Plan {
         Ok(Self { columns, equal, from, to })
     }
 
-    /// Where a column is among those that are read.
+    /// The position of a column among those that the plan reads.
     pub fn slot(&self, column: usize) -> Option<usize> {
         self.columns.binary_search(&column).ok()
     }
 }
 
-/// A lower and an upper bound: a join's before constant ones, and then those of one column.
+/// Picks a lower and an upper bound. It prefers those of a join to constant ones, and then a pair on one column.
 fn bounds(lower: &[Condition], upper: &[Condition]) -> (Option<Condition>, Option<Condition>) {
     let has_partner = |bound: &Condition| upper.iter().any(|other| other.column == bound.column && !other.is_constant);
     let from = lower.iter().copied().min_by_key(|bound| (bound.is_constant, !has_partner(bound)));

@@ -1,4 +1,4 @@
-//! The glue between SQLite's virtual tables and [`scan`](super::scan).
+//! Implements SQLite's virtual table interface on top of [`scan`](super::scan).
 
 #![allow(unsafe_code)]
 
@@ -10,13 +10,13 @@ use std::sync::Arc;
 use rusqlite::vtab::{Context, CreateVTab, Filters, IndexInfo, Module, VTab, VTabConnection, VTabCursor, VTabKind};
 use rusqlite::{Connection, Error, Result, ffi};
 
-use crate::plan::Plan;
-use crate::scan::{Cursor, Table};
+use crate::plan::ScanPlan;
+use crate::scan::{ScanCursor, ScannedTable};
 
-/// Its one argument is the table's place in the list that was registered.
+/// The name of the virtual table module. Its one argument is the index of a table in the registered list.
 pub(super) const MODULE: &str = "trace";
 
-pub(super) fn register(connection: &Connection, tables: Vec<Arc<Table>>) -> Result<()> {
+pub(super) fn register(connection: &Connection, tables: Vec<Arc<ScannedTable>>) -> Result<()> {
     const READ_ONLY: Module<VirtualTable> = Module::read_only_module();
     connection.create_module(MODULE, &READ_ONLY, Some(AssertUnwindSafe(tables)))
 }
@@ -28,7 +28,7 @@ fn failure(cause: impl ToString) -> Error {
 #[repr(C)]
 struct VirtualTable {
     base: ffi::sqlite3_vtab,
-    table: Arc<Table>,
+    table: Arc<ScannedTable>,
 }
 
 // SAFETY: the pointers in `base` belong to the connection, and move between threads only with it.
@@ -36,7 +36,7 @@ unsafe impl Send for VirtualTable {}
 
 // SAFETY: the struct is `repr(C)` and begins with `sqlite3_vtab`, as SQLite requires.
 unsafe impl VTab for VirtualTable {
-    type Aux = AssertUnwindSafe<Vec<Arc<Table>>>;
+    type Aux = AssertUnwindSafe<Vec<Arc<ScannedTable>>>;
     type Cursor<'t> = VirtualCursor<'t>;
 
     fn connect(
@@ -54,8 +54,8 @@ unsafe impl VTab for VirtualTable {
     }
 
     fn best_index(&self, info: &mut IndexInfo) -> Result<bool> {
-        let plan = Plan::choose(info, self.table.schema(), self.table.estimated_rows())?;
-        info.set_idx_num(self.table.remember(plan) as c_int);
+        let plan = ScanPlan::choose(info, self.table.schema(), self.table.estimated_rows())?;
+        info.set_idx_num(self.table.register_plan(plan) as c_int);
         Ok(true)
     }
 
@@ -71,23 +71,23 @@ impl CreateVTab for VirtualTable {
 #[repr(C)]
 struct VirtualCursor<'t> {
     base: ffi::sqlite3_vtab_cursor,
-    table: &'t Table,
-    cursor: Option<Cursor<'t>>,
+    table: &'t ScannedTable,
+    cursor: Option<ScanCursor<'t>>,
 }
 
 // SAFETY: the struct is `repr(C)` and begins with `sqlite3_vtab_cursor`, as SQLite requires.
 unsafe impl VTabCursor for VirtualCursor<'_> {
     fn filter(&mut self, plan: c_int, _: Option<&CStr>, arguments: &Filters) -> Result<()> {
-        self.cursor = Some(Cursor::start(self.table, plan as usize, arguments.iter()).map_err(failure)?);
+        self.cursor = Some(ScanCursor::start(self.table, plan as usize, arguments.iter()).map_err(failure)?);
         Ok(())
     }
 
     fn next(&mut self) -> Result<()> {
-        self.cursor.as_mut().map_or(Ok(()), Cursor::advance).map_err(failure)
+        self.cursor.as_mut().map_or(Ok(()), ScanCursor::advance).map_err(failure)
     }
 
     fn eof(&self) -> bool {
-        self.cursor.as_ref().and_then(Cursor::rowid).is_none()
+        self.cursor.as_ref().and_then(ScanCursor::rowid).is_none()
     }
 
     fn column(&self, context: &mut Context, column: c_int) -> Result<()> {
@@ -95,6 +95,6 @@ unsafe impl VTabCursor for VirtualCursor<'_> {
     }
 
     fn rowid(&self) -> Result<i64> {
-        Ok(self.cursor.as_ref().and_then(Cursor::rowid).unwrap_or(0))
+        Ok(self.cursor.as_ref().and_then(ScanCursor::rowid).unwrap_or(0))
     }
 }

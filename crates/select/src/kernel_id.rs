@@ -1,8 +1,10 @@
+//! The value of `--kernel-id`.
+
 use std::str::FromStr;
 
 use crate::{Error, Pattern};
 
-/// The value of `--kernel-id`. A part that is left out matches everything.
+/// A filter of the form `CONTEXT:STREAM:NAME:INVOCATION`. A part that is left out matches everything.
 #[derive(Clone, Debug)]
 pub struct KernelId {
     pub(crate) context: Option<Pattern>,

@@ -7,35 +7,38 @@ use crate::{Error, Pattern};
 const QUANTIFIERS: [char; 7] = ['@', ',', '[', ']', '/', '*', '+'];
 const DEFAULT_DOMAIN: &str = "<default domain>";
 
-/// An NVTX range that is open at a launch. Pushed ones come outermost first.
+/// An NVTX range that is open at a launch. In a list, push/pop ranges come outermost first.
 #[derive(Clone, Copy, Debug)]
 pub struct OpenRange<'a> {
-    /// `None` for the default domain.
+    /// The name of the domain, or `None` for the default domain.
     pub domain: Option<&'a str>,
     pub name: &'a str,
     /// Whether it is a push/pop range, and not a start/end one.
     pub is_pushed: bool,
 }
 
+/// One element of a pattern for the stack of push/pop ranges.
 #[derive(Clone, Debug)]
-enum Step {
+enum StackPattern {
     Named(Pattern),
     AnyOne,
     AnyNumber,
 }
 
+/// The ranges that a filter asks for.
 #[derive(Clone, Debug)]
-enum Ranges {
-    /// Describes the whole stack, from the bottom.
-    Stack(Vec<Step>),
-    /// Each must be open.
+enum RangeCondition {
+    /// A pattern for the whole stack of push/pop ranges, from the bottom.
+    Stack(Vec<StackPattern>),
+    /// Patterns for start/end ranges, each of which must match an open range.
     Started(Vec<Pattern>),
 }
 
+/// A condition on the NVTX ranges that are open at a launch, in ncu's syntax.
 #[derive(Clone, Debug)]
 pub struct NvtxFilter {
     domain: Pattern,
-    ranges: Ranges,
+    ranges: RangeCondition,
 }
 
 impl NvtxFilter {
@@ -49,24 +52,26 @@ impl NvtxFilter {
                 own.map(|range| range.name)
             };
             match &self.ranges {
-                Ranges::Stack(steps) => stack_matches(steps, &names(true).collect::<Vec<_>>()),
-                Ranges::Started(all) => all.iter().all(|pattern| names(false).any(|name| pattern.matches(name))),
+                RangeCondition::Stack(steps) => stack_matches(steps, &names(true).collect::<Vec<_>>()),
+                RangeCondition::Started(all) => {
+                    all.iter().all(|pattern| names(false).any(|name| pattern.matches(name)))
+                }
             }
         })
     }
 }
 
-fn stack_matches(steps: &[Step], stack: &[&str]) -> bool {
+fn stack_matches(steps: &[StackPattern], stack: &[&str]) -> bool {
     // Whether the steps so far can account for exactly the lowest `depth` ranges.
     let mut reached: Vec<bool> = (0..=stack.len()).map(|depth| depth == 0).collect();
     for step in steps {
         let before = reached.clone();
         for depth in 0..reached.len() {
             reached[depth] = match (step, depth.checked_sub(1)) {
-                (Step::AnyNumber, below) => before[depth] || below.is_some_and(|below| reached[below]),
+                (StackPattern::AnyNumber, below) => before[depth] || below.is_some_and(|below| reached[below]),
                 (_, None) => false,
-                (Step::AnyOne, Some(below)) => before[below],
-                (Step::Named(pattern), Some(below)) => before[below] && pattern.matches(stack[below]),
+                (StackPattern::AnyOne, Some(below)) => before[below],
+                (StackPattern::Named(pattern), Some(below)) => before[below] && pattern.matches(stack[below]),
             };
         }
     }
@@ -74,9 +79,9 @@ fn stack_matches(steps: &[Step], stack: &[&str]) -> bool {
 }
 
 /// A character, and whether a backslash came before it.
-type Symbol = (char, bool);
+type EscapedChar = (char, bool);
 
-fn symbols(text: &str) -> Vec<Symbol> {
+fn symbols(text: &str) -> Vec<EscapedChar> {
     let mut rest = text.chars().peekable();
     let next = || match rest.next()? {
         '\\' => Some(rest.next_if(|c| *c == '\\' || QUANTIFIERS.contains(c)).map_or(('\\', false), |c| (c, true))),
@@ -85,8 +90,8 @@ fn symbols(text: &str) -> Vec<Symbol> {
     std::iter::from_fn(next).collect()
 }
 
-fn pattern(name: &[Symbol], is_regex: bool) -> Result<Pattern, Error> {
-    let spell = |&(c, escaped): &Symbol| (is_regex && escaped).then_some('\\').into_iter().chain([c]);
+fn pattern(name: &[EscapedChar], is_regex: bool) -> Result<Pattern, Error> {
+    let spell = |&(c, escaped): &EscapedChar| (is_regex && escaped).then_some('\\').into_iter().chain([c]);
     match name.iter().flat_map(spell).collect::<String>() {
         name if name.is_empty() => Err(Error::Nvtx("a name is missing")),
         name if is_regex => Pattern::partial_regex(&name),
@@ -118,21 +123,21 @@ impl FromStr for NvtxFilter {
             _ => (false, ranges.to_vec()),
         };
 
-        const SLASH: Symbol = ('/', false);
+        const SLASH: EscapedChar = ('/', false);
         if !(at_bottom || at_top || ranges.contains(&SLASH)) {
             let names = ranges.split(|symbol| *symbol == (',', false)).map(|name| pattern(name, is_regex));
-            return Ok(Self { domain, ranges: Ranges::Started(names.collect::<Result<_, _>>()?) });
+            return Ok(Self { domain, ranges: RangeCondition::Started(names.collect::<Result<_, _>>()?) });
         }
-        let mut steps = Vec::from_iter((!at_bottom).then_some(Step::AnyNumber));
+        let mut steps = Vec::from_iter((!at_bottom).then_some(StackPattern::AnyNumber));
         for name in ranges.strip_suffix(&[SLASH]).unwrap_or(&ranges).split(|symbol| *symbol == SLASH) {
             steps.push(match name {
-                [('*', false)] => Step::AnyNumber,
-                [('+', false)] => Step::AnyOne,
-                name => Step::Named(pattern(name, is_regex)?),
+                [('*', false)] => StackPattern::AnyNumber,
+                [('+', false)] => StackPattern::AnyOne,
+                name => StackPattern::Named(pattern(name, is_regex)?),
             });
         }
-        steps.extend((!at_top).then_some(Step::AnyNumber));
-        Ok(Self { domain, ranges: Ranges::Stack(steps) })
+        steps.extend((!at_top).then_some(StackPattern::AnyNumber));
+        Ok(Self { domain, ranges: RangeCondition::Stack(steps) })
     }
 }
 

@@ -1,9 +1,11 @@
+//! Patterns that match the names of kernels and ranges.
+
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use crate::Error;
 
-/// A name, or `regex:` and an ECMAScript regular expression that may match any part of one.
+/// An exact name, or `regex:` and an ECMAScript regular expression that may match any part of a name.
 #[derive(Clone, Debug)]
 pub struct Pattern {
     text: String,

@@ -1,3 +1,5 @@
+//! Applies the launch filters, and keeps the counts that `--launch-skip` and `--launch-count` need.
+
 use std::collections::HashMap;
 
 use crate::{KernelId, NvtxFilter, OpenRange, Pattern};
@@ -20,20 +22,20 @@ pub enum FilterMode {
     PerLaunchConfig,
 }
 
-/// The default lets every launch through.
+/// The conditions that a launch must meet to be selected. The default selects every launch.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     pub name: Option<Pattern>,
     pub name_base: NameBase,
     pub id: Option<KernelId>,
-    /// Empty for all.
+    /// The devices to select. An empty list selects all.
     pub devices: Vec<u32>,
-    /// Unless this is empty, one must match.
+    /// If there are any of these filters, at least one must match.
     pub nvtx_include: Vec<NvtxFilter>,
     pub nvtx_exclude: Vec<NvtxFilter>,
-    /// Launches to pass over, whether they match or not.
+    /// The number of launches to skip first, whether they match or not.
     pub skip_before_match: u64,
-    /// Matching launches to pass over.
+    /// The number of matching launches to skip.
     pub skip: u64,
     pub count: Option<u64>,
     pub mode: FilterMode,
@@ -46,7 +48,7 @@ impl Filter {
     }
 }
 
-/// What is known of a launch before it runs.
+/// A launch that may be selected, with what is known of it before it runs.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Candidate<'a> {
     pub function: &'a str,
@@ -61,29 +63,31 @@ pub struct Candidate<'a> {
     pub ranges: &'a [OpenRange<'a>],
 }
 
-type Shape = ([u32; 3], [u32; 3], u64);
+/// The grid, the block and the shared memory of a launch.
+type LaunchConfig = ([u32; 3], [u32; 3], u64);
 
 impl Candidate<'_> {
-    fn shape(&self) -> Shape {
+    fn launch_config(&self) -> LaunchConfig {
         (self.grid, self.block, self.shared_memory)
     }
 }
 
+/// The launches that share one count for the invocation number of `--kernel-id`.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Invocation {
+struct InvocationKey {
     name: String,
-    shape: Shape,
+    launch_config: LaunchConfig,
     context: Option<u32>,
     stream: Option<u32>,
 }
 
-/// A [`Filter`] and its counts. It must see every launch, in order.
+/// A [`Filter`] together with its launch counts. It must see every launch, in order.
 #[derive(Debug)]
 pub struct Selector {
     filter: Filter,
     seen: u64,
-    invocations: HashMap<Invocation, u64>,
-    matches: HashMap<(Option<u32>, Option<Shape>), u64>,
+    invocations: HashMap<InvocationKey, u64>,
+    matches: HashMap<(Option<u32>, Option<LaunchConfig>), u64>,
 }
 
 impl Selector {
@@ -91,6 +95,7 @@ impl Selector {
         Self { filter, seen: 0, invocations: HashMap::new(), matches: HashMap::new() }
     }
 
+    /// Counts a launch, and returns whether it is selected.
     pub fn admits(&mut self, launch: &Candidate) -> bool {
         if !self.would_want(launch) {
             return false;
@@ -98,21 +103,24 @@ impl Selector {
         let group = match self.filter.mode {
             FilterMode::Global => (None, None),
             FilterMode::PerGpu => (launch.device, None),
-            FilterMode::PerLaunchConfig => (None, Some(launch.shape())),
+            FilterMode::PerLaunchConfig => (None, Some(launch.launch_config())),
         };
         let matches = self.matches.entry(group).or_default();
         *matches += 1;
         *matches > self.filter.skip && self.filter.count.is_none_or(|count| *matches - self.filter.skip <= count)
     }
 
-    /// In place of [`admits`](Self::admits), for a launch that must not use up `skip` or `count`.
+    /// Whether a launch matches the filter. Call it in place of [`admits`](Self::admits) for a launch that must not use
+    /// up `skip` or `count`.
     pub fn would_want(&mut self, launch: &Candidate) -> bool {
         self.seen += 1;
         let name = self.name_of(launch);
-        self.has_id(launch, name) && self.seen > self.filter.skip_before_match && self.fits(launch, name)
+        self.matches_kernel_id(launch, name)
+            && self.seen > self.filter.skip_before_match
+            && self.matches_name_device_and_ranges(launch, name)
     }
 
-    /// Whether no launch of this kernel will be admitted or counted any more, so that it need not be shown.
+    /// Whether no further launch of this kernel will be selected or counted, so that the selector need not see them.
     pub fn is_done_with(&self, launch: &Candidate) -> bool {
         let patterns = [self.filter.name.as_ref(), self.filter.id.as_ref().and_then(|id| id.name.as_ref())];
         self.seen >= self.filter.skip_before_match
@@ -134,14 +142,14 @@ impl Selector {
         }
     }
 
-    fn fits(&self, launch: &Candidate, name: &str) -> bool {
+    fn matches_name_device_and_ranges(&self, launch: &Candidate, name: &str) -> bool {
         let devices = &self.filter.devices;
         self.filter.name.as_ref().is_none_or(|pattern| pattern.matches(name))
             && (devices.is_empty() || launch.device.is_some_and(|device| devices.contains(&device)))
             && self.filter.admits_ranges(launch.ranges)
     }
 
-    fn has_id(&mut self, launch: &Candidate, name: &str) -> bool {
+    fn matches_kernel_id(&mut self, launch: &Candidate, name: &str) -> bool {
         let Some(id) = &self.filter.id else { return true };
         let fits = |pattern: &Option<Pattern>, number: Option<u64>| {
             pattern.as_ref().is_none_or(|pattern| number.is_some_and(|number| pattern.matches(&number.to_string())))
@@ -152,9 +160,9 @@ impl Selector {
         {
             return false;
         }
-        let invocation = Invocation {
+        let invocation = InvocationKey {
             name: name.to_owned(),
-            shape: launch.shape(),
+            launch_config: launch.launch_config(),
             context: id.context.as_ref().and(launch.context),
             stream: id.stream.as_ref().and(launch.stream),
         };

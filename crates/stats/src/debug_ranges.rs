@@ -2,15 +2,15 @@
 
 use gpuscope_model::tables::{graphics_work, khr_debug, marker_call};
 
-use crate::by_name::NamedEvents;
-use crate::closings::Closings;
+use crate::end_times::EndTimes;
+use crate::named_events::NamedEvents;
 use crate::summary::{Groups, Summary, time_columns, time_rows};
 use crate::{Cell, Column, Result, Rows, Unit, View};
 
 pub(crate) const COLUMNS: &[&[Column]] =
     &[&time_columns("Instances"), &[Column::new("Range", Unit::None, "The range's label")]];
 
-/// Ranges on the CPU, each from the return of its opening call to the start of its closing one.
+/// Summarizes the ranges on the CPU, each from the return of its opening call to the start of its closing one.
 pub(crate) fn cpu_rows<'v>(view: &'v View, api: u32) -> Result<Rows<'v>> {
     use marker_call::{API, CORRELATION, TABLE, TEXT, THREAD};
     let parts = view.scan(TABLE, &[API.name, THREAD.name, CORRELATION.name, TEXT.name], |calls| {
@@ -21,22 +21,25 @@ pub(crate) fn cpu_rows<'v>(view: &'v View, api: u32) -> Result<Rows<'v>> {
             .collect::<Vec<_>>()
     })?;
     let calls = || parts.iter().flatten().copied();
-    let closings = Closings::new(calls().filter(|(_, text, _)| text.is_none()).map(|(key, _, call)| (key, call.start)));
+    let end_times =
+        EndTimes::new(calls().filter(|(_, text, _)| text.is_none()).map(|(key, _, call)| (key, call.start)));
     let ranges =
-        calls().filter_map(|(key, text, call)| Some((text?, closings.first(key, call.end)?.checked_sub(call.end)?)));
+        calls().filter_map(|(key, text, call)| Some((text?, end_times.first(key, call.end)?.checked_sub(call.end)?)));
     let strings = view.strings()?;
     Ok(rows(ranges.collect::<Groups<_>>().summarize(), |text| strings.text(text).into()))
 }
 
-/// Ranges on the GPU.
+/// Summarizes the ranges on the GPU.
 pub(crate) fn gpu_rows<'v>(view: &'v View, api: u32) -> Result<Rows<'v>> {
     let ranges = NamedEvents { table: graphics_work::TABLE, code: graphics_work::API, name: graphics_work::TEXT };
-    let (mut summaries, strings) = (ranges.summarize(view)?, view.strings()?);
+    let mut summaries = ranges.summarize(view)?;
+    let strings = view.strings()?;
     summaries.retain(|((code, _), _)| *code == api);
     Ok(rows(summaries, |(_, text)| strings.text(text).into()))
 }
 
-/// OpenGL's debug groups of one class. One that is never closed ends with the last of OpenGL's debug events.
+/// Summarizes OpenGL's debug groups of one class. A group that is never closed ends with the last of OpenGL's debug
+/// events.
 pub(crate) fn khr_rows<'v>(view: &'v View, class: u32) -> Result<Rows<'v>> {
     use khr_debug::{DURATION, EVENT_CLASS, ID, TABLE, TEXT};
     let ends = view.scan_open_ended(TABLE, &[], i64::MIN, |events| events.iter().map(|event| event.end).max())?;
@@ -58,7 +61,7 @@ pub(crate) fn khr_rows<'v>(view: &'v View, class: u32) -> Result<Rows<'v>> {
     Ok(rows(by_label.summarize(), |(text, id)| text.map_or(id.into(), Cell::from)))
 }
 
-/// A label that took no time at all is a mere mark, and is left out.
+/// Makes the rows. A label with a total of zero is only a mark, and is left out.
 fn rows<'v, K>(mut summaries: Vec<(K, Summary)>, label: impl Fn(K) -> Cell<'v>) -> Rows<'v> {
     summaries.retain(|(_, summary)| summary.total > 0);
     time_rows(summaries, |key| [label(key)])

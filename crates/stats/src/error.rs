@@ -1,3 +1,5 @@
+//! The errors of reports.
+
 /// Why a report could not be made.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -9,10 +11,11 @@ pub enum Error {
     BadOption { problem: String, usage: String },
     #[error("{0}")]
     NoSuchRange(String),
-    #[error("NVTX ranges nest more than {} deep", crate::nvtx::MAX_DEPTH)]
-    NestedTooDeeply,
+    #[error("NVTX ranges nest more than {limit} deep")]
+    NestedTooDeeply { limit: usize },
     #[error("correlation ids repeat too often within a process to match calls with their GPU work")]
     RepeatedCorrelationIds,
 }
 
+/// The result of making a report.
 pub type Result<T> = std::result::Result<T, Error>;

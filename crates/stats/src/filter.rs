@@ -24,7 +24,7 @@ impl Default for Window {
     }
 }
 
-/// The default keeps everything.
+/// The time window, GPUs, processes and thread whose events a report sees. The default keeps everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Filter {
     pub window: Window,

@@ -1,13 +1,15 @@
-//! What the reports on a job share.
+//! The columns and rows that the reports on a job share.
 
 use std::cmp::Reverse;
 
 use gpuscope_model::tables::{job_collective, job_rank, job_time};
 
-use crate::{Cell, Column, Need, Result, Rows, Unit, View, cells};
+use crate::{Cell, Column, RequiredData, Result, Rows, Unit, View, cells};
 
-pub const RANKS: Need = Need { what: "ranks of a job; give it several files or a folder", any_of: &[job_rank::TABLE] };
-pub const COLLECTIVES: Need = Need { what: "collectives that match across ranks", any_of: &[job_collective::TABLE] };
+pub const RANKS: RequiredData =
+    RequiredData { what: "ranks of a job; give it several files or a folder", any_of: &[job_rank::TABLE] };
+pub const COLLECTIVES: RequiredData =
+    RequiredData { what: "collectives that match across ranks", any_of: &[job_collective::TABLE] };
 
 pub const TIME_COLUMNS: &[Column] = &[
     Column::new("Time", Unit::Percent, "This row's share of the Total Time of all rows"),
@@ -18,13 +20,13 @@ pub const TIME_COLUMNS: &[Column] = &[
     Column::new("Min", Unit::Duration, "The shortest duration").with_detail(4),
     Column::new("Max", Unit::Duration, "The longest duration").with_detail(3),
     Column::new("StdDev", Unit::Duration, "The sample standard deviation of the durations").with_detail(5),
-    Column::new("Files", Unit::Count, "Those that have it").with_detail(3),
-    Column::new("Slowest Rank", Unit::None, "The one whose file has the highest total").with_detail(1),
+    Column::new("Files", Unit::Count, "The files in which it occurs").with_detail(3),
+    Column::new("Slowest Rank", Unit::None, "The rank whose file has the highest total").with_detail(1),
     Column::new("Above Mean", Unit::Percent, "By how much that total is above the mean of the files").with_detail(1),
     Column::new("Name", Unit::Symbol, "What was timed"),
 ];
 
-/// For one of [`timed`](gpuscope_model::codes::timed).
+/// The rows for one kind of event, which is a code in [`timed`](gpuscope_model::codes::timed).
 pub fn time_rows<'v>(view: &View, kind: u32) -> Result<Rows<'v>> {
     let mut rows = view.trace().rows::<job_time::Row>()?;
     rows.retain(|row| row.kind == kind);

@@ -8,7 +8,7 @@ use gpuscope_model::{Batch, Col, Error, StringId, Strings, TableDef, Trace};
 
 use crate::Result;
 
-/// For each name, the columns that it is taken from: the first that is not empty.
+/// For each name, the columns that it may be taken from. The first that is not empty is used.
 const SOURCES: [[Col<StringId>; 3]; 3] = [
     [DEMANGLED_NAME, MANGLED_NAME, SHORT_NAME],
     [SHORT_NAME, DEMANGLED_NAME, MANGLED_NAME],
@@ -18,11 +18,11 @@ const SOURCES: [[Col<StringId>; 3]; 3] = [
 const NO_NAME: StringId = StringId(u32::MAX);
 
 /// Reads parts of the kernel table, with the names filled in.
-pub(crate) struct KernelNames {
+pub(crate) struct KernelNameFiller {
     empty_strings: Vec<StringId>,
 }
 
-impl KernelNames {
+impl KernelNameFiller {
     /// Whether these columns include a name of kernels.
     pub fn are_among(table: &TableDef, columns: &[&str]) -> bool {
         table.name == kernel::TABLE.name && SOURCES.iter().any(|[own, ..]| columns.contains(&own.name))
@@ -45,7 +45,8 @@ impl KernelNames {
 
         let names = trace.batch(kernel::TABLE, part, &SOURCES.map(|[own, ..]| own.name))?;
         let filled = wanted().map(|sources| {
-            let (own, sources) = (sources[0].name, sources.map(|source| names.column(source)));
+            let own = sources[0].name;
+            let sources = sources.map(|source| names.column(source));
             let name = |row| {
                 let found = sources.iter().filter_map(|source| source.get(row)).find(|id| !self.is_empty(*id));
                 // Readers take the demangled name where there is no symbol.
@@ -66,9 +67,10 @@ impl KernelNames {
         self.empty_strings.binary_search(&id).is_ok()
     }
 
-    /// Only the symbol may be null.
+    /// Whether any kernel lacks this name. Only the mangled name may be null.
     fn has_gap(&self, batch: &Batch, name: Col<StringId>) -> bool {
-        let (ids, is_required) = (batch.column(name), name.name != MANGLED_NAME.name);
+        let ids = batch.column(name);
+        let is_required = name.name != MANGLED_NAME.name;
         (0..batch.len()).any(|row| ids.get(row).map_or(is_required, |id| self.is_empty(id)))
     }
 }

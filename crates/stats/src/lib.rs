@@ -1,10 +1,11 @@
-//! The statistics reports. A [`Request`] names a [`Report`], which turns a [`View`] of a trace into a [`Table`].
+//! The statistics reports, and the joins and summaries that they and the analysis share.
+//!
+//! A [`Request`] names a [`Report`], which turns a [`View`] of a trace into a [`Table`].
 
-mod by_name;
 pub mod call_frames;
-mod closings;
 pub mod cuda;
 mod debug_ranges;
+mod end_times;
 mod error;
 mod filter;
 pub mod gpu_metrics;
@@ -12,6 +13,7 @@ mod hot_functions;
 mod job;
 mod kernel_names;
 mod mpi;
+mod named_events;
 pub mod numbering;
 pub mod nvtx;
 mod progress;
@@ -32,7 +34,7 @@ pub use error::{Error, Result};
 pub use filter::{Filter, Window};
 pub use nvtx::RangeSelector;
 pub use progress::Progress;
-pub use report::{Need, Report, ReportOption};
+pub use report::{Report, ReportOption, RequiredData};
 pub use request::{Options, Request};
 pub use table::{Cell, Column, Rows, Table, Unit};
 pub use view::{Event, Events, View};

@@ -1,4 +1,4 @@
-//! What the MPI reports share.
+//! The grouping of calls that the MPI reports share.
 
 use std::collections::BTreeMap;
 
@@ -6,24 +6,24 @@ use gpuscope_model::StringId;
 use gpuscope_model::tables::mpi_call;
 
 use crate::summary::{Groups, Summary};
-use crate::{Cell, Column, Need, Unit, cells};
+use crate::{Cell, Column, RequiredData, Unit, cells};
 
-pub(crate) const CALLS: Need = Need { what: "MPI calls", any_of: &[mpi_call::TABLE] };
+pub(crate) const CALLS: RequiredData = RequiredData { what: "MPI calls", any_of: &[mpi_call::TABLE] };
 
 pub(crate) const FUNCTION: Column = Column::new("Name", Unit::None, "The MPI function");
 
 /// The text of the Source column, and the function.
-pub(crate) type Key = (&'static str, Option<StringId>);
+pub(crate) type CallKey = (&'static str, Option<StringId>);
 
 /// Values by key, of which some may be unknown: the time of a call that never returned, or an unrecorded size.
 #[derive(Default)]
-pub(crate) struct Samples {
-    known: Groups<Key>,
-    unknown: Vec<Key>,
+pub(crate) struct CallValues {
+    known: Groups<CallKey>,
+    unknown: Vec<CallKey>,
 }
 
-impl FromIterator<(Key, Option<i64>)> for Samples {
-    fn from_iter<I: IntoIterator<Item = (Key, Option<i64>)>>(values: I) -> Self {
+impl FromIterator<(CallKey, Option<i64>)> for CallValues {
+    fn from_iter<I: IntoIterator<Item = (CallKey, Option<i64>)>>(values: I) -> Self {
         let mut samples = Self::default();
         for (key, value) in values {
             match value {
@@ -35,25 +35,25 @@ impl FromIterator<(Key, Option<i64>)> for Samples {
     }
 }
 
-/// Unknown values are counted, but have no part in the statistics.
+/// The count and statistics of one group of calls. Unknown values are counted, but have no part in the statistics.
 #[derive(Default)]
-pub(crate) struct Tally {
+pub(crate) struct CallSummary {
     pub count: usize,
     known: Option<Summary>,
 }
 
-impl Tally {
-    /// One for each key, in the order of the keys.
-    pub fn of(parts: Vec<Samples>) -> Vec<(Key, Self)> {
-        let mut tallies: BTreeMap<Key, Self> = BTreeMap::new();
+impl CallSummary {
+    /// Makes one summary for each key, in the order of the keys.
+    pub fn of(parts: Vec<CallValues>) -> Vec<(CallKey, Self)> {
+        let mut summaries: BTreeMap<CallKey, Self> = BTreeMap::new();
         for key in parts.iter().flat_map(|part| &part.unknown) {
-            tallies.entry(*key).or_default().count += 1;
+            summaries.entry(*key).or_default().count += 1;
         }
         for (key, summary) in Groups::merge(parts.into_iter().map(|part| part.known)).summarize() {
-            let tally = tallies.entry(key).or_default();
-            *tally = Self { count: tally.count + summary.count, known: Some(summary) };
+            let summary_of_calls = summaries.entry(key).or_default();
+            *summary_of_calls = Self { count: summary_of_calls.count + summary.count, known: Some(summary) };
         }
-        tallies.into_iter().collect()
+        summaries.into_iter().collect()
     }
 
     pub fn total(&self) -> Option<i64> {

@@ -1,4 +1,4 @@
-//! Small numbers in place of large keys.
+//! Replaces large keys with small consecutive numbers.
 
 use std::hash::Hash;
 
@@ -27,7 +27,7 @@ impl<K: Copy + Eq + Hash> Numbering<K> {
         })
     }
 
-    /// The keys by their numbers.
+    /// The keys, in the order of their numbers.
     pub fn into_keys(self) -> Vec<K> {
         self.keys
     }

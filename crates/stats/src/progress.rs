@@ -1,9 +1,10 @@
-//! How far long work has come.
+//! The progress of long work.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Counts steps of similar cost, for another thread to watch. The plan grows as the work finds more to do.
+/// A count of steps of similar cost, which another thread can watch. The planned total grows as the work finds more to
+/// do.
 #[derive(Debug, Default)]
 pub struct Progress {
     planned: AtomicU64,

@@ -1,20 +1,21 @@
-//! What a report declares about itself.
+//! The declaration of a report: its name, options, columns and the data that it needs.
 
 use gpuscope_model::tables::{graph_run, kernel};
 use gpuscope_model::{TableDef, Trace};
 
 use crate::{Column, Options, Result, Rows, View};
 
+/// One report, such as `cuda_gpu_kern_sum`. Each file in [`reports`](crate::reports) declares one.
 pub struct Report {
     pub name: &'static str,
     pub title: &'static str,
-    /// What it shows and how to read it, in paragraphs that the caller wraps.
+    /// What the report shows and how to read it, in paragraphs that the caller wraps.
     pub help: &'static str,
     pub options: &'static [ReportOption],
-    /// In groups, so that reports can share some.
+    /// The columns, in groups so that reports can share some.
     pub columns: &'static [&'static [Column]],
-    /// It has no rows unless all of these are met.
-    pub needs: &'static [Need],
+    /// The report has no rows unless the trace has all of this data.
+    pub needs: &'static [RequiredData],
     pub run: for<'v> fn(&'v View<'v>, &Options) -> Result<Rows<'v>>,
 }
 
@@ -28,21 +29,22 @@ impl Report {
         self.options.iter().fold(self.name.to_owned(), |usage, option| format!("{usage}[:{}]", option.usage()))
     }
 
-    /// Whether it reads the summaries of a job, and not one trace.
+    /// Whether the report reads the summaries of a job, and not one trace.
     pub fn is_for_jobs(&self) -> bool {
         self.name.starts_with("job_")
     }
 
-    /// Whether it shows kernels, and the trace has graphs whose kernels were not recorded.
+    /// Whether the report shows kernels, and the trace has graphs whose kernels were not recorded.
     pub fn is_blind_to_graphs_of(&self, trace: &dyn Trace) -> bool {
-        let reads = |wanted: &TableDef| self.needs.iter().flat_map(|need| need.any_of).any(|t| t.name == wanted.name);
+        let reads =
+            |wanted: &TableDef| self.needs.iter().flat_map(|required| required.any_of).any(|t| t.name == wanted.name);
         trace.part_count(graph_run::TABLE.name) > 0 && reads(kernel::TABLE) && !reads(graph_run::TABLE)
     }
 
-    /// The first kind of data that it needs and the trace lacks.
+    /// The first kind of data that the report needs and the trace lacks.
     pub fn missing_data(&self, trace: &dyn Trace) -> Option<&'static str> {
-        let present = |need: &&Need| need.any_of.iter().any(|table| trace.part_count(table.name) > 0);
-        self.needs.iter().find(|need| !present(need)).map(|need| need.what)
+        let present = |required: &&RequiredData| required.any_of.iter().any(|table| trace.part_count(table.name) > 0);
+        self.needs.iter().find(|required| !present(required)).map(|required| required.what)
     }
 }
 
@@ -52,27 +54,28 @@ impl std::fmt::Debug for Report {
     }
 }
 
-/// A kind of data.
+/// A kind of data that a report needs. A trace has it if it has any of the tables.
 #[derive(Debug)]
-pub struct Need {
-    /// Completes "the trace has no ...".
+pub struct RequiredData {
+    /// The name of the data, which completes the sentence "the trace has no ...".
     pub what: &'static str,
     pub any_of: &'static [&'static TableDef],
 }
 
-/// What may follow a report's name, after a colon.
+/// An option of a report, which follows the report's name after a colon.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ReportOption {
     pub name: &'static str,
     pub help: &'static str,
     /// The value of a number that is not given.
     pub default: Option<i64>,
-    pub(crate) takes: Takes,
+    pub(crate) takes: OptionValue,
     pub(crate) limits: (i64, i64),
 }
 
+/// The kind of value that an option takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Takes {
+pub(crate) enum OptionValue {
     Nothing,
     Number,
     Text,
@@ -80,7 +83,7 @@ pub(crate) enum Takes {
 
 impl ReportOption {
     pub const fn flag(name: &'static str, help: &'static str) -> Self {
-        Self { name, help, default: None, takes: Takes::Nothing, limits: (i64::MIN, i64::MAX) }
+        Self { name, help, default: None, takes: OptionValue::Nothing, limits: (i64::MIN, i64::MAX) }
     }
 
     pub const fn number(name: &'static str, default: i64, help: &'static str) -> Self {
@@ -88,11 +91,11 @@ impl ReportOption {
     }
 
     pub const fn optional_number(name: &'static str, help: &'static str) -> Self {
-        Self { takes: Takes::Number, ..Self::flag(name, help) }
+        Self { takes: OptionValue::Number, ..Self::flag(name, help) }
     }
 
     pub const fn text(name: &'static str, help: &'static str) -> Self {
-        Self { takes: Takes::Text, ..Self::flag(name, help) }
+        Self { takes: OptionValue::Text, ..Self::flag(name, help) }
     }
 
     /// Refuses a number outside `min..=max`.
@@ -102,9 +105,9 @@ impl ReportOption {
 
     pub fn usage(&self) -> String {
         match self.takes {
-            Takes::Nothing => self.name.to_owned(),
-            Takes::Number => format!("{}=N", self.name),
-            Takes::Text => format!("{}=TEXT", self.name),
+            OptionValue::Nothing => self.name.to_owned(),
+            OptionValue::Number => format!("{}=N", self.name),
+            OptionValue::Text => format!("{}=TEXT", self.name),
         }
     }
 }

@@ -1,9 +1,9 @@
 //! A report together with the options that the user gave it.
 
-use crate::report::Takes;
+use crate::report::OptionValue;
 use crate::{Error, Report, ReportOption, Result, Rows, Table, View};
 
-/// The options that were given.
+/// The options that the user gave to one report.
 #[derive(Clone, Debug, Default)]
 pub struct Options(Vec<(&'static str, String)>);
 
@@ -33,10 +33,11 @@ impl Options {
     }
 }
 
+/// A report to run, with its options.
 #[derive(Clone, Debug)]
 pub struct Request {
     pub report: &'static Report,
-    /// As it was written, such as `cuda_gpu_kern_sum:base`.
+    /// The request as it was written, such as `cuda_gpu_kern_sum:base`.
     pub text: String,
     options: Options,
 }
@@ -52,10 +53,13 @@ impl Request {
         Ok(Self { report, text: text.to_owned(), options: Options(options.collect::<Result<_>>()?) })
     }
 
-    /// A trace that lacks the report's data gives a table without rows.
+    /// Runs the report. A trace that lacks the report's data gives a table without rows.
     pub fn run<'v>(&self, view: &'v View<'v>) -> Result<Table<'v>> {
         let rows = match self.report.missing_data(view.trace()) {
-            Some(_) => Rows::empty(),
+            Some(data) => {
+                log::debug!("{} has no rows, as the trace has no {data}", self.text);
+                Rows::empty()
+            }
             None => (self.report.run)(view, &self.options)?,
         };
         Ok(Table::new(self.report.columns().cloned().collect(), rows))
@@ -79,11 +83,11 @@ fn parse_option(word: &str, known: &[ReportOption]) -> std::result::Result<(&'st
     let option = known.iter().find(|option| option.name == name).ok_or_else(|| format!("unknown option '{name}'"))?;
     let (min, max) = option.limits;
     match (option.takes, value.map(str::parse::<i64>)) {
-        (Takes::Nothing, Some(_)) => Err(format!("option '{name}' takes no value")),
-        (Takes::Text, None) => Err(format!("option '{name}' needs a value")),
-        (Takes::Number, None | Some(Err(_))) => Err(format!("option '{name}' takes a whole number")),
-        (Takes::Number, Some(Ok(value))) if value < min => Err(format!("option '{name}' must be at least {min}")),
-        (Takes::Number, Some(Ok(value))) if value > max => Err(format!("option '{name}' must be at most {max}")),
+        (OptionValue::Nothing, Some(_)) => Err(format!("option '{name}' takes no value")),
+        (OptionValue::Text, None) => Err(format!("option '{name}' needs a value")),
+        (OptionValue::Number, None | Some(Err(_))) => Err(format!("option '{name}' takes a whole number")),
+        (OptionValue::Number, Some(Ok(value))) if value < min => Err(format!("option '{name}' must be at least {min}")),
+        (OptionValue::Number, Some(Ok(value))) if value > max => Err(format!("option '{name}' must be at most {max}")),
         _ => Ok((option.name, value.unwrap_or_default().to_owned())),
     }
 }

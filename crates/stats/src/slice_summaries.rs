@@ -10,9 +10,9 @@ const WORD_BITS: usize = u64::BITS as usize;
 
 /// An index over a list of values.
 pub struct SliceSummaries {
-    /// The distinct values in order. The levels hold indices into it.
+    /// The distinct values in order. The levels hold indices into this list.
     distinct: Vec<i64>,
-    /// One for each bit of those indices, from the highest.
+    /// One level for each bit of those indices, from the highest.
     levels: Vec<Level>,
     /// For each position, the sum of the values before it and the sum of their squares.
     sums: Vec<(i128, i128)>,
@@ -27,7 +27,8 @@ struct Level {
 
 impl Level {
     fn new(indices: &[u32], bit: u32) -> Self {
-        let (mut words, mut ones) = (Vec::new(), 0);
+        let mut words = Vec::new();
+        let mut ones = 0;
         for chunk in indices.chunks(WORD_BITS).chain([&[][..]]) {
             let word = chunk.iter().rev().fold(0_u64, |word, index| word << 1 | u64::from(index >> bit & 1));
             words.push((word, ones));
@@ -43,9 +44,11 @@ impl Level {
 }
 
 impl SliceSummaries {
-    /// `None` if the values are so large that their squares would overflow.
+    /// Builds the index. It returns `None` if the values are so large that their squares would overflow.
     pub fn new(values: &[i64]) -> Option<Self> {
-        let (mut sums, mut sum, mut squares) = (vec![(0, 0)], 0, 0_i128);
+        let mut sums = vec![(0, 0)];
+        let mut sum = 0;
+        let mut squares = 0_i128;
         for value in values.iter().map(|value| i128::from(*value)) {
             (sum, squares) = (sum + value, squares.checked_add(value * value)?);
             sums.push((sum, squares));
@@ -65,9 +68,12 @@ impl SliceSummaries {
         Some(Self { levels: levels.collect(), distinct, sums })
     }
 
-    /// A value counts once for each slice that it is in. `None` if there are no values, or if their sums overflow.
+    /// Summarizes the values of the slices, where a value counts once for each slice that it is in. It returns `None`
+    /// if there are no values, or if their sums overflow.
     pub fn of(&self, slices: &[Range<usize>]) -> Option<Summary> {
-        let (mut count, mut total, mut squares) = (0, 0_i128, 0_i128);
+        let mut count = 0;
+        let mut total = 0_i128;
+        let mut squares = 0_i128;
         for slice in slices {
             let (before, after) = (self.sums[slice.start], self.sums[slice.end]);
             count += slice.len();

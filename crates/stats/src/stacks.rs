@@ -1,4 +1,4 @@
-//! Samples with their stacks, native or Python's.
+//! CPU samples with their native or Python stacks.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -12,49 +12,54 @@ use rustc_hash::FxHashMap;
 use crate::call_frames::CallFrames;
 use crate::numbering::Numbering;
 use crate::summary::concat;
-use crate::{Need, Result, View};
+use crate::{RequiredData, Result, View};
 
-pub const SAMPLES: Need = Need { what: "CPU samples", any_of: &[stack_frame::TABLE] };
-pub const PYTHON_SAMPLES: Need = Need { what: "Python samples", any_of: &[python_sample::TABLE] };
+pub const SAMPLES: RequiredData = RequiredData { what: "CPU samples", any_of: &[stack_frame::TABLE] };
+pub const PYTHON_SAMPLES: RequiredData = RequiredData { what: "Python samples", any_of: &[python_sample::TABLE] };
 
+/// A function that appears on a sampled stack.
 #[derive(Clone, Debug)]
-pub struct Function<'v> {
-    /// For addresses without a name, their library's in brackets.
+pub struct SampledFunction<'v> {
+    /// The function's name. For addresses without a symbol, it is the library's name in brackets.
     pub name: Cow<'v, str>,
     pub module: &'v str,
     pub is_named: bool,
 }
 
+/// One sample of a thread's stack.
 #[derive(Clone, Debug)]
-pub struct Sample {
+pub struct StackSample {
     pub time: i64,
     pub thread: ThreadId,
     /// Indices of functions, from the outermost to the one that was running. It is never empty.
     pub stack: Vec<u32>,
 }
 
+/// The sampled stacks of a trace, and the functions that they refer to.
 #[derive(Default)]
 pub struct Stacks<'v> {
-    pub functions: Vec<Function<'v>>,
-    /// Those that the clock took, by process and then by time.
-    pub samples: Vec<Sample>,
+    pub functions: Vec<SampledFunction<'v>>,
+    /// The samples that the timer took, sorted by process and then by time.
+    pub samples: Vec<StackSample>,
 }
 
+/// One node of a call tree.
 #[derive(Clone, Debug)]
 pub struct Call {
     pub function: String,
-    /// With those of all that it called.
+    /// The samples of this call, including those of all its callees.
     pub samples: u64,
     /// Indices into the tree, in the order of their names.
     pub callees: Vec<usize>,
 }
 
 impl<'v> Stacks<'v> {
+    /// Loads the native samples.
     pub fn load(view: &'v View) -> Result<Self> {
-        let mut by_clock = view.rows::<cpu_sample::Row>()?;
-        by_clock.retain(|sample| sample.cycles != 0);
+        let mut timer_samples = view.rows::<cpu_sample::Row>()?;
+        timer_samples.retain(|sample| sample.cycles != 0);
         let by_id: FxHashMap<_, _> =
-            by_clock.into_iter().map(|sample| (sample.id, (sample.start, sample.thread))).collect();
+            timer_samples.into_iter().map(|sample| (sample.id, (sample.start, sample.thread))).collect();
         let columns = [
             stack_frame::SAMPLE.name,
             stack_frame::DEPTH.name,
@@ -79,7 +84,7 @@ impl<'v> Stacks<'v> {
             // A run of addresses without a name in one library counts once.
             let runs = frames.chunk_by(|a, b| a.2.0.is_none() && a.2 == b.2);
             let (time, thread) = by_id[&frames[0].0];
-            Sample { time, thread, stack: runs.map(|run| functions.number(run[0].2)).collect() }
+            StackSample { time, thread, stack: runs.map(|run| functions.number(run[0].2)).collect() }
         }));
         samples.sort_by_key(|sample| (sample.thread.process(), sample.time));
 
@@ -88,7 +93,7 @@ impl<'v> Stacks<'v> {
             let module = strings.text(module);
             let library =
                 || format!("[{}]", module.rsplit('/').next().unwrap_or(module).trim_matches(['[', ']'])).into();
-            Function {
+            SampledFunction {
                 name: symbol.map_or_else(library, |symbol| strings.text(symbol).into()),
                 module,
                 is_named: symbol.is_some(),
@@ -98,12 +103,13 @@ impl<'v> Stacks<'v> {
     }
 
     pub fn load_python(view: &'v View) -> Result<Self> {
-        let (rows, mut functions) = (view.rows::<python_sample::Row>()?, Numbering::default());
+        let rows = view.rows::<python_sample::Row>()?;
+        let mut functions = Numbering::default();
         let frames = if rows.is_empty() { CallFrames::default() } else { CallFrames::load(view)? };
         let samples = rows.iter().map(|sample| {
             let stack =
                 frames.of(sample.stack).iter().rev().map(|frame| functions.number((frame.symbol, frame.module)));
-            Sample { time: sample.start, thread: sample.thread, stack: stack.collect() }
+            StackSample { time: sample.start, thread: sample.thread, stack: stack.collect() }
         });
         let mut samples = Vec::from_iter(samples.filter(|sample| !sample.stack.is_empty()));
         samples.sort_by_key(|sample| (sample.thread.process(), sample.time));
@@ -112,32 +118,34 @@ impl<'v> Stacks<'v> {
         let functions = functions.into_keys().into_iter().map(|(symbol, module)| {
             let (function, module) = (strings.text(symbol), strings.text(module));
             let name = format!("{function} ({})", module.rsplit('/').next().unwrap_or(module));
-            Function { name: name.into(), module, is_named: true }
+            SampledFunction { name: name.into(), module, is_named: true }
         });
         Ok(Self { functions: functions.collect(), samples })
     }
 
-    /// Python's, if there are any: the native stacks of such a program mostly show the interpreter.
+    /// Loads the Python samples if there are any, and else the native ones. The native stacks of a Python program
+    /// mostly show the interpreter.
     pub fn load_most_telling(view: &'v View) -> Result<Self> {
         let python = Self::load_python(view)?;
         if python.samples.is_empty() { Self::load(view) } else { Ok(python) }
     }
 
-    /// If there are both kinds, each is under a root of its own.
+    /// Loads the native and the Python samples. If there are both kinds, each is under a root of its own.
     pub fn load_all(view: &'v View) -> Result<Self> {
         let kinds = [("[native]", Self::load(view)?), ("[Python]", Self::load_python(view)?)];
-        let (has_both, mut all) = (kinds.iter().all(|(_, kind)| !kind.samples.is_empty()), Self::default());
+        let has_both = kinds.iter().all(|(_, kind)| !kind.samples.is_empty());
+        let mut all = Self::default();
         for (root, kind) in kinds {
             let first = all.functions.len() as u32;
             let outermost = has_both.then_some(first + kind.functions.len() as u32);
-            all.functions.extend(kind.functions.into_iter().chain([Function {
+            all.functions.extend(kind.functions.into_iter().chain([SampledFunction {
                 name: root.into(),
                 module: "",
                 is_named: true,
             }]));
             all.samples.extend(kind.samples.into_iter().map(|sample| {
                 let stack = outermost.into_iter().chain(sample.stack.iter().map(|function| first + function)).collect();
-                Sample { stack, ..sample }
+                StackSample { stack, ..sample }
             }));
         }
         Ok(all)
@@ -147,11 +155,12 @@ impl<'v> Stacks<'v> {
         &self.functions[function as usize].name
     }
 
-    /// Its first call is the root, which stands for all samples. A caller comes before its callees.
+    /// Builds the call tree. Its first node is the root, which stands for all samples. A caller comes before its
+    /// callees.
     pub fn call_tree(&self) -> Vec<Call> {
         let call = |function: &str| Call { function: function.to_owned(), samples: 0, callees: Vec::new() };
-        let (mut tree, mut known) =
-            (vec![Call { samples: self.samples.len() as u64, ..call("all") }], FxHashMap::default());
+        let mut tree = vec![Call { samples: self.samples.len() as u64, ..call("all") }];
+        let mut known = FxHashMap::default();
         for sample in &self.samples {
             let mut caller = 0;
             for name in sample.stack.iter().map(|function| self.name(*function)) {
@@ -168,7 +177,7 @@ impl<'v> Stacks<'v> {
         tree
     }
 
-    /// One line for each stack, as `main;solve;dot 12`, which flame graph tools read.
+    /// Writes folded stacks, one line for each as `main;solve;dot 12`, which flame graph tools read.
     pub fn write_folded(&self, mut out: impl Write) -> io::Result<()> {
         let mut counts = FxHashMap::<&[u32], u64>::default();
         self.samples.iter().for_each(|sample| *counts.entry(&sample.stack).or_default() += 1);

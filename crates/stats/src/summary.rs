@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{Cell, Column, Rows, Unit};
 
-/// How many values in memory are worth a [`Groups`] of their own, filled on one core.
+/// The number of values in memory that one core groups at a time.
 pub const CHUNK: usize = 1 << 16;
 
 /// Values by key, usually durations or sizes. Fill one for each part of a table, and merge those.
@@ -83,7 +83,7 @@ impl<K: Hash + Ord + Send> Groups<K> {
     }
 }
 
-/// Frees each part as soon as it is copied.
+/// Concatenates the parts, and frees each as soon as it is copied.
 pub fn concat<T>(parts: Vec<Vec<T>>) -> Vec<T> {
     let mut whole = Vec::with_capacity(parts.iter().map(Vec::len).sum());
     parts.into_iter().for_each(|part| whole.extend(part));
@@ -98,35 +98,38 @@ impl<K: Hash + Eq, V> FromIterator<(K, V)> for Groups<K, V> {
     }
 }
 
+/// The count, total and distribution of a group of values.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Summary {
     pub count: usize,
-    /// Stops at the limits of its type.
+    /// The sum, which saturates at the limits of its type.
     pub total: i64,
     pub mean: f64,
-    /// Exact: the middle value, or the mean of the two in the middle.
+    /// The exact median: the middle value, or the mean of the two in the middle.
     pub median: f64,
     pub min: i64,
     pub max: i64,
-    /// That of a sample; zero for a single value.
+    /// The sample standard deviation, which is zero for a single value.
     pub stddev: f64,
 }
 
 impl Summary {
-    /// Reorders the values. There is no summary of none.
+    /// Summarizes the values, and reorders them. It returns `None` if there are none.
     pub fn of(values: &mut [i64]) -> Option<Self> {
-        let (count, first) = (values.len(), *values.first()?);
+        let count = values.len();
+        let first = *values.first()?;
         let (total, min, max) = values.iter().fold((0_i128, first, first), |(total, min, max), &value| {
             (total + i128::from(value), min.min(value), max.max(value))
         });
         let mean = total as f64 / count as f64;
         let squares: f64 = values.iter().map(|&value| (value as f64 - mean).powi(2)).sum();
         let (below, &mut upper, _) = values.select_nth_unstable(count / 2);
-        let lower = if count % 2 == 0 { below.iter().copied().max()? } else { upper };
+        let lower = if count.is_multiple_of(2) { below.iter().copied().max()? } else { upper };
         Some(Self::from_parts(count, total, [min, lower, upper, max], squares))
     }
 
-    /// The same for values that each come with the number of times that they occur, which must not be zero.
+    /// Like [`of`](Self::of), for values that each come with the number of times that they occur, which must not be
+    /// zero.
     pub fn of_repeated(values: &mut [(i64, usize)]) -> Option<Self> {
         let count: usize = values.iter().map(|(_, times)| times).sum();
         let total: i128 = values.iter().map(|&(value, times)| i128::from(value) * times as i128).sum();
@@ -198,7 +201,7 @@ pub const fn time_columns(count: &'static str) -> [Column; 8] {
     ]
 }
 
-/// Puts the largest total first, and leaves equal ones in their order.
+/// Sorts by total, the largest first, and leaves equal ones in their order.
 pub fn rank<K>(summaries: &mut [(K, Summary)]) {
     summaries.sort_by_key(|(_, summary)| Reverse(summary.total));
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 /// What the numbers of a column measure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
-    /// Text, or an id: shown as it is.
+    /// Text or an id, which is shown as it is.
     None,
     /// A number of things.
     Count,
@@ -15,7 +15,7 @@ pub enum Unit {
     Duration,
     Bytes,
     BytesPerSecond,
-    /// Out of 100.
+    /// A percentage, out of 100.
     Percent,
     /// The bits of an unsigned address.
     Address,
@@ -23,13 +23,15 @@ pub enum Unit {
     Symbol,
 }
 
+/// The heading, unit and help text of one column of a report.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Column {
     /// The heading, without its unit.
     pub name: Cow<'static, str>,
     pub unit: Unit,
     pub help: &'static str,
-    /// Where not all columns fit, those with the most detail go first. Zero for the essential ones.
+    /// Where not all columns fit, those with the highest level of detail are dropped first. It is zero for the
+    /// essential ones.
     pub detail: u8,
 }
 
@@ -113,16 +115,17 @@ macro_rules! cells {
 /// Rows that are made when asked for, in any order and on any thread, so that a long report never exists as cells.
 pub struct Rows<'v> {
     len: usize,
-    source: Box<dyn Source + 'v>,
+    source: Box<dyn RowProducer + 'v>,
 }
 
-trait Source: Send + Sync {
+/// Produces the cells of a row on demand. See [`Rows::with_tails`].
+trait RowProducer: Send + Sync {
     fn head<'a>(&'a self, index: usize, cells: &mut Vec<Cell<'a>>) -> Option<u32>;
 
     fn tail<'a>(&'a self, tail: u32, cells: &mut Vec<Cell<'a>>);
 }
 
-impl<D: Send + Sync, H, T> Source for (D, H, T)
+impl<D: Send + Sync, H, T> RowProducer for (D, H, T)
 where
     H: for<'a> Fn(&'a D, usize, &mut Vec<Cell<'a>>) -> Option<u32> + Send + Sync,
     T: for<'a> Fn(&'a D, u32, &mut Vec<Cell<'a>>) + Send + Sync,
@@ -137,7 +140,7 @@ where
 }
 
 impl<'v> Rows<'v> {
-    /// `fill` appends the cells of one row, and can borrow their text from `data`.
+    /// Makes rows on demand. `fill` appends the cells of one row, and can borrow their text from `data`.
     pub fn lazy<D: Send + Sync + 'v>(
         len: usize,
         data: D,
@@ -154,8 +157,8 @@ impl<'v> Rows<'v> {
         )
     }
 
-    /// For rows of which many end alike, so that a writer can format each such tail once. `head` appends the first
-    /// cells of a row and, unless those are all, gives the number for which `tail` appends the rest.
+    /// Makes rows of which many end in the same cells, so that a writer can format each such tail once. `head` appends
+    /// the first cells of a row and, unless those are all, returns the number for which `tail` appends the rest.
     pub fn with_tails<D: Send + Sync + 'v>(
         len: usize,
         data: D,
@@ -178,6 +181,7 @@ impl<'v, R: IntoIterator<Item = Cell<'v>>> FromIterator<R> for Rows<'v> {
     }
 }
 
+/// The columns and rows that a report produced.
 pub struct Table<'v> {
     pub columns: Vec<Column>,
     rows: Rows<'v>,
@@ -196,7 +200,7 @@ impl<'v> Table<'v> {
         self.len() == 0
     }
 
-    /// Whether it has no rows, or only totals of nothing.
+    /// Whether the table has no rows, or only nulls and zeros.
     pub fn is_blank(&self) -> bool {
         self.rows().flatten().all(|cell| matches!(cell, Cell::Null | Cell::Int(0)))
     }

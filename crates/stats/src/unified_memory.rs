@@ -4,16 +4,16 @@ use gpuscope_model::codes::copy_kind::{UNIFIED_DEVICE_TO_HOST, UNIFIED_HOST_TO_D
 use gpuscope_model::tables::{cpu_page_fault, gpu_page_fault, memcpy};
 use rustc_hash::FxHashMap;
 
-use crate::{Need, Result, View};
+use crate::{RequiredData, Result, View};
 
-pub(crate) const ACTIVITY: Need = Need {
+pub(crate) const ACTIVITY: RequiredData = RequiredData {
     what: "unified-memory migrations or page faults",
     any_of: &[memcpy::TABLE, cpu_page_fault::TABLE, gpu_page_fault::TABLE],
 };
 
-/// What happened at an address. Each part is absent where nothing of its kind did.
+/// The migrations and page faults at one address. A field is `None` where there were none of its kind.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Traffic {
+pub(crate) struct PageTraffic {
     pub bytes_to_device: Option<i64>,
     pub bytes_to_host: Option<i64>,
     pub migration_time: i64,
@@ -21,7 +21,7 @@ pub(crate) struct Traffic {
     pub gpu_faults: Option<i64>,
 }
 
-impl Traffic {
+impl PageTraffic {
     pub fn plus(self, other: Self) -> Self {
         let sum = |a: Option<i64>, b: Option<i64>| a.into_iter().chain(b).reduce(i64::saturating_add);
         Self {
@@ -35,30 +35,30 @@ impl Traffic {
 }
 
 /// The traffic of all processes together. Old traces give their migrations no address.
-pub(crate) fn by_address(view: &View) -> Result<FxHashMap<Option<i64>, Traffic>> {
+pub(crate) fn by_address(view: &View) -> Result<FxHashMap<Option<i64>, PageTraffic>> {
     let parts = [migrations(view)?, cpu_faults(view)?, gpu_faults(view)?];
     Ok(add_up(parts.into_iter().flatten().flatten()))
 }
 
-type Part = FxHashMap<Option<i64>, Traffic>;
+type TrafficByAddress = FxHashMap<Option<i64>, PageTraffic>;
 
-fn add_up(traffic: impl Iterator<Item = (Option<i64>, Traffic)>) -> Part {
-    let mut sums = Part::default();
+fn add_up(traffic: impl Iterator<Item = (Option<i64>, PageTraffic)>) -> TrafficByAddress {
+    let mut sums = TrafficByAddress::default();
     for (address, traffic) in traffic {
         sums.entry(address).and_modify(|sum| *sum = sum.plus(traffic)).or_insert(traffic);
     }
     sums
 }
 
-fn migrations(view: &View) -> Result<Vec<Part>> {
+fn migrations(view: &View) -> Result<Vec<TrafficByAddress>> {
     use memcpy::{ADDRESS, BYTES, COPY_KIND, TABLE};
     view.scan(TABLE, &[ADDRESS.name, BYTES.name, COPY_KIND.name], |copies| {
         let (addresses, bytes, kinds) = (copies.column(ADDRESS), copies.column(BYTES), copies.column(COPY_KIND));
         add_up(copies.iter().filter_map(|copy| {
-            let timed = Traffic { migration_time: copy.duration(), ..Traffic::default() };
+            let timed = PageTraffic { migration_time: copy.duration(), ..PageTraffic::default() };
             let traffic = match kinds.value(copy.row) {
-                UNIFIED_HOST_TO_DEVICE => Traffic { bytes_to_device: bytes.get(copy.row), ..timed },
-                UNIFIED_DEVICE_TO_HOST => Traffic { bytes_to_host: bytes.get(copy.row), ..timed },
+                UNIFIED_HOST_TO_DEVICE => PageTraffic { bytes_to_device: bytes.get(copy.row), ..timed },
+                UNIFIED_DEVICE_TO_HOST => PageTraffic { bytes_to_host: bytes.get(copy.row), ..timed },
                 _ => return None,
             };
             Some((addresses.get(copy.row), traffic))
@@ -66,19 +66,20 @@ fn migrations(view: &View) -> Result<Vec<Part>> {
     })
 }
 
-fn cpu_faults(view: &View) -> Result<Vec<Part>> {
+fn cpu_faults(view: &View) -> Result<Vec<TrafficByAddress>> {
     use cpu_page_fault::{ADDRESS, TABLE};
     view.scan(TABLE, &[ADDRESS.name], |faults| {
-        let (addresses, one) = (faults.column(ADDRESS), Traffic { cpu_faults: Some(1), ..Traffic::default() });
+        let addresses = faults.column(ADDRESS);
+        let one = PageTraffic { cpu_faults: Some(1), ..PageTraffic::default() };
         add_up(faults.iter().map(|fault| (addresses.get(fault.row), one)))
     })
 }
 
-fn gpu_faults(view: &View) -> Result<Vec<Part>> {
+fn gpu_faults(view: &View) -> Result<Vec<TrafficByAddress>> {
     use gpu_page_fault::{ADDRESS, FAULTS, TABLE};
     view.scan(TABLE, &[ADDRESS.name, FAULTS.name], |groups| {
         let (addresses, counts) = (groups.column(ADDRESS), groups.column(FAULTS));
-        let traffic = |row| Traffic { gpu_faults: counts.get(row), ..Traffic::default() };
+        let traffic = |row| PageTraffic { gpu_faults: counts.get(row), ..PageTraffic::default() };
         add_up(groups.iter().map(|group| (addresses.get(group.row), traffic(group.row))))
     })
 }

@@ -4,11 +4,11 @@ use std::ops::Deref;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use gpuscope_model::tables::{self, kernel, session};
-use gpuscope_model::{Batch, Col, Column, Kind, Loss, ProcessId, Row, Strings, TableDef, ThreadId, Trace};
+use gpuscope_model::{Batch, Col, ColumnKind, Loss, NumericColumn, ProcessId, Row, Strings, TableDef, ThreadId, Trace};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::kernel_names::KernelNames;
+use crate::kernel_names::KernelNameFiller;
 use crate::summary::concat;
 use crate::{Filter, Progress, Result, Window};
 
@@ -17,20 +17,21 @@ const START: Col<i64> = kernel::START;
 const DURATION: Col<i64> = kernel::DURATION;
 const DEVICE: Col<u32> = kernel::DEVICE;
 
+/// A trace together with a [`Filter`]. Reports read all their events through it.
 pub struct View<'t> {
     trace: &'t dyn Trace,
     filter: Filter,
-    shared: Arc<Shared>,
+    shared: Arc<SharedState>,
 }
 
-/// What does not depend on the filter.
+/// The caches and counts that all views of one trace share, as they do not depend on the filter.
 #[derive(Default)]
-struct Shared {
+struct SharedState {
     progress: Progress,
     strings: OnceLock<Strings>,
     end: OnceLock<i64>,
-    invalid_times: Tally,
-    unclosed_ranges: Tally,
+    invalid_times: CountPerTable,
+    unclosed_ranges: CountPerTable,
 }
 
 impl<'t> View<'t> {
@@ -38,7 +39,7 @@ impl<'t> View<'t> {
         Self { trace, filter, shared: Arc::default() }
     }
 
-    /// The same trace with no filter. What it finds wrong is counted here too.
+    /// A view of the same trace with no filter. The invalid events that it finds are counted in this view too.
     pub fn unfiltered(&self) -> Self {
         Self { trace: self.trace, filter: Filter::default(), shared: self.shared.clone() }
     }
@@ -108,8 +109,8 @@ impl<'t> View<'t> {
         columns: &[&str],
         work: impl Fn(&Events) -> T + Sync,
     ) -> Result<Vec<T>> {
-        let lasting = table.column(DURATION.name).is_some();
-        self.scan_with(filter, table, columns, (!lasting).then_some(i64::MIN), work)
+        let has_duration = table.column(DURATION.name).is_some();
+        self.scan_with(filter, table, columns, (!has_duration).then_some(i64::MIN), work)
     }
 
     /// Like [`scan`](Self::scan), but an event without a duration lasts until `end`, if it starts before that.
@@ -140,16 +141,19 @@ impl<'t> View<'t> {
         open_end: Option<i64>,
         work: impl Fn(&Events) -> T + Sync,
     ) -> Result<Vec<T>> {
-        let selector = Selector::new(table, filter, open_end);
-        let mut columns: Vec<&str> = columns.iter().copied().chain(selector.columns()).collect();
+        let table_filter = TableFilter::new(table, filter, open_end);
+        let mut columns: Vec<&str> = columns.iter().copied().chain(table_filter.columns()).collect();
         columns.sort_unstable();
         columns.dedup();
 
-        let names = KernelNames::are_among(table, &columns).then(|| self.strings()).transpose()?.map(KernelNames::new);
+        let names = KernelNameFiller::are_among(table, &columns)
+            .then(|| self.strings())
+            .transpose()?
+            .map(KernelNameFiller::new);
         let parts = self.trace.part_count(table.name);
         self.shared.progress.plan(parts);
         let scanned = (0..parts).into_par_iter().map(|part| {
-            let (events, invalid) = selector.select(match &names {
+            let (events, invalid) = table_filter.select(match &names {
                 Some(names) => names.batch(self.trace, part, &columns)?,
                 None => self.trace.batch(table, part, &columns)?,
             });
@@ -167,15 +171,16 @@ impl<'t> View<'t> {
             return Ok(0);
         }
         let everything = Filter::default();
-        let selector = Selector::new(table, &everything, Some(i64::MIN));
-        let last = |batch| selector.select(batch).0.iter().map(|event| event.end).max();
-        let ends = self.trace.map_batches(table, &selector.columns().collect::<Vec<_>>(), last)?;
+        let table_filter = TableFilter::new(table, &everything, Some(i64::MIN));
+        let last = |batch| table_filter.select(batch).0.iter().map(|event| event.end).max();
+        let ends = self.trace.map_batches(table, &table_filter.columns().collect::<Vec<_>>(), last)?;
         Ok(ends.into_iter().flatten().max().unwrap_or(0))
     }
 }
 
 fn cached<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
-    // Made outside the cell: a worker that waited on it could be the one that the making needs.
+    // The value is made outside the cell, as a worker that waited on the cell could be the one that making the value
+    // needs.
     match cell.get() {
         Some(value) => Ok(value),
         None => make().map(|value| cell.get_or_init(|| value)),
@@ -184,9 +189,9 @@ fn cached<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T>
 
 /// A count for each table, so that reading a table twice does not count its faults twice.
 #[derive(Default)]
-struct Tally(Mutex<FxHashMap<&'static str, usize>>);
+struct CountPerTable(Mutex<FxHashMap<&'static str, usize>>);
 
-impl Tally {
+impl CountPerTable {
     fn note(&self, table: &TableDef, count: usize) {
         let mut counts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         counts.entry(table.name).and_modify(|known| *known = count.max(*known)).or_insert(count);
@@ -197,10 +202,10 @@ impl Tally {
     }
 }
 
-/// A row with possible times: `end - start` is not negative, and does not overflow.
+/// A row with valid times: `end - start` is not negative, and does not overflow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Event {
-    /// Its row in the batch.
+    /// The event's row in the batch.
     pub row: usize,
     pub start: i64,
     pub end: i64,
@@ -216,7 +221,7 @@ impl Event {
 /// The events of one part of a table that a report may see, and the batch that holds their columns.
 pub struct Events {
     batch: Batch,
-    /// None in the common case that every row is an event, with the times that it states.
+    /// The selected events. It is `None` in the common case that every row is an event with the times that it states.
     selected: Option<Vec<Event>>,
 }
 
@@ -244,7 +249,7 @@ impl Deref for Events {
 }
 
 /// A filter, fitted to the columns of one table.
-struct Selector<'f> {
+struct TableFilter<'f> {
     filter: &'f Filter,
     open_end: Option<i64>,
     duration: Option<Col<i64>>,
@@ -254,10 +259,11 @@ struct Selector<'f> {
     thread: Option<Col<ThreadId>>,
 }
 
-impl<'f> Selector<'f> {
+impl<'f> TableFilter<'f> {
     fn new(table: &TableDef, filter: &'f Filter, open_end: Option<i64>) -> Self {
-        let owner = table.columns.iter().find(|column| matches!(column.kind, Kind::ProcessId | Kind::ThreadId));
-        let device = table.column(DEVICE.name).filter(|column| column.kind == Kind::U32);
+        let owner =
+            table.columns.iter().find(|column| matches!(column.kind, ColumnKind::ProcessId | ColumnKind::ThreadId));
+        let device = table.column(DEVICE.name).filter(|column| column.kind == ColumnKind::U32);
         Self {
             filter,
             open_end,
@@ -265,7 +271,7 @@ impl<'f> Selector<'f> {
             device: device.filter(|_| !filter.devices.is_empty()).map(|_| DEVICE),
             process: owner.filter(|_| !filter.pids.is_empty()).map(|column| Col::new(column.name)),
             thread: owner
-                .filter(|column| filter.thread.is_some() && column.kind == Kind::ThreadId)
+                .filter(|column| filter.thread.is_some() && column.kind == ColumnKind::ThreadId)
                 .map(|column| Col::new(column.name)),
         }
     }
@@ -280,11 +286,11 @@ impl<'f> Selector<'f> {
         optional.into_iter().flatten().chain([START.name])
     }
 
-    /// Also counts the rows with impossible times.
+    /// Selects the events of a batch, and also counts the rows with impossible times.
     fn select(&self, batch: Batch) -> (Events, usize) {
         let starts = batch.column(START);
         let durations = self.duration.map(|column| batch.column(column));
-        let is_whole = |durations: Column<i64>| {
+        let is_whole = |durations: NumericColumn<i64>| {
             (0..batch.len()).all(|row| {
                 starts.get(row).zip(durations.get(row)).and_then(|(start, duration)| end_of(start, duration)).is_some()
             })

@@ -11,7 +11,7 @@ use prost::Message;
 use prost::bytes::Bytes;
 
 use super::messages::{BlockHeader, FileHeader};
-use crate::expansion::Expansion;
+use crate::expansion::ExpansionLimit;
 use crate::{Error, Result};
 
 const MAGIC: &[u8; 4] = b"NVR\0";
@@ -21,7 +21,7 @@ const MAX_ENTRY_BYTES: u32 = 1 << 30;
 const MAX_REPORT_BYTES: u64 = 64 << 30;
 /// A message of small fields takes about this many times its size once it is decoded.
 const DECODED_EXPANSION: u64 = 8;
-/// Smaller entries are decoded without a look at the free memory.
+/// Entries up to this size are decoded without a check of the free memory.
 const UNCHECKED_ENTRY_BYTES: usize = 256 << 10;
 /// The limits are checked each time that this many bytes have been read.
 const COPY_BYTES: u64 = 1 << 20;
@@ -43,17 +43,17 @@ pub fn damaged(offset: u64, cause: impl Display) -> Error {
 
 /// Where an entry lies in the uncompressed report.
 #[derive(Clone, Copy, Debug)]
-pub struct Span {
+pub struct EntrySpan {
     pub offset: u64,
     pub len: usize,
 }
 
-impl Span {
-    pub fn read(self, file: &File) -> Result<Entry> {
+impl EntrySpan {
+    pub fn read(self, file: &File) -> Result<ReportEntry> {
         self.check_room(1)?;
         let mut bytes = vec![0; self.len];
         file.read_exact_at(&mut bytes, self.offset)?;
-        Ok(Entry { span: self, bytes: bytes.into() })
+        Ok(ReportEntry { span: self, bytes: bytes.into() })
     }
 
     /// Refuses a large entry unless there is memory for `factor` times its size.
@@ -71,24 +71,26 @@ impl Span {
     }
 }
 
-pub struct Entry {
-    pub span: Span,
+/// The bytes of one protobuf message of a report.
+pub struct ReportEntry {
+    pub span: EntrySpan,
     bytes: Bytes,
 }
 
-impl Entry {
+impl ReportEntry {
     pub fn decode<M: Message + Default>(&self) -> Result<M> {
         self.span.decode(&self.bytes)
     }
 }
 
-/// Keeps what it decompresses, so that entries can be read again in any order.
-struct Unpacker {
+/// A zstd reader that also writes what it decompresses to a temporary file, so that entries can be read again in any
+/// order.
+struct CachingDecoder {
     packed: zstd::Decoder<'static, BufReader<File>>,
     copy: File,
 }
 
-impl Read for Unpacker {
+impl Read for CachingDecoder {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.packed.read(buffer)?;
         let unpacking = |cause: io::Error| io::Error::new(cause.kind(), format!("cannot unpack it to TMPDIR: {cause}"));
@@ -97,26 +99,27 @@ impl Read for Unpacker {
     }
 }
 
-/// Reads a report once, from start to end.
+/// A reader that goes through a report's blocks once, from start to end.
 pub struct Scanner {
     input: BufReader<Box<dyn Read>>,
     offset: u64,
     payload_end: u64,
-    expansion: Expansion,
+    expansion: ExpansionLimit,
     /// The memory for the tables that are made as the report is scanned.
     budget: Budget,
 }
 
 impl Scanner {
-    /// Also returns the file that [`Span`]s refer to.
+    /// Opens a report, and also returns the uncompressed file that each [`EntrySpan`] refers to.
     pub fn open(path: &Path) -> Result<(Self, File)> {
         let file = File::open(path)?;
         let mut magic = [0; 4];
         file.read_exact_at(&mut magic, 0)?;
-        let (expansion, budget) = (Expansion::of_zstd(&file)?, Budget::half_of_free());
+        let expansion = ExpansionLimit::of_zstd(&file)?;
+        let budget = Budget::half_of_free();
         let (input, plain): (Box<dyn Read>, File) = if magic == *ZSTD_MAGIC {
             let copy = tempfile::tempfile()?;
-            (Box::new(Unpacker { packed: zstd::Decoder::new(file)?, copy: copy.try_clone()? }), copy)
+            (Box::new(CachingDecoder { packed: zstd::Decoder::new(file)?, copy: copy.try_clone()? }), copy)
         } else {
             (Box::new(file.try_clone()?), file)
         };
@@ -137,7 +140,8 @@ impl Scanner {
         Ok((scanner, plain))
     }
 
-    /// Skips what is left of the last payload, which newer releases may fill with entries of other kinds.
+    /// Reads the next block's header. It first skips the rest of the last payload, which newer releases may fill with
+    /// entries of other kinds.
     pub fn next_block(&mut self) -> Result<Option<BlockHeader>> {
         self.copy(self.payload_end - self.offset, &mut io::sink())?;
         let offset = self.offset;
@@ -154,7 +158,7 @@ impl Scanner {
         Ok(Some(header))
     }
 
-    pub fn entry(&mut self) -> Result<Entry> {
+    pub fn entry(&mut self) -> Result<ReportEntry> {
         let start = self.offset;
         let len = u32::from_le_bytes(self.word()?);
         if self.offset + u64::from(len) > self.payload_end {
@@ -164,12 +168,12 @@ impl Scanner {
         } else if len == 0 {
             return Err(damaged(start, "an entry is empty"));
         }
-        let span = Span { offset: self.offset, len: len as usize };
+        let span = EntrySpan { offset: self.offset, len: len as usize };
         span.check_room(1)?;
         // The buffer grows with what is really there, whatever the length claims.
         let mut bytes = Vec::new();
         self.copy(len.into(), &mut bytes)?;
-        Ok(Entry { span, bytes: bytes.into() })
+        Ok(ReportEntry { span, bytes: bytes.into() })
     }
 
     fn word(&mut self) -> Result<[u8; 4]> {

@@ -6,31 +6,37 @@ use gpuscope_cubin::KernelNames;
 use gpuscope_model::tables::{counter, counter_instance, launch_range, missing, profiled_launch};
 use gpuscope_model::{ProcessId, StringId};
 
-use super::container::{Entry, Span};
+use super::container::{EntrySpan, ReportEntry};
 use super::messages::{Instance, Kernel, Metric, Range, Value, text};
 use crate::Result;
 
-/// What it takes to read a launch's metrics again.
+/// Where a launch lies in the report, so that its metrics can be read again.
 #[derive(Clone, Copy, Debug)]
-pub struct Place {
+pub struct LaunchLocation {
     pub launch: u32,
-    pub span: Span,
+    pub span: EntrySpan,
     pub is_range: bool,
 }
 
-pub struct Launch {
-    place: Place,
+/// The protobuf message of one profiled kernel or range.
+pub struct DecodedLaunch {
+    location: LaunchLocation,
     message: Kernel,
 }
 
-impl Launch {
-    pub fn decode(place: Place, entry: &Entry) -> Result<Self> {
-        Ok(Self { place, message: if place.is_range { entry.decode::<Range>()?.into() } else { entry.decode()? } })
+impl DecodedLaunch {
+    pub fn decode(location: LaunchLocation, entry: &ReportEntry) -> Result<Self> {
+        Ok(Self {
+            location,
+            message: if location.is_range { entry.decode::<Range>()?.into() } else { entry.decode()? },
+        })
     }
 
-    /// Also returns how many names its metrics need, which may be more than the report has given so far.
+    /// Makes the launch's row. It also returns how many metric names the launch needs, which may be more than the
+    /// report has listed so far.
     pub fn row(&self, process: ProcessId, names: &[String]) -> Result<(profiled_launch::Row, usize)> {
-        let (mut device, mut needed) = (None, 0);
+        let mut device = None;
+        let mut needed = 0;
         for metric in self.metrics() {
             let Metric { name, value, .. } = metric?;
             needed = needed.max(name as usize + 1);
@@ -43,7 +49,7 @@ impl Launch {
         let symbol = text(&message.mangled_name);
         let kernel = KernelNames::complete(&symbol, &text(&message.demangled_name), &text(&message.short_name));
         let row = profiled_launch::Row {
-            launch: self.place.launch,
+            launch: self.location.launch,
             thread: process.thread(message.thread),
             correlation: None,
             graph_node: None,
@@ -72,7 +78,7 @@ impl Launch {
         let named = nvtx.domains.iter().filter(|domain| domain.id != nvtx.default_domain);
         let domains: BTreeMap<_, _> = named.map(|domain| (domain.id, &domain.name)).collect();
         let row = |domain, name: &[u8], range_id| launch_range::Row {
-            launch: self.place.launch,
+            launch: self.location.launch,
             domain: domains.get(domain).map(|name| text(name)),
             name: text(name),
             range_id,
@@ -90,22 +96,31 @@ impl Launch {
     pub fn counters(&self, rows: &mut Vec<counter::Row>) -> Result<()> {
         for metric in self.metrics() {
             let Metric { name, value, instances } = metric?;
-            let (integer, real, text) = cells(value);
+            let (integer, real, text) = typed_values(value);
             let reason = if instances.is_empty() { missing::NO_DATA } else { missing::PER_INSTANCE };
             let missing = (integer.is_none() && real.is_none() && text.is_none()).then(|| reason.to_owned());
-            rows.push(counter::Row { launch: self.place.launch, metric: StringId(name), integer, real, text, missing });
+            rows.push(counter::Row {
+                launch: self.location.launch,
+                metric: StringId(name),
+                integer,
+                real,
+                text,
+                missing,
+            });
         }
         Ok(())
     }
 
     pub fn instances(&self, rows: &mut Vec<counter_instance::Row>) -> Result<()> {
-        // Of a metric that was measured twice, ncu has the later instances.
+        // For a metric that was measured twice, ncu shows the later instances.
         let latest = self.metrics().map(|metric| metric.map(|metric| (metric.name, metric.instances)));
         for (name, instances) in latest.collect::<Result<std::collections::BTreeMap<_, _>>>()? {
             for instance in &instances {
-                let Instance { key, value } = self.place.span.decode(instance)?;
-                let ((key, _, key_text), (integer, real, text)) = (cells(key), cells(value));
-                let (launch, metric) = (self.place.launch, StringId(name));
+                let Instance { key, value } = self.location.span.decode(instance)?;
+                let (key, _, key_text) = typed_values(key);
+                let (integer, real, text) = typed_values(value);
+                let launch = self.location.launch;
+                let metric = StringId(name);
                 rows.push(counter_instance::Row { launch, metric, key, key_text, integer, real, text });
             }
         }
@@ -113,10 +128,10 @@ impl Launch {
     }
 
     fn metrics(&self) -> impl Iterator<Item = Result<Metric>> {
-        self.message.metrics.iter().map(|metric| self.place.span.decode(metric))
+        self.message.metrics.iter().map(|metric| self.location.span.decode(metric))
     }
 }
 
-fn cells(value: Option<Value>) -> (Option<i64>, Option<f64>, Option<String>) {
+fn typed_values(value: Option<Value>) -> (Option<i64>, Option<f64>, Option<String>) {
     value.map_or((None, None, None), |value| (value.integer(), value.real(), value.string()))
 }

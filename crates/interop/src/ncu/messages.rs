@@ -20,7 +20,7 @@ macro_rules! messages {
 messages! {
     FileHeader { [uint32] 1 version: u32 }
 
-    /// The payload after it holds the modules, then the kernels, then the ranges.
+    /// The header of a block. The payload after it holds the modules, then the kernels, then the ranges.
     BlockHeader {
         [uint32] 1 modules: u32,
         [uint32] 2 kernels: u32,
@@ -31,12 +31,12 @@ messages! {
         [uint32] 7 ranges: u32,
     }
 
-    /// Continues the list of all blocks before it.
+    /// Metric names, which continue the list of all earlier blocks.
     Names { [bytes = "bytes", repeated] 1 names: Vec<Bytes> }
 
     Process { [uint32] 1 pid: u32, [bytes = "bytes"] 2 host: Bytes, [bytes = "bytes"] 3 path: Bytes }
 
-    /// Each block brings a few of these.
+    /// Facts about the profiling session. Each block sets a few of the fields.
     Session {
         [int64, optional] 2 created_seconds: Option<i64>,
         [message, optional] 3 host: Option<Machine>,

@@ -9,10 +9,10 @@ use gpuscope_memory::check_room;
 use gpuscope_model::tables::{counter, counter_instance, module, module_function, source_file, string};
 use gpuscope_model::{ColumnDef, MemoryTrace, ProcessId, Row, StringId, TableDef, Trace};
 
-use super::container::{Scanner, Span, damaged};
-use super::launch::{Launch, Place};
+use super::container::{EntrySpan, Scanner, damaged};
+use super::launch::{DecodedLaunch, LaunchLocation};
 use super::messages::{Module, text};
-use super::session::Facts;
+use super::session::SessionInfo;
 use crate::Result;
 
 /// Launches are read in groups of about this size.
@@ -20,24 +20,28 @@ const PART_BYTES: usize = 2 << 20;
 const LAUNCH_TABLES: [&TableDef; 2] = [counter::TABLE, counter_instance::TABLE];
 const MODULE_TABLES: [&TableDef; 3] = [module::TABLE, module_function::TABLE, source_file::TABLE];
 
+/// An Nsight Compute report, read as a [`Trace`].
 #[derive(Debug)]
 pub struct Report {
     file: File,
     small_tables: MemoryTrace,
-    launch_parts: Vec<Vec<Place>>,
-    modules: Vec<(ProcessId, Span)>,
+    launch_parts: Vec<Vec<LaunchLocation>>,
+    modules: Vec<(ProcessId, EntrySpan)>,
 }
 
 impl Report {
     pub fn open(path: &Path) -> Result<Self> {
         let (mut scanner, file) = Scanner::open(path)?;
-        let mut facts = Facts::default();
-        let (mut names, mut modules, mut places) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut launches, mut ranges) = (Vec::new(), Vec::new());
-        let mut neediest = (0, 0);
+        let mut session_info = SessionInfo::default();
+        let mut names = Vec::new();
+        let mut modules = Vec::new();
+        let mut locations = Vec::new();
+        let mut launches = Vec::new();
+        let mut ranges = Vec::new();
+        let mut most_names_needed = (0, 0);
         while let Some(block) = scanner.next_block()? {
-            let process = block.process.map_or(ProcessId::local(0), |process| facts.add_process(&process));
-            block.session.into_iter().for_each(|session| facts.add_session(session));
+            let process = block.process.map_or(ProcessId::local(0), |process| session_info.add_process(&process));
+            block.session.into_iter().for_each(|session| session_info.add_session(session));
             names.extend(block.names.iter().flat_map(|names| &names.names).map(|name| text(name)));
             for _ in 0..block.modules {
                 let entry = scanner.entry()?;
@@ -46,29 +50,30 @@ impl Report {
             }
             for is_range in (0..block.kernels).map(|_| false).chain((0..block.ranges).map(|_| true)) {
                 let entry = scanner.entry()?;
-                let place = Place { launch: places.len() as u32, span: entry.span, is_range };
-                let launch = Launch::decode(place, &entry)?;
+                let location = LaunchLocation { launch: locations.len() as u32, span: entry.span, is_range };
+                let launch = DecodedLaunch::decode(location, &entry)?;
                 let (row, needed) = launch.row(process, &names)?;
-                neediest = neediest.max((needed, entry.span.offset));
+                most_names_needed = most_names_needed.max((needed, entry.span.offset));
                 launches.push(row);
                 ranges.extend(launch.ranges());
-                places.push(place);
+                locations.push(location);
             }
         }
-        if let (needed, offset) = neediest
+        if let (needed, offset) = most_names_needed
             && needed > names.len()
         {
             return Err(damaged(offset, "a metric has no name"));
         }
 
         let mut small_tables = MemoryTrace::default();
-        facts.store(&mut small_tables);
+        session_info.store(&mut small_tables);
         let names = (0..).zip(names).map(|(id, value)| string::Row { id: StringId(id), value });
         small_tables.push_rows(&names.collect::<Vec<_>>());
         small_tables.push_rows(&launches);
         small_tables.push_rows(&ranges);
-        let part_of = |place: &Place| place.span.offset / PART_BYTES as u64;
-        let launch_parts = places.chunk_by(|a, b| part_of(a) == part_of(b)).map(<[Place]>::to_vec).collect();
+        let part_of = |location: &LaunchLocation| location.span.offset / PART_BYTES as u64;
+        let launch_parts =
+            locations.chunk_by(|a, b| part_of(a) == part_of(b)).map(<[LaunchLocation]>::to_vec).collect();
         Ok(Self { file, small_tables, launch_parts, modules })
     }
 
@@ -79,10 +84,14 @@ impl Report {
         of_launches.into_iter().chain(of_modules).find(|(table, parts)| table.name == name && *parts > 0)
     }
 
-    fn launch_rows<R: Row>(&self, part: usize, add: fn(&Launch, &mut Vec<R>) -> Result<()>) -> Result<RecordBatch> {
+    fn launch_rows<R: Row>(
+        &self,
+        part: usize,
+        add: fn(&DecodedLaunch, &mut Vec<R>) -> Result<()>,
+    ) -> Result<RecordBatch> {
         let mut rows = Vec::new();
-        for place in &self.launch_parts[part] {
-            add(&Launch::decode(*place, &place.span.read(&self.file)?)?, &mut rows)?;
+        for location in &self.launch_parts[part] {
+            add(&DecodedLaunch::decode(*location, &location.span.read(&self.file)?)?, &mut rows)?;
         }
         check_room(size_of_val(rows.as_slice()) as u64, || format!("the table {}", R::TABLE.name))?;
         Ok(R::to_record_batch(&rows))
@@ -134,8 +143,8 @@ impl Trace for Report {
     fn read_part(&self, table: &str, part: usize, columns: &[&str]) -> gpuscope_model::Result<RecordBatch> {
         let whole = match self.large_table(table) {
             None => return self.small_tables.read_part(table, part, columns),
-            Some(_) if table == counter::TABLE.name => self.launch_rows(part, Launch::counters),
-            Some(_) if table == counter_instance::TABLE.name => self.launch_rows(part, Launch::instances),
+            Some(_) if table == counter::TABLE.name => self.launch_rows(part, DecodedLaunch::counters),
+            Some(_) if table == counter_instance::TABLE.name => self.launch_rows(part, DecodedLaunch::instances),
             Some(_) => self.module_rows(table, part),
         }?;
         let present: Vec<usize> = columns.iter().filter_map(|name| whole.schema_ref().index_of(name).ok()).collect();

@@ -7,9 +7,9 @@ use gpuscope_model::{MemoryTrace, ProcessId};
 
 use super::messages::{Device, Machine, Process, Session, text};
 
-/// Blocks repeat these facts, so each is kept once.
+/// The machines, versions, processes and GPUs of a report. Blocks repeat them, so each is kept once.
 #[derive(Default)]
-pub struct Facts {
+pub struct SessionInfo {
     created: Option<i64>,
     properties: BTreeMap<(Option<ProcessId>, String), String>,
     processes: BTreeMap<ProcessId, String>,
@@ -18,7 +18,7 @@ pub struct Facts {
     gpus: BTreeMap<u32, gpu::Row>,
 }
 
-impl Facts {
+impl SessionInfo {
     pub fn add_process(&mut self, process: &Process) -> ProcessId {
         const MACHINES: i64 = i64::MAX / ProcessId::LOCAL_MACHINE;
         let host = text(&process.host);

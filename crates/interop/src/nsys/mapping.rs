@@ -1,24 +1,24 @@
-//! The terms in which [`schema`](super::schema) relates nsys's tables to the model's.
+//! The types with which [`schema`](super::schema) maps nsys's tables to the model's.
 
 use gpuscope_model::{Col, TableDef};
 
 use crate::sqlite::TableSchema;
 
-/// What one of nsys's columns is to the model.
+/// How one of nsys's columns relates to the model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Meaning {
+pub(crate) enum ColumnMeaning {
     /// The values of a model column.
     Same(&'static str),
     /// The model's `start` plus its `duration`.
     End,
     /// Some bits of a model column that holds a process id.
     Bits { of: &'static str, shift: u32, width: u32 },
-    /// Nothing. An import carries it along; any other trace fills it in this way.
-    Extra(Filler),
+    /// The model has no such column. An import passes it through, and for any other trace it is filled with this value.
+    Extra(FillValue),
 }
 
-impl Meaning {
-    /// The shift and width of [`Meaning::Bits`].
+impl ColumnMeaning {
+    /// The shift and width of [`ColumnMeaning::Bits`].
     pub fn bits(self) -> Option<(u32, u32)> {
         match self {
             Self::Bits { shift, width, .. } => Some((shift, width)),
@@ -27,8 +27,9 @@ impl Meaning {
     }
 }
 
+/// What an export writes in a column that the model does not have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Filler {
+pub(crate) enum FillValue {
     Null,
     NullText,
     Constant(i64),
@@ -40,21 +41,22 @@ pub(crate) enum Filler {
     DateOf(&'static str),
 }
 
+/// The mapping of one of nsys's columns.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ColumnMap {
     pub name: &'static str,
     pub former_name: Option<&'static str>,
-    pub meaning: Meaning,
-    /// The primary key.
+    pub meaning: ColumnMeaning,
+    /// Whether the column is the primary key.
     pub key: bool,
 }
 
 impl ColumnMap {
-    pub const fn new(name: &'static str, meaning: Meaning) -> Self {
+    pub const fn new(name: &'static str, meaning: ColumnMeaning) -> Self {
         Self { name, former_name: None, meaning, key: false }
     }
 
-    /// Its name in older exports.
+    /// Sets the name that the column has in older exports.
     pub const fn formerly(self, name: &'static str) -> Self {
         Self { former_name: Some(name), ..self }
     }
@@ -66,9 +68,9 @@ impl ColumnMap {
     /// The model column that an import fills from it.
     pub fn target(&self) -> Option<&'static str> {
         match self.meaning {
-            Meaning::Same(column) | Meaning::Bits { of: column, .. } => Some(column),
-            Meaning::End => Some(DURATION),
-            Meaning::Extra(_) => None,
+            ColumnMeaning::Same(column) | ColumnMeaning::Bits { of: column, .. } => Some(column),
+            ColumnMeaning::End => Some(DURATION),
+            ColumnMeaning::Extra(_) => None,
         }
     }
 }
@@ -78,53 +80,64 @@ pub(crate) const DURATION: &str = "duration";
 
 /// A column with the same values as the model's.
 pub(crate) const fn same<T>(name: &'static str, column: Col<T>) -> ColumnMap {
-    ColumnMap::new(name, Meaning::Same(column.name))
+    ColumnMap::new(name, ColumnMeaning::Same(column.name))
 }
 
 /// A column that the model does not have.
-pub(crate) const fn extra(name: &'static str, filler: Filler) -> ColumnMap {
-    ColumnMap::new(name, Meaning::Extra(filler))
+pub(crate) const fn extra(name: &'static str, filler: FillValue) -> ColumnMap {
+    ColumnMap::new(name, ColumnMeaning::Extra(filler))
 }
 
 /// `start` and `end`, for the model's `start` and `duration`.
 pub(crate) const INTERVAL: [ColumnMap; 2] =
-    [ColumnMap::new("start", Meaning::Same(START)), ColumnMap::new("end", Meaning::End)];
+    [ColumnMap::new("start", ColumnMeaning::Same(START)), ColumnMap::new("end", ColumnMeaning::End)];
 
 /// Which of a model table's rows belong in one of the nsys tables that share it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Test {
+pub(crate) enum RowCondition {
     /// An import sets the column to this code.
     Code(u32),
     Null,
     NotNull,
 }
 
-/// Which rows count, in a model table whose rows a recorder may repeat.
+/// Which rows an export keeps of a model table whose rows a recorder may repeat.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Counting {
+pub(crate) enum KeptRows {
     All,
+    /// Only the last row for each value of this column is kept.
     LastFor(&'static str),
-    /// The model's one row sums up several of nsys's tables, which an import also carries whole.
+    /// Only the last row is kept. It combines several of nsys's tables, which an import also passes through whole.
     LastOnly,
 }
 
+/// The mapping of one of nsys's tables to a table of the model.
 #[derive(Clone, Debug)]
 pub(crate) struct TableMap {
     pub name: String,
-    /// Its name in older exports, and a column that tells it from a newer table of that name.
+    /// The table's name in older exports, and a column that tells it from a newer table of that name.
     pub former_name: Option<(&'static str, &'static str)>,
     pub model: &'static TableDef,
     pub columns: Vec<ColumnMap>,
-    pub tests: Vec<(&'static str, Test)>,
-    pub counting: Counting,
-    /// nsys writes it even with no rows, and its reports count on that.
-    pub always: bool,
+    pub conditions: Vec<(&'static str, RowCondition)>,
+    pub kept_rows: KeptRows,
+    /// Whether nsys writes the table even with no rows. Its reports count on that.
+    pub exists_if_empty: bool,
 }
 
 impl TableMap {
     pub fn new(name: impl Into<String>, model: &'static TableDef) -> Self {
-        let (columns, tests) = (Vec::new(), Vec::new());
-        Self { name: name.into(), former_name: None, model, columns, tests, counting: Counting::All, always: false }
+        let columns = Vec::new();
+        let conditions = Vec::new();
+        Self {
+            name: name.into(),
+            former_name: None,
+            model,
+            columns,
+            conditions,
+            kept_rows: KeptRows::All,
+            exists_if_empty: false,
+        }
     }
 
     /// Adds columns, in nsys's order.
@@ -137,21 +150,21 @@ impl TableMap {
         Self { former_name: Some((name, with_column)), ..self }
     }
 
-    /// Takes only some of the model table's rows, as in `when(KIND, Test::Code(2))`.
-    pub fn when<T>(mut self, column: Col<T>, test: Test) -> Self {
-        self.tests.push((column.name, test));
+    /// Takes only some of the model table's rows, as in `when(KIND, RowCondition::Code(2))`.
+    pub fn when<T>(mut self, column: Col<T>, test: RowCondition) -> Self {
+        self.conditions.push((column.name, test));
         self
     }
 
-    pub fn counting(self, counting: Counting) -> Self {
-        Self { counting, ..self }
+    pub fn kept_rows(self, kept_rows: KeptRows) -> Self {
+        Self { kept_rows, ..self }
     }
 
-    pub fn always(self) -> Self {
-        Self { always: true, ..self }
+    pub fn exists_if_empty(self) -> Self {
+        Self { exists_if_empty: true, ..self }
     }
 
-    /// Which of a file's tables this is.
+    /// The index of this table among the tables of a file.
     pub fn find_in<'a>(&self, tables: impl Iterator<Item = &'a TableSchema> + Clone) -> Option<usize> {
         tables.clone().position(|table| table.name.eq_ignore_ascii_case(&self.name)).or_else(|| {
             let (name, column) = self.former_name?;

@@ -1,25 +1,25 @@
 //! The SQLite export of Nsight Systems, and any trace under its table and column names.
 
-mod carried;
+mod coerce;
 mod environment;
-mod fixed;
 mod import;
-pub(crate) mod layout;
+mod import_columns;
 mod mapping;
-mod recipe;
+mod nsys_rep;
+mod passthrough;
 mod redaction;
-mod report;
 mod schema;
-pub(crate) mod sheet;
-mod typed;
+mod static_tables;
+pub(crate) mod table;
+pub(crate) mod table_list;
 mod write;
 
+pub(crate) use coerce::convert;
 pub use environment::host_of;
 pub use import::Export;
-pub(crate) use layout::sheets;
-pub use layout::{Selection, TablePattern};
+pub use nsys_rep::{REPORT_MAGIC, open_report};
 pub use redaction::{captured_output, read_redacted};
-pub use report::{REPORT_MAGIC, open_report};
-pub(crate) use sheet::Sheet;
-pub(crate) use typed::convert;
+pub(crate) use table::NsysTable;
+pub(crate) use table_list::nsys_tables;
+pub use table_list::{Selection, TablePattern};
 pub use write::write_sqlite;

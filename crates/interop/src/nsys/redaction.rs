@@ -18,12 +18,12 @@ use gpuscope_model::{Trace, is_shareable_variable, mask_arguments, mask_credenti
 use memchr::memmem;
 use rusqlite::types::ValueRef;
 
-use super::carried;
+use super::coerce::integer;
 use super::environment::{holds_variables, names_and_values};
-use super::typed::integer;
+use super::passthrough;
 use crate::Result;
 use crate::arrays::{assemble, named_columns, select};
-use crate::sqlite::{Cells, CellsBuilder};
+use crate::sqlite::{SqlColumn, SqlColumnBuilder};
 
 const OUTPUT_TABLES: [&str; 2] = ["ProcessStreams", "ANALYSIS_FILE"];
 
@@ -32,8 +32,8 @@ const COMMAND_MARKS: [&str; 3] = ["\0", " --", "://"];
 
 /// Reads a part of any table, without the secrets that nsys may have put there.
 pub fn read_redacted(trace: &dyn Trace, table: &str, part: usize, columns: &[&str]) -> Result<RecordBatch> {
-    match carried::nsys_name(table) {
-        Some(name) if holds_variables(name) => select(&redact_facts(trace, table, part)?, columns),
+    match passthrough::nsys_name(table) {
+        Some(name) if holds_variables(name) => select(&redact_name_value_table(trace, table, part)?, columns),
         None if table != string::TABLE.name => Ok(trace.read_part(table, part, columns)?),
         _ => redact_texts(trace.read_part(table, part, columns)?),
     }
@@ -42,10 +42,10 @@ pub fn read_redacted(trace: &dyn Trace, table: &str, part: usize, columns: &[&st
 /// The ids of the strings that hold what the program printed.
 pub fn captured_output(trace: &dyn Trace) -> Result<BTreeSet<i64>> {
     let mut ids = BTreeSet::new();
-    for table in OUTPUT_TABLES.map(carried::name) {
+    for table in OUTPUT_TABLES.map(passthrough::name) {
         for part in 0..trace.part_count(&table) {
             let batch = trace.read_part(&table, part, &["contentId"])?;
-            let cells = batch.column_by_name("contentId").map_or(Cells::Null, Cells::new);
+            let cells = batch.column_by_name("contentId").map_or(SqlColumn::Null, SqlColumn::new);
             ids.extend((0..batch.num_rows()).filter_map(|row| integer(cells.get(row))));
         }
     }
@@ -53,19 +53,21 @@ pub fn captured_output(trace: &dyn Trace) -> Result<BTreeSet<i64>> {
 }
 
 /// A whole part of a table of names and values, with only the shareable variables and with masked arguments.
-fn redact_facts(trace: &dyn Trace, table: &str, part: usize) -> Result<RecordBatch> {
+fn redact_name_value_table(trace: &dyn Trace, table: &str, part: usize) -> Result<RecordBatch> {
     let fields = trace.columns(table)?;
     let read = |part| trace.read_part(table, part, &Vec::from_iter(fields.iter().map(|field| field.name().as_str())));
     let batch = read(part)?;
     let mut columns = named_columns(&batch);
     let Some(at) = columns.iter().position(|(name, _)| name.eq_ignore_ascii_case("value")) else { return Ok(batch) };
-    let facts = names_and_values(&batch);
+    let rows = names_and_values(&batch);
     // A flag can be in the part before its value.
     let earlier = part.checked_sub(1).map(read).transpose()?.as_ref().map(names_and_values).unwrap_or_default();
-    let arguments = masked_arguments(earlier.iter().chain(&facts));
+    let arguments = masked_arguments(earlier.iter().chain(&rows));
 
-    let (stored, mut redacted, mut kept) = (Cells::new(batch.column(at)), CellsBuilder::default(), Vec::new());
-    for (row, (name, value)) in facts.iter().enumerate() {
+    let stored = SqlColumn::new(batch.column(at));
+    let mut redacted = SqlColumnBuilder::default();
+    let mut kept = Vec::new();
+    for (row, (name, value)) in rows.iter().enumerate() {
         let is_environment = name.contains("ENVIRON") && value.contains('=');
         let shown = match arguments.get(&(name.as_str(), value.as_str())) {
             Some(masked) => Cow::from(masked),
@@ -80,10 +82,10 @@ fn redact_facts(trace: &dyn Trace, table: &str, part: usize) -> Result<RecordBat
     Ok(filter_record_batch(&assemble(columns, kept.len())?, &BooleanArray::from(kept))?)
 }
 
-/// The masked value of each fact that is a word of a command.
-fn masked_arguments<'f>(facts: impl Iterator<Item = &'f (String, String)>) -> BTreeMap<(&'f str, &'f str), String> {
+/// The masked value of each row that holds a command or one of its arguments.
+fn masked_arguments<'f>(rows: impl Iterator<Item = &'f (String, String)>) -> BTreeMap<(&'f str, &'f str), String> {
     let mut commands = BTreeMap::<&str, Vec<_>>::new();
-    for (name, value) in facts {
+    for (name, value) in rows {
         let (process, what) = name.rsplit_once(':').unwrap_or(("", name));
         let index = what.strip_prefix("ARGUMENT_").and_then(|index| index.parse::<u64>().ok());
         if index.is_some() || what == "COMMAND" {
@@ -129,7 +131,7 @@ fn redact_text(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// Those of the assignments that may be stored, joined.
+/// Joins the assignments that may be stored, and drops the others.
 fn shareable<'a>(assignments: impl IntoIterator<Item = &'a str>, separator: &str) -> String {
     let is_shareable = |assignment: &&str| {
         assignment.split_once('=').is_some_and(|(name, value)| is_shareable_variable(name, value.trim_matches('"')))

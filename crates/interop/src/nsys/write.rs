@@ -4,24 +4,24 @@ use std::path::Path;
 
 use gpuscope_model::Trace;
 
-use super::{Selection, sheets};
-use crate::sqlite::{Cells, Writer};
+use super::{Selection, nsys_tables};
+use crate::sqlite::{SqlColumn, SqliteWriter};
 use crate::{Result, for_each_in_order};
 
-/// Writes a new file, which is of no use if this fails.
+/// Writes the selected tables to a new file. After an error the caller must discard the file.
 pub fn write_sqlite(trace: &dyn Trace, path: &Path, selection: &Selection) -> Result<()> {
-    let writer = Writer::create(path)?;
-    for sheet in sheets(trace)? {
-        if !selection.takes(&sheet, trace)? {
+    let writer = SqliteWriter::create(path)?;
+    for nsys_table in nsys_tables(trace)? {
+        if !selection.includes(&nsys_table, trace)? {
             continue;
         }
-        let mut table = writer.add_table(&sheet.schema)?;
-        let every_column: Vec<usize> = (0..sheet.schema.columns.len()).collect();
+        let mut table = writer.add_table(&nsys_table.schema)?;
+        let every_column: Vec<usize> = (0..nsys_table.schema.columns.len()).collect();
         for_each_in_order(
-            sheet.part_count(trace),
-            |part| sheet.read(trace, part, &every_column),
+            nsys_table.part_count(trace),
+            |part| nsys_table.read(trace, part, &every_column),
             |rows| {
-                let columns: Vec<Cells> = rows.columns.iter().map(Cells::new).collect();
+                let columns: Vec<SqlColumn> = rows.columns.iter().map(SqlColumn::new).collect();
                 (0..rows.len).try_for_each(|row| table.insert(columns.iter().map(|cells| cells.get(row))))
             },
         )?;

@@ -6,15 +6,15 @@ use gpuscope_model::tables::{allocation, gpu_metric, kernel, session};
 
 use crate::Result;
 
-/// From the trace's times to Perfetto's, which cannot be negative.
+/// Converts the trace's times to Perfetto's timestamps, which cannot be negative.
 #[derive(Clone, Copy)]
-pub(super) struct Clock {
+pub(super) struct PerfettoClock {
     shift: i64,
-    /// Where a range that was never closed ends.
+    /// The end of the recording, where a range that was never closed ends.
     pub end: i64,
 }
 
-impl Clock {
+impl PerfettoClock {
     pub fn new(trace: &dyn Trace, sources: &[&EventSource]) -> Result<Self> {
         /// Events do begin a little before time zero. One that begins a day before is absurd.
         const EARLIEST: i64 = -86_400_000_000_000;

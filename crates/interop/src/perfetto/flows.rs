@@ -1,7 +1,7 @@
 //! Arrows from a call to the GPU work that it launched.
 //!
-//! A Perfetto flow is a chain, so a graph launch needs one for each of its kernels. A flow's id is the place of its
-//! GPU work in the sorted list of all launches.
+//! A Perfetto flow is a chain, so a graph launch needs one for each of its kernels. A flow's id is the index of its GPU
+//! work in the sorted list of all launches.
 
 use std::ops::Range;
 
@@ -10,11 +10,11 @@ use gpuscope_model::{ProcessId, Result, TableDef, Trace};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-/// A process and a correlation id.
+/// A process and a correlation id, which together identify a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Launch(u64);
+pub(super) struct LaunchKey(u64);
 
-impl Launch {
+impl LaunchKey {
     pub fn new(process: ProcessId, correlation: u32) -> Self {
         let machine = (process.machine() >> 48) as u16;
         let owner = u32::from((machine ^ machine >> 8) as u8) << 24 | process.pid();
@@ -22,10 +22,11 @@ impl Launch {
     }
 }
 
+/// Hands out the flow ids that link calls to their GPU work.
 pub(super) struct Flows {
-    /// One for each piece of GPU work, sorted.
-    launches: Vec<Launch>,
-    /// Set at the first entry of a launch whose call has been written.
+    /// The launch of each piece of GPU work, sorted.
+    launches: Vec<LaunchKey>,
+    /// Whether the call of a launch has been written, at the index of the launch's first entry.
     begun: Vec<bool>,
     /// How many flows have ended, for launches of several pieces.
     ended: FxHashMap<usize, usize>,
@@ -37,7 +38,7 @@ impl Flows {
         for table in gpu_work {
             let parts = trace.map_batches(table, &[kernel::PROCESS.name, kernel::CORRELATION.name], |batch| {
                 let (process, correlation) = (batch.column(kernel::PROCESS), batch.column(kernel::CORRELATION));
-                let launch = |row| Some(Launch::new(process.value(row), correlation.get(row)?));
+                let launch = |row| Some(LaunchKey::new(process.value(row), correlation.get(row)?));
                 Vec::from_iter((0..batch.len()).filter_map(launch))
             })?;
             launches.extend(parts.into_iter().flatten());
@@ -46,7 +47,7 @@ impl Flows {
         Ok(Self { begun: vec![false; launches.len()], launches, ended: FxHashMap::default() })
     }
 
-    fn find(&self, launch: Launch) -> Range<usize> {
+    fn find(&self, launch: LaunchKey) -> Range<usize> {
         let first = self.launches.partition_point(|known| *known < launch);
         let is_several = self.launches.get(first + 1) == Some(&launch);
         let end = match is_several {
@@ -57,7 +58,7 @@ impl Flows {
     }
 
     /// The flows that begin at a call. A driver call within a runtime call has the same launch, and gets none.
-    pub fn begin(&mut self, launch: Launch) -> Vec<u64> {
+    pub fn begin(&mut self, launch: LaunchKey) -> Vec<u64> {
         let found = self.find(launch);
         if found.is_empty() || std::mem::replace(&mut self.begun[found.start], true) {
             return Vec::new();
@@ -66,13 +67,13 @@ impl Flows {
     }
 
     /// The flow that ends at a piece of GPU work.
-    pub fn end(&mut self, launch: Launch) -> Option<u64> {
+    pub fn end(&mut self, launch: LaunchKey) -> Option<u64> {
         let mut found = self.find(launch);
         let earlier = (found.len() > 1).then(|| *self.ended.entry(found.start).and_modify(|n| *n += 1).or_default());
         found.nth(earlier.unwrap_or(0)).map(flow_id)
     }
 }
 
-fn flow_id(place: usize) -> u64 {
-    place as u64 + 1
+fn flow_id(index: usize) -> u64 {
+    index as u64 + 1
 }

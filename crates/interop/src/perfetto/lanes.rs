@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// The lanes of one track. Slices should come by start, the longer first; those that do not cost extra lanes.
+/// Assigns the slices of one track to lanes. Slices should come by start, the longer first; any other order costs extra
+/// lanes.
 #[derive(Debug, Default)]
-pub(super) struct Lanes {
+pub(super) struct LaneAllocator {
     /// The ends of the slices that are open on lane 0, the outermost first.
     open: Vec<u64>,
     /// Lane 0 takes nothing that starts before this.
@@ -14,9 +15,9 @@ pub(super) struct Lanes {
     others: BinaryHeap<Reverse<(u64, u32)>>,
 }
 
-impl Lanes {
+impl LaneAllocator {
     /// Picks a lane. Only a slice that `may_nest` is put inside another.
-    pub fn place(&mut self, start: u64, end: u64, may_nest: bool) -> u32 {
+    pub fn assign(&mut self, start: u64, end: u64, may_nest: bool) -> u32 {
         /// Perfetto refuses deeper stacks.
         const MAX_DEPTH: usize = 250;
         if start >= self.now {
@@ -39,18 +40,18 @@ impl Lanes {
 mod tests {
     use super::*;
 
-    fn place_all(slices: &[(u64, u64)], may_nest: bool) -> Vec<u32> {
-        let mut lanes = Lanes::default();
-        slices.iter().map(|(start, end)| lanes.place(*start, *end, may_nest)).collect()
+    fn assign_all(slices: &[(u64, u64)], may_nest: bool) -> Vec<u32> {
+        let mut lanes = LaneAllocator::default();
+        slices.iter().map(|(start, end)| lanes.assign(*start, *end, may_nest)).collect()
     }
 
     #[test]
     fn overlapping_work_takes_another_lane_and_gives_it_back() {
-        assert_eq!(place_all(&[(0, 10), (2, 4), (3, 15), (8, 9), (10, 20)], false), [0, 1, 2, 1, 0]);
+        assert_eq!(assign_all(&[(0, 10), (2, 4), (3, 15), (8, 9), (10, 20)], false), [0, 1, 2, 1, 0]);
     }
 
     #[test]
     fn calls_nest_unless_they_cross_or_come_late() {
-        assert_eq!(place_all(&[(0, 10), (2, 10), (8, 15), (20, 30), (16, 40)], true), [0, 0, 1, 0, 1]);
+        assert_eq!(assign_all(&[(0, 10), (2, 10), (8, 15), (20, 30), (16, 40)], true), [0, 0, 1, 0, 1]);
     }
 }

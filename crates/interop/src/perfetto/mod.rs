@@ -19,23 +19,24 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::Result;
-use clock::Clock;
+use clock::PerfettoClock;
 use flows::Flows;
-use packets::Packets;
-use slices::{Slice, read_slices};
-use tracks::{Names, Track};
+use packets::PacketWriter;
+use slices::{PerfettoSlice, read_slices};
+use tracks::{PerfettoTrack, TrackNames};
 
 /// Slices are sorted in a window of this many, so that memory does not grow with the trace.
 const WINDOW: usize = 1 << 18;
 
-/// Returns how many events were left out for their impossible times.
+/// Writes a trace in Perfetto's format, and returns how many events were left out for their impossible times.
 pub fn write_perfetto(trace: &dyn Trace, sink: impl Write) -> Result<u64> {
     let sources = Vec::from_iter(EVENT_SOURCES.iter().filter(|source| source.in_perfetto));
     let strings = Strings::load(trace)?;
-    let clock = Clock::new(trace, &sources)?;
+    let clock = PerfettoClock::new(trace, &sources)?;
     let gpu_work = sources.iter().filter(|source| source.role == EventRole::GpuWork).map(|source| source.table);
-    let (names, flows) = (Names::load(trace, &strings)?, Flows::new(trace, gpu_work)?);
-    let mut packets = Packets::new(BufWriter::with_capacity(256 << 10, sink), &strings, names, flows)?;
+    let names = TrackNames::load(trace, &strings)?;
+    let flows = Flows::new(trace, gpu_work)?;
+    let mut packets = PacketWriter::new(BufWriter::with_capacity(256 << 10, sink), &strings, names, flows)?;
     let invalid = write_slices(trace, &sources, &strings, clock, &mut packets)?;
     write_memory_in_use(trace, clock, &mut packets)?;
     write_metrics(trace, clock, &mut packets)?;
@@ -48,12 +49,12 @@ fn write_slices(
     trace: &dyn Trace,
     sources: &[&'static EventSource],
     strings: &Strings,
-    clock: Clock,
-    packets: &mut Packets<impl Write>,
+    clock: PerfettoClock,
+    packets: &mut PacketWriter<impl Write>,
 ) -> Result<u64> {
     let mut cursors: Vec<_> =
         sources.iter().map(|source| (0, *source, 0..trace.part_count(source.table.name))).collect();
-    let (mut window, mut invalid): (Vec<Slice>, _) = (Vec::new(), 0);
+    let (mut window, mut invalid): (Vec<PerfettoSlice>, _) = (Vec::new(), 0);
     loop {
         let behind =
             cursors.iter_mut().filter(|(.., unread)| unread.start < unread.end).min_by_key(|(reached, ..)| *reached);
@@ -79,19 +80,23 @@ fn write_slices(
     }
 }
 
-fn write_memory_in_use(trace: &dyn Trace, clock: Clock, packets: &mut Packets<impl Write>) -> Result<()> {
+fn write_memory_in_use(trace: &dyn Trace, clock: PerfettoClock, packets: &mut PacketWriter<impl Write>) -> Result<()> {
     let parts = trace.map_batches(allocation::TABLE, &allocation::TABLE.column_names(), |batch| {
         let rows = allocation::Row::from_batch(&batch).into_iter();
         let on_a_gpu = rows.filter(|row| !matches!(row.memory_kind, memory_kind::PAGEABLE | memory_kind::PINNED));
         Vec::from_iter(on_a_gpu.filter_map(|row| {
             let change =
                 if row.operation == memory_operation::RELEASE { row.bytes.saturating_neg() } else { row.bytes };
-            Some((clock.instant(row.start)?, Track::Memory { process: row.process, device: row.device }, change))
+            Some((
+                clock.instant(row.start)?,
+                PerfettoTrack::Memory { process: row.process, device: row.device },
+                change,
+            ))
         }))
     })?;
     let mut changes = parts.concat();
     changes.par_sort_by_key(|(time, ..)| *time);
-    let mut in_use: FxHashMap<Track, i64> = FxHashMap::default();
+    let mut in_use: FxHashMap<PerfettoTrack, i64> = FxHashMap::default();
     for (time, track, change) in changes {
         let bytes = in_use.entry(track).or_default();
         // What was allocated before the recording began can be released within it.
@@ -101,12 +106,12 @@ fn write_memory_in_use(trace: &dyn Trace, clock: Clock, packets: &mut Packets<im
     Ok(())
 }
 
-fn write_metrics(trace: &dyn Trace, clock: Clock, packets: &mut Packets<impl Write>) -> Result<()> {
+fn write_metrics(trace: &dyn Trace, clock: PerfettoClock, packets: &mut PacketWriter<impl Write>) -> Result<()> {
     for part in 0..trace.part_count(gpu_metric::TABLE.name) {
         let batch = trace.batch(gpu_metric::TABLE, part, &gpu_metric::TABLE.column_names())?;
         for gpu_metric::Row { start, source, metric, value } in Row::from_batch(&batch) {
             if let Some(time) = clock.instant(start) {
-                packets.counter(Track::Metric { source, metric }, time, value)?;
+                packets.counter(PerfettoTrack::Metric { source, metric }, time, value)?;
             }
         }
     }

@@ -8,35 +8,37 @@ use prost::Message;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::flows::Flows;
-use super::lanes::Lanes;
+use super::lanes::LaneAllocator;
 use super::proto::{self, EventName, InternedData, TracePacket, TrackDescriptor, TrackEvent};
-use super::slices::Slice;
-use super::tracks::{Names, Track};
+use super::slices::PerfettoSlice;
+use super::tracks::{PerfettoTrack, TrackNames};
 
-pub(super) struct Packets<'a, W> {
+/// A writer of Perfetto packets, which remembers the tracks and names that it has described.
+pub(super) struct PacketWriter<'a, W> {
     sink: W,
     strings: &'a Strings,
-    names: Names,
+    names: TrackNames,
     flows: Flows,
-    lanes: FxHashMap<Track, Lanes>,
-    uuids: FxHashMap<(Track, u32), u64>,
+    lanes: FxHashMap<PerfettoTrack, LaneAllocator>,
+    uuids: FxHashMap<(PerfettoTrack, u32), u64>,
     interned: FxHashSet<StringId>,
     buffer: Vec<u8>,
 }
 
-impl<'a, W: Write> Packets<'a, W> {
-    pub fn new(sink: W, strings: &'a Strings, names: Names, flows: Flows) -> Result<Self> {
+impl<'a, W: Write> PacketWriter<'a, W> {
+    pub fn new(sink: W, strings: &'a Strings, names: TrackNames, flows: Flows) -> Result<Self> {
         let (lanes, uuids, interned, buffer) = Default::default();
         let mut packets = Self { sink, strings, names, flows, lanes, uuids, interned, buffer };
         packets.write(TracePacket { sequence_flags: proto::STATE_CLEARED, ..Default::default() })?;
         Ok(packets)
     }
 
-    /// Perfetto sorts events by time and keeps the order of ties, so a slice's end can follow its beginning at once.
-    pub fn slice(&mut self, slice: Slice) -> Result<()> {
-        let may_nest = matches!(slice.track, Track::Thread(_));
+    /// Writes the begin and the end of a slice together. That is valid, as Perfetto sorts events by time and keeps the
+    /// order of ties.
+    pub fn slice(&mut self, slice: PerfettoSlice) -> Result<()> {
+        let may_nest = matches!(slice.track, PerfettoTrack::Thread(_));
         let lane =
-            slice.end.map_or(0, |end| self.lanes.entry(slice.track).or_default().place(slice.start, end, may_nest));
+            slice.end.map_or(0, |end| self.lanes.entry(slice.track).or_default().assign(slice.start, end, may_nest));
         let track_uuid = self.uuid(slice.track, lane)?;
         let r#type = if slice.end.is_some() { proto::SLICE_BEGIN } else { proto::INSTANT };
         let mut begin = TrackEvent { r#type, track_uuid, name_iid: slice.name.map_or(0, iid), ..Default::default() };
@@ -61,7 +63,7 @@ impl<'a, W: Write> Packets<'a, W> {
         })
     }
 
-    pub fn counter(&mut self, track: Track, time: u64, value: i64) -> Result<()> {
+    pub fn counter(&mut self, track: PerfettoTrack, time: u64, value: i64) -> Result<()> {
         let track_uuid = self.uuid(track, 0)?;
         self.event(
             time,
@@ -77,7 +79,7 @@ impl<'a, W: Write> Packets<'a, W> {
         self.write(TracePacket { timestamp: Some(time), track_event: event.encode_to_vec(), ..Default::default() })
     }
 
-    fn uuid(&mut self, track: Track, lane: u32) -> Result<u64> {
+    fn uuid(&mut self, track: PerfettoTrack, lane: u32) -> Result<u64> {
         if let Some(uuid) = self.uuids.get(&(track, lane)) {
             return Ok(*uuid);
         }
@@ -97,7 +99,7 @@ impl<'a, W: Write> Packets<'a, W> {
     }
 }
 
-/// Perfetto's ids for names begin at 1.
+/// The interned id of a name. Perfetto's ids begin at 1.
 fn iid(name: StringId) -> u64 {
     u64::from(name.0) + 1
 }

@@ -14,13 +14,14 @@ pub(super) const NEEDS_STATE: u32 = 2;
 
 pub(super) const UNIT_BYTES: i32 = 3;
 
-/// A file is any number of these, one after the other.
+/// The top-level message. A file is any number of these, one after the other.
 #[derive(Message)]
 pub(super) struct Trace {
     #[prost(message, optional, tag = 1)]
     pub packet: Option<TracePacket>,
 }
 
+/// One packet, which holds an event or the description of a track.
 #[derive(Message)]
 pub(super) struct TracePacket {
     #[prost(uint64, optional, tag = 8)]
@@ -38,6 +39,7 @@ pub(super) struct TracePacket {
     pub track_descriptor: Option<Box<TrackDescriptor>>,
 }
 
+/// The begin or end of a slice, an instant, or a value of a counter.
 #[derive(Message)]
 pub(super) struct TrackEvent {
     #[prost(message, repeated, tag = 4)]
@@ -60,6 +62,7 @@ pub(super) struct TrackEvent {
     pub terminating_flow_ids: Vec<u64>,
 }
 
+/// A named value that Perfetto shows for a selected slice.
 #[derive(Message)]
 pub(super) struct DebugAnnotation {
     #[prost(int64, optional, tag = 4)]
@@ -72,12 +75,14 @@ pub(super) struct DebugAnnotation {
     pub name: String,
 }
 
+/// Text that later packets refer to by id.
 #[derive(Message)]
 pub(super) struct InternedData {
     #[prost(message, optional, tag = 2)]
     pub event_name: Option<EventName>,
 }
 
+/// An interned name of events.
 #[derive(Message)]
 pub(super) struct EventName {
     #[prost(uint64, tag = 1)]
@@ -86,6 +91,7 @@ pub(super) struct EventName {
     pub name: String,
 }
 
+/// The name, parent and kind of a track.
 #[derive(Message)]
 pub(super) struct TrackDescriptor {
     #[prost(uint64, tag = 1)]
@@ -102,6 +108,7 @@ pub(super) struct TrackDescriptor {
     pub counter: Option<CounterDescriptor>,
 }
 
+/// Marks a track as that of a process.
 #[derive(Message)]
 pub(super) struct ProcessDescriptor {
     #[prost(int32, required, tag = 1)]
@@ -110,6 +117,7 @@ pub(super) struct ProcessDescriptor {
     pub process_name: Option<String>,
 }
 
+/// Marks a track as that of a thread.
 #[derive(Message)]
 pub(super) struct ThreadDescriptor {
     #[prost(int32, required, tag = 1)]
@@ -120,6 +128,7 @@ pub(super) struct ThreadDescriptor {
     pub thread_name: Option<String>,
 }
 
+/// Marks a track as that of a counter.
 #[derive(Message)]
 pub(super) struct CounterDescriptor {
     #[prost(int32, tag = 3)]

@@ -3,28 +3,28 @@
 use gpuscope_model::codes::{copy_kind, nvtx_event};
 use gpuscope_model::event_sources::{EventNaming, EventRole, EventSource};
 use gpuscope_model::tables::{memcpy, nvtx};
-use gpuscope_model::{Kind, ProcessId, StringId, Strings, ThreadId, Trace};
+use gpuscope_model::{ColumnKind, ProcessId, StringId, Strings, ThreadId, Trace};
 use prost::Message;
 use rusqlite::types::ValueRef;
 
-use super::clock::Clock;
-use super::flows::Launch;
+use super::clock::PerfettoClock;
+use super::flows::LaunchKey;
 use super::proto::{DebugAnnotation, TrackEvent};
-use super::tracks::Track;
+use super::tracks::PerfettoTrack;
 use crate::Result;
-use crate::sqlite::Cells;
+use crate::sqlite::SqlColumn;
 
 /// One event, ready to be written.
-pub(super) struct Slice {
+pub(super) struct PerfettoSlice {
     pub start: u64,
-    /// `None` for an instant.
+    /// The end of the slice, or `None` for an instant.
     pub end: Option<u64>,
-    pub track: Track,
+    pub track: PerfettoTrack,
     pub role: EventRole,
-    /// `None` if the name is among the details.
+    /// The interned name, or `None` if `details` holds the name.
     pub name: Option<StringId>,
-    pub launch: Option<Launch>,
-    /// An encoded [`TrackEvent`].
+    pub launch: Option<LaunchKey>,
+    /// An encoded [`TrackEvent`] with the category and the debug annotations.
     pub details: Vec<u8>,
 }
 
@@ -36,19 +36,20 @@ pub(super) fn read_slices(
     trace: &dyn Trace,
     part: usize,
     strings: &Strings,
-    clock: Clock,
-) -> Result<(Vec<Slice>, u64)> {
+    clock: PerfettoClock,
+) -> Result<(Vec<PerfettoSlice>, u64)> {
     let EventSource { table, role, naming, .. } = *source;
     let mut columns = [&["start", "duration"], role.track_columns(), &naming.columns(), source.details].concat();
     columns.sort_unstable();
     columns.dedup();
     let batch = trace.read_part(table.name, part, &columns)?;
-    let cells = |name: &str| batch.column_by_name(name).map_or(Cells::Null, Cells::new);
+    let cells = |name: &str| batch.column_by_name(name).map_or(SqlColumn::Null, SqlColumn::new);
     let numbers =
         ["start", "duration", "thread", "process", "device", "stream", "correlation", "event_type"].map(cells);
     let name_ids =
         Vec::from_iter(naming.columns().into_iter().filter(|name| holds_string_ids(source, name)).map(cells));
-    let (texts, copy_kinds) = (cells(nvtx::TEXT.name), cells(memcpy::COPY_KIND.name));
+    let texts = cells(nvtx::TEXT.name);
+    let copy_kinds = cells(memcpy::COPY_KIND.name);
     let details =
         Vec::from_iter(source.details.iter().map(|name| (*name, holds_string_ids(source, name), cells(name))));
 
@@ -61,17 +62,17 @@ pub(super) fn read_slices(
         let thread = ThreadId(thread.unwrap_or(0));
         let process = process.map_or(thread.process(), ProcessId);
         let track = match role {
-            EventRole::GpuWork => Track::Stream { process, device, stream },
-            EventRole::GpuEvent => Track::GpuEvents { process, device, title: &source.title },
+            EventRole::GpuWork => PerfettoTrack::Stream { process, device, stream },
+            EventRole::GpuEvent => PerfettoTrack::GpuEvents { process, device, title: &source.title },
             EventRole::Annotation => match event_type {
                 nvtx_event::MARK | nvtx_event::PUSH_POP_RANGE | nvtx_event::TEXT_FILE_PUSH_POP_RANGE => {
-                    Track::Thread(thread)
+                    PerfettoTrack::Thread(thread)
                 }
-                nvtx_event::START_END_RANGE | nvtx_event::TEXT_FILE_START_END_RANGE => Track::Ranges(process),
+                nvtx_event::START_END_RANGE | nvtx_event::TEXT_FILE_START_END_RANGE => PerfettoTrack::Ranges(process),
                 _ => continue,
             },
             EventRole::CudaCall | EventRole::HostCall | EventRole::OsCall | EventRole::Scheduling => {
-                Track::Thread(thread)
+                PerfettoTrack::Thread(thread)
             }
         };
         let is_instant = event_type == nvtx_event::MARK;
@@ -101,14 +102,14 @@ pub(super) fn read_slices(
             event.debug_annotations.extend(annotation("never_closed", ValueRef::Integer(1)));
         }
         let is_linked = matches!(role, EventRole::CudaCall | EventRole::GpuWork);
-        let launch = correlation.filter(|_| is_linked).map(|id| Launch::new(process, id as u32));
-        slices.push(Slice { start, end, track, role, name, launch, details: event.encode_to_vec() });
+        let launch = correlation.filter(|_| is_linked).map(|id| LaunchKey::new(process, id as u32));
+        slices.push(PerfettoSlice { start, end, track, role, name, launch, details: event.encode_to_vec() });
     }
     Ok((slices, invalid))
 }
 
 fn holds_string_ids(source: &EventSource, column: &str) -> bool {
-    source.table.column(column).is_some_and(|column| column.kind == Kind::StringId)
+    source.table.column(column).is_some_and(|column| column.kind == ColumnKind::StringId)
 }
 
 /// The name of an event that has none in the `string` table.

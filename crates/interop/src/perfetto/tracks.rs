@@ -1,4 +1,4 @@
-//! The rows of the timeline, and what they are called.
+//! The tracks of a Perfetto trace, and their names.
 
 use gpuscope_model::codes::nvtx_event;
 use gpuscope_model::tables::{gpu, gpu_metric_name, nvtx, process, resource_name, thread};
@@ -7,8 +7,9 @@ use rustc_hash::FxHashMap;
 
 use super::proto::{CounterDescriptor, ProcessDescriptor, ThreadDescriptor, TrackDescriptor, UNIT_BYTES};
 
+/// One row of Perfetto's timeline, or a group of rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Track {
+pub(super) enum PerfettoTrack {
     Process(ProcessId),
     Thread(ThreadId),
     /// Start/end ranges, which belong to no one thread.
@@ -39,7 +40,7 @@ pub(super) enum Track {
     },
 }
 
-impl Track {
+impl PerfettoTrack {
     pub fn parent(self) -> Option<Self> {
         match self {
             Self::Process(_) | Self::Metrics { .. } => None,
@@ -54,22 +55,22 @@ impl Track {
 }
 
 /// The names that the trace gives to processes, threads, streams, GPUs and metrics.
-pub(super) struct Names {
-    tracks: FxHashMap<Track, String>,
+pub(super) struct TrackNames {
+    tracks: FxHashMap<PerfettoTrack, String>,
     streams: FxHashMap<(ProcessId, u32), String>,
     gpus: FxHashMap<u32, String>,
 }
 
-impl Names {
+impl TrackNames {
     pub fn load(trace: &dyn Trace, strings: &Strings) -> Result<Self> {
         let mut tracks = FxHashMap::default();
         let processes = trace.rows::<process::Row>()?.into_iter();
-        tracks.extend(processes.filter_map(|row| Some((Track::Process(row.process), row.name?))));
+        tracks.extend(processes.filter_map(|row| Some((PerfettoTrack::Process(row.process), row.name?))));
         let threads = trace.rows::<thread::Row>()?.into_iter();
-        tracks.extend(threads.map(|row| (Track::Thread(row.thread), strings.text(row.name).to_owned())));
+        tracks.extend(threads.map(|row| (PerfettoTrack::Thread(row.thread), strings.text(row.name).to_owned())));
         tracks.extend(threads_named_by_the_program(trace)?);
         let metrics = trace.rows::<gpu_metric_name::Row>()?.into_iter();
-        tracks.extend(metrics.map(|row| (Track::Metric { source: row.source, metric: row.metric }, row.name)));
+        tracks.extend(metrics.map(|row| (PerfettoTrack::Metric { source: row.source, metric: row.metric }, row.name)));
 
         let streams = trace.rows::<resource_name::Row>()?.into_iter();
         let gpus = trace.rows::<gpu::Row>()?.into_iter();
@@ -80,35 +81,37 @@ impl Names {
         })
     }
 
-    /// All but the ids. Perfetto shows lanes that have one name as one row.
-    pub fn describe(&self, track: Track, lane: u32) -> TrackDescriptor {
+    /// Describes a track, except for its ids. Perfetto shows lanes that have the same name as one row.
+    pub fn describe(&self, track: PerfettoTrack, lane: u32) -> TrackDescriptor {
         let given = self.tracks.get(&track).cloned();
         let mut described = TrackDescriptor::default();
         let name = match track {
-            Track::Process(process) => {
+            PerfettoTrack::Process(process) => {
                 described.process = Some(ProcessDescriptor { pid: process.pid() as i32, process_name: given });
                 return described;
             }
-            Track::Thread(thread) if lane == 0 => {
+            PerfettoTrack::Thread(thread) if lane == 0 => {
                 let (pid, tid) = (thread.pid() as i32, thread.tid().into());
                 described.thread = Some(ThreadDescriptor { pid, tid, thread_name: given });
                 return described;
             }
-            Track::Thread(thread) => format!("{} {} (overlapping)", given.as_deref().unwrap_or("Thread"), thread.tid()),
-            Track::Ranges(_) => "NVTX start/end ranges".to_owned(),
-            Track::Stream { process, device, stream } => {
+            PerfettoTrack::Thread(thread) => {
+                format!("{} {} (overlapping)", given.as_deref().unwrap_or("Thread"), thread.tid())
+            }
+            PerfettoTrack::Ranges(_) => "NVTX start/end ranges".to_owned(),
+            PerfettoTrack::Stream { process, device, stream } => {
                 format!("GPU {device} stream {stream}{}", in_brackets(self.streams.get(&(process, stream))))
             }
-            Track::GpuEvents { device, title, .. } => format!("GPU {device} {}", title.to_lowercase()),
-            Track::Memory { device, .. } => {
+            PerfettoTrack::GpuEvents { device, title, .. } => format!("GPU {device} {}", title.to_lowercase()),
+            PerfettoTrack::Memory { device, .. } => {
                 described.counter = Some(CounterDescriptor { unit: UNIT_BYTES });
                 format!("GPU {device} memory in use")
             }
-            Track::Metrics { source } => {
+            PerfettoTrack::Metrics { source } => {
                 let device = u32::from(source as u8);
                 format!("GPU {device} metrics{}", in_brackets(self.gpus.get(&device)))
             }
-            Track::Metric { metric, .. } => {
+            PerfettoTrack::Metric { metric, .. } => {
                 described.counter = Some(CounterDescriptor::default());
                 given.unwrap_or_else(|| format!("Metric {metric}"))
             }
@@ -121,14 +124,14 @@ fn in_brackets(name: Option<&String>) -> String {
     name.map_or_else(String::new, |name| format!(" ({name})"))
 }
 
-fn threads_named_by_the_program(trace: &dyn Trace) -> Result<Vec<(Track, String)>> {
+fn threads_named_by_the_program(trace: &dyn Trace) -> Result<Vec<(PerfettoTrack, String)>> {
     let parts =
         trace.map_batches(nvtx::TABLE, &[nvtx::EVENT_TYPE.name, nvtx::THREAD.name, nvtx::TEXT.name], |batch| {
             let (event_type, thread, text) =
                 (batch.column(nvtx::EVENT_TYPE), batch.column(nvtx::THREAD), batch.text(nvtx::TEXT));
             let namings = (0..batch.len()).filter(|row| event_type.value(*row) == nvtx_event::THREAD_NAME);
             Vec::from_iter(
-                namings.filter_map(|row| Some((Track::Thread(thread.value(row)), text.get(row)?.to_owned()))),
+                namings.filter_map(|row| Some((PerfettoTrack::Thread(thread.value(row)), text.get(row)?.to_owned()))),
             )
         })?;
     Ok(parts.concat())

@@ -1,10 +1,11 @@
 //! One element of `traceEvents`, with the fields that we use.
 
-use super::json::{Json, scaled};
+use super::json::{JsonParser, parse_scaled};
 use crate::Result;
 
+/// The `cat` of an event.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Category {
+pub(super) enum KinetoCategory {
     Range,
     Runtime,
     Driver,
@@ -18,8 +19,8 @@ pub(super) enum Category {
     Other,
 }
 
-impl Category {
-    /// Each has its name from before PyTorch 1.13 too.
+impl KinetoCategory {
+    /// Parses a category, under its current name or its name from before PyTorch 1.13.
     fn of(name: &[u8]) -> Self {
         match name.trim_ascii().to_ascii_lowercase().as_slice() {
             b"cpu_op" | b"user_annotation" | b"operator" => Self::Range,
@@ -35,8 +36,9 @@ impl Category {
     }
 }
 
+/// The numeric `args` of an event.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Arguments {
+pub(super) struct EventArgs {
     pub device: Option<i64>,
     pub context: Option<i64>,
     pub stream: Option<i64>,
@@ -55,26 +57,26 @@ pub(super) struct Arguments {
     pub device_type: Option<i64>,
 }
 
-/// Its buffers are used again for each event.
+/// One event of the trace. Its buffers are reused for the next event.
 #[derive(Debug, Default)]
-pub(super) struct Event {
+pub(super) struct KinetoEvent {
     pub phase: u8,
-    pub category: Category,
+    pub category: KinetoCategory,
     pub name: String,
     /// A number, or a label such as `stream 7`.
     pub pid: Vec<u8>,
     pub tid: Vec<u8>,
-    /// Nanoseconds.
+    /// The start, in nanoseconds.
     pub start: Option<i64>,
     pub duration: Option<i64>,
-    pub arguments: Arguments,
-    /// What a metadata event names its process or thread.
+    pub arguments: EventArgs,
+    /// The name that a metadata event gives to its process or thread.
     pub given_name: String,
     pub process_group: String,
 }
 
-impl Event {
-    pub fn read(&mut self, json: &mut Json) -> Result<()> {
+impl KinetoEvent {
+    pub fn read(&mut self, json: &mut JsonParser) -> Result<()> {
         (self.phase, self.category, self.start, self.duration, self.arguments) = Default::default();
         self.name.clear();
         self.pid.clear();
@@ -84,25 +86,25 @@ impl Event {
         json.object(|json, key| {
             match key {
                 b"ph" => self.phase = json.scalar()?.first().copied().unwrap_or(0),
-                b"cat" => self.category = Category::of(json.scalar()?),
+                b"cat" => self.category = KinetoCategory::of(json.scalar()?),
                 b"name" => read_text(json, &mut self.name)?,
                 b"pid" => json.scalar()?.clone_into(&mut self.pid),
                 b"tid" => json.scalar()?.clone_into(&mut self.tid),
-                b"ts" => self.start = scaled(json.scalar()?, 3),
-                b"dur" => self.duration = scaled(json.scalar()?, 3),
+                b"ts" => self.start = parse_scaled(json.scalar()?, 3),
+                b"dur" => self.duration = parse_scaled(json.scalar()?, 3),
                 b"args" => json.object(|json, key| self.read_argument(json, key))?,
                 _ => json.skip()?,
             }
             Ok(())
         })?;
-        // The autograd profiler, before there were categories.
+        // The old autograd profiler writes no categories, and marks its ranges with this `pid`.
         if self.pid == b"CPU functions" {
-            self.category = Category::Range;
+            self.category = KinetoCategory::Range;
         }
         Ok(())
     }
 
-    fn read_argument(&mut self, json: &mut Json, key: &[u8]) -> Result<()> {
+    fn read_argument(&mut self, json: &mut JsonParser, key: &[u8]) -> Result<()> {
         let arguments = &mut self.arguments;
         let number = match key {
             b"device" | b"inDevice" | b"Device Id" => &mut arguments.device,
@@ -130,11 +132,11 @@ impl Event {
     }
 }
 
-pub(super) fn read_integer(json: &mut Json) -> Result<Option<i64>> {
-    Ok(scaled(json.scalar()?, 0))
+pub(super) fn read_integer(json: &mut JsonParser) -> Result<Option<i64>> {
+    Ok(parse_scaled(json.scalar()?, 0))
 }
 
-pub(super) fn read_text(json: &mut Json, text: &mut String) -> Result<()> {
+pub(super) fn read_text(json: &mut JsonParser, text: &mut String) -> Result<()> {
     let bytes = json.scalar()?;
     text.clear();
     match str::from_utf8(bytes) {
@@ -144,7 +146,7 @@ pub(super) fn read_text(json: &mut Json, text: &mut String) -> Result<()> {
     Ok(())
 }
 
-fn read_dimensions(json: &mut Json, dimensions: &mut [Option<i64>; 3]) -> Result<()> {
+fn read_dimensions(json: &mut JsonParser, dimensions: &mut [Option<i64>; 3]) -> Result<()> {
     let mut dimensions = dimensions.iter_mut();
     json.array(|json| {
         let size = read_integer(json)?;

@@ -1,13 +1,14 @@
-//! The keys beside `traceEvents`.
+//! The top-level keys of a trace other than `traceEvents`.
 
 use gpuscope_model::tables::{environment, gpu, property};
 
 use super::event::{read_integer, read_text};
-use super::json::Json;
+use super::json::JsonParser;
 use crate::Result;
 
+/// What a trace states about its GPUs, rank, host and base time.
 #[derive(Debug, Default)]
-pub(super) struct Header {
+pub(super) struct TraceHeader {
     pub gpus: Vec<gpu::Row>,
     /// The rank and world size, under the names that a launcher gives them.
     pub environment: Vec<environment::Row>,
@@ -16,8 +17,8 @@ pub(super) struct Header {
     pub base_time: Option<i64>,
 }
 
-impl Header {
-    pub fn read(&mut self, json: &mut Json, key: &[u8]) -> Result<()> {
+impl TraceHeader {
+    pub fn read(&mut self, json: &mut JsonParser, key: &[u8]) -> Result<()> {
         match key {
             b"baseTimeNanoseconds" => read_integer(json).map(|time| self.base_time = time),
             b"host_name" => read_text(
@@ -38,10 +39,11 @@ impl Header {
         }
     }
 
-    fn read_gpu(&mut self, json: &mut Json) -> Result<()> {
+    fn read_gpu(&mut self, json: &mut JsonParser) -> Result<()> {
         const MAX_GPUS: usize = 4096;
         let mut gpu = gpu::Row::default();
-        let (mut id, mut threads_per_sm) = (None, None);
+        let mut id = None;
+        let mut threads_per_sm = None;
         json.object(|json, key| {
             let number = match key {
                 b"name" => return read_text(json, gpu.name.insert(String::new())),

@@ -11,7 +11,8 @@ const BUFFER_BYTES: usize = 256 << 10;
 const MAX_TEXT_BYTES: usize = 16 << 20;
 const MAX_DEPTH: usize = 128;
 
-pub(super) struct Json<'r> {
+/// A streaming parser whose caller pulls one value at a time.
+pub(super) struct JsonParser<'r> {
     source: &'r mut dyn Read,
     buffer: Box<[u8]>,
     /// The part of the buffer that is still to be parsed.
@@ -21,11 +22,11 @@ pub(super) struct Json<'r> {
     passed: u64,
     depth: usize,
     text: Vec<u8>,
-    /// It is called with the size of each read and the bytes read so far, and can end the parsing.
+    /// A check that is called with the size of each read and the bytes read so far, and can end the parsing.
     check_limits: &'r dyn Fn(usize, u64) -> Result<()>,
 }
 
-impl<'r> Json<'r> {
+impl<'r> JsonParser<'r> {
     pub fn new(source: &'r mut dyn Read, check_limits: &'r dyn Fn(usize, u64) -> Result<()>) -> Self {
         Self {
             source,
@@ -195,7 +196,8 @@ impl<'r> Json<'r> {
         }
     }
 
-    /// Reads what follows `\u`. `high` is the last high surrogate, and where its stand-in ends in the text.
+    /// Reads what follows `\u`. `high` is the last high surrogate, and where its replacement character ends in the
+    /// text.
     fn code_unit(&mut self, high: &mut Option<(u16, usize)>) -> Result<()> {
         let start = self.text.len();
         self.text.extend(br"\u");
@@ -251,7 +253,7 @@ impl<'r> Json<'r> {
 }
 
 /// A decimal number times `10^shift`, rounded to the nearest integer. `None` if it is no number or too large.
-pub(super) fn scaled(spelling: &[u8], shift: i32) -> Option<i64> {
+pub(super) fn parse_scaled(spelling: &[u8], shift: i32) -> Option<i64> {
     let spelling = spelling.trim_ascii();
     let (is_negative, unsigned) = spelling.strip_prefix(b"-").map_or((false, spelling), |rest| (true, rest));
     let (mantissa, exponent) = match unsigned.iter().position(|byte| matches!(byte, b'e' | b'E')) {
@@ -291,14 +293,14 @@ mod tests {
             (".", None),
             ("", None),
         ] {
-            assert_eq!(scaled(spelling.as_bytes(), 3), expected, "{spelling}");
+            assert_eq!(parse_scaled(spelling.as_bytes(), 3), expected, "{spelling}");
         }
     }
 
     /// Hands out one byte at a time, so that every token crosses the end of the buffer.
-    struct Trickle<'a>(&'a [u8]);
+    struct OneByteReader<'a>(&'a [u8]);
 
-    impl Read for Trickle<'_> {
+    impl Read for OneByteReader<'_> {
         fn read(&mut self, buffer: &mut [u8]) -> std::io::Result<usize> {
             self.0.read(&mut buffer[..1])
         }
@@ -306,9 +308,10 @@ mod tests {
 
     #[test]
     fn scalars_are_unescaped_and_odd_ones_are_kept() {
-        let mut source = Trickle(br#"[ "a\"\n\u00e9\ud83d\ude00", "\ud83dx", "C:\users\x", -inf, null, {"a": [1]}, ]"#);
+        let mut source =
+            OneByteReader(br#"[ "a\"\n\u00e9\ud83d\ude00", "\ud83dx", "C:\users\x", -inf, null, {"a": [1]}, ]"#);
         let mut found = Vec::new();
-        let read = Json::new(&mut source, &|_, _| Ok(())).array(|json| {
+        let read = JsonParser::new(&mut source, &|_, _| Ok(())).array(|json| {
             found.push(String::from_utf8(json.scalar()?.to_vec()).unwrap());
             Ok(())
         });

@@ -1,4 +1,4 @@
-//! From events to rows of the model's tables.
+//! Converts Kineto events to rows of the model's tables.
 
 use gpuscope_cubin::{KernelNames, demangle};
 use gpuscope_model::codes::{api, copy_kind, memory_kind, memory_operation, nvtx_event};
@@ -8,42 +8,44 @@ use gpuscope_model::tables::{
 use gpuscope_model::{Interner, MemoryTrace, StringId};
 use rustc_hash::FxHashMap;
 
-use super::event::{Category, Event};
-use super::header::Header;
-use super::hosts::Hosts;
-use super::tables::{NO_TIME, Pending};
+use super::event::{KinetoCategory, KinetoEvent};
+use super::header::TraceHeader;
+use super::pending::{NO_TIME, PendingRows};
+use super::threads::ThreadRegistry;
 use crate::Result;
 
 /// What nsys writes where a wait has no stream or no event.
 const NO_ID: u32 = u32::MAX;
 
 #[derive(Clone, Copy)]
-struct Names {
+struct KernelNameIds {
     demangled: StringId,
     short: StringId,
     mangled: Option<StringId>,
 }
 
+/// Collects the rows of all tables while the events are parsed.
 #[derive(Default)]
 pub(super) struct Importer {
     strings: Interner,
-    kernel_names: FxHashMap<Box<str>, Names>,
-    /// The size of the names that were demangled since it was last taken. They can be far longer than their symbols.
+    kernel_names: FxHashMap<Box<str>, KernelNameIds>,
+    /// The bytes of the names that were demangled since this count was last taken. Names can be far longer than their
+    /// symbols.
     demangled_bytes: usize,
-    hosts: Hosts,
+    threads: ThreadRegistry,
     /// The earliest start and the latest end.
     span: Option<(i64, i64)>,
-    ranges: Pending<nvtx::Row>,
-    calls: Pending<api_call::Row>,
-    kernels: Pending<kernel::Row>,
-    copies: Pending<memcpy::Row>,
-    memsets: Pending<memset::Row>,
-    waits: Pending<synchronization::Row>,
-    allocations: Pending<allocation::Row>,
-    groups: Pending<process_group::Row>,
+    ranges: PendingRows<nvtx::Row>,
+    calls: PendingRows<api_call::Row>,
+    kernels: PendingRows<kernel::Row>,
+    copies: PendingRows<memcpy::Row>,
+    memsets: PendingRows<memset::Row>,
+    waits: PendingRows<synchronization::Row>,
+    allocations: PendingRows<allocation::Row>,
+    groups: PendingRows<process_group::Row>,
 }
 
-/// Keeps the bits of a negative number, as in a stream of -1.
+/// Narrows an id to 32 bits. A negative number keeps its bits, as in a stream of -1.
 fn id(value: Option<i64>) -> Option<u32> {
     value.and_then(|value| u32::try_from(value).ok().or_else(|| i32::try_from(value).ok().map(i32::cast_unsigned)))
 }
@@ -74,11 +76,11 @@ macro_rules! gpu_row {
 }
 
 impl Importer {
-    pub fn add(&mut self, event: &Event) {
+    pub fn add(&mut self, event: &KinetoEvent) {
         match (event.phase, event.category) {
-            (b'M', _) => self.hosts.add_metadata(event),
+            (b'M', _) => self.threads.add_metadata(event),
             (b'i' | b'I', _) if event.name == "[memory]" => self.add_allocation(event),
-            (b'X', Category::Other) => {}
+            (b'X', KinetoCategory::Other) => {}
             (b'X', _) => self.add_interval(event),
             _ => {}
         }
@@ -88,7 +90,8 @@ impl Importer {
         std::mem::take(&mut self.demangled_bytes)
     }
 
-    /// The start and duration. Impossible ones are kept for the reports to count, but do not widen the span.
+    /// Returns an event's start and duration, and widens the span to hold it. Impossible times are kept for the reports
+    /// to count, but do not widen the span.
     fn times(&mut self, start: Option<i64>, duration: Option<i64>) -> (i64, i64) {
         let Some((start, duration)) = start.zip(duration).filter(|times| *times != (0, 0)) else { return (NO_TIME, 0) };
         if let Some(end) = start.checked_add(duration).filter(|end| *end >= start) {
@@ -97,37 +100,38 @@ impl Importer {
         (start, duration)
     }
 
-    fn add_interval(&mut self, event: &Event) {
+    fn add_interval(&mut self, event: &KinetoEvent) {
         let times @ (start, duration) = self.times(event.start, event.duration);
         let arguments = &event.arguments;
-        let (bytes, graph_node) = (arguments.bytes.unwrap_or(0), arguments.graph_node.filter(|node| *node != 0));
+        let bytes = arguments.bytes.unwrap_or(0);
+        let graph_node = arguments.graph_node.filter(|node| *node != 0);
         match event.category {
-            Category::Range => self.ranges.push_with_text(
+            KinetoCategory::Range => self.ranges.push_with_text(
                 event.name.len(),
                 nvtx::Row {
                     start,
                     duration: Some(duration),
                     event_type: nvtx_event::PUSH_POP_RANGE,
-                    thread: self.hosts.thread_of(event),
+                    thread: self.threads.thread_of(event),
                     text: Some(event.name.clone()),
                     domain: Some(0),
                     ..Default::default()
                 },
             ),
-            Category::Runtime | Category::Driver => self.calls.push(api_call::Row {
+            KinetoCategory::Runtime | KinetoCategory::Driver => self.calls.push(api_call::Row {
                 start,
                 duration,
-                thread: self.hosts.thread_of(event),
+                thread: self.threads.thread_of(event),
                 correlation: id(arguments.correlation),
                 name: self.strings.intern(&event.name),
-                api: if event.category == Category::Driver { api::DRIVER } else { api::RUNTIME },
+                api: if event.category == KinetoCategory::Driver { api::DRIVER } else { api::RUNTIME },
                 ..Default::default()
             }),
-            Category::Kernel => self.add_kernel(event, times),
-            Category::Memcpy => {
+            KinetoCategory::Kernel => self.add_kernel(event, times),
+            KinetoCategory::Memcpy => {
                 let (copy_kind, source_kind, destination_kind) = describe_copy(&event.name);
-                let (source_device, destination_device) =
-                    (id(arguments.source_device), id(arguments.destination_device));
+                let source_device = id(arguments.source_device);
+                let destination_device = id(arguments.destination_device);
                 self.copies.push(gpu_row!(
                     memcpy,
                     event,
@@ -141,21 +145,21 @@ impl Importer {
                     destination_device,
                 ));
             }
-            Category::Memset => {
+            KinetoCategory::Memset => {
                 let memory_kind = in_brackets(&event.name).map(memory_kind_of);
                 self.memsets.push(gpu_row!(memset, event, times, bytes, graph_node, memory_kind,));
             }
-            Category::Synchronization => {
+            KinetoCategory::Synchronization => {
                 let kinds = ["Event Sync", "Stream Wait Event", "Stream Sync", "Context Sync"];
                 let sync_type = (1..).zip(kinds).find(|(_, name)| event.name == *name).map_or(0, |(code, _)| code);
                 let awaited = id(arguments.event).unwrap_or(NO_ID);
                 self.waits.push(gpu_row!(synchronization, event, times, sync_type, event: awaited,));
             }
-            Category::Recording | Category::Other => {}
+            KinetoCategory::Recording | KinetoCategory::Other => {}
         }
     }
 
-    fn add_kernel(&mut self, event: &Event, times: (i64, i64)) {
+    fn add_kernel(&mut self, event: &KinetoEvent, times: (i64, i64)) {
         let names = self.kernel_names(&event.name);
         let arguments = &event.arguments;
         if !event.process_group.is_empty() {
@@ -166,8 +170,8 @@ impl Importer {
                 name: self.strings.intern(&event.process_group),
             });
         }
-        let ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]) =
-            (arguments.grid.map(count), arguments.block.map(count));
+        let [grid_x, grid_y, grid_z] = arguments.grid.map(count);
+        let [block_x, block_y, block_z] = arguments.block.map(count);
         self.kernels.push(gpu_row!(
             kernel, event, times, grid_x, grid_y, grid_z, block_x, block_y, block_z,
             demangled_name: names.demangled,
@@ -181,7 +185,7 @@ impl Importer {
         ));
     }
 
-    fn kernel_names(&mut self, name: &str) -> Names {
+    fn kernel_names(&mut self, name: &str) -> KernelNameIds {
         if let Some(names) = self.kernel_names.get(name) {
             return *names;
         }
@@ -192,20 +196,21 @@ impl Importer {
             false => KernelNames::complete("", name, ""),
         };
         self.demangled_bytes += demangled.len();
-        let (demangled, short) = (self.strings.intern(&demangled), self.strings.intern(&short));
-        let names = Names { demangled, short, mangled: is_symbol.then(|| self.strings.intern(name)) };
+        let demangled = self.strings.intern(&demangled);
+        let short = self.strings.intern(&short);
+        let names = KernelNameIds { demangled, short, mangled: is_symbol.then(|| self.strings.intern(name)) };
         self.kernel_names.insert(name.into(), names);
         names
     }
 
-    /// A tensor's memory, as PyTorch's caching allocator hands it out or takes it back.
-    fn add_allocation(&mut self, event: &Event) {
+    /// Adds an allocation or release of a tensor's memory by PyTorch's caching allocator.
+    fn add_allocation(&mut self, event: &KinetoEvent) {
         const CUDA: i64 = 1;
         let arguments = &event.arguments;
         let (Some(CUDA), Some(bytes)) = (arguments.device_type, arguments.bytes) else { return };
         let row = allocation::Row {
             start: self.times(event.start, Some(0)).0,
-            process: self.hosts.thread_of(event).process(),
+            process: self.threads.thread_of(event).process(),
             device: count(arguments.device),
             address: arguments.address.unwrap_or(0),
             bytes: bytes.saturating_abs(),
@@ -216,7 +221,7 @@ impl Importer {
         self.allocations.push(row);
     }
 
-    pub fn finish(mut self, header: Header) -> Result<MemoryTrace> {
+    pub fn finish(mut self, header: TraceHeader) -> Result<MemoryTrace> {
         /// Times after 2001 count from 1970; earlier ones from boot, or from the base time.
         const CALENDAR_TIME: i64 = 1_000_000_000_000_000_000;
         let (origin, end) = self.span.unwrap_or_default();
@@ -225,7 +230,7 @@ impl Importer {
         self.calls.finish(&mut trace, origin, None)?;
         self.allocations.finish(&mut trace, origin, None)?;
         self.groups.finish(&mut trace, origin, None)?;
-        let owners = self.hosts.owners(&trace)?;
+        let owners = self.threads.owners(&trace)?;
         self.kernels.finish(&mut trace, origin, Some(&owners))?;
         self.copies.finish(&mut trace, origin, Some(&owners))?;
         self.memsets.finish(&mut trace, origin, Some(&owners))?;
@@ -236,13 +241,13 @@ impl Importer {
         } else {
             header.base_time.and_then(|base| base.checked_add(origin))
         };
-        // Just past the last event, as a range that ends with the recording counts as never closed.
+        // The recording ends just past the last event, as a range that ends with the recording counts as never closed.
         trace.push_rows(&[session::Row { utc_epoch, duration: end.saturating_add(1).checked_sub(origin) }]);
         trace.push_rows(&header.gpus);
         trace.push_rows(&header.environment);
         trace.push_rows(header.host.as_slice());
-        trace.push_rows(&self.hosts.process_rows());
-        trace.push_rows(&self.hosts.thread_rows(&mut self.strings));
+        trace.push_rows(&self.threads.process_rows());
+        trace.push_rows(&self.threads.thread_rows(&mut self.strings));
         trace.push_rows(&self.strings.take_new_rows());
         Ok(trace)
     }
@@ -258,7 +263,7 @@ fn memory_kind_of(label: &str) -> u32 {
 
 /// The kinds of a copy, its source and its destination, from a name such as `Memcpy HtoD (Pageable -> Device)`.
 fn describe_copy(name: &str) -> (u32, Option<u32>, Option<u32>) {
-    /// In the order of their codes, from 1.
+    /// The directions, in the order of their `copy_kind` codes from 1.
     const DIRECTIONS: [&str; 10] = ["HtoD", "DtoH", "HtoA", "AtoH", "AtoA", "AtoD", "DtoA", "DtoD", "HtoH", "PtoP"];
     let direction = name.split_whitespace().nth(1);
     let kind = (1..).zip(DIRECTIONS).find(|(_, known)| direction == Some(*known));

@@ -6,7 +6,7 @@ use rusqlite::{Connection, Row};
 use super::quoted;
 use crate::Result;
 
-/// The type that a column leans to. SQLite lets any column hold any value.
+/// SQLite's type affinity, which is the preferred type of a column. SQLite lets any column hold any value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Affinity {
     Integer,
@@ -17,7 +17,7 @@ pub enum Affinity {
 }
 
 impl Affinity {
-    /// SQLite's own rules, in their order.
+    /// The affinity of a declared type, by SQLite's own rules in their order.
     pub(crate) fn of(declared: &str) -> Self {
         let declared = declared.to_ascii_uppercase();
         let has = |words: &[&str]| words.iter().any(|word| declared.contains(word));
@@ -59,14 +59,16 @@ impl Affinity {
     }
 }
 
+/// The name and type of a column of a SQL table.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ColumnSchema {
     pub name: String,
     pub affinity: Affinity,
-    /// Its place in the primary key, from 1; 0 outside it.
+    /// The column's position in the primary key, from 1. It is 0 for a column outside the key.
     pub(crate) key: u32,
 }
 
+/// The name and columns of a SQL table.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TableSchema {
     pub name: String,
@@ -92,18 +94,20 @@ impl TableSchema {
     }
 }
 
-/// A table and how it lies in its file.
+/// A table, and how it is stored in its file.
 #[derive(Debug)]
 pub(super) struct StoredTable {
     pub schema: TableSchema,
     pub root_page: u32,
     /// The column whose values are the rowids, and are not in the records.
     pub rowid_column: Option<usize>,
-    /// The records hold every value, in the columns' order: no `WITHOUT ROWID`, defaults or generated columns.
+    /// Whether the records hold every value in the columns' order, with no `WITHOUT ROWID`, defaults or generated
+    /// columns.
     pub plain: bool,
 }
 
-/// The ordinary tables. Views, and the virtual tables that `nsys stats` leaves as indexes, hold no data of their own.
+/// Lists the ordinary tables. Views, and the virtual tables that `nsys stats` leaves as indexes, hold no data of their
+/// own.
 pub(super) fn stored_tables(connection: &Connection) -> Result<Vec<StoredTable>> {
     let mut tables = connection.prepare(
         "SELECT list.name, stored.rootpage, list.wr

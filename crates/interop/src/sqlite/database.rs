@@ -1,4 +1,4 @@
-//! An open file, which is never written to or locked.
+//! Reads the tables of a SQLite file, which is never written to or locked.
 
 use std::fs::{self, File};
 use std::io;
@@ -12,9 +12,9 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags};
 
 use super::catalog::{StoredTable, TableSchema, stored_tables};
-use super::pages::Pages;
+use super::pages::PageReader;
 use super::record::RecordReader;
-use super::{Writer, quoted};
+use super::{SqliteWriter, quoted};
 use crate::{Error, Result};
 
 const PART_ROWS: usize = 65_536;
@@ -24,28 +24,30 @@ const MAX_PART_BYTES: usize = 8 << 20;
 const MAX_COPY_RATIO: usize = 16;
 const MIN_COPY_BYTES: usize = 64 << 20;
 
-/// Some columns of some rows.
+/// Some columns of one part of a table.
 #[derive(Clone, Debug)]
-pub struct Rows {
+pub struct ColumnBatch {
     pub len: usize,
     pub columns: Vec<ArrayRef>,
 }
 
+/// A table, with its leaf pages and their division into parts.
 #[derive(Debug)]
-struct Table {
+struct PagedTable {
     stored: StoredTable,
     leaves: Vec<u32>,
     rows_on_a_leaf: usize,
     leaves_in_a_part: usize,
 }
 
+/// An open SQLite file whose tables can be read part by part, in parallel.
 #[derive(Debug)]
-pub(crate) struct Database {
-    pages: Pages,
-    tables: Vec<Table>,
+pub(crate) struct SqliteFile {
+    pages: PageReader,
+    tables: Vec<PagedTable>,
 }
 
-impl Database {
+impl SqliteFile {
     /// Opens a file. One whose pages cannot be read directly is copied into a folder from `new_folder`, which must
     /// remove itself when it is dropped. The copy stays open, and so outlives the folder.
     pub fn open<F: AsRef<Path>>(path: &Path, new_folder: impl Fn() -> io::Result<F>) -> Result<Self> {
@@ -53,16 +55,18 @@ impl Database {
         let mut scratch = None;
         let mut path = path.canonicalize()?;
         if has_pending_changes(&path) {
-            path = settled_copy(&path, F::as_ref(scratch.insert(new_folder()?)))?;
+            log::debug!("{} has a journal or write-ahead log, so a recovered copy is read", path.display());
+            path = recovered_copy(&path, F::as_ref(scratch.insert(new_folder()?)))?;
         }
-        let mut pages = Pages::new(File::open(&path)?)?;
+        let mut pages = PageReader::new(File::open(&path)?)?;
         let connection = connect(&path)?;
         let mut tables = stored_tables(&connection)?;
         let encoding: String = connection.query_one("PRAGMA encoding", [], |row| row.get(0))?;
         if encoding != "UTF-8" || tables.iter().any(|table| !table.plain) {
+            log::debug!("{} is UTF-16 or has tables that are not stored plainly, so a copy is read", path.display());
             let folder = new_folder()?;
             path = plain_copy(&connection, &tables, pages.count() * pages.size(), folder.as_ref())?;
-            (pages, tables) = (Pages::new(File::open(&path)?)?, stored_tables(&connect(&path)?)?);
+            (pages, tables) = (PageReader::new(File::open(&path)?)?, stored_tables(&connect(&path)?)?);
         }
 
         let mut claimed = vec![false; pages.count() + 1];
@@ -72,12 +76,12 @@ impl Database {
                 leaves.clear();
             }
             let leaves_in_a_part = (PART_ROWS / rows_on_a_leaf.max(1)).min(MAX_PART_BYTES / pages.size());
-            Ok(Table { stored, leaves, rows_on_a_leaf, leaves_in_a_part })
+            Ok(PagedTable { stored, leaves, rows_on_a_leaf, leaves_in_a_part })
         });
         Ok(Self { tables: tables.collect::<Result<_>>()?, pages })
     }
 
-    /// The tables, in the order that numbers them.
+    /// The tables, in the order of their indices.
     pub fn tables(&self) -> impl Iterator<Item = &TableSchema> {
         self.tables.iter().map(|table| &table.stored.schema)
     }
@@ -87,12 +91,12 @@ impl Database {
     }
 
     /// Reads the columns at `positions`.
-    pub fn read(&self, table: usize, part: usize, positions: &[usize]) -> Result<Rows> {
+    pub fn read(&self, table: usize, part: usize, positions: &[usize]) -> Result<ColumnBatch> {
         let table = &self.tables[table];
         let leaves = table.leaves.chunks(table.leaves_in_a_part).nth(part).unwrap_or_default();
         let mut reader = RecordReader::new(&table.stored, positions, leaves.len() * table.rows_on_a_leaf * 9 / 8);
         let len = self.pages.scan(leaves, &mut reader)?;
-        Ok(Rows { len, columns: reader.finish() })
+        Ok(ColumnBatch { len, columns: reader.finish() })
     }
 }
 
@@ -107,14 +111,14 @@ fn connect(path: &Path) -> Result<Connection> {
 
 const LOGS: [&str; 2] = ["-wal", "-journal"];
 
-fn beside(path: &Path, suffix: &str) -> PathBuf {
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
     name.push(suffix);
     name.into()
 }
 
 fn has_pending_changes(path: &Path) -> bool {
-    LOGS.iter().any(|log| fs::metadata(beside(path, log)).is_ok_and(|log| log.is_file() && log.len() > 0))
+    LOGS.iter().any(|log| fs::metadata(with_suffix(path, log)).is_ok_and(|log| log.is_file() && log.len() > 0))
 }
 
 /// Blames a failed write on the temporary folder, so that it is not taken for a fault of the input.
@@ -128,11 +132,11 @@ fn copy_failed(error: impl Into<Error>) -> Error {
 }
 
 /// Copies a file and its logs, and lets SQLite apply them to the copy.
-fn settled_copy(path: &Path, folder: &Path) -> Result<PathBuf> {
+fn recovered_copy(path: &Path, folder: &Path) -> Result<PathBuf> {
     let copy = folder.join("settled.sqlite");
-    for suffix in LOGS.into_iter().chain([""]).filter(|suffix| beside(path, suffix).is_file()) {
-        let mut original = File::open(beside(path, suffix))?;
-        File::create(beside(&copy, suffix))
+    for suffix in LOGS.into_iter().chain([""]).filter(|suffix| with_suffix(path, suffix).is_file()) {
+        let mut original = File::open(with_suffix(path, suffix))?;
+        File::create(with_suffix(&copy, suffix))
             .and_then(|mut file| io::copy(&mut original, &mut file))
             .map_err(copy_failed)?;
     }
@@ -146,7 +150,7 @@ fn plain_copy(source: &Connection, tables: &[StoredTable], file_bytes: usize, fo
     source.set_limit(Limit::SQLITE_LIMIT_LENGTH, i32::try_from(2 * file_bytes).unwrap_or(i32::MAX))?;
     let mut room = (MAX_COPY_RATIO * file_bytes).max(MIN_COPY_BYTES);
     let path = folder.join("plain.sqlite");
-    let copy = Writer::create(&path).map_err(copy_failed)?;
+    let copy = SqliteWriter::create(&path).map_err(copy_failed)?;
     for StoredTable { schema, .. } in tables {
         let mut table = copy.add_table(schema).map_err(copy_failed)?;
         let mut select = source.prepare(&format!("SELECT * FROM {}", quoted(&schema.name)))?;

@@ -19,11 +19,12 @@ const READ_BYTES: usize = 256 << 10;
 const SKIPPED_PAGES: u32 = 4;
 /// Keeps the text of one part within what an Arrow array can address.
 const MAX_SPILLED_BYTES: usize = 1 << 30;
-/// The free memory is looked at each time that the values of a part have grown by this much.
+/// The free memory is checked each time that the values of a part have grown by this much.
 const CHECKED_BYTES: usize = 16 << 20;
 
+/// A reader of the pages of one file.
 #[derive(Debug)]
-pub(super) struct Pages {
+pub(super) struct PageReader {
     file: File,
     size: usize,
     /// The size less the bytes that extensions reserve.
@@ -55,7 +56,7 @@ fn children(page: &[u8]) -> Option<Vec<u32>> {
     cells.chain([RIGHTMOST_CHILD]).map(|at| u32_at(page, at)).collect()
 }
 
-impl Pages {
+impl PageReader {
     pub fn new(file: File) -> Result<Self> {
         let len = file.metadata()?.len();
         let mut header = [0; 100];
@@ -117,7 +118,9 @@ impl Pages {
     pub fn scan(&self, mut leaves: &[u32], reader: &mut RecordReader) -> Result<usize> {
         let pages_in_a_read = READ_BYTES / self.size;
         let mut buffer = Vec::new();
-        let (mut rows, mut spilled, mut checked) = (0, 0, 0);
+        let mut rows = 0;
+        let mut spilled = 0;
+        let mut checked = 0;
         while let Some(&first) = leaves.first() {
             let index = |leaf: u32| leaf.wrapping_sub(first) as usize;
             let near = |pair: &&[u32]| {
@@ -159,7 +162,7 @@ impl Pages {
                 *spilled = spilled.saturating_add(len);
                 self.check_spilled(len, *spilled, number)?;
                 let next = u32_at(page, at + local).ok_or_else(malformed)?;
-                reader.read(rowid, &self.gather(&page[at..at + local], next, len)?, len)
+                reader.read(rowid, &self.read_overflow(&page[at..at + local], next, len)?, len)
             };
             read.ok_or_else(malformed)?;
         }
@@ -182,16 +185,16 @@ impl Pages {
     /// How much of a record of `len` bytes lies on its leaf.
     #[inline]
     fn local_bytes(&self, len: usize) -> usize {
-        let most = self.usable - 35;
-        if len <= most {
+        let max_local = self.usable - 35;
+        if len <= max_local {
             return len;
         }
-        let least = (self.usable - 12) * 32 / 255 - 23;
-        Some(least + (len - least) % (self.usable - 4)).filter(|local| *local <= most).unwrap_or(least)
+        let min_local = (self.usable - 12) * 32 / 255 - 23;
+        Some(min_local + (len - min_local) % (self.usable - 4)).filter(|local| *local <= max_local).unwrap_or(min_local)
     }
 
     /// Joins the start of a record to the rest, which lies on a chain of overflow pages.
-    fn gather(&self, local: &[u8], mut next: u32, len: usize) -> Result<Vec<u8>> {
+    fn read_overflow(&self, local: &[u8], mut next: u32, len: usize) -> Result<Vec<u8>> {
         let mut record = local.to_vec();
         let mut page = vec![0; self.usable];
         while record.len() < len {

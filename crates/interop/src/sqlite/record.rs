@@ -6,7 +6,7 @@ use arrow_array::ArrayRef;
 use rusqlite::types::ValueRef;
 
 use super::catalog::{Affinity, StoredTable};
-use super::cells::CellsBuilder;
+use super::column::SqlColumnBuilder;
 
 /// Room is made in advance for at most this many values.
 const MAX_RESERVED_VALUES: usize = 4 << 20;
@@ -39,17 +39,17 @@ pub(super) fn varint(bytes: &[u8], at: &mut usize) -> Option<u64> {
     Some(value << 8 | u64::from(*bytes.get(*at - 1)?))
 }
 
-struct Wanted {
+struct WantedColumn {
     position: usize,
     /// SQLite stores a whole number in a `REAL` column as an integer.
     real: bool,
     is_rowid: bool,
-    cells: CellsBuilder,
+    cells: SqlColumnBuilder,
 }
 
 /// Gathers some columns from the records of one table.
 pub(super) struct RecordReader {
-    wanted: Vec<Wanted>,
+    wanted: Vec<WantedColumn>,
     /// The serial type and the offset of each value of the current record, as far as the last wanted one.
     layout: Vec<(u32, u32)>,
 }
@@ -58,11 +58,11 @@ impl RecordReader {
     pub fn new(table: &StoredTable, positions: &[usize], expected_rows: usize) -> Self {
         // The file states the number of rows, so it may be far too high.
         let expected_rows = expected_rows.min(MAX_RESERVED_VALUES / positions.len().max(1));
-        let wanted = positions.iter().map(|&position| Wanted {
+        let wanted = positions.iter().map(|&position| WantedColumn {
             position,
             real: table.schema.columns[position].affinity == Affinity::Real,
             is_rowid: table.rowid_column == Some(position),
-            cells: CellsBuilder::with_capacity(expected_rows),
+            cells: SqlColumnBuilder::with_capacity(expected_rows),
         });
         Self { wanted: wanted.collect(), layout: vec![(0, 0); positions.iter().max().map_or(0, |last| last + 1)] }
     }
@@ -93,7 +93,7 @@ impl RecordReader {
         let mut at = 0;
         let mut offset = varint(record, &mut at)?;
         let header = record.get(..usize::try_from(offset).ok()?)?;
-        for place in &mut self.layout {
+        for slot in &mut self.layout {
             let (serial_type, size) = match header.get(at) {
                 Some(&byte) if byte < 0x80 => {
                     at += 1;
@@ -106,7 +106,7 @@ impl RecordReader {
                 // A column that was added after the row was written is null.
                 None => (0, 0),
             };
-            *place = (serial_type, offset as u32);
+            *slot = (serial_type, offset as u32);
             offset += u64::from(size);
         }
         (offset <= record.len() as u64).then_some(())

@@ -7,7 +7,7 @@ use rusqlite::Connection;
 use rusqlite::types::{Value, ValueRef};
 use tempfile::TempDir;
 
-use super::{Cells, Database};
+use super::{SqlColumn, SqliteFile};
 use crate::Result;
 
 /// Every width of integer, reals, text that is not UTF-8, blobs, values that spill over pages, gaps in the rowids,
@@ -45,13 +45,13 @@ fn owned(value: ValueRef) -> (bool, Value) {
 
 /// The rows of the first table.
 fn our_rows(path: &Path) -> Result<Vec<Vec<(bool, Value)>>> {
-    let database = Database::open(path, tempfile::tempdir)?;
+    let database = SqliteFile::open(path, tempfile::tempdir)?;
     let Some(table) = database.tables().next() else { return Ok(Vec::new()) };
     let positions: Vec<usize> = (0..table.columns.len()).collect();
     let mut all = Vec::new();
     for part in 0..database.part_count(0) {
         let rows = database.read(0, part, &positions)?;
-        let columns: Vec<Cells> = rows.columns.iter().map(Cells::new).collect();
+        let columns: Vec<SqlColumn> = rows.columns.iter().map(SqlColumn::new).collect();
         all.extend((0..rows.len).map(|row| columns.iter().map(|cells| owned(cells.get(row))).collect()));
     }
     Ok(all)
@@ -108,7 +108,7 @@ fn a_copy_that_cannot_be_written_names_the_temporary_folder() {
         "PRAGMA journal_mode = WAL; CREATE TABLE t (a); INSERT INTO t VALUES ('only in the log')",
     ] {
         let (folder, path, _connection) = create(sql);
-        let error = Database::open(&path, || Ok(folder.path().join("missing"))).unwrap_err();
+        let error = SqliteFile::open(&path, || Ok(folder.path().join("missing"))).unwrap_err();
         assert!(error.to_string().contains("set TMPDIR"), "{sql}: {error}");
     }
 }

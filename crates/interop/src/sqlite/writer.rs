@@ -1,4 +1,4 @@
-//! Fills a new file.
+//! Writes a new SQLite file.
 
 use std::path::Path;
 
@@ -8,12 +8,14 @@ use rusqlite::{Connection, Statement};
 use super::{TableSchema, quoted};
 use crate::Result;
 
-pub(crate) struct Writer(Connection);
+/// A new file, which is filled in one transaction.
+pub(crate) struct SqliteWriter(Connection);
 
+/// Inserts rows into one table.
 pub(crate) struct TableWriter<'c>(Statement<'c>);
 
-impl Writer {
-    /// There is no journal: whoever asked for the file discards it if writing fails.
+impl SqliteWriter {
+    /// Creates the file with no journal, as the caller discards it if writing fails.
     pub fn create(path: &Path) -> Result<Self> {
         // An absolute path cannot be taken for a URI.
         let connection = Connection::open(std::path::absolute(path)?)?;

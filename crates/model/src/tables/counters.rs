@@ -17,40 +17,43 @@ pub(super) const TABLES: &[&TableDef] = &[
     disassembly::TABLE,
 ];
 
-/// Some values of `counter.missing`.
+/// The common values of `counter.missing`, which say why a metric has no value.
 pub mod missing {
     pub const NO_DATA: &str = "no data";
     pub const UNAVAILABLE: &str = "not on this chip";
     pub const GPU_FULL: &str = "GPU too full";
     /// The metric needs several passes, and the launch could not be replayed.
     pub const NOT_REPLAYED: &str = "not replayed";
-    /// Its values are in `counter_instance`, and have no meaningful total.
+    /// The metric's values are in `counter_instance`, and have no meaningful total.
     pub const PER_INSTANCE: &str = "per instance";
 }
 
-/// The reason that a metric of PC samples stands for. `None` also for those that repeat another's samples.
+/// The stall reason that a PC sampling metric counts. It is `None` for any other metric, and for the `_not_issued`
+/// ones, which repeat the samples of another.
 pub fn stall_of(metric: &str) -> Option<&str> {
     metric.strip_prefix("smsp__pcsamp_warps_issue_stalled_").filter(|reason| !reason.ends_with("_not_issued"))
 }
 
-/// The metrics of a launch whose passes came from several launches of the program.
+/// The metrics that describe counter multiplexing, in which the passes come from several launches of one kernel.
 pub mod rotation {
+    /// The number of launches that the passes came from.
     pub const LAUNCHES: &str = "rotation__launches";
-    /// Of those launches.
+    /// The duration of the shortest of those launches.
     pub const SHORTEST: &str = "rotation__time_min";
+    /// The duration of the longest of those launches.
     pub const LONGEST: &str = "rotation__time_max";
-    /// The difference of those two, out of the median.
+    /// The longest less the shortest duration, as a percentage of the median.
     pub const SPREAD: &str = "rotation__spread_pct";
-    /// 1 if they did different work, so that the values do not fit together.
+    /// It is 1 if the launches did different work, so that their values do not fit together.
     pub const VARIES: &str = "rotation__work_varies";
-    /// The median of such launches while nothing was measured.
+    /// The median duration of the kernel's launches while no counters were collected.
     pub const UNDISTURBED: &str = "rotation__time_in_run";
 }
 
 table! {
     /// A kernel launch, graph or range whose counters were collected. A range has no grid, block or stream.
     profiled_launch {
-        /// Counts from zero, in the order of collection.
+        /// The number of the launch, from zero, in the order of collection.
         launch: u32 => Rising,
         thread: ThreadId,
         /// With the process and `graph_node`, joins the launch to its row in `kernel`, where there is a timeline.
@@ -93,7 +96,7 @@ table! {
     /// A metric's value for a whole launch: one of `integer`, `real` and `text`, or the reason why there is none.
     counter {
         launch: u32 => Rising,
-        /// ncu's name for it. The text of `breakdown:NAME` lists the metrics that make up the throughput NAME.
+        /// ncu's name for the metric. The text of `breakdown:NAME` lists the metrics that make up the throughput NAME.
         metric: StringId,
         integer: Option<i64>,
         real: Option<f64>,

@@ -136,7 +136,7 @@ table! {
         device: u32,
         context: u32,
         green_context: Option<u32>,
-        /// All ones if no stream is involved, as for `event` and `event_sync`.
+        /// All bits are set if no stream is involved. The same holds for `event` and `event_sync`.
         stream: u32,
         correlation: Option<u32> => Rising,
         /// 1 host waits for an event, 2 stream waits for an event, 3 host waits for a stream, 4 for a context.
@@ -149,7 +149,7 @@ table! {
 table! {
     /// A CUDA event recorded in a stream.
     event_record {
-        /// When the GPU reached it, if that was measured.
+        /// When the GPU reached the event, if that was measured.
         timestamp: Option<i64> => Rising,
         process: ProcessId,
         device: u32,
@@ -158,7 +158,7 @@ table! {
         stream: u32,
         correlation: Option<u32> => Rising,
         event: u32,
-        /// Joins it to the waits for this very recording of the event.
+        /// Joins this recording of the event to the waits for it.
         event_sync: Option<i64> => Rising,
     }
 }
@@ -180,7 +180,7 @@ table! {
 }
 
 table! {
-    /// The making of a graph node, by capture, by a call, or as a copy of another node.
+    /// The creation of a graph node, by stream capture, by a call, or as a copy of another node.
     graph_node {
         start: i64 => Rising,
         thread: ThreadId,
@@ -191,7 +191,7 @@ table! {
 }
 
 table! {
-    /// Memory allocated or released.
+    /// An allocation or a release of memory.
     allocation {
         start: i64 => Rising,
         process: ProcessId,
@@ -212,7 +212,7 @@ table! {
 }
 
 table! {
-    /// The CPU touched unified memory that was on a GPU.
+    /// A page fault of the CPU on unified memory that was on a GPU.
     cpu_page_fault {
         start: i64 => Rising,
         process: ProcessId,

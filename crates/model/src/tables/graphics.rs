@@ -20,7 +20,7 @@ table! {
         duration: i64 => Noisy,
         thread: ThreadId,
         name: StringId,
-        /// 53 for a call; 60 notes the making of an object.
+        /// 53 for a call, 60 for the creation of an object.
         event_class: u32,
         correlation: Option<i64> => Rising,
         context: Option<i64>,
@@ -92,7 +92,7 @@ table! {
         /// 62 a range on the CPU, 63 on the GPU.
         event_class: u32,
         text: Option<StringId>,
-        /// The program's own number for it.
+        /// The id that the program gave to the range or message.
         id: Option<i64>,
     }
 }

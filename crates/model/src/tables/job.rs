@@ -11,31 +11,34 @@ table! {
         rank: i64,
         host: Option<String>,
         file: String,
-        /// The verdict on its whole run.
+        /// What bounds the rank's whole run, as `analyze` states it.
         bound: String,
-        /// From its first work to its last.
+        /// The time from the rank's first work to its last.
         span: i64,
-        /// With any work on its GPU.
+        /// The time in which any work ran on the rank's GPU.
         busy: i64,
+        /// The time in which a kernel ran that is not a collective.
         compute: i64,
-        /// With a collective running.
+        /// The time in which a collective ran.
         communication: i64,
-        /// With both.
+        /// The time in which compute and communication both ran.
         overlap: i64,
-        /// In matched collectives, before their last rank came, and after.
+        /// The time in matched collectives before their last rank arrived.
         waiting: i64,
+        /// The time in matched collectives after their last rank arrived.
         moving: i64,
-        /// The collectives that it came to last, and by how much it was behind their median rank.
+        /// The number of collectives at which this rank arrived last.
         times_last: i64,
+        /// How long after the median rank it arrived at those collectives, added up.
         delay: i64,
-        /// How far its clock is ahead of the first rank's.
+        /// How far the rank's clock is ahead of the first rank's.
         clock_offset: Option<i64>,
         clock_error: Option<i64>,
     }
 }
 
 table! {
-    /// The durations of one name over all files.
+    /// The durations of one kernel, call or range, over all files of the job.
     job_time {
         /// 0 a kernel, 1 a CUDA call, 2 an NVTX range.
         kind: u32,
@@ -44,7 +47,7 @@ table! {
         total: i64,
         min: i64,
         max: i64,
-        /// Within 1%.
+        /// The median duration, which is accurate to 1%.
         median: f64,
         stddev: f64,
         files: i64,
@@ -57,16 +60,16 @@ table! {
 table! {
     /// One collective that was matched across ranks.
     job_collective {
-        /// When its first rank came, on the clock of the job's first.
+        /// When the first rank arrived, on the clock of the job's first rank.
         start: i64 => Rising,
         name: String,
         /// The process group, where the trace names it.
         group: Option<String>,
         ranks: i64,
         last_rank: i64,
-        /// How far that was behind the median rank.
+        /// How long after the median rank the last rank arrived.
         delay: i64,
-        /// The means over its ranks.
+        /// The mean over the ranks of the time before the last rank arrived. `moving` is that of the time after it.
         waiting: i64,
         moving: i64,
     }

@@ -35,7 +35,7 @@ table! {
     nic {
         nic: i64,
         guid: i64,
-        /// Its PCI device id.
+        /// The adapter's PCI device id.
         model: i64,
     }
 }

@@ -15,13 +15,13 @@ pub(super) const TABLES: &[&TableDef] = &[
 ];
 
 table! {
-    /// A call of the C library or of its threads.
+    /// A call of the C library or of pthreads.
     os_call {
         start: i64 => Rising,
         duration: i64 => Noisy,
         thread: ThreadId,
         name: StringId,
-        /// 27 for a call. No other row counts as one.
+        /// 27 for a call. Rows of any other class are not calls.
         event_class: u32,
         return_value: i64,
         /// How many such calls the thread was already inside.
@@ -31,13 +31,13 @@ table! {
 }
 
 table! {
-    /// A call of the kernel of the operating system.
+    /// A system call.
     system_call {
         start: i64 => Rising,
         duration: i64 => Noisy,
         thread: ThreadId,
         name: StringId,
-        /// 107 for a call. No other row counts as one.
+        /// 107 for a call. Rows of any other class are not calls.
         event_class: u32,
         callchain: i64,
     }
@@ -54,13 +54,13 @@ table! {
 }
 
 table! {
-    /// A look at a thread's stack.
+    /// A sample of a thread's native stack.
     cpu_sample {
         id: i64 => Rising,
         start: i64 => Rising,
         cpu: Option<u32>,
         thread: ThreadId,
-        /// 0 for a stack that was taken when the thread was switched out, and not by the clock.
+        /// 0 for a stack that was taken at a context switch, and not by the sampling timer.
         cycles: i64,
     }
 }
@@ -80,11 +80,11 @@ table! {
 }
 
 table! {
-    /// A look at the Python stack of a thread that was running.
+    /// A sample of the Python stack of a running thread.
     python_sample {
         start: i64 => Rising,
         thread: ThreadId,
-        /// Of `call_frame`.
+        /// The `stack` of the sample's rows in `call_frame`.
         stack: i64,
     }
 }
@@ -107,14 +107,14 @@ table! {
 }
 
 table! {
-    /// A thread getting or leaving a CPU.
+    /// A context switch, in which a thread is scheduled onto a CPU or off it.
     context_switch {
         start: i64 => Rising,
         cpu: u32,
-        /// 1 if it gets the CPU.
+        /// 1 if the thread is scheduled onto the CPU.
         is_in: u32,
         thread: ThreadId,
-        /// 1 if it leaves the CPU and could have run on. 0 is any other case, or an unknown one.
+        /// 1 if the thread was preempted. 0 is any other case, or an unknown one.
         state: Option<u32>,
     }
 }

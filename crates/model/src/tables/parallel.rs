@@ -21,9 +21,9 @@ table! {
         /// The other end of a point-to-point message.
         peer_rank: Option<i64>,
         root_rank: Option<i64>,
-        /// A point-to-point message, or what a collective sends.
+        /// The size of a point-to-point message, or of what a collective sends.
         size: Option<i64>,
-        /// What a collective receives.
+        /// The size of what a collective receives.
         receive_size: Option<i64>,
         request: Option<i64>,
     }
@@ -44,7 +44,7 @@ table! {
         /// Zero for an instant.
         duration: i64 => Noisy,
         thread: ThreadId,
-        /// As in `Implicit Barrier`.
+        /// The kind of event, such as `Implicit Barrier`.
         name: StringId,
         /// One of `codes::openmp_construct`.
         construct: u32,
@@ -71,7 +71,7 @@ table! {
         start: i64 => Rising,
         duration: i64 => Noisy,
         thread: ThreadId,
-        /// As in `Enqueue Launch`.
+        /// The kind of step, such as `Enqueue Launch`.
         name: StringId,
         /// 0 data, 1 launch, 2 any other.
         family: u32,
@@ -98,10 +98,10 @@ table! {
 table! {
     /// The group of ranks that a collective kernel works for.
     process_group {
-        /// Those of the kernel.
+        /// The start of the kernel, which together with `device` identifies it.
         start: i64 => Rising,
         device: u32,
-        /// All its ranks give it the same.
+        /// The name of the group, which is the same on all its ranks.
         name: StringId,
     }
 }

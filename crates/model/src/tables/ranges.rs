@@ -1,4 +1,4 @@
-//! The program's own annotations.
+//! The annotations that a program makes through NVTX.
 
 use crate::TableDef;
 use crate::schema::table;
@@ -24,7 +24,7 @@ table! {
         domain: Option<i64>,
         range_id: Option<i64> => Rising,
         category: Option<i64>,
-        /// ARGB.
+        /// The colour, as ARGB.
         color: Option<i64>,
         payload_u64: Option<i64>,
         payload_i64: Option<i64>,

@@ -1,4 +1,4 @@
-//! The recording itself.
+//! The tables that describe the recording itself.
 
 use crate::TableDef;
 use crate::schema::table;
@@ -63,7 +63,7 @@ table! {
 }
 
 table! {
-    /// A stretch in which the timeline was not recorded, because kernels were being measured.
+    /// An interval in which the timeline was not recorded, because counters of kernels were being collected.
     pause {
         start: i64,
         duration: i64,

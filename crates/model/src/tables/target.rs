@@ -33,13 +33,13 @@ table! {
         bus_location: Option<String>,
         uuid: Option<String>,
         chip: Option<String>,
-        /// 1 unless it shares the host's memory.
+        /// 1 unless the GPU shares the host's memory.
         discrete: Option<i64>,
         l2_cache: Option<i64>,
         total_memory: Option<i64>,
-        /// Bytes a second.
+        /// The peak bandwidth, in bytes a second.
         memory_bandwidth: Option<i64>,
-        /// Hertz.
+        /// The clock rate, in hertz.
         clock_rate: Option<i64>,
         sm_count: Option<i64>,
         constant_memory: Option<i64>,

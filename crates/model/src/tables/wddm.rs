@@ -6,7 +6,7 @@ use crate::schema::table;
 pub(super) const TABLES: &[&TableDef] = &[wddm_context::TABLE, wddm_packet_start::TABLE, wddm_packet_stop::TABLE];
 
 table! {
-    /// The owner of a pair of queues.
+    /// A WDDM context, which owns a software queue and a DMA queue.
     wddm_context {
         context: i64,
         node: i64,
@@ -24,7 +24,7 @@ table! {
         context: i64,
         /// 0 the software queue, 1 the DMA queue.
         queue: u32,
-        /// Joins it to its `wddm_packet_stop`, within one queue of one context.
+        /// Joins the packet to its `wddm_packet_stop`, within one queue of one context.
         sequence: i64 => Rising,
         /// 0 other, 1 3D, 2 to 4 video decoding, encoding and processing, 5 scene assembly, 6 copy, 7 overlay,
         /// 8 cryptography.

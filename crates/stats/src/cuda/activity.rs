@@ -1,17 +1,18 @@
-//! All that ran on the GPUs, with where it ran and what kind of work it was.
+//! All work that ran on the GPUs, with its device, stream and kind.
 
 use gpuscope_model::codes::memory_kind;
 use gpuscope_model::tables::{graph_run, kernel, memcpy, memset};
 use gpuscope_model::{Col, StringId};
 
-use super::{Name, Part, Work};
+use super::{OpBatch, OpName, Work};
 use crate::{Events, Result, View};
 
 // Every table of GPU work names these columns alike.
-const PLACE: [Col<u32>; 2] = [kernel::DEVICE, kernel::STREAM];
+const LOCATION: [Col<u32>; 2] = [kernel::DEVICE, kernel::STREAM];
 const SHAPE: [[Col<u32>; 3]; 2] =
     [[kernel::GRID_X, kernel::GRID_Y, kernel::GRID_Z], [kernel::BLOCK_X, kernel::BLOCK_Y, kernel::BLOCK_Z]];
 
+/// The kind of a piece of GPU work, with the details that only that kind has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Class {
     Kernel {
@@ -25,10 +26,11 @@ pub enum Class {
         is_pageable: bool,
     },
     Memset,
-    /// One that was traced as a whole.
+    /// A graph that was traced as a whole.
     Graph,
 }
 
+/// Where a piece of GPU work ran, and what kind of work it was.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Activity {
     pub device: u32,
@@ -37,10 +39,10 @@ pub struct Activity {
     pub graph_node: Option<i64>,
 }
 
-fn part(events: &Events, has_nodes: bool, describe: impl Fn(usize) -> (Name, Class)) -> Part<Activity> {
-    let [devices, streams] = PLACE.map(|column| events.column(column));
+fn op_batch(events: &Events, has_nodes: bool, describe: impl Fn(usize) -> (OpName, Class)) -> OpBatch<Activity> {
+    let [devices, streams] = LOCATION.map(|column| events.column(column));
     let nodes = has_nodes.then(|| events.column(kernel::GRAPH_NODE));
-    Part::new(events, |row| {
+    OpBatch::new(events, |row| {
         let (name, class) = describe(row);
         let graph_node = nodes.and_then(|nodes| nodes.get(row)).filter(|node| *node != 0);
         (name, Activity { device: devices.value(row), stream: streams.value(row), class, graph_node })
@@ -51,17 +53,17 @@ impl<'v> Work<'v, Activity> {
     /// Kernels, copies, memsets and whole graphs.
     pub fn all(view: &'v View) -> Result<Self> {
         let mut work = Self::default();
-        let place = PLACE.map(|column| column.name);
-        let with = |more: &[&'static str]| [&place[..], &[kernel::GRAPH_NODE.name], more].concat();
+        let location = LOCATION.map(|column| column.name);
+        let with = |more: &[&'static str]| [&location[..], &[kernel::GRAPH_NODE.name], more].concat();
 
         let mut columns = with(&[kernel::DEMANGLED_NAME.name, kernel::MANGLED_NAME.name]);
         columns.extend(SHAPE.as_flattened().iter().map(|size| size.name));
         work.load(view, kernel::TABLE, &columns, |kernels| {
             let (names, symbols) = (kernels.column(kernel::DEMANGLED_NAME), kernels.column(kernel::MANGLED_NAME));
             let shape = SHAPE.map(|sizes| sizes.map(|size| kernels.column(size)));
-            part(kernels, true, |row| {
+            op_batch(kernels, true, |row| {
                 let [grid, block] = shape.each_ref().map(|sizes| sizes.each_ref().map(|size| size.value(row)));
-                (Name::Kernel(names.value(row)), Class::Kernel { mangled_name: symbols.get(row), grid, block })
+                (OpName::Kernel(names.value(row)), Class::Kernel { mangled_name: symbols.get(row), grid, block })
             })
         })?;
 
@@ -70,15 +72,19 @@ impl<'v> Work<'v, Activity> {
         work.load(view, memcpy::TABLE, &columns, |copies| {
             let (kinds, bytes) = (copies.column(memcpy::COPY_KIND), copies.column(memcpy::BYTES));
             let ends = ends.map(|end| copies.column(end));
-            part(copies, true, |row| {
+            op_batch(copies, true, |row| {
                 let copy_kind = kinds.value(row);
                 let is_pageable = ends.iter().any(|end| end.get(row) == Some(memory_kind::PAGEABLE));
-                (Name::Memcpy { copy_kind }, Class::Copy { copy_kind, bytes: bytes.value(row), is_pageable })
+                (OpName::Memcpy { copy_kind }, Class::Copy { copy_kind, bytes: bytes.value(row), is_pageable })
             })
         })?;
 
-        work.load(view, memset::TABLE, &with(&[]), |memsets| part(memsets, true, |_| (Name::Memset, Class::Memset)))?;
-        work.load(view, graph_run::TABLE, &place, |graphs| part(graphs, false, |_| (Name::Graph, Class::Graph)))?;
+        work.load(view, memset::TABLE, &with(&[]), |memsets| {
+            op_batch(memsets, true, |_| (OpName::Memset, Class::Memset))
+        })?;
+        work.load(view, graph_run::TABLE, &location, |graphs| {
+            op_batch(graphs, false, |_| (OpName::Graph, Class::Graph))
+        })?;
         Ok(work)
     }
 }

@@ -4,12 +4,13 @@ use gpuscope_model::tables::graph_node;
 use gpuscope_model::{ProcessId, ThreadId};
 use rustc_hash::FxHashMap;
 
-use crate::nvtx::{Nesting, Ranges};
+use crate::nvtx::{RangeNesting, Ranges};
 use crate::{Result, View};
 
 /// A path names at most this many ranges, the innermost. A server may have a range open for each of its requests.
 const MAX_PATH_RANGES: usize = 64;
 
+/// For each graph node, the path of NVTX ranges that were open when it was captured.
 #[derive(Default)]
 pub struct Captures {
     /// For each node, an index into `paths`.
@@ -18,13 +19,14 @@ pub struct Captures {
 }
 
 impl Captures {
-    /// A capture may be long before the view's window, so it has no filter here.
+    /// Loads the captures of the whole trace. The view's filter does not apply, as a capture may be long before its
+    /// window.
     pub fn load(view: &View) -> Result<Self> {
         let mut events = view.trace().rows::<graph_node::Row>()?;
         if events.is_empty() {
             return Ok(Self::default());
         }
-        // A node gets a new id when its graph is cloned or instantiated, and keeps the place of the original.
+        // A node gets a new id when its graph is cloned or instantiated, and keeps the thread and time of the original.
         events.sort_by_key(|event| event.start);
         let mut made = FxHashMap::<(ProcessId, i64), (ThreadId, i64)>::default();
         for event in events {
@@ -36,8 +38,9 @@ impl Captures {
         }
 
         let ranges = Ranges::load_within_threads(&view.unfiltered())?;
-        let nesting = Nesting::new(&ranges.all)?;
-        let (mut captures, mut by_innermost) = (Self::default(), FxHashMap::default());
+        let nesting = RangeNesting::new(&ranges.all)?;
+        let mut captures = Self::default();
+        let mut by_innermost = FxHashMap::default();
         for (node, (thread, time)) in made {
             let Some(innermost) = nesting.around(thread, time, time).next() else { continue };
             let path = *by_innermost.entry(innermost).or_insert_with(|| {
@@ -52,7 +55,7 @@ impl Captures {
         Ok(captures)
     }
 
-    /// The ranges from the outermost, as in `capture/layer/attention`.
+    /// The ranges around a node's capture, from the outermost, as in `capture/layer/attention`.
     pub fn path(&self, process: ProcessId, node: i64) -> Option<&str> {
         self.nodes.get(&(process, node)).map(|path| self.paths[*path].as_str())
     }

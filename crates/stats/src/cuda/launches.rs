@@ -6,18 +6,19 @@ use gpuscope_model::tables::api_call;
 use gpuscope_model::{ProcessId, StringId, ThreadId};
 use rustc_hash::FxHashMap;
 
-use super::{Op, Work};
+use super::{GpuOp, Work};
 use crate::summary::concat;
 use crate::{Error, Events, Result, View};
 
 /// A real op has one call, or two where a runtime call wraps a driver call. Without a limit, a file whose ids are all
 /// equal would pair every call with every op.
-const MOST_CALLS_FOR_AN_OP: usize = 8;
+const MAX_CALLS_PER_OP: usize = 8;
+/// This many pairs are allowed beyond that limit, so that no small trace is refused.
 const SPARE_PAIRS: usize = 1 << 20;
 
 /// A call and one op that it launched. A graph launch has many ops, and nested calls share theirs.
 #[derive(Clone, Copy, Debug)]
-pub struct Launch {
+pub struct LaunchCall {
     pub start: i64,
     pub end: i64,
     pub thread: ThreadId,
@@ -26,24 +27,24 @@ pub struct Launch {
     pub op: u32,
 }
 
-impl Launch {
+impl LaunchCall {
     pub fn duration(&self) -> i64 {
         self.end - self.start
     }
 
-    /// From the call's return to the start of its op; none if the op started first.
-    pub fn queue_time(&self, op: &Op) -> Option<i64> {
+    /// The time from the call's return to the start of its op, or `None` if the op started first.
+    pub fn queue_time(&self, op: &GpuOp) -> Option<i64> {
         (op.start >= self.end).then(|| op.start.saturating_sub(self.end))
     }
 
-    /// From the start of the call until both it and its op have ended.
-    pub fn total_time(&self, op: &Op) -> i64 {
+    /// The time from the start of the call until both it and its op have ended.
+    pub fn total_time(&self, op: &GpuOp) -> i64 {
         op.end.max(self.end).saturating_sub(self.start)
     }
 }
 
-/// Cuts a part of [`Work::launches`] into the calls of each op.
-pub fn by_op(launches: &[Launch]) -> impl Iterator<Item = &[Launch]> {
+/// Splits a part of [`Work::launches`] into the calls of each op.
+pub fn by_op(launches: &[LaunchCall]) -> impl Iterator<Item = &[LaunchCall]> {
     launches.chunk_by(|a, b| a.op == b.op)
 }
 
@@ -52,16 +53,18 @@ type OpsById = Vec<(u32, u32)>;
 
 impl<D: Copy + Send + Sync> Work<'_, D> {
     /// Every pair of an op and a call with its id, in parts. All pairs of one op are next to each other.
-    pub fn launches(&self, view: &View) -> Result<Vec<Vec<Launch>>> {
+    pub fn launches(&self, view: &View) -> Result<Vec<Vec<LaunchCall>>> {
         let index = self.index();
-        let (pairs, most) = (AtomicUsize::new(0), self.ops.len() * MOST_CALLS_FOR_AN_OP + SPARE_PAIRS);
+        let pairs = AtomicUsize::new(0);
+        let max_pairs = self.ops.len() * MAX_CALLS_PER_OP + SPARE_PAIRS;
         let columns = [api_call::THREAD.name, api_call::CORRELATION.name, api_call::NAME.name];
         let parts = view.scan(api_call::TABLE, &columns, |calls| {
-            let launches = pair_up(calls, &index, most.checked_sub(pairs.load(Ordering::Relaxed))?)?;
-            (pairs.fetch_add(launches.len(), Ordering::Relaxed) + launches.len() <= most).then_some(launches)
+            let launches = pair_up(calls, &index, max_pairs.checked_sub(pairs.load(Ordering::Relaxed))?)?;
+            (pairs.fetch_add(launches.len(), Ordering::Relaxed) + launches.len() <= max_pairs).then_some(launches)
         })?;
-        let parts: Vec<Vec<Launch>> = parts.into_iter().collect::<Option<_>>().ok_or(Error::RepeatedCorrelationIds)?;
-        if !self.has_op_in_two(&parts) {
+        let parts: Vec<Vec<LaunchCall>> =
+            parts.into_iter().collect::<Option<_>>().ok_or(Error::RepeatedCorrelationIds)?;
+        if !self.has_op_in_several_parts(&parts) {
             return Ok(parts);
         }
         let mut launches = concat(parts);
@@ -69,7 +72,7 @@ impl<D: Copy + Send + Sync> Work<'_, D> {
         Ok(vec![launches])
     }
 
-    fn has_op_in_two(&self, parts: &[Vec<Launch>]) -> bool {
+    fn has_op_in_several_parts(&self, parts: &[Vec<LaunchCall>]) -> bool {
         let ends = parts.iter().flat_map(|part| Some([part.first()?.op, part.last()?.op]));
         if ends.is_sorted_by(|[_, last], [first, _]| last < first) {
             return false;
@@ -78,7 +81,7 @@ impl<D: Copy + Send + Sync> Work<'_, D> {
         parts.iter().any(|part| by_op(part).any(|calls| std::mem::replace(&mut seen[calls[0].op as usize], true)))
     }
 
-    pub fn op(&self, launch: &Launch) -> &Op {
+    pub fn op(&self, launch: &LaunchCall) -> &GpuOp {
         &self.ops[launch.op as usize]
     }
 
@@ -95,21 +98,25 @@ impl<D: Copy + Send + Sync> Work<'_, D> {
     }
 }
 
-/// Gives up at more than `most` pairs.
-fn pair_up(calls: &Events, index: &FxHashMap<ProcessId, OpsById>, most: usize) -> Option<Vec<Launch>> {
+/// Pairs each call with its ops. It returns `None` if there are more than `max_pairs` pairs.
+fn pair_up(calls: &Events, index: &FxHashMap<ProcessId, OpsById>, max_pairs: usize) -> Option<Vec<LaunchCall>> {
     let (threads, names) = (calls.column(api_call::THREAD), calls.column(api_call::NAME));
     let correlations = calls.column(api_call::CORRELATION);
-    let (mut launches, mut near, mut process, mut ops) = (Vec::new(), 0, None, &[][..]);
+    let mut launches = Vec::new();
+    let mut near = 0;
+    let mut process = None;
+    let mut ops = &[][..];
     for call in calls.iter() {
-        let (thread, id) = (threads.value(call.row), correlations.value(call.row));
+        let thread = threads.value(call.row);
+        let id = correlations.value(call.row);
         if process.replace(thread.process()) != process {
             ops = index.get(&thread.process()).map_or(&[], Vec::as_slice);
         }
         near = first_at_least(ops, id, near);
         for &(_, op) in ops[near..].iter().take_while(|(op_id, _)| *op_id == id) {
-            launches.push(Launch { start: call.start, end: call.end, thread, name: names.value(call.row), op });
+            launches.push(LaunchCall { start: call.start, end: call.end, thread, name: names.value(call.row), op });
         }
-        if launches.len() > most {
+        if launches.len() > max_pairs {
             return None;
         }
     }
@@ -117,7 +124,8 @@ fn pair_up(calls: &Events, index: &FxHashMap<ProcessId, OpsById>, most: usize) -
     Some(launches)
 }
 
-/// Ids rise from call to call, so the answer is nearly always the last one, `near`, or the next.
+/// The index of the first op whose id is at least `id`. Ids rise from call to call, so it is nearly always the last
+/// answer, `near`, or the next index.
 #[inline]
 fn first_at_least(ops: &[(u32, u32)], id: u32, near: usize) -> usize {
     let is_answer = |at: usize| {

@@ -11,18 +11,19 @@ use gpuscope_model::tables::{api_call, kernel, memcpy, memset};
 
 pub use activity::{Activity, Class};
 pub use captures::Captures;
-pub use launches::{Launch, by_op};
-pub use naming::{KernelNaming, Name, api_name, dimensions};
+pub use launches::{LaunchCall, by_op};
+pub use naming::{KernelNaming, OpName, api_name, dimensions};
 pub use times::{api_times, by_category, kernel_summaries, kernel_times, memory_op_summaries, memory_values};
-pub use work::{Op, Part, Work};
+pub use work::{GpuOp, OpBatch, Work};
 
-use crate::{Column, Need, Unit};
+use crate::{Column, RequiredData, Unit};
 
-pub const CALLS: Need = Need { what: "CUDA API calls", any_of: &[api_call::TABLE] };
-pub const KERNELS: Need = Need { what: "CUDA kernels", any_of: &[kernel::TABLE] };
-pub const MEMORY_OPS: Need = Need { what: "CUDA copies or memsets", any_of: &[memcpy::TABLE, memset::TABLE] };
-pub const GPU_WORK: Need =
-    Need { what: "CUDA kernels, copies or memsets", any_of: &[kernel::TABLE, memcpy::TABLE, memset::TABLE] };
+pub const CALLS: RequiredData = RequiredData { what: "CUDA API calls", any_of: &[api_call::TABLE] };
+pub const KERNELS: RequiredData = RequiredData { what: "CUDA kernels", any_of: &[kernel::TABLE] };
+pub const MEMORY_OPS: RequiredData =
+    RequiredData { what: "CUDA copies or memsets", any_of: &[memcpy::TABLE, memset::TABLE] };
+pub const GPU_WORK: RequiredData =
+    RequiredData { what: "CUDA kernels, copies or memsets", any_of: &[kernel::TABLE, memcpy::TABLE, memset::TABLE] };
 
 pub const SHAPE_COLUMNS: [Column; 2] = [
     Column::new("GridXYZ", Unit::None, "The blocks of the grid, along each axis").with_detail(1),

@@ -1,4 +1,4 @@
-//! What calls and GPU work are called in reports.
+//! The names that reports give to calls and GPU work.
 
 use std::borrow::Cow;
 
@@ -16,7 +16,7 @@ const BASE: ReportOption = ReportOption::flag("base", "Name kernels without scop
 const MANGLED: ReportOption =
     ReportOption::flag("mangled", "Name kernels by their symbols, where the trace has them; base overrides this");
 
-/// Which of its names a kernel goes by.
+/// Which of a kernel's names a report uses, as its options say.
 #[derive(Clone, Copy, Debug)]
 pub struct KernelNaming {
     column: Col<StringId>,
@@ -46,19 +46,19 @@ impl KernelNaming {
         self,
         kernels: &Batch,
         details: [Col<u32>; N],
-    ) -> impl Fn(usize) -> (Name, [u32; N]) {
+    ) -> impl Fn(usize) -> (OpName, [u32; N]) {
         let (chosen, demangled) = (kernels.column(self.column), kernels.column(kernel::DEMANGLED_NAME));
         let details = details.map(|detail| kernels.column(detail));
         move |row| {
             let name = chosen.get(row).unwrap_or_else(|| demangled.value(row));
-            (Name::Kernel(name), std::array::from_fn(|index| details[index].value(row)))
+            (OpName::Kernel(name), std::array::from_fn(|index| details[index].value(row)))
         }
     }
 }
 
-/// The name of a piece of GPU work, before it is looked up.
+/// The name of a piece of GPU work, before it is looked up in the `string` table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Name {
+pub enum OpName {
     None,
     Kernel(StringId),
     Memcpy { copy_kind: u32 },
@@ -66,7 +66,7 @@ pub enum Name {
     Graph,
 }
 
-impl Name {
+impl OpName {
     pub fn text(self, strings: &Strings) -> Cow<'_, str> {
         match self {
             Self::None => "".into(),

@@ -1,4 +1,4 @@
-//! The groups that the CUDA summaries are made of.
+//! Groups the durations and sizes of CUDA calls and GPU work for the summary reports.
 
 use std::borrow::Cow;
 
@@ -6,10 +6,11 @@ use gpuscope_model::tables::{api_call, kernel, memcpy, memset};
 use gpuscope_model::{Col, StringId};
 use rayon::prelude::*;
 
-use super::{KernelNaming, Name, Work};
+use super::{KernelNaming, OpName, Work};
 use crate::summary::{CHUNK, Groups, Summary, time_rows};
 use crate::{Result, Rows, View, cells};
 
+/// The durations of CUDA calls, by function.
 pub fn api_times(view: &View) -> Result<Groups<StringId>> {
     let parts = view.scan(api_call::TABLE, &[api_call::NAME.name], |calls| {
         let names = calls.column(api_call::NAME);
@@ -21,7 +22,7 @@ pub fn api_times(view: &View) -> Result<Groups<StringId>> {
 /// A kernel's name, and its values in some columns.
 type KernelKey<'v, const N: usize> = (Cow<'v, str>, [u32; N]);
 
-/// In the order that nsys gives to kernels with equal totals.
+/// Summarizes [`kernel_times`], in the order that nsys gives to kernels with equal totals.
 pub fn kernel_summaries<'v, const N: usize>(
     view: &'v View,
     naming: KernelNaming,
@@ -32,6 +33,7 @@ pub fn kernel_summaries<'v, const N: usize>(
     Ok(summaries)
 }
 
+/// The durations of kernels, by name and by their values in the `details` columns.
 pub fn kernel_times<'v, const N: usize>(
     view: &'v View,
     naming: KernelNaming,
@@ -51,7 +53,7 @@ pub fn kernel_times<'v, const N: usize>(
         let describe = naming.reader(kernels, details);
         kernels.iter().map(|kernel| (describe(kernel.row), kernel.duration())).collect()
     })?;
-    Ok(Groups::merge(parts).rekey(|(name, detail): (Name, _)| (name.text(strings), detail)))
+    Ok(Groups::merge(parts).rekey(|(name, detail): (OpName, _)| (name.text(strings), detail)))
 }
 
 /// The durations of copies and memsets, summarized by the name of the operation, such as `[CUDA memset]`.
@@ -59,18 +61,21 @@ pub fn memory_op_summaries<'v>(view: &'v View) -> Result<Vec<(Cow<'v, str>, Summ
     Ok(memory_values(view, memcpy::DURATION)?.summarize())
 }
 
-/// One column of copies and memsets, which name it alike, by the kind of operation.
+/// The values of a column that copies and memsets both have, by the kind of operation.
 pub fn memory_values<'v>(view: &'v View, column: Col<i64>) -> Result<Groups<Cow<'v, str>>> {
     let strings = view.strings()?;
     let copies = view.scan(memcpy::TABLE, &[column.name, memcpy::COPY_KIND.name], |copies| {
         let (values, kinds) = (copies.column(column), copies.column(memcpy::COPY_KIND));
-        copies.iter().map(|copy| (Name::Memcpy { copy_kind: kinds.value(copy.row) }, values.value(copy.row))).collect()
+        copies
+            .iter()
+            .map(|copy| (OpName::Memcpy { copy_kind: kinds.value(copy.row) }, values.value(copy.row)))
+            .collect()
     })?;
     let memsets = view.scan(memset::TABLE, &[column.name], |memsets| {
         let values = memsets.column(column);
-        memsets.iter().map(|memset| (Name::Memset, values.value(memset.row))).collect()
+        memsets.iter().map(|memset| (OpName::Memset, values.value(memset.row))).collect()
     })?;
-    Ok(Groups::merge(copies.into_iter().chain(memsets)).rekey(|name: Name| name.text(strings)))
+    Ok(Groups::merge(copies.into_iter().chain(memsets)).rekey(|name: OpName| name.text(strings)))
 }
 
 /// The rows of a summary of kernels, memory operations and the given `calls`.

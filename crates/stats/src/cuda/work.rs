@@ -7,64 +7,66 @@ use gpuscope_model::tables::kernel;
 use gpuscope_model::{Col, ProcessId, TableDef};
 use rayon::prelude::*;
 
-use super::{KernelNaming, Name, by_op};
+use super::{KernelNaming, OpName, by_op};
 use crate::numbering::Numbering;
-use crate::nvtx::{Nesting, Ranges};
+use crate::nvtx::{RangeNesting, Ranges};
 use crate::{Events, Result, View};
 
 // Every table of GPU work names these columns alike.
 const PROCESS: Col<ProcessId> = kernel::PROCESS;
 const CORRELATION: Col<u32> = kernel::CORRELATION;
 
-/// One piece of GPU work. All else about it is in its [`Kind`], which millions of them may share.
+/// One kernel, copy, memset or graph. All else about it is in its [`OpKind`], which millions of ops may share.
 #[derive(Clone, Copy, Debug)]
-pub struct Op {
+pub struct GpuOp {
     pub start: i64,
     pub end: i64,
-    /// Zero if no call launched it.
+    /// The correlation id, which is zero if no call launched the op.
     pub correlation: u32,
+    /// An index into [`Work::kinds`].
     pub kind: u32,
 }
 
-impl Op {
+impl GpuOp {
     pub fn duration(&self) -> i64 {
         self.end - self.start
     }
 }
 
-/// What several ops share. Equal kinds may occur more than once.
+/// The process, name and details that several ops share. Equal kinds may occur more than once.
 #[derive(Clone, Debug)]
-pub struct Kind<'v, D> {
+pub struct OpKind<'v, D> {
     pub process: ProcessId,
     pub name: Cow<'v, str>,
-    /// Whatever else the report needs.
+    /// Any further values that the report needs.
     pub detail: D,
 }
 
 /// The ops of one part of a table.
-pub struct Part<D> {
-    ops: Vec<Op>,
-    kinds: Vec<(ProcessId, Name, D)>,
+pub struct OpBatch<D> {
+    ops: Vec<GpuOp>,
+    kinds: Vec<(ProcessId, OpName, D)>,
 }
 
-impl<D: Copy + Eq + Hash> Part<D> {
+impl<D: Copy + Eq + Hash> OpBatch<D> {
     /// `describe` gives the name and the detail of a row.
-    pub fn new(events: &Events, describe: impl Fn(usize) -> (Name, D)) -> Self {
+    pub fn new(events: &Events, describe: impl Fn(usize) -> (OpName, D)) -> Self {
         let (processes, correlations) = (events.column(PROCESS), events.column(CORRELATION));
         let mut kinds = Numbering::default();
         let ops = events.iter().map(|event| {
             let (name, detail) = describe(event.row);
             let kind = kinds.number((processes.value(event.row), name, detail));
-            Op { start: event.start, end: event.end, correlation: correlations.value(event.row), kind }
+            GpuOp { start: event.start, end: event.end, correlation: correlations.value(event.row), kind }
         });
         Self { ops: ops.collect(), kinds: kinds.into_keys() }
     }
 }
 
+/// The GPU work of a trace: small ops, and the kinds that they share.
 pub struct Work<'v, D> {
-    /// In stored order.
-    pub ops: Vec<Op>,
-    pub kinds: Vec<Kind<'v, D>>,
+    /// The ops, in stored order.
+    pub ops: Vec<GpuOp>,
+    pub kinds: Vec<OpKind<'v, D>>,
 }
 
 impl<D> Default for Work<'_, D> {
@@ -78,7 +80,7 @@ impl<'v, const N: usize> Work<'v, [u32; N]> {
     pub fn kernels(view: &'v View, naming: KernelNaming, details: [Col<u32>; N]) -> Result<Self> {
         let mut work = Self::default();
         work.load(view, kernel::TABLE, &naming.columns(&details), |kernels| {
-            Part::new(kernels, naming.reader(kernels, details))
+            OpBatch::new(kernels, naming.reader(kernels, details))
         })?;
         if naming.with_range {
             // A kernel keeps its range even if a filter hides its launch.
@@ -96,10 +98,10 @@ impl<'v> Work<'v, u32> {
         for table in super::GPU_WORK.any_of {
             work.load(view, table, &[kernel::DEVICE.name], |ops| {
                 let devices = ops.column(kernel::DEVICE);
-                Part::new(ops, |row| (Name::None, devices.value(row)))
+                OpBatch::new(ops, |row| (OpName::None, devices.value(row)))
             })?;
         }
-        let launch = |op: &Op| (work.kinds[op.kind as usize].process, op.correlation);
+        let launch = |op: &GpuOp| (work.kinds[op.kind as usize].process, op.correlation);
         work.ops.par_sort_by_key(launch);
         work.ops.dedup_by(|next, kept| {
             let is_same = launch(next) == launch(kept);
@@ -119,26 +121,26 @@ impl<'v, D: Copy + Send + Sync> Work<'v, D> {
         view: &'v View,
         table: &TableDef,
         columns: &[&str],
-        read: impl Fn(&Events) -> Part<D> + Sync,
+        read: impl Fn(&Events) -> OpBatch<D> + Sync,
     ) -> Result<()> {
         let strings = view.strings()?;
         let parts = view.scan(table, &[columns, &[PROCESS.name, CORRELATION.name]].concat(), read)?;
         self.ops.reserve_exact(parts.iter().map(|part| part.ops.len()).sum());
-        for Part { ops, kinds } in parts {
+        for OpBatch { ops, kinds } in parts {
             let earlier = self.kinds.len() as u32;
-            self.ops.extend(ops.into_iter().map(|op| Op { kind: earlier + op.kind, ..op }));
-            let named = |(process, name, detail): (_, Name, _)| Kind { process, name: name.text(strings), detail };
+            self.ops.extend(ops.into_iter().map(|op| GpuOp { kind: earlier + op.kind, ..op }));
+            let named = |(process, name, detail): (_, OpName, _)| OpKind { process, name: name.text(strings), detail };
             self.kinds.extend(kinds.into_iter().map(named));
         }
         Ok(())
     }
 
-    pub fn kind(&self, op: &Op) -> &Kind<'v, D> {
+    pub fn kind(&self, op: &GpuOp) -> &OpKind<'v, D> {
         &self.kinds[op.kind as usize]
     }
 
     pub fn map_details<E>(self, convert: impl Fn(D) -> E) -> Work<'v, E> {
-        let convert = |Kind { process, name, detail }| Kind { process, name, detail: convert(detail) };
+        let convert = |OpKind { process, name, detail }| OpKind { process, name, detail: convert(detail) };
         Work { ops: self.ops, kinds: self.kinds.into_iter().map(convert).collect() }
     }
 
@@ -147,7 +149,7 @@ impl<'v, D: Copy + Send + Sync> Work<'v, D> {
         if ranges.all.is_empty() {
             return Ok(());
         }
-        let nesting = Nesting::new(&ranges.all)?;
+        let nesting = RangeNesting::new(&ranges.all)?;
         let launches = self.launches(view)?;
         let labelled = launches.par_iter().flat_map_iter(|part| by_op(part)).filter_map(|calls| {
             let around = calls.iter().filter_map(|call| nesting.around(call.thread, call.start, call.end).next());

@@ -1,29 +1,31 @@
 //! The means of the known metrics over many spans.
 
-use super::{KNOWN, Metric, Series};
+use super::{KNOWN, Metric, MetricSeries};
 use crate::{Cell, Column, Unit};
 
-/// A span must hold this many samples on average, or they mostly measure its neighbours.
-const FEWEST_SAMPLES: f64 = 2.0;
+/// A span must hold this many samples on average, or the samples mostly measure the work around it.
+const MIN_SAMPLES: f64 = 2.0;
 
+/// The columns that [`Means::cells`] fills.
 pub const MEAN_COLUMNS: [Column; KNOWN.len() + 2] = [
-    Column::new("Samples", Unit::Count, "The samples that one of them holds, on average").with_detail(2),
+    Column::new("Samples", Unit::Count, "The mean number of samples within one instance").with_detail(2),
     Column::new("Too Short", Unit::None, "Yes under two samples: the means then mostly measure what ran around it"),
     Column::new("SMs Active", Unit::Percent, "The SMs with at least one warp"),
     Column::new("SM Issue", Unit::Percent, "The cycles in which a scheduler issued an instruction"),
     Column::new("Tensor Active", Unit::Percent, "The cycles in which the tensor cores worked"),
     Column::new("Compute Warps", Unit::Percent, "The warps in flight, out of those that fit").with_detail(3),
-    Column::new("DRAM Read", Unit::Percent, "Out of the peak bandwidth"),
-    Column::new("DRAM Write", Unit::Percent, "Out of the peak bandwidth"),
+    Column::new("DRAM Read", Unit::Percent, "Reads, out of the peak bandwidth"),
+    Column::new("DRAM Write", Unit::Percent, "Writes, out of the peak bandwidth"),
     Column::new("PCIe RX", Unit::Percent, "To the GPU, out of the peak bandwidth").with_detail(1),
     Column::new("PCIe TX", Unit::Percent, "From the GPU, out of the peak bandwidth").with_detail(1),
     Column::new("NVLink RX", Unit::Percent, "Requests and responses, with their headers").with_detail(5),
     Column::new("NVLink TX", Unit::Percent, "Requests and responses, with their headers").with_detail(5),
     Column::new("GPC MHz", Unit::Count, "The clock of the SMs").with_detail(4),
     Column::new("Power Limit", Unit::Percent, "The time in which the power limit held the clock down").with_detail(6),
-    Column::new("Heat Limit", Unit::Percent, "The same for heat").with_detail(6),
+    Column::new("Heat Limit", Unit::Percent, "The time in which the thermal limit held the clock down").with_detail(6),
 ];
 
+/// The time-weighted mean of each known metric over a set of spans.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Means {
     /// For each metric, the area under its curve and the time that this covers.
@@ -33,12 +35,13 @@ pub struct Means {
 }
 
 impl Means {
-    /// Takes the series of the GPU that the span was on.
-    pub fn add(&mut self, of_gpu: &[Series], start: i64, end: i64) {
+    /// Adds a span. `of_gpu` holds the series of the GPU that the span was on.
+    pub fn add(&mut self, of_gpu: &[MetricSeries], start: i64, end: i64) {
         let Some(fastest) = of_gpu.iter().min_by_key(|series| series.period) else { return };
         let mut sums = [(0.0, 0.0); KNOWN.len()];
         for (series, metric) in of_gpu.iter().filter_map(|series| Some((series, series.metric?))) {
-            let ((area, time), sum) = (series.area(start, end), &mut sums[metric as usize]);
+            let (area, time) = series.area(start, end);
+            let sum = &mut sums[metric as usize];
             // NVLink comes in parts that add up; of any other metric the first series counts.
             if sum.1 == 0.0 || matches!(metric, Metric::NvlinkRx | Metric::NvlinkTx) {
                 *sum = (sum.0 + area, time);
@@ -60,10 +63,10 @@ impl Means {
     }
 
     pub fn is_too_short(&self) -> bool {
-        self.samples < FEWEST_SAMPLES * self.spans.max(1.0)
+        self.samples < MIN_SAMPLES * self.spans.max(1.0)
     }
 
-    /// Those of [`MEAN_COLUMNS`].
+    /// The cells of [`MEAN_COLUMNS`].
     pub fn cells<'a>(&self) -> impl Iterator<Item = Cell<'a>> + use<'a> {
         let lead =
             [Cell::tenths(self.samples / self.spans.max(1.0)), if self.is_too_short() { "yes" } else { "no" }.into()];

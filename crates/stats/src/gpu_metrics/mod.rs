@@ -1,4 +1,4 @@
-//! Counters that were sampled over time.
+//! GPU metrics, which are hardware counters sampled over time.
 
 mod means;
 mod series;
@@ -9,14 +9,15 @@ use gpuscope_model::tables::{gpu_metric, gpu_metric_name};
 use rustc_hash::FxHashMap;
 
 pub use means::{MEAN_COLUMNS, Means};
-pub use series::Series;
+pub use series::MetricSeries;
 
 use crate::summary::Groups;
-use crate::{Need, Result, View};
+use crate::{RequiredData, Result, View};
 
-pub const SAMPLES: Need = Need { what: "GPU metrics", any_of: &[gpu_metric::TABLE] };
+pub const SAMPLES: RequiredData = RequiredData { what: "GPU metrics", any_of: &[gpu_metric::TABLE] };
 
-/// The metrics that reports and the diagnosis read. All are per cent of their peak, but the clock, which is in MHz.
+/// The metrics that reports and the diagnosis read. Each is a percentage of its peak, except the clock, which is in
+/// MHz.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Metric {
     SmsActive,
@@ -34,7 +35,7 @@ pub enum Metric {
     ThermalThrottling,
 }
 
-/// Each with its key, and how its name begins in the releases of nsys.
+/// Each metric with its JSON key, and the prefixes of its name in the releases of nsys.
 const KNOWN: [(Metric, &str, &[&str]); 13] = [
     (Metric::SmsActive, "sms_active", &["SMs Active", "SM Active"]),
     (Metric::SmIssue, "sm_issue", &["SM Issue"]),
@@ -67,12 +68,12 @@ impl Metric {
     }
 }
 
-/// By GPU, in the order in which the trace lists them.
+/// The series of each GPU, in the order in which the trace lists them.
 #[derive(Default)]
-pub struct GpuMetrics(pub BTreeMap<u32, Vec<Series>>);
+pub struct GpuMetrics(pub BTreeMap<u32, Vec<MetricSeries>>);
 
 impl GpuMetrics {
-    /// Those whose names are `wanted`, of the view's GPUs and the whole time.
+    /// Loads the metrics whose names are `wanted`, for the view's GPUs and the whole time of the trace.
     pub fn load(view: &View, wanted: impl Fn(&str) -> bool) -> Result<Self> {
         let device = |source: i64| u32::from(source as u8);
         let names = view.trace().rows::<gpu_metric_name::Row>()?.into_iter();
@@ -89,7 +90,7 @@ impl GpuMetrics {
         })?;
         let mut all = Self::default();
         for (key, samples) in Groups::<_, (i64, i64)>::merge(parts).reduce(Some) {
-            all.0.entry(device(key.0)).or_default().extend(Series::new(&names[&key], samples));
+            all.0.entry(device(key.0)).or_default().extend(MetricSeries::new(&names[&key], samples));
         }
         Ok(all)
     }
@@ -98,7 +99,7 @@ impl GpuMetrics {
         Self::load(view, |name| Metric::named(name).is_some())
     }
 
-    pub fn of(&self, device: u32) -> &[Series] {
+    pub fn of(&self, device: u32) -> &[MetricSeries] {
         self.0.get(&device).map_or(&[], Vec::as_slice)
     }
 }

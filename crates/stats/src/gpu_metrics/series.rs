@@ -2,20 +2,22 @@
 
 use super::Metric;
 
-pub struct Series {
+/// The samples of one metric on one GPU, stored as a running integral.
+pub struct MetricSeries {
     pub name: String,
     pub metric: Option<Metric>,
     /// The median time between samples.
     pub period: i64,
     pub highest: f64,
-    /// A sample holds what was counted from its time until the next one's. The last time is the end of the last.
+    /// The time of each sample, and then the end of the last. A sample holds what was counted from its time until the
+    /// next time.
     times: Vec<i64>,
     /// The area under the curve up to each time.
     areas: Vec<f64>,
 }
 
-impl Series {
-    /// Takes times and values. `None` for fewer than two samples.
+impl MetricSeries {
+    /// Makes a series from pairs of time and value. It returns `None` for fewer than two samples.
     pub(super) fn new(name: &str, mut samples: Vec<(i64, i64)>) -> Option<Self> {
         samples.sort_by_key(|(time, _)| *time);
         samples.dedup_by_key(|(time, _)| *time);
@@ -32,7 +34,8 @@ impl Series {
         };
         let end = samples[samples.len() - 1].0.saturating_add(period);
         let times = Vec::from_iter(samples.iter().map(|(time, _)| *time).chain([end]));
-        let (mut areas, mut highest) = (vec![0.0], 0.0_f64);
+        let mut areas = vec![0.0];
+        let mut highest = 0.0_f64;
         for (at, (time, value)) in samples.into_iter().enumerate() {
             areas.push(areas[at] + scale(value) * times[at + 1].saturating_sub(time) as f64);
             highest = highest.max(scale(value));
@@ -40,7 +43,7 @@ impl Series {
         Some(Self { name: name.to_owned(), metric: Metric::named(name), period, highest, times, areas })
     }
 
-    /// The area under the curve, and the time that it covers, which is less than the span beyond the samples' ends.
+    /// The area under the curve within a span, and the time that the samples cover of that span.
     pub fn area(&self, start: i64, end: i64) -> (f64, f64) {
         let [start, end] = [start, end].map(|time| time.clamp(self.times[0], self.times[self.times.len() - 1]));
         (self.area_until(end) - self.area_until(start), end.saturating_sub(start) as f64)

@@ -13,8 +13,8 @@ const PASSES_BEFORE_INDEX: usize = 8;
 /// The index takes about as long for one range as a pass over this many durations.
 const CALLS_FOR_A_LOOKUP: usize = 32;
 
-/// Some neighbours among the calls, by their indices.
-type Slice = std::ops::Range<usize>;
+/// A run of consecutive calls, by their indices.
+type CallRun = std::ops::Range<usize>;
 
 /// A call, and the kernel that it launched.
 #[derive(Clone, Copy)]
@@ -44,7 +44,7 @@ pub struct KernelCalls {
 }
 
 impl KernelCalls {
-    /// The calls of one op must be neighbours.
+    /// Indexes the calls. Those of one op must be consecutive.
     pub fn new(mut calls: Vec<KernelCall>) -> Self {
         let has_repeated_ops = calls.windows(2).any(|pair| pair[0].op == pair[1].op);
         calls.sort_by_key(|call| call.start);
@@ -78,7 +78,7 @@ impl KernelCalls {
         self.summarize(&weights)
     }
 
-    /// The same for the kernels whose calls are in none of the ranges.
+    /// Like [`inside`](Self::inside), for the kernels whose calls are in none of the ranges.
     pub fn outside<'r>(&mut self, ranges: impl Iterator<Item = &'r Range>) -> Option<(Summary, usize)> {
         let mut inside = self.weights(ranges).into_iter().peekable();
         let outside = (0..self.calls.len()).filter(|call| inside.next_if(|(next, _)| next == call).is_none());
@@ -104,7 +104,9 @@ impl KernelCalls {
             }
             touched.push((first, beyond));
         }
-        let (mut weights, mut weight, mut next) = (Vec::new(), 0, 0);
+        let mut weights = Vec::new();
+        let mut weight = 0;
+        let mut next = 0;
         for (first, beyond) in touched {
             for call in first.max(next)..=beyond {
                 weight += std::mem::take(&mut self.weight_changes[call]);
@@ -115,8 +117,8 @@ impl KernelCalls {
         weights
     }
 
-    /// The calls of each range. `None` unless those are neighbours, and each is for another kernel.
-    fn slices<'r>(&self, ranges: impl Iterator<Item = &'r Range>) -> Option<Vec<Slice>> {
+    /// The calls of each range. It is `None` unless they are consecutive, and each launched a different kernel.
+    fn slices<'r>(&self, ranges: impl Iterator<Item = &'r Range>) -> Option<Vec<CallRun>> {
         let slice = |range: &Range| {
             let [first, certain, beyond] = self.bounds(range);
             let is_whole = self.calls[certain..beyond].iter().all(|call| call.end > range.end);
@@ -125,9 +127,11 @@ impl KernelCalls {
         ranges.map(slice).collect()
     }
 
-    /// Ranges of many names can cover the same calls, and then an index is quicker. `None` where weights are needed.
-    fn summarize_slices(&mut self, slices: &[Slice]) -> Option<(Summary, usize)> {
-        let (mut kernels, mut covered) = (0, 0);
+    /// Summarizes runs of calls, or returns `None` where weights are needed. Ranges of many names can cover the same
+    /// calls, and then an index is quicker.
+    fn summarize_slices(&mut self, slices: &[CallRun]) -> Option<(Summary, usize)> {
+        let mut kernels = 0;
+        let mut covered = 0;
         for slice in slices {
             kernels += (slice.start.max(covered)..slice.end).len();
             covered = covered.max(slice.end);
@@ -139,7 +143,7 @@ impl KernelCalls {
             ));
         }
         self.summarized += kernels;
-        if kernels < slices.iter().map(Slice::len).sum() {
+        if kernels < slices.iter().map(CallRun::len).sum() {
             return None;
         }
         let mut durations = Vec::from_iter(slices.iter().map(|slice| &self.durations[slice.clone()])).concat();

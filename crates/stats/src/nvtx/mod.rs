@@ -11,15 +11,15 @@ mod tree;
 use gpuscope_model::tables::nvtx;
 
 pub(crate) use kernel_calls::{KernelCall, KernelCalls};
-pub use nesting::{MAX_DEPTH, Nesting};
-pub use projection::{Projected, Projection};
+pub use nesting::{MAX_DEPTH, RangeNesting};
+pub use projection::{ProjectedRange, Projection};
 pub use ranges::{Range, Ranges, Style, range_summaries};
 pub use selector::RangeSelector;
-pub use tree::Tree;
+pub use tree::RangeTree;
 
-use crate::{Column, Need, Unit};
+use crate::{Column, RequiredData, Unit};
 
-pub const EVENTS: Need = Need { what: "NVTX events", any_of: &[nvtx::TABLE] };
+pub const EVENTS: RequiredData = RequiredData { what: "NVTX events", any_of: &[nvtx::TABLE] };
 
 pub const STYLE: Column = Column::new("Style", Unit::None, "PushPop or StartEnd").with_detail(3);
 

@@ -9,11 +9,11 @@ use rustc_hash::FxHashMap;
 use super::Range;
 use crate::{Error, Result};
 
-/// The work for each call, and the length of a `RangeStack`, grow with the depth.
+/// The deepest nesting that is read. The work for each call, and the length of a `RangeStack`, grow with the depth.
 pub const MAX_DEPTH: usize = 10_000;
 
 #[derive(Clone, Copy)]
-struct Entry {
+struct NestingEntry {
     start: i64,
     end: i64,
     range: u32,
@@ -21,17 +21,18 @@ struct Entry {
     skip_to: u32,
 }
 
-pub struct Nesting<'r> {
+/// An index of each thread's ranges, which finds those that contain a span.
+pub struct RangeNesting<'r> {
     ranges: &'r [Range],
-    /// For each thread, a range comes before all that it contains.
-    threads: FxHashMap<ThreadId, Vec<Entry>>,
+    /// The ranges of each thread, sorted so that a range comes before all that it contains.
+    threads: FxHashMap<ThreadId, Vec<NestingEntry>>,
 }
 
-impl<'r> Nesting<'r> {
+impl<'r> RangeNesting<'r> {
     pub fn new(ranges: &'r [Range]) -> Result<Self> {
-        let mut threads: FxHashMap<ThreadId, Vec<Entry>> = FxHashMap::default();
+        let mut threads: FxHashMap<ThreadId, Vec<NestingEntry>> = FxHashMap::default();
         for (range, &Range { start, end, thread, .. }) in (0..).zip(ranges) {
-            threads.entry(thread).or_default().push(Entry { start, end, range, skip_to: 0 });
+            threads.entry(thread).or_default().push(NestingEntry { start, end, range, skip_to: 0 });
         }
         threads.par_iter_mut().try_for_each(|(_, entries)| link(entries))?;
         Ok(Self { ranges, threads })
@@ -46,7 +47,9 @@ impl<'r> Nesting<'r> {
     /// The indices of the ranges that contain at least one of the spans, by start. The spans must be sorted by start.
     pub fn around_any(&self, thread: ThreadId, spans: impl DoubleEndedIterator<Item = (i64, i64)>) -> Vec<usize> {
         let mut entries = self.threads.get(&thread).map_or(&[][..], Vec::as_slice);
-        let (mut spans, mut found, mut earliest_end) = (spans.rev().peekable(), Vec::new(), i64::MAX);
+        let mut spans = spans.rev().peekable();
+        let mut found = Vec::new();
+        let mut earliest_end = i64::MAX;
         while let Some((start, end)) = spans.next() {
             earliest_end = earliest_end.min(end);
             if entries.last().is_some_and(|last| last.start > start) {
@@ -71,7 +74,8 @@ impl<'r> Nesting<'r> {
             entries.par_iter().enumerate().map(move |(position, entry)| {
                 let mut parent: Option<usize> = None;
                 for index in containing(&entries[..position], entry.end) {
-                    let (range, best) = (&self.ranges[index], parent.map(|parent| &self.ranges[parent]));
+                    let range = &self.ranges[index];
+                    let best = parent.map(|parent| &self.ranges[parent]);
                     // The rest start earlier still, so they are longer too.
                     if best.is_some_and(|best| entry.end - range.start > best.duration()) {
                         break;
@@ -86,7 +90,7 @@ impl<'r> Nesting<'r> {
     }
 }
 
-fn link(entries: &mut [Entry]) -> Result<()> {
+fn link(entries: &mut [NestingEntry]) -> Result<()> {
     entries.sort_by_key(|entry| (entry.start, Reverse(entry.end)));
     let mut open: Vec<usize> = Vec::new();
     for position in 0..entries.len() {
@@ -94,14 +98,14 @@ fn link(entries: &mut [Entry]) -> Result<()> {
         entries[position].skip_to = open.last().map_or(0, |earlier| *earlier as u32 + 1);
         open.push(position);
         if open.len() > MAX_DEPTH {
-            return Err(Error::NestedTooDeeply);
+            return Err(Error::NestedTooDeeply { limit: MAX_DEPTH });
         }
     }
     Ok(())
 }
 
 /// Walks back through `entries`, and gives the ranges that last until `end`.
-fn containing(mut entries: &[Entry], end: i64) -> impl Iterator<Item = usize> {
+fn containing(mut entries: &[NestingEntry], end: i64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         loop {
             let (last, earlier) = entries.split_last()?;

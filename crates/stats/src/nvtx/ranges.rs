@@ -10,6 +10,7 @@ use crate::numbering::Numbering;
 use crate::summary::{CHUNK, Groups, Summary};
 use crate::{Events, Result, View};
 
+/// How a range was opened and closed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Style {
     PushPop,
@@ -33,14 +34,15 @@ impl Style {
     }
 }
 
+/// One NVTX range on the host.
 #[derive(Clone, Copy, Debug)]
 pub struct Range {
     pub start: i64,
     pub end: i64,
     pub thread: ThreadId,
-    /// Its place among all NVTX events, from one.
+    /// The position of the range among all NVTX events, from one.
     pub id: u32,
-    /// For [`Ranges::label`]. Equal labels may have different numbers.
+    /// The number to pass to [`Ranges::label`]. Equal labels may have different numbers.
     pub label: u32,
     pub style: Style,
     pub ends_on_another_thread: bool,
@@ -52,20 +54,21 @@ impl Range {
     }
 }
 
+/// The domain and text of a range.
 #[derive(Debug)]
-pub struct Label {
-    /// `DOMAIN:TEXT`
+pub struct RangeLabel {
+    /// The name in the form `DOMAIN:TEXT`.
     pub name: String,
     domain_len: usize,
     has_text: bool,
 }
 
-impl Label {
+impl RangeLabel {
     fn new(domain: &str, text: Option<&str>) -> Self {
         Self { name: [domain, text.unwrap_or_default()].join(":"), domain_len: domain.len(), has_text: text.is_some() }
     }
 
-    /// Empty for the default domain.
+    /// The name of the domain, which is empty for the default domain.
     pub fn domain(&self) -> &str {
         &self.name[..self.domain_len]
     }
@@ -75,11 +78,12 @@ impl Label {
     }
 }
 
+/// The NVTX ranges of a trace, and the labels that they share.
 #[derive(Debug, Default)]
 pub struct Ranges {
-    /// In stored order.
+    /// The ranges, in stored order.
     pub all: Vec<Range>,
-    labels: Vec<Label>,
+    labels: Vec<RangeLabel>,
 }
 
 /// The columns that say what an event is and what it is called.
@@ -89,10 +93,10 @@ const NAMING_COLUMNS: [&str; 5] =
 type Domains = FxHashMap<(ProcessId, i64), String>;
 
 impl Ranges {
-    /// A range that was never closed ends with the trace, and is counted in the view.
+    /// Loads the ranges. One that was never closed ends with the trace, and is counted in the view.
     pub fn load(view: &View) -> Result<Self> {
         let strings = view.strings()?;
-        let (domains, has_open_range) = survey(view, strings)?;
+        let (domains, has_open_range) = find_domains_and_open_ranges(view, strings)?;
         let stated_end = view.stated_end()?;
         let end = if has_open_range { view.end()? } else { i64::MIN };
         let columns = [&NAMING_COLUMNS[..], &[nvtx::END_THREAD.name]].concat();
@@ -105,7 +109,8 @@ impl Ranges {
         })?;
         view.note_unclosed_ranges(nvtx::TABLE, parts.iter().map(|(_, _, unclosed)| unclosed).sum());
 
-        let (mut ranges, mut earlier_rows) = (Self::default(), 0);
+        let mut ranges = Self::default();
+        let mut earlier_rows = 0;
         for (part, rows, _) in parts {
             let earlier_labels = ranges.labels.len() as u32;
             let renumber =
@@ -117,14 +122,14 @@ impl Ranges {
         Ok(ranges)
     }
 
-    /// Only those that one thread both opens and closes, as no others can hold its calls.
+    /// Loads only the ranges that one thread both opens and closes, as no others can contain that thread's calls.
     pub fn load_within_threads(view: &View) -> Result<Self> {
         let mut ranges = Self::load(view)?;
         ranges.all.retain(|range| !range.ends_on_another_thread);
         Ok(ranges)
     }
 
-    pub fn label(&self, label: u32) -> &Label {
+    pub fn label(&self, label: u32) -> &RangeLabel {
         &self.labels[label as usize]
     }
 
@@ -132,7 +137,7 @@ impl Ranges {
         &self.label(range.label).name
     }
 
-    /// Its name without the domain.
+    /// The name of a range without its domain.
     pub fn text(&self, range: &Range) -> &str {
         self.label(range.label).text().unwrap_or_default()
     }
@@ -161,7 +166,8 @@ impl Ranges {
         let text = text_reader(events, strings);
         let mut labels = Numbering::default();
         let all = events.iter().filter_map(|event| {
-            let (style, thread) = (Style::of(types.value(event.row))?, threads.value(event.row));
+            let style = Style::of(types.value(event.row))?;
+            let thread = threads.value(event.row);
             Some(Range {
                 start: event.start,
                 end: event.end,
@@ -172,7 +178,7 @@ impl Ranges {
                 ends_on_another_thread: end_threads.get(event.row).is_some_and(|end_thread| end_thread != thread),
             })
         });
-        let label = |(domain, text)| Label::new(domains.get(&domain).map_or("", String::as_str), text);
+        let label = |(domain, text)| RangeLabel::new(domains.get(&domain).map_or("", String::as_str), text);
         Self { all: all.collect(), labels: labels.into_keys().into_iter().map(label).collect() }
     }
 }
@@ -190,7 +196,7 @@ fn text_reader<'a>(events: &'a Batch, strings: &'a Strings) -> impl Fn(usize) ->
 }
 
 /// Finds the names of the domains, which no filter may hide, and whether any range is open.
-fn survey(view: &View, strings: &Strings) -> Result<(Domains, bool)> {
+fn find_domains_and_open_ranges(view: &View, strings: &Strings) -> Result<(Domains, bool)> {
     let columns = [&NAMING_COLUMNS[..], &[nvtx::DURATION.name]].concat();
     let parts = view.trace().map_batches(nvtx::TABLE, &columns, |events| {
         let (types, durations) = (events.column(nvtx::EVENT_TYPE), events.column(nvtx::DURATION));

@@ -8,7 +8,8 @@ use gpuscope_model::Trace;
 use super::{Range, Ranges};
 use crate::{Error, Filter, Result, View, Window};
 
-/// `TEXT[@DOMAIN][/INDEX]`, where the index counts the ranges of that name from zero, by their start.
+/// The choice of one range as `TEXT[@DOMAIN][/INDEX]`, where the index counts the ranges of that name from zero, by
+/// their start.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RangeSelector {
     name: String,

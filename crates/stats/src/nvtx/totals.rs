@@ -9,18 +9,18 @@ use gpuscope_model::ThreadId;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::{Projected, Range};
-use crate::cuda::{Launch, Work, by_op};
+use super::{ProjectedRange, Range};
+use crate::cuda::{LaunchCall, Work, by_op};
 
 /// The span of some GPU work, and the number of its launches.
 #[derive(Clone, Copy)]
-struct Total {
+struct WorkSpan {
     start: i64,
     end: i64,
     launches: i64,
 }
 
-impl Total {
+impl WorkSpan {
     const NONE: Self = Self { start: i64::MAX, end: i64::MIN, launches: 0 };
 
     fn add(&mut self, more: Self) {
@@ -39,7 +39,7 @@ struct Boundaries {
 
 /// Where a call lies among the ranges of its thread. Calls at the same position are inside the same ranges.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Position {
+struct CallPosition {
     thread: ThreadId,
     device: u32,
     /// How many ranges start no later than the call.
@@ -48,13 +48,14 @@ struct Position {
     ended: usize,
 }
 
-/// The ranges that launched work, by their index and then by the GPU that `device_of` gives for the work's own.
+/// Projects the ranges that launched work. The result is sorted by range, and then by the GPU that `device_of` maps the
+/// work's device to.
 pub fn project(
     ranges: &[Range],
     work: &Work<u32>,
-    launches: Vec<Vec<Launch>>,
+    launches: Vec<Vec<LaunchCall>>,
     device_of: impl Fn(u32) -> u32 + Sync,
-) -> Vec<Projected> {
+) -> Vec<ProjectedRange> {
     let mut threads = FxHashMap::<ThreadId, Boundaries>::default();
     for (index, range) in ranges.iter().enumerate() {
         let boundaries = threads.entry(range.thread).or_default();
@@ -67,29 +68,31 @@ pub fn project(
     });
 
     let parts = launches.into_par_iter().map(|calls| totals_by_position(&calls, work, &threads, &device_of));
-    let mut totals: Vec<(Position, Total)> = parts.flatten_iter().collect();
+    let mut totals: Vec<(CallPosition, WorkSpan)> = parts.flatten_iter().collect();
     totals.par_sort_unstable_by_key(|(position, _)| (position.thread, position.device, position.begun));
     let groups = totals.par_chunk_by(|(a, _), (b, _)| (a.thread, a.device) == (b.thread, b.device));
-    let mut projected: Vec<Projected> =
+    let mut projected: Vec<ProjectedRange> =
         groups.flat_map_iter(|totals| sweep(ranges, &threads[&totals[0].0.thread], totals)).collect();
     projected.par_sort_unstable_by_key(|projected| (projected.range, projected.device));
     projected
 }
 
 fn totals_by_position(
-    calls: &[Launch],
+    calls: &[LaunchCall],
     work: &Work<u32>,
     threads: &FxHashMap<ThreadId, Boundaries>,
     device_of: impl Fn(u32) -> u32,
-) -> FxHashMap<Position, Total> {
-    let (mut totals, mut begun, mut ended) = (FxHashMap::default(), 0, 0);
-    let mut add = |first: &Launch, last: &Launch, launches: i64| {
+) -> FxHashMap<CallPosition, WorkSpan> {
+    let mut totals = FxHashMap::default();
+    let mut begun = 0;
+    let mut ended = 0;
+    let mut add = |first: &LaunchCall, last: &LaunchCall, launches: i64| {
         let Some(Boundaries { starts, ends }) = threads.get(&first.thread) else { return };
         begun = partition_point_near(starts, begun, |(start, _)| *start <= first.start);
         ended = partition_point_near(ends, ended, |end| *end < last.end);
         let op = work.op(first);
-        let position = Position { thread: first.thread, device: device_of(work.kind(op).detail), begun, ended };
-        totals.entry(position).or_insert(Total::NONE).add(Total { start: op.start, end: op.end, launches });
+        let position = CallPosition { thread: first.thread, device: device_of(work.kind(op).detail), begun, ended };
+        totals.entry(position).or_insert(WorkSpan::NONE).add(WorkSpan { start: op.start, end: op.end, launches });
     };
     for calls in by_op(calls) {
         if let [call] = calls {
@@ -105,7 +108,7 @@ fn totals_by_position(
 }
 
 /// The calls that contain no other, by thread and then by time.
-fn innermost(calls: &[Launch]) -> Vec<Launch> {
+fn innermost(calls: &[LaunchCall]) -> Vec<LaunchCall> {
     let mut calls = calls.to_vec();
     calls.sort_by_key(|call| (call.thread, Reverse(call.start), call.end));
     calls.dedup_by(|earlier, kept| earlier.thread == kept.thread && earlier.end >= kept.end);
@@ -121,11 +124,12 @@ fn partition_point_near<T>(items: &[T], guess: usize, is_before: impl Fn(&T) -> 
     if is_right { guess } else { items.partition_point(is_before) }
 }
 
-/// Takes the totals of one thread and GPU, sorted by `begun`.
-fn sweep(ranges: &[Range], boundaries: &Boundaries, totals: &[(Position, Total)]) -> Vec<Projected> {
+/// Projects the ranges of one thread onto one GPU. The totals must be sorted by `begun`.
+fn sweep(ranges: &[Range], boundaries: &Boundaries, totals: &[(CallPosition, WorkSpan)]) -> Vec<ProjectedRange> {
     let device = totals[0].0.device;
-    let mut tree = vec![Total::NONE; boundaries.ends.len()];
-    let (mut totals, mut projected) = (totals.iter().rev().peekable(), Vec::new());
+    let mut tree = vec![WorkSpan::NONE; boundaries.ends.len()];
+    let mut totals = totals.iter().rev().peekable();
+    let mut projected = Vec::new();
     for (rank, &(_, range)) in boundaries.starts.iter().enumerate().rev() {
         while let Some((position, total)) = totals.next_if(|(position, _)| position.begun > rank) {
             let mut node = position.ended;
@@ -134,13 +138,20 @@ fn sweep(ranges: &[Range], boundaries: &Boundaries, totals: &[(Position, Total)]
                 node |= node + 1;
             }
         }
-        let (mut sum, mut nodes) = (Total::NONE, boundaries.ends.partition_point(|end| *end < ranges[range].end) + 1);
+        let mut sum = WorkSpan::NONE;
+        let mut nodes = boundaries.ends.partition_point(|end| *end < ranges[range].end) + 1;
         while nodes > 0 {
             sum.add(tree[nodes - 1]);
             nodes &= nodes - 1;
         }
         if sum.launches > 0 {
-            projected.push(Projected { range, device, start: sum.start, end: sum.end, launches: sum.launches as u32 });
+            projected.push(ProjectedRange {
+                range,
+                device,
+                start: sum.start,
+                end: sum.end,
+                launches: sum.launches as u32,
+            });
         }
     }
     projected

@@ -1,12 +1,13 @@
-//! Ranges as parents and children.
+//! The tree of NVTX ranges, in which a parent contains its children.
 
 use rayon::prelude::*;
 
-use super::{Nesting, Range};
+use super::{Range, RangeNesting};
 use crate::{Cell, Column, Unit, cells};
 
+/// The position of one range in a [`RangeTree`].
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Node {
+pub struct RangeNode {
     parent: Option<u32>,
     pub level: u32,
     pub children: u32,
@@ -14,23 +15,24 @@ pub struct Node {
     pub child_time: i64,
 }
 
-pub struct Tree {
-    /// One for each range.
-    pub nodes: Vec<Node>,
+/// The parent, depth and children of each range.
+pub struct RangeTree {
+    /// One node for each range, at the range's index.
+    pub nodes: Vec<RangeNode>,
 }
 
-impl Tree {
+impl RangeTree {
     pub const COLUMNS: [Column; 5] = [
         Column::new("Lvl", Unit::None, "How many ancestors it has").with_detail(1),
         Column::new("NumChild", Unit::Count, "The ranges directly inside it").with_detail(3),
-        Column::new("RangeId", Unit::None, "Its place among all NVTX events of the trace").with_detail(4),
+        Column::new("RangeId", Unit::None, "Its position among all NVTX events of the trace").with_detail(4),
         Column::new("ParentId", Unit::None, "The shortest range of its thread that contains it").with_detail(4),
         Column::new("RangeStack", Unit::None, "Its ancestors' ids from the outermost, then its own").with_detail(5),
     ];
 
     /// Only the ranges at the indices that are `included` become children.
-    pub fn new(ranges: &[Range], nesting: &Nesting, included: impl Fn(usize) -> bool + Sync) -> Self {
-        let mut nodes = vec![Node::default(); ranges.len()];
+    pub fn new(ranges: &[Range], nesting: &RangeNesting, included: impl Fn(usize) -> bool + Sync) -> Self {
+        let mut nodes = vec![RangeNode::default(); ranges.len()];
         for (child, parent) in nesting.parents().filter(|(child, _)| included(*child)).collect::<Vec<_>>() {
             let Some(parent) = parent else { continue };
             nodes[child].parent = Some(parent as u32);

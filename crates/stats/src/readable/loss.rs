@@ -1,4 +1,4 @@
-//! What a trace lacks, in words.
+//! Sentences that say what a trace has lost.
 
 use gpuscope_model::Loss;
 
@@ -36,7 +36,7 @@ pub fn describe_loss(loss: &Loss) -> Vec<String> {
     loss.unclosed.then(|| unclosed.to_owned()).into_iter().chain(counted.into_iter().flatten()).collect()
 }
 
-/// What the reports that ran on `view` could not see.
+/// Sentences on the data that the reports which ran on `view` could not see.
 pub fn describe_gaps(view: &View) -> Result<Vec<String>> {
     let unclosed = counted(
         view.unclosed_ranges(),

@@ -1,4 +1,4 @@
-//! Numbers and names as people read them.
+//! Formats numbers and names for people to read.
 
 mod loss;
 mod symbol;
@@ -8,12 +8,12 @@ pub use symbol::{shorten, truncate, without_parameters};
 
 use crate::{Cell, Unit};
 
-// The names of one ladder are equally wide, so that the digits of a column line up.
+// The names in one list of units are equally wide, so that the digits of a column line up.
 const TIMES: [&str; 4] = ["ns", "µs", "ms", "s "];
 const SIZES: [&str; 5] = ["B ", "kB", "MB", "GB", "TB"];
 const RATES: [&str; 5] = ["B/s ", "kB/s", "MB/s", "GB/s", "TB/s"];
 
-/// Text stays as it is.
+/// Formats a cell in the unit of its column. Text stays as it is.
 pub fn cell(cell: &Cell, unit: Unit) -> String {
     let (value, digits) = match *cell {
         Cell::Null => return String::new(),
@@ -25,19 +25,19 @@ pub fn cell(cell: &Cell, unit: Unit) -> String {
     match unit {
         Unit::Count => with_separators(&digits),
         Unit::Timestamp => format!("{:.6} s", value / 1e9),
-        Unit::Duration => on_ladder(value, &TIMES),
-        Unit::Bytes => on_ladder(value, &SIZES),
-        Unit::BytesPerSecond => on_ladder(value, &RATES),
+        Unit::Duration => with_scaled_unit(value, &TIMES),
+        Unit::Bytes => with_scaled_unit(value, &SIZES),
+        Unit::BytesPerSecond => with_scaled_unit(value, &RATES),
         _ => digits,
     }
 }
 
 pub fn time(nanoseconds: f64) -> String {
-    on_ladder(nanoseconds, &TIMES).trim_end().to_owned()
+    with_scaled_unit(nanoseconds, &TIMES).trim_end().to_owned()
 }
 
 pub fn size(bytes: f64) -> String {
-    on_ladder(bytes, &SIZES).trim_end().to_owned()
+    with_scaled_unit(bytes, &SIZES).trim_end().to_owned()
 }
 
 pub fn count(count: f64) -> String {
@@ -52,7 +52,7 @@ pub fn factor(speedup: f64) -> String {
     format!("{speedup:.*}x", usize::from(speedup < 9.95) + usize::from(speedup < 1.995))
 }
 
-/// A grid or block, without the sizes of one at its end.
+/// Formats a grid or block, without trailing dimensions of one.
 pub fn shape(shape: [u32; 3]) -> String {
     match shape {
         [x, 1, 1] => x.to_string(),
@@ -61,8 +61,8 @@ pub fn shape(shape: [u32; 3]) -> String {
     }
 }
 
-/// Three digits, in the largest unit that leaves one before the point.
-pub fn on_ladder(mut value: f64, units: &[&str]) -> String {
+/// Formats a value with three digits, in the largest of the `units` that leaves a digit before the point.
+pub fn with_scaled_unit(mut value: f64, units: &[&str]) -> String {
     let mut step = 0;
     while value.abs() >= 999.5 && step + 1 < units.len() {
         value /= 1000.0;

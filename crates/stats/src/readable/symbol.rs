@@ -1,4 +1,4 @@
-//! Fits text into a width. C++ signatures lose their noise before they lose their end.
+//! Fits text into a width. A C++ signature loses its parameters, tags, casts and namespaces before it is truncated.
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -39,7 +39,8 @@ pub fn without_parameters(signature: &str) -> String {
         !text[..at].ends_with(is_identifier) && text[at + noise.len()..].starts_with(|c| is_identifier(c) || c == '<')
     };
     NOISE.iter().fold(signature[..end].to_owned(), |text, noise| {
-        let (mut kept, mut from) = (String::new(), 0);
+        let mut kept = String::new();
+        let mut from = 0;
         for (at, _) in text.match_indices(noise).filter(|(at, _)| is_noise_at(noise, &text, *at)) {
             kept.push_str(&text[from..at]);
             from = at + noise.len();
@@ -48,7 +49,7 @@ pub fn without_parameters(signature: &str) -> String {
     })
 }
 
-/// Numba puts a hundred letters into one.
+/// Removes ABI tags, which in Numba's names can be a hundred letters long.
 fn without_abi_tags(name: &str) -> String {
     let mut pieces = name.split('[');
     let first = pieces.next().unwrap_or_default().to_owned();

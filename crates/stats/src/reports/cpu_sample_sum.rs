@@ -1,3 +1,5 @@
+//! The report `cpu_sample_sum`: Hot Functions.
+
 use crate::stacks::{self, Stacks};
 use crate::{Report, hot_functions};
 

@@ -1,9 +1,11 @@
+//! The report `cpu_switch_sum`: Thread Scheduling Summary.
+
 use std::cmp::Reverse;
 
 use gpuscope_model::tables::thread;
 use rustc_hash::FxHashMap;
 
-use crate::scheduling::{self, Run};
+use crate::scheduling::{self, CpuInterval};
 use crate::summary::Groups;
 use crate::{Column, Options, Report, Result, Rows, Unit, View, cells, nvtx};
 
@@ -18,8 +20,8 @@ pub static REPORT: Report = Report {
             Column::new("On CPU", Unit::Duration, "From each switch in to the next switch out"),
             Column::new("Kept Waiting", Unit::Duration, "From each time that it was preempted until it ran again"),
             Column::new("Runs", Unit::Count, "The times that it had a CPU"),
-            Column::new("Preempted", Unit::Count, "Those that ended although it had more to do"),
-            Column::new("Migrations", Unit::Count, "Those on another CPU than the one before").with_detail(1),
+            Column::new("Preempted", Unit::Count, "The runs that ended while it was still runnable"),
+            Column::new("Migrations", Unit::Count, "The runs on another CPU than the run before").with_detail(1),
         ],
         &nvtx::THREAD_COLUMNS,
         &[Column::new("Name", Unit::None, "The thread's name")],
@@ -29,7 +31,8 @@ pub static REPORT: Report = Report {
 };
 
 fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
-    let groups: Groups<_, Run> = scheduling::runs(view)?.into_iter().map(|run| (run.thread, run)).collect();
+    let groups: Groups<_, CpuInterval> =
+        scheduling::cpu_intervals(view)?.into_iter().map(|run| (run.thread, run)).collect();
     let mut threads = groups.reduce(|mut runs| {
         runs.sort_by_key(|run| run.start);
         let on_cpu = runs.iter().map(|run| run.end.saturating_sub(run.start)).fold(0, i64::saturating_add);

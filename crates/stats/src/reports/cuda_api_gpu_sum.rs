@@ -1,8 +1,10 @@
+//! The report `cuda_api_gpu_sum`: CUDA Summary (API/Kernels/MemOps).
+
 use gpuscope_model::tables::{api_call, kernel, memcpy, memset};
 
 use crate::cuda::{self, KernelNaming};
 use crate::summary::time_columns;
-use crate::{Column, Need, Options, Report, Result, Rows, Unit, View};
+use crate::{Column, Options, Report, RequiredData, Result, Rows, Unit, View};
 
 pub static REPORT: Report = Report {
     name: "cuda_api_gpu_sum",
@@ -17,7 +19,7 @@ pub static REPORT: Report = Report {
             Column::new("Operation", Unit::Symbol, "The function, the kernel, or the kind of copy"),
         ],
     ],
-    needs: &[Need {
+    needs: &[RequiredData {
         what: "CUDA calls or GPU work",
         any_of: &[api_call::TABLE, kernel::TABLE, memcpy::TABLE, memset::TABLE],
     }],

@@ -1,3 +1,5 @@
+//! The report `cuda_api_sum`: CUDA API Summary.
+
 use crate::summary::{time_columns, time_rows};
 use crate::{Column, Options, Report, Result, Rows, Unit, View, cells, cuda};
 

@@ -1,3 +1,5 @@
+//! The report `cuda_api_trace`: CUDA API Trace.
+
 use gpuscope_model::tables::{api_call, thread};
 use gpuscope_model::{StringId, ThreadId};
 use rayon::prelude::*;
@@ -26,7 +28,7 @@ pub static REPORT: Report = Report {
     run,
 };
 
-struct Call {
+struct ApiCallRow {
     start: i64,
     duration: i64,
     thread: ThreadId,
@@ -60,10 +62,10 @@ fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
     }))
 }
 
-fn read(calls: &Events) -> Vec<Call> {
+fn read(calls: &Events) -> Vec<ApiCallRow> {
     let (threads, results) = (calls.column(api_call::THREAD), calls.column(api_call::RETURN_VALUE));
     let (names, correlations) = (calls.column(api_call::NAME), calls.column(api_call::CORRELATION));
-    let calls = calls.iter().map(|call| Call {
+    let calls = calls.iter().map(|call| ApiCallRow {
         start: call.start,
         duration: call.duration(),
         thread: threads.value(call.row),

@@ -1,3 +1,5 @@
+//! The report `cuda_gpu_kern_gb_sum`: CUDA GPU Kernel/Grid/Block Summary.
+
 use gpuscope_model::tables::kernel::{BLOCK_X, BLOCK_Y, BLOCK_Z, GRID_X, GRID_Y, GRID_Z};
 
 use crate::cuda::{self, KernelNaming, dimensions};

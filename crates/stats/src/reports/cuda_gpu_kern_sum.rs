@@ -1,3 +1,5 @@
+//! The report `cuda_gpu_kern_sum`: CUDA GPU Kernel Summary.
+
 use crate::cuda::{self, KernelNaming};
 use crate::summary::{time_columns, time_rows};
 use crate::{Column, Options, Report, Result, Rows, Unit, View, cells};

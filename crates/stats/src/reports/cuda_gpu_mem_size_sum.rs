@@ -1,3 +1,5 @@
+//! The report `cuda_gpu_mem_size_sum`: CUDA GPU MemOps Summary (by Size).
+
 use gpuscope_model::tables::memcpy;
 
 use crate::summary::{Summary, rank, spread_columns};

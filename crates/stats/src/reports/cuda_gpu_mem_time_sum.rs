@@ -1,3 +1,5 @@
+//! The report `cuda_gpu_mem_time_sum`: CUDA GPU MemOps Summary (by Time).
+
 use crate::summary::{time_columns, time_rows};
 use crate::{Column, Options, Report, Result, Rows, Unit, View, cells, cuda};
 

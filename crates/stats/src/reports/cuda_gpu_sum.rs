@@ -1,3 +1,5 @@
+//! The report `cuda_gpu_sum`: CUDA GPU Summary (Kernels/MemOps).
+
 use crate::cuda::{self, KernelNaming};
 use crate::summary::{Groups, time_columns};
 use crate::{Column, Report, Unit};

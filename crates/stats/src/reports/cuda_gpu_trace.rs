@@ -1,3 +1,5 @@
+//! The report `cuda_gpu_trace`: CUDA GPU Trace.
+
 use std::iter::repeat_n;
 
 use gpuscope_model::codes::memory_kind;
@@ -6,7 +8,7 @@ use gpuscope_model::{Batch, Col};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::cuda::{self, KernelNaming, Name, Part, Work};
+use crate::cuda::{self, KernelNaming, OpBatch, OpName, Work};
 use crate::{Cell, Column, Options, Report, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
@@ -42,15 +44,15 @@ pub static REPORT: Report = Report {
 };
 
 /// Every table of GPU work names these columns alike.
-const PLACE: [Col<u32>; 4] = [kernel::DEVICE, kernel::CONTEXT, kernel::GREEN_CONTEXT, kernel::STREAM];
+const LOCATION: [Col<u32>; 4] = [kernel::DEVICE, kernel::CONTEXT, kernel::GREEN_CONTEXT, kernel::STREAM];
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Task {
+enum OpDetail {
     Kernel { shape: [u32; 9] },
     Memory { bytes: i64, kinds: [Option<u32>; 2] },
 }
 
-type Detail = ([u32; PLACE.len()], Task);
+type Detail = ([u32; LOCATION.len()], OpDetail);
 
 fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
     let mut work = kernels(view, KernelNaming::new(options))?;
@@ -66,20 +68,20 @@ fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
         });
     }
 
-    Ok(Rows::with_tails(work.ops.len(), Listing { work, devices }, Listing::head, Listing::tail))
+    Ok(Rows::with_tails(work.ops.len(), TraceRows { work, devices }, TraceRows::head, TraceRows::tail))
 }
 
-struct Listing<'v> {
+struct TraceRows<'v> {
     work: Work<'v, Detail>,
     devices: FxHashMap<u32, String>,
 }
 
-impl Listing<'_> {
-    /// All of a row that differs between ops of one kind.
+impl TraceRows<'_> {
+    /// Appends the cells of a row that differ between ops of one kind.
     fn head<'a>(&'a self, index: usize, row: &mut Vec<Cell<'a>>) -> Option<u32> {
         let op = &self.work.ops[index];
         row.extend(cells![op.start, op.duration(), op.correlation]);
-        if let (_, Task::Memory { bytes, .. }) = self.work.kind(op).detail {
+        if let (_, OpDetail::Memory { bytes, .. }) = self.work.kind(op).detail {
             // nsys rounds down the number of such copies that would fit into a second.
             let throughput = 1_000_000_000_i64.checked_div(op.duration()).map(|copies| copies.saturating_mul(bytes));
             row.extend(repeat_n(Cell::Null, 9).chain(cells![bytes, throughput]));
@@ -91,8 +93,8 @@ impl Listing<'_> {
         let kind = &self.work.kinds[kind as usize];
         let ([device, ids @ ..], task) = kind.detail;
         match task {
-            Task::Kernel { shape } => row.extend(shape.map(Cell::from).into_iter().chain(repeat_n(Cell::Null, 4))),
-            Task::Memory { kinds, .. } => row.extend(kinds.map(|kind| kind.and_then(memory_kind::label).into())),
+            OpDetail::Kernel { shape } => row.extend(shape.map(Cell::from).into_iter().chain(repeat_n(Cell::Null, 4))),
+            OpDetail::Memory { kinds, .. } => row.extend(kinds.map(|kind| kind.and_then(memory_kind::label).into())),
         }
         row.push(self.devices[&device].as_str().into());
         row.extend(ids.map(|id| (id != 0).then_some(id).into()));
@@ -101,7 +103,7 @@ impl Listing<'_> {
 }
 
 fn kernels<'v>(view: &'v View, naming: KernelNaming) -> Result<Work<'v, Detail>> {
-    let [device, context, green_context, stream] = PLACE;
+    let [device, context, green_context, stream] = LOCATION;
     let details = [
         device,
         context,
@@ -118,28 +120,30 @@ fn kernels<'v>(view: &'v View, naming: KernelNaming) -> Result<Work<'v, Detail>>
         kernel::DYNAMIC_SHARED_MEMORY,
     ];
     Ok(Work::kernels(view, naming, details)?.map_details(|[device, context, green_context, stream, shape @ ..]| {
-        ([device, context, green_context, stream], Task::Kernel { shape })
+        ([device, context, green_context, stream], OpDetail::Kernel { shape })
     }))
 }
 
 fn add_memory_ops<'v>(view: &'v View, work: &mut Work<'v, Detail>) -> Result<()> {
     let columns = |own: &[Col<u32>]| -> Vec<&str> {
-        PLACE.iter().chain(own).map(|column| column.name).chain([memcpy::BYTES.name]).collect()
+        LOCATION.iter().chain(own).map(|column| column.name).chain([memcpy::BYTES.name]).collect()
     };
     let copy_columns = [memcpy::COPY_KIND, memcpy::SOURCE_KIND, memcpy::DESTINATION_KIND];
     work.load(view, memcpy::TABLE, &columns(&copy_columns), |copies| {
-        let (detail, [kinds, sources, destinations]) = (memory_detail(copies), copy_columns.map(|c| copies.column(c)));
-        Part::new(copies, |row| {
-            (Name::Memcpy { copy_kind: kinds.value(row) }, detail(row, [sources.get(row), destinations.get(row)]))
+        let detail = memory_detail(copies);
+        let [kinds, sources, destinations] = copy_columns.map(|c| copies.column(c));
+        OpBatch::new(copies, |row| {
+            (OpName::Memcpy { copy_kind: kinds.value(row) }, detail(row, [sources.get(row), destinations.get(row)]))
         })
     })?;
     work.load(view, memset::TABLE, &columns(&[memset::MEMORY_KIND]), |memsets| {
-        let (detail, kinds) = (memory_detail(memsets), memsets.column(memset::MEMORY_KIND));
-        Part::new(memsets, |row| (Name::Memset, detail(row, [kinds.get(row), None])))
+        let detail = memory_detail(memsets);
+        let kinds = memsets.column(memset::MEMORY_KIND);
+        OpBatch::new(memsets, |row| (OpName::Memset, detail(row, [kinds.get(row), None])))
     })
 }
 
 fn memory_detail(ops: &Batch) -> impl Fn(usize, [Option<u32>; 2]) -> Detail {
-    let (place, bytes) = (PLACE.map(|column| ops.column(column)), ops.column(memcpy::BYTES));
-    move |row, kinds| (place.map(|column| column.value(row)), Task::Memory { bytes: bytes.value(row), kinds })
+    let (location, bytes) = (LOCATION.map(|column| ops.column(column)), ops.column(memcpy::BYTES));
+    move |row, kinds| (location.map(|column| column.value(row)), OpDetail::Memory { bytes: bytes.value(row), kinds })
 }

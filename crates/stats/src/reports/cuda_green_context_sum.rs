@@ -1,3 +1,5 @@
+//! The report `cuda_green_context_sum`: CUDA Green Context Summary.
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -5,7 +7,7 @@ use gpuscope_model::ProcessId;
 use gpuscope_model::tables::{context, kernel};
 
 use crate::summary::{Groups, Summary};
-use crate::{Column, Need, Options, Report, Result, Rows, Unit, View, cells};
+use crate::{Column, Options, Report, RequiredData, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "cuda_green_context_sum",
@@ -22,7 +24,7 @@ pub static REPORT: Report = Report {
         Column::new("Kernels", Unit::Count, "How many kernels ran in it"),
         Column::new("Total Time", Unit::Duration, "Their durations added up, even where they overlap"),
     ]],
-    needs: &[Need { what: "CUDA contexts", any_of: &[context::TABLE, kernel::TABLE] }],
+    needs: &[RequiredData { what: "CUDA contexts", any_of: &[context::TABLE, kernel::TABLE] }],
     run,
 };
 
@@ -35,10 +37,10 @@ struct GreenContext {
 }
 
 /// The process, the device and the green context.
-type Key = (ProcessId, u32, u32);
+type ContextKey = (ProcessId, u32, u32);
 
 fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
-    let mut contexts: BTreeMap<Key, GreenContext> = BTreeMap::new();
+    let mut contexts: BTreeMap<ContextKey, GreenContext> = BTreeMap::new();
     for row in view.trace().rows::<context::Row>()? {
         if row.green == Some(1) && view.filter().keeps_pid(row.process.pid()) && view.filter().keeps_device(row.device)
         {
@@ -59,8 +61,8 @@ fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
     Ok(rows.collect())
 }
 
-/// By green context and the kernel's own context, which is the parent.
-fn kernel_times(view: &View) -> Result<Vec<((Key, u32), Summary)>> {
+/// The durations of kernels by green context, and by the kernel's own context, which is the parent.
+fn kernel_times(view: &View) -> Result<Vec<((ContextKey, u32), Summary)>> {
     use kernel::{CONTEXT, DEVICE, GREEN_CONTEXT, PROCESS, TABLE};
     let parts = view.scan(TABLE, &[PROCESS.name, DEVICE.name, CONTEXT.name, GREEN_CONTEXT.name], |kernels| {
         let (processes, devices) = (kernels.column(PROCESS), kernels.column(DEVICE));

@@ -1,7 +1,9 @@
+//! The report `cuda_kern_exec_sum`: CUDA Kernel Launch & Exec Time Summary.
+
 use gpuscope_model::tables::kernel;
 use rayon::prelude::*;
 
-use crate::cuda::{self, KernelNaming, Launch, Work};
+use crate::cuda::{self, KernelNaming, LaunchCall, Work};
 use crate::summary::{Groups, Summary, named_spread_columns};
 use crate::{Cell, Column, Options, Report, Result, Rows, Unit, View, cells};
 
@@ -19,7 +21,7 @@ pub static REPORT: Report = Report {
         &cuda::LAUNCHER_COLUMNS,
         &[
             Column::new("Count", Unit::Count, "The launches"),
-            Column::new("QCount", Unit::Count, "Those that waited in the queue").with_detail(1),
+            Column::new("QCount", Unit::Count, "The launches that waited in the queue").with_detail(1),
         ],
         &named_spread_columns(["TAvg", "TMed", "TMin", "TMax", "TStdDev"], Unit::Duration),
         &named_spread_columns(["AAvg", "AMed", "AMin", "AMax", "AStdDev"], Unit::Duration),
@@ -40,7 +42,7 @@ fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
     let strings = view.strings()?;
     let work = Work::kernels(view, KernelNaming::new(options), [kernel::DEVICE])?;
     let parts = work.launches(view)?.into_par_iter().map(|launches| {
-        let keyed = |call: &Launch| {
+        let keyed = |call: &LaunchCall| {
             let kernel = work.op(call);
             let queue = call.queue_time(kernel).unwrap_or(NOT_QUEUED);
             (
@@ -54,11 +56,11 @@ fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
         let kind = &work.kinds[kind as usize];
         (thread.pid(), thread.tid(), kind.detail, cuda::api_name(strings, function), kind.name.clone())
     });
-    let mut phases = groups.reduce(Phases::of);
+    let mut phases = groups.reduce(LaunchPhases::of);
     phases.sort_by(|(_, a), (_, b)| b.total.mean.total_cmp(&a.total.mean));
 
     let rows = phases.into_iter().map(|((pid, tid, [device], function, name), phases)| {
-        let Phases { total, call, queue, kernel } = phases;
+        let LaunchPhases { total, call, queue, kernel } = phases;
         let no_queue = || [Cell::Null, Cell::Null, Cell::Null, Cell::Null, Cell::Real(0.0)];
         let spreads = [total.spread(), call.spread(), queue.map_or_else(no_queue, |q| q.spread()), kernel.spread()];
         let counts = cells![pid, tid, device, total.count, queue.map_or(0, |queue| queue.count)];
@@ -67,14 +69,15 @@ fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
     Ok(rows.collect())
 }
 
-struct Phases {
+/// The summary of each phase of a group of launches.
+struct LaunchPhases {
     total: Summary,
     call: Summary,
     queue: Option<Summary>,
     kernel: Summary,
 }
 
-impl Phases {
+impl LaunchPhases {
     fn of(launches: Vec<[i64; 4]>) -> Option<Self> {
         let mut times = Vec::with_capacity(launches.len());
         let [total, call, queue, kernel] = std::array::from_fn(|phase| {

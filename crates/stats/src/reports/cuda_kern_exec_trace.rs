@@ -1,3 +1,5 @@
+//! The report `cuda_kern_exec_trace`: CUDA Kernel Launch & Exec Time Trace.
+
 use gpuscope_model::tables::kernel::{BLOCK_X, BLOCK_Y, BLOCK_Z, DEVICE, GRID_X, GRID_Y, GRID_Z};
 
 use crate::cuda::{self, KernelNaming, Work, dimensions};
@@ -44,8 +46,10 @@ fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
         |(launches, work, shapes, strings), index, row| {
             let call = &launches[index];
             let kernel = work.op(call);
-            let (kind, [grid, block]) = (work.kind(kernel), &shapes[kernel.kind as usize]);
-            let (queue_time, [device, ..]) = (call.queue_time(kernel), kind.detail);
+            let kind = work.kind(kernel);
+            let [grid, block] = &shapes[kernel.kind as usize];
+            let queue_time = call.queue_time(kernel);
+            let [device, ..] = kind.detail;
             row.extend(cells![
                 call.start,
                 call.duration(),

@@ -1,10 +1,12 @@
+//! The report `cuda_kern_origin_sum`: CUDA Kernels by Origin.
+
 use gpuscope_model::tables::{api_call, call_frame};
 use rustc_hash::FxHashMap;
 
 use crate::call_frames::{self, CallFrames};
 use crate::cuda::{self, KernelNaming, Work};
 use crate::summary::{Groups, time_columns, time_rows};
-use crate::{Column, Need, Options, Report, Result, Rows, Unit, View, cells};
+use crate::{Column, Options, Report, RequiredData, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "cuda_kern_origin_sum",
@@ -21,12 +23,13 @@ pub static REPORT: Report = Report {
             Column::new("Name", Unit::Symbol, "The kernel"),
         ],
     ],
-    needs: &[cuda::KERNELS, Need { what: "stacks of CUDA calls", any_of: &[call_frame::TABLE] }],
+    needs: &[cuda::KERNELS, RequiredData { what: "stacks of CUDA calls", any_of: &[call_frame::TABLE] }],
     run,
 };
 
 fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
-    let (frames, strings) = (CallFrames::load(view)?, view.strings()?);
+    let frames = CallFrames::load(view)?;
+    let strings = view.strings()?;
     let columns = [api_call::THREAD.name, api_call::CORRELATION.name, api_call::CALLCHAIN.name];
     let parts = view.trace().map_batches(api_call::TABLE, &columns, |calls| {
         let (threads, ids) = (calls.column(api_call::THREAD), calls.column(api_call::CORRELATION));
@@ -40,9 +43,9 @@ fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
         work.ops.iter().map(|op| ((stacks.get(&(work.kind(op).process, op.correlation)), op.kind), op.duration()));
     let by_origin = by_stack.collect::<Groups<_>>().rekey(|(stack, kind)| {
         let origin = stack.and_then(|stack| frames.origin(*stack, strings));
-        let (place, function) =
-            origin.map(|frame| (call_frames::place(frame, strings), strings.text(frame.symbol))).unzip();
-        (place, function, work.kinds[kind as usize].name.clone())
+        let (location, function) =
+            origin.map(|frame| (call_frames::location(frame, strings), strings.text(frame.symbol))).unzip();
+        (location, function, work.kinds[kind as usize].name.clone())
     });
-    Ok(time_rows(by_origin.summarize(), |(place, function, kernel)| cells![place, function, kernel]))
+    Ok(time_rows(by_origin.summarize(), |(location, function, kernel)| cells![location, function, kernel]))
 }

@@ -1,7 +1,9 @@
+//! The report `dx12_pix_sum`: DX12 PIX Range Summary.
+
 use gpuscope_model::codes::graphics_api;
 use gpuscope_model::tables::marker_call;
 
-use crate::{Need, Report, debug_ranges};
+use crate::{Report, RequiredData, debug_ranges};
 
 pub static REPORT: Report = Report {
     name: "dx12_pix_sum",
@@ -10,6 +12,6 @@ pub static REPORT: Report = Report {
            has the time that the GPU took to run it.",
     options: &[],
     columns: debug_ranges::COLUMNS,
-    needs: &[Need { what: "Direct3D 12 debug markers", any_of: &[marker_call::TABLE] }],
+    needs: &[RequiredData { what: "Direct3D 12 debug markers", any_of: &[marker_call::TABLE] }],
     run: |view, _| debug_ranges::cpu_rows(view, graphics_api::DX12),
 };

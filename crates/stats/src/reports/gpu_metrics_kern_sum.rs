@@ -1,3 +1,5 @@
+//! The report `gpu_metrics_kern_sum`: GPU Metrics by Kernel.
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -32,7 +34,8 @@ fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
     let work = Work::kernels(view, KernelNaming::new(options), [kernel::DEVICE])?;
     let by_kind: Groups<u32, _> = work.ops.iter().map(|op| (op.kind, op)).collect();
     let measured = by_kind.reduce(Some).into_par_iter().map(|(kind, ops)| {
-        let (kind, mut means) = (&work.kinds[kind as usize], Means::default());
+        let kind = &work.kinds[kind as usize];
+        let mut means = Means::default();
         ops.iter().for_each(|op| means.add(metrics.of(kind.detail[0]), op.start, op.end));
         (&kind.name, ops.iter().fold(0, |total, op| op.duration().saturating_add(total)), ops.len(), means)
     });

@@ -1,3 +1,5 @@
+//! The report `gpu_metrics_nvtx_sum`: GPU Metrics by NVTX Range.
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -13,7 +15,7 @@ pub static REPORT: Report = Report {
     options: &[],
     columns: &[
         &[
-            Column::new("Total Time", Unit::Duration, "Those spans added up"),
+            Column::new("Total Time", Unit::Duration, "The spans of the ranges added up"),
             Column::new("Instances", Unit::Count, "The ranges of this name").with_detail(1),
             Column::new("DevId", Unit::None, "The GPU").with_detail(1),
         ],

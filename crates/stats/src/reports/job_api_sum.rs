@@ -1,3 +1,5 @@
+//! The report `job_api_sum`: Job CUDA API Summary.
+
 use gpuscope_model::codes::timed;
 
 use crate::{Report, job};

@@ -1,3 +1,5 @@
+//! The report `job_collective_sum`: Job Collective Summary.
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -13,12 +15,12 @@ pub static REPORT: Report = Report {
            A faster network shortens only the second.",
     options: &[],
     columns: &[&[
-        Column::new("Waiting", Unit::Duration, "Until the last rank came"),
-        Column::new("Moving", Unit::Duration, "From then on"),
-        Column::new("Waiting Share", Unit::Percent, "The first, of both"),
+        Column::new("Waiting", Unit::Duration, "The time until the last rank arrived"),
+        Column::new("Moving", Unit::Duration, "The time after the last rank arrived"),
+        Column::new("Waiting Share", Unit::Percent, "Waiting, out of Waiting and Moving together"),
         Column::new("Instances", Unit::Count, "The collectives that were matched across ranks"),
         Column::new("Straggler", Unit::None, "The rank that delayed them most"),
-        Column::new("Its Share", Unit::Percent, "Of the delay that all ranks caused"),
+        Column::new("Its Share", Unit::Percent, "The straggler's share of the delay that all ranks caused"),
         Column::new("Group", Unit::None, "The process group, where the trace names it").with_detail(1),
         Column::new("Name", Unit::Symbol, "The kernel, or the function of MPI"),
     ]],

@@ -1,3 +1,5 @@
+//! The report `job_collective_trace`: Job Collective Trace.
+
 use gpuscope_model::tables::job_collective::Row;
 
 use crate::{Column, Report, Unit, cells, job};
@@ -9,12 +11,12 @@ pub static REPORT: Report = Report {
            on it moves data.",
     options: &[],
     columns: &[&[
-        Column::new("Start", Unit::Timestamp, "When its first rank came, on the clock of the job's first"),
-        Column::new("Waiting", Unit::Duration, "The mean over its ranks of the time until the last came"),
-        Column::new("Moving", Unit::Duration, "The mean of the rest"),
-        Column::new("Last Rank", Unit::None, "The one that came last"),
-        Column::new("Delay", Unit::Duration, "How far that was behind the median rank"),
-        Column::new("Ranks", Unit::Count, "Those whose files have it").with_detail(1),
+        Column::new("Start", Unit::Timestamp, "When its first rank arrived, on the clock of the job's first rank"),
+        Column::new("Waiting", Unit::Duration, "The mean over its ranks of the time until the last arrived"),
+        Column::new("Moving", Unit::Duration, "The mean over its ranks of the time after the last arrived"),
+        Column::new("Last Rank", Unit::None, "The rank that arrived last"),
+        Column::new("Delay", Unit::Duration, "How long after the median rank the last rank arrived"),
+        Column::new("Ranks", Unit::Count, "The ranks whose files have it").with_detail(1),
         Column::new("Group", Unit::None, "Its process group, where the trace names it").with_detail(2),
         Column::new("Name", Unit::Symbol, "The kernel, or the function of MPI"),
     ]],

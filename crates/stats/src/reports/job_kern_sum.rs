@@ -1,3 +1,5 @@
+//! The report `job_kern_sum`: Job Kernel Summary.
+
 use gpuscope_model::codes::timed;
 
 use crate::{Report, job};

@@ -1,3 +1,5 @@
+//! The report `job_nvtx_sum`: Job NVTX Range Summary.
+
 use gpuscope_model::codes::timed;
 
 use crate::{Report, job};

@@ -1,3 +1,5 @@
+//! The report `job_rank_sum`: Job Rank Summary.
+
 use gpuscope_model::tables::job_rank::Row;
 
 use crate::{Cell, Column, Report, Unit, cells, job};
@@ -9,19 +11,21 @@ pub static REPORT: Report = Report {
            least Waiting.",
     options: &[],
     columns: &[&[
-        Column::new("Rank", Unit::None, "As its file states it; else from the file's name or place"),
+        Column::new("Rank", Unit::None, "The rank that its file states, or else one from the file's name or position"),
         Column::new("Host", Unit::None, "Its machine").with_detail(1),
         Column::new("Span", Unit::Duration, "From its first work to its last").with_detail(2),
-        Column::new("Busy", Unit::Duration, "With any work on its GPU").with_detail(4),
-        Column::new("Compute", Unit::Duration, "With a kernel that is no collective"),
-        Column::new("Communication", Unit::Duration, "With a collective"),
+        Column::new("Busy", Unit::Duration, "The time in which any work ran on its GPU").with_detail(4),
+        Column::new("Compute", Unit::Duration, "The time in which a kernel ran that is not a collective"),
+        Column::new("Communication", Unit::Duration, "The time in which a collective ran"),
         Column::new("Overlap", Unit::Percent, "The share of its communication that ran beside compute"),
-        Column::new("Waiting", Unit::Duration, "In matched collectives, until their last rank came"),
-        Column::new("Moving", Unit::Duration, "In the same, from then on").with_detail(2),
-        Column::new("Times Last", Unit::Count, "The collectives that it came to last").with_detail(3),
-        Column::new("Delay", Unit::Duration, "By how much it was behind their median rank, added up"),
+        Column::new("Waiting", Unit::Duration, "The time in matched collectives until their last rank arrived"),
+        Column::new("Moving", Unit::Duration, "The time in matched collectives after their last rank arrived")
+            .with_detail(2),
+        Column::new("Times Last", Unit::Count, "The collectives at which it arrived last").with_detail(3),
+        Column::new("Delay", Unit::Duration, "How long after the median rank it arrived at those, added up"),
         Column::new("Clock Offset", Unit::Duration, "How far its clock is ahead of the first rank's").with_detail(5),
-        Column::new("Clock Error", Unit::Duration, "What is left of that in 9 of 10 collectives").with_detail(5),
+        Column::new("Clock Error", Unit::Duration, "The offset that remains after alignment, in 9 of 10 collectives")
+            .with_detail(5),
         Column::new("Bound", Unit::None, "The verdict of analyze on its whole run").with_detail(3),
         Column::new("File", Unit::None, "Its trace").with_detail(6),
     ]],

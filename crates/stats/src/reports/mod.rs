@@ -57,7 +57,7 @@ mod wddm_queue_sum;
 
 use crate::Report;
 
-/// In the order of their names.
+/// Every report, in the order of their names.
 pub static ALL: &[&Report] = &[
     &cpu_sample_sum::REPORT,
     &cpu_switch_sum::REPORT,
@@ -141,5 +141,5 @@ pub const DEFAULT: &[&str] = &[
     "python_sample_sum",
 ];
 
-/// The same for the files of a job.
+/// The names of the reports that run on the files of a job when none is asked for.
 pub const DEFAULT_FOR_JOBS: &[&str] = &["job_rank_sum", "job_collective_sum", "job_kern_sum"];

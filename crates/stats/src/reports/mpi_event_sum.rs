@@ -1,9 +1,11 @@
+//! The report `mpi_event_sum`: MPI Event Summary.
+
 use std::cmp::Reverse;
 
 use gpuscope_model::codes::mpi_family::{COLLECTIVE, POINT_TO_POINT, START_WAIT};
 use gpuscope_model::tables::mpi_call::{DURATION, FAMILY, NAME, TABLE};
 
-use crate::mpi::{self, Key, Samples, Tally};
+use crate::mpi::{self, CallKey, CallSummary, CallValues};
 use crate::summary::time_columns;
 use crate::{Cell, Column, Options, Report, Result, Rows, Unit, View, cells};
 
@@ -23,19 +25,20 @@ pub static REPORT: Report = Report {
 
 fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
     let strings = view.strings()?;
-    let mut tallies = Tally::of(view.scan_open_ended(TABLE, &[FAMILY.name, NAME.name], i64::MIN, |calls| {
+    let mut summaries = CallSummary::of(view.scan_open_ended(TABLE, &[FAMILY.name, NAME.name], i64::MIN, |calls| {
         let (families, names, durations) = (calls.column(FAMILY), calls.column(NAME), calls.column(DURATION));
         let sample = |row| ((label(families.value(row)), names.get(row)), durations.get(row));
-        calls.iter().map(|call| sample(call.row)).collect::<Samples>()
+        calls.iter().map(|call| sample(call.row)).collect::<CallValues>()
     })?);
-    tallies.sort_by_key(|(_, tally)| Reverse(tally.total()));
+    summaries.sort_by_key(|(_, summary_of_calls)| Reverse(summary_of_calls.total()));
 
-    let whole: f64 = tallies.iter().filter_map(|(_, tally)| tally.total()).map(|total| total as f64).sum();
-    let row = |((family, name), tally): (Key, Tally)| {
-        let share = cells![tally.total().map(|total| Cell::percent(total as f64, whole))];
-        share.into_iter().chain(tally.cells()).chain(cells![family, name.map(|name| strings.text(name))])
+    let whole: f64 =
+        summaries.iter().filter_map(|(_, summary_of_calls)| summary_of_calls.total()).map(|total| total as f64).sum();
+    let row = |((family, name), summary_of_calls): (CallKey, CallSummary)| {
+        let share = cells![summary_of_calls.total().map(|total| Cell::percent(total as f64, whole))];
+        share.into_iter().chain(summary_of_calls.cells()).chain(cells![family, name.map(|name| strings.text(name))])
     };
-    Ok(tallies.into_iter().map(row).collect())
+    Ok(summaries.into_iter().map(row).collect())
 }
 
 fn label(family: u32) -> &'static str {

@@ -1,3 +1,5 @@
+//! The report `mpi_event_trace`: MPI Event Trace.
+
 use gpuscope_model::codes::mpi_family::COLLECTIVE;
 use gpuscope_model::tables::{mpi_call, mpi_rank};
 use rayon::prelude::*;

@@ -1,9 +1,11 @@
+//! The report `mpi_msg_size_sum`: MPI Message Size Summary.
+
 use std::cmp::Reverse;
 
 use gpuscope_model::codes::mpi_family::{COLLECTIVE, POINT_TO_POINT};
 use gpuscope_model::tables::mpi_call::{FAMILY, NAME, RECEIVE_SIZE, SIZE, TABLE};
 
-use crate::mpi::{self, Key, Samples, Tally};
+use crate::mpi::{self, CallKey, CallSummary, CallValues};
 use crate::summary::spread_columns;
 use crate::{Column, Options, Report, Result, Rows, Unit, View, cells};
 
@@ -28,7 +30,7 @@ pub static REPORT: Report = Report {
 fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
     let strings = view.strings()?;
     let columns = [FAMILY.name, NAME.name, SIZE.name, RECEIVE_SIZE.name];
-    let mut tallies = Tally::of(view.scan_open_ended(TABLE, &columns, i64::MIN, |calls| {
+    let mut summaries = CallSummary::of(view.scan_open_ended(TABLE, &columns, i64::MIN, |calls| {
         let (families, names) = (calls.column(FAMILY), calls.column(NAME));
         let (sizes, receive_sizes) = (calls.column(SIZE), calls.column(RECEIVE_SIZE));
         let messages = |row| {
@@ -40,10 +42,11 @@ fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
                 _ => [None, None],
             }
         };
-        calls.iter().flat_map(|call| messages(call.row)).flatten().collect::<Samples>()
+        calls.iter().flat_map(|call| messages(call.row)).flatten().collect::<CallValues>()
     })?);
-    tallies.sort_by_key(|(_, tally)| Reverse(tally.count));
-    let row =
-        |((side, name), tally): (Key, Tally)| tally.cells().chain(cells![side, name.map(|name| strings.text(name))]);
-    Ok(tallies.into_iter().map(row).collect())
+    summaries.sort_by_key(|(_, summary_of_calls)| Reverse(summary_of_calls.count));
+    let row = |((side, name), summary_of_calls): (CallKey, CallSummary)| {
+        summary_of_calls.cells().chain(cells![side, name.map(|name| strings.text(name))])
+    };
+    Ok(summaries.into_iter().map(row).collect())
 }

@@ -1,3 +1,5 @@
+//! The report `nccl_sum`: NCCL Summary.
+
 use std::cmp::Reverse;
 
 use gpuscope_model::tables::nvtx::{PAYLOAD_JSON, TABLE};
@@ -15,17 +17,17 @@ pub static REPORT: Report = Report {
     options: &[],
     columns: &[&[
         Column::new("GPU Time", Unit::Duration, "The work that the calls launched, waiting for other ranks included"),
-        Column::new("Host Time", Unit::Duration, "The calls themselves"),
-        Column::new("Num Calls", Unit::Count, "Their number"),
+        Column::new("Host Time", Unit::Duration, "The time of the calls on the host"),
+        Column::new("Num Calls", Unit::Count, "The number of calls"),
         Column::new("Message Size", Unit::Count, "The bytes that NCCL states for one call"),
-        Column::new("Total Volume", Unit::Count, "Those of all").with_detail(1),
+        Column::new("Total Volume", Unit::Count, "The bytes of all the calls").with_detail(1),
         Column::new("Name", Unit::None, "The function"),
     ]],
     needs: &[nvtx::EVENTS],
     run,
 };
 
-/// The number after NCCL's name for it.
+/// Reads the message size from the JSON payload of one of NCCL's ranges.
 fn message_size(payload: &str) -> Option<i64> {
     let value = payload.split_once("\"Message size [bytes]\"")?.1.trim_start_matches([':', ' ', '"']);
     value.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
@@ -36,7 +38,8 @@ fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
         let payloads = events.text(PAYLOAD_JSON);
         Vec::from_iter((0..events.len()).map(|row| payloads.get(row).and_then(message_size)))
     })?;
-    let (sizes, Projection { ranges, projected, .. }) = (sizes.concat(), Projection::new(view)?);
+    let sizes = sizes.concat();
+    let Projection { ranges, projected, .. } = Projection::new(view)?;
     let on_gpu: FxHashMap<usize, i64> = projected.iter().map(|work| (work.range, work.duration())).collect();
     let calls = ranges.all.iter().enumerate().filter_map(|(index, range)| {
         let function = Some(ranges.label(range.label)).filter(|label| label.domain() == "NCCL")?.text()?;

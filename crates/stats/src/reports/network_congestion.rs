@@ -1,10 +1,12 @@
+//! The report `network_congestion`: Network Devices Congestion.
+
 use gpuscope_model::Trace;
 use gpuscope_model::codes::network_equipment::SWITCH;
 use gpuscope_model::tables::network_metric::{EQUIPMENT, LIST, METRIC, SOURCE, TABLE, VALUE};
 use gpuscope_model::tables::{network_metric_name, nic, nic_model, nic_source};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Column, Need, Options, Report, ReportOption, Result, Rows, Unit, View, cells};
+use crate::{Column, Options, Report, ReportOption, RequiredData, Result, Rows, Unit, View, cells};
 
 const THRESHOLD: ReportOption =
     ReportOption::number("ticks_threshold", 10_000, "Show the samples with more than this many ticks a millisecond");
@@ -25,7 +27,7 @@ pub static REPORT: Report = Report {
         Column::new("GUID", Unit::None, "The device's identifier, in hexadecimal"),
         Column::new("Device name", Unit::None, "An adapter's model; empty for a switch"),
     ]],
-    needs: &[Need { what: "network metrics", any_of: &[TABLE] }],
+    needs: &[RequiredData { what: "network metrics", any_of: &[TABLE] }],
     run,
 };
 

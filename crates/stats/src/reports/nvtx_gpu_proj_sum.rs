@@ -1,6 +1,8 @@
+//! The report `nvtx_gpu_proj_sum`: NVTX GPU Projection Summary.
+
 use std::cmp::Reverse;
 
-use crate::nvtx::{self, Projected, Projection};
+use crate::nvtx::{self, ProjectedRange, Projection};
 use crate::summary::{Groups, Summary, named_spread_columns};
 use crate::{Cell, Column, Options, Report, Result, Rows, Unit, View, cells, cuda};
 
@@ -33,12 +35,12 @@ pub static REPORT: Report = Report {
 
 fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
     let Projection { ranges, tree, projected } = Projection::new(view)?;
-    let key = |on_gpu: &Projected| (ranges.name(&ranges.all[on_gpu.range]), ranges.all[on_gpu.range].style);
-    let groups: Groups<_, Projected> = projected.into_iter().map(|on_gpu| (key(&on_gpu), on_gpu)).collect();
+    let key = |on_gpu: &ProjectedRange| (ranges.name(&ranges.all[on_gpu.range]), ranges.all[on_gpu.range].style);
+    let groups: Groups<_, ProjectedRange> = projected.into_iter().map(|on_gpu| (key(&on_gpu), on_gpu)).collect();
 
     let mut summaries = groups.reduce(|instances| {
-        let times = Summary::of(&mut instances.iter().map(Projected::duration).collect::<Vec<_>>())?;
-        let sum = |value: &dyn Fn(&Projected) -> i64| instances.iter().map(value).fold(0, i64::saturating_add);
+        let times = Summary::of(&mut instances.iter().map(ProjectedRange::duration).collect::<Vec<_>>())?;
+        let sum = |value: &dyn Fn(&ProjectedRange) -> i64| instances.iter().map(value).fold(0, i64::saturating_add);
         let host_time = sum(&|on_gpu| ranges.all[on_gpu.range].duration());
         let launches = sum(&|on_gpu| on_gpu.launches.into());
         let levels = sum(&|on_gpu| tree.nodes[on_gpu.range].level.into());

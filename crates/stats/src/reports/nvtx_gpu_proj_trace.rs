@@ -1,4 +1,6 @@
-use crate::nvtx::{self, Projection, Tree};
+//! The report `nvtx_gpu_proj_trace`: NVTX GPU Projection Trace.
+
+use crate::nvtx::{self, Projection, RangeTree};
 use crate::{Column, Options, Report, Result, Rows, Unit, View, cells, cuda};
 
 pub static REPORT: Report = Report {
@@ -18,7 +20,7 @@ pub static REPORT: Report = Report {
         ],
         &nvtx::THREAD_COLUMNS,
         &[Column::new("NumGPUOps", Unit::Count, "Its launches; a graph is one").with_detail(1)],
-        &Tree::COLUMNS,
+        &RangeTree::COLUMNS,
     ],
     needs: &[nvtx::EVENTS, cuda::GPU_WORK, cuda::CALLS],
     run,

@@ -1,10 +1,12 @@
+//! The report `nvtx_kern_sum`: NVTX Range Kernel Summary.
+
 use std::cmp::Reverse;
 
 use gpuscope_model::ThreadId;
 use rayon::prelude::*;
 
-use crate::cuda::{self, KernelNaming, Launch, Work};
-use crate::nvtx::{self, KernelCall, KernelCalls, Nesting, Ranges, Style};
+use crate::cuda::{self, KernelNaming, LaunchCall, Work};
+use crate::nvtx::{self, KernelCall, KernelCalls, RangeNesting, Ranges, Style};
 use crate::summary::{Groups, Summary, spread_columns};
 use crate::{Column, Options, Report, Result, Rows, Unit, View, cells};
 
@@ -32,10 +34,10 @@ pub static REPORT: Report = Report {
 };
 
 /// The launching thread, which a kernel without a call lacks, and the kernel's name.
-type Key<'w> = (Option<ThreadId>, &'w str);
+type ThreadAndKernel<'w> = (Option<ThreadId>, &'w str);
 
 /// One row of the report. There can be millions, so it holds no text.
-struct Row {
+struct RangeKernelRow {
     /// The style of the ranges and an index into the sorted names of all ranges.
     range: Option<(u32, Style)>,
     range_count: u32,
@@ -43,7 +45,7 @@ struct Row {
     times: Summary,
 }
 
-impl Row {
+impl RangeKernelRow {
     fn new(range: Option<(u32, Style)>, range_count: usize, (times, kernel_count): (Summary, usize)) -> Self {
         Self { range, range_count: range_count as u32, kernel_count: kernel_count as u32, times }
     }
@@ -51,7 +53,8 @@ impl Row {
 
 fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
     let ranges = Ranges::load_within_threads(view)?;
-    let (nesting, (names, name_of_label)) = (Nesting::new(&ranges.all)?, ranges.sorted_names());
+    let nesting = RangeNesting::new(&ranges.all)?;
+    let (names, name_of_label) = ranges.sorted_names();
     let work = Work::kernels(view, KernelNaming::new(options), [])?;
     let kernels = calls_by_kernel(&work, work.launches(view)?).reduce_with_key(|(thread, _), calls| {
         let around = thread.map(|thread| (thread, &nesting));
@@ -63,9 +66,9 @@ fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
             .map(|((thread, name), rows)| (thread.map(|thread| (thread.pid(), thread.tid())), name.to_owned(), rows)),
     );
 
-    let places =
+    let positions =
         (0..).zip(&kernels).flat_map(|(kernel, (.., rows))| (0..rows.len() as u32).map(move |row| (kernel, row)));
-    let mut order: Vec<(u32, u32)> = places.collect();
+    let mut order: Vec<(u32, u32)> = positions.collect();
     order.par_sort_unstable_by_key(|&(kernel, row)| {
         let (thread, _, rows) = &kernels[kernel as usize];
         let row = &rows[row as usize];
@@ -75,7 +78,8 @@ fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
 
     Ok(Rows::lazy(order.len(), (order, kernels, names), |(order, kernels, names), index, cells| {
         let (thread, kernel, rows) = &kernels[order[index].0 as usize];
-        let (row, (pid, tid)) = (&rows[order[index].1 as usize], thread.unzip());
+        let row = &rows[order[index].1 as usize];
+        let (pid, tid) = thread.unzip();
         let (name, style) = row.range.map(|(name, style)| (names[name as usize].as_str(), style.name())).unzip();
         cells.extend(cells![name, style, pid, tid, row.range_count, row.kernel_count, row.times.total]);
         cells.extend(row.times.spread());
@@ -83,7 +87,10 @@ fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
     }))
 }
 
-fn calls_by_kernel<'w>(work: &'w Work<[u32; 0]>, launches: Vec<Vec<Launch>>) -> Groups<Key<'w>, KernelCall> {
+fn calls_by_kernel<'w>(
+    work: &'w Work<[u32; 0]>,
+    launches: Vec<Vec<LaunchCall>>,
+) -> Groups<ThreadAndKernel<'w>, KernelCall> {
     let mut has_call = vec![false; work.ops.len()];
     launches.iter().flatten().for_each(|call| has_call[call.op as usize] = true);
     let without_call = (0..).zip(&work.ops).filter(|(op, _)| !has_call[*op as usize]);
@@ -91,7 +98,7 @@ fn calls_by_kernel<'w>(work: &'w Work<[u32; 0]>, launches: Vec<Vec<Launch>>) -> 
         .map(|(op, kernel)| ((None, kernel.kind), KernelCall { start: 0, end: 0, op, duration: kernel.duration() }));
 
     let parts = launches.into_par_iter().map(|calls| {
-        Groups::from_iter(calls.iter().map(|call @ &Launch { start, end, thread, op, .. }| {
+        Groups::from_iter(calls.iter().map(|call @ &LaunchCall { start, end, thread, op, .. }| {
             let kernel = work.op(call);
             ((Some(thread), kernel.kind), KernelCall { start, end, op, duration: kernel.duration() })
         }))
@@ -103,20 +110,25 @@ fn calls_by_kernel<'w>(work: &'w Work<[u32; 0]>, launches: Vec<Vec<Launch>>) -> 
 /// A row for each name and style of the ranges around the calls, and one for the calls outside all ranges.
 fn rows_of_kernel(
     mut calls: KernelCalls,
-    thread: Option<(ThreadId, &Nesting)>,
+    thread: Option<(ThreadId, &RangeNesting)>,
     ranges: &Ranges,
     name_of_label: &[u32],
-) -> Vec<Row> {
+) -> Vec<RangeKernelRow> {
     let around = thread.map(|(thread, nesting)| nesting.around_any(thread, calls.spans())).unwrap_or_default();
     let mut around = Vec::from_iter(around.into_iter().map(|index| &ranges.all[index]));
-    let mut rows = Vec::from_iter(calls.outside(around.iter().copied()).map(|times| Row::new(None, 0, times)));
+    let mut rows =
+        Vec::from_iter(calls.outside(around.iter().copied()).map(|times| RangeKernelRow::new(None, 0, times)));
 
     let key = |range: &nvtx::Range| (name_of_label[range.label as usize], range.style);
     around.sort_by_key(|range| key(range));
     let groups = around.chunk_by(|a, b| key(a) == key(b));
     rows.reserve_exact(groups.clone().count());
     for group in groups {
-        rows.extend(calls.inside(group.iter().copied()).map(|times| Row::new(Some(key(group[0])), group.len(), times)));
+        rows.extend(
+            calls
+                .inside(group.iter().copied())
+                .map(|times| RangeKernelRow::new(Some(key(group[0])), group.len(), times)),
+        );
     }
     rows
 }

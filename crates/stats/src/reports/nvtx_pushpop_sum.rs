@@ -1,3 +1,5 @@
+//! The report `nvtx_pushpop_sum`: NVTX Push/Pop Range Summary.
+
 use crate::nvtx::{self, Ranges, Style};
 use crate::summary::{time_columns, time_rows};
 use crate::{Options, Report, Result, Rows, View, cells};

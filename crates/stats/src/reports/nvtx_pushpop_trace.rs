@@ -1,4 +1,6 @@
-use crate::nvtx::{self, Nesting, Ranges, Style, Tree};
+//! The report `nvtx_pushpop_trace`: NVTX Push/Pop Range Trace.
+
+use crate::nvtx::{self, RangeNesting, RangeTree, Ranges, Style};
 use crate::{Column, Options, Report, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
@@ -16,7 +18,7 @@ pub static REPORT: Report = Report {
             nvtx::name_column("Name").with_detail(6),
         ],
         &nvtx::THREAD_COLUMNS,
-        &Tree::COLUMNS,
+        &RangeTree::COLUMNS,
         &[Column::new("NameTree", Unit::None, "Its name, after two dashes for each ancestor")],
     ],
     needs: &[nvtx::EVENTS],
@@ -26,14 +28,16 @@ pub static REPORT: Report = Report {
 fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
     let mut ranges = Ranges::load(view)?;
     ranges.all.retain(|range| range.style == Style::PushPop);
-    let tree = Tree::new(&ranges.all, &Nesting::new(&ranges.all)?, |_| true);
+    let tree = RangeTree::new(&ranges.all, &RangeNesting::new(&ranges.all)?, |_| true);
     let mut order: Vec<usize> = (0..ranges.all.len()).collect();
     order.sort_by_key(|&index| (ranges.all[index].start, ranges.all[index].end));
 
     Ok(Rows::lazy(order.len(), (order, ranges, tree), |(order, ranges, tree), position, row| {
         let index = order[position];
-        let (range, node) = (&ranges.all[index], tree.nodes[index]);
-        let (name, own_time) = (ranges.name(range), range.duration() - node.child_time);
+        let range = &ranges.all[index];
+        let node = tree.nodes[index];
+        let name = ranges.name(range);
+        let own_time = range.duration() - node.child_time;
         row.extend(cells![range.start, range.end, range.duration(), node.child_time, own_time, name]);
         row.extend(cells![range.thread.pid(), range.thread.tid()]);
         row.extend(tree.cells(&ranges.all, index));

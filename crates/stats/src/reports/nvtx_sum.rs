@@ -1,3 +1,5 @@
+//! The report `nvtx_sum`: NVTX Range Summary.
+
 use crate::nvtx;
 use crate::summary::{time_columns, time_rows};
 use crate::{Options, Report, Result, Rows, View, cells};

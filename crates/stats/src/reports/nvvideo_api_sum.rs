@@ -1,9 +1,11 @@
+//! The report `nvvideo_api_sum`: NvVideo API Summary.
+
 use gpuscope_model::codes::video_library::{DECODER, ENCODER, JPEG};
 use gpuscope_model::tables::video_call::{LIBRARY, NAME, TABLE};
 
-use crate::by_name::NamedEvents;
+use crate::named_events::NamedEvents;
 use crate::summary::{time_columns, time_rows};
-use crate::{Column, Need, Options, Report, Result, Rows, Unit, View, cells};
+use crate::{Column, Options, Report, RequiredData, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "nvvideo_api_sum",
@@ -18,7 +20,7 @@ pub static REPORT: Report = Report {
             Column::new("Name", Unit::None, "The function"),
         ],
     ],
-    needs: &[Need { what: "video or JPEG calls", any_of: &[TABLE] }],
+    needs: &[RequiredData { what: "video or JPEG calls", any_of: &[TABLE] }],
     run,
 };
 

@@ -1,7 +1,9 @@
+//! The report `openacc_sum`: OpenACC Summary.
+
 use gpuscope_model::tables::openacc_event::{NAME, SOURCE_FILE, SOURCE_LINE, TABLE};
 
 use crate::summary::{Groups, time_columns, time_rows};
-use crate::{Column, Need, Options, Report, Result, Rows, Unit, View, cells};
+use crate::{Column, Options, Report, RequiredData, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "openacc_sum",
@@ -10,7 +12,7 @@ pub static REPORT: Report = Report {
            waits that it causes, which also have rows of their own.",
     options: &[],
     columns: &[&time_columns("Num Calls"), &[Column::new("Name", Unit::None, "The step, as STEP@FILE:LINE")]],
-    needs: &[Need { what: "OpenACC events", any_of: &[TABLE] }],
+    needs: &[RequiredData { what: "OpenACC events", any_of: &[TABLE] }],
     run,
 };
 

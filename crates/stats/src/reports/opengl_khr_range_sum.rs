@@ -1,7 +1,9 @@
+//! The report `opengl_khr_range_sum`: OpenGL KHR_debug Range Summary.
+
 use gpuscope_model::codes::event_class;
 use gpuscope_model::tables::khr_debug;
 
-use crate::{Need, Report, debug_ranges};
+use crate::{Report, RequiredData, debug_ranges};
 
 pub static REPORT: Report = Report {
     name: "opengl_khr_range_sum",
@@ -10,6 +12,6 @@ pub static REPORT: Report = Report {
            id.",
     options: &[],
     columns: debug_ranges::COLUMNS,
-    needs: &[Need { what: "OpenGL debug groups", any_of: &[khr_debug::TABLE] }],
+    needs: &[RequiredData { what: "OpenGL debug groups", any_of: &[khr_debug::TABLE] }],
     run: |view, _| debug_ranges::khr_rows(view, event_class::KHR_CPU_RANGE),
 };

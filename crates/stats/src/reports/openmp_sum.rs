@@ -1,8 +1,10 @@
+//! The report `openmp_sum`: OpenMP Summary.
+
 use gpuscope_model::tables::openmp_event::{CONSTRUCT, NAME, TABLE};
 
-use crate::by_name::NamedEvents;
+use crate::named_events::NamedEvents;
 use crate::summary::time_columns;
-use crate::{Column, Need, Report, Unit};
+use crate::{Column, Report, RequiredData, Unit};
 
 pub static REPORT: Report = Report {
     name: "openmp_sum",
@@ -11,6 +13,6 @@ pub static REPORT: Report = Report {
            can count in several rows. Much time in barriers means that the work is shared unevenly.",
     options: &[],
     columns: &[&time_columns("Count"), &[Column::new("Name", Unit::None, "The kind of event")]],
-    needs: &[Need { what: "OpenMP events", any_of: &[TABLE] }],
+    needs: &[RequiredData { what: "OpenMP events", any_of: &[TABLE] }],
     run: |view, _| NamedEvents { table: TABLE, code: CONSTRUCT, name: NAME }.rows(view, |_| true),
 };

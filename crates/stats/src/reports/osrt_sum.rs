@@ -1,9 +1,11 @@
+//! The report `osrt_sum`: OS Runtime Summary.
+
 use gpuscope_model::codes::event_class::OS_CALL;
 use gpuscope_model::tables::os_call::{EVENT_CLASS, NAME, TABLE};
 
-use crate::by_name::NamedEvents;
+use crate::named_events::NamedEvents;
 use crate::summary::time_columns;
-use crate::{Column, Need, Report, Unit};
+use crate::{Column, Report, RequiredData, Unit};
 
 pub static REPORT: Report = Report {
     name: "osrt_sum",
@@ -12,6 +14,6 @@ pub static REPORT: Report = Report {
            file and network I/O. Idle threads wait in these too, so a large total is not by itself a problem.",
     options: &[],
     columns: &[&time_columns("Num Calls"), &[Column::new("Name", Unit::None, "The function")]],
-    needs: &[Need { what: "OS runtime calls", any_of: &[TABLE] }],
+    needs: &[RequiredData { what: "OS runtime calls", any_of: &[TABLE] }],
     run: |view, _| NamedEvents { table: TABLE, code: EVENT_CLASS, name: NAME }.rows(view, |class| class == OS_CALL),
 };

@@ -1,3 +1,5 @@
+//! The report `python_sample_sum`: Hot Python Functions.
+
 use crate::stacks::{self, Stacks};
 use crate::{Report, hot_functions};
 

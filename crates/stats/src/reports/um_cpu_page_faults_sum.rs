@@ -1,9 +1,11 @@
+//! The report `um_cpu_page_faults_sum`: Unified Memory CPU Page Faults Summary.
+
 use std::cmp::Reverse;
 
 use gpuscope_model::tables::cpu_page_fault::{INSTRUCTION, SOURCE_FILE, SOURCE_LINE, TABLE};
 
 use crate::summary::{Groups, Summary};
-use crate::{Column, Need, Options, Report, Result, Rows, Unit, View, cells};
+use crate::{Column, Options, Report, RequiredData, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "um_cpu_page_faults_sum",
@@ -17,7 +19,7 @@ pub static REPORT: Report = Report {
         Column::new("Source File", Unit::None, "The instruction's file"),
         Column::new("Source Line", Unit::None, "Its line"),
     ]],
-    needs: &[Need { what: "CPU page faults of unified memory", any_of: &[TABLE] }],
+    needs: &[RequiredData { what: "CPU page faults of unified memory", any_of: &[TABLE] }],
     run,
 };
 

@@ -1,6 +1,8 @@
+//! The report `um_sum`: Unified Memory Analysis Summary.
+
 use std::cmp::Reverse;
 
-use crate::unified_memory::{self, Traffic};
+use crate::unified_memory::{self, PageTraffic};
 use crate::{Column, Options, Report, ReportOption, Result, Rows, Unit, View, cells};
 
 const ROWS: ReportOption = ReportOption::number("rows", 10, "The most rows to show; -1 for all");
@@ -31,19 +33,19 @@ fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
     pages.truncate(options.limit(&ROWS));
     Ok(Rows::lazy(pages.len(), pages, |pages, index, row| {
         let (address, traffic) = &pages[index];
-        let Traffic { bytes_to_device, bytes_to_host, cpu_faults, gpu_faults, .. } = *traffic;
+        let PageTraffic { bytes_to_device, bytes_to_host, cpu_faults, gpu_faults, .. } = *traffic;
         row.extend(cells![*address, bytes_to_device, bytes_to_host, cpu_faults, gpu_faults, throughput(traffic)]);
     }))
 }
 
 /// As in nsys, the bytes times the whole number of times that their migrations fit into a second.
-fn throughput(traffic: &Traffic) -> Option<i64> {
+fn throughput(traffic: &PageTraffic) -> Option<i64> {
     let bytes = traffic.bytes_to_device.unwrap_or(0).saturating_add(traffic.bytes_to_host.unwrap_or(0));
     Some(bytes.saturating_mul(1_000_000_000_i64.checked_div(traffic.migration_time)?))
 }
 
 /// nsys's order among equal throughputs, which decides what the limit cuts off.
-fn tie_rank(traffic: &Traffic) -> Option<usize> {
+fn tie_rank(traffic: &PageTraffic) -> Option<usize> {
     [traffic.cpu_faults, traffic.gpu_faults, traffic.bytes_to_host, traffic.bytes_to_device]
         .iter()
         .position(Option::is_some)

@@ -1,4 +1,6 @@
-use crate::unified_memory::{self, Traffic};
+//! The report `um_total_sum`: Unified Memory Totals Summary.
+
+use crate::unified_memory::{self, PageTraffic};
 use crate::{Column, Options, Report, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
@@ -22,8 +24,8 @@ pub static REPORT: Report = Report {
 
 fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
     let pages = unified_memory::by_address(view)?;
-    let Traffic { bytes_to_device, bytes_to_host, cpu_faults, gpu_faults, .. } =
-        pages.values().copied().fold(Traffic::default(), Traffic::plus);
+    let PageTraffic { bytes_to_device, bytes_to_host, cpu_faults, gpu_faults, .. } =
+        pages.values().copied().fold(PageTraffic::default(), PageTraffic::plus);
     let has_range = [bytes_to_device, bytes_to_host, cpu_faults, gpu_faults].iter().all(Option::is_some);
     let addresses = || pages.keys().flatten().copied().filter(|_| has_range);
     let row = cells![

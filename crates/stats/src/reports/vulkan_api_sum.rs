@@ -1,9 +1,11 @@
+//! The report `vulkan_api_sum`: Vulkan API Summary.
+
 use gpuscope_model::codes::event_class::VULKAN_CALL;
 use gpuscope_model::tables::vulkan_call::{EVENT_CLASS, NAME, TABLE};
 
-use crate::by_name::NamedEvents;
+use crate::named_events::NamedEvents;
 use crate::summary::time_columns;
-use crate::{Column, Need, Report, Unit};
+use crate::{Column, Report, RequiredData, Unit};
 
 pub static REPORT: Report = Report {
     name: "vulkan_api_sum",
@@ -12,6 +14,6 @@ pub static REPORT: Report = Report {
            the wait.",
     options: &[],
     columns: &[&time_columns("Num Calls"), &[Column::new("Name", Unit::None, "The function")]],
-    needs: &[Need { what: "Vulkan calls", any_of: &[TABLE] }],
+    needs: &[RequiredData { what: "Vulkan calls", any_of: &[TABLE] }],
     run: |view, _| NamedEvents { table: TABLE, code: EVENT_CLASS, name: NAME }.rows(view, |class| class == VULKAN_CALL),
 };

@@ -1,8 +1,10 @@
+//! The report `vulkan_api_trace`: Vulkan API Trace.
+
 use gpuscope_model::tables::{thread, vulkan_call};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::{Column, Need, Options, Report, Result, Rows, Unit, View, cells};
+use crate::{Column, Options, Report, RequiredData, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "vulkan_api_trace",
@@ -21,7 +23,7 @@ pub static REPORT: Report = Report {
         Column::new("T-Pri", Unit::None, "The thread's priority").with_detail(4),
         Column::new("Thread Name", Unit::None, "The thread's name").with_detail(1),
     ]],
-    needs: &[Need { what: "Vulkan calls", any_of: &[vulkan_call::TABLE] }],
+    needs: &[RequiredData { what: "Vulkan calls", any_of: &[vulkan_call::TABLE] }],
     run,
 };
 

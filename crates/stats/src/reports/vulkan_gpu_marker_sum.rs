@@ -1,7 +1,9 @@
+//! The report `vulkan_gpu_marker_sum`: Vulkan GPU Range Summary.
+
 use gpuscope_model::codes::graphics_api;
 use gpuscope_model::tables::graphics_work;
 
-use crate::{Need, Report, debug_ranges};
+use crate::{Report, RequiredData, debug_ranges};
 
 pub static REPORT: Report = Report {
     name: "vulkan_gpu_marker_sum",
@@ -9,6 +11,6 @@ pub static REPORT: Report = Report {
     help: "The GPU time of each debug label in Vulkan command buffers. A label includes those nested in it.",
     options: &[],
     columns: debug_ranges::COLUMNS,
-    needs: &[Need { what: "Vulkan GPU work", any_of: &[graphics_work::TABLE] }],
+    needs: &[RequiredData { what: "Vulkan GPU work", any_of: &[graphics_work::TABLE] }],
     run: |view, _| debug_ranges::gpu_rows(view, graphics_api::VULKAN),
 };

@@ -1,7 +1,9 @@
+//! The report `vulkan_marker_sum`: Vulkan Range Summary.
+
 use gpuscope_model::codes::graphics_api;
 use gpuscope_model::tables::marker_call;
 
-use crate::{Need, Report, debug_ranges};
+use crate::{Report, RequiredData, debug_ranges};
 
 pub static REPORT: Report = Report {
     name: "vulkan_marker_sum",
@@ -10,6 +12,6 @@ pub static REPORT: Report = Report {
            vulkan_gpu_marker_sum has the time that the GPU took to run it.",
     options: &[],
     columns: debug_ranges::COLUMNS,
-    needs: &[Need { what: "Vulkan debug labels", any_of: &[marker_call::TABLE] }],
+    needs: &[RequiredData { what: "Vulkan debug labels", any_of: &[marker_call::TABLE] }],
     run: |view, _| debug_ranges::cpu_rows(view, graphics_api::VULKAN),
 };

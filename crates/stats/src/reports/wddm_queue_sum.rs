@@ -1,12 +1,14 @@
+//! The report `wddm_queue_sum`: WDDM Queue Utilization Summary.
+
 use std::collections::BTreeMap;
 
 use gpuscope_model::codes::wddm_queue::DMA;
 use gpuscope_model::tables::{wddm_context, wddm_packet_start, wddm_packet_stop};
 use rustc_hash::FxHashMap;
 
-use crate::closings::Closings;
+use crate::end_times::EndTimes;
 use crate::summary::{Summary, spread_columns};
-use crate::{Cell, Column, Need, Options, Report, Result, Rows, Unit, View, cells};
+use crate::{Cell, Column, Options, Report, RequiredData, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "wddm_queue_sum",
@@ -35,16 +37,16 @@ pub static REPORT: Report = Report {
             Column::new("Node Ord", Unit::None, "The context's node on the GPU").with_detail(5),
         ],
     ],
-    needs: &[Need { what: "WDDM packets", any_of: &[wddm_packet_start::TABLE] }],
+    needs: &[RequiredData { what: "WDDM packets", any_of: &[wddm_packet_start::TABLE] }],
     run,
 };
 
-/// From type 1 on. An engine of type 0 goes by the name that its driver gave it.
+/// The names of the engine types from 1 on. An engine of type 0 goes by the name that its driver gave it.
 const ENGINES: [&str; 8] =
     ["3D", "Video Decode", "Video Encode", "Video Processing", "Scene Assembly", "Copy", "Overlay", "Crypto"];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Queue {
+struct WddmQueue {
     pid: u32,
     kind: u32,
     device: u32,
@@ -76,11 +78,12 @@ fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
             Some(index) => Cell::from(ENGINES.get(index as usize).copied()),
             None => Cell::from(context.map_or("Other", |context| &context.name).to_owned()),
         };
-        let Queue { pid, device, engine, kind, .. } = queue;
-        let (kind_name, node) = (if kind == DMA { "dma" } else { "queue" }, context.map_or(0, |context| context.node));
-        let place = cells![pid, device, context_cell(queue.context), engine, node];
+        let WddmQueue { pid, device, engine, kind, .. } = queue;
+        let kind_name = if kind == DMA { "dma" } else { "queue" };
+        let node = context.map_or(0, |context| context.node);
+        let location = cells![pid, device, context_cell(queue.context), engine, node];
         let usage = cells![share.map(|share| Cell::percent(share, 1.0)), summary.count];
-        usage.into_iter().chain(summary.spread()).chain(cells![name, kind, kind_name]).chain(place)
+        usage.into_iter().chain(summary.spread()).chain(cells![name, kind, kind_name]).chain(location)
     });
     Ok(rows.collect())
 }
@@ -91,13 +94,16 @@ fn context_cell<'a>(context: i64) -> Cell<'a> {
 }
 
 /// When each packet entered and left its queue.
-fn packets(view: &View) -> Result<BTreeMap<Queue, Vec<(i64, i64)>>> {
+fn packets(view: &View) -> Result<BTreeMap<WddmQueue, Vec<(i64, i64)>>> {
     let stops = view.rows::<wddm_packet_stop::Row>()?;
-    let stops = Closings::new(stops.iter().map(|stop| ((stop.queue, stop.context, stop.sequence), stop.start)));
-    let mut queues: BTreeMap<Queue, Vec<_>> = BTreeMap::new();
+    let stops = EndTimes::new(stops.iter().map(|stop| ((stop.queue, stop.context, stop.sequence), stop.start)));
+    let mut queues: BTreeMap<WddmQueue, Vec<_>> = BTreeMap::new();
     for wddm_packet_start::Row { start, thread, device, context, queue: kind, sequence, engine } in view.rows()? {
         if let Some(stop) = stops.first((kind, context, sequence), start) {
-            queues.entry(Queue { pid: thread.pid(), device, context, engine, kind }).or_default().push((start, stop));
+            queues
+                .entry(WddmQueue { pid: thread.pid(), device, context, engine, kind })
+                .or_default()
+                .push((start, stop));
         }
     }
     Ok(queues)

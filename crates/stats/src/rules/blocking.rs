@@ -5,7 +5,7 @@ use gpuscope_model::tables::{api_call, memcpy};
 use gpuscope_model::{Batch, Col, ProcessId, StringId, TableDef, ThreadId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::scope::Scope;
+use super::scope::RuleScope;
 use crate::{Column, Event, Events, Result, Rows, Unit, cells};
 
 pub(super) const TIME_COLUMNS: [Column; 2] = [
@@ -13,8 +13,8 @@ pub(super) const TIME_COLUMNS: [Column; 2] = [
     Column::new("Start", Unit::Timestamp, "When it began on the GPU"),
 ];
 
-/// What follows the kinds of memory.
-pub(super) const PLACE_COLUMNS: [Column; 7] = [
+/// The columns that follow the kinds of memory.
+pub(super) const LOCATION_COLUMNS: [Column; 7] = [
     Column::new("Bytes", Unit::Bytes, "Its size"),
     Column::new("PID", Unit::None, "The process"),
     Column::new("Device ID", Unit::None, "The GPU").with_detail(1),
@@ -30,20 +30,21 @@ pub(super) const COPY_COLUMNS: &[&[Column]] = &[
         Column::new("Src Kind", Unit::None, "The kind of memory that was read"),
         Column::new("Dst Kind", Unit::None, "The kind of memory that was written"),
     ],
-    &PLACE_COLUMNS,
+    &LOCATION_COLUMNS,
 ];
 
 pub(super) const COPY_ENDS: [Col<u32>; 2] = [memcpy::SOURCE_KIND, memcpy::DESTINATION_KIND];
 
-pub(super) struct Call {
+/// A CUDA call that a rule looked for.
+pub(super) struct MatchedCall {
     pub event: Event,
     pub thread: ThreadId,
     pub name: StringId,
     correlation: Option<u32>,
 }
 
-/// The calls of the functions whose names are `wanted`.
-pub(super) fn calls(scope: &Scope, wanted: impl Fn(&str) -> bool) -> Result<Vec<Call>> {
+/// Finds the calls of the functions whose names are `wanted`.
+pub(super) fn calls(scope: &RuleScope, wanted: impl Fn(&str) -> bool) -> Result<Vec<MatchedCall>> {
     use api_call::{CORRELATION, NAME, TABLE, THREAD};
     let wanted: FxHashSet<_> =
         scope.view.strings()?.iter().filter(|(_, name)| wanted(name)).map(|(id, _)| id).collect();
@@ -52,7 +53,7 @@ pub(super) fn calls(scope: &Scope, wanted: impl Fn(&str) -> bool) -> Result<Vec<
     }
     scope.collect(TABLE, &[NAME.name, THREAD.name, CORRELATION.name], |calls| {
         let (names, threads, correlations) = (calls.column(NAME), calls.column(THREAD), calls.column(CORRELATION));
-        let call = |event: Event| Call {
+        let call = |event: Event| MatchedCall {
             event,
             thread: threads.value(event.row),
             name: names.value(event.row),
@@ -63,39 +64,39 @@ pub(super) fn calls(scope: &Scope, wanted: impl Fn(&str) -> bool) -> Result<Vec<
 }
 
 /// Which copies or memsets a rule lists.
-pub(super) struct Suspects<const KINDS: usize> {
+pub(super) struct BlockingOps<const KINDS: usize> {
     pub table: &'static TableDef,
     /// The columns with kinds of memory, which are shown.
     pub kinds: [Col<u32>; KINDS],
     /// The other columns that `is_blocking` reads, besides the size.
-    pub evidence: &'static [&'static str],
+    pub extra_columns: &'static [&'static str],
     pub is_blocking: fn(&Batch, usize) -> bool,
     pub is_caller: fn(&str) -> bool,
 }
 
-struct Operation<const KINDS: usize> {
+struct MemoryOp<const KINDS: usize> {
     event: Event,
     kinds: [Option<u32>; KINDS],
     bytes: i64,
     process: ProcessId,
     correlation: Option<u32>,
     /// The device, context, green context and stream.
-    place: [u32; 4],
+    location: [u32; 4],
 }
 
 // Memsets name these columns as copies do.
-const PLACE: [Col<u32>; 4] = [memcpy::DEVICE, memcpy::CONTEXT, memcpy::GREEN_CONTEXT, memcpy::STREAM];
+const LOCATION: [Col<u32>; 4] = [memcpy::DEVICE, memcpy::CONTEXT, memcpy::GREEN_CONTEXT, memcpy::STREAM];
 
-impl<const KINDS: usize> Suspects<KINDS> {
-    pub fn rows<'v>(&self, scope: &Scope<'v>) -> Result<Rows<'v>> {
+impl<const KINDS: usize> BlockingOps<KINDS> {
+    pub fn rows<'v>(&self, scope: &RuleScope<'v>) -> Result<Rows<'v>> {
         let shown = [memcpy::BYTES.name, memcpy::PROCESS.name, memcpy::CORRELATION.name];
-        let columns = [&shown, self.evidence, &PLACE.map(|c| c.name), &self.kinds.map(|c| c.name)].concat();
+        let columns = [&shown, self.extra_columns, &LOCATION.map(|c| c.name), &self.kinds.map(|c| c.name)].concat();
         let operations = scope.collect(self.table, &columns, |events| self.blocking_operations(events))?;
         if operations.is_empty() {
             return Ok(Rows::empty());
         }
         // An operation can run long after its call, so the call may be from any time.
-        let callers = calls(&scope.widened(), self.is_caller)?.into_iter();
+        let callers = calls(&scope.unfiltered(), self.is_caller)?.into_iter();
         let callers: FxHashMap<_, _> =
             callers.filter_map(|call| Some(((call.thread.process(), call.correlation?), call.name))).collect();
         let called = operations.into_iter().filter_map(|op| Some((*callers.get(&(op.process, op.correlation?))?, op)));
@@ -103,7 +104,7 @@ impl<const KINDS: usize> Suspects<KINDS> {
 
         Ok(Rows::lazy(found.len(), (found, scope.view.strings()?), |(found, strings), index, row| {
             let (caller, op) = &found[index];
-            let [device, context, green, stream] = op.place;
+            let [device, context, green, stream] = op.location;
             row.extend(cells![op.event.duration(), op.event.start]);
             row.extend(op.kinds.map(|kind| kind.and_then(memory_kind::label).into()));
             let green = (green != 0).then_some(green);
@@ -111,18 +112,18 @@ impl<const KINDS: usize> Suspects<KINDS> {
         }))
     }
 
-    fn blocking_operations(&self, events: &Events) -> Vec<Operation<KINDS>> {
+    fn blocking_operations(&self, events: &Events) -> Vec<MemoryOp<KINDS>> {
         let (bytes, processes) = (events.column(memcpy::BYTES), events.column(memcpy::PROCESS));
         let correlations = events.column(memcpy::CORRELATION);
-        let (kinds, place) =
-            (self.kinds.map(|column| events.column(column)), PLACE.map(|column| events.column(column)));
-        let operation = |event: Event| Operation {
+        let (kinds, location) =
+            (self.kinds.map(|column| events.column(column)), LOCATION.map(|column| events.column(column)));
+        let operation = |event: Event| MemoryOp {
             event,
             kinds: kinds.map(|column| column.get(event.row)),
             bytes: bytes.value(event.row),
             process: processes.value(event.row),
             correlation: correlations.get(event.row),
-            place: place.map(|column| column.value(event.row)),
+            location: location.map(|column| column.value(event.row)),
         };
         events.iter().filter(|event| (self.is_blocking)(events, event.row)).map(operation).collect()
     }

@@ -1,4 +1,6 @@
-use super::scope::{END, NVTX, ROWS, START, Scope};
+//! The rule `cuda_api_sync`: CUDA Synchronization APIs.
+
+use super::scope::{END, NVTX, ROWS, RuleScope, START};
 use super::{Rule, blocking};
 use crate::{Column, Options, Report, ReportOption, Result, Rows, Unit, View, cells, cuda};
 
@@ -13,7 +15,7 @@ pub static RULE: Rule = Rule {
         options: &[ROWS, START, END, NVTX, PROCESS, THREAD],
         columns: &[&[
             Column::new("Duration", Unit::Duration, "How long the thread waited"),
-            Column::new("Start", Unit::Timestamp, "When it began to"),
+            Column::new("Start", Unit::Timestamp, "When the wait began"),
             Column::new("PID", Unit::None, "The calling process"),
             Column::new("TID", Unit::None, "The calling thread"),
             Column::new("API Name", Unit::None, "The function"),
@@ -27,14 +29,14 @@ pub static RULE: Rule = Rule {
 };
 
 fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
-    let scope = Scope::new(view, options)?;
+    let scope = RuleScope::new(view, options)?;
     let is_wait = |name: &str| name.starts_with("cudaDeviceSynchronize") || name.starts_with("cudaStreamSynchronize");
     let passes = |option, id: u32| options.given(option).is_none_or(|wanted| wanted == i64::from(id));
     let mut waits = blocking::calls(&scope, is_wait)?;
     waits.retain(|call| passes(&PROCESS, call.thread.pid()) && passes(&THREAD, call.thread.tid()));
     let waits = scope.longest(waits, |call| call.event.duration());
     Ok(Rows::lazy(waits.len(), (waits, view.strings()?), |(waits, strings), index, row| {
-        let blocking::Call { event, thread, name, .. } = waits[index];
+        let blocking::MatchedCall { event, thread, name, .. } = waits[index];
         row.extend(cells![event.duration(), event.start, thread.pid(), thread.tid(), strings.text(name)]);
     }))
 }

@@ -1,10 +1,12 @@
+//! The rule `cuda_memcpy_async`: CUDA Async Memcpy with Pageable Memory.
+
 use gpuscope_model::codes::memory_kind::PAGEABLE;
 use gpuscope_model::tables::memcpy;
 
 use super::Rule;
-use super::blocking::{COPY_COLUMNS, COPY_ENDS, Suspects};
-use super::scope::{self, Scope};
-use crate::{Need, Report, cuda};
+use super::blocking::{BlockingOps, COPY_COLUMNS, COPY_ENDS};
+use super::scope::{self, RuleScope};
+use crate::{Report, RequiredData, cuda};
 
 pub static RULE: Rule = Rule {
     report: Report {
@@ -14,18 +16,18 @@ pub static RULE: Rule = Rule {
                memory. The longest come first.",
         options: scope::OPTIONS,
         columns: COPY_COLUMNS,
-        needs: &[cuda::CALLS, Need { what: "CUDA copies", any_of: &[memcpy::TABLE] }],
-        run: |view, options| SUSPECTS.rows(&Scope::new(view, options)?),
+        needs: &[cuda::CALLS, RequiredData { what: "CUDA copies", any_of: &[memcpy::TABLE] }],
+        run: |view, options| BLOCKING_OPS.rows(&RuleScope::new(view, options)?),
     },
     advice: "The driver has to pass pageable memory through a buffer of its own, so these copies can hold up the \
              caller and seldom overlap with kernels. Pin the host memory with cudaMallocHost or cudaHostRegister; in \
              PyTorch, use pin_memory=True.",
 };
 
-const SUSPECTS: Suspects<2> = Suspects {
+const BLOCKING_OPS: BlockingOps<2> = BlockingOps {
     table: memcpy::TABLE,
     kinds: COPY_ENDS,
-    evidence: &[],
+    extra_columns: &[],
     is_blocking: |copies, row| COPY_ENDS.iter().any(|end| copies.column(*end).get(row) == Some(PAGEABLE)),
     is_caller: |name| name.starts_with("cudaMemcpy") && name.contains("Async"),
 };

@@ -1,11 +1,13 @@
+//! The rule `cuda_memcpy_sync`: CUDA Synchronous Memcpy.
+
 use gpuscope_model::Batch;
 use gpuscope_model::codes::copy_kind::HOST_TO_DEVICE;
 use gpuscope_model::tables::memcpy::{BYTES, COPY_KIND, DESTINATION_DEVICE, SOURCE_DEVICE, TABLE};
 
 use super::Rule;
-use super::blocking::{COPY_COLUMNS, COPY_ENDS, Suspects};
-use super::scope::{self, Scope};
-use crate::{Need, Report, cuda};
+use super::blocking::{BlockingOps, COPY_COLUMNS, COPY_ENDS};
+use super::scope::{self, RuleScope};
+use crate::{Report, RequiredData, cuda};
 
 pub static RULE: Rule = Rule {
     report: Report {
@@ -16,17 +18,17 @@ pub static RULE: Rule = Rule {
                wait for those.",
         options: scope::OPTIONS,
         columns: COPY_COLUMNS,
-        needs: &[cuda::CALLS, Need { what: "CUDA copies", any_of: &[TABLE] }],
-        run: |view, options| SUSPECTS.rows(&Scope::new(view, options)?),
+        needs: &[cuda::CALLS, RequiredData { what: "CUDA copies", any_of: &[TABLE] }],
+        run: |view, options| BLOCKING_OPS.rows(&RuleScope::new(view, options)?),
     },
     advice: "A thread that waits for a copy launches nothing, so the GPU may run dry behind it. Use the Async form of \
              the function with pinned memory, and wait only where the data is needed.",
 };
 
-const SUSPECTS: Suspects<2> = Suspects {
+const BLOCKING_OPS: BlockingOps<2> = BlockingOps {
     table: TABLE,
     kinds: COPY_ENDS,
-    evidence: &[COPY_KIND.name, SOURCE_DEVICE.name, DESTINATION_DEVICE.name],
+    extra_columns: &[COPY_KIND.name, SOURCE_DEVICE.name, DESTINATION_DEVICE.name],
     is_blocking,
     is_caller: |name| name.starts_with("cudaMemcpy") && !name.contains("Async"),
 };

@@ -1,10 +1,12 @@
+//! The rule `dx12_mem_ops`: DX12 Memory Operations.
+
 use gpuscope_model::tables::dx12_call::{ID, NAME, TABLE, THREAD};
 use gpuscope_model::tables::dx12_memory_operation;
 use rustc_hash::FxHashMap;
 
 use super::Rule;
-use super::scope::{self, Scope};
-use crate::{Column, Event, Need, Options, Report, Result, Rows, Unit, View, cells};
+use super::scope::{self, RuleScope};
+use crate::{Column, Event, Options, Report, RequiredData, Result, Rows, Unit, View, cells};
 
 pub static RULE: Rule = Rule {
     report: Report {
@@ -21,7 +23,7 @@ pub static RULE: Rule = Rule {
             Column::new("Device ID", Unit::None, "The GPU"),
             Column::new("Warning Type", Unit::None, "What is slow about it"),
         ]],
-        needs: &[Need { what: "Direct3D 12 memory operations", any_of: &[dx12_memory_operation::TABLE] }],
+        needs: &[RequiredData { what: "Direct3D 12 memory operations", any_of: &[dx12_memory_operation::TABLE] }],
         run,
     },
     advice: "Pass D3D12_HEAP_FLAG_CREATE_NOT_ZEROED for memory that is written before it is read. Let the CPU only \
@@ -29,18 +31,19 @@ pub static RULE: Rule = Rule {
 };
 
 fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
-    let (scope, strings) = (Scope::new(view, options)?, view.strings()?);
+    let scope = RuleScope::new(view, options)?;
+    let strings = view.strings()?;
     let mut operations = view.trace().rows::<dx12_memory_operation::Row>()?;
     operations.retain(|operation| operation.device.is_none_or(|device| scope.filter.keeps_device(device)));
     let by_call: FxHashMap<_, _> = operations.iter().map(|operation| (operation.call, operation)).collect();
     let found = scope.collect(TABLE, &[ID.name, NAME.name, THREAD.name], |calls| {
         let (ids, names, threads) = (calls.column(ID), calls.column(NAME), calls.column(THREAD));
-        let judge = |call: Event| {
+        let classify = |call: Event| {
             let operation = by_call.get(&ids.get(call.row)?)?;
             let warning = warning(strings.text(names.value(call.row)), operation)?;
             Some((call, threads.value(call.row), operation.device, warning))
         };
-        calls.iter().filter_map(judge).collect()
+        calls.iter().filter_map(classify).collect()
     })?;
     let found = scope.longest(found, |(call, ..)| call.duration()).into_iter();
     Ok(found

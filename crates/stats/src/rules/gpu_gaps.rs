@@ -1,8 +1,10 @@
+//! The rule `gpu_gaps`: GPU Gaps.
+
 use rayon::prelude::*;
 
 use super::Rule;
-use super::lanes::{self, Busy, Lane};
-use super::scope::{END, NVTX, ROWS, START, Scope};
+use super::gpu_usage::{self, BusyInterval, GpuUsage};
+use super::scope::{END, NVTX, ROWS, RuleScope, START};
 use crate::{Column, Options, Report, ReportOption, Result, Rows, Unit, View, cells};
 
 const GAP: ReportOption = ReportOption::number("gap", 500, "Show the gaps of more than this many milliseconds");
@@ -16,14 +18,14 @@ pub static RULE: Rule = Rule {
         options: &[ROWS, START, END, NVTX, GAP],
         columns: &[
             &[
-                lanes::ROW_COLUMN,
+                gpu_usage::ROW_COLUMN,
                 Column::new("Duration", Unit::Duration, "How long the gap lasted"),
                 Column::new("Start", Unit::Timestamp, "When it began"),
             ],
-            &lanes::OWNER_COLUMNS,
+            &gpu_usage::USER_COLUMNS,
             &[Column::new("Context ID", Unit::None, "The context of the work before the gap").with_detail(1)],
         ],
-        needs: &[lanes::WORK],
+        needs: &[gpu_usage::WORK],
         run,
     },
     advice: "The GPU was waiting for the host. To see what the host was doing, run the reports cuda_api_sum, osrt_sum \
@@ -32,29 +34,29 @@ pub static RULE: Rule = Rule {
 };
 
 fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
-    let scope = Scope::new(view, options)?;
+    let scope = RuleScope::new(view, options)?;
     let tolerated = options.number(&GAP).saturating_mul(1_000_000).max(0);
-    let lanes = lanes::load(&scope)?;
+    let usages = gpu_usage::load(&scope)?;
     let found =
-        lanes.into_iter().flat_map(|Lane { owner, busy, .. }| gaps(busy, tolerated).map(move |gap| (owner, gap)));
+        usages.into_iter().flat_map(|GpuUsage { user, busy, .. }| gaps(busy, tolerated).map(move |gap| (user, gap)));
     let mut found: Vec<_> = found.collect();
     found.sort_by_key(|(_, gap)| gap.start);
     let found = scope.longest(found, |(_, gap)| gap.end - gap.start);
     Ok(Rows::lazy(found.len(), found, |found, index, row| {
-        let (owner, gap) = found[index];
-        row.extend(cells![index + 1, gap.end - gap.start, gap.start, owner.pid, owner.device, gap.context]);
+        let (user, gap) = found[index];
+        row.extend(cells![index + 1, gap.end - gap.start, gap.start, user.pid, user.device, gap.context]);
     }))
 }
 
-/// Each gap has the context of the work that ends as it begins.
-fn gaps(mut busy: Vec<Busy>, tolerated: i64) -> impl Iterator<Item = Busy> {
+/// Finds the gaps that are longer than `tolerated`. Each has the context of the work that ends as it begins.
+fn gaps(mut busy: Vec<BusyInterval>, tolerated: i64) -> impl Iterator<Item = BusyInterval> {
     busy.par_sort_by_key(|work| work.start);
-    let mut latest: Option<Busy> = None;
+    let mut latest: Option<BusyInterval> = None;
     busy.into_iter().filter_map(move |work| {
         let before = latest;
         latest = latest.filter(|latest| latest.end > work.end).or(Some(work));
         before
-            .map(|before| Busy { start: before.end, end: work.start, ..before })
+            .map(|before| BusyInterval { start: before.end, end: work.start, ..before })
             .filter(|gap| gap.end - gap.start > tolerated)
     })
 }

@@ -1,6 +1,8 @@
+//! The rule `gpu_time_util`: GPU Time Utilization.
+
 use super::Rule;
-use super::lanes::{self, Lane};
-use super::scope::{END, NVTX, ROWS, START, Scope};
+use super::gpu_usage::{self, GpuUsage};
+use super::scope::{END, NVTX, ROWS, RuleScope, START};
 use crate::{Cell, Column, Options, Report, ReportOption, Result, Rows, Unit, View, cells};
 
 const THRESHOLD: ReportOption =
@@ -19,15 +21,15 @@ pub static RULE: Rule = Rule {
         options: &[ROWS, START, END, NVTX, THRESHOLD, CHUNKS],
         columns: &[
             &[
-                lanes::ROW_COLUMN,
+                gpu_usage::ROW_COLUMN,
                 Column::new("In-Use", Unit::Percent, "The time of the work, out of the length of the stretch"),
                 Column::new("Duration", Unit::Duration, "The length of the stretch"),
                 Column::new("Start", Unit::Timestamp, "When it began"),
             ],
-            &lanes::OWNER_COLUMNS,
+            &gpu_usage::USER_COLUMNS,
             &[Column::new("Context ID", Unit::None, "The context of the last work in the span").with_detail(1)],
         ],
-        needs: &[lanes::WORK],
+        needs: &[gpu_usage::WORK],
         run,
     },
     advice: "The host does not feed the GPU fast enough here. If gpu_gaps finds long gaps, start with those. Otherwise \
@@ -36,15 +38,16 @@ pub static RULE: Rule = Rule {
 };
 
 #[derive(Clone, Copy)]
-struct Stretch {
+struct UsageInterval {
     start: i64,
     end: i64,
     busy: i128,
-    /// nsys keeps the stretches with the fewest, when it has more than it may show.
+    /// The number of busy chunks before this interval. nsys keeps the intervals with the fewest, when it has more than
+    /// it may show.
     busy_chunks_before: usize,
 }
 
-impl Stretch {
+impl UsageInterval {
     fn percent(&self) -> f64 {
         self.busy as f64 * 100.0 / (self.end - self.start) as f64
     }
@@ -55,38 +58,45 @@ impl Stretch {
 }
 
 fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
-    let scope = Scope::new(view, options)?;
-    let (threshold, count) = (options.number(&THRESHOLD) as f64, options.number(&CHUNKS));
-    let lanes = lanes::load(&scope)?;
-    let found = lanes
+    let scope = RuleScope::new(view, options)?;
+    let threshold = options.number(&THRESHOLD) as f64;
+    let count = options.number(&CHUNKS);
+    let usages = gpu_usage::load(&scope)?;
+    let found = usages
         .iter()
-        .flat_map(|lane| idle_stretches(chunks(lane, count), threshold).map(move |stretch| (lane, stretch)));
+        .flat_map(|usage| idle_intervals(chunks(usage, count), threshold).map(move |interval| (usage, interval)));
     let mut found: Vec<_> = found.collect();
-    found.sort_by_key(|(_, stretch)| stretch.busy_chunks_before);
+    found.sort_by_key(|(_, interval)| interval.busy_chunks_before);
     let mut found = scope.first(found);
-    found.sort_by_key(|(_, stretch)| (stretch.tenths_of_percent(), stretch.end - stretch.start));
-    let rows = found.into_iter().enumerate().map(|(index, (Lane { owner, span, .. }, stretch))| {
-        let (in_use, Stretch { start, end, .. }) = (Cell::tenths(stretch.percent()), stretch);
-        cells![index + 1, in_use, end - start, start, owner.pid, owner.device, span.context]
+    found.sort_by_key(|(_, interval)| (interval.tenths_of_percent(), interval.end - interval.start));
+    let rows = found.into_iter().enumerate().map(|(index, (GpuUsage { user, span, .. }, interval))| {
+        let in_use = Cell::tenths(interval.percent());
+        let UsageInterval { start, end, .. } = interval;
+        cells![index + 1, in_use, end - start, start, user.pid, user.device, span.context]
     });
     Ok(rows.collect())
 }
 
-/// Chunks of one whole length, but for the last, which ends with the span.
-fn chunks(lane: &Lane, count: i64) -> Vec<Stretch> {
-    let (first, last) = (lane.span.start, lane.span.end);
+/// Cuts the span into chunks of equal whole length, except for the last, which ends with the span.
+fn chunks(usage: &GpuUsage, count: i64) -> Vec<UsageInterval> {
+    let (first, last) = (usage.span.start, usage.span.end);
     let length = (last - first - 1) / count + 1;
     if first == last {
         return Vec::new();
     }
-    let chunk =
-        |start: i64| Stretch { start, end: start.saturating_add(length).min(last), busy: 0, busy_chunks_before: 0 };
-    let mut chunks: Vec<Stretch> = (first..last).step_by(length as usize).map(chunk).collect();
+    let chunk = |start: i64| UsageInterval {
+        start,
+        end: start.saturating_add(length).min(last),
+        busy: 0,
+        busy_chunks_before: 0,
+    };
+    let mut chunks: Vec<UsageInterval> = (first..last).step_by(length as usize).map(chunk).collect();
 
     // Work adds its time from its start onwards, and takes it away again from its end onwards. So each edge touches
     // one chunk, and changes how much is running for those after it.
     let mut change = vec![0_i128; chunks.len()];
-    for (time, step) in lane.busy.iter().flat_map(|work| [(work.start, 1), (work.end, -1)]).filter(|edge| edge.0 < last)
+    for (time, step) in
+        usage.busy.iter().flat_map(|work| [(work.start, 1), (work.end, -1)]).filter(|edge| edge.0 < last)
     {
         let index = ((time - first) / length) as usize;
         chunks[index].busy += step * i128::from(chunks[index].end - time);
@@ -100,7 +110,7 @@ fn chunks(lane: &Lane, count: i64) -> Vec<Stretch> {
     chunks
 }
 
-fn idle_stretches(mut chunks: Vec<Stretch>, threshold: f64) -> impl Iterator<Item = Stretch> {
+fn idle_intervals(mut chunks: Vec<UsageInterval>, threshold: f64) -> impl Iterator<Item = UsageInterval> {
     let mut busy_chunks = 0;
     chunks.retain_mut(|chunk| {
         let is_idle = chunk.percent() < threshold;
@@ -108,10 +118,10 @@ fn idle_stretches(mut chunks: Vec<Stretch>, threshold: f64) -> impl Iterator<Ite
         busy_chunks += usize::from(!is_idle);
         is_idle
     });
-    chunks.dedup_by(|next, stretch| {
-        let adjoins = stretch.end == next.start;
+    chunks.dedup_by(|next, interval| {
+        let adjoins = interval.end == next.start;
         if adjoins {
-            *stretch = Stretch { end: next.end, busy: stretch.busy + next.busy, ..*stretch };
+            *interval = UsageInterval { end: next.end, busy: interval.busy + next.busy, ..*interval };
         }
         adjoins
     });

@@ -1,4 +1,4 @@
-//! The rules, one file each: reports that list only the events that are likely to be a problem.
+//! nsys's expert rules, one file each. They are reports that list only the events that are likely to be a problem.
 
 mod blocking;
 mod cuda_api_sync;
@@ -8,18 +8,15 @@ mod cuda_memset_sync;
 mod dx12_mem_ops;
 mod gpu_gaps;
 mod gpu_time_util;
-mod lanes;
+mod gpu_usage;
+mod rule;
 mod scope;
+
+pub use rule::Rule;
 
 use crate::Report;
 
-pub struct Rule {
-    pub report: Report,
-    /// What to do about the rows that it finds.
-    pub advice: &'static str,
-}
-
-/// In the order in which they run by default.
+/// Every rule, in the order in which they run by default.
 pub static ALL: [&Rule; 7] = [
     &cuda_memcpy_async::RULE,
     &cuda_memcpy_sync::RULE,
@@ -30,7 +27,7 @@ pub static ALL: [&Rule; 7] = [
     &dx12_mem_ops::RULE,
 ];
 
-/// None for a report that is no rule's.
+/// The advice of the rule that a report belongs to, or `None` if it belongs to no rule.
 pub fn advice(report: &Report) -> Option<&'static str> {
     ALL.iter().find(|rule| std::ptr::eq(&rule.report, report)).map(|rule| rule.advice)
 }

@@ -21,13 +21,13 @@ pub(super) const NVTX: ReportOption = ReportOption::text(
 pub(super) const OPTIONS: &[ReportOption] = &[ROWS, START, END, NVTX];
 
 /// A view, narrowed by a rule's options.
-pub(super) struct Scope<'v> {
+pub(super) struct RuleScope<'v> {
     pub view: &'v View<'v>,
     pub filter: Filter,
     limit: usize,
 }
 
-impl<'v> Scope<'v> {
+impl<'v> RuleScope<'v> {
     pub fn new(view: &'v View<'v>, options: &Options) -> Result<Self> {
         let mut filter = view.filter().clone();
         if let Some(Ok(range)) = options.text(&NVTX).map(str::parse::<RangeSelector>) {
@@ -39,7 +39,7 @@ impl<'v> Scope<'v> {
     }
 
     /// The same trace with no filter.
-    pub fn widened(&self) -> Self {
+    pub fn unfiltered(&self) -> Self {
         Self { filter: Filter::default(), ..*self }
     }
 
@@ -52,7 +52,7 @@ impl<'v> Scope<'v> {
         self.view.scan_filtered(&self.filter, table, columns, work)
     }
 
-    /// What `find` finds in each part of a table, in stored order.
+    /// Collects what `find` finds in each part of a table, in stored order.
     pub fn collect<T: Send>(
         &self,
         table: &TableDef,
@@ -62,13 +62,13 @@ impl<'v> Scope<'v> {
         self.scan(table, columns, find).map(concat)
     }
 
-    /// As many of the first as may be shown.
+    /// Keeps as many of the first items as the `rows` option allows.
     pub fn first<T>(&self, mut found: Vec<T>) -> Vec<T> {
         found.truncate(self.limit);
         found
     }
 
-    /// As many of the longest as may be shown. Equal ones keep their order.
+    /// Keeps as many of the longest items as the `rows` option allows. Equal ones keep their order.
     pub fn longest<T>(&self, mut found: Vec<T>, duration: impl Fn(&T) -> i64) -> Vec<T> {
         found.sort_by_key(|item| Reverse(duration(item)));
         self.first(found)

@@ -1,24 +1,26 @@
-//! All that is known of one event, and the events at the other end of its launch.
+//! The details of one event, and the events that it is linked to by a launch.
 
 use gpuscope_engine::model::codes::memory_kind;
 use gpuscope_engine::model::event_sources::EventRole;
 use gpuscope_engine::model::tables::{api_call, call_frame, kernel};
-use gpuscope_engine::model::{Batch, Col, ColumnDef, Kind, ProcessId, StringId, Strings, ThreadId};
-use gpuscope_engine::stats::call_frames::{CallFrames, place};
+use gpuscope_engine::model::{Batch, Col, ColumnDef, ColumnKind, ProcessId, StringId, Strings, ThreadId};
+use gpuscope_engine::stats::call_frames::{CallFrames, location};
 use gpuscope_engine::stats::readable::{shape, size, time};
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
+use super::index::{SliceId, Timeline};
 use super::lane::Slice;
+use super::query::TimelineQuery;
 use super::sources::SliceSource;
-use super::{Question, Spot, Timeline};
 use crate::place::{Page, Place};
 use crate::visit::Visit;
 use crate::{Result, not_found};
 
-/// A graph's launch can have thousands.
-const MOST_LINKS: usize = 200;
-/// The heading or a line of its own has these, or they are codes that say little.
+/// The most links that are returned. A graph's launch can have thousands.
+const MAX_LINKS: usize = 200;
+/// Columns with these prefixes are not listed, as the heading or a line of its own shows them, or they are codes that
+/// say little.
 const HIDDEN: [&str; 19] = [
     "start",
     "duration",
@@ -44,7 +46,7 @@ const SHAPE: [[Col<u32>; 3]; 2] =
     [[kernel::GRID_X, kernel::GRID_Y, kernel::GRID_Z], [kernel::BLOCK_X, kernel::BLOCK_Y, kernel::BLOCK_Z]];
 
 /// A row of a table, read again from the file.
-struct Record {
+struct EventRecord {
     source: SliceSource,
     batch: Batch,
     row: usize,
@@ -58,7 +60,7 @@ fn process_of(source: SliceSource, batch: &Batch, row: usize) -> ProcessId {
     }
 }
 
-impl Record {
+impl EventRecord {
     fn shape(&self) -> Option<[[u32; 3]; 2]> {
         self.source
             .is_table(kernel::TABLE)
@@ -66,18 +68,20 @@ impl Record {
     }
 
     fn value(&self, column: &ColumnDef, strings: &Strings) -> Option<String> {
-        let (batch, row, name) = (&self.batch, self.row, column.name);
+        let batch = &self.batch;
+        let row = self.row;
+        let name = column.name;
         let number = match column.kind {
-            Kind::I64 => batch.column(Col::<i64>::new(name)).get(row)?,
-            Kind::U32 => batch.column(Col::<u32>::new(name)).get(row)?.into(),
-            Kind::ProcessId => batch.column(Col::<ProcessId>::new(name)).get(row)?.pid().into(),
-            Kind::ThreadId => batch.column(Col::<ThreadId>::new(name)).get(row)?.tid().into(),
-            Kind::F64 => return batch.column(Col::<f64>::new(name)).get(row).map(|value| value.to_string()),
-            Kind::Text => return batch.text(Col::new(name)).get(row).map(str::to_owned),
-            Kind::StringId => {
+            ColumnKind::I64 => batch.column(Col::<i64>::new(name)).get(row)?,
+            ColumnKind::U32 => batch.column(Col::<u32>::new(name)).get(row)?.into(),
+            ColumnKind::ProcessId => batch.column(Col::<ProcessId>::new(name)).get(row)?.pid().into(),
+            ColumnKind::ThreadId => batch.column(Col::<ThreadId>::new(name)).get(row)?.tid().into(),
+            ColumnKind::F64 => return batch.column(Col::<f64>::new(name)).get(row).map(|value| value.to_string()),
+            ColumnKind::Text => return batch.text(Col::new(name)).get(row).map(str::to_owned),
+            ColumnKind::StringId => {
                 return strings.get(batch.column(Col::<StringId>::new(name)).get(row)?).map(str::to_owned);
             }
-            Kind::Bytes => return None,
+            ColumnKind::Bytes => return None,
         };
         match name {
             "green_context" | "graph" | "graph_node" | "domain" if number == 0 => None,
@@ -90,7 +94,7 @@ impl Record {
         }
     }
 
-    fn facts(&self, strings: &Strings) -> Markup {
+    fn details_html(&self, strings: &Strings) -> Markup {
         let shown = self
             .source
             .table()
@@ -121,34 +125,37 @@ impl Timeline<'_> {
         self.labels[slice.label as usize].source
     }
 
-    fn record(&self, slice: &Slice) -> Result<Record> {
+    fn record(&self, slice: &Slice) -> Result<EventRecord> {
         let source = self.source_of(slice);
-        let (table, parts) = (source.table(), &self.parts[source.table().name]);
+        let table = source.table();
+        let parts = &self.parts[source.table().name];
         let part = parts.partition_point(|part| part.first_row <= slice.row) - 1;
         let batch = self.view.trace().batch(table, part, &table.column_names())?;
-        Ok(Record { source, batch, row: (slice.row - parts[part].first_row) as usize })
+        Ok(EventRecord { source, batch, row: (slice.row - parts[part].first_row) as usize })
     }
 
-    /// The slices of one row of a table. Without its start, every slice of that source has to be looked at.
-    fn spots_of(&self, source: SliceSource, row: u32, start: Option<i64>) -> impl Iterator<Item = Spot> {
+    /// Finds the slices of one row of a table. Without its start, every slice of that source has to be searched.
+    fn slices_of_row(&self, source: SliceSource, row: u32, start: Option<i64>) -> impl Iterator<Item = SliceId> {
         let may_hold = move |own: SliceSource| own == source || own.is_gpu_work() && source.is_gpu_work();
         self.lanes().filter(move |(_, lane)| may_hold(self.source_of(&lane.slice(0)))).filter_map(
             move |(first, lane)| {
                 let near = start.map_or(0..lane.len(), |start| lane.overlapping(start, start.saturating_add(1)));
                 let (index, _) =
                     lane.slices(near).find(|(_, slice)| slice.row == row && self.source_of(slice) == source)?;
-                Some(Spot { index, ..first })
+                Some(SliceId { index, ..first })
             },
         )
     }
 
-    /// Empty for any event but a call that has one.
-    fn stack_of(&self, record: &Record) -> Result<Markup> {
+    /// The backtrace of a CUDA call. It is empty for a call without one, and for any other event.
+    fn stack_of(&self, record: &EventRecord) -> Result<Markup> {
         let stack =
             (record.source.is_table(api_call::TABLE)).then(|| record.batch.column(api_call::CALLCHAIN).get(record.row));
         let Some(stack) = stack.flatten() else { return Ok(html! {}) };
-        let (frames, strings) = (CallFrames::load(self.view)?, self.view.strings()?);
-        let describe = |frame: &call_frame::Row| format!("{} in {}", place(frame, strings), strings.text(frame.symbol));
+        let frames = CallFrames::load(self.view)?;
+        let strings = self.view.strings()?;
+        let describe =
+            |frame: &call_frame::Row| format!("{} in {}", location(frame, strings), strings.text(frame.symbol));
         Ok(html! {
             details {
                 summary { "Called from " (frames.origin(stack, strings).map(describe).unwrap_or_default()) }
@@ -157,10 +164,11 @@ impl Timeline<'_> {
         })
     }
 
-    /// The work of a call, the calls of some work, or the same range on the other side.
-    fn links(&self, slice: &Slice, own: &Record) -> Result<Vec<Spot>> {
+    /// The slices linked to an event: the GPU work of a call, the calls of some GPU work, or the same NVTX range on the
+    /// other side.
+    fn links(&self, slice: &Slice, own: &EventRecord) -> Result<Vec<SliceId>> {
         if let Some(counterpart) = own.source.counterpart() {
-            return Ok(self.spots_of(counterpart, slice.row, None).collect());
+            return Ok(self.slices_of_row(counterpart, slice.row, None).collect());
         }
         let linked_role = match own.source.role {
             EventRole::CudaCall => EventRole::GpuWork,
@@ -169,7 +177,7 @@ impl Timeline<'_> {
         };
         let id = own.batch.column(kernel::CORRELATION).value(own.row);
         let process = process_of(own.source, &own.batch, own.row);
-        let mut spots = Vec::new();
+        let mut slice_ids = Vec::new();
         for source in SliceSource::all().into_iter().filter(|source| source.role == linked_role && id != 0) {
             let columns = ["start", "correlation", if source.is_gpu_work() { "process" } else { "thread" }];
             let parts = self.parts.get(source.table().name).into_iter().flatten().enumerate();
@@ -178,17 +186,17 @@ impl Timeline<'_> {
                 let (ids, starts) = (batch.column(kernel::CORRELATION), batch.column(kernel::START));
                 let rows =
                     (0..batch.len()).filter(|row| ids.value(*row) == id && process_of(source, &batch, *row) == process);
-                for row in rows.take(MOST_LINKS.saturating_sub(spots.len())) {
-                    spots.extend(self.spots_of(source, part.first_row + row as u32, Some(starts.value(row))));
+                for row in rows.take(MAX_LINKS.saturating_sub(slice_ids.len())) {
+                    slice_ids.extend(self.slices_of_row(source, part.first_row + row as u32, Some(starts.value(row))));
                 }
             }
         }
-        Ok(spots)
+        Ok(slice_ids)
     }
 }
 
 /// The page of a launch of the same kernel, in this file or else in another.
-fn counters_of(record: &Record, visit: &Visit, strings: &Strings) -> Result<Option<Place>> {
+fn counters_of(record: &EventRecord, visit: &Visit, strings: &Strings) -> Result<Option<Place>> {
     let Some(shape) = record.shape() else { return Ok(None) };
     let [mangled, name] = [kernel::MANGLED_NAME, kernel::DEMANGLED_NAME]
         .map(|name| strings.get(record.batch.column(name).get(record.row)?));
@@ -203,13 +211,15 @@ fn counters_of(record: &Record, visit: &Visit, strings: &Strings) -> Result<Opti
     Ok(None)
 }
 
-pub fn answer(timeline: &Timeline, visit: &Visit, question: &Question) -> Result<Value> {
-    let mut spot: Spot = question.event.as_deref().ok_or_else(|| not_found("`event`"))?.parse()?;
-    if let Some(time) = question.near {
-        let lane = timeline.lane(spot)?;
-        spot.index = lane.overlapping(time, i64::MAX).start.min(lane.len() - 1);
+/// Answers `timeline/event` with the details and links of one event.
+pub fn answer(timeline: &Timeline, visit: &Visit, query: &TimelineQuery) -> Result<Value> {
+    let mut slice_id: SliceId = query.event.as_deref().ok_or_else(|| not_found("`event`"))?.parse()?;
+    if let Some(time) = query.near {
+        let lane = timeline.lane(slice_id)?;
+        slice_id.index = lane.overlapping(time, i64::MAX).start.min(lane.len() - 1);
     }
-    let (slice, strings) = (timeline.slice(spot)?, timeline.view.strings()?);
+    let slice = timeline.slice(slice_id)?;
+    let strings = timeline.view.strings()?;
     let record = timeline.record(&slice)?;
     let links = timeline.links(&slice, &record)?;
     let is_on_gpu = record.source.is_on_gpu();
@@ -245,10 +255,10 @@ pub fn answer(timeline: &Timeline, visit: &Visit, question: &Question) -> Result
                     dd { (time(slice.start as f64 - call.start as f64)) }
                 }
             }
-            (record.facts(strings))
+            (record.details_html(strings))
         }
         (timeline.stack_of(launch.as_ref().unwrap_or(&record))?)
     };
-    let links = links.into_iter().map(|spot| timeline.describe(spot)).collect::<Result<Vec<_>>>()?;
-    Ok(json!({"spot": timeline.describe(spot)?, "links": links, "onGpu": is_on_gpu, "html": page.into_string()}))
+    let links = links.into_iter().map(|slice_id| timeline.describe(slice_id)).collect::<Result<Vec<_>>>()?;
+    Ok(json!({"spot": timeline.describe(slice_id)?, "links": links, "onGpu": is_on_gpu, "html": page.into_string()}))
 }

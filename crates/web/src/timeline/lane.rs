@@ -1,4 +1,4 @@
-//! Events that do not overlap, in a form that answers any zoom by binary search.
+//! Lanes of slices that do not overlap, in a form that answers any zoom by binary search.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -9,16 +9,19 @@ use rayon::prelude::*;
 /// This many lanes are tried in order, which gives nested events their depth. Beyond them any free one will do.
 const ORDERED_LANES: usize = 32;
 
+/// One event on the timeline.
 #[derive(Clone, Copy, Debug)]
 pub struct Slice {
     pub start: i64,
     pub end: i64,
+    /// The index of the slice's label in the timeline.
     pub label: u32,
-    /// Its row in the table that it came from.
+    /// The event's row in the table that it came from.
     pub row: u32,
 }
 
-/// In place of its end, each slice holds the sum of the durations up to and with it.
+/// Slices that do not overlap, sorted by start. In place of its end, each holds the sum of the durations up to and
+/// including its own.
 pub struct Lane(Vec<Slice>);
 
 impl Lane {
@@ -32,13 +35,15 @@ impl Lane {
         Self(slices)
     }
 
-    /// Each event goes to the first lane that is free.
+    /// Stacks slices into lanes. Each goes to the first lane that is free.
     pub fn stack(mut slices: Vec<Slice>) -> Vec<Self> {
         let order = |slice: &Slice| (slice.start, Reverse(slice.end));
         if !slices.is_sorted_by_key(order) {
             slices.par_sort_by_key(order);
         }
-        let (mut ends, mut beyond, mut others) = (Vec::new(), BinaryHeap::new(), Vec::<Vec<Slice>>::new());
+        let mut ends = Vec::new();
+        let mut beyond = BinaryHeap::new();
+        let mut others = Vec::<Vec<Slice>>::new();
         slices.retain(|slice| {
             let free = ends.iter().take(ORDERED_LANES).position(|end| *end <= slice.start).or_else(|| {
                 beyond.peek().filter(|Reverse((end, _))| *end <= slice.start)?;

@@ -8,7 +8,7 @@ use gpuscope_engine::model::tables::{api_call, context_switch, kernel, memcpy, n
 use gpuscope_engine::model::{Col, StringId, Strings};
 use gpuscope_engine::stats::numbering::Numbering;
 use gpuscope_engine::stats::nvtx::{Projection, Range, Ranges};
-use gpuscope_engine::stats::scheduling::{self, Run};
+use gpuscope_engine::stats::scheduling::{self, CpuInterval};
 use gpuscope_engine::stats::{Events, Result, View};
 use rustc_hash::FxHashMap;
 
@@ -134,7 +134,7 @@ impl<'s> LoadedSlices<'s> {
         }
         let strings = view.strings()?;
         let mut labels = FxHashMap::default();
-        for Run { start, end, thread, cpu, row, .. } in scheduling::runs(view)? {
+        for CpuInterval { start, end, thread, cpu, row, .. } in scheduling::cpu_intervals(view)? {
             let label = *labels.entry(cpu).or_insert_with(|| self.label(source, name_of_key(source, cpu, strings)));
             self.push(ViewerTrack::Thread { thread, source }, Slice { start, end, label, row });
         }

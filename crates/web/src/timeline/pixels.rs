@@ -1,4 +1,4 @@
-//! What the pixels of some lanes need, and no more.
+//! Reduces the visible lanes to what their pixels can show.
 
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
@@ -9,47 +9,53 @@ use gpuscope_engine::stats::readable::{shorten, without_parameters};
 use rustc_hash::FxBuildHasher;
 use serde_json::{Map, Value, json};
 
+use super::index::{SliceId, Timeline};
 use super::lane::Lane;
-use super::rows::Content;
+use super::query::{TimelineQuery, window};
+use super::rows::RowContent;
 use super::sources::SliceLabel;
-use super::{Question, Spot, Timeline, window};
 use crate::Result;
 use crate::visit::Visit;
 
 /// Events too short to show alone are gathered into columns of this many pixels.
 const COLUMN_PIXELS: usize = 2;
-const MOST_PIXELS: usize = 8192;
-const MOST_LANES: usize = 512;
+const MAX_PIXELS: usize = 8192;
+const MAX_LANES: usize = 512;
 const LABEL_WIDTH: usize = 72;
 /// The style sheet has this many colours for names, and after them one each for copies and for waiting.
 const COLOURS: u64 = 6;
 
-struct Scale {
+/// The visible span of time, divided into columns of pixels.
+struct TimeScale {
     from: i64,
     to: i64,
     /// The nanoseconds of a column.
     step: f64,
 }
 
-impl Scale {
+impl TimeScale {
     fn time_of(&self, column: usize) -> i64 {
         self.from.saturating_add((column as f64 * self.step).ceil() as i64)
     }
 }
 
-pub fn answer(timeline: &Timeline, visit: &Visit, question: &Question) -> Result<Value> {
-    let ((from, to), columns) = (window(visit)?, question.width.clamp(1, MOST_PIXELS).div_ceil(COLUMN_PIXELS));
-    let scale = Scale { from, to, step: (to as f64 - from as f64).max(1.0) / columns as f64 };
-    let (mut lanes, mut curves, mut labels) = (Map::new(), Map::new(), BTreeSet::new());
-    for run in question.lanes.split(',').filter(|run| !run.is_empty()).take(MOST_LANES) {
-        let Spot { row, lane: first, index: count } = run.parse()?;
+/// Answers `timeline/pixels` with the slices, columns and curves of the requested lanes.
+pub fn answer(timeline: &Timeline, visit: &Visit, query: &TimelineQuery) -> Result<Value> {
+    let (from, to) = window(visit)?;
+    let columns = query.width.clamp(1, MAX_PIXELS).div_ceil(COLUMN_PIXELS);
+    let scale = TimeScale { from, to, step: (to as f64 - from as f64).max(1.0) / columns as f64 };
+    let mut lanes = Map::new();
+    let mut curves = Map::new();
+    let mut labels = BTreeSet::new();
+    for run in query.lanes.split(',').filter(|run| !run.is_empty()).take(MAX_LANES) {
+        let SliceId { row, lane: first, index: count } = run.parse()?;
         match timeline.rows.get(row).map(|row| &row.content) {
-            Some(Content::Slices(own)) => {
-                for (index, lane) in own.iter().enumerate().skip(first).take(count.min(MOST_LANES - lanes.len())) {
+            Some(RowContent::Slices(own)) => {
+                for (index, lane) in own.iter().enumerate().skip(first).take(count.min(MAX_LANES - lanes.len())) {
                     lanes.insert(format!("{row}.{index}"), draw(lane, &scale, &mut labels));
                 }
             }
-            Some(Content::Curve(series)) => {
+            Some(RowContent::Curve(series)) => {
                 let mean =
                     |at| series.mean(scale.time_of(at), scale.time_of(at + 1).max(scale.time_of(at).saturating_add(1)));
                 curves.insert(
@@ -57,7 +63,7 @@ pub fn answer(timeline: &Timeline, visit: &Visit, question: &Question) -> Result
                     (0..columns).map(|at| mean(at).map(|mean| (10.0 * mean).round() / 10.0)).collect(),
                 );
             }
-            Some(Content::Group) | None => {}
+            Some(RowContent::Group) | None => {}
         }
     }
     let labels = labels.into_iter().map(|label| (label.to_string(), describe(&timeline.labels[label as usize])));
@@ -65,13 +71,16 @@ pub fn answer(timeline: &Timeline, visit: &Visit, question: &Question) -> Result
     Ok(json!({"from": from, "to": to, "step": scale.step, "lanes": lanes, "curves": curves, "labels": labels}))
 }
 
-/// Both lists are flat. A slice is its start, end, label and index; a column its number, per cent busy, label and count.
-fn draw(lane: &Lane, scale: &Scale, labels: &mut BTreeSet<u32>) -> Value {
-    let (mut slices, mut columns) = (Vec::<i64>::new(), Vec::<i64>::new());
+/// Draws a lane as two flat lists. A slice is its start, end, label and index; a column is its number, per cent busy,
+/// label and count.
+fn draw(lane: &Lane, scale: &TimeScale, labels: &mut BTreeSet<u32>) -> Value {
+    let mut slices = Vec::<i64>::new();
+    let mut columns = Vec::<i64>::new();
     let is_wide = |index: usize| lane.busy(index..index + 1) as f64 >= scale.step;
     let mut left = lane.overlapping(scale.from, scale.to);
     while !left.is_empty() {
-        let (first, slice) = (left.start, lane.slice(left.start));
+        let first = left.start;
+        let slice = lane.slice(left.start);
         let column = ((slice.start as f64 - scale.from as f64) / scale.step) as usize;
         let beyond = lane.first_from(first, scale.time_of(column + 1)).clamp(first + 1, left.end);
         let beyond = if is_wide(first) { first + 1 } else { beyond - usize::from(is_wide(beyond - 1)) };

@@ -5,51 +5,55 @@ use std::collections::{BTreeMap, BTreeSet};
 use gpuscope_engine::model::event_sources::EventRole;
 use gpuscope_engine::model::tables::{gpu, process, resource_name, thread};
 use gpuscope_engine::model::{ProcessId, ThreadId};
-use gpuscope_engine::stats::gpu_metrics::{GpuMetrics, Series};
+use gpuscope_engine::stats::gpu_metrics::{GpuMetrics, MetricSeries};
 use gpuscope_engine::stats::{Result, View};
 use rustc_hash::FxHashMap;
 
 use super::lane::Lane;
 use super::sources::ViewerTrack;
 
-/// More lanes of projected ranges would push the streams off the screen.
-const MOST_OPEN_PROJECTIONS: usize = 4;
+/// A GPU row with more lanes than this starts collapsed, as it would push the streams off the screen.
+const MAX_EXPANDED_LANES: usize = 4;
 
-pub enum Content {
-    /// It heads the deeper rows that follow.
+/// What a row of the viewer shows.
+pub enum RowContent {
+    /// The row is the heading of the deeper rows that follow.
     Group,
     Slices(Vec<Lane>),
-    Curve(Series),
+    Curve(MetricSeries),
 }
 
-pub struct Row {
+/// One row of the viewer's timeline.
+pub struct ViewerRow {
     pub title: String,
     pub depth: u8,
-    /// Until the user opens it.
+    /// Whether the row is collapsed until the user opens it.
     pub is_collapsed: bool,
-    pub content: Content,
+    pub content: RowContent,
 }
 
-impl Row {
-    fn new(depth: u8, title: impl Into<String>, content: Content) -> Self {
+impl ViewerRow {
+    fn new(depth: u8, title: impl Into<String>, content: RowContent) -> Self {
         Self { title: title.into(), depth, is_collapsed: false, content }
     }
 
     pub fn lanes(&self) -> &[Lane] {
-        if let Content::Slices(lanes) = &self.content { lanes } else { &[] }
+        if let RowContent::Slices(lanes) = &self.content { lanes } else { &[] }
     }
 }
 
-struct Names {
+/// The names that the trace gives to GPUs, processes, threads and streams.
+struct RowNames {
     gpus: FxHashMap<u32, String>,
     processes: FxHashMap<ProcessId, String>,
     threads: FxHashMap<ThreadId, String>,
     streams: FxHashMap<(ProcessId, u32), String>,
 }
 
-impl Names {
+impl RowNames {
     fn load(view: &View) -> Result<Self> {
-        let (trace, strings) = (view.trace(), view.strings()?);
+        let trace = view.trace();
+        let strings = view.strings()?;
         let threads = trace.rows::<thread::Row>()?.into_iter();
         let streams = trace.rows::<resource_name::Row>()?.into_iter();
         Ok(Self {
@@ -76,20 +80,21 @@ fn titled(kind: &str, number: u32, name: Option<&String>) -> String {
     }
 }
 
-pub fn arrange(view: &View, tracks: BTreeMap<ViewerTrack, Vec<Lane>>) -> Result<Vec<Row>> {
-    let names = Names::load(view)?;
+/// Arranges the tracks and the GPU metrics as a tree of rows.
+pub fn arrange(view: &View, tracks: BTreeMap<ViewerTrack, Vec<Lane>>) -> Result<Vec<ViewerRow>> {
+    let names = RowNames::load(view)?;
     let mut metrics = GpuMetrics::load(view, |_| true)?.0;
-    let mut gpus: BTreeMap<u32, BTreeMap<ProcessId, Vec<Row>>> =
+    let mut gpus: BTreeMap<u32, BTreeMap<ProcessId, Vec<ViewerRow>>> =
         metrics.keys().map(|device| (*device, BTreeMap::new())).collect();
-    let mut hosts = BTreeMap::<ProcessId, BTreeMap<ThreadId, Vec<Row>>>::new();
-    // Threads that only sleep in the operating system would crowd out these.
+    let mut hosts = BTreeMap::<ProcessId, BTreeMap<ThreadId, Vec<ViewerRow>>>::new();
+    // The threads that do more than wait in the operating system come first, and the others start collapsed.
     let mut working = BTreeSet::new();
     for (track, lanes) in tracks {
-        let row = |title| Row::new(2, title, Content::Slices(lanes));
+        let row = |title| ViewerRow::new(2, title, RowContent::Slices(lanes));
         match track {
             ViewerTrack::Gpu { device, process, source } => {
                 let mut row = row(source.title().to_owned());
-                row.is_collapsed = row.lanes().len() > MOST_OPEN_PROJECTIONS;
+                row.is_collapsed = row.lanes().len() > MAX_EXPANDED_LANES;
                 gpus.entry(device).or_default().entry(process).or_default().push(row);
             }
             ViewerTrack::Stream { device, process, stream } => {
@@ -110,11 +115,11 @@ pub fn arrange(view: &View, tracks: BTreeMap<ViewerTrack, Vec<Lane>>) -> Result<
 
     let mut rows = Vec::new();
     for (device, processes) in gpus {
-        rows.push(Row::new(0, titled("GPU", device, names.gpus.get(&device)), Content::Group));
+        rows.push(ViewerRow::new(0, titled("GPU", device, names.gpus.get(&device)), RowContent::Group));
         let is_shared = processes.len() > 1;
         for (process, streams) in processes {
-            rows.extend(is_shared.then(|| Row::new(1, names.process(process), Content::Group)));
-            rows.extend(streams.into_iter().map(|row| Row { depth: 1 + u8::from(is_shared), ..row }));
+            rows.extend(is_shared.then(|| ViewerRow::new(1, names.process(process), RowContent::Group)));
+            rows.extend(streams.into_iter().map(|row| ViewerRow { depth: 1 + u8::from(is_shared), ..row }));
         }
         let (main, others) =
             metrics.remove(&device).unwrap_or_default().into_iter().partition(|series| series.metric.is_some());
@@ -122,21 +127,22 @@ pub fn arrange(view: &View, tracks: BTreeMap<ViewerTrack, Vec<Lane>>) -> Result<
         add_curves(&mut rows, "More metrics", others, true);
     }
     for (process, threads) in hosts {
-        rows.push(Row::new(0, names.process(process), Content::Group));
+        rows.push(ViewerRow::new(0, names.process(process), RowContent::Group));
         let mut threads = Vec::from_iter(threads);
         threads.sort_by_key(|(thread, _)| !working.contains(thread));
         for (thread, own) in threads {
-            let group = Row::new(1, titled("Thread", thread.tid(), names.threads.get(&thread)), Content::Group);
-            rows.push(Row { is_collapsed: !working.is_empty() && !working.contains(&thread), ..group });
+            let group =
+                ViewerRow::new(1, titled("Thread", thread.tid(), names.threads.get(&thread)), RowContent::Group);
+            rows.push(ViewerRow { is_collapsed: !working.is_empty() && !working.contains(&thread), ..group });
             rows.extend(own);
         }
     }
     Ok(rows)
 }
 
-fn add_curves(rows: &mut Vec<Row>, title: &str, curves: Vec<Series>, is_collapsed: bool) {
+fn add_curves(rows: &mut Vec<ViewerRow>, title: &str, curves: Vec<MetricSeries>, is_collapsed: bool) {
     const IMPLIED: [&str; 4] = ["Throughput ", "Bandwidth ", "Frequency ", "in Flight "];
     let brief = |name: &str| IMPLIED.iter().fold(name.to_owned(), |name, word| name.replace(word, ""));
-    rows.extend(curves.first().map(|_| Row { is_collapsed, ..Row::new(1, title, Content::Group) }));
-    rows.extend(curves.into_iter().map(|series| Row::new(2, brief(&series.name), Content::Curve(series))));
+    rows.extend(curves.first().map(|_| ViewerRow { is_collapsed, ..ViewerRow::new(1, title, RowContent::Group) }));
+    rows.extend(curves.into_iter().map(|series| ViewerRow::new(2, brief(&series.name), RowContent::Curve(series))));
 }

@@ -6,13 +6,14 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
-use super::rows::Content;
-use super::{Question, Timeline, window};
+use super::index::Timeline;
+use super::query::{TimelineQuery, window};
+use super::rows::RowContent;
 use crate::Result;
 use crate::place::{Page, Place};
 use crate::visit::{Visit, symbol};
 
-const MOST_ROWS: usize = 30;
+const MAX_ROWS: usize = 30;
 
 /// The count and the nanoseconds of each label.
 type Sums = FxHashMap<u32, (f64, f64)>;
@@ -22,7 +23,8 @@ fn add(sums: &mut Sums, label: u32, more: (f64, f64)) {
     *sum = (sum.0 + more.0, sum.1 + more.1);
 }
 
-pub fn answer(timeline: &Timeline, visit: &Visit, _: &Question) -> Result<Value> {
+/// Answers `timeline/span` with the time that each name takes within the span.
+pub fn answer(timeline: &Timeline, visit: &Visit, _: &TimelineQuery) -> Result<Value> {
     let (from, to) = window(visit)?;
     let sums = Vec::from_iter(timeline.lanes()).into_par_iter().fold(Sums::default, |mut sums, (_, lane)| {
         for (_, slice) in lane.slices(lane.overlapping(from, to)) {
@@ -41,7 +43,7 @@ pub fn answer(timeline: &Timeline, visit: &Visit, _: &Question) -> Result<Value>
 
     let length = to as f64 - from as f64;
     let curves = timeline.rows.iter().filter_map(|row| match &row.content {
-        Content::Curve(series) if series.metric.is_some() => Some((&row.title, series.mean(from, to)?)),
+        RowContent::Curve(series) if series.metric.is_some() => Some((&row.title, series.mean(from, to)?)),
         _ => None,
     });
     let curves = Vec::from_iter(curves);
@@ -65,7 +67,7 @@ pub fn answer(timeline: &Timeline, visit: &Visit, _: &Question) -> Result<Value>
                             }
                         }
                         tbody {
-                            @for (label, (events, total)) in sums.iter().take(MOST_ROWS) {
+                            @for (label, (events, total)) in sums.iter().take(MAX_ROWS) {
                                 tr {
                                     td.number { (time(*total)) }
                                     td.number { (percent(total / length)) }

@@ -1,11 +1,11 @@
-//! CUDA calls, and the work that they put on the GPU.
+//! The mapping of CUDA calls, and of the work that they put on the GPU.
 
 use gpuscope_model::tables::{
     allocation, api_call, cpu_page_fault, event_record, gpu_page_fault, graph_node, graph_run, kernel, memcpy, memset,
     synchronization,
 };
 
-use crate::nsys::mapping::Filler::{Constant, CopyOf, Null};
+use crate::nsys::mapping::FillValue::{Constant, CopyOf, Null};
 use crate::nsys::mapping::{ColumnMap, INTERVAL, TableMap, extra, same};
 
 pub(super) fn tables() -> Vec<TableMap> {
@@ -25,7 +25,7 @@ pub(super) fn tables() -> Vec<TableMap> {
 }
 
 /// Where a piece of GPU work ran and what launched it. These columns have the same names in each of their tables.
-const PLACE: [ColumnMap; 6] = [
+const GPU_WORK_COLUMNS: [ColumnMap; 6] = [
     same("deviceId", kernel::DEVICE),
     same("contextId", kernel::CONTEXT),
     same("greenContextId", kernel::GREEN_CONTEXT),
@@ -48,7 +48,7 @@ fn api_calls() -> TableMap {
 
 fn kernels() -> TableMap {
     use kernel::*;
-    TableMap::new("CUPTI_ACTIVITY_KIND_KERNEL", TABLE).with(INTERVAL).with(PLACE).with([
+    TableMap::new("CUPTI_ACTIVITY_KIND_KERNEL", TABLE).with(INTERVAL).with(GPU_WORK_COLUMNS).with([
         same("demangledName", DEMANGLED_NAME),
         same("shortName", SHORT_NAME),
         same("mangledName", MANGLED_NAME),
@@ -78,7 +78,7 @@ fn kernels() -> TableMap {
 
 fn copies() -> TableMap {
     use memcpy::*;
-    TableMap::new("CUPTI_ACTIVITY_KIND_MEMCPY", TABLE).with(INTERVAL).with(PLACE).with([
+    TableMap::new("CUPTI_ACTIVITY_KIND_MEMCPY", TABLE).with(INTERVAL).with(GPU_WORK_COLUMNS).with([
         same("bytes", BYTES),
         same("copyKind", COPY_KIND),
         extra("deprecatedSrcId", Null),
@@ -97,7 +97,7 @@ fn copies() -> TableMap {
 
 fn memsets() -> TableMap {
     use memset::*;
-    TableMap::new("CUPTI_ACTIVITY_KIND_MEMSET", TABLE).with(INTERVAL).with(PLACE).with([
+    TableMap::new("CUPTI_ACTIVITY_KIND_MEMSET", TABLE).with(INTERVAL).with(GPU_WORK_COLUMNS).with([
         same("value", VALUE),
         same("bytes", BYTES),
         same("graphNodeId", GRAPH_NODE),
@@ -107,7 +107,7 @@ fn memsets() -> TableMap {
 
 fn synchronizations() -> TableMap {
     use synchronization::*;
-    TableMap::new("CUPTI_ACTIVITY_KIND_SYNCHRONIZATION", TABLE).with(INTERVAL).with(PLACE).with([
+    TableMap::new("CUPTI_ACTIVITY_KIND_SYNCHRONIZATION", TABLE).with(INTERVAL).with(GPU_WORK_COLUMNS).with([
         extra("deprecatedSyncType", Null),
         same("syncType", SYNC_TYPE),
         same("eventId", EVENT),
@@ -119,7 +119,7 @@ fn event_records() -> TableMap {
     use event_record::*;
     TableMap::new("CUPTI_ACTIVITY_KIND_CUDA_EVENT", TABLE)
         .with([same("timestamp", TIMESTAMP)])
-        .with(PLACE)
+        .with(GPU_WORK_COLUMNS)
         .with([same("eventId", EVENT), same("eventSyncId", EVENT_SYNC)])
 }
 
@@ -127,7 +127,7 @@ fn graph_runs() -> TableMap {
     use graph_run::*;
     TableMap::new("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", TABLE)
         .with(INTERVAL)
-        .with(PLACE)
+        .with(GPU_WORK_COLUMNS)
         .with([same("graphId", GRAPH), same("graphExecId", GRAPH_EXEC)])
 }
 

@@ -1,4 +1,5 @@
-//! Graphics and video interfaces. Only imports have these, so the columns that no report reads are not listed.
+//! The mapping of graphics and video interfaces. Only imports have these, so the columns that no report reads are not
+//! listed.
 
 use gpuscope_model::TableDef;
 use gpuscope_model::codes::graphics_api::{DX11, DX12, OPENGL, VULKAN};
@@ -8,7 +9,7 @@ use gpuscope_model::tables::{
 };
 
 use super::os;
-use crate::nsys::mapping::{INTERVAL, TableMap, Test, same};
+use crate::nsys::mapping::{INTERVAL, RowCondition, TableMap, same};
 
 pub(super) fn tables() -> Vec<TableMap> {
     vec![
@@ -36,7 +37,7 @@ pub(super) fn tables() -> Vec<TableMap> {
     ]
 }
 
-/// These columns have the same names in each of their tables.
+/// Maps the times, thread and name of an event. These columns have the same names in each of their tables.
 fn named_events(name: &str, model: &'static TableDef) -> TableMap {
     TableMap::new(name, model)
         .with(INTERVAL)
@@ -57,15 +58,15 @@ fn memory_operations() -> TableMap {
 fn markers(name: &str, api: u32) -> TableMap {
     use marker_call::*;
     named_events(name, TABLE)
-        .when(API, Test::Code(api))
+        .when(API, RowCondition::Code(api))
         .with([same("correlationId", CORRELATION), same("textId", TEXT)])
 }
 
 fn work(name: &str, api: u32, context: &'static str) -> TableMap {
     use graphics_work::*;
-    named_events(name, TABLE).when(API, Test::Code(api)).with([same("gpu", DEVICE), same(context, CONTEXT)])
+    named_events(name, TABLE).when(API, RowCondition::Code(api)).with([same("gpu", DEVICE), same(context, CONTEXT)])
 }
 
 fn video_calls(name: &str, library: u32) -> TableMap {
-    named_events(name, video_call::TABLE).when(video_call::LIBRARY, Test::Code(library))
+    named_events(name, video_call::TABLE).when(video_call::LIBRARY, RowCondition::Code(library))
 }

@@ -1,8 +1,8 @@
-//! Counters that are sampled over time.
+//! The mapping of GPU metrics, which are sampled over time.
 
 use gpuscope_model::tables::{gpu_metric, gpu_metric_name};
 
-use crate::nsys::mapping::Filler::{CopyOf, NullText};
+use crate::nsys::mapping::FillValue::{CopyOf, NullText};
 use crate::nsys::mapping::{TableMap, extra, same};
 
 pub(super) fn tables() -> Vec<TableMap> {

@@ -1,6 +1,6 @@
 //! nsys's tables and columns, and what each is in the model. Import, export and SQL all follow this one mapping.
 //!
-//! Columns are listed in nsys's order. Tables and columns that are not listed are carried along unread.
+//! Columns are listed in nsys's order. Tables and columns that are not listed are passed through unread.
 
 mod cuda;
 mod graphics;
@@ -17,7 +17,7 @@ use std::sync::LazyLock;
 
 use gpuscope_model::{TableDef, tables};
 
-use super::mapping::{ColumnMap, Meaning, TableMap};
+use super::mapping::{ColumnMap, ColumnMeaning, TableMap};
 
 const GROUPS: &[fn() -> Vec<TableMap>] = &[
     recording::tables,
@@ -47,9 +47,9 @@ pub(super) fn own_name(table: &str) -> String {
     format!("GPUSCOPE_{}", table.to_ascii_uppercase())
 }
 
-/// A model table that nsys has no place for goes under a name of ours, as it is.
+/// Maps a model table that nsys does not have to `GPUSCOPE_NAME`, with its columns unchanged.
 fn own_table(table: &'static TableDef) -> TableMap {
-    let columns = table.columns.iter().map(|column| ColumnMap::new(column.name, Meaning::Same(column.name)));
+    let columns = table.columns.iter().map(|column| ColumnMap::new(column.name, ColumnMeaning::Same(column.name)));
     TableMap::new(own_name(table.name), table).with(columns)
 }
 
@@ -62,7 +62,9 @@ mod tests {
         for table in gpuscope_model::tables::all() {
             let maps = tables().iter().filter(|map| map.model.name == table.name);
             let mut mapped: Vec<&str> = maps
-                .flat_map(|map| map.columns.iter().filter_map(ColumnMap::target).chain(map.tests.iter().map(|t| t.0)))
+                .flat_map(|map| {
+                    map.columns.iter().filter_map(ColumnMap::target).chain(map.conditions.iter().map(|t| t.0))
+                })
                 .collect();
             let mut declared = table.column_names();
             mapped.sort_unstable();

@@ -1,9 +1,9 @@
-//! Counters of network adapters and InfiniBand switches.
+//! The mapping of the counters of network adapters and InfiniBand switches.
 
 use gpuscope_model::codes::network_equipment::{ADAPTER, SWITCH};
 use gpuscope_model::tables::{network_metric, network_metric_name, nic, nic_model, nic_source};
 
-use crate::nsys::mapping::{INTERVAL, TableMap, Test, same};
+use crate::nsys::mapping::{INTERVAL, RowCondition, TableMap, same};
 
 pub(super) fn tables() -> Vec<TableMap> {
     vec![
@@ -28,7 +28,7 @@ pub(super) fn tables() -> Vec<TableMap> {
 
 fn samples(name: &str, equipment: u32) -> TableMap {
     use network_metric::*;
-    TableMap::new(name, TABLE).when(EQUIPMENT, Test::Code(equipment)).with(INTERVAL).with([
+    TableMap::new(name, TABLE).when(EQUIPMENT, RowCondition::Code(equipment)).with(INTERVAL).with([
         same("globalId", SOURCE),
         same("metricsListId", LIST),
         same("metricsIdx", METRIC),

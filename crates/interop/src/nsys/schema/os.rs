@@ -1,8 +1,8 @@
-//! Where threads spend their time: in the operating system, in the recorder, and in their own code.
+//! The mapping of OS calls, profiler overhead, CPU samples and context switches.
 
 use gpuscope_model::tables::{call_frame, context_switch, cpu_sample, os_call, overhead, stack_frame, system_call};
 
-use crate::nsys::mapping::Filler::{Constant, Null};
+use crate::nsys::mapping::FillValue::{Constant, Null};
 use crate::nsys::mapping::{ColumnMap, INTERVAL, TableMap, extra, same};
 
 /// These columns have the same names in each table of calls.

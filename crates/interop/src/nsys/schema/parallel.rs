@@ -1,10 +1,10 @@
-//! MPI, OpenMP and OpenACC.
+//! The mapping of MPI, OpenMP and OpenACC events.
 
 use gpuscope_model::codes::{mpi_family, openacc_family, openmp_construct};
 use gpuscope_model::tables::{mpi_call, mpi_rank, openacc_event, openmp_event};
 
-use crate::nsys::mapping::Filler::{Constant, CopyOf};
-use crate::nsys::mapping::{ColumnMap, INTERVAL, TableMap, Test, extra, same};
+use crate::nsys::mapping::FillValue::{Constant, CopyOf};
+use crate::nsys::mapping::{ColumnMap, INTERVAL, RowCondition, TableMap, extra, same};
 
 pub(super) fn tables() -> Vec<TableMap> {
     let ranks = TableMap::new("MPI_RANKS", mpi_rank::TABLE)
@@ -16,7 +16,7 @@ fn mpi_calls() -> [TableMap; 4] {
     use mpi_call::*;
     let calls = |name, family| {
         TableMap::new(name, TABLE)
-            .when(FAMILY, Test::Code(family))
+            .when(FAMILY, RowCondition::Code(family))
             .with(INTERVAL)
             .with([same("globalTid", THREAD), same("textId", NAME)])
     };
@@ -54,7 +54,8 @@ fn openmp_events() -> [TableMap; 18] {
             same("nameId", NAME),
             extra("eventKind", CopyOf(CONSTRUCT.name)),
         ];
-        let table = TableMap::new(format!("OPENMP_EVENT_KIND_{name}"), TABLE).when(CONSTRUCT, Test::Code(construct));
+        let table =
+            TableMap::new(format!("OPENMP_EVENT_KIND_{name}"), TABLE).when(CONSTRUCT, RowCondition::Code(construct));
         table.with(INTERVAL).with(common).with(details.iter().copied())
     };
     let (region, task, parent) =
@@ -87,7 +88,7 @@ fn openacc_events() -> [TableMap; 3] {
     use openacc_event::*;
     let events = |name: &str, family| {
         let table = TableMap::new(format!("CUPTI_ACTIVITY_KIND_OPENACC_{name}"), TABLE);
-        table.when(FAMILY, Test::Code(family)).with(INTERVAL).with([
+        table.when(FAMILY, RowCondition::Code(family)).with(INTERVAL).with([
             same("nameId", NAME),
             same("globalTid", THREAD),
             same("eventKind", EVENT_KIND),

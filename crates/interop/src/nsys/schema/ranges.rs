@@ -1,10 +1,10 @@
-//! The program's own annotations.
+//! The mapping of NVTX events, and of the names that NVTX gives to CUDA resources.
 
 use gpuscope_model::tables::{nvtx, resource_name};
 
 use super::target::{machine_of, pid_of};
-use crate::nsys::mapping::Filler::{Null, NullText};
-use crate::nsys::mapping::{INTERVAL, TableMap, Test, extra, same};
+use crate::nsys::mapping::FillValue::{Null, NullText};
+use crate::nsys::mapping::{INTERVAL, RowCondition, TableMap, extra, same};
 
 pub(super) fn tables() -> Vec<TableMap> {
     let mut tables = vec![events()];
@@ -42,12 +42,15 @@ fn resource_names() -> [TableMap; 3] {
     let context = [pid_of("processId", PROCESS), same("deviceId", DEVICE), same("contextId", CONTEXT)];
     [
         named("TARGET_INFO_NVTX_CUDA_DEVICE")
-            .when(STREAM, Test::Null)
-            .when(CONTEXT, Test::Null)
+            .when(STREAM, RowCondition::Null)
+            .when(CONTEXT, RowCondition::Null)
             .with([same("deviceId", DEVICE)]),
-        named("TARGET_INFO_NVTX_CUDA_CONTEXT").when(STREAM, Test::Null).when(CONTEXT, Test::NotNull).with(context),
+        named("TARGET_INFO_NVTX_CUDA_CONTEXT")
+            .when(STREAM, RowCondition::Null)
+            .when(CONTEXT, RowCondition::NotNull)
+            .with(context),
         named("TARGET_INFO_NVTX_CUDA_STREAM")
-            .when(STREAM, Test::NotNull)
+            .when(STREAM, RowCondition::NotNull)
             .with(context)
             .with([same("streamId", STREAM)]),
     ]

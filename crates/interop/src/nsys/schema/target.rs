@@ -1,23 +1,29 @@
-//! The processes and hardware that were recorded.
+//! The mapping of the processes and hardware that were recorded.
 
 use gpuscope_model::tables::{context, cuda_device, gpu, process, stream, thread};
 use gpuscope_model::{Col, ProcessId};
 
-use crate::nsys::mapping::Filler::{Constant, CopyOf, Null, NullText, PidOf};
-use crate::nsys::mapping::{ColumnMap, Counting, Meaning, TableMap, extra, same};
+use crate::nsys::mapping::FillValue::{Constant, CopyOf, Null, NullText, PidOf};
+use crate::nsys::mapping::{ColumnMap, ColumnMeaning, KeptRows, TableMap, extra, same};
 
 pub(super) fn tables() -> Vec<TableMap> {
     vec![
-        TableMap::new("PROCESSES", process::TABLE).always().counting(Counting::LastFor(process::PROCESS.name)).with([
-            same("globalPid", process::PROCESS),
-            extra("pid", PidOf(process::PROCESS.name)),
-            same("name", process::NAME),
-        ]),
-        TableMap::new("ThreadNames", thread::TABLE).always().counting(Counting::LastFor(thread::THREAD.name)).with([
-            same("nameId", thread::NAME),
-            same("priority", thread::PRIORITY),
-            same("globalTid", thread::THREAD),
-        ]),
+        TableMap::new("PROCESSES", process::TABLE)
+            .exists_if_empty()
+            .kept_rows(KeptRows::LastFor(process::PROCESS.name))
+            .with([
+                same("globalPid", process::PROCESS),
+                extra("pid", PidOf(process::PROCESS.name)),
+                same("name", process::NAME),
+            ]),
+        TableMap::new("ThreadNames", thread::TABLE)
+            .exists_if_empty()
+            .kept_rows(KeptRows::LastFor(thread::THREAD.name))
+            .with([
+                same("nameId", thread::NAME),
+                same("priority", thread::PRIORITY),
+                same("globalTid", thread::THREAD),
+            ]),
         gpus(),
         TableMap::new("TARGET_INFO_CUDA_DEVICE", cuda_device::TABLE).with([
             same("gpuId", cuda_device::DEVICE),
@@ -31,17 +37,17 @@ pub(super) fn tables() -> Vec<TableMap> {
 
 /// `hwId` and `vmId`, the two bytes above the PID.
 pub(super) fn machine_of(process: Col<ProcessId>) -> [ColumnMap; 2] {
-    let byte = |name, shift| ColumnMap::new(name, Meaning::Bits { of: process.name, shift, width: 8 });
+    let byte = |name, shift| ColumnMap::new(name, ColumnMeaning::Bits { of: process.name, shift, width: 8 });
     [byte("hwId", 56), byte("vmId", 48)]
 }
 
 pub(super) fn pid_of(name: &'static str, process: Col<ProcessId>) -> ColumnMap {
-    ColumnMap::new(name, Meaning::Bits { of: process.name, shift: 24, width: 24 })
+    ColumnMap::new(name, ColumnMeaning::Bits { of: process.name, shift: 24, width: 24 })
 }
 
 fn gpus() -> TableMap {
     use gpu::*;
-    TableMap::new("TARGET_INFO_GPU", TABLE).always().with([
+    TableMap::new("TARGET_INFO_GPU", TABLE).exists_if_empty().with([
         extra("vmId", Constant(ProcessId::LOCAL_MACHINE)),
         same("id", DEVICE).formerly("deviceId"),
         same("name", NAME),
@@ -89,7 +95,7 @@ fn gpus() -> TableMap {
 fn contexts() -> TableMap {
     use context::*;
     TableMap::new("TARGET_INFO_CUDA_CONTEXT_INFO", TABLE)
-        .always()
+        .exists_if_empty()
         .formerly("TARGET_INFO_CUDA_NULL_STREAM", "streamId")
         .with([same("nullStreamId", NULL_STREAM).formerly("streamId")])
         .with(machine_of(PROCESS))

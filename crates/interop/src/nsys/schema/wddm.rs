@@ -1,9 +1,9 @@
-//! The GPU queues of the Windows display driver.
+//! The mapping of the GPU queues of the Windows display driver.
 
 use gpuscope_model::codes::wddm_queue::{DMA, SOFTWARE};
 use gpuscope_model::tables::{wddm_context, wddm_packet_start, wddm_packet_stop};
 
-use crate::nsys::mapping::{TableMap, Test, same};
+use crate::nsys::mapping::{RowCondition, TableMap, same};
 
 pub(super) fn tables() -> Vec<TableMap> {
     vec![
@@ -21,7 +21,7 @@ pub(super) fn tables() -> Vec<TableMap> {
 
 fn starts(name: &str, queue: u32, sequence: &'static str) -> TableMap {
     use wddm_packet_start::*;
-    TableMap::new(name, TABLE).when(QUEUE, Test::Code(queue)).with([
+    TableMap::new(name, TABLE).when(QUEUE, RowCondition::Code(queue)).with([
         same("start", START),
         same("globalTid", THREAD),
         same("gpu", DEVICE),
@@ -33,7 +33,7 @@ fn starts(name: &str, queue: u32, sequence: &'static str) -> TableMap {
 
 fn stops(name: &str, queue: u32, sequence: &'static str) -> TableMap {
     use wddm_packet_stop::*;
-    TableMap::new(name, TABLE).when(QUEUE, Test::Code(queue)).with([
+    TableMap::new(name, TABLE).when(QUEUE, RowCondition::Code(queue)).with([
         same("start", START),
         same("context", CONTEXT),
         same(sequence, SEQUENCE),

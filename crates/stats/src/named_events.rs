@@ -5,7 +5,7 @@ use gpuscope_model::{Col, StringId, TableDef};
 use crate::summary::{Groups, Summary, time_rows};
 use crate::{Result, Rows, View, cells};
 
-/// Where the events are. Those without a name are passed over.
+/// The table and columns of some named events. Events without a name are skipped.
 pub(crate) struct NamedEvents {
     pub table: &'static TableDef,
     pub code: Col<u32>,

@@ -1,4 +1,4 @@
-//! From whatever a SQLite column holds to the model's types. A value that does not fit becomes null.
+//! Coerces whatever a SQLite column holds to the model's types. A value that does not fit becomes null.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -9,17 +9,18 @@ use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 use rusqlite::types::ValueRef;
 
-use crate::sqlite::Cells;
+use crate::sqlite::SqlColumn;
 
 pub(crate) fn convert(array: &ArrayRef, to: &DataType) -> ArrayRef {
     if *to == DataType::Binary {
-        let (cells, texts) = (Cells::new(array), Cells::new(&convert(array, &DataType::Utf8)));
+        let cells = SqlColumn::new(array);
+        let texts = SqlColumn::new(&convert(array, &DataType::Utf8));
         let bytes = |row| cells.get(row).as_bytes().or_else(|_| texts.get(row).as_bytes()).ok();
         return Arc::new((0..array.len()).map(bytes).collect::<BinaryArray>());
     } else if array.data_type() == to {
         return array.clone();
     }
-    let cells = Cells::new(array);
+    let cells = SqlColumn::new(array);
     let values = (0..array.len()).map(|row| cells.get(row));
     match to {
         DataType::UInt32 => Arc::new(narrow(&integers(array))),
@@ -31,7 +32,7 @@ pub(crate) fn convert(array: &ArrayRef, to: &DataType) -> ArrayRef {
 
 pub(super) fn integers(array: &ArrayRef) -> Int64Array {
     array.as_primitive_opt().cloned().unwrap_or_else(|| {
-        let cells = Cells::new(array);
+        let cells = SqlColumn::new(array);
         (0..array.len()).map(|row| integer(cells.get(row))).collect()
     })
 }
@@ -42,7 +43,8 @@ pub(super) fn combine(left: &Int64Array, right: &Int64Array, operation: impl Fn(
     Int64Array::new(values.collect(), NullBuffer::union(left.nulls(), right.nulls()))
 }
 
-/// A negative number keeps its 32 bits: exports differ in whether they write -1 or 4294967295.
+/// Narrows integers to 32 bits. A negative number keeps its bits, as exports differ in whether they write -1 or
+/// 4294967295.
 fn narrow(wide: &Int64Array) -> UInt32Array {
     if wide.values().iter().fold(0, |bits, value| bits | value) >> u32::BITS == 0 {
         return wide.unary(|value| value as u32);

@@ -1,6 +1,6 @@
-//! Telling from their durations whether launches of one kernel and shape do the same work.
+//! Tells from their durations whether launches of one kernel and shape do the same work.
 
-/// Durations are compared at this many ranks.
+/// Durations are compared at this many quantiles.
 const QUANTILES: usize = 20;
 
 /// Whether two durations, in nanoseconds, are too far apart for noise.
@@ -9,10 +9,13 @@ pub fn is_other_work(one: i64, other: i64) -> bool {
     high as f64 > 1.5 * low as f64 && high.saturating_sub(low) > 2_000
 }
 
-/// Takes launches in the order of their durations. Each group has about a tenth of them or more.
+/// Splits launches, which must be sorted by duration, wherever the duration jumps. Each group has about a tenth of the
+/// launches or more.
 pub fn split_by_duration<T>(launches: &[T], duration: impl Fn(&T) -> i64) -> Vec<&[T]> {
     let at = |quantile: usize| duration(&launches[launches.len() * quantile / QUANTILES]);
-    let (mut groups, mut rest, mut since) = (Vec::new(), launches, 0);
+    let mut groups = Vec::new();
+    let mut rest = launches;
+    let mut since = 0;
     for quantile in (1..QUANTILES - 2).filter(|_| !launches.is_empty()) {
         let (low, high) = (at(quantile), at(quantile + 1));
         if quantile + 1 >= since + 2 && is_other_work(low, high) {

@@ -7,6 +7,7 @@ use arrow_schema::Field;
 
 use crate::{Error, Result, Row, Trace};
 
+/// A trace whose tables are Arrow batches in memory. Importers and tests fill it.
 #[derive(Debug, Default)]
 pub struct MemoryTrace {
     tables: BTreeMap<String, Vec<RecordBatch>>,

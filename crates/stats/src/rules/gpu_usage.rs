@@ -8,102 +8,105 @@ use gpuscope_model::tables::{graph_run, graphics_work, kernel, memcpy, memset, o
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::scope::Scope;
-use crate::{Column, Event, Events, Need, Result, Unit};
+use super::scope::RuleScope;
+use crate::{Column, Event, Events, RequiredData, Result, Unit};
 
 const CUDA_TABLES: [&TableDef; 4] = [memcpy::TABLE, memset::TABLE, kernel::TABLE, graph_run::TABLE];
 
-pub(super) const WORK: Need = Need {
+pub(super) const WORK: RequiredData = RequiredData {
     what: "GPU work",
     any_of: &[memcpy::TABLE, memset::TABLE, kernel::TABLE, graph_run::TABLE, graphics_work::TABLE],
 };
 
 pub(super) const ROW_COLUMN: Column = Column::new("Row#", Unit::None, "The row's number").with_detail(2);
 
-pub(super) const OWNER_COLUMNS: [Column; 2] =
+pub(super) const USER_COLUMNS: [Column; 2] =
     [Column::new("PID", Unit::None, "The process"), Column::new("Device ID", Unit::None, "The GPU")];
 
+/// A process, the GPU that it used, and the interface through which it did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) struct Owner {
+pub(super) struct GpuUser {
     pub device: Option<u32>,
     pub pid: u32,
-    /// None for CUDA.
+    /// The graphics interface, or `None` for CUDA.
     graphics_api: Option<u32>,
 }
 
+/// An interval in which a GPU was busy.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Busy {
+pub(super) struct BusyInterval {
     pub start: i64,
     pub end: i64,
     pub context: Option<i64>,
 }
 
 /// One process's use of one GPU through one interface.
-pub(super) struct Lane {
-    pub owner: Owner,
-    /// From the first start to the last end, with the context of the work that ends last. It starts after zero.
-    pub span: Busy,
+pub(super) struct GpuUsage {
+    pub user: GpuUser,
+    /// The span from the first start to the last end, with the context of the work that ends last. It starts after
+    /// zero.
+    pub span: BusyInterval,
     /// The work in no order, and the recorder's own overhead within the span, which the user cannot remove.
-    pub busy: Vec<Busy>,
+    pub busy: Vec<BusyInterval>,
 }
 
-/// In the order of their owners.
-pub(super) fn load(scope: &Scope) -> Result<Vec<Lane>> {
-    let mut work: BTreeMap<Owner, Vec<Busy>> = BTreeMap::new();
+/// Loads the usage of each GPU by each process, sorted by [`GpuUser`].
+pub(super) fn load(scope: &RuleScope) -> Result<Vec<GpuUsage>> {
+    let mut work: BTreeMap<GpuUser, Vec<BusyInterval>> = BTreeMap::new();
     for parts in CUDA_TABLES.iter().map(|table| cuda(scope, table)).chain([graphics(scope)]) {
-        for (owner, busy) in parts?.into_iter().flatten() {
-            work.entry(owner).or_default().extend(busy);
+        for (user, busy) in parts?.into_iter().flatten() {
+            work.entry(user).or_default().extend(busy);
         }
     }
     let overheads = overheads(scope)?;
-    let lane = |(owner, mut busy): (Owner, Vec<Busy>)| {
+    let usage = |(user, mut busy): (GpuUser, Vec<BusyInterval>)| {
         let last = busy.iter().copied().reduce(|last, next| if next.end > last.end { next } else { last })?;
-        let span = Busy { start: busy.iter().map(|work| work.start).min()?, ..last };
-        let overheads = overheads.get(&(owner.pid, owner.graphics_api)).into_iter().flatten();
+        let span = BusyInterval { start: busy.iter().map(|work| work.start).min()?, ..last };
+        let overheads = overheads.get(&(user.pid, user.graphics_api)).into_iter().flatten();
         let within = overheads.filter(|event| event.start > span.start && event.end < span.end);
-        busy.extend(within.map(|event| Busy { start: event.start, end: event.end, context: span.context }));
-        Some(Lane { owner, span, busy })
+        busy.extend(within.map(|event| BusyInterval { start: event.start, end: event.end, context: span.context }));
+        Some(GpuUsage { user, span, busy })
     };
-    Ok(work.into_par_iter().filter_map(lane).collect())
+    Ok(work.into_par_iter().filter_map(usage).collect())
 }
 
-type Part = FxHashMap<Owner, Vec<Busy>>;
+type IntervalsByUser = FxHashMap<GpuUser, Vec<BusyInterval>>;
 
-/// Leaves out work that began before the recording did, as what ran beside it is unknown.
-fn by_owner(events: &Events, place: impl Fn(usize) -> (Owner, Option<i64>)) -> Part {
-    let mut part = Part::default();
+/// Groups the events by user. Work that began before the recording did is left out, as what ran beside it is unknown.
+fn by_user(events: &Events, locate: impl Fn(usize) -> (GpuUser, Option<i64>)) -> IntervalsByUser {
+    let mut part = IntervalsByUser::default();
     for Event { row, start, end } in events.iter().filter(|event| event.start > 0) {
-        let (owner, context) = place(row);
-        part.entry(owner).or_default().push(Busy { start, end, context });
+        let (user, context) = locate(row);
+        part.entry(user).or_default().push(BusyInterval { start, end, context });
     }
     part
 }
 
-fn cuda(scope: &Scope, table: &TableDef) -> Result<Vec<Part>> {
+fn cuda(scope: &RuleScope, table: &TableDef) -> Result<Vec<IntervalsByUser>> {
     // All tables of CUDA work name these columns alike.
     use kernel::{CONTEXT, DEVICE, PROCESS};
     scope.scan(table, &[PROCESS.name, DEVICE.name, CONTEXT.name], |work| {
         let (processes, devices, contexts) = (work.column(PROCESS), work.column(DEVICE), work.column(CONTEXT));
-        let owner = |row| Owner { device: devices.get(row), pid: processes.value(row).pid(), graphics_api: None };
-        by_owner(work, |row| (owner(row), contexts.get(row).map(i64::from)))
+        let user = |row| GpuUser { device: devices.get(row), pid: processes.value(row).pid(), graphics_api: None };
+        by_user(work, |row| (user(row), contexts.get(row).map(i64::from)))
     })
 }
 
-fn graphics(scope: &Scope) -> Result<Vec<Part>> {
+fn graphics(scope: &RuleScope) -> Result<Vec<IntervalsByUser>> {
     use graphics_work::{API, CONTEXT, DEVICE, TABLE, THREAD};
     scope.scan(TABLE, &[THREAD.name, DEVICE.name, CONTEXT.name, API.name], |work| {
         let (threads, devices, apis) = (work.column(THREAD), work.column(DEVICE), work.column(API));
-        let owner =
-            |row| Owner { device: devices.get(row), pid: threads.value(row).pid(), graphics_api: apis.get(row) };
+        let user =
+            |row| GpuUser { device: devices.get(row), pid: threads.value(row).pid(), graphics_api: apis.get(row) };
         let contexts = work.column(CONTEXT);
-        by_owner(work, |row| (owner(row), contexts.get(row)))
+        by_user(work, |row| (user(row), contexts.get(row)))
     })
 }
 
 type Overheads = FxHashMap<(u32, Option<u32>), Vec<Event>>;
 
 /// The overheads that hold up GPU work, by PID and graphics interface.
-fn overheads(scope: &Scope) -> Result<Overheads> {
+fn overheads(scope: &RuleScope) -> Result<Overheads> {
     let strings = scope.view.strings()?;
     let found = scope.collect(overhead::TABLE, &[overhead::THREAD.name, overhead::NAME.name], |events| {
         let (threads, names) = (events.column(overhead::THREAD), events.column(overhead::NAME));

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, StringArray};
 
-use super::sheet::{Origin, Sheet};
+use super::table::{NsysTable, TableOrigin};
 use crate::sqlite::{Affinity, ColumnSchema, TableSchema};
 
 /// The version of nsys's schema that the mapping follows. nsys refuses a file without one.
 const SCHEMA_VERSION: [&str; 3] = ["3", "20", "3"];
 
-pub(super) fn export_facts() -> Sheet {
+/// The table `META_DATA_EXPORT`, which names the exporter and the schema version.
+pub(super) fn export_metadata() -> NsysTable {
     let [major, minor, micro] = SCHEMA_VERSION;
     let facts = [
         ("EXPORT_PRODUCT_NAME", "gpuscope"),
@@ -20,15 +21,18 @@ pub(super) fn export_facts() -> Sheet {
         ("EXPORT_SCHEMA_VERSION_MINOR", minor),
         ("EXPORT_SCHEMA_VERSION_MICRO", micro),
     ];
-    sheet("META_DATA_EXPORT", [("name", texts(facts.map(|fact| fact.0))), ("value", texts(facts.map(|fact| fact.1)))])
+    static_table(
+        "META_DATA_EXPORT",
+        [("name", texts(facts.map(|fact| fact.0))), ("value", texts(facts.map(|fact| fact.1)))],
+    )
 }
 
 /// The `ENUM_*` tables for the codes that gpuscope's own traces hold.
-pub(super) fn enumerations() -> impl Iterator<Item = Sheet> {
+pub(super) fn enumerations() -> impl Iterator<Item = NsysTable> {
     ENUMERATIONS.iter().map(|Enumeration { table, prefix, codes }| {
         let ids = Arc::new(Int64Array::from_iter_values(codes.iter().map(|(id, ..)| *id)));
         let names = texts(codes.iter().map(|(_, name, _)| format!("{prefix}{name}")));
-        sheet(table, [("id", ids), ("name", names), ("label", texts(codes.iter().map(|(.., label)| label)))])
+        static_table(table, [("id", ids), ("name", names), ("label", texts(codes.iter().map(|(.., label)| label)))])
     })
 }
 
@@ -36,16 +40,17 @@ fn texts(values: impl IntoIterator<Item = impl AsRef<str>>) -> ArrayRef {
     Arc::new(StringArray::from_iter_values(values))
 }
 
-fn sheet<const N: usize>(name: &str, columns: [(&str, ArrayRef); N]) -> Sheet {
+fn static_table<const N: usize>(name: &str, columns: [(&str, ArrayRef); N]) -> NsysTable {
     let describe = |(name, array): &(&str, ArrayRef)| ColumnSchema {
         name: (*name).to_owned(),
         affinity: Affinity::of_type(array.data_type()),
         key: (*name == "id").into(),
     };
     let schema = TableSchema { name: name.to_owned(), columns: columns.iter().map(describe).collect() };
-    Sheet { schema, origin: Origin::Fixed(columns.map(|(_, array)| array).into()), always: true }
+    NsysTable { schema, origin: TableOrigin::Static(columns.map(|(_, array)| array).into()), exists_if_empty: true }
 }
 
+/// One of nsys's `ENUM_*` tables.
 struct Enumeration {
     table: &'static str,
     prefix: &'static str,

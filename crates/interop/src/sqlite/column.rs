@@ -17,9 +17,9 @@ const TEXT: u8 = 3;
 const BLOB: u8 = 4;
 const NULL: u8 = 5;
 
-/// Gathers one column. Integers, which are nearly all of a trace, cost one store each.
+/// Builds one column from SQLite values. Integers, which are nearly all of a trace, cost one store each.
 #[derive(Debug, Default)]
-pub(crate) struct CellsBuilder {
+pub(crate) struct SqlColumnBuilder {
     /// For each row the integer, the bits of the real, or the length of the bytes.
     numbers: Vec<i64>,
     /// The type of each row, as far as the last one that is not an integer.
@@ -27,7 +27,7 @@ pub(crate) struct CellsBuilder {
     bytes: Vec<u8>,
 }
 
-impl CellsBuilder {
+impl SqlColumnBuilder {
     pub fn with_capacity(rows: usize) -> Self {
         Self { numbers: Vec::with_capacity(rows), ..Self::default() }
     }
@@ -114,15 +114,15 @@ impl CellsBuilder {
     }
 }
 
-/// The model's bytes have no type before them, so they must pass through here before they are read as [`Cells`].
+/// Adds the type byte to the model's binary values, which they need before they can be read as a [`SqlColumn`].
 pub(crate) fn tag_blobs(array: ArrayRef) -> ArrayRef {
     let Some(blobs) = array.as_binary_opt::<i32>() else { return array };
     Arc::new(blobs.iter().map(|blob| Some([&[BLOB], blob?].concat())).collect::<BinaryArray>())
 }
 
-/// An array of the model or of a [`CellsBuilder`], read as SQLite values.
+/// An array of the model or of a [`SqlColumnBuilder`], read as SQLite values.
 #[derive(Clone, Debug)]
-pub enum Cells {
+pub enum SqlColumn {
     Null,
     Integers(Int64Array),
     Unsigned(UInt32Array),
@@ -131,7 +131,7 @@ pub enum Cells {
     Tagged(BinaryArray),
 }
 
-impl Cells {
+impl SqlColumn {
     pub fn new(array: &ArrayRef) -> Self {
         None.or_else(|| array.as_primitive_opt().cloned().map(Self::Integers))
             .or_else(|| array.as_primitive_opt().cloned().map(Self::Unsigned))

@@ -11,18 +11,22 @@ use crate::{Error, Result};
 /// The first bytes of a `.nsys-rep`, and of the `.qdrep` before it.
 pub const REPORT_MAGIC: &[u8] = b"NVIDIA Tegra Profiler Report";
 
-/// Set for the nsys that we run. If it reaches a gpuscope, that "nsys" was a wrapper around gpuscope.
+/// This variable is set for the nsys that gpuscope runs. A gpuscope that sees it was started by an "nsys" that is only
+/// a wrapper.
 const CONVERTING: &str = "GPUSCOPE_RUNNING_NSYS";
 
-/// Converts a report in `folder`, which must be private and empty, and opens the result. That outlives the folder.
+/// Converts a report in `folder`, which must be private and empty, and opens the result. The open file outlives the
+/// folder.
 pub fn open_report(path: &Path, folder: &Path) -> Result<Export> {
     let no_nsys = || Error::NoNsys { command: export_command(path) };
     let nsys = find_nsys().ok_or_else(no_nsys)?;
     // nsys goes by the extension, and takes some characters in a name for its own patterns.
     let extension = path.extension().filter(|extension| *extension == "qdrep").unwrap_or("nsys-rep".as_ref());
-    let (input, output) = (folder.join("report").with_extension(extension), folder.join("report.sqlite"));
+    let input = folder.join("report").with_extension(extension);
+    let output = folder.join("report.sqlite");
     symlink(path.canonicalize()?, &input)?;
 
+    log::debug!("converting {} with {}", path.display(), nsys.display());
     let mut command = Command::new(nsys);
     command.args(["export", "--type", "sqlite", "--output"]).args([&output, &input]);
     let ran = command
@@ -31,11 +35,12 @@ pub fn open_report(path: &Path, folder: &Path) -> Result<Export> {
         .output()
         .map_err(|error| Error::NsysFailed(error.to_string()))?;
     if !ran.status.success() || !output.exists() {
-        let said = last_line(&ran.stderr).or_else(|| last_line(&ran.stdout)).unwrap_or_else(|| ran.status.to_string());
-        if said.starts_with("gpuscope:") {
+        let message =
+            last_line(&ran.stderr).or_else(|| last_line(&ran.stdout)).unwrap_or_else(|| ran.status.to_string());
+        if message.starts_with("gpuscope:") {
             return Err(no_nsys());
         }
-        return Err(Error::NsysFailed(said.replace(&*input.to_string_lossy(), &path.to_string_lossy())));
+        return Err(Error::NsysFailed(message.replace(&*input.to_string_lossy(), &path.to_string_lossy())));
     }
     Export::open(&output)
 }

@@ -6,30 +6,31 @@ use gpuscope_model::tables::{api_call, process, thread};
 use gpuscope_model::{Interner, ProcessId, ThreadId, Trace};
 use rustc_hash::FxHashMap;
 
-use super::event::Event;
+use super::event::KinetoEvent;
 use crate::Result;
 
 const ID_LIMIT: u32 = 1 << 24;
 
+/// The processes and threads that the events have named so far.
 #[derive(Debug, Default)]
-pub(super) struct Hosts {
-    /// Stand-ins for labels, and for numbers that are too large to be a PID or TID.
-    stand_ins: FxHashMap<Vec<u8>, u32>,
+pub(super) struct ThreadRegistry {
+    /// Synthetic ids for labels, and for numbers that are too large to be a PID or TID.
+    synthetic_ids: FxHashMap<Vec<u8>, u32>,
     /// How many events each thread has. GPUs and their streams also have a `pid` and `tid`, but no events here.
     threads: BTreeMap<ThreadId, u64>,
     process_names: FxHashMap<ProcessId, String>,
     thread_names: FxHashMap<ThreadId, String>,
 }
 
-impl Hosts {
+impl ThreadRegistry {
     /// The thread on which a CPU event happened.
-    pub fn thread_of(&mut self, event: &Event) -> ThreadId {
+    pub fn thread_of(&mut self, event: &KinetoEvent) -> ThreadId {
         let thread = self.identify(event);
         *self.threads.entry(thread).or_default() += 1;
         thread
     }
 
-    pub fn add_metadata(&mut self, event: &Event) {
+    pub fn add_metadata(&mut self, event: &KinetoEvent) {
         let thread = self.identify(event);
         match event.name.as_str() {
             "process_name" => self.process_names.insert(thread.process(), event.given_name.clone()),
@@ -38,17 +39,17 @@ impl Hosts {
         };
     }
 
-    fn identify(&mut self, event: &Event) -> ThreadId {
+    fn identify(&mut self, event: &KinetoEvent) -> ThreadId {
         ProcessId::local(self.number(&event.pid)).thread(self.number(&event.tid))
     }
 
     fn number(&mut self, id: &[u8]) -> u32 {
         let number = str::from_utf8(id).ok().and_then(|id| id.parse().ok()).filter(|id| *id < ID_LIMIT);
-        number.or_else(|| self.stand_ins.get(id).copied()).unwrap_or_else(|| {
+        number.or_else(|| self.synthetic_ids.get(id).copied()).unwrap_or_else(|| {
             // Linux gives out ids only up to 2^22, so the top of the range is free.
-            let stand_in = ID_LIMIT - 1 - self.stand_ins.len() as u32 % ID_LIMIT;
-            self.stand_ins.insert(id.to_owned(), stand_in);
-            stand_in
+            let synthetic_id = ID_LIMIT - 1 - self.synthetic_ids.len() as u32 % ID_LIMIT;
+            self.synthetic_ids.insert(id.to_owned(), synthetic_id);
+            synthetic_id
         })
     }
 
@@ -71,7 +72,7 @@ impl Hosts {
     }
 
     /// Prepares to tell which process each GPU event belongs to, which the trace does not say.
-    pub fn owners(&self, calls: &dyn Trace) -> Result<Owners> {
+    pub fn owners(&self, calls: &dyn Trace) -> Result<LaunchOwners> {
         let processes = self.events_by_process();
         let busiest = processes.iter().max_by_key(|(_, events)| **events).map_or(ProcessId::local(0), |(id, _)| *id);
         let mut launches = Vec::new();
@@ -86,24 +87,26 @@ impl Hosts {
             launches = parts.concat();
             launches.sort_unstable();
         }
-        Ok(Owners { busiest, launches })
+        Ok(LaunchOwners { busiest, launches })
     }
 }
 
-/// `python` for `thread 237 (python)`.
+/// Extracts `python` from `thread 237 (python)`.
 fn thread_name(label: &str) -> &str {
     let inner = || label.strip_prefix("thread ")?.split_once(" (")?.1.strip_suffix(')');
     inner().unwrap_or(label)
 }
 
-pub(super) struct Owners {
+/// Finds the process that launched a GPU event, by its correlation id.
+pub(super) struct LaunchOwners {
     busiest: ProcessId,
     /// Sorted correlation ids and starts of all calls; empty if there is only one process.
     launches: Vec<(u32, i64, ProcessId)>,
 }
 
-impl Owners {
-    /// Where several processes used a correlation id, the last to do so before the work began.
+impl LaunchOwners {
+    /// The process of a GPU event. Where several processes used its correlation id, it is the last to do so before the
+    /// work began.
     pub fn of(&self, correlation: Option<u32>, start: i64) -> ProcessId {
         let owner = || {
             let correlation = correlation?;

@@ -8,7 +8,7 @@ use arrow_array::{Array, ArrayRef, Int64Array, RecordBatch};
 use gpuscope_model::tables::kernel;
 use gpuscope_model::{MemoryTrace, Row};
 
-use super::hosts::Owners;
+use super::threads::LaunchOwners;
 use crate::Result;
 use crate::arrays::{assemble, named_columns};
 
@@ -19,19 +19,20 @@ const PART_TEXT_BYTES: usize = 16 << 20;
 /// The start of an event that has no usable times. It becomes zero, which with no duration marks it as invalid.
 pub(super) const NO_TIME: i64 = i64::MIN;
 
-pub(super) struct Pending<R> {
+/// The rows of one table that have been imported so far.
+pub(super) struct PendingRows<R> {
     rows: Vec<R>,
     text_bytes: usize,
     parts: Vec<RecordBatch>,
 }
 
-impl<R> Default for Pending<R> {
+impl<R> Default for PendingRows<R> {
     fn default() -> Self {
         Self { rows: Vec::new(), text_bytes: 0, parts: Vec::new() }
     }
 }
 
-impl<R: Row> Pending<R> {
+impl<R: Row> PendingRows<R> {
     pub fn push(&mut self, row: R) {
         self.push_with_text(0, row);
     }
@@ -53,7 +54,7 @@ impl<R: Row> Pending<R> {
     }
 
     /// Adds the rows to `trace`, with times that count from `origin`. GPU events also need their `owners`.
-    pub fn finish(mut self, trace: &mut MemoryTrace, origin: i64, owners: Option<&Owners>) -> Result<()> {
+    pub fn finish(mut self, trace: &mut MemoryTrace, origin: i64, owners: Option<&LaunchOwners>) -> Result<()> {
         self.flush();
         for part in self.parts {
             // These columns have the same names in every table.
@@ -62,10 +63,10 @@ impl<R: Row> Pending<R> {
                 starts.unary::<_, Int64Type>(|start| if start == NO_TIME { 0 } else { start.wrapping_sub(origin) });
             let correlations =
                 part.column_by_name(kernel::CORRELATION.name).map(|ids| ids.as_primitive::<UInt32Type>());
-            let owner = |owners: &Owners, row: usize| {
+            let owner = |owners: &LaunchOwners, row: usize| {
                 owners.of(correlations.filter(|ids| ids.is_valid(row)).map(|ids| ids.value(row)), starts.value(row)).0
             };
-            let settle = |(name, array): (String, ArrayRef)| {
+            let complete = |(name, array): (String, ArrayRef)| {
                 let array: ArrayRef = match owners {
                     _ if name == kernel::START.name => Arc::new(starts.clone()),
                     Some(owners) if name == kernel::PROCESS.name => {
@@ -77,7 +78,7 @@ impl<R: Row> Pending<R> {
             };
             trace.push(
                 R::TABLE.name,
-                assemble(named_columns(&part).into_iter().map(settle).collect(), part.num_rows())?,
+                assemble(named_columns(&part).into_iter().map(complete).collect(), part.num_rows())?,
             );
         }
         Ok(())

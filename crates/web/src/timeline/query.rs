@@ -1,0 +1,28 @@
+//! The parameters of the requests that the timeline page makes.
+
+use serde::Deserialize;
+
+use crate::visit::Visit;
+use crate::{Result, not_found};
+
+/// The parameters of a timeline request, besides the file and span that every page has.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct TimelineQuery {
+    /// The width of the timeline, in pixels.
+    pub width: usize,
+    /// The lanes to draw, as runs of the form `ROW.FIRST.COUNT` with commas between them.
+    pub lanes: String,
+    /// The id of the selected event.
+    pub event: Option<String>,
+    /// Selects another event of the same lane: the one at this time, or the next after it.
+    pub near: Option<i64>,
+    /// Whether a search goes backwards.
+    pub back: bool,
+}
+
+/// The start and end of the span that a request gives.
+pub fn window(visit: &Visit) -> Result<(i64, i64)> {
+    let span = visit.place.from.zip(visit.place.to).filter(|(from, to)| from < to);
+    span.ok_or_else(|| not_found("span: `from` must be before `to`"))
+}
