@@ -1,4 +1,4 @@
-//! What the commands that launch a program share.
+//! The messages and exit codes that all commands which launch a program share.
 
 use std::borrow::Cow;
 use std::os::unix::ffi::OsStrExt;
@@ -6,28 +6,30 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::OnceLock;
 
-use gpuscope_engine::record::{self, Ending, Error, Update};
+use gpuscope_engine::{CollectionError, ProgramExit, RunError, RunUpdate, exit_by_signal};
 
 use crate::{message, old_exports};
 
+/// The environment variable that names a CUPTI library, as `--cupti` does.
 pub const CUPTI_VARIABLE: &str = "GPUSCOPE_CUPTI";
 
 /// The file that gets the path of the finished report, for the Python package.
 pub static REPORT_PATH_FILE: OnceLock<PathBuf> = OnceLock::new();
 
-pub fn tell(update: Update) {
+/// Tells the user of an event of a run, and does what the event calls for.
+pub fn show_update(update: RunUpdate) {
     match update {
-        Update::Problem(problem) if problem.is_note() => message::note(problem),
-        Update::Problem(problem) => message::warning(problem),
-        Update::Progress(_) | Update::Finished(_) => {}
-        Update::Replaced { report, inputs } => old_exports::remove(report, inputs),
-        Update::Written(report) => {
+        RunUpdate::Problem(problem) if problem.is_note() => message::note(problem),
+        RunUpdate::Problem(problem) => message::warning(problem),
+        RunUpdate::Forwarded(_) | RunUpdate::Finished(_) => {}
+        RunUpdate::Replaced { report, inputs } => old_exports::remove(report, inputs),
+        RunUpdate::Written(report) => {
             _ = REPORT_PATH_FILE.get().map(|file| std::fs::write(file, report.as_os_str().as_bytes()))
         }
-        Update::Idle { session } => {
+        RunUpdate::Idle { session } => {
             message::note(format_args!("not recording; begin with: gpuscope start --session {}", shell_word(session)));
         }
-        Update::WaitingFor(processes) => {
+        RunUpdate::WaitingFor(processes) => {
             let named: Vec<String> = processes.iter().take(3).map(|(pid, name)| format!("{name} ({pid})")).collect();
             let more = if processes.len() > named.len() { " and more" } else { "" };
             message::note(format_args!(
@@ -38,19 +40,19 @@ pub fn tell(update: Update) {
     }
 }
 
-/// A program that cannot be launched gives the code that a shell would.
-pub fn fail(error: Error) -> anyhow::Result<ExitCode> {
-    let Error::Launch { cause, .. } = &error else { return Err(error.into()) };
+/// Returns the error or, for a program that cannot be launched, prints it and returns the exit code that a shell would.
+pub fn report_failure(error: CollectionError) -> anyhow::Result<ExitCode> {
+    let CollectionError::Run(RunError::Launch { cause, .. }) = &error else { return Err(error.into()) };
     message::error(&error);
     Ok(ExitCode::from(if cause.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }))
 }
 
-/// Ends as the program did. After a signal this does not return.
-pub fn pass_on(ending: Ending) -> ExitCode {
-    match ending {
-        Ending::Exited(code) => ExitCode::from(code as u8),
-        Ending::Signalled(signal) => record::exit_by_signal(signal),
-        Ending::ShutDown => ExitCode::SUCCESS,
+/// Returns the program's exit code. If a signal ended the program, this ends us by that signal and does not return.
+pub fn exit_as_program(exit: ProgramExit) -> ExitCode {
+    match exit {
+        ProgramExit::Exited(code) => ExitCode::from(code as u8),
+        ProgramExit::Signalled(signal) => exit_by_signal(signal),
+        ProgramExit::ShutDown => ExitCode::SUCCESS,
     }
 }
 

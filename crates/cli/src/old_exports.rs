@@ -1,4 +1,4 @@
-//! The exports beside a report, which become stale when `-f` replaces it.
+//! Finds and removes the exports beside a report, which become stale when `-f` replaces it.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -12,7 +12,7 @@ use crate::message;
 /// The first packet of our Perfetto traces, which starts sequence 1 and holds nothing else.
 const PERFETTO_START: [u8; 6] = [0x0a, 0x04, 0x50, 0x01, 0x68, 0x01];
 
-/// Whether this is an export of that type which gpuscope has written.
+/// Returns whether this is an export of that type which gpuscope has written.
 pub fn is_own(path: &Path, kind: ExportType) -> bool {
     let Ok(file) = path.symlink_metadata() else { return false };
     match kind {

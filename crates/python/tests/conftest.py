@@ -8,7 +8,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[3]
 FIXTURES = ROOT / "crates/cli/tests/fixtures"
-RECORDING = ROOT / "crates/cli/tests/recording"
+RECORDING = ROOT / "crates/testing"
 TIMELINE = ROOT / "examples/timeline.gsrep"
 PLANTED = FIXTURES / "kernels/planted.ncu-repz"
 COMMAND = Path(sys.executable).with_name("gpuscope")

@@ -1,53 +1,56 @@
-//! Checks, before a real run, all that a recording needs.
+//! Checks that this machine has everything that a recording needs, before a real run.
 
 use std::ffi::OsString;
 
 use gpuscope_cuda::Driver;
+use gpuscope_wire::Settings;
 
-use crate::{Ending, Options, Problem, Settings, embedded, procfs, record};
+use crate::control::supervisor::record;
+use crate::launch::embedded;
+use crate::launch::program::ProgramExit;
+use crate::system::permissions::{PERMISSION_FIX, counter_rights};
+use crate::system::procfs;
+use crate::{Problem, RunOptions};
 
-pub(crate) const PERMISSION_FIX: &str = "Use sudo, start the container with `--cap-add=SYS_ADMIN`, or set `options nvidia \
-    NVreg_RestrictProfilingToAdminUsers=0` in /etc/modprobe.d and reboot";
-const CAP_SYS_ADMIN: u64 = 1 << 21;
-const CAP_PERFMON: u64 = 1 << 38;
-
+/// The outcome of one check.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum CheckStatus {
     Good,
-    /// Timelines can be recorded all the same.
+    /// Something is wrong, but timelines can still be recorded.
     Warning,
     Failed,
 }
 
+/// One line of the doctor's output.
 #[derive(Debug)]
 pub struct Check {
     pub subject: &'static str,
-    pub verdict: Verdict,
-    /// What was found, and for a fault the fix.
+    pub status: CheckStatus,
+    /// What was found and, for a fault, how to fix it.
     pub finding: String,
 }
 
 impl Check {
-    fn new(subject: &'static str, verdict: Verdict, finding: impl ToString) -> Self {
-        Self { subject, verdict, finding: finding.to_string() }
+    fn new(subject: &'static str, status: CheckStatus, finding: impl ToString) -> Self {
+        Self { subject, status, finding: finding.to_string() }
     }
 }
 
-/// `trial` is a command that calls [`run_trial`]; it is recorded as any program would be.
-pub fn examine(trial: (OsString, Vec<OsString>), cupti: Option<std::path::PathBuf>) -> Vec<Check> {
+/// Runs all checks. `trial` is a command that calls [`run_trial`], and is recorded as any program would be.
+pub fn run_checks(trial: (OsString, Vec<OsString>), cupti: Option<std::path::PathBuf>) -> Vec<Check> {
     let mut checks = vec![match embedded::unpack(&embedded::COLLECTOR) {
-        Ok(path) => Check::new("Collector", Verdict::Good, format_args!("loads from {}", path.display())),
-        Err(error) => Check::new("Collector", Verdict::Failed, error),
+        Ok(path) => Check::new("Collector", CheckStatus::Good, format_args!("loads from {}", path.display())),
+        Err(error) => Check::new("Collector", CheckStatus::Failed, error),
     }];
     checks.extend(driver_and_gpus());
-    if checks.iter().all(|check| check.verdict == Verdict::Good) {
+    if checks.iter().all(|check| check.status == CheckStatus::Good) {
         checks.extend(trial_recording(trial, cupti));
         checks.push(counter_permission());
     }
     checks
 }
 
-/// The least CUDA program that leaves a trace.
+/// Runs the smallest CUDA program that leaves a trace: one memset.
 pub fn run_trial() -> gpuscope_cuda::Result<()> {
     let driver = Driver::load()?;
     driver.init()?;
@@ -60,13 +63,13 @@ fn driver_and_gpus() -> Vec<Check> {
         Err(cause) => {
             let fix =
                 "Install the NVIDIA driver, or start the container with `--gpus all`. Reading reports needs neither";
-            return vec![Check::new("Driver", Verdict::Failed, format_args!("{cause}. {fix}"))];
+            return vec![Check::new("Driver", CheckStatus::Failed, format_args!("{cause}. {fix}"))];
         }
     };
     if version.major < 12 {
         return vec![Check::new(
             "Driver",
-            Verdict::Failed,
+            CheckStatus::Failed,
             format_args!("it is for CUDA {version}. Update it to one for 12 or later"),
         )];
     }
@@ -75,12 +78,14 @@ fn driver_and_gpus() -> Vec<Check> {
         (0..driver.device_count()?).map(|device| driver.device_name(device)).collect()
     };
     let gpus = match names() {
-        Ok(names) => Check::new("GPUs", Verdict::Good, names.join(", ")),
-        Err(cause) => {
-            Check::new("GPUs", Verdict::Failed, format_args!("{cause}. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES"))
-        }
+        Ok(names) => Check::new("GPUs", CheckStatus::Good, names.join(", ")),
+        Err(cause) => Check::new(
+            "GPUs",
+            CheckStatus::Failed,
+            format_args!("{cause}. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES"),
+        ),
     };
-    vec![Check::new("Driver", Verdict::Good, format_args!("for CUDA {version}")), gpus]
+    vec![Check::new("Driver", CheckStatus::Good, format_args!("for CUDA {version}")), gpus]
 }
 
 fn trial_recording((program, arguments): (OsString, Vec<OsString>), cupti: Option<std::path::PathBuf>) -> Vec<Check> {
@@ -88,7 +93,7 @@ fn trial_recording((program, arguments): (OsString, Vec<OsString>), cupti: Optio
     let run = || -> crate::Result<_> {
         let folder = tempfile::tempdir().map_err(crate::Error::Setup)?;
         let collector = Settings { cuda: true, cupti, ..Default::default() };
-        let options = Options {
+        let options = RunOptions {
             program,
             arguments,
             output: Some(crate::Destination { name: folder.path().join("trial").into(), ..Default::default() }),
@@ -97,59 +102,49 @@ fn trial_recording((program, arguments): (OsString, Vec<OsString>), cupti: Optio
         };
         record(&options, |_| {}).map(|(summary, program)| (summary, program.wait()))
     };
-    let (summary, ending) = match run() {
+    let (summary, exit) = match run() {
         Ok(outcome) => outcome,
-        Err(error) => return vec![Check::new(SUBJECT, Verdict::Failed, error)],
+        Err(error) => return vec![Check::new(SUBJECT, CheckStatus::Failed, error)],
     };
-    let mut checks: Vec<Check> = summary.cupti.iter().map(|cupti| Check::new("CUPTI", Verdict::Good, cupti)).collect();
+    let mut checks: Vec<Check> =
+        summary.cupti.iter().map(|cupti| Check::new("CUPTI", CheckStatus::Good, cupti)).collect();
     checks.extend(summary.problems.iter().map(|problem| match problem {
-        Problem::NoCupti { .. } => Check::new("CUPTI", Verdict::Failed, problem),
-        Problem::OtherSubscriber { .. } => Check::new("Other tools", Verdict::Failed, problem),
-        Problem::ReplacedInjection { .. } => Check::new("Other tools", Verdict::Warning, problem),
-        Problem::Unavailable(_) => Check::new(SUBJECT, Verdict::Warning, problem),
-        _ => Check::new(SUBJECT, Verdict::Failed, problem),
+        Problem::NoCupti { .. } => Check::new("CUPTI", CheckStatus::Failed, problem),
+        Problem::OtherSubscriber { .. } => Check::new("Other tools", CheckStatus::Failed, problem),
+        Problem::ReplacedInjection { .. } => Check::new("Other tools", CheckStatus::Warning, problem),
+        Problem::Unavailable(_) => Check::new(SUBJECT, CheckStatus::Warning, problem),
+        _ => Check::new(SUBJECT, CheckStatus::Failed, problem),
     }));
-    checks.push(match (summary.counts.memsets, ending) {
-        (1, Ending::Exited(0)) if summary.loss.is_complete() => {
-            Check::new(SUBJECT, Verdict::Good, "a trial program was recorded")
+    checks.push(match (summary.counts.memsets, exit) {
+        (1, ProgramExit::Exited(0)) if summary.loss.is_complete() => {
+            Check::new(SUBJECT, CheckStatus::Good, "a trial program was recorded")
         }
-        (_, Ending::Exited(0)) => {
-            Check::new(SUBJECT, Verdict::Failed, "a trial program ran, but was not recorded whole")
+        (_, ProgramExit::Exited(0)) => {
+            Check::new(SUBJECT, CheckStatus::Failed, "a trial program ran, but was not recorded completely")
         }
-        _ => Check::new(SUBJECT, Verdict::Failed, "a trial program could not use the first GPU. Check `nvidia-smi`"),
+        _ => {
+            Check::new(SUBJECT, CheckStatus::Failed, "a trial program could not use the first GPU. Check `nvidia-smi`")
+        }
     });
     checks
-}
-
-/// Whether the driver keeps the counters for administrators, if it says, and whether we are one.
-fn counter_rights() -> (Option<bool>, bool) {
-    let parameters = procfs::read("/proc/driver/nvidia/params").unwrap_or_default();
-    let admin_only = parameters.lines().find_map(|line| line.strip_prefix("RmProfilingAdminOnly:"));
-    let is_admin =
-        procfs::own_mask("CapEff").is_some_and(|capabilities| capabilities & (CAP_SYS_ADMIN | CAP_PERFMON) != 0);
-    (admin_only.map(|value| value.trim() == "1"), is_admin)
-}
-
-pub(crate) fn counters_are_forbidden() -> bool {
-    counter_rights() == (Some(true), false)
 }
 
 fn counter_permission() -> Check {
     let (admin_only, is_admin) = counter_rights();
     let dcgm = procfs::processes().any(|(_, task)| matches!(task.name.as_str(), "nv-hostengine" | "dcgm-exporter"));
-    judge_counters(admin_only, is_admin, dcgm)
+    check_counters(admin_only, is_admin, dcgm)
 }
 
-fn judge_counters(admin_only: Option<bool>, is_admin: bool, dcgm_runs: bool) -> Check {
-    let warning = |finding: &str| Check::new("Counters", Verdict::Warning, finding);
+fn check_counters(admin_only: Option<bool>, is_admin: bool, dcgm_runs: bool) -> Check {
+    let warning = |finding: &str| Check::new("Counters", CheckStatus::Warning, finding);
     match admin_only {
         Some(true) if !is_admin => warning(&format!(
-            "the driver keeps hardware counters for administrators (ERR_NVGPUCTRPERM); timelines do not need them. \
+            "the driver restricts hardware counters to administrators (ERR_NVGPUCTRPERM); timelines do not need them. \
              {PERMISSION_FIX}"
         )),
         None if !is_admin => warning("the driver does not say whether this user may read hardware counters"),
         _ if dcgm_runs => warning("permitted, but DCGM runs and may hold them. `dcgmi profile --pause` frees them"),
-        _ => Check::new("Counters", Verdict::Good, "this user may read hardware counters"),
+        _ => Check::new("Counters", CheckStatus::Good, "this user may read hardware counters"),
     }
 }
 
@@ -159,9 +154,9 @@ mod tests {
 
     #[test]
     fn counters_need_permission_only_where_the_driver_restricts_them() {
-        assert!(judge_counters(Some(true), false, false).finding.contains("NVreg_RestrictProfilingToAdminUsers=0"));
-        assert_eq!(judge_counters(Some(true), true, false).verdict, Verdict::Good);
-        assert_eq!(judge_counters(Some(false), false, false).verdict, Verdict::Good);
-        assert!(judge_counters(Some(false), false, true).finding.contains("DCGM"));
+        assert!(check_counters(Some(true), false, false).finding.contains("NVreg_RestrictProfilingToAdminUsers=0"));
+        assert_eq!(check_counters(Some(true), true, false).status, CheckStatus::Good);
+        assert_eq!(check_counters(Some(false), false, false).status, CheckStatus::Good);
+        assert!(check_counters(Some(false), false, true).finding.contains("DCGM"));
     }
 }

@@ -1,7 +1,10 @@
+//! The errors that keep a recording from starting.
+
 use std::io;
 use std::path::PathBuf;
 
-/// Why a recording did not start. Once the program runs, faults are [`Problem`](crate::Problem)s, and it runs on.
+/// The reason why a recording did not start. Once the program runs, a fault is a [`Problem`](crate::Problem), and the
+/// program keeps running.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{} exists already; add -f to replace it, or choose another name with -o", .0.display())]
@@ -22,12 +25,12 @@ pub enum Error {
     Collector(Vec<String>),
     #[error("cannot run {}: {cause}", program.display())]
     Launch { program: PathBuf, cause: io::Error },
-    #[error("cannot change the GPU's clocks: {0}. That takes root; use --clock-control none")]
-    Clocks(String),
+
     #[error("cannot name the session `{name}`: {cause}")]
     SessionName { name: String, cause: String },
     #[error("cannot set up the recording: {0}")]
     Setup(io::Error),
 }
 
+/// The result of starting a recording.
 pub type Result<T> = std::result::Result<T, Error>;

@@ -1,43 +1,48 @@
 //! Launches a program with the collector in it, supervises it, and writes its recording.
+//!
+//! The folders are the stages of a recording:
+//!
+//! - `launch` starts the program with our libraries injected, and forwards signals to it.
+//! - `sources` observes the program from outside: CPU, Python and GPU samples, system calls, unrecorded processes.
+//! - `convert` turns those observations, and the records that the injected libraries send, into rows.
+//! - `sink` runs the recorder thread, and writes the rows to the report.
+//! - `control` supervises the run, and opens and closes capture windows and files.
+//!
+//! [`record`] does all of that. A caller that has rows of its own to add, or launches the program more than once,
+//! drives a [`Run`] itself.
 
+mod control;
 mod convert;
-pub mod counters;
-mod coverage;
-pub mod doctor;
-mod embedded;
+mod doctor;
 mod error;
-mod gpu_metrics;
-mod gpu_numbers;
-mod inherited;
-mod injection;
-mod nvml;
+mod launch;
+mod message;
 mod options;
-mod output;
 mod problem;
-mod procfs;
-mod program;
-mod python_sampling;
-mod recorder;
-mod remote;
-mod run;
-mod sampling;
-mod schedule;
-mod session;
-mod signals;
-mod small_pages;
+mod sink;
+mod sources;
 mod summary;
-mod supervisor;
-mod symbols;
-mod system_calls;
+mod system;
+mod update;
 
+pub use control::remote::{ControlReply, ControlRequest, TriggeredCapture, list_sessions, send_request};
+pub use control::run::Run;
+pub use control::supervisor::record;
+pub use convert::launches::{CodeRows, CounterValue, InstanceValues, ProfiledLaunch};
+pub use convert::recent_work::{ProcessGpu, RecentWork, WorkItem};
+pub use doctor::{Check, CheckStatus, run_checks, run_trial};
 pub use error::{Error, Result};
-pub use gpu_metrics::GpuMetrics;
 pub use gpuscope_wire::{Backtraces, CaptureTrigger, Settings};
-pub use inherited::{save_inherited_state, save_state_before_main};
-pub use options::{Destination, Options, Wait};
+pub use launch::inherited::{save_inherited_state, save_state_before_main};
+pub use launch::program::{POLL_INTERVAL, Program, ProgramExit};
+pub use launch::signals::{exit_by_signal, signal_number};
+pub use message::RecorderHandle;
+pub use options::{Destination, GpuMetricsOptions, PostActions, RunOptions, WaitFor};
 pub use problem::Problem;
-pub use program::{Ending, Program};
-pub use remote::{Answer, Request, Triggered, ask, sessions};
-pub use signals::{exit_by_signal, signal_number};
-pub use summary::{Counts, Summary};
-pub use supervisor::{Update, record};
+pub use sources::gpu_metrics::context::PmSamplingLock;
+pub use summary::{EventCounts, RunSummary};
+pub use system::gpu_numbers::uuid_text;
+pub use system::mutex::lock;
+pub use system::permissions::{PERMISSION_FIX, counters_are_forbidden};
+pub use system::{nvml, procfs};
+pub use update::RunUpdate;

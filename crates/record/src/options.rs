@@ -1,3 +1,5 @@
+//! What to launch, what to record of it, and where to write the report.
+
 use std::ffi::{OsStr, OsString};
 use std::time::Duration;
 
@@ -5,74 +7,101 @@ use gpuscope_model::mask_arguments;
 use gpuscope_wire::Settings;
 use serde::{Deserialize, Serialize};
 
-use crate::GpuMetrics;
-
-/// Which processes end the run.
+/// The processes that must exit before the run ends.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Wait {
-    /// The one that we launched.
+pub enum WaitFor {
+    /// Only the process that we launched must exit.
     Primary,
-    /// It, and all that it left running.
+    /// The launched process and all its descendants must exit.
     #[default]
     All,
 }
 
+/// The name of a report, and what to do when it is finished.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Destination {
-    /// With `%p`, `%h`, `%n` and `%q{VARIABLE}` patterns, and with or without its extension.
+    /// The name may have the patterns `%p`, `%h`, `%n` and `%q{VARIABLE}`, and may lack its extension.
     pub name: OsString,
     pub overwrite: bool,
-    /// What is to be done with the finished file. It is only passed on, to the [`Summary`](crate::Summary).
-    pub wishes: Vec<String>,
+    /// The recorder only stores these, and returns them in the file's [`RunSummary`](crate::RunSummary).
+    pub post_actions: PostActions,
 }
 
+/// What a front end does with a finished report. It travels with the file, as one command may start a recording and
+/// another finish it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PostActions {
+    pub export_sqlite: bool,
+    pub export_perfetto: bool,
+    pub export_parquet: bool,
+    /// Whether an export may replace an earlier one.
+    pub overwrite_exports: bool,
+    /// Whether to print the default reports on standard output.
+    pub print_stats: bool,
+}
+
+/// The program to launch, and what to record of it.
 #[derive(Clone, Debug, Default)]
-pub struct Options {
+pub struct RunOptions {
     pub program: OsString,
     pub arguments: Vec<OsString>,
-    /// Variables to set for the program.
+    /// The variables to set for the program.
     pub environment: Vec<(OsString, OsString)>,
     pub clear_environment: bool,
     pub hide_output: bool,
-    /// The caller prints nothing on standard output, so a pipe there is left to the program alone.
+    /// Whether the caller prints nothing on standard output, so that a pipe there can be left to the program alone.
     pub releases_standard_output: bool,
-    /// `None` records nothing until a [`Request`](crate::Request) starts a recording.
+    /// The first report. With `None`, nothing is recorded until a [`ControlRequest`](crate::ControlRequest) starts a
+    /// recording.
     pub output: Option<Destination>,
-    /// The name under which requests reach the run, with the patterns of a file's name; `None` takes none.
+    /// The name under which requests reach the run, with the same patterns as a file's name. With `None`, the run takes
+    /// no requests.
     pub session: Option<OsString>,
+    /// The settings of the libraries that are injected into the program.
     pub collector: Settings,
-    /// The CPU time between two samples of a thread; `None` for no samples.
+    /// The CPU time between two samples of a thread. `None` turns CPU sampling off.
     pub sampling_period: Option<Duration>,
     pub context_switches: bool,
-    /// The time between two looks at Python's stacks.
+    /// The time between two samples of Python's stacks. `None` turns Python sampling off.
     pub python_sampling_period: Option<Duration>,
     pub system_calls: bool,
-    pub gpu_metrics: Option<GpuMetrics>,
-    /// How long after the launch recording starts, when no trigger starts it.
+    pub gpu_metrics: Option<GpuMetricsOptions>,
+    /// The time from the launch to the start of recording, when no trigger starts it.
     pub delay: Duration,
-    /// How long after recording has started the run is shut down.
+    /// The time from the start of recording to the shutdown of the run.
     pub duration: Option<Duration>,
-    /// Shut the run down when the last capture window has closed.
+    /// Whether to shut the run down when the last capture window has closed.
     pub shut_down_after_windows: bool,
-    /// The signal that the program gets when the run is shut down; `None` leaves it running.
+    /// The signal that the program gets when the run is shut down. `None` leaves it running.
     pub kill: Option<i32>,
-    pub wait: Wait,
+    pub wait: WaitFor,
+    /// Whether the caller may use [`Run::relaunch`](crate::Run::relaunch). The launcher then keeps its copies of the
+    /// program's descriptors open.
+    pub may_relaunch: bool,
 }
 
-impl Options {
+impl RunOptions {
     pub(crate) fn variable(&self, name: &OsStr) -> Option<OsString> {
         self.program_environment().filter(|(set, _)| set == name).last().map(|(_, value)| value)
     }
 
-    /// The command as it is stored and shown, with its credentials masked.
+    /// Returns the command as it is stored and shown, with its credentials masked.
     pub(crate) fn command_line(&self) -> String {
         let words = [&self.program].into_iter().chain(&self.arguments).map(|word| word.to_string_lossy());
         mask_arguments(&Vec::from_iter(words)).join(" ")
     }
 
-    /// The program's environment, without our own variables.
+    /// Returns the program's environment, without our own variables.
     pub(crate) fn program_environment(&self) -> impl Iterator<Item = (OsString, OsString)> {
         let is_kept = |name: &OsString| !self.clear_environment && self.environment.iter().all(|(set, _)| set != name);
         std::env::vars_os().filter(move |(name, _)| is_kept(name)).chain(self.environment.iter().cloned())
     }
+}
+
+/// The GPUs whose metrics are sampled, and how often.
+#[derive(Clone, Debug)]
+pub struct GpuMetricsOptions {
+    /// The GPUs, by their numbers in the report. An empty list stands for all.
+    pub devices: Vec<u32>,
+    pub period: Duration,
 }

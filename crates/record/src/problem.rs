@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use gpuscope_model::LossKind;
 use gpuscope_wire::records::problem;
 
+/// A fault that occurs while the program runs. It is shown to the user once, and stored in the report as a notice.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Problem {
     #[error(
@@ -24,7 +25,14 @@ pub enum Problem {
     )]
     CollectorNotLoaded { pid: u32 },
     #[error("the report lacks any {sources} of process {pid} ({name}), because {cause}")]
-    NotRecorded { pid: u32, name: String, sources: String, cause: String },
+    NotRecorded {
+        pid: u32,
+        name: String,
+        sources: String,
+        cause: String,
+        /// Whether the process is known to be untraced. Otherwise it ended before it could be inspected.
+        is_certain: bool,
+    },
     #[error(
         "process {pid} ({name}) was still running when the recording ended, and what it does from then on is not in the \
          report. With --wait=all, gpuscope waits for it"
@@ -50,7 +58,7 @@ pub enum Problem {
         "a profiler inside process {pid} (in {file}) asked for CUPTI, which serves one tool at a time. This report gets \
          the CUDA events, and that profiler gets none. To use it, run without gpuscope or with `-t nvtx`"
     )]
-    RivalRefused { pid: u32, file: String },
+    SubscriberRefused { pid: u32, file: String },
     #[error(
         "a profiler inside process {pid} (in {file}) uses CUPTI too. Both it and this report get the CUDA events, and \
          the times include its overhead"
@@ -108,42 +116,11 @@ pub enum Problem {
     WriteFailed(String),
     #[error("a bug in gpuscope stopped the recording. The program runs on; the file keeps what was written until now")]
     RecorderFailed,
-    #[error(
-        "this user may not read the GPU's hardware counters (ERR_NVGPUCTRPERM), so the report has only times, launch \
-         statistics and theoretical occupancy. {}",
-        crate::doctor::PERMISSION_FIX
-    )]
-    CountersForbidden,
-    #[error(
-        "another tool holds the GPU's hardware counters, so some launches have only times, launch statistics and \
-         theoretical occupancy. End that profiler, or pause DCGM with `dcgmi profile --pause`"
-    )]
-    CountersBusy,
-    #[error("some launches have only times, launch statistics and theoretical occupancy: {0}")]
-    CountersFailed(String),
-    #[error("{what} was not measured: {cause}")]
-    NotMeasured { what: String, cause: String },
-    #[error("skipped {count} × {name}: {reason}")]
-    Skipped { name: String, count: u64, reason: &'static str },
-    #[error(
-        "caches were not flushed between the passes of {0}, as CUPTI had to replay it. For flushed caches, use \
-         --replay-mode application"
-    )]
-    CachesKept(String),
-    #[error(
-        "{count} of the kernels and shapes did not repeat often enough for all their passes: {names}. Let the loop run \
-         longer, ask for fewer metrics, or use --replay-mode kernel"
-    )]
-    NotRepeated { count: usize, names: String },
-    #[error("the report lacks {0}")]
-    CodeLeftOut(String),
-    #[error(
-        "the GPU's memory is nearly full, so the metrics with `sass` in their names are left out: CUPTI needs room to \
-         patch the kernels for those"
-    )]
-    NoRoomForPatches,
-    #[error("the clocks of {gpu} are not locked: {cause}. That takes root")]
-    ClocksNotLocked { gpu: String, cause: String },
+    #[error("a launch of process {pid} was not measured: {cause}")]
+    LaunchNotMeasured { pid: u32, cause: String },
+    /// A warning of the run's caller, which the recorder only stores and passes on.
+    #[error("{0}")]
+    External(String),
 }
 
 impl Problem {
@@ -152,22 +129,22 @@ impl Problem {
             problem::NO_CUPTI => Self::NoCupti { pid, details },
             problem::OTHER_SUBSCRIBER => Self::OtherSubscriber { pid, details },
             problem::TAKEN_OVER => Self::TakenOver { pid },
-            problem::SUBSCRIBER_REFUSED => Self::RivalRefused { pid, file: details },
+            problem::SUBSCRIBER_REFUSED => Self::SubscriberRefused { pid, file: details },
             problem::SHARED => Self::Shared { pid, file: details },
             problem::NOT_SHARED => Self::NotShared { pid, kind: details },
             problem::UNAVAILABLE => Self::Unavailable(details),
             problem::NO_PYTHON_STACKS => Self::NoPythonStacks(details),
-            problem::NOT_MEASURED => Self::NotMeasured { what: format!("a launch of process {pid}"), cause: details },
+            problem::NOT_MEASURED => Self::LaunchNotMeasured { pid, cause: details },
             _ => Self::TracingFailed { pid, details },
         }
     }
 
-    /// Whether it only says what to expect.
+    /// Returns whether this is information for the user, and no warning.
     pub fn is_note(&self) -> bool {
         matches!(self, Self::GpuMetricsUnavailable { .. } | Self::Shared { .. })
     }
 
-    /// Whether it holds for the run's next file too.
+    /// Returns whether the problem also applies to the run's next file.
     pub(crate) fn outlasts_file(&self) -> bool {
         use Problem::*;
         !matches!(
@@ -184,21 +161,21 @@ impl Problem {
         )
     }
 
-    /// The loss that this problem stands for.
+    /// Returns the kind of loss that the report counts for this problem, if any.
     pub(crate) fn loss(&self) -> Option<LossKind> {
-        let untraced = matches!(
-            self,
+        match self {
             Self::CollectorNotLoaded { .. }
-                | Self::NotRecorded { .. }
-                | Self::LeftRunning { was_recorded: false, .. }
-                | Self::NoCupti { .. }
-                | Self::OtherSubscriber { .. }
-                | Self::TakenOver { .. }
-                | Self::TracingFailed { .. }
-                | Self::ConnectionFailed(_)
-        );
-        let dropped = matches!(self, Self::GpuMetricsLost { .. }).then_some(LossKind::DroppedRecords);
-        let unfinished = matches!(self, Self::LeftRunning { .. }).then_some(LossKind::UnfinishedProcesses);
-        untraced.then_some(LossKind::UntracedProcesses).or(unfinished).or(dropped)
+            | Self::NotRecorded { is_certain: true, .. }
+            | Self::LeftRunning { was_recorded: false, .. }
+            | Self::NoCupti { .. }
+            | Self::OtherSubscriber { .. }
+            | Self::TakenOver { .. }
+            | Self::TracingFailed { .. }
+            | Self::ConnectionFailed(_) => Some(LossKind::UntracedProcesses),
+            Self::NotRecorded { is_certain: false, .. } => Some(LossKind::UninspectedProcesses),
+            Self::LeftRunning { was_recorded: true, .. } => Some(LossKind::UnfinishedProcesses),
+            Self::GpuMetricsLost { .. } => Some(LossKind::DroppedRecords),
+            _ => None,
+        }
     }
 }

@@ -1,18 +1,20 @@
+//! What a finished report holds.
+
 use std::path::PathBuf;
 use std::time::Duration;
 
 use gpuscope_model::Loss;
 use serde::{Deserialize, Serialize};
 
-use crate::Problem;
+use crate::{PostActions, Problem};
 
-/// How much was recorded.
+/// The number of events of each kind in a report.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Counts {
-    /// The processes that any source has seen.
+pub struct EventCounts {
+    /// The number of processes that any source has seen.
     pub processes: u64,
     pub kernels: u64,
-    /// Graphs that were traced as a whole.
+    /// The number of graph launches that were traced as a whole.
     pub graph_runs: u64,
     pub copies: u64,
     pub memsets: u64,
@@ -27,26 +29,26 @@ pub struct Counts {
     pub python_samples: u64,
     pub context_switches: u64,
     pub gpu_samples: u64,
-    /// Kernels, graphs and ranges whose counters are in the report.
+    /// The number of kernels, graphs and ranges whose counters are in the report.
     pub profiled_launches: u64,
 }
 
-/// A finished recording.
+/// The description of a finished report.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Summary {
-    /// `None` if the file could not be made.
+pub struct RunSummary {
+    /// The report's path, or `None` if the file could not be made.
     pub path: Option<PathBuf>,
     pub bytes: u64,
     pub duration: Duration,
-    pub counts: Counts,
+    pub counts: EventCounts,
     pub loss: Loss,
     /// Whether a short-lived process may have gone unseen, and so be missing from `loss`.
     pub may_lack_processes: bool,
-    /// Each CUPTI that a process used.
+    /// A description of each CUPTI library that a process used.
     pub cupti: Vec<String>,
-    /// All that were reported during the run.
+    /// All problems that were reported during the run.
     #[serde(skip)]
     pub problems: Vec<Problem>,
-    /// Those of its [`Destination`](crate::Destination).
-    pub wishes: Vec<String>,
+    /// The post-actions of the report's [`Destination`](crate::Destination).
+    pub post_actions: PostActions,
 }

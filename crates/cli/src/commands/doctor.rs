@@ -1,15 +1,16 @@
-//! `gpuscope doctor`
+//! `gpuscope doctor`, which checks that this machine can record.
 
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use gpuscope_engine::record::doctor::{self, Verdict};
+use gpuscope_engine::doctor::{self, CheckStatus};
 
 use crate::message;
 use crate::table::Medium;
 
+/// The flags of `gpuscope doctor`.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Check this libcupti, in place of the one that a search finds
@@ -28,19 +29,23 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let program = crate::own_program().context("cannot find the gpuscope executable")?;
     let cupti = args.cupti.map(std::path::absolute).transpose()?;
-    let checks = doctor::examine((program.into(), vec!["doctor".into(), "--trial".into()]), cupti);
+    let checks = doctor::run_checks((program.into(), vec!["doctor".into(), "--trial".into()]), cupti);
 
     let mut out = std::io::stdout().lock();
     for check in &checks {
-        let verdict = match check.verdict {
-            Verdict::Good => "ok",
-            Verdict::Warning => "warning",
-            Verdict::Failed => "FAILED",
+        let status = match check.status {
+            CheckStatus::Good => "ok",
+            CheckStatus::Warning => "warning",
+            CheckStatus::Failed => "FAILED",
         };
-        let heading = format!("{verdict:<9}{:<13}", check.subject);
+        let heading = format!("{status:<9}{:<13}", check.subject);
         let width = Medium::stdout().width.unwrap_or(usize::MAX);
         let finding = message::wrap(&message::printable(&check.finding), &" ".repeat(heading.len()), width);
         writeln!(out, "{heading}{}", finding.trim())?;
     }
-    Ok(if checks.iter().any(|check| check.verdict == Verdict::Failed) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if checks.iter().any(|check| check.status == CheckStatus::Failed) {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
 }

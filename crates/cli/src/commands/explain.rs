@@ -1,16 +1,11 @@
-//! `gpuscope explain`
+//! `gpuscope explain`, which records a program once and diagnoses its timeline and its kernels.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use gpuscope_engine::kernel::Content;
-use gpuscope_engine::kernel::section::Library;
-use gpuscope_engine::record::counters::{self, Choice, CodeChoice, CounterSettings, Pacing, Replay};
-use gpuscope_engine::record::{self, Options};
-use gpuscope_engine::timeline::Analysis;
-use gpuscope_engine::{Chips, ConfigOptions, SectionMeter};
+use anyhow::Result;
+use gpuscope_engine::{ConfigOptions, ExplainOptions, ExplainOutcome};
 
 use super::kernels::{ContentArgs, Display};
 use super::{analyze, profile};
@@ -18,6 +13,7 @@ use crate::advice::{self, RuleArgs};
 use crate::switch::Switch;
 use crate::{launching, message};
 
+/// The flags of `gpuscope explain`.
 #[derive(Debug, clap::Args)]
 #[command(args_override_self = true)]
 #[command(mut_arg("gpu_metrics_devices", |devices| devices.default_value("all")))]
@@ -73,67 +69,31 @@ impl Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (mut options, warnings) = args.profile.resolve()?;
-    ensure!(options.output.is_some(), "--start-later is for `profile`; choose the time with --delay or -c");
-    ensure!(options.collector.cuda, "`explain` needs -t cuda");
-    ensure!(!options.collector.whole_graphs, "`explain` needs the kernels of graphs; leave out --cuda-graph-trace");
-    warnings.iter().for_each(message::warning);
-    // A mistake in these is better found before a long run.
-    let config = advice::load_config(args.config_options())?;
-    let content = args.content.choose(config.sections())?.or_set(Library::ADVICE_SET)?;
-
-    options.session = None;
-    let chips = Chips::load(options.collector.cupti.as_deref());
-    let recorded = match &chips {
-        Ok(chips) => {
-            chips.check_spelling(&content)?;
-            measure(&args, options, chips, &content)?
-        }
-        Err(cause) => {
-            message::warning(format_args!("kernels get no counters: {cause}"));
-            record::record(&options, launching::tell).map(|(summary, program)| (summary, program.wait()))
-        }
-    };
-    let (summary, ending) = match recorded {
-        Ok(recorded) => recorded,
-        Err(error) => return launching::fail(error),
-    };
-    profile::conclude(&summary, "view");
-    if let Some(report) = summary.path.filter(|_| summary.counts.processes > 0) {
-        analyze::diagnose(report, &config, args.rules, args.format, chips.is_ok())?;
-    }
-    Ok(launching::pass_on(ending))
-}
-
-fn measure(
-    args: &Args,
-    mut options: Options,
-    chips: &Chips,
-    content: &Content,
-) -> Result<record::Result<(record::Summary, record::Ending)>> {
-    let code_folder =
-        args.import_source.then(tempfile::tempdir).transpose().context("cannot make a temporary folder")?;
-    // Counts are only understood by the release of CUPTI that made them.
-    options.collector.cupti = Some(std::path::absolute(chips.path())?);
-    options.collector.counters = Some(CounterSettings {
-        replay: Replay::Rotate,
+    let (profile, warnings) = args.profile.resolve()?;
+    let options = ExplainOptions {
+        profile,
+        settle: args.settle,
+        rerun: args.rerun,
         flush_caches: args.cache_control == "all",
-        // They choose what the timeline holds, and the counters follow that.
-        ignore_start_and_stop: true,
-        spill_folder: std::path::absolute(std::env::temp_dir())?,
-        code_folder: code_folder.as_ref().map(|folder| std::path::absolute(folder.path())).transpose()?,
-        ..CounterSettings::default()
-    });
-    let settle = options.duration.is_none().then_some(args.settle);
-    let choice = Choice {
-        code: CodeChoice { disassembler: gpuscope_engine::disassembler(), with_source: args.import_source },
-        pacing: Some(Pacing { coverage: Analysis::COVERAGE, settle, reruns: args.rerun }),
-        ..Choice::default()
+        import_source: args.import_source,
     };
+    options.check()?;
+    warnings.iter().for_each(message::warning);
+    // A mistake in the user's sections, rules or families is better found before a long run.
+    let config = advice::load_config(args.config_options())?;
+    let content = args.content.choose(config.sections())?;
+
     let mut display = Display::brief();
-    let collected =
-        counters::collect(&options, choice, SectionMeter::new(chips, content), move |update| display.show(update));
-    Ok(collected.map(|collected| (collected.summary, collected.ending)))
+    let recorded = gpuscope_engine::explain(options, &content, move |update| display.show(update));
+    let ExplainOutcome { summary, exit, could_collect_counters } = match recorded {
+        Ok(recorded) => recorded,
+        Err(error) => return launching::report_failure(error),
+    };
+    profile::finish_report(&summary, "view");
+    if let Some(report) = summary.path.filter(|_| summary.counts.processes > 0) {
+        analyze::diagnose(report, &config, args.rules, args.format, could_collect_counters)?;
+    }
+    Ok(launching::exit_as_program(exit))
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! gpuscope under the names `nsys` and `ncu`.
 
-use crate::harness::{Outcome, Sandbox, run};
+use gpuscope_testing::{Outcome, Sandbox, run};
 
 fn with_shims(sandbox: Sandbox) -> Sandbox {
     run(&mut sandbox.gpuscope("shims bin")).exits_with(0).says("export PATH=");
@@ -28,7 +28,7 @@ fn nsys_finds_the_report_that_it_wrote_and_prints_text_as_it_is() {
 }
 
 #[test]
-fn ncu_does_too() {
+fn ncu_finds_the_report_that_it_wrote_and_prints_text_as_it_is() {
     let sandbox = with_shims(Sandbox::counting());
     call(&sandbox, "ncu --metrics dram__bytes_read.sum --export X --force-overwrite -- program launch =k 1")
         .exits_with(0);

@@ -1,8 +1,7 @@
 //! nsys's command lines, and the name of the report.
 
 use gpuscope_model::tables::process;
-
-use crate::harness::{Sandbox, run};
+use gpuscope_testing::{Sandbox, run};
 
 #[test]
 fn command_lines_that_people_paste_run() {

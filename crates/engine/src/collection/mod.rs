@@ -1,4 +1,47 @@
-//! Running a program under gpuscope.
+//! Runs a program under gpuscope: [`profile()`] records a timeline, [`kernels()`] collects counters, and [`explain()`]
+//! does both in one run.
+//!
+//! This module holds the policy of collection: which settings, sections, CUPTI library and temporary folders follow
+//! from what the user asked for.
 
-pub use gpuscope_counters::{ChipError, ChipMetric, Chips, Plan, SectionMeter};
-pub use gpuscope_record as record;
+mod counters;
+mod error;
+mod explain;
+mod kernels;
+mod profile;
+mod sessions;
+
+pub use counters::{CollectionNotice, CollectionUpdate};
+pub use error::CollectionError;
+pub use explain::{ExplainOptions, ExplainOutcome, explain};
+pub use gpuscope_counters::{
+    ChipError, ChipMetric, Chips, CollectOutcome, CounterProgress, MetricPlan, Replay, ReplayHazard, ReplayMismatch,
+    reset_clocks, run_clock_locker,
+};
+pub use gpuscope_record::{
+    Backtraces, CaptureTrigger, ControlReply, ControlRequest, Destination, Error as RunError, EventCounts,
+    GpuMetricsOptions, PostActions, Problem, Program, ProgramExit, RunOptions, RunSummary, RunUpdate, Settings,
+    TriggeredCapture, WaitFor, exit_by_signal, list_sessions, save_inherited_state, save_state_before_main,
+    send_request, signal_number,
+};
+pub use kernels::{KernelsOptions, KernelsOutcome, ReplayMode, kernels};
+pub use profile::{CaptureRangeEnd, ProfileOptions, RecordingStart, profile};
+pub use sessions::{running_sessions, start_request};
+
+/// The checks that a machine can record.
+pub mod doctor {
+    pub use gpuscope_record::{Check, CheckStatus, run_checks, run_trial};
+}
+
+/// The paths under which the command's entry points use some of the items above.
+pub mod record {
+    pub use super::{ControlRequest as Request, save_inherited_state, save_state_before_main};
+
+    /// Counter collection.
+    pub mod counters {
+        /// Clock control.
+        pub mod clocks {
+            pub use gpuscope_counters::{reset_clocks as reset, run_clock_locker as keep};
+        }
+    }
+}

@@ -1,39 +1,40 @@
-//! Times as the file holds them.
+//! Converts timestamps of records to the times of the file, which count from its start.
 
-/// GPU times are interpolated onto our clock, and may be a little ahead of it.
-const SLACK_NS: u64 = 60_000_000_000;
+/// How far an event may end in the future. GPU times are interpolated onto our clock, and may be a little ahead of it.
+const MAX_FUTURE_NS: u64 = 60_000_000_000;
 
-pub struct Clock {
+/// The time zero of a file, and the number of events whose times were invalid.
+pub struct ReportClock {
     zero: u64,
     latest: u64,
     pub invalid_times: u64,
 }
 
-impl Clock {
+impl ReportClock {
     pub fn start() -> Self {
         let zero = gpuscope_wire::now();
         Self { zero, latest: zero, invalid_times: 0 }
     }
 
-    /// The present. Events must not be converted long after the last call.
+    /// Reads the clock, and returns the current time of the file. Call it shortly before converting events.
     pub fn tick(&mut self) -> i64 {
         self.latest = gpuscope_wire::now();
-        self.instant(self.latest)
+        self.report_time(self.latest)
     }
 
-    pub fn instant(&self, time: u64) -> i64 {
+    pub fn report_time(&self, time: u64) -> i64 {
         time.saturating_sub(self.zero) as i64
     }
 
-    /// The start and duration of a call, which may have begun during an earlier recording.
-    pub fn part_of(&self, start: u64, end: u64) -> (i64, i64) {
-        (self.instant(start), self.instant(end.max(start)) - self.instant(start))
+    /// Returns the start and duration of a call. If the call began before this file, the earlier part is cut off.
+    pub fn clamped_span(&self, start: u64, end: u64) -> (i64, i64) {
+        (self.report_time(start), self.report_time(end.max(start)) - self.report_time(start))
     }
 
-    /// The start and duration. An event that cannot have happened then is kept, with the zeros that mark it.
-    pub fn span(&mut self, start: u64, end: u64) -> (i64, i64) {
-        if self.zero < start && start <= end && end < self.latest + SLACK_NS {
-            return (self.instant(start), (end - start) as i64);
+    /// Returns the start and duration of an event. One with impossible times is kept, and gets zeros that mark it.
+    pub fn checked_span(&mut self, start: u64, end: u64) -> (i64, i64) {
+        if self.zero < start && start <= end && end < self.latest + MAX_FUTURE_NS {
+            return (self.report_time(start), (end - start) as i64);
         }
         self.invalid_times += 1;
         (0, 0)

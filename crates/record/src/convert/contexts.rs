@@ -1,25 +1,28 @@
-//! What a row's context implies. A context's record can come after work that names it, so this is applied last.
+//! Fills in the columns that follow from a row's CUDA context.
+//!
+//! A context's record can come after work that names it, so this is done just before the rows are written.
 
 use gpuscope_model::ProcessId;
 use gpuscope_model::tables::context;
 use rustc_hash::FxHashMap;
 
-use super::pending::Pending;
+use super::pending::PendingRows;
 
+/// The CUDA contexts of all processes, by process and context id.
 #[derive(Default)]
-pub struct Contexts {
+pub struct ContextTable {
     known: FxHashMap<(ProcessId, u32), context::Row>,
     any_green: bool,
 }
 
-impl Contexts {
+impl ContextTable {
     pub fn add(&mut self, row: &context::Row) {
         self.any_green |= row.green == Some(1);
         self.known.insert((row.process, row.context), row.clone());
     }
 
     /// Fills in the device where CUPTI gives none, and files a green context's work under its parent, as nsys does.
-    pub fn complete(&self, pending: &mut Pending) {
+    pub fn complete(&self, pending: &mut PendingRows) {
         macro_rules! for_rows {
             ($($table:ident),+ => |$row:ident, $context:ident| $change:expr) => {$(
                 for $row in &mut pending.$table {

@@ -1,4 +1,4 @@
-//! CUDA calls, GPU work, and the contexts and streams that it runs in.
+//! Converts the records of CUDA calls, of GPU work, and of the contexts and streams that the work runs in.
 
 use gpuscope_cuda::sys;
 use gpuscope_model::codes::{api, memory_kind, memory_operation};
@@ -8,32 +8,34 @@ use gpuscope_wire::records::{self as wire, ABSENT, Work};
 use gpuscope_wire::rotation::LaunchSignature;
 use rustc_hash::FxHashMap;
 
-use super::recording::KernelNameIds;
-use super::{Recording, lossy, nonzero};
-use crate::gpu_numbers::stated_number;
+use super::recording::{KernelNameIds, Recording};
+use super::values::{lossy, nonzero};
+use crate::system::gpu_numbers::visible_number;
 
-pub struct Cuda {
+/// The state that converting the CUDA records of one process needs.
+pub struct CudaConverter {
     pub process: ProcessId,
     /// The process's `CUDA_VISIBLE_DEVICES`.
     visible: Option<String>,
-    /// The device behind each CUDA ordinal that the process has described.
+    /// The GPU's number for each CUDA ordinal that the process has described.
     devices: FxHashMap<u32, u32>,
     attributes: FxHashMap<u32, i32>,
     api_names: FxHashMap<(u8, u16), StringId>,
     kernel_names: FxHashMap<u32, KernelNameIds>,
-    /// The file's number for each of the process's stacks, and that for each call that has yet to come.
+    /// The file's id for each of the process's stack ids.
     stacks: FxHashMap<u32, i64>,
+    /// The file's stack id for each call whose record has yet to come, by correlation id.
     call_stacks: FxHashMap<u32, i64>,
-    /// Added to every correlation id: they start again after `exec`, while the pid stays.
+    /// The offset of every correlation id. The ids start again after `exec`, while the pid stays the same.
     first_correlation: u32,
     last_correlation: u32,
 }
 
-/// A row of `$table` for a piece of [`Work`], with the columns that all such tables share filled in.
+/// Builds a row of `$table` for a piece of GPU work, with the columns that all such tables share filled in.
 macro_rules! work_row {
     ($cuda:ident, $recording:ident, $work:expr, $table:ident { $($column:ident $(: $value:expr)?),* $(,)? }) => {{
         let work: Work = $work;
-        let (start, duration) = $recording.clock.span(work.start, work.end);
+        let (start, duration) = $recording.clock.checked_span(work.start, work.end);
         #[allow(clippy::needless_update, reason = "only some tables have more columns")]
         let row = $table::Row {
             start,
@@ -51,18 +53,17 @@ macro_rules! work_row {
     }};
 }
 
-impl Cuda {
+impl CudaConverter {
     pub fn new(process: ProcessId, last_correlation: u32) -> Self {
-        let (devices, attributes, api_names, kernel_names, stacks, call_stacks) = Default::default();
         Self {
             process,
             visible: None,
-            devices,
-            attributes,
-            api_names,
-            kernel_names,
-            stacks,
-            call_stacks,
+            devices: FxHashMap::default(),
+            attributes: FxHashMap::default(),
+            api_names: FxHashMap::default(),
+            kernel_names: FxHashMap::default(),
+            stacks: FxHashMap::default(),
+            call_stacks: FxHashMap::default(),
             first_correlation: last_correlation,
             last_correlation,
         }
@@ -78,10 +79,11 @@ impl Cuda {
         Some(id)
     }
 
-    /// Where the ordinal is not known, the process's first GPU stands in until the row's context corrects it.
+    /// Returns the GPU's number for an ordinal. An absent ordinal is taken as zero, until the row's context corrects
+    /// it.
     pub fn device_of(&self, ordinal: u32) -> u32 {
         let ordinal = if ordinal == ABSENT { 0 } else { ordinal };
-        let stated = || stated_number(self.visible.as_deref(), ordinal);
+        let stated = || visible_number(self.visible.as_deref(), ordinal);
         self.devices.get(&ordinal).copied().or_else(stated).unwrap_or(ordinal)
     }
 
@@ -94,7 +96,8 @@ impl Cuda {
     }
 
     pub fn device(&mut self, record: wire::Device, text: &[u8], recording: &mut Recording) {
-        let (text, stated) = (lossy(text), stated_number(self.visible.as_deref(), record.ordinal));
+        let text = lossy(text);
+        let stated = visible_number(self.visible.as_deref(), record.ordinal);
         let (name, bus_location) = text.rsplit_once('\n').unwrap_or((&text, ""));
         let device = recording.devices.numbers.of(record.uuid, Some(bus_location), stated);
         self.devices.insert(record.ordinal, device);
@@ -145,7 +148,7 @@ impl Cuda {
     }
 
     pub fn api_call(&mut self, call: wire::ApiCall, recording: &mut Recording) {
-        let (start, duration) = recording.clock.span(call.start, call.end);
+        let (start, duration) = recording.clock.checked_span(call.start, call.end);
         let name = self.api_names.get(&(call.driver, call.id)).copied();
         let row = api_call::Row {
             start,
@@ -164,7 +167,8 @@ impl Cuda {
     pub fn kernel(&mut self, record: wire::Kernel, recording: &mut Recording) {
         let names = self.kernel_names.get(&{ record.name }).copied();
         let names = names.unwrap_or_else(|| recording.kernel_names(Strings::LOST));
-        let ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]) = (record.grid, record.block);
+        let [grid_x, grid_y, grid_z] = record.grid;
+        let [block_x, block_y, block_z] = record.block;
         let [cluster_x, cluster_y, cluster_z] = record.cluster.map(nonzero);
         let row = work_row!(
             self,
@@ -190,7 +194,7 @@ impl Cuda {
                 shared_memory_limit_config: Some(record.shared_memory_limit_config.into()),
                 local_memory_per_thread: record.local_memory_per_thread,
                 local_memory_total: record.local_memory_total as i64,
-                // Our codes keep zero for unknown.
+                // Our codes are CUPTI's plus one, as they keep zero for unknown.
                 launch_type: Some(u32::from(record.launch_type) + 1),
                 cache_config: Some(u32::from(record.cache_config) + 1),
                 grid_id: record.grid_id,
@@ -199,7 +203,7 @@ impl Cuda {
             }
         );
         let signature = LaunchSignature { name: names.hash, grid: record.grid, block: record.block };
-        recording.observe(self.process, record.work, Some(signature), row.graph_node.is_some());
+        recording.note_work(self.process, record.work, Some(signature), row.graph_node.is_some());
         recording.pending.kernel.push(row);
         recording.summary.counts.kernels += 1;
     }
@@ -223,7 +227,7 @@ impl Cuda {
                 graph_node: nonzero(record.graph_node as i64),
             }
         );
-        recording.observe(self.process, record.work, None, false);
+        recording.note_work(self.process, record.work, None, false);
         recording.pending.memcpy.push(row);
         recording.summary.counts.copies += 1;
     }
@@ -240,7 +244,7 @@ impl Cuda {
                 graph_node: nonzero(record.graph_node as i64),
             }
         );
-        recording.observe(self.process, record.work, None, false);
+        recording.note_work(self.process, record.work, None, false);
         recording.pending.memset.push(row);
         recording.summary.counts.memsets += 1;
     }
@@ -267,7 +271,7 @@ impl Cuda {
 
     pub fn event_record(&mut self, record: wire::EventRecord, recording: &mut Recording) {
         let row = event_record::Row {
-            timestamp: nonzero(recording.clock.instant(record.work.start)),
+            timestamp: nonzero(recording.clock.report_time(record.work.start)),
             process: self.process,
             device: self.device_of(record.work.device),
             context: record.work.context,
@@ -282,7 +286,7 @@ impl Cuda {
 
     pub fn graph_node(&self, record: wire::GraphNode, recording: &mut Recording) {
         recording.pending.graph_node.push(graph_node::Row {
-            start: recording.clock.instant(record.time),
+            start: recording.clock.report_time(record.time),
             thread: self.process.thread(record.tid),
             name: recording.strings.intern("Graph Node Creation"),
             node: record.node as i64,
@@ -292,7 +296,7 @@ impl Cuda {
 
     pub fn allocation(&mut self, record: wire::Allocation, name: &[u8], recording: &mut Recording) {
         let row = allocation::Row {
-            start: recording.clock.instant(record.work.start),
+            start: recording.clock.report_time(record.work.start),
             process: self.process,
             device: self.device_of(record.work.device),
             context: record.work.context,
@@ -313,7 +317,7 @@ fn present(value: u32) -> Option<u32> {
     (value != ABSENT).then_some(value)
 }
 
-/// CUPTI counts from unknown, which we put last.
+/// Converts CUPTI's memory kind. CUPTI numbers the unknown kind first, and we number it last.
 fn memory_kind_of(cupti_kind: u8) -> u32 {
     match u32::from(cupti_kind) {
         sys::CUPTI_ACTIVITY_MEMORY_KIND_UNKNOWN => memory_kind::UNKNOWN,

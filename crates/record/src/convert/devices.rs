@@ -1,21 +1,21 @@
-//! One row for each GPU, however many processes describe it.
+//! Makes one row for each GPU, however many processes describe it.
 
 use gpuscope_cuda::sys;
 use gpuscope_model::tables::gpu;
 use gpuscope_wire::records::Device;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::gpu_numbers::GpuNumbers;
+use crate::system::gpu_numbers::{GpuNumbers, uuid_text};
 
-/// The GPUs of a run.
+/// The numbers of a run's GPUs, and which of them already have a row.
 #[derive(Default)]
-pub struct Devices {
+pub struct DeviceTable {
     pub numbers: GpuNumbers,
     described: FxHashSet<u32>,
 }
 
-impl Devices {
-    /// `None` if another process has described it.
+impl DeviceTable {
+    /// Returns the GPU's row, or `None` if another process has described it already.
     pub fn describe(
         &mut self,
         device: u32,
@@ -37,7 +37,7 @@ impl Devices {
             discrete: get(sys::CU_DEVICE_ATTRIBUTE_INTEGRATED).map(|integrated| 1 - integrated),
             l2_cache: get(sys::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE),
             total_memory: Some(record.memory as i64),
-            // Two transfers a cycle, from kilohertz and bits.
+            // The clock is in kilohertz, the width is in bits, and there are two transfers in a cycle.
             memory_bandwidth: memory.map(|(clock, width)| (clock * width).saturating_mul(2 * 1000 / 8)),
             clock_rate: get(sys::CU_DEVICE_ATTRIBUTE_CLOCK_RATE).map(|kilohertz| kilohertz * 1000),
             sm_count: get(sys::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
@@ -63,9 +63,4 @@ impl Devices {
             ..Default::default()
         })
     }
-}
-
-pub fn uuid_text(uuid: [u8; 16]) -> String {
-    let digits = format!("{:032x}", u128::from_be_bytes(uuid));
-    [&digits[..8], &digits[8..12], &digits[12..16], &digits[16..20], &digits[20..]].join("-")
 }

@@ -1,4 +1,4 @@
-//! The records of the preloaded libraries.
+//! Converts the records of the preloaded libraries: OS runtime calls, MPI, OpenMP and OpenACC.
 
 use gpuscope_model::codes::event_class;
 use gpuscope_model::tables::{mpi_call, mpi_rank, os_call};
@@ -6,17 +6,20 @@ use gpuscope_model::{LossKind, ThreadId};
 use gpuscope_wire::host::{MpiCall, NO_VALUE, OsCall, Record};
 use gpuscope_wire::{QueueConsumer, QueueEntry};
 
-use super::{Recording, lossy, openacc, openmp};
+use super::recording::Recording;
+use super::values::lossy;
+use super::{openacc, openmp};
 
-pub struct HostCalls {
+/// The queue that the preloaded libraries of all processes share, and the state that converting it needs.
+pub struct HostCallConverter {
     queue: QueueConsumer,
-    openmp: openmp::Regions,
-    openacc: openacc::Steps,
-    /// The names of processes that have had no event since their `exec`, and get no row until they do.
+    openmp: openmp::OpenMpConverter,
+    openacc: openacc::OpenAccConverter,
+    /// The names of processes that have had no event since their `exec`. Each gets its row with its first event.
     started: rustc_hash::FxHashMap<u32, String>,
 }
 
-impl HostCalls {
+impl HostCallConverter {
     pub fn new(queue: QueueConsumer) -> Self {
         Self { queue, openmp: Default::default(), openacc: Default::default(), started: Default::default() }
     }
@@ -26,10 +29,10 @@ impl HostCalls {
             if let Record::Loaded(_) = record {
                 return drop(self.started.insert(pid, lossy(text)));
             }
-            if recording.roster.own_threads.contains(&tid) {
+            if recording.names.own_threads.contains(&tid) {
                 return;
             }
-            let thread = recording.meet(pid, tid);
+            let thread = recording.register_thread(pid, tid);
             if let Some(name) = self.started.remove(&pid) {
                 recording.name_process(pid, Some(&name));
             }
@@ -40,9 +43,9 @@ impl HostCalls {
                     recording.pending.mpi_rank.push(mpi_rank::Row { thread, rank: own.rank.into() })
                 }
                 Record::MpiCall(call) => add_mpi_call(call, text, thread, recording),
-                Record::OpenMp(event) => self.openmp.follow(event, thread, recording),
+                Record::OpenMp(event) => self.openmp.convert(event, thread, recording),
                 Record::OpenAccFile(_) => self.openacc.locate(text, thread, recording),
-                Record::OpenAcc(event) => self.openacc.follow(event, text, thread, recording),
+                Record::OpenAcc(event) => self.openacc.convert(event, text, thread, recording),
             }
         });
         if lost > 0 {
@@ -50,7 +53,7 @@ impl HostCalls {
         }
     }
 
-    /// Ends what is still open, as its end will not be in this file.
+    /// Ends the regions that are still open, as their ends will not be in this file.
     pub fn close(&mut self, recording: &mut Recording) {
         std::mem::take(&mut self.openmp).close(recording);
         self.openacc = Default::default();
@@ -58,16 +61,23 @@ impl HostCalls {
 }
 
 fn add_os_call(call: OsCall, function: &[u8], thread: ThreadId, recording: &mut Recording) {
-    let (start, duration) = recording.clock.part_of(call.start, call.end);
+    let (start, duration) = recording.clock.clamped_span(call.start, call.end);
     let name = recording.strings.intern(&String::from_utf8_lossy(function));
-    let (event_class, return_value) = (event_class::OS_CALL, call.result);
-    let row = os_call::Row { start, duration, thread, name, event_class, return_value, ..Default::default() };
+    let row = os_call::Row {
+        start,
+        duration,
+        thread,
+        name,
+        event_class: event_class::OS_CALL,
+        return_value: call.result,
+        ..Default::default()
+    };
     recording.pending.os_call.push(row);
     recording.summary.counts.os_calls += 1;
 }
 
 fn add_mpi_call(call: MpiCall, function: &[u8], thread: ThreadId, recording: &mut Recording) {
-    let (start, duration) = recording.clock.part_of(call.start, call.end);
+    let (start, duration) = recording.clock.clamped_span(call.start, call.end);
     let known = |value: i64| (value != NO_VALUE).then_some(value);
     let is_collective = call.family == gpuscope_wire::host::mpi_family::COLLECTIVE;
     recording.pending.mpi_call.push(mpi_call::Row {

@@ -1,4 +1,4 @@
-//! Pairs the starts and ends of NVTX ranges.
+//! Converts NVTX events, and pairs the starts and ends of ranges.
 
 use std::collections::BTreeMap;
 
@@ -9,11 +9,12 @@ use gpuscope_model::{ProcessId, StringId};
 use gpuscope_wire::records::{NvtxEnd, NvtxEvent, RegisteredString, nvtx_kind};
 use rustc_hash::FxHashMap;
 
-use super::{Recording, lossy, nonzero};
+use super::recording::Recording;
+use super::values::{lossy, nonzero};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Key {
-    /// Keyed by depth, so that a record that was dropped cannot mispair the ones after it.
+enum RangeKey {
+    /// A pushed range is keyed by its depth, so that a dropped record cannot mispair the ranges after it.
     Pushed {
         tid: u32,
         domain: u32,
@@ -32,16 +33,16 @@ enum Key {
 }
 
 /// The NVTX state of one process.
-pub struct Ranges {
+pub struct NvtxConverter {
     process: ProcessId,
-    /// A range without a row was not recorded, and is only there to be closed.
-    open: BTreeMap<Key, Option<nvtx::Row>>,
+    /// The open ranges. One without a row was not recorded, and is only kept so that its end can be matched.
+    open: BTreeMap<RangeKey, Option<nvtx::Row>>,
     registered: FxHashMap<u32, StringId>,
-    /// For the next event.
+    /// The JSON payload of the next event.
     payload: Option<String>,
 }
 
-impl Ranges {
+impl NvtxConverter {
     pub fn new(process: ProcessId) -> Self {
         Self { process, open: BTreeMap::new(), registered: FxHashMap::default(), payload: None }
     }
@@ -72,14 +73,14 @@ impl Ranges {
             nvtx_kind::CATEGORY_NAME => nvtx_event::CATEGORY_NAME,
             nvtx_kind::THREAD_NAME => nvtx_event::THREAD_NAME,
             nvtx_kind::UNRECORDED_DEFERRED_PUSH => {
-                self.open.insert(Key::DeferredPush { tid, domain, number: key }, None);
+                self.open.insert(RangeKey::DeferredPush { tid, domain, number: key }, None);
                 return;
             }
             _ => nvtx_event::MARK,
         };
         let has_id = event_type == nvtx_event::START_END_RANGE && key < nvtx_kind::FIRST_GENERATED_KEY;
         let row = nvtx::Row {
-            start: recording.clock.instant(event.time),
+            start: recording.clock.report_time(event.time),
             event_type,
             thread: self.process.thread(tid),
             text: (!text.is_empty()).then(|| lossy(text)),
@@ -103,13 +104,13 @@ impl Ranges {
         });
     }
 
-    /// `None` for what is no range.
-    fn key(&self, kind: u8, tid: u32, domain: u32, key: u64) -> Option<Key> {
-        let deferred = |number| Key::DeferredPush { tid, domain, number };
+    /// Returns `None` for an event that is not a range.
+    fn key(&self, kind: u8, tid: u32, domain: u32, key: u64) -> Option<RangeKey> {
+        let deferred = |number| RangeKey::DeferredPush { tid, domain, number };
         match kind {
-            nvtx_kind::PUSH => Some(Key::Pushed { tid, domain, depth: key }),
-            nvtx_kind::START => Some(Key::Started(key)),
-            nvtx_kind::DEFERRED_START => Some(Key::DeferredStart { domain, id: key }),
+            nvtx_kind::PUSH => Some(RangeKey::Pushed { tid, domain, depth: key }),
+            nvtx_kind::START => Some(RangeKey::Started(key)),
+            nvtx_kind::DEFERRED_START => Some(RangeKey::DeferredStart { domain, id: key }),
             nvtx_kind::DEFERRED_PUSH if key == 0 => {
                 Some(*self.open.range(deferred(0)..=deferred(u64::MAX)).next_back()?.0)
             }
@@ -121,14 +122,15 @@ impl Ranges {
     pub fn end(&mut self, end: NvtxEnd, recording: &mut Recording) {
         let NvtxEnd { kind, time, tid, domain, key } = end;
         if let Some(open) = self.key(kind, tid, domain, key).and_then(|key| self.open.remove(&key)?) {
-            let duration = Some((recording.clock.instant(time) - open.start).max(0));
+            let duration = Some((recording.clock.report_time(time) - open.start).max(0));
             let end_thread = (open.event_type == nvtx_event::START_END_RANGE).then(|| self.process.thread(tid));
             recording.pending.nvtx.push(nvtx::Row { duration, end_thread, ..open });
         }
     }
 }
 
-/// What the program says at a range's end replaces what it said at the start, and adds to the payload.
+/// Applies the attributes that the program gives at a range's end. They replace those of the start, and add to the
+/// payload.
 fn update((range, later): (&mut nvtx::Row, nvtx::Row)) {
     if later.text.is_some() {
         (range.text, range.registered_text) = (later.text, None);

@@ -6,10 +6,12 @@ use gpuscope_model::{StringId, ThreadId};
 use gpuscope_wire::host::OpenAcc;
 use rustc_hash::FxHashMap;
 
-use super::{Recording, lossy};
+use super::recording::Recording;
+use super::values::lossy;
 
-/// OpenACC's number for the start, whether the next number is its end, CUPTI's number, the family, and the name.
-const STEPS: [(u8, bool, u32, u32, &str); 15] = [
+/// Each entry has OpenACC's number for the start of an event, whether the next number is its end, CUPTI's number, the
+/// family, and the name.
+const EVENTS: [(u8, bool, u32, u32, &str); 15] = [
     (1, true, 1, OTHER, "Device Init"),
     (3, true, 2, OTHER, "Device Shutdown"),
     (5, false, 3, OTHER, "Runtime Shutdown"),
@@ -27,21 +29,23 @@ const STEPS: [(u8, bool, u32, u32, &str); 15] = [
     (24, true, 7, OTHER, "Wait"),
 ];
 
+/// The OpenACC events of all threads that have started and not ended.
 #[derive(Default)]
-pub struct Steps {
-    /// By their threads and the numbers of their ends.
+pub struct OpenAccConverter {
+    /// The open events, by thread and by the event number that ends them.
     open: FxHashMap<(ThreadId, u8), Row>,
     next_file: FxHashMap<ThreadId, StringId>,
 }
 
-impl Steps {
+impl OpenAccConverter {
     pub fn locate(&mut self, file: &[u8], thread: ThreadId, recording: &mut Recording) {
         self.next_file.insert(thread, recording.strings.intern(&lossy(file)));
     }
 
-    pub fn follow(&mut self, event: OpenAcc, subject: &[u8], thread: ThreadId, recording: &mut Recording) {
-        let (time, source_file) = (recording.clock.instant(event.time), self.next_file.remove(&thread));
-        let Some(&(_, has_end, event_kind, family, name)) = STEPS.iter().find(|step| step.0 == event.event) else {
+    pub fn convert(&mut self, event: OpenAcc, subject: &[u8], thread: ThreadId, recording: &mut Recording) {
+        let time = recording.clock.report_time(event.time);
+        let source_file = self.next_file.remove(&thread);
+        let Some(&(_, has_end, event_kind, family, name)) = EVENTS.iter().find(|step| step.0 == event.event) else {
             let open = self.open.remove(&(thread, event.event));
             return open.map_or((), |row| add(Row { duration: time - row.start, ..row }, recording));
         };

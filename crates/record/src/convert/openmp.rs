@@ -1,6 +1,7 @@
-//! Pairs the starts and ends that an OpenMP runtime reports. Names and counts are those of nsys.
+//! Pairs the starts and ends that an OpenMP runtime reports. Names and counts match those of nsys.
 //!
-//! When a thread turns to another task, the regions of the one that it leaves end, and start anew when it resumes.
+//! When a thread switches to another task, the regions of the task that it leaves end. They start again when that task
+//! resumes.
 
 use gpuscope_model::ThreadId;
 use gpuscope_model::codes::openmp_construct as construct;
@@ -8,7 +9,8 @@ use gpuscope_model::tables::openmp_event::Row;
 use gpuscope_wire::host::{OpenMp, ompt};
 use rustc_hash::FxHashMap;
 
-use super::{Recording, nonzero};
+use super::recording::Recording;
+use super::values::nonzero;
 
 const INITIAL_TASK: u32 = 1;
 const IMPLICIT_TASK: u32 = 2;
@@ -16,7 +18,7 @@ const EXPLICIT_TASK: u32 = 4;
 const CRITICAL: u32 = 5;
 const TASK_YIELDS: u32 = 2;
 const TASK_SWITCHES: u32 = 7;
-/// Complete, cancel and detach. The other statuses are no change of the running task.
+/// The task statuses complete, cancel and detach. Any other status does not change the running task.
 const TASK_ENDS: [u32; 3] = [1, 3, 4];
 
 fn work_name(kind: u32) -> &'static str {
@@ -56,18 +58,19 @@ fn wait_name(kind: u32) -> &'static str {
 }
 
 #[derive(Default)]
-struct Thread {
-    /// From the outermost.
+struct ThreadRegions {
+    /// The open regions, from the outermost.
     open: Vec<Row>,
     task: Option<i64>,
-    /// A test of a lock that fails has no end, so the next wait replaces it.
+    /// The wait for a lock. A failed test of a lock reports no end, so the next wait replaces it.
     wait: Option<Row>,
 }
 
+/// The open OpenMP regions of all threads and tasks.
 #[derive(Default)]
-pub struct Regions {
-    threads: FxHashMap<ThreadId, Thread>,
-    /// By process and task.
+pub struct OpenMpConverter {
+    threads: FxHashMap<ThreadId, ThreadRegions>,
+    /// The regions of suspended tasks, by process and task.
     suspended: FxHashMap<(u32, i64), Vec<Row>>,
 }
 
@@ -78,10 +81,13 @@ fn end(rows: impl IntoIterator<Item = Row>, time: i64, recording: &mut Recording
     }
 }
 
-impl Regions {
-    pub fn follow(&mut self, event: OpenMp, thread: ThreadId, recording: &mut Recording) {
-        let (own, time) = (self.threads.entry(thread).or_default(), recording.clock.instant(event.time));
-        let (kind, other, task) = (event.kind, nonzero(event.other as i64), nonzero(event.task as i64).or(own.task));
+impl OpenMpConverter {
+    pub fn convert(&mut self, event: OpenMp, thread: ThreadId, recording: &mut Recording) {
+        let state = self.threads.entry(thread).or_default();
+        let time = recording.clock.report_time(event.time);
+        let kind = event.kind;
+        let other = nonzero(event.other as i64);
+        let task = nonzero(event.task as i64).or(state.task);
         let (construct, name, kind) = match event.callback {
             ompt::IMPLICIT_TASK if kind & INITIAL_TASK != 0 => return,
             ompt::IMPLICIT_TASK => (construct::TASK, "Implicit Task", IMPLICIT_TASK),
@@ -98,7 +104,8 @@ impl Regions {
             ompt::CANCEL => (construct::CANCEL, "Cancel", 0),
             _ => return,
         };
-        let (name, parallel_region) = (recording.strings.intern(name), nonzero(event.region as i64));
+        let name = recording.strings.intern(name);
+        let parallel_region = nonzero(event.region as i64);
         let row = Row {
             start: time,
             thread,
@@ -112,39 +119,40 @@ impl Regions {
         match event.callback {
             ompt::TASK_SCHEDULE => self.switch(event.kind, task, Row { task: other, ..row }, recording),
             ompt::TASK_CREATE | ompt::FLUSH | ompt::CANCEL => end([Row { next_task: other, ..row }], time, recording),
-            ompt::MUTEX_ACQUIRE => own.wait = Some(Row { wait_id: other, ..row }),
+            ompt::MUTEX_ACQUIRE => state.wait = Some(Row { wait_id: other, ..row }),
             ompt::MUTEX_ACQUIRED => {
-                end(own.wait.take(), time, recording);
-                own.open.extend((kind == CRITICAL).then_some(Row { wait_id: other, ..row }));
+                end(state.wait.take(), time, recording);
+                state.open.extend((kind == CRITICAL).then_some(Row { wait_id: other, ..row }));
             }
             _ if event.is_end != 0 || event.callback == ompt::MUTEX_RELEASED => {
-                // Code built for GCC's runtime reports no end of a `single`, which then ends with what is around it.
-                let at = own.open.iter().rposition(|open| (open.construct, open.kind) == (row.construct, row.kind));
-                end(own.open.split_off(at.unwrap_or(own.open.len())), time, recording);
-                own.task = own.open.last().and_then(|around| around.task);
+                // Code built for GCC's runtime reports no end of a `single`, which then ends with the enclosing region.
+                let at = state.open.iter().rposition(|open| (open.construct, open.kind) == (row.construct, row.kind));
+                end(state.open.split_off(at.unwrap_or(state.open.len())), time, recording);
+                state.task = state.open.last().and_then(|around| around.task);
             }
             _ => {
-                own.task = task;
-                own.open.push(Row { count: other, ..row });
+                state.task = task;
+                state.open.push(Row { count: other, ..row });
             }
         }
     }
 
     fn switch(&mut self, status: u32, prior: Option<i64>, next: Row, recording: &mut Recording) {
-        let goes_on = matches!(status, TASK_YIELDS | TASK_SWITCHES);
-        if !goes_on && !TASK_ENDS.contains(&status) {
+        let resumes_later = matches!(status, TASK_YIELDS | TASK_SWITCHES);
+        if !resumes_later && !TASK_ENDS.contains(&status) {
             return;
         }
-        let (own, pid) = (self.threads.entry(next.thread).or_default(), next.thread.pid());
-        let left = own.open.split_off(own.open.iter().rposition(|open| open.task != prior).map_or(0, |at| at + 1));
+        let state = self.threads.entry(next.thread).or_default();
+        let pid = next.thread.pid();
+        let left = state.open.split_off(state.open.iter().rposition(|open| open.task != prior).map_or(0, |at| at + 1));
         end(left.clone(), next.start, recording);
-        self.suspended.extend(prior.filter(|_| goes_on).map(|prior| ((pid, prior), left)));
-        own.task = next.task;
+        self.suspended.extend(prior.filter(|_| resumes_later).map(|prior| ((pid, prior), left)));
+        state.task = next.task;
         match next.task.and_then(|task| self.suspended.remove(&(pid, task))) {
             Some(rows) => {
-                own.open.extend(rows.into_iter().map(|row| Row { start: next.start, thread: next.thread, ..row }))
+                state.open.extend(rows.into_iter().map(|row| Row { start: next.start, thread: next.thread, ..row }))
             }
-            None => own.open.extend(goes_on.then_some(next)),
+            None => state.open.extend(resumes_later.then_some(next)),
         }
     }
 

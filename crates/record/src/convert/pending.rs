@@ -1,4 +1,4 @@
-//! Rows on their way to the file.
+//! Buffers the rows of each table until they are written.
 
 use std::io::Write;
 
@@ -10,10 +10,11 @@ const RECENT_NAMES: usize = 256;
 
 macro_rules! pending {
     ($($table:ident),+) => {
+        /// The rows of each table that have been converted and not yet written.
         #[derive(Default)]
-        pub struct Pending { $(pub $table: Vec<tables::$table::Row>),+ }
+        pub struct PendingRows { $(pub $table: Vec<tables::$table::Row>),+ }
 
-        impl Pending {
+        impl PendingRows {
             pub fn longest(&self) -> usize {
                 0 $(.max(self.$table.len()))+
             }
@@ -32,7 +33,7 @@ macro_rules! pending {
     };
 }
 
-// What rows refer to goes first, so that a file that is cut anywhere has it.
+// Tables that other rows refer to come first, so that a file that is cut off anywhere has no dangling reference.
 pending! {
     session, property, environment, loss, notice, process, thread, gpu, cuda_device, context, stream, mpi_rank,
     call_frame, gpu_metric_name, gpu_metric, pause, nvtx, api_call,
@@ -42,8 +43,9 @@ pending! {
     counter_instance, profiled_launch
 }
 
-impl Pending {
-    /// Copies what a later file of the run needs too, from the tables that have at least `min_rows`.
+impl PendingRows {
+    /// Copies the rows that name things, which later files of the run need too, from the tables that have at least
+    /// `min_rows`.
     pub fn copy_descriptions(&self, to: &mut Self, min_rows: usize) {
         macro_rules! copy {
             ($($table:ident),+) => {$(

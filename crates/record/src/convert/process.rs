@@ -1,21 +1,23 @@
-//! The records of one process.
+//! Dispatches the records of one process to their converters.
 
 use gpuscope_model::tables::nvtx;
 use gpuscope_model::{LossKind, ProcessId};
 use gpuscope_wire::records::{self as wire, Record};
 use rustc_hash::FxHashSet;
 
-use super::cuda::Cuda;
-use super::nvtx::Ranges;
-use super::unified_memory::UnifiedMemory;
-use super::{Recording, lossy};
+use super::cuda::CudaConverter;
+use super::nvtx::NvtxConverter;
+use super::recording::Recording;
+use super::unified_memory::UnifiedMemoryConverter;
+use super::values::lossy;
 use crate::Problem;
-use crate::procfs::Task;
+use crate::system::gpu_numbers;
+use crate::system::procfs::TaskStat;
 
 /// The scheduler's priority at a nice value of zero.
 const NORMAL_PRIORITY: i64 = 20;
 
-/// Past this many, the description of the process's GPUs must have been lost.
+/// The most records that wait for the process's GPUs to be described. Beyond it, the description must have been lost.
 const MAX_EARLY_RECORDS: usize = 1 << 17;
 
 fn names_a_device(record: &Record) -> bool {
@@ -34,22 +36,23 @@ fn names_a_device(record: &Record) -> bool {
     )
 }
 
-pub struct Process {
+/// Converts the records from the ring of one process.
+pub struct ProcessConverter {
     id: ProcessId,
     pid: u32,
-    cuda: Cuda,
-    unified_memory: UnifiedMemory,
-    ranges: Ranges,
-    /// Those that may still be running.
+    cuda: CudaConverter,
+    unified_memory: UnifiedMemoryConverter,
+    ranges: NvtxConverter,
+    /// The ids of the threads that may still be running.
     threads: FxHashSet<u32>,
     /// Records that name a GPU by its ordinal wait here until the process has sent the UUIDs.
     early_records: Option<Vec<(Record, Vec<u8>)>>,
     owes_records: bool,
-    /// The last round of handover that it has answered.
-    handed_over: u32,
+    /// The last flush request that the process has answered.
+    flushed_round: u32,
 }
 
-impl Process {
+impl ProcessConverter {
     pub fn new(pid: u32, name: Option<&str>, recording: &mut Recording) -> Self {
         let id = ProcessId::local(pid);
         let last_correlation = recording.last_correlations.remove(&pid);
@@ -57,13 +60,13 @@ impl Process {
         let mut process = Self {
             id,
             pid,
-            cuda: Cuda::new(id, last_correlation.unwrap_or(0)),
-            unified_memory: UnifiedMemory::default(),
-            ranges: Ranges::new(id),
+            cuda: CudaConverter::new(id, last_correlation.unwrap_or(0)),
+            unified_memory: UnifiedMemoryConverter::default(),
+            ranges: NvtxConverter::new(id),
             threads: FxHashSet::default(),
             early_records: Some(Vec::new()),
             owes_records: false,
-            handed_over: 0,
+            flushed_round: 0,
         };
         process.refresh_thread(pid, recording);
         process
@@ -73,9 +76,10 @@ impl Process {
         self.pid
     }
 
-    /// Whether CUPTI may still hold records in it, from before that round of handover or, with none, at all.
+    /// Returns whether CUPTI may still hold records of the process from before this flush request, or with `None`, any
+    /// records at all.
     pub fn owes_records(&self, round: Option<u32>) -> bool {
-        self.owes_records && round.is_none_or(|round| self.handed_over < round)
+        self.owes_records && round.is_none_or(|round| self.flushed_round < round)
     }
 
     pub fn open_ranges(&self) -> impl Iterator<Item = &nvtx::Row> {
@@ -96,7 +100,7 @@ impl Process {
             }
         }
         if !bytes.is_empty() {
-            let details = "it overwrote the memory that carries its records".to_owned();
+            let details = "it overwrote the ring buffer that carries its records".to_owned();
             recording.report(Problem::TracingFailed { pid: self.pid, details });
         }
     }
@@ -111,12 +115,12 @@ impl Process {
         match record {
             Record::CudaStarted(_) => self.cuda_started(lossy(text), recording),
             Record::CudaFinished(_) => self.owes_records = false,
-            Record::CudaFlushed(handover) => self.handed_over = handover.round,
+            Record::CudaFlushed(handover) => self.flushed_round = handover.round,
             Record::Problem(problem) => recording.report(Problem::from_collector(self.pid, problem.kind, lossy(text))),
             Record::Thread(thread) => {
                 self.name_thread(thread.tid, &lossy(text), NORMAL_PRIORITY + i64::from(thread.nice), recording);
             }
-            Record::OwnThread(own) => _ = recording.roster.own_threads.insert(own.tid),
+            Record::OwnThread(own) => _ = recording.names.own_threads.insert(own.tid),
             Record::VisibleDevices(_) => self.cuda.visible_devices(text),
             Record::Device(device) => {
                 self.cuda.device(device, text, recording);
@@ -151,11 +155,12 @@ impl Process {
 
     fn cuda_started(&mut self, cupti: String, recording: &mut Recording) {
         self.owes_records = true;
-        crate::gpu_numbers::prefetch();
+        log::debug!("process {} has started CUDA, with {cupti}", self.pid);
+        gpu_numbers::prefetch();
         if !recording.summary.cupti.contains(&cupti) {
             recording.summary.cupti.push(cupti.clone());
         }
-        recording.note("cupti", cupti, Some(self.id));
+        recording.add_property("cupti", cupti, Some(self.id));
     }
 
     pub fn count_dropped(&self, records: u64, recording: &mut Recording) {
@@ -164,7 +169,7 @@ impl Process {
         }
     }
 
-    /// Threads often get their names and priorities after their first call.
+    /// Reads the threads' names and priorities again, as programs often set them after a thread's first call.
     pub fn refresh_threads(&mut self, recording: &mut Recording) {
         for tid in self.threads.clone() {
             self.refresh_thread(tid, recording);
@@ -172,7 +177,7 @@ impl Process {
     }
 
     fn refresh_thread(&mut self, tid: u32, recording: &mut Recording) {
-        match Task::thread(self.pid, tid) {
+        match TaskStat::thread(self.pid, tid) {
             Some(task) => self.name_thread(tid, &task.name, task.priority, recording),
             None => _ = self.threads.remove(&tid),
         }
@@ -183,7 +188,7 @@ impl Process {
         recording.name_thread(self.id.thread(tid), name, Some(priority));
     }
 
-    /// Its part in the present file ends.
+    /// Ends the process's part in the current file.
     pub fn close(&mut self, round: Option<u32>, recording: &mut Recording) {
         if self.early_records.as_ref().is_some_and(|early| !early.is_empty()) {
             self.convert_early_records(recording);

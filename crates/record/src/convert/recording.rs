@@ -1,4 +1,4 @@
-//! All that the processes of one run share.
+//! The state that the converters of all processes share.
 
 use std::io::Write;
 use std::sync::{Arc, Mutex};
@@ -15,16 +15,17 @@ use gpuscope_wire::stacks::Frame;
 use gpuscope_wire::{CaptureTrigger, ControlPage};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::clock::Clock;
-use super::contexts::Contexts;
-use super::devices::Devices;
-use super::pending::Pending;
-use super::roster::Roster;
-use crate::counters::{Observations, lock};
-use crate::symbols::Symbols;
-use crate::{Counts, Options, Problem, Summary};
+use super::clock::ReportClock;
+use super::contexts::ContextTable;
+use super::devices::DeviceTable;
+use super::names::KnownNames;
+use super::pending::PendingRows;
+use super::recent_work::RecentWork;
+use crate::system::mutex::lock;
+use crate::system::symbols::SymbolTable;
+use crate::{EventCounts, Problem, RunOptions, RunSummary};
 
-/// A range younger than this will most likely be closed by the next write.
+/// An open range that is younger than this gets no provisional row, as it will most likely be closed by the next write.
 const SHORT_RANGE_NS: i64 = 300_000_000;
 
 #[derive(Clone, Copy)]
@@ -35,35 +36,36 @@ pub(super) struct KernelNameIds {
     pub hash: NameHash,
 }
 
+/// The strings, clock, names and buffered rows of the file that is being recorded.
 pub struct Recording {
-    /// For a run that looks for loops.
-    pub observations: Option<Arc<Mutex<Observations>>>,
-    pub(super) clock: Clock,
+    /// The recent GPU work, if the caller of the run wants to see it.
+    pub(super) recent_work: Option<Arc<Mutex<RecentWork>>>,
+    pub(super) clock: ReportClock,
     pub(super) strings: Interner,
-    pub(super) pending: Pending,
-    pub(super) contexts: Contexts,
-    pub(super) devices: Devices,
-    pub(super) symbols: Symbols,
-    pub(super) summary: Summary,
-    /// The highest correlation id of each process that has ended, for a later one with the same pid to go on from.
+    pub(super) pending: PendingRows,
+    pub(super) contexts: ContextTable,
+    pub(super) devices: DeviceTable,
+    pub(super) symbols: SymbolTable,
+    pub(super) summary: RunSummary,
+    /// The highest correlation id of each process that has ended. A later process with the same pid continues from it.
     pub(super) last_correlations: FxHashMap<u32, u32>,
-    pub(super) roster: Roster,
+    pub(super) names: KnownNames,
     pub(super) stacks: FxHashMap<Vec<Frame>, i64>,
-    /// Ranges that their processes left open.
+    /// The NVTX ranges that their processes left open.
     pub(super) unclosed: Vec<nvtx::Row>,
-    /// The sets of GPU metrics whose names are known.
+    /// The sources of GPU metrics whose names have been written.
     pub(super) metric_sources: FxHashSet<i64>,
-    /// Each has the UUID of its GPU.
+    /// Profiled launches that still have a CUDA ordinal, each with the UUID of its GPU.
     pub(super) unnumbered_launches: Vec<(profiled_launch::Row, [u8; 16])>,
     kernel_names: FxHashMap<StringId, KernelNameIds>,
     /// The rows that each later file starts with.
-    descriptions: Pending,
+    descriptions: PendingRows,
     session: session::Row,
-    /// The open ranges that the file shows.
+    /// The open ranges that the file holds as provisional rows.
     provisional: Vec<nvtx::Row>,
 }
 
-/// The names of a kernel, of which neither is blank, even if CUPTI gave no symbol.
+/// Returns the names of a kernel. Neither is blank, even if CUPTI gave no symbol.
 pub(super) fn readable_names(symbol: &str) -> KernelNames {
     let KernelNames { demangled, short } = KernelNames::from_symbol(symbol);
     let or_else = |name: String, other: &str| if name.trim().is_empty() { other.to_owned() } else { name };
@@ -77,21 +79,21 @@ fn session_from_now() -> session::Row {
 }
 
 impl Recording {
-    pub fn start(options: &Options) -> Self {
+    pub fn start(options: &RunOptions, recent_work: Option<Arc<Mutex<RecentWork>>>) -> Self {
         let session = session_from_now();
         let mut recording = Self {
-            observations: None,
-            clock: Clock::start(),
+            recent_work,
+            clock: ReportClock::start(),
             strings: Interner::default(),
-            pending: Pending { session: vec![session.clone()], ..Default::default() },
-            contexts: Contexts::default(),
-            devices: Devices::default(),
-            symbols: Symbols::default(),
-            summary: Summary::default(),
+            pending: PendingRows { session: vec![session.clone()], ..Default::default() },
+            contexts: ContextTable::default(),
+            devices: DeviceTable::default(),
+            symbols: SymbolTable::default(),
+            summary: RunSummary::default(),
             last_correlations: FxHashMap::default(),
-            roster: Roster::default(),
+            names: KnownNames::default(),
             stacks: FxHashMap::default(),
-            descriptions: Pending::default(),
+            descriptions: PendingRows::default(),
             unclosed: Vec::new(),
             metric_sources: FxHashSet::default(),
             unnumbered_launches: Vec::new(),
@@ -99,9 +101,13 @@ impl Recording {
             session,
             provisional: Vec::new(),
         };
-        recording.note("recorder", concat!("gpuscope ", env!("CARGO_PKG_VERSION")).to_owned(), None);
-        recording.note("command", options.command_line(), None);
-        recording.note("host", nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned(), None);
+        recording.add_property("recorder", concat!("gpuscope ", env!("CARGO_PKG_VERSION")).to_owned(), None);
+        recording.add_property("command", options.command_line(), None);
+        recording.add_property(
+            "host",
+            nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned(),
+            None,
+        );
         let variables = options.program_environment().filter_map(|(name, value)| {
             Some(environment::Row { name: name.into_string().ok()?, value: value.into_string().ok()? })
         });
@@ -109,24 +115,26 @@ impl Recording {
         recording
     }
 
-    /// Starts another file, with its own time zero. It gets all names, and the problems that still hold.
+    /// Starts another file, with its own time zero. The file gets all names so far, and the problems that still apply.
     pub fn restart(&mut self) {
         self.pending.copy_descriptions(&mut self.descriptions, 0);
-        (self.pending, self.session, self.clock) =
-            (std::mem::take(&mut self.descriptions), session_from_now(), Clock::start());
+        self.pending = std::mem::take(&mut self.descriptions);
+        self.session = session_from_now();
+        self.clock = ReportClock::start();
         self.pending.session.push(self.session.clone());
         self.strings.renew();
-        (self.unclosed, self.provisional) = Default::default();
-        let Summary { counts, cupti, problems, .. } = std::mem::take(&mut self.summary);
-        self.summary = Summary {
-            counts: Counts { processes: counts.processes, ..Counts::default() },
+        self.unclosed.clear();
+        self.provisional.clear();
+        let RunSummary { counts, cupti, problems, .. } = std::mem::take(&mut self.summary);
+        self.summary = RunSummary {
+            counts: EventCounts { processes: counts.processes, ..EventCounts::default() },
             cupti,
-            ..Summary::default()
+            ..RunSummary::default()
         };
         problems.into_iter().filter(Problem::outlasts_file).for_each(|problem| self.report(problem));
     }
 
-    pub(super) fn note(&mut self, name: &str, value: String, process: Option<ProcessId>) {
+    pub(super) fn add_property(&mut self, name: &str, value: String, process: Option<ProcessId>) {
         self.pending.property.push(property::Row { name: name.to_owned(), value, process });
     }
 
@@ -135,7 +143,7 @@ impl Recording {
         *self.kernel_names.entry(mangled).or_insert_with(|| {
             let names = readable_names(symbol);
             let hash = hash_name(symbol.as_bytes());
-            self.observations.iter().for_each(|observations| lock(observations).name(hash, symbol));
+            self.recent_work.iter().for_each(|recent_work| lock(recent_work).name(hash, symbol));
             KernelNameIds {
                 hash,
                 mangled: if symbol.trim().is_empty() { self.strings.intern(&names.demangled) } else { mangled },
@@ -145,7 +153,7 @@ impl Recording {
         })
     }
 
-    /// Each problem is reported once.
+    /// Stores a problem, unless the same one has been reported before.
     pub fn report(&mut self, problem: Problem) {
         if self.summary.problems.contains(&problem) {
             return;
@@ -153,7 +161,8 @@ impl Recording {
         if let Some(kind) = problem.loss() {
             self.count_loss(kind, 1, None);
         }
-        let (start, text) = (self.clock.tick(), problem.to_string());
+        let start = self.clock.tick();
+        let text = problem.to_string();
         let severity = if problem.is_note() { severity::INFO } else { severity::WARNING };
         self.pending.notice.push(notice::Row { start, severity, text, process: None });
         self.summary.problems.push(problem);
@@ -168,9 +177,12 @@ impl Recording {
         self.pending.loss.push(loss::Row { kind: kind.name().to_owned(), count: count as i64, process });
     }
 
-    /// No trace is empty without a word on why.
+    /// Reports why the trace is empty, if it is and no other problem explains that.
     pub fn explain_if_empty(&mut self, control: &ControlPage, has_captured: bool) {
-        let explained = self.problems().iter().any(|problem| problem.loss() == Some(LossKind::UntracedProcesses));
+        let lacks_process = |problem: &Problem| {
+            matches!(problem.loss(), Some(LossKind::UntracedProcesses | LossKind::UninspectedProcesses))
+        };
+        let explained = self.problems().iter().any(lacks_process);
         if control.settings().cuda && self.summary.cupti.is_empty() && !explained {
             self.report(
                 Driver::load().map_or_else(|cause| Problem::NoDriver(cause.to_string()), |_| Problem::CudaNeverStarted),
@@ -188,7 +200,7 @@ impl Recording {
         }
     }
 
-    /// Ranges that were never closed end exactly here, which is how nsys marks them too.
+    /// Ends the file. Ranges that were never closed end exactly here, which is how nsys marks them too.
     pub fn end(&mut self) {
         let end = self.clock.tick();
         self.summary.duration = Duration::from_nanos(end as u64);
@@ -202,7 +214,8 @@ impl Recording {
         if self.pending.longest() >= FULL { self.write_tables(writer, FULL) } else { Ok(()) }
     }
 
-    /// Also writes the ranges that have been open for a while, so that they survive if we are killed.
+    /// Writes all buffered rows, and also the ranges that have been open for a while, so that they survive if we are
+    /// killed.
     pub fn write_all<'a>(
         &mut self,
         mut writer: Option<&mut Writer<impl Write>>,
@@ -229,7 +242,7 @@ impl Recording {
         self.pending.write(writer, min_rows)
     }
 
-    pub fn summary(&self) -> Summary {
+    pub fn summary(&self) -> RunSummary {
         let mut summary = self.summary.clone();
         summary.loss.invalid_times = self.clock.invalid_times;
         summary

@@ -1,15 +1,16 @@
-//! The rows of stacks that calls and Python samples share.
+//! Converts the stacks that CUDA calls and Python samples share.
 
 use gpuscope_model::tables::call_frame;
 use gpuscope_wire::stacks::Frame;
 
-use super::Recording;
+use super::recording::Recording;
 
-/// An address in each name, as nsys has it, would fill the table of strings.
+/// The name of a function without a symbol. Putting the address in each name, as nsys does, would fill the string
+/// table.
 pub const NO_NAME: &str = "[unknown]";
 
 impl Recording {
-    /// Its number, from one.
+    /// Returns the id of a stack, and writes its frames if it is new. Ids start at one.
     pub(super) fn stack(&mut self, frames: Vec<Frame>) -> i64 {
         if let Some(known) = self.stacks.get(&frames) {
             return *known;
@@ -22,8 +23,8 @@ impl Recording {
                 }
                 Frame::Python { function, file, line } => (Some(function.clone()), file, None, Some(*line)),
             };
-            let (symbol, module) =
-                (self.strings.intern(function.as_deref().unwrap_or(NO_NAME)), self.strings.intern(file));
+            let symbol = self.strings.intern(function.as_deref().unwrap_or(NO_NAME));
+            let module = self.strings.intern(file);
             let unresolved = Some(function.is_none().into());
             self.pending.call_frame.push(call_frame::Row { stack, symbol, module, unresolved, address, depth, line });
         }

@@ -1,4 +1,4 @@
-//! Migrations and page faults of unified memory.
+//! Converts the migrations and page faults of unified memory.
 
 use gpuscope_cuda::sys;
 use gpuscope_model::codes::{copy_kind, memory_kind};
@@ -6,29 +6,33 @@ use gpuscope_model::tables::{cpu_page_fault, gpu_page_fault, memcpy};
 use gpuscope_wire::records::{self as wire, CodeLocation};
 use rustc_hash::FxHashMap;
 
-use super::cuda::Cuda;
-use super::{Recording, lossy};
+use super::cuda::CudaConverter;
+use super::recording::Recording;
+use super::values::lossy;
 
+/// Converts the unified-memory records of one process.
 #[derive(Default)]
-pub struct UnifiedMemory {
+pub struct UnifiedMemoryConverter {
     /// For each faulting instruction, a row with the columns that describe it.
     instructions: FxHashMap<u64, cpu_page_fault::Row>,
 }
 
-impl UnifiedMemory {
+impl UnifiedMemoryConverter {
     pub fn code_location(&mut self, location: CodeLocation, file: &[u8], recording: &mut Recording) {
         let file = lossy(file);
         let function = recording.symbols.function_at(&file, location.file_offset);
         self.instructions.insert(location.pc, instruction(location.pc, function, &file, recording));
     }
 
-    pub fn counter(&mut self, counter: wire::UnifiedMemory, cuda: &Cuda, recording: &mut Recording) {
-        let (process, address, value) = (cuda.process, counter.address as i64, counter.value);
+    pub fn counter(&mut self, counter: wire::UnifiedMemory, cuda: &CudaConverter, recording: &mut Recording) {
+        let process = cuda.process;
+        let address = counter.address as i64;
+        let value = counter.value;
         let (source, destination) = (cuda.device_of(counter.source), cuda.device_of(counter.destination));
         let (copy_kind, device) = match counter.counter {
             sys::CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_CPU_PAGE_FAULT_COUNT => {
                 let known = self.instructions.entry(value).or_insert_with(|| instruction(value, None, "", recording));
-                let start = recording.clock.instant(counter.start);
+                let start = recording.clock.report_time(counter.start);
                 return recording.pending.cpu_page_fault.push(cpu_page_fault::Row {
                     start,
                     process,
@@ -37,9 +41,16 @@ impl UnifiedMemory {
                 });
             }
             sys::CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_GPU_PAGE_FAULT => {
-                let (start, duration) = recording.clock.span(counter.start, counter.end);
-                let (device, faults, access_type) = (source, value as i64, counter.flags);
-                let row = gpu_page_fault::Row { start, duration, process, device, address, faults, access_type };
+                let (start, duration) = recording.clock.checked_span(counter.start, counter.end);
+                let row = gpu_page_fault::Row {
+                    start,
+                    duration,
+                    process,
+                    device: source,
+                    address,
+                    faults: value as i64,
+                    access_type: counter.flags,
+                };
                 return recording.pending.gpu_page_fault.push(row);
             }
             sys::CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_HTOD => {
@@ -53,7 +64,7 @@ impl UnifiedMemory {
             }
             _ => return,
         };
-        let (start, duration) = recording.clock.span(counter.start, counter.end);
+        let (start, duration) = recording.clock.checked_span(counter.start, counter.end);
         let between_gpus = copy_kind == copy_kind::UNIFIED_DEVICE_TO_DEVICE;
         recording.summary.counts.copies += 1;
         recording.pending.memcpy.push(memcpy::Row {

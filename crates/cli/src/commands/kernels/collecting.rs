@@ -1,18 +1,19 @@
 //! The flags that say how kernels are measured.
 
-use std::path::Path;
+use std::ffi::OsString;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::ValueEnum;
-use gpuscope_engine::record::counters::{Choice, CodeChoice, CounterSettings, Replay, ReplayHazard};
-use gpuscope_engine::select::{Filter, FilterMode};
+use gpuscope_engine::select::Filter;
+use gpuscope_engine::{KernelsOptions, ReplayHazard, ReplayMode};
 
+use crate::size;
 use crate::switch::Switch;
-use crate::{message, size};
 
+/// The values of `--replay-mode`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-enum ReplayMode {
+enum ReplayFlag {
     /// Run each kernel once for each pass, and restore its memory in between
     Kernel,
     /// Run the program once for each pass
@@ -46,6 +47,7 @@ impl HostMemory {
     }
 }
 
+/// The values of `--clock-control`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Clocks {
     /// Leave them alone
@@ -56,12 +58,13 @@ pub enum Clocks {
     Reset,
 }
 
+/// The flags of `gpuscope kernels` that say how launches are measured.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "How to measure")]
 pub struct CollectArgs {
     /// How the passes of a launch come about
     #[arg(long, value_name = "MODE", default_value = "kernel")]
-    replay_mode: ReplayMode,
+    replay_mode: ReplayFlag,
     /// Replay kernels that can reach these kinds of memory too. Otherwise each runs once, and gets one pass
     #[arg(long, value_name = "KINDS", value_delimiter = ',')]
     replay_despite: Vec<HostMemory>,
@@ -97,7 +100,7 @@ pub struct CollectArgs {
     save_on_host: Option<u64>,
     /// Keep the kernels' code and source files in the report. SourceCounters keeps only the code
     #[arg(long, switch = false)]
-    pub import_source: bool,
+    import_source: bool,
     /// Print no progress
     #[arg(long)]
     pub quiet: bool,
@@ -107,68 +110,42 @@ pub struct CollectArgs {
 }
 
 impl CollectArgs {
-    pub fn resolve(
-        &self,
-        mut filter: Filter,
-        code_folder: Option<&Path>,
-        profiles_instructions: bool,
-    ) -> Result<(CounterSettings, Choice)> {
-        if self.replay_mode == ReplayMode::Range {
-            message::note(
-                "CUPTI cannot capture API calls, so --replay-mode range runs the program again for each pass, as app-range does",
-            );
-        }
-        let replay = match self.replay_mode {
-            ReplayMode::Kernel => Replay::Kernel,
-            ReplayMode::Application => Replay::Application,
-            ReplayMode::Rotate => Replay::Rotate,
-            ReplayMode::AppRange | ReplayMode::Range if filter.nvtx_include.is_empty() => Replay::ProfilerRange,
-            ReplayMode::AppRange | ReplayMode::Range => Replay::NvtxRange,
-        };
-        let whole_graphs = self.graph_profiling == "graph";
-        if matches!(replay, Replay::ProfilerRange | Replay::NvtxRange)
-            && (filter.name.take().is_some() | filter.id.take().is_some())
-        {
-            message::warning("-k and --kernel-id are ignored, as a range is measured with all its kernels");
-        }
-        if replay == Replay::Rotate {
-            ensure!(!whole_graphs, "--replay-mode rotate measures the kernels of a graph, not the graph as a whole");
-            if filter.id.is_some() || filter.skip.max(filter.skip_before_match) > 0 || filter.mode != FilterMode::Global
-            {
-                message::warning(
-                    "-s, --launch-skip-before-match, --kernel-id and --filter-mode are ignored, as rotation measures each kernel once",
-                );
-            }
-        }
-        let settings = CounterSettings {
-            replay,
-            seeks_loops: true,
-            has_range_filters: !filter.nvtx_include.is_empty() || !filter.nvtx_exclude.is_empty(),
-            whole_graphs,
+    /// Returns the engine's options for a command line. They name no report and no CUPTI library yet.
+    pub fn options(&self, command: &[OsString], filter: Filter) -> Result<KernelsOptions> {
+        let (program, arguments) = command.split_first().context("name the program to run")?;
+        Ok(KernelsOptions {
+            program: program.clone(),
+            arguments: arguments.to_vec(),
+            output: None,
+            cupti: None,
+            filter,
+            replay_mode: match self.replay_mode {
+                ReplayFlag::Kernel => ReplayMode::Kernel,
+                ReplayFlag::Application => ReplayMode::Application,
+                ReplayFlag::AppRange => ReplayMode::AppRange,
+                ReplayFlag::Range => ReplayMode::Range,
+                ReplayFlag::Rotate => ReplayMode::Rotate,
+            },
+            ignored_hazards: self.replay_despite.iter().copied().map(HostMemory::hazard).collect(),
+            whole_graphs: self.graph_profiling == "graph",
             flush_caches: self.cache_control == "all",
+            clock_locker: (self.clock_control == Clocks::Base).then(clock_locker).transpose()?,
             await_start: !self.profile_from_start,
             ignore_start_and_stop: self.disable_profiler_start_stop,
-            device_limit: self.save_on_device,
-            host_limit: self.save_on_host,
-            spill_folder: std::path::absolute(std::env::temp_dir())?,
-            code_folder: code_folder.map(std::path::absolute).transpose()?,
-            profiles_instructions,
-            ignored_hazards: self.replay_despite.iter().copied().map(HostMemory::hazard).collect(),
-        };
-        let keeper = || -> Result<Command> {
-            let mut command = Command::new(crate::own_program().context("cannot find the gpuscope executable")?);
-            command.args(["kernels", "--keep-clocks"]);
-            Ok(command)
-        };
-        let choice = Choice {
-            filter,
             only_launched_process: self.target_processes != "all",
             kill_when_done: self.kill,
             ignore_exit_code: !self.check_exit_code,
-            clock_keeper: (self.clock_control == Clocks::Base).then(keeper).transpose()?,
-            code: CodeChoice { disassembler: gpuscope_engine::disassembler(), with_source: self.import_source },
-            pacing: None,
-        };
-        Ok((settings, choice))
+            device_limit: self.save_on_device,
+            host_limit: self.save_on_host,
+            keep_code: false,
+            import_source: self.import_source,
+        })
     }
+}
+
+/// Returns the command that runs this executable as the process which locks the clocks.
+fn clock_locker() -> Result<Command> {
+    let mut command = Command::new(crate::own_program().context("cannot find the gpuscope executable")?);
+    command.args(["kernels", "--keep-clocks"]);
+    Ok(command)
 }

@@ -1,20 +1,20 @@
-//! How far a collection has come: one line that changes on a terminal, and a line for each launch elsewhere.
+//! Shows the progress of a collection: one changing line on a terminal, and elsewhere a line for each launch.
 
 use std::io::IsTerminal;
 
-use gpuscope_engine::record::Update;
-use gpuscope_engine::record::counters::Progress;
+use gpuscope_engine::{CollectionNotice, CollectionUpdate, CounterProgress};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::{launching, message};
 
+/// Shows the progress and the messages of a counter collection.
 pub struct Display {
     bar: Option<ProgressBar>,
     is_quiet: bool,
-    /// Without a terminal, each launch gets a line.
+    /// Whether each launch gets a line when there is no terminal.
     lists_launches: bool,
     finished: u64,
-    /// How many launches are wanted, where that is known.
+    /// The number of launches that are wanted, where that is known.
     wanted: Option<u64>,
 }
 
@@ -35,33 +35,56 @@ impl Display {
         }
     }
 
+    /// Returns a display that prints no line for each launch.
     pub fn brief() -> Self {
         let mut display = Self::new(None, false, false);
         display.lists_launches = false;
         display
     }
 
-    pub fn show(&mut self, update: Update) {
+    pub fn show(&mut self, update: CollectionUpdate) {
         match (update, &self.bar) {
-            (Update::Progress(_), _) if self.is_quiet => {}
-            (Update::Progress(progress), _) => self.advance(progress),
-            (update, Some(bar)) => bar.suspend(|| launching::tell(update)),
-            (update, None) => launching::tell(update),
+            (CollectionUpdate::Notice(notice), _) => self.show_notice(notice),
+            (CollectionUpdate::Progress(_), _) if self.is_quiet => {}
+            (CollectionUpdate::Progress(progress), _) => self.advance(progress),
+            (CollectionUpdate::Run(update), Some(bar)) => bar.suspend(|| launching::show_update(update)),
+            (CollectionUpdate::Run(update), None) => launching::show_update(update),
         }
     }
 
-    fn advance(&mut self, progress: &Progress) {
-        self.finished += u64::from(matches!(progress, Progress::Finished { .. }));
+    /// Notices come before the launch, when the progress line has not been drawn yet.
+    fn show_notice(&mut self, notice: CollectionNotice) {
+        match notice {
+            CollectionNotice::RangeRunsProgramAgain => message::note(
+                "CUPTI cannot capture API calls, so --replay-mode range runs the program again for each pass, as \
+                 app-range does",
+            ),
+            CollectionNotice::KernelFiltersIgnored => {
+                message::warning("-k and --kernel-id are ignored, as a range is measured with all its kernels")
+            }
+            CollectionNotice::LaunchFiltersIgnored => message::warning(
+                "-s, --launch-skip-before-match, --kernel-id and --filter-mode are ignored, as rotation measures each \
+                 kernel once",
+            ),
+            CollectionNotice::NoCounters(cause) => {
+                self.bar = None;
+                message::warning(format_args!("kernels get no counters: {cause}"));
+            }
+        }
+    }
+
+    fn advance(&mut self, progress: &CounterProgress) {
+        self.finished += u64::from(matches!(progress, CounterProgress::Finished { .. }));
         let left =
             self.wanted.map(|wanted| format!(", {} left", wanted.saturating_sub(self.finished))).unwrap_or_default();
         match (progress, &self.bar) {
-            (Progress::Run { pass, passes }, _) => {
+            (CounterProgress::Run { pass, passes }, _) => {
                 self.note(&format!("running the program again, for pass {} of {passes}", pass + 1))
             }
-            (Progress::Rerun { launches }, _) => self.note(&format!(
+            (CounterProgress::Rerun { launches }, _) => self.note(&format!(
                 "running the program again, to replay the kernels that did not repeat often enough ({launches})"
             )),
-            (Progress::Measuring { name, pass, passes: count }, Some(bar)) => {
+            (CounterProgress::Measuring { name, pass, passes: count }, Some(bar)) => {
                 bar.set_prefix(format!("{} measured{left};", self.finished));
                 bar.set_message(format!(
                     "{} left of {}",
@@ -69,11 +92,11 @@ impl Display {
                     message::printable(name)
                 ));
             }
-            (Progress::Finished { name, passes: count }, None) if self.lists_launches => {
+            (CounterProgress::Finished { name, passes: count }, None) if self.lists_launches => {
                 let how = if *count == 0 { "without counters".to_owned() } else { format!("in {}", passes(*count)) };
                 message::note(format_args!("measured launch {}, {name}, {how}{left}", self.finished - 1));
             }
-            (Progress::Measuring { .. }, None) | (Progress::Finished { .. }, _) => {}
+            (CounterProgress::Measuring { .. }, None) | (CounterProgress::Finished { .. }, _) => {}
         }
     }
 

@@ -1,18 +1,19 @@
-//! The flags of `profile` and `launch`, and the one place where they become settings.
+//! The flags of `profile` and `launch`, and their translation to the engine's options.
 
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use gpuscope_engine::record::{CaptureTrigger, Options};
+use gpuscope_engine::{CaptureRangeEnd, CaptureTrigger, ProfileOptions, RecordingStart};
 
 use super::nsys_only::NsysOnly;
 use super::output::OutputFlags;
 use super::program::ProgramFlags;
-use super::sources::Sources;
-use super::values::{self, Kill, RangeEnd, one_of};
+use super::sources::SourceFlags;
+use super::values::{self, KillSignal, one_of};
 use crate::ignored::{self, Ignored};
 use crate::switch::Switch;
 
+/// The flags of `gpuscope profile`, which `gpuscope explain` has too.
 #[derive(Debug, clap::Args)]
 #[command(args_override_self = true)]
 pub struct Args {
@@ -20,7 +21,7 @@ pub struct Args {
     output: OutputFlags,
 
     #[command(flatten)]
-    sources: Sources,
+    sources: SourceFlags,
 
     /// Record only from cudaProfilerStart to cudaProfilerStop, or inside an NVTX range
     #[arg(short, long, value_name = "TRIGGER", default_value = "none", ignore_case = true, help_heading = "When to record",
@@ -34,7 +35,7 @@ pub struct Args {
     /// What the end of a capture range does: none, stop, stop-shutdown, repeat[:N] or repeat-shutdown:N
     #[arg(long, value_name = "ACTION", default_value = "stop-shutdown", value_parser = values::range_end,
           help_heading = "When to record")]
-    capture_range_end: RangeEnd,
+    capture_range_end: CaptureRangeEnd,
 
     /// Start recording this long after the launch
     #[arg(short = 'y', long, value_name = "SECONDS", value_parser = values::seconds, help_heading = "When to record")]
@@ -46,7 +47,7 @@ pub struct Args {
 
     /// The signal that the program gets at a shutdown, or none to leave it running
     #[arg(long, value_name = "SIGNAL", default_value = "sigterm", value_parser = values::kill, help_heading = "The program")]
-    kill: Kill,
+    kill: KillSignal,
 
     /// Record nothing until `gpuscope start`
     #[arg(short = 'Y', long, switch = false, help_heading = "When to record")]
@@ -62,11 +63,12 @@ pub struct Args {
     ignored: Ignored<NsysOnly>,
 }
 
+/// The flags of `gpuscope launch`.
 #[derive(Debug, clap::Args)]
 #[command(args_override_self = true)]
 pub struct LaunchArgs {
     #[command(flatten)]
-    sources: Sources,
+    sources: SourceFlags,
 
     /// The range for `start -c nvtx`: RANGE, RANGE@DOMAIN, or RANGE@* for any domain
     #[arg(short = 'p', long, value_name = "RANGE", value_parser = values::nvtx_range)]
@@ -79,45 +81,36 @@ pub struct LaunchArgs {
     ignored: Ignored<NsysOnly>,
 }
 
-fn set_trigger(options: &mut Options, trigger: CaptureTrigger) {
-    options.collector.nvtx |= matches!(trigger, CaptureTrigger::NvtxRange { .. });
-    options.collector.trigger = trigger;
-}
-
-/// The trigger that a later `start -c` can wait for.
-fn set_idle(options: &mut Options, range: Option<CaptureTrigger>) {
-    let by_api = options.collector.cuda.then_some(CaptureTrigger::ProfilerApi);
-    set_trigger(options, range.or(by_api).unwrap_or_default());
-}
-
 impl LaunchArgs {
-    pub fn resolve(&self) -> Result<(Options, Vec<String>)> {
-        let mut options = self.program.complete(self.sources.options()?, "launch")?;
-        set_idle(&mut options, self.nvtx_capture.clone());
+    /// Returns the options, and a warning for each thing that was asked for and will not happen.
+    pub fn resolve(&self) -> Result<(ProfileOptions, Vec<String>)> {
+        let run = self.program.complete(self.sources.options()?, "launch")?;
+        let options =
+            ProfileOptions { run, start: RecordingStart::OnRequest { nvtx_range: self.nvtx_capture.clone() } };
         let unsupported = self.ignored.flags().map(|flag| ignored::warning(&flag));
         Ok((options, self.sources.warnings().into_iter().chain(unsupported).collect()))
     }
 }
 
 impl Args {
-    /// The settings, and a warning for each thing that was asked for and will not happen.
-    pub fn resolve(&self) -> Result<(Options, Vec<String>)> {
-        let mut options = self.program.complete(self.sources.options()?, "profile")?;
+    /// Returns the options, and a warning for each thing that was asked for and will not happen.
+    pub fn resolve(&self) -> Result<(ProfileOptions, Vec<String>)> {
+        let mut run = self.program.complete(self.sources.options()?, "profile")?;
+        run.kill = self.kill.0;
         let trigger = self.trigger()?;
         let warnings = self.warnings(&trigger);
-        options.kill = self.kill.0;
-        if self.start_later {
-            set_idle(&mut options, self.nvtx_capture.clone());
-            return Ok((options, warnings));
-        }
-        options.output = Some(self.output.destination());
-        options.delay = self.delay.unwrap_or_default();
-        options.duration = self.duration.filter(|duration| !duration.is_zero());
-        options.shut_down_after_windows = trigger != CaptureTrigger::None && self.capture_range_end.shuts_down;
-        options.collector.ignore_trigger_end = self.capture_range_end.ignored;
-        options.collector.max_windows = self.capture_range_end.max_windows;
-        set_trigger(&mut options, trigger);
-        Ok((options, warnings))
+        let start = if self.start_later {
+            RecordingStart::OnRequest { nvtx_range: self.nvtx_capture.clone() }
+        } else {
+            RecordingStart::Scheduled {
+                destination: self.output.destination(),
+                trigger,
+                range_end: self.capture_range_end,
+                delay: self.delay.unwrap_or_default(),
+                duration: self.duration,
+            }
+        };
+        Ok((ProfileOptions { run, start }, warnings))
     }
 
     fn trigger(&self) -> Result<CaptureTrigger> {

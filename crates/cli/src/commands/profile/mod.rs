@@ -12,31 +12,35 @@ mod values;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use gpuscope_engine::record::{self, Options, Update};
+use gpuscope_engine::{ProfileOptions, RecordingStart, RunUpdate};
 
 pub use flags::{Args, LaunchArgs};
-pub use output::conclude;
+pub use output::finish_report;
 pub use values::seconds;
 
 use crate::{launching, message};
 
-pub fn run((mut options, warnings): (Options, Vec<String>)) -> Result<ExitCode> {
+/// Records a program, and ends as the program did.
+pub fn run((mut options, warnings): (ProfileOptions, Vec<String>)) -> Result<ExitCode> {
     warnings.iter().for_each(message::warning);
-    options.releases_standard_output = !options.output.as_ref().is_some_and(output::prints_reports);
+    options.run.releases_standard_output = match &options.start {
+        RecordingStart::Scheduled { destination, .. } => !destination.post_actions.print_stats,
+        RecordingStart::OnRequest { .. } => true,
+    };
     std::thread::scope(|scope| {
-        let recorded = record::record(&options, |update| match update {
-            // An export takes a while, and the program has to be looked after meanwhile.
-            Update::Finished(summary) => {
+        let recorded = gpuscope_engine::profile(options, |update| match update {
+            // An export takes a while, and the program has to be supervised meanwhile.
+            RunUpdate::Finished(summary) => {
                 let summary = summary.clone();
-                scope.spawn(move || output::conclude_beside_program(&summary));
+                scope.spawn(move || output::finish_report_beside_program(&summary));
             }
-            other => launching::tell(other),
+            other => launching::show_update(other),
         });
         let (summary, program) = recorded?;
         summary::print(&summary, "stats");
-        let ending = program.wait();
-        output::grant_wishes(&summary);
-        Ok(ending)
+        let exit = program.wait();
+        output::run_post_actions(&summary);
+        Ok(exit)
     })
-    .map_or_else(launching::fail, |ending| Ok(launching::pass_on(ending)))
+    .map_or_else(launching::report_failure, |exit| Ok(launching::exit_as_program(exit)))
 }

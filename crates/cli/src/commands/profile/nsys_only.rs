@@ -30,6 +30,7 @@ const LONG_ONLY_AT_START: &[&str] = &[
     "sampling-frequency", "sampling-period",
 ];
 
+/// The flags of `nsys profile` and `nsys launch` that are accepted and ignored.
 #[derive(Debug)]
 pub struct NsysOnly;
 
@@ -39,6 +40,7 @@ impl Unsupported for NsysOnly {
     const WITHOUT_VALUE: &[&str] = &[];
 }
 
+/// The flags of `nsys start` that are accepted and ignored.
 #[derive(Debug)]
 pub struct NotAtStart;
 

@@ -1,10 +1,10 @@
-//! The file, and what is done with it at the end: the flags that `profile` and `start` share.
+//! The flags that `profile` and `start` share: the report's name, and the post-actions that run when it is finished.
 
 use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::Result;
-use gpuscope_engine::record::{Destination, Summary};
+use gpuscope_engine::{Destination, PostActions, RunSummary};
 use gpuscope_engine::{Export, ExportOptions, ExportType};
 
 use super::summary;
@@ -14,10 +14,8 @@ use crate::switch::Switch;
 use crate::{message, old_exports};
 
 const UNSUPPORTED_EXPORTS: &[&str] = &["arrow", "arrowdir", "hdf", "json", "jsonlines", "text"];
-/// Wishes, beside the types of export.
-const STATS: &str = "stats";
-const OVERWRITE: &str = "overwrite";
 
+/// The flags for the report's name and its post-actions.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Output")]
 pub struct OutputFlags {
@@ -41,10 +39,15 @@ pub struct OutputFlags {
 
 impl OutputFlags {
     pub fn destination(&self) -> Destination {
-        let switches = [(self.stats, STATS), (self.force_overwrite, OVERWRITE)];
-        let wishes = switches.into_iter().filter(|(is_on, _)| *is_on).map(|(_, wish)| wish.to_owned());
-        let wishes = wishes.chain(self.export.iter().cloned()).collect();
-        Destination { name: self.output.clone(), overwrite: self.force_overwrite, wishes }
+        let exports = |name: &str| self.export.iter().any(|asked| asked == name);
+        let post_actions = PostActions {
+            export_sqlite: exports("sqlite"),
+            export_perfetto: exports("perfetto"),
+            export_parquet: exports("parquet") || exports("parquetdir"),
+            overwrite_exports: self.force_overwrite,
+            print_stats: self.stats,
+        };
+        Destination { name: self.output.clone(), overwrite: self.force_overwrite, post_actions }
     }
 
     pub fn warnings(&self) -> Vec<String> {
@@ -52,44 +55,41 @@ impl OutputFlags {
     }
 }
 
-/// Whether anything goes to standard output when this file is finished.
-pub fn prints_reports(destination: &Destination) -> bool {
-    destination.wishes.iter().any(|wish| wish == STATS)
+/// Runs the post-actions of a finished report. A failure is only printed, as the recording itself has succeeded.
+pub fn run_post_actions(summary: &RunSummary) {
+    print_error(try_post_actions(summary, |report, output, options| export::export(report, output, options, false)));
 }
 
-/// Whatever happens to the extras, the recording has succeeded.
-pub fn grant_wishes(summary: &Summary) {
-    report_failure(try_wishes(summary, |report, output, options| export::export(report, output, options, false)));
-}
-
-/// For a file that is finished while the program runs on. The `export` command would take over its signals.
-pub fn conclude_beside_program(summary: &Summary) {
+/// Does what [`finish_report`] does, while the program is still running. It avoids the `export` command, which would
+/// take over the program's signals.
+pub fn finish_report_beside_program(summary: &RunSummary) {
     summary::print(summary, "stats");
-    report_failure(try_wishes(summary, |report, output, options| {
+    print_error(try_post_actions(summary, |report, output, options| {
         Export::prepare(report, output, options)?.run(&Default::default())?;
         message::note(format_args!("wrote {}", output.display()));
         Ok(())
     }));
 }
 
-fn report_failure(result: Result<()>) {
+fn print_error(result: Result<()>) {
     if let Err(error) = result {
         message::error(format_args!("{error:#}"));
     }
 }
 
-pub fn conclude(summary: &Summary, next_command: &str) {
+/// Prints the summary of a finished report, and runs its post-actions.
+pub fn finish_report(summary: &RunSummary, next_command: &str) {
     summary::print(summary, next_command);
-    grant_wishes(summary);
+    run_post_actions(summary);
 }
 
-fn try_wishes(summary: &Summary, export: fn(&Path, &Path, ExportOptions) -> Result<()>) -> Result<()> {
+fn try_post_actions(summary: &RunSummary, export: fn(&Path, &Path, ExportOptions) -> Result<()>) -> Result<()> {
     let Some(report) = &summary.path else { return Ok(()) };
-    let asked = |names: &[&str]| summary.wishes.iter().any(|wish| names.contains(&wish.as_str()));
+    let actions = summary.post_actions;
     let kinds = [
-        (asked(&["sqlite"]), ExportType::Sqlite),
-        (asked(&["perfetto"]), ExportType::Perfetto),
-        (asked(&["parquet", "parquetdir"]), ExportType::Parquet),
+        (actions.export_sqlite, ExportType::Sqlite),
+        (actions.export_perfetto, ExportType::Perfetto),
+        (actions.export_parquet, ExportType::Parquet),
     ];
     for (_, kind) in kinds.into_iter().filter(|(asked, _)| *asked) {
         let output = kind.default_output(report);
@@ -100,8 +100,8 @@ fn try_wishes(summary: &Summary, export: fn(&Path, &Path, ExportOptions) -> Resu
             ));
             continue;
         }
-        let options = ExportOptions { kind, overwrite: asked(&[OVERWRITE]), tables: Default::default() };
+        let options = ExportOptions { kind, overwrite: actions.overwrite_exports, tables: Default::default() };
         export(report, &output, options)?;
     }
-    if asked(&[STATS]) { stats::print_default_reports(report) } else { Ok(()) }
+    if actions.print_stats { stats::print_default_reports(report) } else { Ok(()) }
 }

@@ -1,13 +1,14 @@
-//! The program and how it runs: the flags that `profile` and `launch` share.
+//! The flags that `profile` and `launch` share for the program and how it runs.
 
 use std::ffi::OsString;
 
 use anyhow::{Context, Result};
-use gpuscope_engine::record::{Options, Wait};
+use gpuscope_engine::{RunOptions, WaitFor};
 
 use super::values::{self, Variables};
 use crate::switch::Switch;
 
+/// The program to launch, and the flags for its environment and output.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "The program")]
 pub struct ProgramFlags {
@@ -41,17 +42,17 @@ pub struct ProgramFlags {
 }
 
 impl ProgramFlags {
-    /// A session without a name gets that of the command, and our pid.
-    pub fn complete(&self, options: Options, command: &str) -> Result<Options> {
+    /// Adds the program to the options. A session without a name is named after the command and our pid.
+    pub fn complete(&self, options: RunOptions, command: &str) -> Result<RunOptions> {
         let (program, arguments) = self.command.split_first().context("name the program to run")?;
-        Ok(Options {
+        Ok(RunOptions {
             program: program.clone(),
             arguments: arguments.to_vec(),
             session: Some(self.session_new.clone().unwrap_or_else(|| format!("{command}-%p").into())),
             environment: self.env_var.iter().flat_map(|variables| variables.0.clone()).collect(),
             clear_environment: !self.inherit_environment,
             hide_output: !self.show_output,
-            wait: if self.wait == "primary" { Wait::Primary } else { Wait::All },
+            wait: if self.wait == "primary" { WaitFor::Primary } else { WaitFor::All },
             ..options
         })
     }

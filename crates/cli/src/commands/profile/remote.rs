@@ -1,19 +1,23 @@
-//! `gpuscope start`, `stop`, `cancel`, `shutdown` and `sessions list`
+//! `gpuscope start`, `stop`, `cancel`, `shutdown` and `sessions list`, which control a run from another shell.
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail};
-use gpuscope_engine::record::{self, Answer, Destination, Request, Triggered};
+use gpuscope_engine::{
+    CaptureRangeEnd, ControlReply, ControlRequest, TriggeredCapture, list_sessions, running_sessions, send_request,
+    start_request,
+};
 
 use super::nsys_only::NotAtStart;
 use super::output::{self, OutputFlags};
-use super::values::{self, Kill, RangeEnd};
+use super::values::{self, KillSignal};
 use crate::ignored::{self, Ignored};
 use crate::launching::shell_word;
 use crate::message::{self, printable};
 use crate::switch::Switch;
 
+/// The flag that chooses a run.
 #[derive(Debug, clap::Args)]
 pub struct Target {
     /// The run, by its name or its ID in `gpuscope sessions list`. It can be left out if there is only one
@@ -21,6 +25,7 @@ pub struct Target {
     session: Option<String>,
 }
 
+/// The flags of `gpuscope start`.
 #[derive(Debug, clap::Args)]
 #[command(args_override_self = true)]
 pub struct StartArgs {
@@ -34,7 +39,7 @@ pub struct StartArgs {
 
     /// What the end of a capture range does: stop, stop-shutdown, repeat[:N] or repeat-shutdown:N
     #[arg(long, value_name = "ACTION", default_value = "stop", value_parser = values::range_end)]
-    capture_range_end: RangeEnd,
+    capture_range_end: CaptureRangeEnd,
 
     #[command(flatten)]
     output: OutputFlags,
@@ -43,6 +48,7 @@ pub struct StartArgs {
     ignored: Ignored<NotAtStart>,
 }
 
+/// The flags of `gpuscope shutdown`.
 #[derive(Debug, clap::Args)]
 pub struct ShutdownArgs {
     #[command(flatten)]
@@ -50,9 +56,10 @@ pub struct ShutdownArgs {
 
     /// The signal that the program gets, or none to leave it running
     #[arg(long, value_name = "SIGNAL", default_value = "sigterm", value_parser = values::kill)]
-    kill: Kill,
+    kill: KillSignal,
 }
 
+/// The subcommands of `gpuscope sessions`.
 #[derive(Debug, clap::Subcommand)]
 pub enum Sessions {
     /// List your runs on this machine
@@ -62,16 +69,10 @@ pub enum Sessions {
     },
 }
 
-/// Those that answer.
-fn running() -> Result<Vec<(String, Answer)>> {
-    let names = record::sessions().context("cannot list the sockets in /proc/net/unix")?.into_iter();
-    Ok(names.filter_map(|name| Some((name.clone(), record::ask(&name, &Request::Describe).ok()?))).collect())
-}
-
 impl Target {
     fn name(&self) -> Result<String> {
-        let names = record::sessions().unwrap_or_default();
-        let by_id = |id: &str| running().ok()?.into_iter().find(|(_, run)| run.pid.to_string() == id);
+        let names = list_sessions().unwrap_or_default();
+        let by_id = |id: &str| running_sessions().ok()?.into_iter().find(|(_, run)| run.pid.to_string() == id);
         match (&self.session, names.as_slice()) {
             (Some(name), _) if names.contains(name) => Ok(name.clone()),
             (Some(id), _) => Ok(by_id(id).map_or_else(|| id.clone(), |(name, _)| name)),
@@ -81,9 +82,10 @@ impl Target {
         }
     }
 
-    fn ask(&self, request: &Request) -> Result<(String, Answer)> {
+    /// Sends a request, and prints what the reply says of a finished report. Returns the session's name and the reply.
+    fn send(&self, request: &ControlRequest) -> Result<(String, ControlReply)> {
         let name = self.name()?;
-        let answer = record::ask(&name, request).map_err(|cause| match cause.kind() {
+        let reply = send_request(&name, request).map_err(|cause| match cause.kind() {
             ErrorKind::ConnectionRefused => {
                 anyhow!("you have no run named `{name}`; `gpuscope sessions list` shows yours")
             }
@@ -93,13 +95,13 @@ impl Target {
             }
             _ => anyhow!("the run `{name}` refused: {cause}"),
         })?;
-        answer.warnings.iter().for_each(message::warning);
-        answer.finished.iter().for_each(|summary| output::conclude(summary, "stats"));
-        Ok((name, answer))
+        reply.warnings.iter().for_each(message::warning);
+        reply.finished.iter().for_each(|summary| output::finish_report(summary, "stats"));
+        Ok((name, reply))
     }
 
-    pub fn request(&self, request: &Request) -> Result<ExitCode> {
-        self.ask(request).map(|_| ExitCode::SUCCESS)
+    pub fn request(&self, request: &ControlRequest) -> Result<ExitCode> {
+        self.send(request).map(|_| ExitCode::SUCCESS)
     }
 }
 
@@ -113,26 +115,22 @@ pub fn start(args: &StartArgs) -> Result<ExitCode> {
             ignored::warning(&flag)
         });
     }
-    let RangeEnd { ignored, max_windows: windows, shuts_down } = args.capture_range_end;
+    let CaptureRangeEnd { ignored, max_windows: windows, shuts_down } = args.capture_range_end;
     if ignored {
         bail!("--capture-range-end none is for `profile`; here, use repeat");
     }
     let by_nvtx = args.capture_range.eq_ignore_ascii_case("nvtx");
     let triggered =
-        (!args.capture_range.eq_ignore_ascii_case("none")).then_some(Triggered { windows, by_nvtx, shuts_down });
-    let mut destination: Destination = args.output.destination();
-    // The name counts from this shell's folder, in which a % is no pattern.
-    let folder = std::env::current_dir()?.into_os_string();
-    let folder = folder.to_str().map_or(folder.clone(), |text| text.replace('%', "%%").into());
-    destination.name = std::path::Path::new(&folder).join(&destination.name).into();
-    let (name, answer) = args.target.ask(&Request::Start { destination, triggered })?;
-    let (path, name) = (answer.path.unwrap_or_default(), shell_word(&name));
+        (!args.capture_range.eq_ignore_ascii_case("none")).then_some(TriggeredCapture { windows, by_nvtx, shuts_down });
+    let (name, reply) = args.target.send(&start_request(args.output.destination(), triggered)?)?;
+    let path = reply.path.unwrap_or_default();
+    let name = shell_word(&name);
     message::note(format_args!("recording to {}; end it with: gpuscope stop --session {name}", path.display()));
     Ok(ExitCode::SUCCESS)
 }
 
 pub fn shut_down(args: &ShutdownArgs) -> Result<ExitCode> {
-    args.target.request(&Request::ShutDown { kill: args.kill.0 })
+    args.target.request(&ControlRequest::ShutDown { kill: args.kill.0 })
 }
 
 pub fn sessions(&Sessions::List { show_header }: &Sessions) -> Result<ExitCode> {
@@ -143,7 +141,9 @@ pub fn sessions(&Sessions::List { show_header }: &Sessions) -> Result<ExitCode> 
     if show_header {
         line(["ID", "TIME", "STATE", "NAME", "COMMAND"])?;
     }
-    for (name, Answer { pid, command, age, is_capturing, path, .. }) in running()? {
+    for (name, ControlReply { pid, command, age, is_capturing, path, .. }) in
+        running_sessions().context("cannot list the sockets in /proc/net/unix")?
+    {
         let state = if is_capturing {
             "Collection"
         } else if path.is_some() {

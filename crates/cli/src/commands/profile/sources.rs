@@ -1,17 +1,17 @@
-//! What to record: the flags that `profile` and `launch` share.
+//! The flags that `profile` and `launch` share for what to record.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use gpuscope_engine::record::{Backtraces, GpuMetrics, Options, Settings};
+use gpuscope_engine::{Backtraces, GpuMetricsOptions, RunOptions, Settings};
 
-use super::values::{self, Devices, one_of};
+use super::values::{self, GpuList, one_of};
 use crate::launching::CUPTI_VARIABLE;
 use crate::switch::Switch;
 
 const SOURCES: [&str; 9] = ["cuda", "nvtx", "osrt", "syscall", "mpi", "nccl", "openmp", "openacc", "none"];
-/// Hardware tracing gives the same records as `cuda`.
+/// The names of CUDA tracing. nsys's hardware and software tracing give the same records here.
 const CUDA_SOURCES: [&str; 3] = ["cuda", "cuda-hw", "cuda-sw"];
 #[rustfmt::skip]
 const UNSUPPORTED_SOURCES: &[&str] = &[
@@ -20,9 +20,10 @@ const UNSUPPORTED_SOURCES: &[&str] = &[
     "tegra-accelerators", "ucx", "vulkan", "vulkan-annotations",
 ];
 
+/// The flags that choose what is recorded.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "What to record")]
-pub struct Sources {
+pub struct SourceFlags {
     /// What to trace
     #[arg(short, long, value_name = "SOURCE", value_delimiter = ',', default_value = "cuda,nvtx",
           value_parser = one_of(&SOURCES, &[&CUDA_SOURCES[1..], UNSUPPORTED_SOURCES]))]
@@ -37,7 +38,7 @@ pub struct Sources {
           value_parser = one_of(&["process-tree", "none"], &[&["pid-namespace"]]))]
     syscall: String,
 
-    /// It is found by itself.
+    /// The MPI implementation is detected, so this is ignored.
     #[arg(long, hide = true, value_parser = ["openmpi", "mpich"])]
     mpi_impl: Option<String>,
 
@@ -102,7 +103,7 @@ pub struct Sources {
 
     /// Sample what these GPUs do over time: all, none, or their numbers
     #[arg(long, value_name = "GPUS", alias = "gpu-metrics-device", value_parser = values::devices)]
-    gpu_metrics_devices: Option<Devices>,
+    gpu_metrics_devices: Option<GpuList>,
 
     /// The samples of each GPU in a second
     #[arg(long, value_name = "HERTZ", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(10..=200_000))]
@@ -113,13 +114,13 @@ pub struct Sources {
     cupti: Option<PathBuf>,
 }
 
-impl Sources {
+impl SourceFlags {
     fn traces(&self, sources: &[&str]) -> bool {
         self.trace.iter().any(|source| sources.contains(&source.as_str()))
     }
 
-    /// All but the program, the file and the times.
-    pub fn options(&self) -> Result<Options> {
+    /// Returns the options of a run, without its program, report and times.
+    pub fn options(&self) -> Result<RunOptions> {
         let python = self.python_backtrace.as_deref() == Some("cuda");
         let launches = Backtraces { kernel: Some(0), ..Backtraces::default() };
         let collector = Settings {
@@ -139,7 +140,7 @@ impl Sources {
             cupti: self.cupti.as_deref().map(std::path::absolute).transpose()?,
             ..Settings::default()
         };
-        Ok(Options {
+        Ok(RunOptions {
             collector,
             sampling_period: (self.sample != "none").then(|| Duration::from_secs(1) / self.sampling_frequency),
             context_switches: self.cpuctxsw != "none",
@@ -147,12 +148,10 @@ impl Sources {
                 .python_sampling
                 .then(|| Duration::from_secs(1) / self.python_sampling_frequency),
             system_calls: self.traces(&["syscall"]) || self.syscall != "none",
-            gpu_metrics: self
-                .gpu_metrics_devices
-                .clone()
-                .and_then(|devices| devices.0)
-                .map(|devices| GpuMetrics { devices, period: Duration::from_secs(1) / self.gpu_metrics_frequency }),
-            ..Options::default()
+            gpu_metrics: self.gpu_metrics_devices.clone().and_then(|devices| devices.0).map(|devices| {
+                GpuMetricsOptions { devices, period: Duration::from_secs(1) / self.gpu_metrics_frequency }
+            }),
+            ..RunOptions::default()
         })
     }
 

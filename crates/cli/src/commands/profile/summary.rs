@@ -1,6 +1,6 @@
-//! The last lines of a run.
+//! Prints the summary at the end of a recording.
 
-use gpuscope_engine::record::Summary;
+use gpuscope_engine::RunSummary;
 use gpuscope_engine::stats::{Cell, Unit};
 
 use crate::launching::shell_word;
@@ -8,7 +8,8 @@ use crate::message;
 use crate::reporting::loss::describe_loss;
 use crate::table::show;
 
-pub fn print(summary: &Summary, next_command: &str) {
+/// Prints what a report holds and lacks, and suggests `next_command` for it.
+pub fn print(summary: &RunSummary, next_command: &str) {
     let Some(path) = &summary.path else { return };
     let readable = |value: u64, unit| show(&Cell::Int(value as i64), unit, None).trim_end().to_owned();
     let counts = summary.counts;

@@ -1,29 +1,29 @@
-//! The small languages inside the values of flags.
+//! Parses the values of the flags of `profile`, `launch` and `start`.
 
 use std::ffi::OsString;
 use std::time::Duration;
 
 use clap::builder::{PossibleValue, PossibleValuesParser};
-use gpuscope_engine::record::{Backtraces, CaptureTrigger};
+use gpuscope_engine::{Backtraces, CaptureRangeEnd, CaptureTrigger};
 
-/// Only the first list shows in the help.
+/// Returns a parser that accepts all these values. Only the first list is shown in the help.
 pub fn one_of(shown: &[&'static str], hidden: &[&[&'static str]]) -> PossibleValuesParser {
     let hidden = hidden.concat().into_iter().map(|value| PossibleValue::new(value).hide(true));
     PossibleValuesParser::new(shown.iter().map(|value| PossibleValue::new(*value)).chain(hidden))
 }
 
-/// A warning for each of these values that the flag was given.
+/// Returns a warning for each of the unsupported values that the flag was given.
 pub fn unsupported(flag: &str, given: &[String], unsupported: &[&str]) -> Vec<String> {
     let asked = unsupported.iter().filter(|value| given.iter().any(|given| given == *value));
     asked.map(|value| crate::ignored::warning(&format!("{flag} {value}"))).collect()
 }
 
-/// `--gpu-metrics-devices`: `None` for none, and empty for all.
+/// The value of `--gpu-metrics-devices`. It is `None` for no GPU, and an empty list for all.
 #[derive(Clone, Debug)]
-pub struct Devices(pub Option<Vec<u32>>);
+pub struct GpuList(pub Option<Vec<u32>>);
 
-pub fn devices(text: &str) -> Result<Devices, String> {
-    Ok(Devices(match text {
+pub fn devices(text: &str) -> Result<GpuList, String> {
+    Ok(GpuList(match text {
         "none" => None,
         "all" | "cuda-visible" => Some(Vec::new()),
         _ => Some(
@@ -33,7 +33,7 @@ pub fn devices(text: &str) -> Result<Devices, String> {
     }))
 }
 
-/// `--cudabacktrace`
+/// Parses the value of `--cudabacktrace`.
 pub fn backtraces(text: &str) -> Result<Backtraces, String> {
     let mut wanted = Backtraces::default();
     for part in text.split(',').filter(|part| *part != "none") {
@@ -53,15 +53,8 @@ pub fn backtraces(text: &str) -> Result<Backtraces, String> {
     Ok(wanted)
 }
 
-/// `--capture-range-end`
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct RangeEnd {
-    pub ignored: bool,
-    pub max_windows: Option<u32>,
-    pub shuts_down: bool,
-}
-
-pub fn range_end(text: &str) -> Result<RangeEnd, String> {
+/// Parses the value of `--capture-range-end`.
+pub fn range_end(text: &str) -> Result<CaptureRangeEnd, String> {
     let count = |count: &str| count.parse().ok().filter(|count| *count > 0).ok_or("the count must be 1 or more");
     let (max_windows, shuts_down) = match text.split_once(':') {
         None if matches!(text, "none" | "stop") => (Some(1), false),
@@ -71,10 +64,10 @@ pub fn range_end(text: &str) -> Result<RangeEnd, String> {
         Some(("repeat-shutdown", windows)) => (Some(count(windows)?), true),
         _ => return Err("use none, stop, stop-shutdown, repeat, repeat:N or repeat-shutdown:N".to_owned()),
     };
-    Ok(RangeEnd { ignored: text == "none", max_windows, shuts_down })
+    Ok(CaptureRangeEnd { ignored: text == "none", max_windows, shuts_down })
 }
 
-/// `RANGE`, `RANGE@DOMAIN` or `RANGE@*`, where `\@` is an `@` of a name.
+/// Parses `RANGE`, `RANGE@DOMAIN` or `RANGE@*`, in which `\@` stands for an `@` in a name.
 pub fn nvtx_range(text: &str) -> Result<CaptureTrigger, String> {
     let separator = text.match_indices('@').map(|(at, _)| at).find(|at| !text[..*at].ends_with('\\'));
     let (range, domain) = separator.map_or((text, ""), |at| (&text[..at], &text[at + 1..]));
@@ -92,24 +85,24 @@ pub fn seconds(text: &str) -> Result<Duration, String> {
         .ok_or("use a number of seconds".into())
 }
 
-/// `--kill`
+/// The value of `--kill`: a signal's number, or `None` to leave the program running.
 #[derive(Clone, Copy, Debug)]
-pub struct Kill(pub Option<i32>);
+pub struct KillSignal(pub Option<i32>);
 
-pub fn kill(text: &str) -> Result<Kill, String> {
+pub fn kill(text: &str) -> Result<KillSignal, String> {
     match text.to_ascii_lowercase().as_str() {
-        "none" | "0" => Ok(Kill(None)),
-        name => gpuscope_engine::record::signal_number(name)
-            .map(|signal| Kill(Some(signal)))
+        "none" | "0" => Ok(KillSignal(None)),
+        name => gpuscope_engine::signal_number(name)
+            .map(|signal| KillSignal(Some(signal)))
             .ok_or("use none, a name such as sigterm, or a signal number".to_owned()),
     }
 }
 
-/// `-e`
+/// The environment variables of one `-e`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Variables(pub Vec<(OsString, OsString)>);
 
-/// A part with no `=` belongs to the value before it, as in `CUDA_VISIBLE_DEVICES=0,1`.
+/// Parses the value of `-e`. A part with no `=` belongs to the value before it, as in `CUDA_VISIBLE_DEVICES=0,1`.
 pub fn variables(text: &str) -> Result<Variables, String> {
     let mut variables: Vec<(OsString, OsString)> = Vec::new();
     for part in text.split(',') {
@@ -122,7 +115,7 @@ pub fn variables(text: &str) -> Result<Variables, String> {
     Ok(Variables(variables))
 }
 
-/// `--cuda-graph-trace`: whether graphs are traced as a whole.
+/// Parses the value of `--cuda-graph-trace`, and returns whether graphs are traced as a whole.
 pub fn whole_graphs(text: &str) -> Result<bool, String> {
     match text.strip_suffix(":host-only").or(text.strip_suffix(":host-and-device")).unwrap_or(text) {
         "graph" => Ok(true),

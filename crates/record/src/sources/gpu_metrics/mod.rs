@@ -1,0 +1,117 @@
+//! Samples the metrics of whole GPUs over time. This runs in the launcher, so the program is not changed.
+
+mod catalog;
+pub mod context;
+mod pm_sampling;
+mod sensors;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Sender};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use gpuscope_cuda::{Driver, MetricHost};
+use gpuscope_wire::ControlPage;
+
+use crate::message::RecorderMessage;
+use crate::system::gpu_numbers::{GpuNumbers, uuid_text, visible_number};
+use crate::system::nvml;
+use crate::{GpuMetricsOptions, Problem};
+use context::{PmSamplingLock, SampledGpu, SamplerContext};
+use pm_sampling::CuptiApis;
+
+/// The threads that sample GPU metrics. Dropping this ends them, and waits until all samples have been sent.
+pub struct GpuSampler {
+    control: Arc<ControlPage>,
+    stop: Arc<AtomicBool>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl GpuSampler {
+    /// Returns once sampling is under way, or once `timeout` has passed.
+    pub fn start(
+        wanted: &GpuMetricsOptions,
+        numbers: GpuNumbers,
+        control: Arc<ControlPage>,
+        counters: PmSamplingLock,
+        messages: Sender<RecorderMessage>,
+        timeout: Duration,
+    ) -> Result<Self, Problem> {
+        let stop = Arc::<AtomicBool>::default();
+        let (ready, started) = mpsc::channel();
+        let context =
+            SamplerContext { control: control.clone(), period: wanted.period, messages, counters, stop: stop.clone() };
+        let devices = wanted.devices.clone();
+        let work = move || match find_gpus(&devices, &numbers) {
+            Ok(gpus) => sample(&context, &gpus, ready),
+            Err(cause) => context.report(Problem::NoGpuMetrics(cause)),
+        };
+        let thread = std::thread::Builder::new().name("gpu-metrics".into()).spawn(work);
+        let thread = thread.map_err(|cause| Problem::NoGpuMetrics(format!("no thread could start: {cause}")))?;
+        let _ = started.recv_timeout(timeout);
+        Ok(Self { control, stop, thread: Some(thread) })
+    }
+}
+
+impl Drop for GpuSampler {
+    fn drop(&mut self) {
+        self.stop.store(true, Ordering::Release);
+        self.control.wake();
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+fn find_gpus(wanted: &[u32], numbers: &GpuNumbers) -> Result<Vec<SampledGpu>, String> {
+    let all = || -> gpuscope_cuda::Result<Vec<SampledGpu>> {
+        let driver = Driver::load()?;
+        driver.init()?;
+        let visible = std::env::var("CUDA_VISIBLE_DEVICES").ok();
+        let gpu = |ordinal| {
+            let uuid = driver.device_uuid(ordinal)?;
+            let bus_location = driver.device_bus_location(ordinal)?;
+            let number = numbers.of(uuid, Some(&bus_location), visible_number(visible.as_deref(), ordinal));
+            Ok(SampledGpu { ordinal, number, uuid })
+        };
+        (0..driver.device_count()?).map(gpu).collect()
+    };
+    let mut gpus = all().map_err(|cause| cause.to_string())?;
+    if let Some(absent) = wanted.iter().find(|number| gpus.iter().all(|gpu| gpu.number != **number)) {
+        let present = Vec::from_iter(gpus.iter().map(|gpu| gpu.number.to_string())).join(", ");
+        return Err(format!("there is no GPU {absent}; the visible GPUs are {present}"));
+    }
+    gpus.retain(|gpu| wanted.is_empty() || wanted.contains(&gpu.number));
+    Ok(gpus)
+}
+
+/// Samples each GPU on a thread of its own, as decoding takes most of a core.
+fn sample(context: &SamplerContext, gpus: &[SampledGpu], ready: Sender<()>) {
+    let cupti = context.control.settings().cupti.clone().or_else(MetricHost::find);
+    log::debug!("sampling the metrics of {} GPUs every {:?}, with CUPTI {cupti:?}", gpus.len(), context.period);
+    let apis = &cupti
+        .ok_or_else(|| "there is no CUPTI from CUDA 12.6 or later; name one with --cupti".to_owned())
+        .and_then(|path| CuptiApis::load(&path).map_err(|error| pm_sampling::explain(&error)));
+    let nvml = nvml::load().ok();
+    let have_failed = Vec::from_iter(gpus.iter().map(|_| AtomicBool::new(false)));
+    std::thread::scope(|scope| {
+        for (gpu, has_failed) in gpus.iter().copied().zip(&have_failed) {
+            let (counting, started) = mpsc::channel();
+            scope.spawn(move || {
+                let mut ready = Some(counting);
+                let sampling = apis.as_ref().map_err(String::clone).and_then(|apis| {
+                    pm_sampling::sample(context, apis, gpu, &mut ready).map_err(|error| pm_sampling::explain(&error))
+                });
+                if let Err(cause) = sampling {
+                    has_failed.store(true, Ordering::Release);
+                    context.report(Problem::NoGpuCounters(cause));
+                }
+            });
+            let _ = started.recv();
+            let uuid = format!("GPU-{}", uuid_text(gpu.uuid));
+            if let Some(device) = nvml.as_ref().and_then(|nvml| nvml.device_by_uuid(uuid).ok()) {
+                scope.spawn(move || sensors::sample(context, &device, gpu, !has_failed.load(Ordering::Acquire)));
+            }
+        }
+        drop(ready);
+    });
+}

@@ -1,0 +1,127 @@
+//! Samples the Python stacks of the program's processes. py-spy reads them from memory without stopping the processes.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant};
+
+use gpuscope_wire::ControlPage;
+use gpuscope_wire::stacks::Frame;
+use py_spy::config::LockingStrategy;
+use py_spy::{Config, PythonSpy, StackTrace};
+use rustc_hash::FxHashMap;
+
+use super::data::PythonSample;
+use super::sampler_thread::SamplerThread;
+use crate::Problem;
+use crate::message::RecorderMessage;
+use crate::system::procfs;
+
+/// The search for new processes runs often at first, for the sake of short programs, and then slows down.
+const MIN_SEARCH_INTERVAL: Duration = Duration::from_millis(20);
+const MAX_SEARCH_INTERVAL: Duration = Duration::from_millis(500);
+/// How often to try attaching to a process. An interpreter that is still starting cannot be read yet.
+const MAX_ATTEMPTS: u32 = 12;
+/// A read fails when the stack changes under it. This many in a row mean that the process has ended or called `exec`.
+const MAX_FAILURES: u32 = 20;
+
+enum PythonProcess {
+    Waiting { attempts: u32 },
+    Sampled { spy: Box<PythonSpy>, failures: u32 },
+}
+
+/// Starts the thread that samples. Sampling ends when the result is dropped.
+pub fn start(
+    period: Duration,
+    control: Arc<ControlPage>,
+    messages: Sender<RecorderMessage>,
+) -> Result<SamplerThread, Problem> {
+    let (stop, stopped) = mpsc::channel();
+    let sample = move || {
+        let mut processes = FxHashMap::default();
+        let mut due = Instant::now();
+        let mut next_search = due;
+        let mut search_interval = MIN_SEARCH_INTERVAL;
+        while stopped.recv_timeout(due.saturating_duration_since(Instant::now())) == Err(RecvTimeoutError::Timeout) {
+            due = Instant::now().max(due + period);
+            if !control.state().is_capturing() {
+                continue;
+            }
+            if Instant::now() >= next_search {
+                search(&mut processes, &messages);
+                next_search = Instant::now() + search_interval;
+                search_interval = MAX_SEARCH_INTERVAL.min(search_interval * 5 / 4);
+            }
+            let _ = messages
+                .send(RecorderMessage::PythonSamples(processes.values_mut().flat_map(PythonProcess::sample).collect()));
+        }
+    };
+    let spawned = std::thread::Builder::new().name("python".into()).spawn(sample);
+    spawned
+        .map(|sampler| SamplerThread::new(stop, sampler))
+        .map_err(|cause| Problem::NoPythonSamples(cause.to_string()))
+}
+
+fn search(processes: &mut FxHashMap<u32, PythonProcess>, messages: &Sender<RecorderMessage>) {
+    let running = Vec::from_iter(procfs::descendants(&[]).into_iter().map(|(pid, _)| pid));
+    processes.retain(|pid, _| running.contains(pid));
+    let config = Config {
+        blocking: LockingStrategy::NonBlocking,
+        full_filenames: true,
+        collect_thread_names: false,
+        ..Config::default()
+    };
+    for pid in running {
+        let process = processes.entry(pid).or_insert(PythonProcess::Waiting { attempts: 0 });
+        let PythonProcess::Waiting { attempts: attempts @ ..MAX_ATTEMPTS } = process else { continue };
+        if !runs_python(pid) {
+            continue;
+        }
+        *attempts += 1;
+        match PythonSpy::new(pid as i32, &config) {
+            Ok(spy) => {
+                log::debug!("sampling the Python stacks of process {pid}");
+                *process = PythonProcess::Sampled { spy: Box::new(spy), failures: 0 };
+            }
+            Err(cause) if *attempts == MAX_ATTEMPTS => {
+                let _ = messages
+                    .send(RecorderMessage::Problem(Problem::NoPythonSamples(format!("process {pid}: {cause}"))));
+            }
+            Err(_) => {}
+        }
+    }
+}
+
+fn runs_python(pid: u32) -> bool {
+    let maps = procfs::read(&format!("/proc/{pid}/maps")).unwrap_or_default();
+    let is_python = |file: &str| file.starts_with("python") || file.starts_with("libpython");
+    maps.lines().any(|line| line.rsplit_once('/').is_some_and(|(_, file)| is_python(file)))
+}
+
+impl PythonProcess {
+    fn sample(&mut self) -> Vec<PythonSample> {
+        let Self::Sampled { spy, failures } = self else { return Vec::new() };
+        let time = gpuscope_wire::now();
+        let Ok(threads) = spy.get_stack_traces() else {
+            *failures += 1;
+            if *failures >= MAX_FAILURES {
+                *self = Self::Waiting { attempts: 0 };
+            }
+            return Vec::new();
+        };
+        *failures = 0;
+        let sample = |thread: StackTrace| {
+            let frames = thread.frames.into_iter().map(|frame| Frame::Python {
+                function: frame.name,
+                file: frame.filename,
+                line: frame.line.max(0) as u32,
+            });
+            let pid = thread.pid as u32;
+            PythonSample { time, pid, tid: thread.os_thread_id.map_or(pid, |tid| tid as u32), frames: frames.collect() }
+        };
+        // Before 3.11, Python does not keep the OS thread id. Without that, only the GIL tells whether a thread runs.
+        let runs = |thread: &StackTrace| {
+            if thread.os_thread_id.is_some() { thread.active } else { thread.active && thread.owns_gil }
+        };
+        threads.into_iter().filter(|thread| runs(thread) && !thread.frames.is_empty()).map(sample).collect()
+    }
+}

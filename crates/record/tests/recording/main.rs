@@ -1,0 +1,21 @@
+//! Runs the launcher, the collector and the writer end to end, against a stand-in for the driver and CUPTI.
+
+mod backtraces;
+mod capture;
+mod contents;
+mod crashes;
+mod devices;
+mod diagnosis;
+mod gpu_metrics;
+mod in_process_profiler;
+mod inheritance;
+mod logging;
+mod nvtx;
+mod on_demand;
+mod os_calls;
+mod output_file;
+mod parallel;
+mod processes;
+mod sampling;
+
+mod unrecorded;
