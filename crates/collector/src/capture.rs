@@ -2,12 +2,14 @@
 
 use std::sync::atomic::Ordering;
 
+use crate::cuda::Tracer;
 use crate::link::Link;
 
-/// In [`Link::held_window`], while the process is asking for one.
+/// The value of [`Link::held_window`] while the process is asking for a window.
 const ASKING: u32 = u32::MAX;
 
-/// Returns whether this call is what makes the process hold a window. Tracing is on by the time it returns.
+/// Opens a capture window, or joins the open one. Returns whether this call made the process hold it. Tracing is on by
+/// the time that it returns.
 pub fn begin(link: &Link) -> bool {
     let state = link.control.state();
     // The launcher may have closed the window that this process last held.
@@ -19,21 +21,27 @@ pub fn begin(link: &Link) -> bool {
     {
         return false;
     }
-    let held = switch(link, || link.control.hold_window());
+    let held = switch(|| link.control.hold_window());
     link.held_window.store(held.unwrap_or(0), Ordering::Release);
+    match held {
+        Some(window) => log::debug!("the program's trigger holds capture window {window}"),
+        None => log::debug!("ignoring the program's trigger, as no more capture windows are allowed"),
+    }
     held.is_some()
 }
 
+/// Releases the window that this process holds, unless the user has asked to ignore the end of the trigger.
 pub fn end(link: &Link) {
     if !link.settings().ignore_trigger_end
         && let Some(window) = take_window(link)
     {
-        switch(link, || link.control.release_window(window));
+        switch(|| link.control.release_window(window));
+        log::debug!("the end of the program's trigger released capture window {window}");
     }
 }
 
-/// A process that leaves inside its window must not keep the others recording for ever. Alone, it ends no window:
-/// that would shut down a program that never asked to stop.
+/// Releases the window of an exiting process, so that the others do not record forever. The last holder keeps it, as
+/// closing the window would shut down a program that never asked to stop.
 pub fn release_at_exit(link: &Link) {
     if link.control.state().holders > 1
         && let Some(window) = take_window(link)
@@ -48,8 +56,8 @@ fn take_window(link: &Link) -> Option<u32> {
         .ok()
 }
 
-fn switch<T>(link: &Link, change: impl FnOnce() -> T) -> T {
-    match link.tracer.get() {
+fn switch<T>(change: impl FnOnce() -> T) -> T {
+    match Tracer::current() {
         Some(tracer) => tracer.follow_control_after(change),
         None => change(),
     }

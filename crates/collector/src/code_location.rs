@@ -1,4 +1,5 @@
-//! Which file a code address belongs to. `dladdr` would take the loader's lock, which the program may be holding.
+//! Finds the file that a code address belongs to, from `/proc/self/maps`. `dladdr` would take the loader's lock, which
+//! the program may be holding.
 
 use std::ops::Range;
 
@@ -20,7 +21,7 @@ impl Mappings {
         Self(String::from_utf8_lossy(&std::fs::read("/proc/self/maps").unwrap_or_default()).into_owned())
     }
 
-    /// How many files are mapped whose names start like this.
+    /// The number of mapped files whose names start with `prefix`.
     pub fn count_files(&self, prefix: &str) -> usize {
         let paths = self.0.lines().filter_map(|line| Some(&line[line.find('/')?..]));
         paths.filter(|path| last_part(path).starts_with(prefix)).collect::<FxHashSet<_>>().len()
@@ -35,7 +36,7 @@ impl Mappings {
         })
     }
 
-    /// The ranges that can be written to, in order.
+    /// The writable address ranges, in order.
     pub fn writable(&self) -> Vec<Range<u64>> {
         let is_writable = |line: &&str| line.split(' ').nth(1).is_some_and(|permissions| permissions.contains('w'));
         self.0.lines().filter(is_writable).filter_map(range_of).collect()

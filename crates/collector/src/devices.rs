@@ -1,4 +1,4 @@
-//! The properties of the GPUs that this process can see.
+//! Sends the launcher the properties of the GPUs that this process can see.
 
 use gpuscope_cuda::{Driver, Result, sys};
 use gpuscope_wire::records::{Device, DeviceAttribute};

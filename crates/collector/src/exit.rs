@@ -1,34 +1,43 @@
-//! Getting the last records out when the program ends.
+//! Delays the program's exit until the background thread has sent the last records.
 
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use super::import_table;
+use crate::fork_local::ForkLocal;
+use crate::import_table;
 use crate::link::Link;
 
-/// The worker may be stuck behind a lock that the exiting thread holds.
+/// The wait is bounded, as the background thread may be stuck behind a lock that the exiting thread holds.
 const PATIENCE: Duration = Duration::from_secs(3);
 
+static STATE: ForkLocal<ExitState> = ForkLocal::new();
+
+/// The flags through which an exiting thread and the background thread wait for each other.
 #[derive(Default)]
-pub struct ExitState {
+struct ExitState {
     has_worker: AtomicBool,
     requested: AtomicBool,
     allowed: AtomicBool,
 }
 
-impl ExitState {
-    pub fn is_requested(&self) -> bool {
-        self.requested.load(Ordering::Acquire)
-    }
-
-    pub fn allow(&self) {
-        self.allowed.store(true, Ordering::Release);
-    }
+fn state() -> &'static ExitState {
+    STATE.get_or_init(ExitState::default)
 }
 
-pub fn hand_over_before_exit(link: &Link) {
-    link.exit.has_worker.store(true, Ordering::Release);
+/// Whether a thread is waiting to end the process.
+pub fn is_requested() -> bool {
+    state().requested.load(Ordering::Acquire)
+}
+
+/// Lets the process end, once the last records are sent.
+pub fn allow() {
+    state().allowed.store(true, Ordering::Release);
+}
+
+/// Makes `exit` and `_exit` wait for the background thread, which must be running.
+pub fn hand_over_before_exit() {
+    state().has_worker.store(true, Ordering::Release);
     // SAFETY: both functions have the right types, and this library is never unloaded.
     unsafe {
         libc::atexit(wait_for_worker);
@@ -37,16 +46,14 @@ pub fn hand_over_before_exit(link: &Link) {
     }
 }
 
-/// Safe in a signal handler and after `vfork`, as `_exit` is: the worker does the work.
+/// Like `_exit`, this is safe in a signal handler and after `vfork`, because the background thread does all the work.
 extern "C" fn wait_for_worker() {
     let Some(link) = Link::current().filter(|link| link.pid == std::process::id()) else { return };
-    if !link.exit.has_worker.load(Ordering::Acquire) {
-        return;
-    }
-    link.exit.requested.store(true, Ordering::Release);
+    let Some(state) = STATE.get().filter(|state| state.has_worker.load(Ordering::Acquire)) else { return };
+    state.requested.store(true, Ordering::Release);
     link.control.wake();
     let deadline = Instant::now() + PATIENCE;
-    while !link.exit.allowed.load(Ordering::Acquire) && Instant::now() < deadline {
+    while !state.allowed.load(Ordering::Acquire) && Instant::now() < deadline {
         std::thread::sleep(Duration::from_micros(200));
     }
 }

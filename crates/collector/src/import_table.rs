@@ -1,4 +1,5 @@
-//! Redirecting calls to functions of shared libraries. Unlike `LD_PRELOAD`, this touches only processes that use CUDA.
+//! GOT patching: redirects calls to shared libraries by overwriting the global offset tables of loaded objects. Unlike
+//! `LD_PRELOAD`, this affects only processes that use CUDA.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
@@ -31,23 +32,41 @@ struct Relocation {
 }
 
 /// The names of functions, each with its replacement.
-type Request<'a> = &'a [(&'a CStr, *const ())];
+type Replacements<'a> = &'a [(&'a CStr, *const ())];
 
-/// Makes every object that is loaded now, but this one, call the replacements.
+/// One walk over the loaded objects.
+struct Request<'a> {
+    replacements: Replacements<'a>,
+    /// The object and the function of each patched slot, if logging is on. They are logged after the walk, which holds
+    /// the loader's lock.
+    patched: Vec<String>,
+}
+
+/// Makes every object that is loaded now, except this library, call the replacements.
 ///
 /// # Safety
 /// Each must be a function of this library, of the same type as the one that it replaces.
-pub unsafe fn redirect(mut request: Request) {
+pub unsafe fn redirect(replacements: Replacements) {
     unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _size: usize, request: *mut c_void) -> c_int {
         // SAFETY: the loader describes an object that stays loaded during the call, and passes our request back.
         unsafe {
             let headers = std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
-            Object { base: (*info).dlpi_addr as usize, headers }.redirect(*request.cast::<Request>());
+            let Request { replacements, patched } = &mut *request.cast::<Request>();
+            Object { base: (*info).dlpi_addr as usize, headers }.redirect(replacements, |function| {
+                if log::log_enabled!(log::Level::Debug) {
+                    let path =
+                        (*info).dlpi_name.as_ref().map(|name| CStr::from_ptr(name)).filter(|path| !path.is_empty());
+                    let object = path.unwrap_or(c"the executable").to_string_lossy();
+                    patched.push(format!("{} in {object}", function.to_string_lossy()));
+                }
+            });
         }
         0
     }
+    let mut request = Request { replacements, patched: Vec::new() };
     // SAFETY: the request outlives the call.
     unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut request).cast()) };
+    request.patched.iter().for_each(|import| log::debug!("patched the import of {import}"));
 }
 
 struct Object<'a> {
@@ -67,8 +86,8 @@ impl Object<'_> {
         self.segments(libc::PT_LOAD).any(|(range, has)| range.contains(&address) && has & flags == flags)
     }
 
-    unsafe fn redirect(&self, request: Request) -> Option<()> {
-        let is_ours = self.holds(request.first()?.1.addr(), 0);
+    unsafe fn redirect(&self, replacements: Replacements, mut on_patched: impl FnMut(&CStr)) -> Option<()> {
+        let is_ours = self.holds(replacements.first()?.1.addr(), 0);
         let (dynamic, _) = self.segments(libc::PT_DYNAMIC).next().filter(|_| !is_ours)?;
         // SAFETY: the segment is an array of these entries.
         let entries = unsafe {
@@ -98,8 +117,11 @@ impl Object<'_> {
                 {
                     let symbol = &*symbols.add((slot.info >> 32) as usize);
                     let import = (symbol.st_shndx == 0).then(|| CStr::from_ptr(strings.add(symbol.st_name as usize)));
-                    if let Some((_, replacement)) = import.and_then(|name| request.iter().find(|own| own.0 == name)) {
-                        self.overwrite(self.base.wrapping_add(slot.offset), *replacement as usize);
+                    if let Some((name, replacement)) =
+                        import.and_then(|name| replacements.iter().find(|own| own.0 == name))
+                        && self.overwrite(self.base.wrapping_add(slot.offset), *replacement as usize)
+                    {
+                        on_patched(name);
                     }
                 }
             }
@@ -107,8 +129,8 @@ impl Object<'_> {
         Some(())
     }
 
-    /// Leaves the slot alone if it cannot be made writable.
-    unsafe fn overwrite(&self, slot: usize, value: usize) {
+    /// Overwrites one GOT slot. Returns false if it cannot be made writable.
+    unsafe fn overwrite(&self, slot: usize, value: usize) -> bool {
         // SAFETY: the slot is checked to be in a writable segment, and the protection of its page is put back.
         unsafe {
             let page_size = libc::sysconf(libc::_SC_PAGESIZE) as usize;
@@ -116,12 +138,14 @@ impl Object<'_> {
             let protect = |access| libc::mprotect(page_of(slot) as *mut c_void, page_size, access) == 0;
             let sealed =
                 self.segments(libc::PT_GNU_RELRO).any(|(range, _)| (range.start..page_of(range.end)).contains(&slot));
-            if self.holds(slot, libc::PF_W) && (!sealed || protect(libc::PROT_READ | libc::PROT_WRITE)) {
+            let is_writable = self.holds(slot, libc::PF_W) && (!sealed || protect(libc::PROT_READ | libc::PROT_WRITE));
+            if is_writable {
                 (slot as *mut usize).write_volatile(value);
                 if sealed {
                     protect(libc::PROT_READ);
                 }
             }
+            is_writable
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The library that the CUDA driver and NVTX load into a profiled program.
 //!
-//! It hands records and counts to the launcher and does nothing else with them. It never prints and never unwinds
-//! into the program. While it records a timeline, it never waits without a bound.
+//! It sends records and counts to the launcher and does nothing else with them. It prints nothing unless `GPUSCOPE_LOG`
+//! is set, and never unwinds into the program. While it records a timeline, every wait has a timeout.
 
 #![allow(unsafe_code)]
 
@@ -11,8 +11,12 @@ mod counters;
 mod cuda;
 mod devices;
 mod exit;
+mod fork_local;
+mod guard;
 mod import_table;
 mod link;
+mod locking;
+mod logging;
 mod nvtx;
 mod python;
 mod rivals;
@@ -20,9 +24,8 @@ mod startup;
 mod threads;
 
 use std::ffi::c_int;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use gpuscope_wire::records::problem;
+use crate::guard::guarded;
 
 use crate::link::Link;
 
@@ -51,20 +54,4 @@ pub unsafe extern "C" fn InitializeInjectionNvtx2(export_table: nvtx::GetExportT
 pub unsafe extern "C" fn InitializeInjectionNvtxExtension(module: &gpuscope_cuda::sys::NvtxModule) -> c_int {
     // SAFETY: the caller vouches for the argument.
     guarded(|| Link::get().is_some_and(|link| link.settings().nvtx) && unsafe { nvtx::install_payloads(module) }).into()
-}
-
-/// Runs our code on a thread of the program, which must see neither a panic nor a changed `errno`.
-fn guarded<T: Default>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: every thread has an `errno`.
-    let (errno, saved) = unsafe { (libc::__errno_location(), *libc::__errno_location()) };
-    let result = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        if let Some(link) = Link::current() {
-            link.report(problem::FAILED, &format!("a bug in the collector: {}", cause.unwrap_or("a panic")));
-        }
-        T::default()
-    });
-    // SAFETY: as above.
-    unsafe { *errno = saved };
-    result
 }

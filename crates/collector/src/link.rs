@@ -1,38 +1,33 @@
-//! This process's connection to the launcher, and all state that a forked child must not inherit.
+//! This process's connection to the launcher.
 
 use std::os::unix::ffi::OsStringExt;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use gpuscope_wire::records::{Encoded, Fixed, Problem};
 use gpuscope_wire::{ControlPage, RingProducer, SESSION_VARIABLE, Settings};
 
-use crate::counters::{Profiler, Scope, ToolThreads};
-use crate::cuda::Tracer;
-use crate::exit::ExitState;
+use crate::fork_local::ForkLocal;
+use crate::locking::lock;
+use crate::logging;
 
-/// How long a full ring may hold up a thread, once, before records are dropped.
+/// How long a full ring may block a thread, once, before records are dropped.
 const PATIENCE: Duration = Duration::from_millis(500);
 
-/// Null until first use, and again in a forked child: its copies of our locks may be held by threads that are gone.
-static SLOT: AtomicPtr<OnceLock<Option<Link>>> = AtomicPtr::new(std::ptr::null_mut());
+static CURRENT: ForkLocal<Option<Link>> = ForkLocal::new();
 
+/// The shared memory through which this process sends records and reads the launcher's commands. A forked child makes
+/// its own.
 pub struct Link {
     pub control: ControlPage,
     pub pid: u32,
-    /// Differs from that of every ancestor's link, and is never zero.
+    /// A number that differs from that of every ancestor process's connection, and is never zero.
     pub generation: u32,
-    /// The most that one write should carry: well under the ring's size, so that it fits once that is drained.
+    /// The most bytes that one write should carry. It is well under the ring's size, so that it fits a drained ring.
     pub chunk_bytes: usize,
-    /// Where the launcher listens.
+    /// The address at which the launcher listens.
     pub session: Vec<u8>,
-    /// At most one of these two is ever set.
-    pub tracer: OnceLock<Tracer>,
-    pub profiler: OnceLock<Profiler>,
-    pub scope: Scope,
-    pub tool_threads: ToolThreads,
-    pub exit: ExitState,
     /// The number of the capture window that this process keeps open, or zero.
     pub held_window: AtomicU32,
     producer: Mutex<RingProducer>,
@@ -40,50 +35,35 @@ pub struct Link {
 }
 
 impl Link {
-    /// Connects on first use. `None` if there is no launcher to talk to.
+    /// Connects on first use. Returns `None` if there is no launcher.
     pub fn get() -> Option<&'static Self> {
-        let mut slot = SLOT.load(Ordering::Acquire);
-        if slot.is_null() {
-            let fresh = Box::into_raw(Box::default());
-            slot = SLOT
-                .compare_exchange(slot, fresh, Ordering::AcqRel, Ordering::Acquire)
-                .map_or_else(|won| won, |_| fresh);
-        }
-        // SAFETY: slots are leaked.
-        unsafe { &*slot }.get_or_init(Self::connect).as_ref()
+        CURRENT.get_or_init(Self::connect).as_ref()
     }
 
-    /// The link, if this very process has made one. Safe in a signal handler.
+    /// The connection, if this very process has made one. This is safe in a signal handler.
     pub fn current() -> Option<&'static Self> {
-        // SAFETY: slots are leaked.
-        unsafe { SLOT.load(Ordering::Acquire).as_ref() }?.get()?.as_ref()
+        CURRENT.get()?.as_ref()
     }
 
     fn connect() -> Option<Self> {
         static GENERATIONS: AtomicU32 = AtomicU32::new(0);
-        extern "C" fn forget_parents_link() {
-            SLOT.store(std::ptr::null_mut(), Ordering::Release);
-        }
 
         let generation = GENERATIONS.fetch_add(1, Ordering::Relaxed) + 1;
         if generation == 1 {
             std::panic::set_hook(Box::new(|_| {}));
-            // SAFETY: the handler only stores to an atomic, and this library is never unloaded.
-            unsafe { libc::pthread_atfork(None, None, Some(forget_parents_link)) };
+            logging::init();
         }
         let session = std::env::var_os(SESSION_VARIABLE)?.into_vec();
-        let (control, producer) = gpuscope_wire::attach(&session).ok()?;
+        let attached = gpuscope_wire::attach(&session);
+        let (control, producer) =
+            attached.inspect_err(|error| log::debug!("cannot reach the launcher: {error}")).ok()?;
+        log::debug!("connected to the launcher, with a ring of {} bytes", producer.capacity());
         Some(Self {
             control,
             pid: std::process::id(),
             generation,
             chunk_bytes: producer.capacity() / 16,
             session,
-            tracer: OnceLock::new(),
-            profiler: OnceLock::new(),
-            scope: Scope::default(),
-            tool_threads: ToolThreads::default(),
-            exit: ExitState::default(),
             held_window: AtomicU32::new(0),
             producer: Mutex::new(producer),
             congested: AtomicBool::new(false),
@@ -94,12 +74,14 @@ impl Link {
         self.control.settings()
     }
 
-    /// Returns whether the record went out.
+    /// Sends one record, and returns whether it was sent.
     pub fn send<R: Fixed>(&self, record: &R, text: &[u8]) -> bool {
         self.send_encoded(&Encoded::new(record, text).parts(), 1, || true)
     }
 
+    /// Tells the launcher of a [problem](gpuscope_wire::records::problem), which it explains to the user.
     pub fn report(&self, kind: u8, details: &str) {
+        log::debug!("reporting a problem of kind {kind}: {details}");
         self.send(&Problem { kind }, details.as_bytes());
     }
 
@@ -122,9 +104,4 @@ impl Link {
     pub fn count_dropped(&self, records: u64) {
         lock(&self.producer).count_dropped(records);
     }
-}
-
-/// Locks, also after a panic: nothing that we guard is left half changed in a way that matters more than the trace.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

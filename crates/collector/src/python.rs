@@ -7,26 +7,26 @@ use std::ffi::{CStr, c_char, c_int};
 
 use gpuscope_wire::stacks::Frame;
 
-/// Where a frame keeps its place in the code.
+/// Where a frame stores its position in the bytecode.
 enum Position {
-    /// An `int`, and the bytes that it counts in.
+    /// An `int` at offset `at`, which counts in units of `unit` bytes.
     Index { at: usize, unit: c_int },
     /// A pointer into the instructions, which lie at that offset of the code object.
     Pointer { at: usize, instructions: usize },
 }
 
-/// Offsets in bytes, on a 64-bit machine.
+/// The byte offsets of the fields of one CPython version's structs, on a 64-bit machine.
 struct Layout {
     /// The pointers to follow from a thread's state to its running frame.
     running_frame: &'static [usize],
     caller: usize,
     code: usize,
     position: Position,
-    /// A frame with an owner from 3 up marks a call from C, and runs no code of the program.
+    /// The frame's owner. A value of 3 or more marks a call from C, which runs no code of the program.
     owner: Option<usize>,
-    /// The function's name follows it.
+    /// The code object's file name, which the function's name follows.
     file_name: usize,
-    /// The characters of an ASCII string, and of any other.
+    /// The start of the characters in an ASCII string, and in any other string.
     characters: [usize; 2],
 }
 
@@ -64,6 +64,7 @@ fn layout(minor: u32) -> Option<Layout> {
     })
 }
 
+/// The CPython interpreter of this process.
 pub struct Interpreter {
     layout: Layout,
     code_type: usize,
@@ -88,7 +89,7 @@ unsafe fn read<T: Copy>(object: usize, offset: usize) -> T {
 }
 
 impl Interpreter {
-    /// `None` if the program is not Python's, and an error with the version if that is not one that we know.
+    /// Returns `None` if the process has no CPython, and the version as an error if its layout is unknown.
     pub fn find() -> Option<Result<Self, String>> {
         // SAFETY: each symbol has this type in every CPython.
         unsafe {
@@ -109,7 +110,7 @@ impl Interpreter {
         }
     }
 
-    /// From the running function outwards; none on a thread that Python did not start.
+    /// The calling thread's frames, innermost first. A thread that Python did not start has none.
     pub fn frames(&self, most: usize) -> Vec<Frame> {
         // SAFETY: these functions need no GIL, and each pointer is checked before the fields of its layout are read.
         unsafe {

@@ -1,6 +1,6 @@
-//! Notices a profiler inside the program, such as `torch.profiler`, asking for a CUPTI that we cannot share.
+//! Detects an in-process profiler, such as `torch.profiler`, that subscribes to a CUPTI which cannot be shared.
 //!
-//! CUPTI refuses it, and it then often reports nothing without a word.
+//! CUPTI refuses the second subscriber, which then often records nothing and gives no error.
 
 use std::sync::OnceLock;
 
@@ -8,12 +8,13 @@ use gpuscope_cuda::{Cupti, RawSubscribe, sys};
 use gpuscope_wire::records::problem;
 
 use super::{code_location, import_table};
-use crate::guarded;
+use crate::guard::guarded;
 use crate::link::Link;
 
-/// `cuptiSubscribe` and `cuptiSubscribe_v2`.
+/// The real `cuptiSubscribe` and `cuptiSubscribe_v2`.
 static ORIGINALS: OnceLock<[Option<RawSubscribe>; 2]> = OnceLock::new();
 
+/// Patches the imports of both subscribe functions, to report a refusal to the launcher.
 pub fn watch(cupti: &Cupti) {
     let originals = ORIGINALS.get_or_init(|| cupti.raw_subscribe_functions());
     let replacements = [(c"cuptiSubscribe", subscribe::<0> as RawSubscribe), (c"cuptiSubscribe_v2", subscribe::<1>)];

@@ -1,4 +1,4 @@
-//! Finding a CUPTI, claiming it, and answering its callbacks.
+//! Finds a CUPTI, subscribes to it, and dispatches its callbacks to the tracer and the counter profiler.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -8,22 +8,24 @@ use gpuscope_wire::CaptureTrigger;
 use gpuscope_wire::records::{CudaFinished, CudaStarted, VisibleDevices, problem};
 
 use crate::code_location::Mappings;
-use crate::counters::{self, Profiler};
-use crate::cuda::{self, Tracer};
+use crate::counters::{self, Profiler, ToolThreads};
+use crate::cuda::{self, TraceSession};
+use crate::guard::guarded;
 use crate::link::Link;
-use crate::{exit, guarded, rivals, threads};
+use crate::{exit, rivals, threads};
 
 struct Failure {
     problem: u8,
     details: String,
 }
 
+/// Starts what the launcher's settings ask for, once in each process. A failure is reported to the launcher.
 pub fn start(link: &'static Link) {
     let wanted = link.settings().cuda || link.settings().trigger == CaptureTrigger::ProfilerApi;
-    if wanted && link.tracer.get().is_none() && link.profiler.get().is_none() && !link.control.state().finished {
+    if wanted && TraceSession::current().is_none() && Profiler::current().is_none() && !link.control.state().finished {
         if link.settings().counters.is_some() {
-            // The profiler leaves again when the driver has started.
-            link.tool_threads.enter_tool();
+            // The matching `leave_tool` comes in the callback for the end of `cuInit`.
+            ToolThreads::current().enter_tool();
         }
         try_start(link).unwrap_or_else(|failure| link.report(failure.problem, &failure.details));
     }
@@ -41,6 +43,7 @@ fn try_start(link: &'static Link) -> Result<(), Failure> {
         None => CuptiSearch::for_this_process().candidates(driver_version),
     };
 
+    log::debug!("the driver is for CUDA {driver_version}; CUPTI candidates, best first: {candidates:?}");
     let mut refusals = Vec::new();
     for path in &candidates {
         let (cupti, subscription) = match claim(path) {
@@ -49,39 +52,46 @@ fn try_start(link: &'static Link) -> Result<(), Failure> {
                 return Err(Failure { problem: problem::OTHER_SUBSCRIBER, details: error.to_string() });
             }
             Err(error) => {
+                log::debug!("cannot use the CUPTI at {}: {error}", path.display());
                 refusals.push(format!("{}: {error}", path.display()));
                 continue;
             }
         };
         let version = cupti.version().map_err(|error| failed(&error))?;
         let description = format!("CUPTI {version} at {}, with a driver for CUDA {driver_version}", path.display());
+        log::debug!("using {description}");
         let unprepared = |error| failed(&format_args!("{error} ({description})"));
         let profiler = link.settings().counters.as_ref().map(|settings| {
-            let profiler = link.profiler.get_or_init(|| Profiler::new(link, settings, driver, cupti));
+            let profiler = Profiler::init(link, settings, driver, cupti);
+            log::debug!("collecting counters, with the replay mode {:?}", settings.replay);
             profiler.prepare(&subscription).map(|()| profiler)
         });
         let worker: Box<dyn FnOnce() + Send> = match profiler.transpose().map_err(unprepared)? {
             Some(profiler) if !link.settings().has_timeline() => {
                 link.send(&CudaStarted {}, description.as_bytes());
-                // It holds no records back: the launcher knows of each launch that it has yet to get.
+                // No records are buffered in this mode: the launcher knows of each launch whose results it has yet to
+                // get.
                 link.send(&CudaFinished {}, b"");
                 Box::new(|| counters::run_worker(profiler))
             }
             _ => {
-                let tracer = link.tracer.get_or_init(|| Tracer::new(link, driver, cupti, subscription));
-                tracer.prepare().map_err(unprepared)?;
+                let session = TraceSession::init(link, driver, cupti, subscription);
+                session.prepare().map_err(unprepared)?;
                 link.send(&CudaStarted {}, description.as_bytes());
-                tracer.follow_control_after(|| ());
-                Box::new(|| cuda::run_worker(tracer))
+                session.tracer.follow_control_after(|| ());
+                Box::new(|| cuda::run_worker(session))
             }
         };
         threads::spawn_without_signals(|| guarded(worker)).map_err(|error| failed(&error))?;
-        exit::hand_over_before_exit(link);
-        // A guest would see the launches that measure, or read our CUPTI's records with the layouts of its own.
-        let can_share = link.profiler.get().is_none() && Mappings::read().count_files("libcupti") == 1;
+        exit::hand_over_before_exit();
+        // An in-process profiler would see the replayed launches, or read our CUPTI's records with its own CUPTI's
+        // layouts.
+        let can_share = Profiler::current().is_none() && Mappings::read().count_files("libcupti") == 1;
         if can_share {
+            log::debug!("sharing CUPTI with any in-process profiler");
             cuda::admit_guest()
         } else {
+            log::debug!("not sharing CUPTI, as counters are collected or the process has not exactly one CUPTI");
             rivals::watch(cupti)
         }
         return Ok(());
@@ -99,8 +109,7 @@ fn claim(path: &Path) -> gpuscope_cuda::Result<(&'static Cupti, Subscription)> {
 }
 
 fn handle(event: CallbackEvent) -> Option<()> {
-    let link = Link::current()?;
-    link.profiler.get().into_iter().for_each(|profiler| profiler.handle(&event));
-    link.tracer.get().filter(|_| !Profiler::is_own_call(&event))?.handle(&event);
+    Profiler::current().into_iter().for_each(|profiler| profiler.handle(&event));
+    TraceSession::current().filter(|_| !counters::is_own_call(&event))?.handle(&event);
     Some(())
 }

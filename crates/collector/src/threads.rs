@@ -1,4 +1,4 @@
-//! The program's threads, and our own.
+//! Identifies the program's threads, and starts the collector's own.
 
 use std::cell::Cell;
 use std::ffi::CStr;
@@ -12,7 +12,7 @@ use crate::link::Link;
 pub const OWN_NAME: &str = "gpuscope";
 
 thread_local! {
-    /// The generation of the link that knows this thread, and the thread's id under it.
+    /// The generation of the connection on which this thread was registered, and the thread's id at that time.
     static KNOWN: Cell<(u32, u32)> = const { Cell::new((0, 0)) };
 }
 
@@ -21,7 +21,7 @@ pub fn current_tid() -> u32 {
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }
 
-/// This thread's id. The first call also sends its name, as it may be gone before the launcher can look.
+/// Returns this thread's id. The first call also sends its name, as the thread may end before the launcher can read it.
 pub fn introduce(link: &Link) -> u32 {
     let (generation, tid) = KNOWN.get();
     if generation == link.generation {

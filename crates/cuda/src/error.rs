@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use crate::sys;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot load {}: {cause}", library.display())]
     Load { library: PathBuf, cause: String },

@@ -1,4 +1,5 @@
-//! Measuring work as the program itself runs it. Starting and stopping a pass is what costs, so launches share one.
+//! Measures launches as the program itself runs them, with no replay by the collector. Starting and stopping a pass is
+//! expensive, so consecutive launches share one.
 
 use gpuscope_cuda::{Context, PassMode, RangeMode, RangeProfilerConfig};
 use gpuscope_wire::Channel;
@@ -8,48 +9,50 @@ use gpuscope_wire::counters::{
 };
 use gpuscope_wire::rotation::MAX_LAUNCHES_PER_PASS;
 
-use super::bench::Site;
 use super::hardware::Hardware;
 use super::idle::{LAUNCH_TIMEOUT, LaunchKey};
 use super::memory::Flusher;
+use super::target::Site;
 use super::traces::Traced;
 use super::work::Work;
-use super::{Profiler, Result};
+use super::{MeasureError, Result, SharedState};
 
+/// One launch of a batch, with its measurement or the reason why it has none.
 struct Entry {
     ticket: MeasurementId,
     kernel: Option<String>,
-    reading: std::result::Result<LaunchMeasurement, String>,
+    reading: Result<LaunchMeasurement>,
 }
 
+/// Launches that are counted together in one pass of the range profiler.
 pub struct Batch {
     channel: Channel,
     context: Context,
     flusher: Option<Flusher>,
-    /// Whether a pass is running, or why none is.
+    /// `Ok` while the pass is running, or the reason why it could not start.
     counting: std::result::Result<(), CounterError>,
     kept_caches: bool,
     is_tracing: bool,
     is_region: bool,
-    /// Whether its work is one range that we open, and not a range for each kernel.
+    /// Whether the batch is one user range that the collector opens, in place of an automatic range for each kernel.
     has_user_range: bool,
     limited_by: Option<ReplayHazard>,
-    /// Its one launch, if that may be waiting for the host or a peer.
+    /// The batch's only launch, if that launch may be waiting for the host or a peer.
     may_wait: Option<LaunchKey>,
-    /// That launch is still running.
+    /// Whether the launch in `may_wait` was still running at its timeout.
     is_overdue: bool,
-    /// A later run of the program must end the batch where the first did.
+    /// Whether this is a later run of an application replay, which must end the batch where the first run did.
     is_resumed: bool,
     capacity: usize,
     entries: Vec<Entry>,
-    /// Those that the profiler has seen. Flushing the caches takes kernels too.
+    /// The number of ranges that the range profiler has seen. The kernels that flush the caches count too.
     ranges: u32,
 }
 
 impl Batch {
-    /// Starts the pass. `work` is the first that will be added, and the only one if it has a hazard.
+    /// Starts the pass. `work` is the first launch that will be added, and the only one if it has a hazard.
     pub fn open(
-        profiler: &Profiler,
+        shared: &SharedState,
         hardware: &mut Hardware,
         site: Site,
         (channel, order): (Channel, MeasurementSpec),
@@ -58,14 +61,14 @@ impl Batch {
         hazard: Option<ReplayHazard>,
     ) -> Self {
         let may_wait = work.key().filter(|_| hazard.is_some_and(ReplayHazard::may_wait));
-        let by_cupti = !profiler.replays_program() && order.config.as_ref().is_ok_and(|setup| setup.passes > 1);
+        let by_cupti = !shared.replays_program() && order.config.as_ref().is_ok_and(|setup| setup.passes > 1);
         let ranges_a_launch = 1 + flusher.as_ref().map_or(0, Flusher::kernels) as usize;
         let (capacity, ranges) = match work {
             // With a range for each kernel, the program's call would block until the kernel has ended.
             Work::Kernel(_) if may_wait.is_some() => (1, RangeMode::Whole),
             Work::Kernel(_) if by_cupti => (1, RangeMode::Kernels(1)),
             Work::Kernel(_) if hazard.is_some() => (1, RangeMode::Kernels(ranges_a_launch)),
-            // The same for every batch, so that one range profiler serves them all.
+            // The capacity is the same for every batch, so that one range profiler serves them all.
             Work::Kernel(_) => (MAX_LAUNCHES_PER_PASS, RangeMode::Kernels(ranges_a_launch * MAX_LAUNCHES_PER_PASS)),
             Work::Graph(..) | Work::Region => (1, RangeMode::Whole),
         };
@@ -85,9 +88,12 @@ impl Batch {
         if counting.is_ok() && !by_cupti && work.kernel().is_some() {
             hardware.warm_up();
         }
+        log::debug!(
+            "opened a batch of up to {capacity} launches, with ranges {ranges:?}; replay by CUPTI: {by_cupti}; counters: {counting:?}"
+        );
         let needs_trace = match may_wait {
-            // A trace makes later launches wait for this one, which may itself be waiting for them.
-            Some(key) => profiler.idle.finishes_alone(key) == Some(true),
+            // Serial kernel tracing makes later launches wait for this one, which may itself be waiting for them.
+            Some(key) => shared.idle.finishes_alone(key) == Some(true),
             None => order.wants_activity || counting.is_err(),
         };
         let wants_trace = needs_trace && work.kernel().is_some() && order.resume.is_none();
@@ -97,7 +103,7 @@ impl Batch {
             flusher: flusher.filter(|_| !by_cupti),
             kept_caches: kept_caches && counting.is_ok(),
             counting,
-            is_tracing: wants_trace && profiler.traces.start(profiler.cupti).is_ok(),
+            is_tracing: wants_trace && shared.traces.start().is_ok(),
             is_region: matches!(work, Work::Region),
             has_user_range: ranges == RangeMode::Whole,
             limited_by: order.limited_by,
@@ -114,23 +120,25 @@ impl Batch {
         self.context
     }
 
+    /// Whether the batch may be closed because the program has gone idle.
     pub fn may_end_early(&self) -> bool {
         !self.is_region && !self.is_resumed
     }
 
-    /// A batch that is open has room.
+    /// Whether `work` can join this batch. A full batch is closed at once, so an open one always has room.
     pub fn can_take(&self, site: Site, work: Work) -> bool {
         site.context == self.context && work.kernel().is_some() && !self.is_region
     }
 
+    /// Prepares to count `work`, which the caller is about to launch.
     pub fn add(
         &mut self,
-        profiler: &Profiler,
+        shared: &SharedState,
         hardware: &mut Hardware,
         ticket: MeasurementId,
         work: Work,
     ) -> Result<()> {
-        let facts = work.facts(profiler.driver);
+        let facts = work.facts(shared.driver);
         self.flusher.as_ref().map(Flusher::flush).transpose()?;
         match self.has_user_range {
             true => self.counting = self.counting.clone().and_then(|()| hardware.open_range()),
@@ -147,12 +155,12 @@ impl Batch {
         Ok(())
     }
 
-    /// Returns whether the batch is to be closed.
-    pub fn complete_launch(&mut self, profiler: &Profiler, was_launched: bool) -> bool {
+    /// Waits for the launch that was added last. Returns whether the batch must be closed.
+    pub fn complete_launch(&mut self, shared: &SharedState, was_launched: bool) -> bool {
         if self.is_region {
             return false;
         }
-        let Profiler { driver, idle, .. } = profiler;
+        let SharedState { driver, idle, .. } = shared;
         let wait = || match self.may_wait {
             Some(key) => idle.wait_for_launch(driver, self.context, key),
             None => driver.synchronize().map(|()| true),
@@ -161,11 +169,10 @@ impl Batch {
             Some(Ok(true)) => None,
             Some(Ok(false)) => {
                 self.is_overdue = true;
-                let seconds = LAUNCH_TIMEOUT.as_secs();
-                Some(format!("it did not finish in {seconds} s while the program was held, and may be waiting for it"))
+                Some(MeasureError::LaunchTimedOut { seconds: LAUNCH_TIMEOUT.as_secs() })
             }
-            Some(Err(cause)) => Some(format!("it failed: {cause}")),
-            None => Some("the driver refused to launch it".to_owned()),
+            Some(Err(cause)) => Some(MeasureError::KernelFailed(cause)),
+            None => Some(MeasureError::LaunchRefused),
         };
         let Some((failure, last)) = failure.zip(self.entries.last_mut()) else {
             return self.entries.len() >= self.capacity;
@@ -175,26 +182,25 @@ impl Batch {
         true
     }
 
-    /// Its context must be current.
-    pub fn close(mut self, profiler: &Profiler, hardware: &mut Hardware) {
+    /// Ends the pass and sends the results to the launcher. The batch's context must be current.
+    pub fn close(mut self, shared: &SharedState, hardware: &mut Hardware) {
         if self.is_overdue {
             if std::mem::replace(&mut self.counting, Err(CounterError::NotRequested)).is_ok() {
                 hardware.abandon_pass();
             }
-        } else if profiler.is_capturing() {
+        } else if shared.is_capturing() {
             // Waiting for the GPU would break the capture.
-            self.entries
-                .iter_mut()
-                .for_each(|entry| entry.reading = Err("it ended while a graph was being captured".into()));
+            self.entries.iter_mut().for_each(|entry| entry.reading = Err(MeasureError::EndedDuringCapture));
         } else {
-            let _ = profiler.driver.synchronize();
+            let _ = shared.driver.synchronize();
         }
         let counts = self.counting.and_then(|()| hardware.end_pass()).and_then(|_| hardware.read(self.ranges as usize));
-        let mut traced = if self.is_tracing { profiler.traces.finish(profiler.cupti) } else { Traced::default() };
+        log::debug!("closed a batch of {} launches; error: {:?}", self.entries.len(), counts.as_ref().err());
+        let mut traced = if self.is_tracing { shared.traces.finish() } else { Traced::default() };
         let launch = |Entry { ticket, kernel, reading }| {
             (
                 ticket,
-                reading.map(|reading| LaunchMeasurement {
+                reading.map_err(|cause| cause.to_string()).map(|reading| LaunchMeasurement {
                     activity: kernel.and_then(|name| traced.next_of(&name)),
                     ..reading
                 }),

@@ -1,5 +1,6 @@
-//! All that only the thread which has the gate to itself may use, and its choice of a way to measure.
+//! The state of counter collection, and the choice of a replay method for each launch.
 
+use std::fmt;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -14,29 +15,35 @@ use super::hardware::Hardware;
 use super::hazards::{GraphRun, ReplayCheck, Replayability, waiting_hazard};
 use super::memory::{Flusher, Snapshot, Store, Toolbox, Tools};
 use super::rotation::Rotor;
+use super::target::Site;
 use super::work::Work;
-use super::{Profiler, Result, launcher, replay};
+use super::{Result, SharedState, launcher, replay};
 
-/// A launch that is not measured must not hang for the sake of a later one's samples.
+/// How long the first launch of a kernel waits for the counters. It is not measured, so it must not hang for the sake
+/// of a later launch's PC samples.
 pub const PATIENCE_AT_DEBUT: Duration = Duration::from_secs(1);
 
-/// Where work runs.
-#[derive(Clone, Copy)]
-pub struct Site {
-    pub context: Context,
-    pub device: u32,
-}
-
-/// How the passes of one launch come about.
+/// How the passes of one launch are collected.
 enum Method {
-    /// We replay it, and restore this snapshot.
+    /// The collector replays the launch, and restores this snapshot after each run.
     Replay(Snapshot),
-    /// It runs in a batch. If it needs several passes, CUPTI replays it or the program runs again.
+    /// The launch runs in a batch. If it needs several passes, CUPTI replays it or the program runs again.
     Batch,
-    /// It runs in a batch of its own, and gets what one pass can count.
+    /// The launch runs once, in a batch of its own, and gets the metrics that fit into one pass.
     OnePass(ReplayHazard),
 }
 
+impl fmt::Display for Method {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Replay(_) => write!(formatter, "kernel replay from a snapshot"),
+            Self::Batch => write!(formatter, "counted as the program runs it"),
+            Self::OnePass(hazard) => write!(formatter, "one pass only, because of the hazard {hazard:?}"),
+        }
+    }
+}
+
+/// The state of counter collection. Only the thread that holds the launch lock exclusively may measure with it.
 pub struct Bench {
     pub hardware: Hardware,
     pub last_used: Instant,
@@ -64,54 +71,56 @@ impl Bench {
         self.batch.as_ref()
     }
 
-    /// Whether other work would be counted too.
+    /// Whether a pass is open, in which any other work would be counted too.
     pub fn is_counting(&self) -> bool {
         self.batch.is_some() || self.rotor.is_counting()
     }
 
-    /// Either measures the work and leaves no trace of that, or gets ready to measure its next run. In both cases
-    /// the caller then runs it, and calls [`after`](Self::after).
-    pub fn before(&mut self, profiler: &Profiler, site: Site, ticket: MeasurementId, work: Work) -> Result<()> {
-        let waiting = waiting_hazard(profiler, site, work.kernels()).filter(|_| !profiler.replays_program());
+    /// Either replays the work and undoes its effects, or prepares to count its next run. In both cases the caller then
+    /// launches it, and calls [`after`](Self::after).
+    pub fn before(&mut self, shared: &SharedState, site: Site, ticket: MeasurementId, work: Work) -> Result<()> {
+        let waiting = waiting_hazard(shared, site, work.kernels()).filter(|_| !shared.replays_program());
         if waiting.is_some() || !self.batch.as_ref().is_some_and(|batch| batch.can_take(site, work)) {
-            self.close_batch(profiler);
-            self.batch = self.begin(profiler, site, ticket, work, waiting)?;
+            self.close_batch(shared);
+            self.batch = self.begin(shared, site, ticket, work, waiting)?;
         }
-        self.batch.as_mut().map_or(Ok(()), |batch| batch.add(profiler, &mut self.hardware, ticket, work))
+        self.batch.as_mut().map_or(Ok(()), |batch| batch.add(shared, &mut self.hardware, ticket, work))
     }
 
-    /// Takes a turn at the counters. Gives a batch for the work, unless it has replayed or declined that.
+    /// Leases the GPU's counters from the launcher. Returns a batch for the work, or `None` if the work has been
+    /// replayed or declined.
     fn begin(
         &mut self,
-        profiler: &Profiler,
+        shared: &SharedState,
         site: Site,
         ticket: MeasurementId,
         work: Work,
         waiting: Option<ReplayHazard>,
     ) -> Result<Option<Batch>> {
-        // Before taking a turn, as work in flight may be waiting for another process.
-        if let Err(cause) = profiler.idle.wait_for_queue(profiler.driver, site.context) {
-            return launcher::decline(profiler.link, ticket, &cause.to_string()).map(|()| None);
+        // This wait comes before the lease, as work in flight may be waiting for another process.
+        if let Err(cause) = shared.idle.wait_for_queue(shared.driver, site.context) {
+            return launcher::decline(shared.link, ticket, &cause).map(|()| None);
         }
-        let gpu = match profiler.replays_program() {
+        let gpu = match shared.replays_program() {
             true => self.hardware.describe(site.device)?,
             false => self.hardware.describe_with_room(site.device)?,
         };
-        let (channel, mut order) = launcher::begin(profiler.link, ticket, gpu, || self.hardware.release())?;
+        let (channel, mut order) = launcher::begin(shared.link, ticket, gpu, || self.hardware.release())?;
         if self.hardware.is_forbidden {
             order.config = Err(CounterError::Forbidden);
         }
-        let takes_passes = |setup: &CounterConfig| setup.passes > 1 || profiler.profiles_instructions_of(work);
-        let needs_replay = !profiler.replays_program() && order.config.as_ref().is_ok_and(takes_passes);
-        let flusher = self.flusher(profiler, site);
+        let takes_passes = |setup: &CounterConfig| setup.passes > 1 || work.profiles_instructions(shared);
+        let needs_replay = !shared.replays_program() && order.config.as_ref().is_ok_and(takes_passes);
+        let flusher = self.flusher(shared, site);
         let method = match waiting {
             Some(hazard) => Method::OnePass(hazard),
-            None if needs_replay => self.choose_replay(profiler, site, work),
+            None if needs_replay => self.choose_replay(shared, site, work),
             None => Method::Batch,
         };
+        log::debug!("measurement {ticket}: {method}; passes: {:?}", order.config.as_ref().map(|setup| setup.passes));
         let hazard = match (method, &order.config) {
             (Method::Replay(snapshot), Ok(setup)) => {
-                let passes = replay::Passes { profiler, site, setup, flusher: flusher.as_ref(), channel: &channel };
+                let passes = replay::Passes { shared, site, setup, flusher: flusher.as_ref(), channel: &channel };
                 channel.send(&MeasurementUpdate::End(passes.run(&mut self.hardware, &snapshot, ticket, work)))?;
                 return Ok(None);
             }
@@ -122,48 +131,52 @@ impl Bench {
             (Method::OnePass(hazard), Err(_)) => Some(hazard),
             (Method::Replay(_) | Method::Batch, _) => None,
         };
-        Ok(Some(Batch::open(profiler, &mut self.hardware, site, (channel, order), flusher, work, hazard)))
+        Ok(Some(Batch::open(shared, &mut self.hardware, site, (channel, order), flusher, work, hazard)))
     }
 
-    fn choose_replay(&mut self, profiler: &Profiler, site: Site, work: Work) -> Method {
-        let check = ReplayCheck::new(profiler, site);
+    fn choose_replay(&mut self, shared: &SharedState, site: Site, work: Work) -> Method {
+        let check = ReplayCheck::new(shared, site);
         let snapshot = match check.judge(self.tools(site), work, GraphRun::Whole) {
             Replayability::Unsafe(hazard) => return Method::OnePass(hazard),
-            Replayability::Safe(regions) => self.snapshot(site, regions).ok(),
+            Replayability::Safe(regions) => {
+                self.snapshot(site, regions).inspect_err(|cause| log::debug!("cannot take a snapshot: {cause}")).ok()
+            }
             Replayability::HasSurfaces => None,
         };
         match snapshot {
             Some(snapshot) => Method::Replay(snapshot),
-            // CUPTI's own replay is left for a kernel whose memory we cannot save.
+            // CUPTI's own replay is the fallback for a kernel whose memory the collector cannot save.
             None if work.kernel().is_some() && check.allows_replay_by_cupti() => Method::Batch,
             None => Method::OnePass(ReplayHazard::UnsavedMemory),
         }
     }
 
-    pub fn after(&mut self, profiler: &Profiler, was_launched: bool) {
+    /// Completes the measurement that [`before`](Self::before) prepared, once the launch call has returned.
+    pub fn after(&mut self, shared: &SharedState, was_launched: bool) {
         self.last_used = Instant::now();
-        self.rotor.after(profiler, &mut self.hardware, was_launched);
-        if self.batch.as_mut().is_some_and(|batch| batch.complete_launch(profiler, was_launched)) {
-            self.close_batch(profiler);
+        self.rotor.after(shared, &mut self.hardware, was_launched);
+        if self.batch.as_mut().is_some_and(|batch| batch.complete_launch(shared, was_launched)) {
+            self.close_batch(shared);
         }
     }
 
-    pub fn close_batch(&mut self, profiler: &Profiler) {
-        self.rotor.break_pass(profiler, &mut self.hardware);
+    /// Ends any open pass, of a batch or of a rotation window.
+    pub fn close_batch(&mut self, shared: &SharedState) {
+        self.rotor.break_pass(shared, &mut self.hardware);
         if let Some(batch) = self.batch.take() {
-            let _ = profiler.driver.in_context(batch.context(), || batch.close(profiler, &mut self.hardware));
+            let _ = shared.driver.in_context(batch.context(), || batch.close(shared, &mut self.hardware));
         }
     }
 
-    /// For a launch that is not measured, of a kernel that may be later.
-    pub fn prepare_debut(&mut self, profiler: &Profiler, Site { context, device }: Site) {
-        self.close_batch(profiler);
-        if !profiler.profiles_instructions() || self.hardware.is_forbidden {
+    /// Enables the PC sampler for a launch that is not measured, so that later launches of its kernel can be sampled.
+    pub fn prepare_debut(&mut self, shared: &SharedState, Site { context, device }: Site) {
+        self.close_batch(shared);
+        if !shared.profiles_instructions() || self.hardware.is_forbidden {
             return;
         }
         if !self.hardware.is_held_by(context)
-            && profiler.idle.wait_for_queue(profiler.driver, context).is_ok()
-            && let Some(setup) = self.hardware.describe(device).ok().and_then(|gpu| launcher::setup(profiler.link, gpu))
+            && shared.idle.wait_for_queue(shared.driver, context).is_ok()
+            && let Some(setup) = self.hardware.describe(device).ok().and_then(|gpu| launcher::setup(shared.link, gpu))
         {
             let _ = self.hardware.reserve(context, &setup, PATIENCE_AT_DEBUT);
         }
@@ -171,30 +184,31 @@ impl Bench {
         self.last_used = Instant::now();
     }
 
-    /// Our own kernels. The site's context must be current.
+    /// The collector's helper kernels. The target's context must be current.
     pub fn tools(&mut self, site: Site) -> Result<Tools> {
         self.toolbox.of(site.context)
     }
 
-    /// Saves these ranges. No batch may be open.
+    /// Saves these address ranges. No batch may be open.
     pub fn snapshot(&mut self, site: Site, regions: Vec<Range<u64>>) -> Result<Snapshot> {
         Snapshot::take(self.tools(site)?, &mut self.store, regions)
     }
 
-    pub fn flusher(&mut self, profiler: &Profiler, site: Site) -> Option<Flusher> {
-        profiler.settings.flush_caches.then_some(())?;
-        let flusher = Flusher::new(profiler.driver, &mut self.toolbox, site);
-        flusher.inspect_err(|cause| profiler.report_unavailable(&format!("kernels with flushed caches ({cause})"))).ok()
+    pub fn flusher(&mut self, shared: &SharedState, site: Site) -> Option<Flusher> {
+        shared.settings.flush_caches.then_some(())?;
+        let flusher = Flusher::new(shared.driver, &mut self.toolbox, site);
+        flusher.inspect_err(|cause| shared.report_unavailable(&format!("kernels with flushed caches ({cause})"))).ok()
     }
 
-    pub fn forget(&mut self, profiler: &Profiler, context: Context) {
+    /// Releases all that belongs to a context which is about to be destroyed.
+    pub fn forget(&mut self, shared: &SharedState, context: Context) {
         if self.batch.as_ref().is_some_and(|batch| batch.context() == context) {
-            self.close_batch(profiler);
+            self.close_batch(shared);
         }
-        self.rotor.forget(profiler, &mut self.hardware, context);
+        self.rotor.forget(shared, &mut self.hardware, context);
         self.hardware.forget(context);
         self.toolbox.forget(context);
         self.empty_graphs.forget(context);
-        profiler.idle.forget(context);
+        shared.idle.forget(context);
     }
 }

@@ -1,4 +1,4 @@
-//! What the cubins that the program has loaded say of its kernels.
+//! An index of the kernels in the cubins that the program has loaded.
 
 use std::ffi::CString;
 use std::hash::BuildHasher;
@@ -9,20 +9,21 @@ use gpuscope_cubin::{Contents, KernelInfo};
 use gpuscope_wire::cubins;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::link::lock;
+use crate::locking::lock;
 
+/// The properties of a kernel that only its cubin states.
 #[derive(Clone, Default)]
 pub struct Code {
-    /// `None` if no cubin has the kernel.
+    /// The number of barriers, or `None` if no known cubin has the kernel.
     pub barriers: Option<u32>,
     pub prints: bool,
     pub allocates: bool,
     pub never_spills: bool,
-    /// The name under which its cubin was left for the launcher.
+    /// The name under which the kernel's cubin was stored for the launcher.
     pub cubin: Option<u64>,
-    /// The names that its module's variables may have.
+    /// The names of the global variables of each module that may contain the kernel.
     pub variables: Vec<Arc<[CString]>>,
-    /// The same for its module's `__constant__` variables.
+    /// The names of the `__constant__` variables of those modules.
     pub constants: Vec<Arc<[CString]>>,
 }
 
@@ -34,7 +35,7 @@ struct Definition {
     cubin: Option<u64>,
 }
 
-/// By a hash of the name: the names in a framework's cubins take megabytes.
+/// The definitions of all loaded kernels. The key is a hash of the name, as a framework's names take megabytes.
 #[derive(Default)]
 pub struct Cubins(Mutex<FxHashMap<u64, Vec<Definition>>>);
 
@@ -55,7 +56,7 @@ impl Cubins {
         }
     }
 
-    /// Several modules may have a kernel of one name, so this errs on the side of care.
+    /// Looks up a kernel. Several modules may define one name, so the result combines them conservatively.
     pub fn code_of(&self, name: &str, registers: u32) -> Code {
         let kernels = lock(&self.0);
         let known = kernels.get(&FxBuildHasher.hash_one(name)).map_or(&[][..], Vec::as_slice);
@@ -65,7 +66,7 @@ impl Cubins {
             prints: known.iter().any(|each| each.info.prints),
             allocates: known.iter().any(|each| each.info.allocates),
             never_spills: !known.is_empty() && known.iter().all(|each| each.info.never_spills),
-            // Another's code would give wrong lines, as with the variants of a Triton kernel.
+            // The cubin must be unambiguous: another variant, as of a Triton kernel, would give wrong source lines.
             cubin: only(known.iter().filter(|each| each.info.registers == Some(registers))).and_then(|each| each.cubin),
             variables: known.iter().map(|each| each.variables.clone()).collect(),
             constants: known.iter().map(|each| each.constants.clone()).collect(),

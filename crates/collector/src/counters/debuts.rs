@@ -1,4 +1,4 @@
-//! Knows the first launch of each kernel and graph.
+//! Detects the first launch of each kernel and graph.
 
 use std::hash::{BuildHasher, Hash};
 use std::sync::Mutex;
@@ -7,19 +7,20 @@ use gpuscope_cuda::{Context, Operation};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::launcher::Wishes;
-use crate::link::lock;
+use crate::locking::lock;
 
-/// Forgetting only makes later launches count as first ones.
+/// Past this size the set is cleared, which only makes some later launches count as first ones.
 const MOST_KNOWN: usize = 1 << 16;
 
+/// The kernels and graphs that have been launched at least once.
 #[derive(Default)]
 pub struct Debuts(Mutex<FxHashSet<u64>>);
 
 impl Debuts {
-    /// Returns whether this is the first launch of something that may be measured one day.
+    /// Records a launch. Returns whether it is the first of a kernel or graph that may be measured later.
     pub fn note(&self, context: Context, operation: &Operation, wishes: &Wishes) -> bool {
         match operation {
-            // A handle may be used again for another kernel.
+            // The name is part of the key, as the driver may reuse a handle for another kernel.
             Operation::Launch(launch, name) if name.is_none_or(|name| wishes.may_want(name)) => {
                 self.is_new((context, launch.handle, name))
             }

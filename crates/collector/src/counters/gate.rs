@@ -1,12 +1,15 @@
-//! Keeps the program's other threads from the GPU while one of them measures.
+//! The launch lock, which keeps the program's other threads off the GPU while one thread measures.
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crate::link::lock;
+use crate::locking::lock;
 
-/// A lock for readers and one writer. A writer that waits does not hold readers up: those that it waits for may
-/// themselves be waiting, on the GPU, for work that another has yet to launch.
+/// A readers-writer lock that prefers readers. Calls that launch, copy or allocate hold it shared, and a measurement
+/// holds it exclusively.
+///
+/// A waiting writer does not block new readers: the readers that it waits for may themselves be waiting, on the GPU,
+/// for work that another thread has yet to launch.
 #[derive(Default)]
 pub struct Gate {
     state: Mutex<State>,
@@ -20,10 +23,14 @@ struct State {
     waiters: usize,
 }
 
+/// A shared or exclusive hold on the launch lock, which is released on drop.
 pub struct Pass<'g> {
     gate: &'g Gate,
     is_sole: bool,
 }
+
+/// The exclusive launch lock, if the call's work is measured as it runs or has just been replayed.
+pub type Measuring = Option<Pass<'static>>;
 
 impl Gate {
     pub fn share(&self) -> Pass<'_> {
@@ -31,7 +38,7 @@ impl Gate {
         Pass { gate: self, is_sole: false }
     }
 
-    /// Waits to be alone, for at most `patience`.
+    /// Takes the lock exclusively. Returns `None` if it is not free within `timeout`.
     pub fn take(&self, patience: Duration) -> Option<Pass<'_>> {
         let is_used = |state: &State| state.is_taken || state.sharers > 0;
         let mut state = self.wait_while(patience, is_used);

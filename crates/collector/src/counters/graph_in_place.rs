@@ -8,20 +8,20 @@ use std::cell::Cell;
 use gpuscope_cuda::{Context, Driver, DriverCall, EmptyGraph, Operation, Operations, Stream};
 use rustc_hash::FxHashMap;
 
-use super::Result;
 use super::graphs::{Node, Script};
 use super::work::Subject;
+use super::{MeasureError, Result};
 
 thread_local! {
     static PROBING_WITH: Cell<Option<EmptyGraph>> = const { Cell::new(None) };
 }
 
-/// For the callbacks of our own calls.
+/// Handles the callbacks of the collector's own calls, to replace the graph that probes the driver.
 pub fn observe_own(call: &DriverCall, operations: &Operations) {
     if let Some(decoy) = PROBING_WITH.get().filter(|_| call.is_entering())
         && matches!(operations.decode(call), Some(Operation::LaunchGraph(..)))
     {
-        // SAFETY: it has just been found to launch a graph.
+        // SAFETY: the call has just been found to launch a graph.
         unsafe { call.replace_graph(decoy) };
     }
 }
@@ -45,14 +45,16 @@ impl EmptyGraphs {
     }
 }
 
-/// Measures around the nodes of a graph. Whatever becomes of that, each node runs.
+/// Callbacks that measure the nodes of a graph. Each node runs whether or not its measurement succeeds.
 pub trait NodeObserver {
-    /// `kernel` is `None` for a copy or a memset.
+    /// Called before each node. `kernel` is `None` for a copy or a memset.
     fn before_node(&mut self, kernel: Option<&Subject>);
 
     fn after_node(&mut self, was_kernel_launched: bool);
 }
 
+/// Runs each node once, and makes the program's call launch the empty graph.
+///
 /// # Safety
 /// `call` must be entering, and launch the graph that `script` was made from.
 pub unsafe fn run(
@@ -64,6 +66,7 @@ pub unsafe fn run(
 ) -> Result<()> {
     // SAFETY: the caller vouches for the call.
     unsafe { call.replace_graph(decoy) };
+    log::debug!("running the {} nodes of a graph in place of its launch", script.nodes.len());
     let mut first_failure = None;
     for node in &script.nodes {
         observer.before_node(node.kernel());
@@ -79,7 +82,5 @@ pub unsafe fn run(
         observer.after_node(node.kernel().is_some() && ran.is_ok());
         first_failure = first_failure.or(ran.err());
     }
-    first_failure.map_or(Ok(()), |cause| {
-        Err(format!("a node of its graph did not run, so the program may now give wrong results: {cause}").into())
-    })
+    first_failure.map_or(Ok(()), |cause| Err(MeasureError::GraphNodeFailed(cause)))
 }

@@ -5,46 +5,47 @@ use std::time::Duration;
 
 use gpuscope_wire::counters::ReplayHazard;
 
-use super::bench::Site;
 use super::memory::{MemoryMap, Reach, Tools, Treatment, possible_addresses};
+use super::target::Site;
 use super::work::{Subject, Work};
-use super::{Profiler, Result, idle};
+use super::{Result, SharedState, idle};
 use crate::code_location::Mappings;
 
 /// Another GPU's work may be waiting for the thread that is held here, so it gets only a short time.
 const OTHER_CONTEXT_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// The result of the check.
+/// Whether a launch can be replayed without changing the program's results.
 pub enum Replayability {
-    /// We can replay it, if we save these ranges. They are in order and disjoint.
+    /// The launch can be replayed if these address ranges are saved. They are sorted and disjoint.
     Safe(Vec<Range<u64>>),
-    /// It may write to an array through a surface. Arrays have no addresses that we could save.
+    /// The launch may write to a CUDA array through a surface. Arrays have no addresses that could be saved.
     HasSurfaces,
     Unsafe(ReplayHazard),
 }
 
-/// How a graph is run an extra time.
+/// How a graph is replayed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum GraphRun {
     Whole,
-    /// Its kernels, and those of its copies whose destinations are saved.
+    /// Only the graph's kernels run, and the copies whose destinations are saved.
     NodeByNode,
 }
 
-/// The check for one launch. The site's context must be current and idle, and the launch lock held exclusively.
+/// The safety check for the replay of one launch. The target's context must be current and idle, and the launch lock
+/// held exclusively.
 pub struct ReplayCheck<'a> {
-    profiler: &'a Profiler,
+    shared: &'a SharedState,
     site: Site,
     map: MemoryMap,
     is_managed_private: bool,
 }
 
 impl<'a> ReplayCheck<'a> {
-    pub fn new(profiler: &'a Profiler, site: Site) -> Self {
-        let Profiler { driver, link, settings, allocations, .. } = profiler;
+    pub fn new(shared: &'a SharedState, site: Site) -> Self {
+        let SharedState { driver, tool_threads, settings, allocations, .. } = shared;
         let is_ignored = |hazard| settings.ignored_hazards.contains(&hazard);
-        // The one thread is in our callback, so nobody on the host can use managed memory.
-        let is_single_threaded = link.tool_threads.is_program_single_threaded();
+        // The program's only thread is inside this callback, so no host code can use managed memory.
+        let is_single_threaded = tool_threads.is_program_single_threaded();
         let mut regions = allocations.regions(driver, site);
         for region in &mut regions {
             region.treatment = match region.treatment {
@@ -56,7 +57,7 @@ impl<'a> ReplayCheck<'a> {
         let has_pageable = driver.can_access_pageable_memory(site.device) && !is_ignored(ReplayHazard::PageableMemory);
         let pageable = if has_pageable { Mappings::read().writable() } else { Vec::new() };
         let is_managed_private = is_single_threaded || is_ignored(ReplayHazard::ManagedMemory);
-        Self { profiler, site, map: MemoryMap::new(regions, &pageable), is_managed_private }
+        Self { shared, site, map: MemoryMap::new(regions, &pageable), is_managed_private }
     }
 
     pub fn judge(&self, tools: Result<Tools>, work: Work, graph_run: GraphRun) -> Replayability {
@@ -64,25 +65,25 @@ impl<'a> ReplayCheck<'a> {
         match reached.unwrap_or(Err(ReplayHazard::UnsavedMemory)) {
             Err(hazard) => Replayability::Unsafe(hazard),
             Ok(_) if !self.are_other_contexts_idle() => Replayability::Unsafe(ReplayHazard::OtherContextBusy),
-            Ok(_) if self.profiler.has_surfaces() => Replayability::HasSurfaces,
+            Ok(_) if self.shared.has_surfaces() => Replayability::HasSurfaces,
             Ok(saved) => Replayability::Safe(saved),
         }
     }
 
-    /// CUPTI's own replay restores every allocation, whether the kernel can reach it or not.
+    /// Whether CUPTI's own kernel replay is safe. It restores every allocation, reachable by the kernel or not.
     pub fn allows_replay_by_cupti(&self) -> bool {
         let is_used_by_others =
             |treatment| matches!(treatment, Treatment::Hazard(hazard) if hazard != ReplayHazard::PageableMemory);
-        !self.profiler.allocations.has_imported_arrays()
+        !self.shared.allocations.has_imported_arrays()
             && !self.map.regions.iter().any(|region| is_used_by_others(region.treatment))
     }
 
     fn reach(&self, work: Work, graph_run: GraphRun) -> Result<Reach<'_>> {
-        let mut reach = Reach::new(self.profiler.driver, &self.map);
+        let mut reach = Reach::new(self.shared.driver, &self.map);
         for subject in work.kernels() {
             reach.add_kernel(subject, self.is_managed_private)?;
         }
-        if self.profiler.has_used_device_heap() || work.kernels().iter().any(|subject| subject.code.allocates) {
+        if self.shared.has_used_device_heap() || work.kernels().iter().any(|subject| subject.code.allocates) {
             reach.add_hazard(ReplayHazard::DeviceHeap);
         }
         let Work::Graph(graph) = work else { return Ok(reach) };
@@ -99,20 +100,20 @@ impl<'a> ReplayCheck<'a> {
         Ok(reach)
     }
 
-    /// Their kernels and copies can write to this context's memory, which a restore would undo.
+    /// Whether all other contexts are idle. Their work can write to this context's memory, and a restore would undo
+    /// that.
     fn are_other_contexts_idle(&self) -> bool {
-        let Profiler { driver, allocations, .. } = self.profiler;
+        let SharedState { driver, allocations, .. } = self.shared;
         let mut others = allocations.contexts().into_iter().filter(|context| *context != self.site.context);
         others.all(|context| matches!(idle::unfinished_after(driver, context, OTHER_CONTEXT_TIMEOUT), Ok(None)))
     }
 }
 
-/// A hazard for which one of these kernels may wait, as far as its arguments show. This runs nothing on the GPU, so it
-/// can be asked in the middle of a pass.
-pub fn waiting_hazard(profiler: &Profiler, site: Site, kernels: &[&Subject]) -> Option<ReplayHazard> {
+/// Finds a hazard for which one of these kernels may wait, judging by its arguments alone. This runs nothing on the
+/// GPU, so it can be called in the middle of a pass.
+pub fn waiting_hazard(shared: &SharedState, site: Site, kernels: &[&Subject]) -> Option<ReplayHazard> {
     let arguments = kernels.iter().flat_map(|subject| subject.kernel.arguments().unwrap_or_default());
-    let hazards = arguments
-        .flat_map(possible_addresses)
-        .filter_map(|at| profiler.allocations.hazard_at(profiler.driver, site, at));
-    hazards.filter(|hazard| hazard.may_wait() && !profiler.settings.ignored_hazards.contains(hazard)).min()
+    let hazards =
+        arguments.flat_map(possible_addresses).filter_map(|at| shared.allocations.hazard_at(shared.driver, site, at));
+    hazards.filter(|hazard| hazard.may_wait() && !shared.settings.ignored_hazards.contains(hazard)).min()
 }

@@ -1,4 +1,4 @@
-//! Waiting for the GPU while the program is held, with a bound.
+//! Waits for the GPU, with a timeout, while the program's threads are blocked.
 //!
 //! A kernel may be waiting for the host, for a later launch or for a peer. Waiting for it without a bound would then
 //! hang a program that runs well by itself.
@@ -11,18 +11,19 @@ use std::time::{Duration, Instant};
 use gpuscope_cuda::{Context, Driver, Error, WorkMarker};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::Result;
-use crate::link::lock;
+use super::{MeasureError, Result};
+use crate::locking::lock;
 
-/// For the work that the program has queued before a launch that is to be measured.
+/// The timeout for the work that the program has queued before a launch that is to be measured.
 const QUEUED_WORK_TIMEOUT: Duration = Duration::from_secs(30);
-/// The same, once the program is known to have work that waits for it.
+/// The timeout for queued work once the program is known to have GPU work that waits for the host.
 const SHORT_QUEUED_WORK_TIMEOUT: Duration = Duration::from_millis(500);
-/// For one launch that [may wait](gpuscope_wire::counters::ReplayHazard::may_wait).
+/// The timeout for one launch that [may wait](gpuscope_wire::counters::ReplayHazard::may_wait).
 pub const LAUNCH_TIMEOUT: Duration = Duration::from_secs(5);
 const POLL_INTERVALS: (Duration, Duration) = (Duration::from_micros(10), Duration::from_millis(2));
 
-/// Gives a marker of the context's work if that has not finished in time. No stream may be in a capture.
+/// Waits for a context's work, and returns a marker of it if it is unfinished at the timeout. No stream may be
+/// capturing.
 pub fn unfinished_after(
     driver: &'static Driver,
     context: Context,
@@ -56,7 +57,7 @@ pub struct IdleWaits {
     finishes_alone: Mutex<FxHashMap<LaunchKey, bool>>,
 }
 
-/// Stands for all launches of one kernel name, or of one graph.
+/// Identifies all launches of one kernel name, or of one graph.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct LaunchKey(u64);
 
@@ -80,12 +81,12 @@ impl IdleWaits {
         Ok(is_idle)
     }
 
-    /// Fails unless all that the program has queued finishes in time.
+    /// Waits for all work that the program has queued, and fails at the timeout.
     pub fn wait_for_queue(&self, driver: &'static Driver, context: Context) -> Result<()> {
         let has_timed_out = self.has_timed_out.load(Ordering::Relaxed);
         match self.wait(driver, context, if has_timed_out { SHORT_QUEUED_WORK_TIMEOUT } else { QUEUED_WORK_TIMEOUT })? {
             true => Ok(()),
-            false => Err("earlier work did not finish while the program was held, and may be waiting for it".into()),
+            false => Err(MeasureError::QueuedWorkTimedOut),
         }
     }
 
@@ -103,13 +104,13 @@ impl IdleWaits {
         lock(&self.finishes_alone).insert(key, finishes_alone);
     }
 
-    /// `None` if no launch of it has been waited for.
+    /// Whether the last such launch finished while the program was blocked. `None` if none has been waited for.
     pub fn finishes_alone(&self, key: LaunchKey) -> Option<bool> {
         lock(&self.finishes_alone).get(&key).copied()
     }
 
     pub fn forget(&self, context: Context) {
-        // Dropping it calls the driver, so the lock goes first.
+        // Dropping the marker calls the driver, so the mutex is released first.
         let marker = lock(&self.overdue).remove(&context);
         drop(marker);
     }

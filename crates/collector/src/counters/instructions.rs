@@ -1,14 +1,14 @@
-//! The two passes that give numbers for each instruction of a kernel.
+//! The two passes that give per-instruction metrics: PC sampling, and counting by SASS patching.
 
 use std::time::Duration;
 
 use gpuscope_cuda::Result;
 use gpuscope_wire::counters::InstructionProfile;
 
-use super::bench::Site;
 use super::hardware::Hardware;
+use super::target::Site;
 
-/// CUPTI's names, and ncu's.
+/// The SASS metrics, each with its name in CUPTI and its name in ncu.
 const COUNTS: [(&str, &str); 8] = [
     ("smsp__sass_inst_executed", "inst_executed"),
     ("smsp__sass_thread_inst_executed", "thread_inst_executed"),
@@ -20,12 +20,12 @@ const COUNTS: [(&str, &str); 8] = [
     ("smsp__sass_l1tex_pipe_lsu_wavefronts_mem_shared_ideal", "memory_l1_wavefronts_shared_ideal"),
 ];
 const STALL: &str = "smsp__pcsamp_warps_issue_stalled_";
-/// As a power of two of cycles. With shorter ones, the hardware drops samples.
+/// The shortest sampling period, as a power of two of cycles. With a shorter one, the hardware drops samples.
 pub const SHORTEST_PERIOD: u32 = 9;
 const LONGEST_PERIOD: u32 = 31;
-/// At 2 GHz, each SM gives 8,000 samples in this time.
+/// Longer kernels get a longer period. At 2 GHz, each SM gives 8,000 samples in this time.
 const LONGEST_AT_SHORTEST_PERIOD: Duration = Duration::from_millis(2);
-/// Another period takes another sampler, so there are few.
+/// Each period needs a new sampler, so periods grow in steps of this many powers of two.
 const PERIOD_STEP: u32 = 4;
 
 fn period_for(duration: Duration) -> u32 {
@@ -33,7 +33,7 @@ fn period_for(duration: Duration) -> u32 {
     (SHORTEST_PERIOD + times_longer.next_power_of_two().ilog2().next_multiple_of(PERIOD_STEP)).min(LONGEST_PERIOD)
 }
 
-/// `run` runs the kernel, which takes about `duration`, and waits for it.
+/// Collects the PC samples of one run. `run` launches the kernel, which takes about `duration`, and waits for it.
 pub fn sample(
     hardware: &mut Hardware,
     site: Site,
@@ -54,9 +54,10 @@ pub fn sample(
     found
 }
 
+/// Adds the per-instruction counts of one run to `found`.
 pub fn count(hardware: &mut Hardware, site: Site, run: impl FnOnce() -> Result<()>, found: &mut InstructionProfile) {
     let counter = hardware.sass_counter(site, &COUNTS);
-    match counter.and_then(|counter| counter.count(run).map_err(|cause| cause.to_string())) {
+    match counter.and_then(|counter| Ok(counter.count(run)?)) {
         Ok(counts) if counts.values().all(|functions| functions.is_empty()) => {
             found.gaps.push("the counts for each instruction of some kernels, which CUPTI did not patch".into());
         }

@@ -1,4 +1,4 @@
-//! Our side of the talk with the launcher. If it is gone, nothing more is measured.
+//! The collector's requests to the launcher. If the launcher is gone, nothing more is measured.
 
 use std::ffi::{CStr, CString};
 use std::io;
@@ -12,25 +12,30 @@ use gpuscope_wire::counters::{
 };
 use rustc_hash::FxHashSet;
 
-use crate::link::{Link, lock};
+use super::MeasureError;
+use crate::link::Link;
+use crate::locking::lock;
 
-/// Forgetting names only costs their being offered again.
+/// Past this many names the cache is cleared, which only costs asking the launcher about them again.
 const MOST_NAMES: usize = 1 << 14;
 
+/// Opens a channel to the launcher, and sends a request on it.
 pub fn ask(link: &Link, request: &Request) -> io::Result<Channel> {
     let channel = Channel::connect(&link.session)?;
     channel.send(request).map(|()| channel)
 }
 
+/// Whether these open NVTX ranges pass the user's range filters.
 pub fn holds(link: &Link, ranges: Vec<OpenRange>) -> bool {
     ask(link, &Request::MatchRanges(ranges)).and_then(|channel| channel.receive()).unwrap_or(false)
 }
 
+/// The counter configuration for a GPU, if the launcher has one.
 pub fn setup(link: &Link, gpu: GpuInfo) -> Option<CounterConfig> {
     ask(link, &Request::Config(gpu)).and_then(|channel| channel.receive()).unwrap_or(None)
 }
 
-/// Waits for this process's turn at a GPU's counters, and calls `step_back` first if another has it.
+/// Waits for the lease on a GPU's counters. Calls `release_counters` first if another process is ahead.
 pub fn begin(
     link: &Link,
     ticket: MeasurementId,
@@ -40,24 +45,28 @@ pub fn begin(
     let channel = ask(link, &Request::Begin(ticket, gpu))?;
     loop {
         match channel.receive()? {
-            LeaseReply::Wait => step_back(),
+            LeaseReply::Wait => {
+                log::debug!("measurement {ticket} waits for another process to release the counters");
+                step_back();
+            }
             LeaseReply::Granted(order) => return Ok((channel, order)),
         }
     }
 }
 
-/// Asks, during a turn, for an order that does without a replay.
+/// Asks, while the lease is held, for a measurement that needs only one pass.
 pub fn run_once(channel: &Channel, hazard: ReplayHazard) -> io::Result<MeasurementSpec> {
     channel.send(&MeasurementUpdate::RunOnce(hazard))?;
     channel.receive()
 }
 
-/// Gives back a launch that cannot be measured after all.
-pub fn decline(link: &Link, ticket: MeasurementId, cause: &str) -> super::Result<()> {
-    Ok(ask(link, &Request::Decline(ticket, cause.to_owned()))?.receive()?)
+/// Tells the launcher that a selected launch cannot be measured after all.
+pub fn decline(link: &Link, ticket: MeasurementId, cause: &MeasureError) -> super::Result<()> {
+    log::debug!("measurement {ticket} is declined: {cause}");
+    Ok(ask(link, &Request::Decline(ticket, cause.to_string()))?.receive()?)
 }
 
-/// What the launcher has turned down for good.
+/// The launcher's permanent rejections, which save a round trip for each later launch of those kernels.
 #[derive(Default)]
 pub struct Wishes {
     wants_nothing: AtomicBool,
@@ -73,10 +82,14 @@ impl Wishes {
         !self.wants_nothing() && !lock(&self.unwanted).contains(kernel)
     }
 
+    /// Asks the launcher whether to measure a launch. Returns its measurement id if so.
     pub fn offer(&self, link: &Link, offer: LaunchCandidate) -> Option<MeasurementId> {
         let request = Request::Select(offer);
         match (ask(link, &request).and_then(|channel| channel.receive()), request) {
-            (Ok(LaunchDecision::Measure(ticket)), _) => return Some(ticket),
+            (Ok(LaunchDecision::Measure(ticket)), Request::Select(candidate)) => {
+                log::debug!("measurement {ticket} is of {:?}", candidate.workload);
+                return Some(ticket);
+            }
             (
                 Ok(LaunchDecision::SkipKernel),
                 Request::Select(LaunchCandidate { workload: Workload::Kernel { name, .. }, .. }),
@@ -87,8 +100,9 @@ impl Wishes {
                 }
                 unwanted.extend(CString::new(name));
             }
-            (Ok(LaunchDecision::Skip | LaunchDecision::SkipKernel), _) => {}
+
             (Ok(LaunchDecision::SkipAll) | Err(_), _) => self.wants_nothing.store(true, Ordering::Relaxed),
+            (Ok(_), _) => {}
         }
         None
     }

@@ -1,4 +1,4 @@
-//! Keeps what a kernel prints in our runs of it out of the program's output.
+//! Keeps the `printf` output of replayed kernels out of the program's standard output.
 //!
 //! The driver prints it to C's `stdout`, on the thread that waits for the kernel. For that time `stdout` is a stream
 //! of ours, which drops this thread's text and passes on that of all others.
@@ -31,11 +31,12 @@ thread_local! {
     static IS_MUTED: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Only the thread that has the gate to itself may have one.
+/// While this lives, what the current thread prints to C's `stdout` is dropped. Only the thread that holds the launch
+/// lock exclusively may create one.
 pub struct Muted(());
 
 impl Muted {
-    /// `None` also if this thread is muted already.
+    /// Mutes this thread if any of the kernels prints. Returns `None` if none does, or if the thread is already muted.
     pub fn if_any_prints(kernels: &[&Subject]) -> Option<Self> {
         let needed = kernels.iter().any(|subject| subject.code.prints) && !IS_MUTED.get();
         let filter = needed.then(filter).filter(|filter| !filter.is_null())?;
@@ -53,7 +54,7 @@ impl Drop for Muted {
     }
 }
 
-/// It is never closed, as another thread may still hold it.
+/// The stream that replaces `stdout`. It is never closed, as another thread may still hold it.
 fn filter() -> *mut FILE {
     static FILTER: OnceLock<AtomicPtr<FILE>> = OnceLock::new();
     // SAFETY: the stream needs no cookie, and without a buffer it writes on the thread that prints.

@@ -1,4 +1,4 @@
-//! Running one kernel or graph once for each pass, and undoing each run.
+//! Kernel replay: runs one kernel or graph once for each pass, and restores its memory after each run.
 
 use std::time::{Duration, Instant};
 
@@ -8,17 +8,18 @@ use gpuscope_wire::counters::{
     CounterConfig, CounterError, LaunchMeasurement, MeasurementId, MeasurementResults, MeasurementUpdate,
 };
 
-use super::bench::Site;
 use super::hardware::{Hardware, PATIENCE};
 use super::memory::{Flusher, Snapshot};
 use super::printing::Muted;
+use super::target::Site;
 use super::work::Work;
-use super::{Profiler, Result, instructions};
+use super::{MeasureError, Result, SharedState, instructions};
 
 type Counts = std::result::Result<Vec<u8>, CounterError>;
 
+/// The replay of one launch.
 pub struct Passes<'a> {
-    pub profiler: &'a Profiler,
+    pub shared: &'a SharedState,
     pub site: Site,
     pub setup: &'a CounterConfig,
     pub flusher: Option<&'a Flusher>,
@@ -26,7 +27,7 @@ pub struct Passes<'a> {
 }
 
 impl Passes<'_> {
-    /// Memory is as in the snapshot again when this returns.
+    /// Collects all passes. When this returns, memory is as in the snapshot again.
     pub fn run(
         &self,
         hardware: &mut Hardware,
@@ -38,37 +39,35 @@ impl Passes<'_> {
         let measured = self.measure(hardware, snapshot, work).inspect_err(|_| hardware.release());
         match (measured, snapshot.restore()) {
             (Ok((reading, counts)), Ok(())) => MeasurementResults { counts, launches: vec![(ticket, Ok(reading))] },
-            (Err(cause), _) => failure(ticket, cause.to_string()),
-            (_, Err(cause)) => failure(
-                ticket,
-                format!("its memory could not be restored, so the program may now give wrong results: {cause}"),
-            ),
+            (Err(cause), _) => failure(ticket, &cause),
+            (_, Err(cause)) => failure(ticket, &MeasureError::RestoreFailed(Box::new(cause))),
         }
     }
 
     fn measure(&self, hardware: &mut Hardware, snapshot: &Snapshot, work: Work) -> Result<(LaunchMeasurement, Counts)> {
-        let Profiler { driver, cupti, traces, .. } = self.profiler;
+        let SharedState { driver, traces, .. } = self.shared;
         // SAFETY: `run` restores the snapshot, which holds all that the work can reach.
         let run = || unsafe { work.run(driver) };
 
-        let profiles_instructions = self.profiler.profiles_instructions_of(work);
+        let profiles_instructions = work.profiles_instructions(self.shared);
         if profiles_instructions {
-            // A refusal comes up again in the first pass.
+            // If this fails, the first pass fails the same way and reports it.
             let _ = hardware.reserve(self.site.context, self.setup, PATIENCE);
             hardware.enable_sampler(self.site.context);
         }
         self.flush()?;
-        let traced = work.kernel().filter(|_| traces.start(cupti).is_ok());
+        let traced = work.kernel().filter(|_| traces.start().is_ok());
         let (start, first_run) = (Instant::now(), run());
         let waited = start.elapsed();
-        let trace = traced.and_then(|subject| traces.finish(cupti).next_of(&subject.name));
+        let trace = traced.and_then(|subject| traces.finish().next_of(&subject.name));
         first_run?;
         // Starting a pass dirties the caches, so the flush is inside it, and its kernels are ranges too.
         let range = work.kernel().and(self.flusher).map_or(0, Flusher::kernels);
         let reading =
             LaunchMeasurement { range, properties: work.facts(driver), activity: trace, ..Default::default() };
 
-        // Looking for changes reads all memory. Where caches are to stay warm, it is done once, and they are refilled.
+        // Finding the changed chunks reads all memory, which evicts the caches. Where caches are to stay warm, it is
+        // done once, and one more run refills them.
         let written = self.flusher.is_none().then(|| snapshot.changes()).transpose()?;
         if let Some(written) = &written {
             snapshot.restore_only(written)?;
@@ -84,7 +83,7 @@ impl Passes<'_> {
         let sample = |hardware: &mut Hardware| {
             rewind().and_then(|()| self.flush()).map(|()| instructions::sample(hardware, self.site, duration, run))
         };
-        // The hardware takes a long time to change hands, so whichever has it from the last kernel goes first.
+        // Switching between the PC sampler and the range profiler is slow, so whichever has the hardware goes first.
         let early = hardware.is_sampling().then(|| sample(hardware)).transpose()?;
         let counts = count(hardware)?;
         if counts.is_err() {
@@ -96,7 +95,7 @@ impl Passes<'_> {
         Ok((LaunchMeasurement { instructions: Some(found), ..reading }, counts))
     }
 
-    /// The passes of the range profiler, in each of which the work is the range with this index.
+    /// Runs the passes of the range profiler. In each pass, `range` is the index of the work's range.
     fn count(
         &self,
         hardware: &mut Hardware,
@@ -109,6 +108,7 @@ impl Passes<'_> {
         let CounterConfig { configuration, metrics, passes, .. } = self.setup;
         let job = RangeProfilerConfig { configuration, metrics, ranges, passes: gpuscope_cuda::PassMode::ByUs };
         for pass in 0..*passes {
+            log::debug!("replaying for pass {} of {passes}", pass + 1);
             let _ = self.channel.send(&MeasurementUpdate::Pass(pass));
             rewind()?;
             let started = match pass {
@@ -137,6 +137,7 @@ impl Passes<'_> {
     }
 }
 
-fn failure(ticket: MeasurementId, cause: String) -> MeasurementResults {
-    MeasurementResults { counts: Err(CounterError::NotRequested), launches: vec![(ticket, Err(cause))] }
+fn failure(ticket: MeasurementId, cause: &MeasureError) -> MeasurementResults {
+    log::debug!("measurement {ticket} failed: {cause}");
+    MeasurementResults { counts: Err(CounterError::NotRequested), launches: vec![(ticket, Err(cause.to_string()))] }
 }

@@ -1,15 +1,16 @@
-//! The NVTX ranges that are open, and the region that one of them or `cudaProfilerStart` has opened.
+//! Tracks the open NVTX ranges, and the replay range that one of them or `cudaProfilerStart` has begun.
 //!
-//! Both may come before CUDA starts.
+//! Both may exist before CUDA starts.
 
 use std::cell::RefCell;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use gpuscope_wire::counters::{OpenRange, Replay};
+use gpuscope_wire::counters::OpenRange;
 
-use super::launcher;
-use crate::link::{Link, lock};
+use crate::fork_local::ForkLocal;
+use crate::link::Link;
+use crate::locking::lock;
 use crate::threads;
 
 struct Pushed {
@@ -21,7 +22,7 @@ thread_local! {
     static PUSHED: RefCell<Vec<Pushed>> = const { RefCell::new(Vec::new()) };
 }
 
-/// `None` while the thread is being torn down.
+/// Runs `work` on this thread's stack of pushed ranges. Returns `None` while the thread is being torn down.
 fn with_stack<T>(work: impl FnOnce(&mut Vec<Pushed>) -> Option<T>) -> Option<T> {
     PUSHED.try_with(|stack| work(&mut *stack.try_borrow_mut().ok()?)).ok()?
 }
@@ -34,31 +35,76 @@ fn pushed_opener(link: &Link, stack: &[Pushed], domain: u32) -> Opener {
     }
 }
 
+/// The call that began a replay range. Only its counterpart ends the range.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Opener {
+pub enum Opener {
     ProfilerStart,
     Pushed { tid: u32, domain: u32, depth: usize },
     Started(u64),
 }
 
+/// The open start/end ranges of the process, and the range that range replay is measuring.
 #[derive(Default)]
 pub struct Scope {
     started: Mutex<Vec<OpenRange>>,
-    /// With the ranges that were open at its start.
+    /// The current replay range, with the NVTX ranges that were open when it began.
     region: Mutex<Option<(Opener, Vec<OpenRange>)>>,
     awaits_work: AtomicBool,
 }
 
 impl Scope {
-    pub(super) fn open_ranges(&self) -> Vec<OpenRange> {
+    pub fn current() -> &'static Self {
+        static CURRENT: ForkLocal<Scope> = ForkLocal::new();
+        CURRENT.get_or_init(Self::default)
+    }
+
+    /// Adds a range to the calling thread's stack.
+    pub fn push(link: &Link, domain: u32, range: OpenRange) -> Option<Opener> {
+        with_stack(|stack| {
+            let opener = pushed_opener(link, stack, domain);
+            stack.push(Pushed { domain, range });
+            Some(opener)
+        })
+    }
+
+    /// Removes the calling thread's innermost range of a domain, and returns what its [`push`](Self::push) returned.
+    pub fn pop(link: &Link, domain: u32) -> Option<Opener> {
+        with_stack(|stack| {
+            stack.remove(stack.iter().rposition(|open| open.domain == domain)?);
+            Some(pushed_opener(link, stack, domain))
+        })
+    }
+
+    pub fn start(&self, range: OpenRange) -> Opener {
+        let opener = Opener::Started(range.id.unwrap_or_default());
+        lock(&self.started).push(range);
+        opener
+    }
+
+    pub fn end(&self, id: u64) -> Opener {
+        lock(&self.started).retain(|range| range.id != Some(id));
+        Opener::Started(id)
+    }
+
+    /// The call that began the current replay range, if there is one.
+    pub fn opener(&self) -> Option<Opener> {
+        lock(&self.region).as_ref().map(|(opener, _)| *opener)
+    }
+
+    pub fn clear_region(&self) {
+        *lock(&self.region) = None;
+    }
+
+    /// The calling thread's pushed ranges, and then the process's start/end ranges.
+    pub fn open_ranges(&self) -> Vec<OpenRange> {
         let mut ranges: Vec<OpenRange> =
             with_stack(|stack| Some(stack.iter().map(|open| open.range.clone()).collect())).unwrap_or_default();
         ranges.extend(lock(&self.started).iter().cloned());
         ranges
     }
 
-    /// Regions do not nest: the outermost counts.
-    pub(super) fn open_region(&self, opener: Opener) {
+    /// Begins a replay range. Replay ranges do not nest, so only the outermost counts.
+    pub fn open_region(&self, opener: Opener) {
         let ranges = self.open_ranges();
         let mut region = lock(&self.region);
         if region.is_none() {
@@ -67,61 +113,16 @@ impl Scope {
         }
     }
 
-    /// A region is measured from its first work, which tells the GPU.
-    pub(super) fn awaits_work(&self) -> bool {
+    /// Whether a replay range has had no work yet. Measuring starts at its first work, which identifies the GPU.
+    pub fn awaits_work(&self) -> bool {
         self.awaits_work.load(Ordering::Acquire)
     }
 
-    pub(super) fn region_ranges(&self) -> Vec<OpenRange> {
+    pub fn region_ranges(&self) -> Vec<OpenRange> {
         lock(&self.region).as_ref().map(|(_, ranges)| ranges.clone()).unwrap_or_default()
     }
 
-    pub(super) fn stop_awaiting_work(&self) {
+    pub fn stop_awaiting_work(&self) {
         self.awaits_work.store(false, Ordering::Release);
     }
-}
-
-pub(super) fn close_region(link: &Link, opener: Opener) {
-    if lock(&link.scope.region).as_ref().is_some_and(|(opened_by, _)| *opened_by == opener) {
-        link.scope.stop_awaiting_work();
-        if let Some(profiler) = link.profiler.get() {
-            profiler.end_region();
-        }
-        *lock(&link.scope.region) = None;
-    }
-}
-
-fn open_if_wanted(link: &Link, opener: Opener) {
-    let by_nvtx = link.settings().counters.as_ref().is_some_and(|settings| settings.replay == Replay::NvtxRange);
-    if by_nvtx && lock(&link.scope.region).is_none() && launcher::holds(link, link.scope.open_ranges()) {
-        link.scope.open_region(opener);
-    }
-}
-
-pub fn push_range(link: &Link, domain: u32, range: OpenRange) {
-    let opener = with_stack(|stack| {
-        let opener = pushed_opener(link, stack, domain);
-        stack.push(Pushed { domain, range });
-        Some(opener)
-    });
-    opener.into_iter().for_each(|opener| open_if_wanted(link, opener));
-}
-
-pub fn pop_range(link: &Link, domain: u32) {
-    let opener = with_stack(|stack| {
-        stack.remove(stack.iter().rposition(|open| open.domain == domain)?);
-        Some(pushed_opener(link, stack, domain))
-    });
-    opener.into_iter().for_each(|opener| close_region(link, opener));
-}
-
-pub fn start_range(link: &Link, range: OpenRange) {
-    let opener = Opener::Started(range.id.unwrap_or_default());
-    lock(&link.scope.started).push(range);
-    open_if_wanted(link, opener);
-}
-
-pub fn end_range(link: &Link, id: u64) {
-    lock(&link.scope.started).retain(|range| range.id != Some(id));
-    close_region(link, Opener::Started(id));
 }

@@ -8,18 +8,24 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustc_hash::FxHashSet;
 
-use crate::link::lock;
+use crate::fork_local::ForkLocal;
+use crate::locking::lock;
 use crate::threads;
 
 /// The threads of this process that never run the program's code.
 #[derive(Default)]
 pub struct ToolThreads {
     known: Mutex<FxHashSet<u32>>,
-    /// The program's only thread is between [`Self::enter_tool`] and [`Self::leave_tool`].
+    /// Whether the program's only thread is between [`Self::enter_tool`] and [`Self::leave_tool`].
     is_adopting: AtomicBool,
 }
 
 impl ToolThreads {
+    pub fn current() -> &'static Self {
+        static CURRENT: ForkLocal<ToolThreads> = ForkLocal::new();
+        CURRENT.get_or_init(Self::default)
+    }
+
     /// Whether the calling thread is the only one that runs the program's code.
     pub fn is_program_single_threaded(&self) -> bool {
         self.is_adopting.load(Ordering::Acquire) || self.unknown().is_some_and(|mut others| others.next().is_none())

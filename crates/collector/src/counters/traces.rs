@@ -1,4 +1,4 @@
-//! What CUPTI's activity records say of a kernel. These are the serial ones, which add no instruction to it.
+//! Times kernels with CUPTI's serial kernel activity records, which add no instructions to a kernel.
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
@@ -6,27 +6,42 @@ use std::sync::Mutex;
 use gpuscope_cuda::{Activity, ActivityReader, Cupti, Result, sys};
 use gpuscope_wire::counters::KernelActivity;
 
-use crate::guarded;
-use crate::link::{Link, lock};
+use crate::fork_local::ForkLocal;
+use crate::guard::guarded;
+use crate::locking::lock;
 
 const BUFFER_WORDS: usize = 8 << 10;
 
-/// With each kernel's start and name.
-#[derive(Default)]
-pub struct Traces(Mutex<Vec<(u64, String, KernelActivity)>>);
+static CURRENT: ForkLocal<Traces> = ForkLocal::new();
 
-/// The kernels that ran, in order.
+/// Collects the serial kernel records of measured launches.
+pub struct Traces {
+    cupti: &'static Cupti,
+    /// The records that have arrived, each with the kernel's start time and name.
+    records: Mutex<Vec<(u64, String, KernelActivity)>>,
+}
+
+/// The records of the kernels that ran, in the order of their starts.
 #[derive(Default)]
 pub struct Traced(VecDeque<(u64, String, KernelActivity)>);
 
 impl Traces {
-    /// Beside a timeline, the records come through its buffers instead.
-    pub fn prepare(cupti: &Cupti) -> Result<()> {
-        // SAFETY: `request` hands out zeroed, aligned memory that only `complete` takes back.
-        unsafe { cupti.register_zeroed_buffers(request, complete) }
+    /// Returns `None` unless this process collects counters.
+    pub fn current() -> Option<&'static Self> {
+        CURRENT.get()
     }
 
-    /// Returns whether the record is one of these.
+    pub fn init(cupti: &'static Cupti) -> &'static Self {
+        CURRENT.get_or_init(|| Self { cupti, records: Mutex::default() })
+    }
+
+    /// Registers buffers for the records. When a timeline is recorded too, they arrive in the tracer's buffers instead.
+    pub fn prepare(&self) -> Result<()> {
+        // SAFETY: `request` hands out zeroed, aligned memory that only `complete` takes back.
+        unsafe { self.cupti.register_zeroed_buffers(request, complete) }
+    }
+
+    /// Keeps a record if it is a serial kernel record, and returns whether it was.
     pub fn take(&self, record: &Activity) -> bool {
         let Activity::Kernel(kernel @ sys::KernelRecord { kind: sys::CUPTI_ACTIVITY_KIND_KERNEL, .. }, name) = record
         else {
@@ -37,24 +52,26 @@ impl Traces {
             shared_memory_per_sm: kernel.sharedMemoryExecuted,
             cache_preference: kernel.cacheConfig & 0xf,
         };
-        lock(&self.0).extend((kernel.start != 0).then(|| (kernel.start, name.to_string_lossy().into_owned(), trace)));
+        lock(&self.records)
+            .extend((kernel.start != 0).then(|| (kernel.start, name.to_string_lossy().into_owned(), trace)));
         true
     }
 
-    pub fn start(&self, cupti: &Cupti) -> Result<()> {
-        cupti.set_kind(sys::CUPTI_ACTIVITY_KIND_KERNEL, true)
+    pub fn start(&self) -> Result<()> {
+        self.cupti.set_kind(sys::CUPTI_ACTIVITY_KIND_KERNEL, true)
     }
 
-    /// Call once the GPU is idle.
-    pub fn finish(&self, cupti: &Cupti) -> Traced {
-        let _ = (cupti.flush_forced(), cupti.set_kind(sys::CUPTI_ACTIVITY_KIND_KERNEL, false));
-        let mut kernels = std::mem::take(&mut *lock(&self.0));
+    /// Stops tracing, and returns the kernels since [`start`](Self::start). The GPU must be idle.
+    pub fn finish(&self) -> Traced {
+        let _ = (self.cupti.flush_forced(), self.cupti.set_kind(sys::CUPTI_ACTIVITY_KIND_KERNEL, false));
+        let mut kernels = std::mem::take(&mut *lock(&self.records));
         kernels.sort_by_key(|(start, ..)| *start);
         Traced(kernels.into())
     }
 }
 
 impl Traced {
+    /// Removes the records up to the next one of this kernel, and returns that one.
     pub fn next_of(&mut self, kernel: &str) -> Option<KernelActivity> {
         let at = self.0.iter().position(|(_, name, _)| name == kernel)?;
         self.0.drain(..=at).next_back().map(|(.., trace)| trace)
@@ -69,10 +86,10 @@ unsafe extern "C" fn request(start: *mut *mut u8, size: *mut usize, max_records:
 
 unsafe extern "C" fn complete(_context: usize, _stream: u32, start: *mut u8, size: usize, used: usize) {
     guarded(|| {
-        let profiler = Link::current()?.profiler.get().filter(|_| size == BUFFER_WORDS * size_of::<u64>())?;
+        let traces = CURRENT.get().filter(|_| size == BUFFER_WORDS * size_of::<u64>())?;
         // SAFETY: CUPTI is delivering the buffer, and has filled this much of it.
-        let records = unsafe { ActivityReader::new(profiler.cupti, std::slice::from_raw_parts(start, used.min(size))) };
-        records.for_each(|record| _ = profiler.traces.take(&record));
+        let records = unsafe { ActivityReader::new(traces.cupti, std::slice::from_raw_parts(start, used.min(size))) };
+        records.for_each(|record| _ = traces.take(&record));
         // SAFETY: this is the box that `request` gave away.
         drop(unsafe { Box::from_raw(std::ptr::slice_from_raw_parts_mut(start.cast::<u64>(), BUFFER_WORDS)) });
         Some(())

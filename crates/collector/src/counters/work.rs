@@ -1,18 +1,20 @@
-//! What is measured.
+//! The kinds of work that can be measured: a kernel, a graph or a replay range.
 
 use gpuscope_cuda::{Driver, GraphExec, Kernel, Launch, Stream, Transfer, sys};
 use gpuscope_wire::counters::KernelProperties;
 
-use super::Profiler;
+use super::SharedState;
 use super::code::Code;
 use super::idle::LaunchKey;
 
+/// A kernel launch whose function is loaded, with its name and what its cubin states.
 pub struct Subject<'a> {
     pub kernel: Kernel<'a>,
     pub name: String,
     pub code: Code,
 }
 
+/// The GPU work that one measurement covers.
 #[derive(Clone, Copy)]
 pub enum Work<'a> {
     Kernel(&'a Subject<'a>),
@@ -20,22 +22,22 @@ pub enum Work<'a> {
     Region,
 }
 
-/// A launch of a graph, and what our copy of the graph says of it.
+/// A launch of a graph, with the contents of the collector's clone of that graph.
 pub struct GraphWork<'a> {
     pub exec: GraphExec,
     pub stream: Stream,
     pub kernels: Vec<&'a Subject<'a>>,
     pub transfers: Vec<&'a Transfer>,
     pub has_events: bool,
-    /// The program has changed it since the copy was made.
+    /// Whether the program has edited the executable graph since the clone was made.
     pub is_edited: bool,
 }
 
 impl<'a> Subject<'a> {
-    pub fn new(profiler: &Profiler, launch: Launch<'a>, name: Option<String>) -> gpuscope_cuda::Result<Self> {
-        let kernel = Kernel::load(profiler.driver, launch)?;
+    pub fn new(shared: &SharedState, launch: Launch<'a>, name: Option<String>) -> gpuscope_cuda::Result<Self> {
+        let kernel = Kernel::load(shared.driver, launch)?;
         let name = name.map_or_else(|| kernel.name(), Ok)?;
-        let code = profiler.cubins.code_of(&name, kernel.attribute(sys::CU_FUNC_ATTRIBUTE_NUM_REGS)?);
+        let code = shared.cubins.code_of(&name, kernel.attribute(sys::CU_FUNC_ATTRIBUTE_NUM_REGS)?);
         Ok(Self { kernel, name, code })
     }
 
@@ -98,11 +100,16 @@ impl<'a> Work<'a> {
         }
     }
 
+    /// Whether the work gets the passes for per-instruction metrics.
+    pub fn profiles_instructions(self, shared: &SharedState) -> bool {
+        shared.profiles_instructions() && self.kernel().is_some()
+    }
+
     pub fn facts(self, driver: &Driver) -> Option<KernelProperties> {
         self.kernel()?.facts(driver).ok()
     }
 
-    /// Runs it, and waits for it.
+    /// Launches the work, and waits for it.
     ///
     /// # Safety
     /// What it writes must be undone afterwards.

@@ -1,7 +1,7 @@
 //! Which API calls are traced by default. Frameworks make a dozen cheap queries for each launch, and tracing those
 //! costs more than all the rest.
 
-/// Starts of names, after `cu` or `cuda`. Matching by name also covers functions of releases to come.
+/// The prefixes of the traced functions, after `cu` or `cuda`. Matching by name also covers future releases.
 #[rustfmt::skip]
 const TIMELINE_CALLS: &[&str] = &[
     // Launches
@@ -25,6 +25,7 @@ const TIMELINE_CALLS: &[&str] = &[
     "CtxCreate", "CtxDestroy", "GreenCtx", "DeviceReset", "StreamCreate", "StreamDestroy", "ProfilerSt",
 ];
 
+/// Whether a function is traced without `--cuda-trace-all-apis`.
 pub fn explains_timeline(function: &str) -> bool {
     let name = function.trim_start_matches('_');
     let name = name.strip_prefix("cuda").or_else(|| name.strip_prefix("cu")).unwrap_or(name);

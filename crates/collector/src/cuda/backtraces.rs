@@ -12,7 +12,8 @@ use rustc_hash::FxHashMap;
 
 use super::api_selection::explains_timeline;
 use crate::code_location::Mappings;
-use crate::link::{Link, lock};
+use crate::link::Link;
+use crate::locking::lock;
 use crate::python::Interpreter;
 
 const MOST_FRAMES: usize = 256;
@@ -21,9 +22,10 @@ thread_local! {
     static ENTERED: Cell<u64> = const { Cell::new(0) };
 }
 
+/// Takes the native and Python stacks of the driver calls that the user has asked for.
 #[derive(Default)]
 pub struct Backtraces {
-    /// How long a call must take, for each watched function of the driver.
+    /// For each watched driver function, the nanoseconds that a call must take for its stack to be recorded.
     thresholds: FxHashMap<u32, u64>,
     python: Option<Interpreter>,
     known: Mutex<Known>,
@@ -31,9 +33,9 @@ pub struct Backtraces {
 
 #[derive(Default)]
 struct Known {
-    /// By return addresses and Python frames.
+    /// The id of each stack, by its return addresses and Python frames.
     stacks: FxHashMap<(Vec<usize>, Vec<Frame>), u32>,
-    /// `None` for code that is ours or CUPTI's.
+    /// The frame for each return address, or `None` for code of the collector or CUPTI.
     addresses: FxHashMap<usize, Option<Frame>>,
 }
 
@@ -44,7 +46,8 @@ impl Backtraces {
             return Self::default();
         }
         let threshold = |name: &str| match name {
-            // Those of the profiler are watched for capture ranges, also between them.
+            // `cuProfilerStart` and `cuProfilerStop` are already watched for capture ranges, and must stay so between
+            // them.
             _ if !explains_timeline(name) || name.starts_with("cuProfiler") => None,
             _ if name.contains("Launch") => wanted.kernel,
             _ if name.contains("Synchronize") || name.contains("Wait") => wanted.sync,
@@ -67,7 +70,7 @@ impl Backtraces {
     pub fn observe(&self, link: &Link, call: &DriverCall) {
         let Some(threshold) = self.thresholds.get(&call.id) else { return };
         let is_due = match (*threshold, call.is_entering()) {
-            // On the way out, CUPTI may hand over the call's record before its stack has been taken.
+            // Without a threshold the stack is taken on entry, as on exit CUPTI may deliver the call's record first.
             (0, is_entering) => is_entering,
             (_, true) => return ENTERED.set(now()),
             (threshold, false) => now() - ENTERED.get() >= threshold,
@@ -86,7 +89,7 @@ impl Backtraces {
 }
 
 impl Known {
-    /// Tells the launcher of a stack that is new.
+    /// Returns the id of a stack, and sends the stack to the launcher if it is new.
     fn number(&mut self, link: &Link, stack: (Vec<usize>, Vec<Frame>)) -> Option<u32> {
         if let Some(known) = self.stacks.get(&stack) {
             return Some(*known);

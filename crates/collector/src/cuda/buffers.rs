@@ -1,15 +1,12 @@
-//! The memory into which CUPTI writes its records.
+//! The pool of activity buffers into which CUPTI writes its records.
 
 use std::cell::Cell;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use gpuscope_cuda::ActivityReader;
 use rustc_hash::FxHashMap;
 
-use super::Tracer;
-use crate::link::{Link, lock};
-use crate::{guarded, threads};
+use crate::locking::lock;
 
 /// CUPTI holds a buffer back until all its work has finished, so a slow thread gets small ones and a fast one large.
 const SMALLEST: usize = 8 << 10;
@@ -18,7 +15,7 @@ const GROW_BELOW_NS: u64 = 20_000_000;
 const SHRINK_ABOVE_NS: u64 = 200_000_000;
 /// Recycled buffers spare the program's threads their page faults.
 const POOL_BYTES: usize = 8 << 20;
-/// With this much waiting, records are dropped rather than piled up in the program's memory.
+/// With this many bytes in unread buffers, records are dropped rather than piled up in the program's memory.
 const BACKLOG_BYTES: usize = 48 << 20;
 
 thread_local! {
@@ -26,14 +23,15 @@ thread_local! {
     static LAST_REQUEST: Cell<(u64, usize)> = const { Cell::new((0, SMALLEST)) };
 }
 
+/// The activity buffers that are free, and those that CUPTI holds.
 #[derive(Default)]
 pub struct Buffers {
     pool: Mutex<Vec<Box<[u64]>>>,
-    /// The addresses of the buffers that are out, each with how many had been lent before it.
+    /// The address of each buffer that CUPTI holds, with its sequence number.
     lent: Mutex<FxHashMap<usize, usize>>,
     lent_so_far: AtomicUsize,
     lent_bytes: AtomicUsize,
-    /// The address of the buffer that the worker thread has, or zero.
+    /// The address of the buffer that the background thread has, or zero.
     workers: AtomicUsize,
 }
 
@@ -46,7 +44,7 @@ impl Buffers {
         self.lent_so_far.load(Ordering::Acquire)
     }
 
-    /// Whether any of the first `count` that were lent has yet to be read.
+    /// Whether any of the first `count` buffers that were lent has yet to be read.
     pub fn is_any_out_of(&self, count: usize) -> bool {
         lock(&self.lent).values().any(|earlier| *earlier < count)
     }
@@ -59,7 +57,12 @@ impl Buffers {
         self.lent_bytes.load(Ordering::Relaxed) > BACKLOG_BYTES
     }
 
-    fn lend(&self, tracer: &Tracer) -> Box<[u64]> {
+    pub fn has_lent(&self, address: usize) -> bool {
+        lock(&self.lent).contains_key(&address)
+    }
+
+    /// Returns a zeroed buffer for the calling thread.
+    pub fn lend(&self, is_worker: bool) -> Box<[u64]> {
         let bytes = next_size();
         self.lent_bytes.fetch_add(bytes, Ordering::AcqRel);
         let recycled = {
@@ -68,15 +71,13 @@ impl Buffers {
         };
         let buffer = recycled.unwrap_or_else(|| zeroed(bytes));
         lock(&self.lent).insert(buffer.as_ptr().addr(), self.lent_so_far.fetch_add(1, Ordering::AcqRel));
-        if tracer.is_worker(threads::current_tid()) {
+        if is_worker {
             self.workers.store(buffer.as_ptr().addr(), Ordering::Release);
-        } else {
-            threads::introduce(tracer.link);
         }
         buffer
     }
 
-    fn take_back(&self, mut buffer: Box<[u64]>) {
+    pub fn take_back(&self, mut buffer: Box<[u64]>) {
         let _ = self.workers.compare_exchange(buffer.as_ptr().addr(), 0, Ordering::AcqRel, Ordering::Relaxed);
         lock(&self.lent).remove(&buffer.as_ptr().addr());
         buffer.fill(0);
@@ -87,6 +88,11 @@ impl Buffers {
             pool.remove(0);
         }
     }
+}
+
+/// A buffer that belongs to no pool, for a process that has none.
+pub fn unpooled() -> Box<[u64]> {
+    zeroed(SMALLEST)
 }
 
 fn zeroed(bytes: usize) -> Box<[u64]> {
@@ -103,36 +109,4 @@ fn next_size() -> usize {
     };
     LAST_REQUEST.set((now, size));
     size
-}
-
-pub(super) fn tracer() -> Option<&'static Tracer> {
-    Link::current()?.tracer.get()
-}
-
-/// A refusal would make CUPTI drop records, so even a forked child, which has no tracer, gets a buffer.
-pub unsafe extern "C" fn request(start: *mut *mut u8, size: *mut usize, max_records: *mut usize) {
-    let buffer = guarded(|| tracer().map(|tracer| tracer.buffers.lend(tracer))).unwrap_or_else(|| zeroed(SMALLEST));
-    // SAFETY: CUPTI passes three places to fill.
-    unsafe { (*size, *max_records, *start) = (size_of_val(&*buffer), 0, Box::into_raw(buffer).cast()) };
-}
-
-pub unsafe extern "C" fn complete(_context: usize, _stream: u32, start: *mut u8, size: usize, used: usize) {
-    guarded(|| {
-        // A tool that had CUPTI before us may have left buffers of its own in it.
-        let tracer = tracer().filter(|tracer| lock(&tracer.buffers.lent).contains_key(&start.addr()))?;
-        // SAFETY: CUPTI is delivering the buffer, and has filled this much of it.
-        let mut reader =
-            unsafe { ActivityReader::new(tracer.cupti, std::slice::from_raw_parts(start, used.min(size))) };
-        // Reading calls CUPTI, so it happens before the translator is locked.
-        let profiler = tracer.link.profiler.get();
-        let records: Vec<_> = match tracer.guest.has_come() {
-            true => tracer.guest.share(tracer, std::iter::from_fn(|| reader.next_with_bytes()).collect()),
-            false => reader.by_ref().filter(|record| !profiler.is_some_and(|own| own.traces.take(record))).collect(),
-        };
-        tracer.count_dropped(reader.unread());
-        lock(&tracer.translator).forward(tracer, &records);
-        // SAFETY: this is the box that `request` gave away.
-        tracer.buffers.take_back(unsafe { Box::from_raw(std::ptr::slice_from_raw_parts_mut(start.cast(), size / 8)) });
-        Some(())
-    });
 }

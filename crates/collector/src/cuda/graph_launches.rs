@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use gpuscope_cuda::{DriverCall, sys};
 use rustc_hash::FxHashSet;
 
-use crate::link::lock;
+use crate::locking::lock;
 
 /// The correlation ids of graph launches that were made outside a window, and whose records have not come yet.
 #[derive(Default)]
@@ -19,7 +19,7 @@ impl UntracedGraphLaunches {
     pub const FUNCTIONS: [u32; 2] =
         [sys::CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch, sys::CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch_ptsz];
 
-    /// Takes the callback of one of [`Self::FUNCTIONS`].
+    /// Handles the callback of one of [`Self::FUNCTIONS`].
     pub fn observe(&self, call: &DriverCall, is_tracing: bool) {
         if call.is_entering() && !is_tracing {
             lock(&self.0).insert(call.correlation());

@@ -1,15 +1,21 @@
-//! Tracing CUDA through CUPTI.
+//! Traces CUDA through CUPTI's activity API.
+//!
+//! `tracer` decides what CUPTI records, and `session` passes the records and callbacks to those who use them.
 
 mod api_selection;
 mod backtraces;
 mod buffers;
+mod flush;
 mod graph_launches;
 mod guest;
+mod session;
 mod tracer;
 mod translate;
 mod waits;
 mod worker;
 
+pub use flush::hand_over;
 pub use guest::admit as admit_guest;
+pub use session::TraceSession;
 pub use tracer::Tracer;
-pub use worker::{hand_over, run as run_worker};
+pub use worker::run as run_worker;

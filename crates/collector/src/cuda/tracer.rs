@@ -1,4 +1,4 @@
-//! What CUPTI is asked to record, and when.
+//! Decides which activity records and callbacks CUPTI delivers, and switches them with the capture windows.
 
 use std::ops::Range;
 use std::sync::Mutex;
@@ -6,22 +6,20 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use gpuscope_cuda::{
-    ApiDomain, CallbackEvent, Cupti, CuptiClient, CuptiSwitch, Driver, Result, Subscription, Wait, sys,
+    ApiDomain, BufferComplete, BufferRequest, Cupti, CuptiClient, CuptiSwitch, Driver, Result, Subscription, Wait, sys,
 };
 use gpuscope_wire::CaptureTrigger;
-use gpuscope_wire::records::{GraphNode, problem};
+use gpuscope_wire::records::problem;
 
 use super::api_selection::explains_timeline;
 use super::backtraces::Backtraces;
-use super::buffers::{self, Buffers};
+use super::buffers::Buffers;
 use super::graph_launches::UntracedGraphLaunches;
-use super::guest::Guest;
-use super::translate::Translator;
-use super::waits::Waits;
-use crate::link::{Link, lock};
-use crate::{capture, threads};
+use crate::fork_local::ForkLocal;
+use crate::link::Link;
+use crate::locking::lock;
 
-/// The call with which the worker checks that the records still come to us.
+/// The call with which the background thread checks that the records still come to the collector.
 const PROBE_CALL: CuptiSwitch =
     CuptiSwitch::Function(ApiDomain::Driver, sys::CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion);
 /// Unless one function of the runtime is traced from the start, those that are enabled later give no records.
@@ -29,36 +27,45 @@ const PROBE_CALL: CuptiSwitch =
 const SEED_CALL: CuptiSwitch =
     CuptiSwitch::Function(ApiDomain::Runtime, sys::CUPTI_RUNTIME_TRACE_CBID_cudaD3D9Begin_v3020);
 
+static CURRENT: ForkLocal<Tracer> = ForkLocal::new();
+
+/// The control of CUPTI's tracing in this process.
 pub struct Tracer {
     pub(super) link: &'static Link,
     pub(super) driver: &'static Driver,
     pub(super) cupti: &'static Cupti,
     pub(super) buffers: Buffers,
-    pub(super) translator: Mutex<Translator>,
     pub(super) driver_ready: AtomicBool,
     pub(super) worker_tid: AtomicU32,
-    /// Whether the worker's probe gets a buffer of its own, without which its absence would prove nothing.
+    /// Whether the background thread's probe call gets a buffer of its own. If not, a missing buffer proves nothing.
     pub(super) can_probe: AtomicBool,
     pub(super) subscription: Subscription,
-    pub(super) guest: Guest,
     pub(super) untraced_graph_launches: UntracedGraphLaunches,
-    waits: Waits,
-    backtraces: Backtraces,
+    pub(super) backtraces: Backtraces,
     /// The name of each traced function, by id, for the runtime and for the driver.
     api_names: [Vec<Option<&'static str>>; 2],
-    /// When this process traced. The last one is open while it does.
+    /// The time spans in which this process traced. The last one is open while tracing is on.
     windows: Mutex<Vec<Range<u64>>>,
     switching: AtomicBool,
     abandoned: AtomicBool,
 }
 
 impl Tracer {
-    pub fn new(
+    /// The tracer of this process, if it traces CUDA.
+    pub fn current() -> Option<&'static Self> {
+        CURRENT.get()
+    }
+
+    pub(super) fn init(
         link: &'static Link,
         driver: &'static Driver,
         cupti: &'static Cupti,
         subscription: Subscription,
-    ) -> Self {
+    ) -> &'static Self {
+        CURRENT.get_or_init(|| Self::new(link, driver, cupti, subscription))
+    }
+
+    fn new(link: &'static Link, driver: &'static Driver, cupti: &'static Cupti, subscription: Subscription) -> Self {
         let api_names = ApiDomain::ALL.map(|domain| {
             let mut names = Vec::new();
             for (id, name) in cupti.api_functions(domain) {
@@ -74,12 +81,9 @@ impl Tracer {
             cupti,
             subscription,
             api_names,
-            guest: Guest::default(),
             untraced_graph_launches: UntracedGraphLaunches::default(),
-            waits: Waits::default(),
             backtraces: Backtraces::new(link, cupti),
             buffers: Buffers::default(),
-            translator: Mutex::default(),
             driver_ready: AtomicBool::new(false),
             worker_tid: AtomicU32::new(0),
             can_probe: AtomicBool::new(false),
@@ -89,16 +93,23 @@ impl Tracer {
         }
     }
 
-    /// Sets up all that does not depend on capture windows.
-    pub fn prepare(&self) -> Result<()> {
+    /// Sets up all that does not depend on capture windows. `request` and `complete` are CUPTI's buffer callbacks.
+    ///
+    /// # Safety
+    /// `request` must hand out zeroed, aligned memory that only `complete` takes back.
+    pub(super) unsafe fn prepare(&self, request: BufferRequest, complete: BufferComplete) -> Result<()> {
         extern "C" fn clock() -> u64 {
             gpuscope_wire::now()
         }
 
         self.cupti.use_system_threads_and(clock)?;
         let per_thread = self.cupti.use_per_thread_buffers().is_ok();
-        // SAFETY: `request` hands out zeroed, aligned memory that only `complete` takes back.
-        unsafe { self.cupti.register_zeroed_buffers(buffers::request, buffers::complete) }?;
+        log::debug!(
+            "per-thread activity buffers: {per_thread}; tracing of single API functions: {}",
+            self.cupti.selects_api_functions()
+        );
+        // SAFETY: the caller vouches for the callbacks.
+        unsafe { self.cupti.register_zeroed_buffers(request, complete) }?;
         if self.link.settings().trigger == CaptureTrigger::ProfilerApi {
             for id in [sys::CUPTI_DRIVER_TRACE_CBID_cuProfilerStart, sys::CUPTI_DRIVER_TRACE_CBID_cuProfilerStop] {
                 self.subscription.watch_driver_function(id, true)?;
@@ -117,7 +128,7 @@ impl Tracer {
         Ok(())
     }
 
-    /// This cannot follow the capture windows: see [`UntracedGraphLaunches`].
+    /// Turns graph tracing on for the whole run. It cannot follow the capture windows: see [`UntracedGraphLaunches`].
     fn trace_whole_graphs(&self) -> Result<()> {
         if !self.link.settings().whole_graphs {
             return Ok(());
@@ -132,48 +143,9 @@ impl Tracer {
         self.subscription.switch(CuptiClient::Collector, switch, on)
     }
 
-    pub fn handle(&self, event: &CallbackEvent) {
-        let link = self.link;
-        // A profiler's callbacks come whether we trace or not.
-        if let CallbackEvent::Call(call) = event
-            && link.control.state().is_capturing()
-        {
-            self.backtraces.observe(link, call);
-        }
-        match *event {
-            CallbackEvent::DriverInitialized => {
-                self.trace_unified_memory();
-                self.driver_ready.store(true, Ordering::Release);
-            }
-            CallbackEvent::ContextCreated => {
-                // An early flush gets the context's record out ahead of the work that refers to it.
-                self.driver_ready.store(true, Ordering::Release);
-                link.control.wake();
-            }
-            CallbackEvent::GraphNodeCreated { node, original } => {
-                let (time, tid) = (gpuscope_wire::now(), threads::introduce(link));
-                link.send(&GraphNode { time, tid, node, original: original.unwrap_or(0) }, b"");
-            }
-            CallbackEvent::Call(call) if Wait::FUNCTIONS.contains(&call.id) && self.times_waits() => {
-                self.waits.observe(self, &call)
-            }
-            CallbackEvent::Call(call) if UntracedGraphLaunches::FUNCTIONS.contains(&call.id) => {
-                self.untraced_graph_launches.observe(&call, self.is_tracing() || !link.settings().whole_graphs)
-            }
-            CallbackEvent::Call(call)
-                if !call.is_entering() || link.settings().trigger != CaptureTrigger::ProfilerApi => {}
-            CallbackEvent::Call(call) if call.id == sys::CUPTI_DRIVER_TRACE_CBID_cuProfilerStart => {
-                _ = capture::begin(link)
-            }
-            CallbackEvent::Call(call) if call.id == sys::CUPTI_DRIVER_TRACE_CBID_cuProfilerStop => capture::end(link),
-            CallbackEvent::Call(_) | CallbackEvent::ContextEnding(_) | CallbackEvent::ModuleLoaded(_) => {}
-            CallbackEvent::ForInProcessProfiler(ref callback) => self.guest.notify(self, callback),
-            CallbackEvent::FatalError(ref cause) => self.abandon(problem::FAILED, &format!("CUPTI shut down: {cause}")),
-        }
-    }
-
-    /// These counters cannot be switched once a context exists, so they run throughout and are filtered by time.
-    fn trace_unified_memory(&self) {
+    /// Enables the unified-memory counters. They cannot be switched once a context exists, so they run throughout and
+    /// are filtered by time.
+    pub(super) fn trace_unified_memory(&self) {
         let settings = self.link.settings();
         let counters = [
             (sys::CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_HTOD, true),
@@ -196,7 +168,8 @@ impl Tracer {
 
     /// Runs `change`, then switches tracing on or off as the control page says.
     pub fn follow_control_after<T>(&self, change: impl FnOnce() -> T) -> T {
-        // A lock held across CUPTI calls could deadlock with CUPTI's own, so this one gives up; the worker catches up.
+        // A lock held across CUPTI calls could deadlock with CUPTI's own, so this spin lock times out. The background
+        // thread then makes the switch later.
         let deadline = Instant::now() + Duration::from_secs(1);
         while self.switching.swap(true, Ordering::Acquire) {
             if Instant::now() > deadline {
@@ -207,6 +180,7 @@ impl Tracer {
         let result = change();
         let wanted = self.link.settings().cuda && self.link.control.state().is_capturing();
         if wanted != self.is_tracing() && !self.is_abandoned() {
+            log::debug!("CUDA tracing is switched {}", if wanted { "on" } else { "off" });
             self.note_switch(wanted);
             if let Err(error) = self.set_tracing(wanted) {
                 self.link.report(problem::FAILED, &error.to_string());
@@ -224,7 +198,7 @@ impl Tracer {
         }
     }
 
-    fn is_tracing(&self) -> bool {
+    pub(super) fn is_tracing(&self) -> bool {
         self.was_tracing_at(u64::MAX - 1)
     }
 
@@ -233,12 +207,13 @@ impl Tracer {
         windows.get(windows.partition_point(|window| window.end <= time)).is_some_and(|window| window.contains(&time))
     }
 
-    /// Only CUPTI's own records of waits carry its ids of events, and with every call traced they cost no more.
-    fn times_waits(&self) -> bool {
+    /// Whether synchronization calls are timed from callbacks. CUPTI's records are used where event ids are needed,
+    /// which only they carry, and where every call is traced, as they then cost nothing extra.
+    pub(super) fn times_waits(&self) -> bool {
         !self.link.settings().event_records && !self.link.settings().all_apis
     }
 
-    /// Those that a report can do without, each with whether it is wanted and its name for the user.
+    /// The activity kinds that a report can do without, each with whether it is wanted and its name in messages.
     fn optional_kinds(&self) -> [(u32, bool, &'static str); 6] {
         let settings = self.link.settings();
         [
@@ -251,7 +226,7 @@ impl Tracer {
         ]
     }
 
-    /// Whether such a record would have come without a guest.
+    /// Whether the collector itself had asked for records of this kind at that time.
     pub(super) fn was_tracing(&self, kind: u32, time: Option<u64>) -> bool {
         if kind == sys::CUPTI_ACTIVITY_KIND_GRAPH_TRACE {
             return self.link.settings().whole_graphs;
@@ -267,7 +242,7 @@ impl Tracer {
         let is_needed_by_profiler = !on && settings.counters.is_some();
         let with_stacks = self.backtraces.functions().filter(|_| !is_needed_by_profiler);
         for id in Wait::FUNCTIONS.into_iter().filter(|_| times_waits).chain(with_stacks) {
-            // Older releases lack the newest of them.
+            // Older CUPTI releases lack the newest of these functions.
             let _ = self.subscription.watch_driver_function(id, on);
         }
         for (kind, wanted, what) in self.optional_kinds() {
@@ -295,17 +270,12 @@ impl Tracer {
         tid == self.worker_tid.load(Ordering::Relaxed)
     }
 
-    pub(super) fn count_dropped(&self, records: usize) {
-        self.link.count_dropped(records as u64);
-        self.guest.count_dropped(records);
-    }
-
     /// The name of a function, if its calls are wanted.
     pub(super) fn api_name(&self, domain: ApiDomain, id: u32) -> Option<&'static str> {
         *self.api_names[domain as usize].get(id as usize)?
     }
 
-    /// Stops calling CUPTI for good, because it is no longer ours to call.
+    /// Reports a problem and stops calling CUPTI for good, because it has failed or another tool has taken it over.
     pub(super) fn abandon(&self, problem: u8, details: &str) {
         if !self.abandoned.swap(true, Ordering::AcqRel) {
             self.link.report(problem, details);

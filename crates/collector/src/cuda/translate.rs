@@ -1,4 +1,4 @@
-//! From CUPTI's records to the wire's.
+//! Translates CUPTI's activity records into the records of `gpuscope_wire`.
 
 use std::ffi::{CStr, CString};
 
@@ -21,6 +21,7 @@ struct Sent {
     code_addresses: FxHashSet<u64>,
 }
 
+/// Encodes activity records, and sends them to the launcher in large writes.
 #[derive(Default)]
 pub struct Translator {
     sent: Sent,
@@ -73,7 +74,7 @@ impl Translator {
         }
     }
 
-    /// Returns whether the record is one that we keep.
+    /// Encodes one record. Returns whether it was kept.
     fn translate(&mut self, tracer: &Tracer, activity: &Activity) -> bool {
         match activity {
             Activity::Api(domain, call) => return self.api_call(tracer, *domain, call),

@@ -11,14 +11,15 @@ use gpuscope_wire::records::{ABSENT, Synchronization, Work};
 use rustc_hash::FxHashMap;
 
 use super::Tracer;
-use crate::link::lock;
+use crate::locking::lock;
 
 thread_local! {
     /// The correlation id of the wait that this thread is in, and its start.
     static ENTERED: Cell<Option<(u32, u64)>> = const { Cell::new(None) };
 }
 
-/// The last number that an event got, and those of the events that have been waited for and still exist.
+/// Times synchronization calls. It holds the last event id that it assigned, and the ids of the live events that have
+/// been waited for.
 #[derive(Default)]
 pub struct Waits(Mutex<(u32, FxHashMap<EventHandle, u32>)>);
 
@@ -52,7 +53,7 @@ impl Waits {
         };
         let context = tracer.cupti.context_id(context).ok()?;
         let work = Work { start, end, device: ABSENT, context, stream, correlation: call.correlation() };
-        // Which recording of an event was waited for is not known, which zero says.
+        // It is not known which recording of the event was waited for, so `event_sync` is zero.
         let (event, event_sync) = event.map_or((ABSENT, ABSENT.into()), |event| (self.number(event), 0));
         tracer.link.send(&Synchronization { work, sync_type, event, event_sync }, b"").then_some(())
     }
@@ -66,7 +67,7 @@ impl Waits {
     }
 }
 
-/// A stream's context, which is mostly the current one, and its id.
+/// A stream's context, which is usually the current one, and the stream's id.
 fn locate(tracer: &Tracer, call: &DriverCall, stream: Stream) -> Option<(Context, u32)> {
     let within = |context| Some((context, tracer.cupti.stream_id(context, stream).ok()?));
     call.context().and_then(within).or_else(|| within(tracer.driver.context_of(stream).ok()?))

@@ -14,7 +14,7 @@ static TIME_DOMAINS: Registry<NvtxTimeDomain> = Registry::new();
 /// The time domain of each scope that has one.
 static SCOPES: Registry<u64> = Registry::new();
 static TIMERS: Registry<Timer> = Registry::new();
-/// For a time domain, how it relates to another.
+/// The relation of each time domain to another one.
 static RELATIONS: Registry<Relation> = Registry::new();
 static CYCLE_COUNTER: OnceLock<Timer> = OnceLock::new();
 
@@ -41,7 +41,7 @@ fn slope(first: NvtxSyncPoint, last: NvtxSyncPoint) -> Option<f64> {
     (first.src != last.src).then(|| last.dst.wrapping_sub(first.dst) as f64 / last.src.wrapping_sub(first.src) as f64)
 }
 
-/// A clock that can be read, with its first reading and our time then.
+/// A clock of the program that can be read, with its first reading and the collector's time at that moment.
 struct Timer {
     read: Box<dyn Fn() -> i64 + Send + Sync>,
     first: NvtxSyncPoint,
@@ -58,7 +58,8 @@ impl Timer {
     }
 }
 
-/// Reads a clock and ours at once. Of three tries it takes the quickest, as the thread can be preempted in one.
+/// Reads a clock and the collector's at once. Of three tries it takes the quickest, as the thread can be preempted in
+/// one.
 fn compare(read: impl Fn() -> i64) -> NvtxSyncPoint {
     let tries = [(); 3].map(|()| {
         let (before, src, after) = (now(), read(), now());
@@ -120,7 +121,7 @@ pub fn relate(domain: u32, source: u64, target: u64, point: NvtxSyncPoint, facto
         [(source, target, point, factor), (target, source, reversed, factor.map(f64::recip))]
     {
         let known = RELATIONS.get(domain, source).filter(|known| known.target == target);
-        // A time domain that already leads to our clock keeps its way there.
+        // A time domain that can already be converted keeps its existing relation.
         if known.is_some() || conversion(domain, source).is_none() {
             let first = known.map_or(last, |known| known.first);
             let stated_slope = factor.or(known.and_then(|known| known.stated_slope));
@@ -129,7 +130,7 @@ pub fn relate(domain: u32, source: u64, target: u64, point: NvtxSyncPoint, facto
     }
 }
 
-/// `None` if nothing that the program has said so far relates the time domain to our clock.
+/// The conversion to the collector's clock, or `None` if the program has not related the time domain to it yet.
 pub fn conversion(domain: u32, id: u64) -> Option<Conversion> {
     chained_conversion(domain, id, MAX_CONVERSIONS)
 }

@@ -14,7 +14,7 @@ use super::schemas::Element;
 use crate::link::Link;
 use crate::threads;
 
-/// Sends the events of one call.
+/// Sends the deferred events of one NVTX call.
 pub struct Submission<'a> {
     link: &'a Link,
     domain: Domain,
@@ -53,7 +53,7 @@ impl<'a> Submission<'a> {
         }
     }
 
-    /// An event whose times cannot be put on our clock is counted as dropped.
+    /// Sends one event. If its times cannot be converted to the collector's clock, it is counted as dropped.
     pub fn event(&mut self, contents: Contents) {
         static NEXT_KEY: AtomicU64 = AtomicU64::new(nvtx_kind::FIRST_GENERATED_KEY);
         let scope = contents.scope.unwrap_or(self.scope);

@@ -1,4 +1,4 @@
-//! What each NVTX call sends. The launcher pairs starts with ends, so that open ranges survive a crash.
+//! Sends the records for each NVTX call. The launcher pairs starts with ends, so that open ranges survive a crash.
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -12,7 +12,7 @@ use super::message::{Label, Message};
 use crate::link::Link;
 use crate::{capture, counters, threads};
 
-/// `None` is the default domain.
+/// An NVTX domain, where `None` is the default domain.
 pub type Domain = Option<&'static Handle>;
 
 /// The top bits of a started range's id say what its end has to do.
@@ -24,7 +24,7 @@ const STARTED_NUMBER: u64 = STARTED_IS_TRIGGER - 1;
 struct Pushed {
     domain: u32,
     depth: u32,
-    /// The link under which it was opened; in a forked child it is only there to be popped.
+    /// The generation of the connection on which the range was opened. A forked child only pops its parent's ranges.
     generation: u32,
     is_recorded: bool,
     is_trigger: bool,
@@ -38,7 +38,8 @@ pub fn id_of(domain: Domain) -> u32 {
     domain.map_or(0, |domain| domain.id)
 }
 
-/// `None` while the thread is being torn down, and in a signal handler that interrupted another NVTX call.
+/// Runs `work` on this thread's stack of pushed ranges. Returns `None` while the thread is being torn down, and in a
+/// signal handler that interrupted another NVTX call.
 fn with_stack<T>(work: impl FnOnce(&mut Vec<Pushed>) -> Option<T>) -> Option<T> {
     PUSHED.try_with(|stack| work(&mut *stack.try_borrow_mut().ok()?)).ok()?
 }
@@ -87,7 +88,7 @@ pub fn start(link: &Link, domain: Domain, message: &Message) -> u64 {
 
 pub fn end(link: &Link, domain: Domain, range: u64, later: Option<&Message>) {
     if link.settings().counters.is_some() {
-        counters::end_range(link, range & STARTED_NUMBER);
+        counters::end_range(range & STARTED_NUMBER);
     }
     let end = NvtxEnd { kind: nvtx_kind::START, key: range & STARTED_NUMBER, ..Default::default() };
     close(link, end, domain, later, range & STARTED_IS_RECORDED != 0, range & STARTED_IS_TRIGGER != 0);
@@ -124,7 +125,7 @@ pub fn name_thread(link: &Link, tid: u32, name: &[u8]) {
     send_name(link, NvtxEvent { kind: nvtx_kind::THREAD_NAME, tid, ..Default::default() }, name);
 }
 
-/// Names go out between capture windows too: the next window needs them.
+/// Sends a name, also between capture windows, as the next window needs it.
 fn send_name(link: &Link, event: NvtxEvent, name: &[u8]) -> bool {
     !link.control.state().finished && link.send(&NvtxEvent { time: now(), ..event }, name)
 }
@@ -145,7 +146,7 @@ fn triggers(link: &Link, domain: Domain, message: &Message) -> bool {
     wanted.as_ref().is_none_or(|wanted| wanted.as_bytes() == domain_name) && message.label().text() == text.as_bytes()
 }
 
-/// Returns whether the event went out.
+/// Sends an event if a capture window is open. Returns whether it was sent.
 fn record(link: &Link, kind: u8, domain: Domain, message: &Message, key: u64) -> bool {
     link.control.state().is_capturing() && {
         let event = NvtxEvent { kind, tid: threads::introduce(link), key, ..Default::default() };
@@ -154,7 +155,7 @@ fn record(link: &Link, kind: u8, domain: Domain, message: &Message, key: u64) ->
     }
 }
 
-/// An end goes out between capture windows too, as its range began inside one.
+/// Sends the end of a range, also between capture windows, as the range began inside one.
 pub fn send_end(link: &Link, end: NvtxEnd, domain: Domain, later: Option<&Message>) {
     if link.control.state().finished {
         return;
@@ -166,7 +167,7 @@ pub fn send_end(link: &Link, end: NvtxEnd, domain: Domain, later: Option<&Messag
     link.send(&end, b"");
 }
 
-/// Completes the event from its domain and its message. Returns whether it went out.
+/// Completes the event from its domain and its message, and sends it. Returns whether it was sent.
 pub fn send(link: &Link, event: NvtxEvent, domain: Domain, message: &Message) -> bool {
     let (label, attributes) = (message.label(), message.attributes());
     let (registered, text) = match &label {
@@ -188,7 +189,7 @@ pub fn send(link: &Link, event: NvtxEvent, domain: Domain, message: &Message) ->
         ..event
     };
     let Some(json) = message.json() else { return link.send(&event, text) };
-    // They go in one write, so that a payload whose event is dropped cannot pass to the next event.
+    // Both records go in one write, so that a payload whose event is dropped cannot attach to the next event.
     let payload = NvtxPayload {};
     let (payload, event) = (Encoded::new(&payload, json.as_bytes()), Encoded::new(&event, text));
     link.send_encoded([payload.parts(), event.parts()].as_flattened(), 1, || true)

@@ -1,4 +1,5 @@
-//! Domains and registered strings. The program keeps their handles across `fork`, so they live outside the link.
+//! Interns NVTX domains and registered strings. The program keeps their handles across `fork`, so these tables survive
+//! it.
 
 use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
@@ -17,24 +18,27 @@ static NEXT_ID: AtomicU32 = AtomicU32::new(1);
 
 type Page = [AtomicPtr<Handle>; PAGE_SLOTS];
 
+/// Whether a handle names a domain or a registered string.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum HandleKind {
     Domain,
     String,
 }
 
-/// The program holds only the id, so a stale or invented handle cannot make us read stray memory.
+/// An interned domain name or string. The program holds only the id, so a stale or invalid handle cannot cause a stray
+/// read.
 pub struct Handle {
     pub id: u32,
     pub text: Box<[u8]>,
     kind: HandleKind,
     next: *const Handle,
-    /// The generation of the link that has been told of it.
+    /// The generation of the last connection on which the handle was sent.
     announced: AtomicU32,
 }
 
 impl Handle {
-    /// Equal text gives the same handle: that is how libraries share a domain. `None` past 16 million handles.
+    /// Returns the same handle for equal text, which is how libraries share a domain. Returns `None` past 16 million
+    /// handles.
     pub fn intern(kind: HandleKind, text: &[u8]) -> Option<&'static Self> {
         let bucket = &BY_TEXT[FxBuildHasher.hash_one((kind, text)) as usize % BUCKETS];
         loop {
@@ -61,7 +65,7 @@ impl Handle {
         }
     }
 
-    /// Calls `send` unless an earlier call for this link succeeded.
+    /// Calls `send` unless an earlier call for this connection succeeded.
     pub fn announce(&self, link: &Link, send: impl FnOnce() -> bool) {
         if self.announced.load(Ordering::Acquire) != link.generation && send() {
             self.announced.store(link.generation, Ordering::Release);

@@ -8,9 +8,10 @@ use super::events::{self, id_of};
 use super::handles::{Handle, HandleKind};
 use super::message::{Message, Text};
 use super::sync;
-use crate::guarded;
+use crate::guard::guarded;
 use crate::link::Link;
 
+/// NVTX's function that gives a tool its function tables.
 pub type GetExportTable = unsafe extern "C" fn(id: u32) -> *const NvtxCallbacks;
 type GetModuleTable = unsafe extern "C" fn(module: u32, table: *mut *const *mut usize, last_id: *mut u32) -> c_int;
 
@@ -24,6 +25,8 @@ macro_rules! table {
 
 pub(super) use table;
 
+/// Fills the function tables of one copy of NVTX. Returns whether it has such tables.
+///
 /// # Safety
 /// `export_table` must be NVTX's function of that purpose.
 pub unsafe fn install(export_table: GetExportTable) -> bool {
@@ -77,8 +80,10 @@ pub unsafe fn install(export_table: GetExportTable) -> bool {
         for (module, functions) in modules {
             let (mut slots, mut last_id) = (std::ptr::null(), 0);
             if get_table(module, &mut slots, &mut last_id) == 0 || slots.is_null() {
+                log::debug!("this copy of NVTX has no module {module}");
                 continue;
             }
+            log::debug!("hooking NVTX module {module}, whose last function id is {last_id}");
             for (id, function) in functions.iter().filter(|(id, _)| *id <= last_id) {
                 if let Some(slot) = (*slots.add(*id as usize)).as_mut() {
                     *slot = *function;
@@ -110,7 +115,7 @@ impl Argument for Attributes {
     }
 }
 
-/// What a push or a pop returns.
+/// The return value of a push or a pop: the depth, or -1 after a failure.
 pub fn depth_or_error(depth: Option<Option<u32>>) -> c_int {
     depth.flatten().map_or(-1, |depth| depth as c_int)
 }

@@ -1,4 +1,4 @@
-//! The ways in which a program labels an event.
+//! Reads the label and the attributes of an NVTX event, in any of the forms that a program can pass.
 
 use std::borrow::Cow;
 use std::ffi::{CStr, c_char};
@@ -52,6 +52,7 @@ impl Text for *const u32 {
 #[derive(Default)]
 pub struct Message(NvtxAttributes, Contents);
 
+/// The text of an event, given directly or as a registered string.
 pub enum Label<'a> {
     Text(Cow<'a, [u8]>),
     Registered(&'static Handle),

@@ -1,4 +1,4 @@
-//! Recording NVTX calls.
+//! Records the program's NVTX calls.
 
 mod clocks;
 mod deferred;

@@ -15,11 +15,13 @@ use super::message::Message;
 use super::payloads::Contents;
 use super::registry::chosen_or_new_id;
 use super::{clocks, schemas};
-use crate::guarded;
+use crate::guard::guarded;
 use crate::link::Link;
 
 type Payloads = *const NvtxPayload;
 
+/// Fills the function table of the payload extension. Returns false for any other extension.
+///
 /// # Safety
 /// `module` must be NVTX's description of one of its extensions.
 pub unsafe fn install(module: &NvtxModule) -> bool {
@@ -44,8 +46,10 @@ pub unsafe fn install(module: &NvtxModule) -> bool {
         NVTX3EXT_CBID_nvtxEventBatchSubmit => submit_batch,
     };
     if u32::from(module.moduleId) != sys::NVTX_EXT_PAYLOAD_MODULEID || module.segmentsCount == 0 {
+        log::debug!("ignoring NVTX extension {}", module.moduleId);
         return false;
     }
+    log::debug!("hooking NVTX's payload extension");
     clocks::start();
     // SAFETY: NVTX hands out the slots for us to fill, and each function has the type of its slot.
     unsafe {
@@ -94,7 +98,7 @@ extern "C" fn end(domain: usize, range: u64, payloads: Payloads, count: usize) {
     with_payloads(domain, payloads, count, |link, domain, later| events::end(link, domain, range, Some(later)));
 }
 
-/// The answer is the same outside a capture window. A program that asks before a push and again before its pop must
+/// Always answers yes, also outside a capture window. A program that asks before a push and again before its pop must
 /// make both calls or neither, and any range may be the one that opens a window.
 extern "C" fn is_enabled(_domain: usize) -> u8 {
     1

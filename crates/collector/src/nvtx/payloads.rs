@@ -10,7 +10,7 @@ use gpuscope_wire::records::MAX_TEXT_BYTES;
 use super::handles::Handle;
 use super::schemas::{ARRAY_FLAGS, Count, Element, Entry, ROLE_FLAGS, Schema};
 
-/// What the payloads of one event say. Where two give the same attribute, the later one counts.
+/// The decoded payloads of one event. Where two give the same attribute, the later one counts.
 #[derive(Default)]
 pub struct Contents {
     pub message: Option<Cow<'static, [u8]>>,
@@ -86,7 +86,7 @@ impl Contents {
         if schema.flags & KIND_FLAGS != 0 {
             self.kind = schema.flags & KIND_FLAGS;
         }
-        // What the payload holds for each member so far, as a later member's length can be among them.
+        // The bytes of each member so far, as one of them may hold the length of a later member.
         let mut stored: Vec<&[u8]> = Vec::with_capacity(schema.entries.len());
         let mut end = Some(0);
         for entry in &schema.entries {
@@ -216,7 +216,7 @@ impl Contents {
         if let Some(name) = entry.name.as_ref().filter(|_| !entry.has(sys::NVTX_PAYLOAD_ENTRY_FLAG_HIDE)) {
             let before = self.members.len();
             let _ = write!(self.members, ",{}:{value}", Quoted(name));
-            // A record that is cut would not be JSON.
+            // A truncated record would not be valid JSON.
             if self.members.len() >= MAX_TEXT_BYTES {
                 self.members.truncate(before);
             }
@@ -245,7 +245,7 @@ unsafe fn bytes_of(domain: u32, payload: &NvtxPayload) -> &[u8] {
     let length = match (payload.size, Element::of(domain, payload.schemaId)) {
         _ if payload.payload == 0 => return &[],
         (..0x8000_0000_0000_0000, _) => payload.size,
-        // The program leaves it to us to find the size.
+        // The size is unspecified, so it comes from the terminator or the schema.
         (_, Some(Element::Character(unit))) => {
             // SAFETY: such a string ends in a zero.
             return unsafe { string_at(payload.payload, unit, Count::ZeroTerminated) };

@@ -7,7 +7,8 @@ use rustc_hash::FxBuildHasher;
 
 const BUCKETS: usize = 256;
 
-/// Values by domain and id. It has no lock, as a forked child could inherit one held, so values are never freed.
+/// A lock-free table of values by domain and id. A forked child could inherit a lock held, so there is none, and values
+/// are never freed.
 pub struct Registry<T>([AtomicPtr<Node<T>>; BUCKETS]);
 
 struct Node<T> {
@@ -25,7 +26,7 @@ impl<T: Sync> Registry<T> {
         &self.0[FxBuildHasher.hash_one(key) as usize % BUCKETS]
     }
 
-    /// The value hides any earlier one with the same domain and id.
+    /// Adds a value, which hides any earlier one with the same domain and id.
     pub fn insert(&self, domain: u32, id: u64, value: T) {
         let fresh = Box::into_raw(Box::new(Node { key: (domain, id), value, older: std::ptr::null() }));
         let _ = self.bucket((domain, id)).fetch_update(Ordering::AcqRel, Ordering::Acquire, |older| {
@@ -45,7 +46,7 @@ impl<T: Sync> Registry<T> {
 
 /// The id that the program chose for a schema, enum, scope or time domain, or a new one if that is zero.
 pub fn chosen_or_new_id(chosen: u64) -> u64 {
-    /// Programs choose ids below the first of these.
+    /// The next generated id. The ids that programs choose are below the first one.
     static NEXT: AtomicU64 = AtomicU64::new(1 << 32);
     if chosen == 0 { NEXT.fetch_add(1, Ordering::Relaxed) } else { chosen }
 }

@@ -9,7 +9,7 @@ use gpuscope_cuda::sys::{
 use super::message::Text;
 use super::registry::{Registry, chosen_or_new_id};
 
-/// Schemas and enums share their ids.
+/// The registered schemas and enums, which share one space of ids.
 static TYPES: Registry<Registered> = Registry::new();
 
 enum Registered {
@@ -21,7 +21,7 @@ enum Registered {
 pub struct Schema {
     pub flags: u32,
     pub entries: Vec<Entry>,
-    /// `None` if it varies between payloads.
+    /// The size, or `None` if it varies between payloads.
     pub bytes: Option<usize>,
     pub is_union: bool,
     /// No member is aligned to more than this.
@@ -33,12 +33,12 @@ pub struct Entry {
     pub flags: u32,
     /// NVTX's number for a predefined type, or zero.
     pub type_id: u32,
-    /// `None` for a type that we do not know.
+    /// The member's type, or `None` if it is unknown.
     pub element: Option<Element>,
     pub name: Option<String>,
     /// The length of a string or an array, or the index of what holds that length.
     pub length: usize,
-    /// `None` if it lies where a compiler would put it.
+    /// The member's offset, or `None` if it lies where a C compiler would put it.
     pub offset: Option<usize>,
     pub time_domain: Option<u64>,
 }
@@ -86,7 +86,7 @@ impl Element {
         })
     }
 
-    /// `None` if the size varies between payloads.
+    /// The size of one element, or `None` if it varies between payloads.
     pub fn bytes(self) -> Option<usize> {
         match self {
             Self::Signed(bytes)
@@ -165,7 +165,7 @@ impl Schema {
         entry.offset.or_else(|| previous_end?.checked_next_multiple_of(entry.alignment().min(self.alignment)))
     }
 
-    /// The size that a compiler would give it.
+    /// The size that a C compiler would give the struct.
     fn natural_bytes(&self) -> Option<usize> {
         let (mut end, mut largest) = (0, 0);
         for entry in &self.entries {

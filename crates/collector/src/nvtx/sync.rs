@@ -14,7 +14,7 @@ thread_local! {
     static WAITS: RefCell<Vec<(u64, u64)>> = const { RefCell::new(Vec::new()) };
 }
 
-/// A lock's handle holds the ids of its domain and of its name, so there is nothing to free.
+/// Creates a lock's handle. It holds the ids of the domain and of the name, so there is nothing to free.
 pub extern "C" fn create(domain: usize, attributes: Option<&NvtxSyncAttributes>) -> u64 {
     let handle = with_link(|_| {
         let NvtxSyncAttributes { messageType, message, .. } = attributes.copied().unwrap_or_default();

@@ -1,4 +1,5 @@
-//! Keeps other processes of gpuscope, of any run, from taking a GPU's counters while we pass them on to our sampler.
+//! A machine-wide lock that keeps other gpuscope processes from taking a GPU's counters while this one passes them from
+//! its range profiler to its PC sampler.
 
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
@@ -6,17 +7,17 @@ use std::time::{Duration, Instant};
 
 use gpuscope_cuda::Driver;
 
-/// A change of hands takes a fraction of this. Anyone can bind the address, so nobody waits for it for good.
+/// A handover takes a fraction of this. Any process can bind the address, so the wait is bounded.
 const PATIENCE: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_millis(2);
 
-/// An abstract address is the lock, as it needs no file and is freed when its process dies.
+/// The lock is a bound abstract socket address, which needs no file and is released when its process dies.
 pub struct Handover {
     _bound: Option<UnixDatagram>,
 }
 
 impl Handover {
-    /// For the GPU of the current context.
+    /// Locks the GPU of the current context. After the timeout, it goes on without the lock.
     pub fn begin(driver: &Driver) -> Self {
         let gpu = driver.current_device().and_then(|device| driver.device_uuid(device)).unwrap_or_default();
         let address = SocketAddr::from_abstract_name([b"gpuscope-counters-", &gpu[..]].concat());

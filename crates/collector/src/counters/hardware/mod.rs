@@ -1,4 +1,4 @@
-//! This process's hold on a GPU's counters. It is kept between kernels, as taking it is slow.
+//! This process's hold on a GPU's counters. It is kept between kernels, as acquiring the counters is slow.
 
 mod handover;
 mod sampling;
@@ -13,29 +13,30 @@ use gpuscope_wire::counters::{CounterError, GpuInfo};
 use handover::Handover;
 use rustc_hash::FxHashMap;
 
-use super::bench::Site;
-use super::idle;
+use super::target::Site;
+use super::{SassError, idle};
 
-/// Another process of the program lets go within a second. This is for other people's.
+/// How long to wait for counters that another tool is using. Another process of the program releases them within a
+/// second.
 pub const PATIENCE: Duration = Duration::from_secs(30);
-/// An idle GPU takes this long at most to say so.
+/// An idle GPU reports that it is idle within this time.
 const IDLE_CHECK_TIMEOUT: Duration = Duration::from_millis(5);
 const RETRY: Duration = Duration::from_millis(50);
 const ROOM_FOR_PATCHES: u64 = 1 << 30;
 const WARM_UP_BYTES: u64 = 64;
-const ONE_CONTEXT: &str = "CUPTI gives them for only one context of each GPU";
 
+/// The range profiler, PC sampler and SASS counters of this process.
 pub struct Hardware {
     driver: &'static Driver,
     cupti: &'static Cupti,
     api: Option<Result<&'static CounterApi, CounterError>>,
     gpus: FxHashMap<u32, GpuInfo>,
     held: Option<(Context, RangeProfiler)>,
-    /// The profiler is in a pass whose work has not finished. Ending that pass would block.
+    /// Whether the range profiler is in a pass whose work has not finished. Ending that pass would block.
     has_abandoned_pass: bool,
     sampler: Option<PcSampler>,
-    sass_counters: FxHashMap<u32, Result<SassCounter, String>>,
-    /// A model has hundreds of kernels, which must not each wait this long again for another tool.
+    sass_counters: FxHashMap<u32, Result<SassCounter, SassError>>,
+    /// The longest wait for busy counters that has failed. A model's hundreds of kernels must not each repeat it.
     waited_in_vain: Duration,
     pub is_forbidden: bool,
 }
@@ -88,12 +89,13 @@ impl Hardware {
         Ok(self.gpus[&device].clone())
     }
 
-    /// For work whose passes all come in this run. The device must be the current one.
+    /// Like [`describe`](Self::describe), and also checks the free memory, for work whose passes all come in this run.
+    /// The device must be the current one.
     pub fn describe_with_room(&mut self, device: u32) -> gpuscope_cuda::Result<GpuInfo> {
         Ok(GpuInfo { is_nearly_full: self.driver.free_memory()? < ROOM_FOR_PATCHES, ..self.describe(device)? })
     }
 
-    /// Starts the job's first pass.
+    /// Acquires the counters, and starts the first pass.
     pub fn start(&mut self, context: Context, job: &RangeProfilerConfig) -> Result<(), CounterError> {
         self.start_within(PATIENCE, context, job)
     }
@@ -120,6 +122,7 @@ impl Hardware {
             self.release();
             if !error.is_busy() || Instant::now() >= deadline {
                 self.waited_in_vain = if error.is_busy() { self.waited_in_vain.max(patience) } else { Duration::ZERO };
+                log::debug!("cannot acquire the counters: {error}");
                 self.is_forbidden = error.is_forbidden();
                 return Err(refusal(&error));
             }
@@ -145,8 +148,8 @@ impl Hardware {
         profiler.start_pass()
     }
 
-    /// The first kernel under a new profiler counts 2,400 memory barriers that are not its own. The kernel behind a
-    /// copy takes them in its place, and is no range. Call inside a pass.
+    /// The first kernel under a new range profiler counts 2,400 memory barriers that are not its own. The driver's
+    /// kernel for a small copy absorbs them, and does not count as a range. Call this inside a pass.
     pub fn warm_up(&self) {
         let Ok(scratch) = DeviceMemory::new(self.driver, 2 * WARM_UP_BYTES) else { return };
         // SAFETY: both halves are ours.
@@ -167,7 +170,7 @@ impl Hardware {
         self.drive(RangeProfiler::end_pass)
     }
 
-    /// Fails unless there are exactly that many ranges: values would go to the wrong kernels.
+    /// Reads the counts. Fails unless there are exactly `expected_ranges`, as values would go to the wrong kernels.
     pub fn read(&mut self, expected_ranges: usize) -> Result<Vec<u8>, CounterError> {
         match self.drive(|profiler| profiler.read().map(|(counts, ranges)| (counts.to_vec(), ranges)))? {
             (counts, ranges) if ranges == expected_ranges => Ok(counts),
@@ -188,20 +191,19 @@ impl Hardware {
         })
     }
 
-    /// The first call for a GPU settles its metrics, and its context.
-    pub fn sass_counter(&mut self, site: Site, metrics: &[(&str, &'static str)]) -> Result<&SassCounter, String> {
+    /// The SASS counter of a GPU. The first call for that GPU fixes its metrics and its context.
+    pub fn sass_counter(&mut self, site: Site, metrics: &[(&str, &'static str)]) -> Result<&SassCounter, SassError> {
         if self.cupti.is_shut_down() {
-            return Err(Error::ShutDown.to_string());
+            return Err(Error::ShutDown.into());
         }
         let Site { context, device } = site;
         let chip = self.gpus.get(&device).and_then(|gpu| gpu.chip.as_deref().ok()).unwrap_or_default();
-        let configure =
-            || SassCounter::new(self.cupti, context, device, chip, metrics).map_err(|cause| cause.to_string());
-        let counter = self.sass_counters.entry(device).or_insert_with(configure).as_ref().map_err(String::clone)?;
-        Some(counter).filter(|counter| counter.context() == context).ok_or_else(|| ONE_CONTEXT.to_owned())
+        let configure = || SassCounter::new(self.cupti, context, device, chip, metrics).map_err(SassError::Cuda);
+        let counter = self.sass_counters.entry(device).or_insert_with(configure).as_ref().map_err(SassError::clone)?;
+        Some(counter).filter(|counter| counter.context() == context).ok_or(SassError::OtherContext)
     }
 
-    /// For a context that is about to end.
+    /// Releases all that belongs to a context which is about to be destroyed.
     pub fn forget(&mut self, context: Context) {
         if self.is_held_by(context) {
             // Ending a context waits for its work in any case.
@@ -211,17 +213,18 @@ impl Hardware {
         self.end_sass_counters(|own| own == context);
     }
 
-    /// Left to itself, CUPTI ends them at exit, and crashes if their context or the driver has gone first.
+    /// Ends the SASS counters of some contexts. Otherwise CUPTI ends them at exit, and crashes if their context or the
+    /// driver has gone first.
     pub fn end_sass_counters(&mut self, is_ending: impl Fn(Context) -> bool) {
         for counter in self.sass_counters.values_mut() {
             if let Some(context) = counter.as_ref().ok().map(SassCounter::context).filter(|own| is_ending(*own)) {
-                let ended = std::mem::replace(counter, Err(ONE_CONTEXT.to_owned()));
+                let ended = std::mem::replace(counter, Err(SassError::OtherContext));
                 let _ = self.driver.in_context(context, || drop(ended));
             }
         }
     }
 
-    /// After a failure, nothing is known of the profiler's state, so it is given up.
+    /// Runs one operation on the range profiler. After a failure its state is unknown, so it is released.
     fn drive<T>(
         &mut self,
         step: impl FnOnce(&mut RangeProfiler) -> gpuscope_cuda::Result<T>,
@@ -245,6 +248,7 @@ impl Hardware {
         self.has_abandoned_pass = true;
     }
 
+    /// Releases the counters to other processes, unless an abandoned pass is still running.
     pub fn release(&mut self) {
         if let Some((context, _)) = self.held.as_ref().filter(|_| self.has_abandoned_pass)
             && matches!(idle::unfinished_after(self.driver, *context, IDLE_CHECK_TIMEOUT), Ok(Some(_)))

@@ -1,4 +1,4 @@
-//! The PC sampler's share of the hardware.
+//! Shares the counter hardware between the PC sampler and the range profiler.
 //!
 //! An enabled sampler takes the hardware at the next launch, unless our range profiler has it. If another process
 //! has it, CUPTI shuts down for good. So the range profiler, which can wait, always gets it first.
@@ -30,11 +30,11 @@ impl Hardware {
         Ok(())
     }
 
-    /// CUPTI places samples only in kernels whose first launch it saw with a sampler enabled. It does nothing
-    /// unless the hardware is [reserved](Self::reserve).
+    /// Enables the PC sampler, if the hardware is [reserved](Self::reserve). CUPTI attributes samples only to kernels
+    /// whose first launch it saw with a sampler enabled.
     pub fn enable_sampler(&mut self, context: Context) {
         if self.sampler.is_none() && self.is_held_by(context) {
-            // A failure comes up again when samples are wanted.
+            // If this fails, it fails again when samples are wanted, and is reported then.
             self.sampler = PcSampler::new(self.cupti, context, SHORTEST_PERIOD).ok();
         }
     }
@@ -49,7 +49,7 @@ impl Hardware {
         self.sampler.is_some() && self.held.is_none()
     }
 
-    /// The context must have the hardware, and `run` must wait for its kernel.
+    /// Samples one run of a kernel. The context must have the hardware, and `run` must wait for its kernel.
     pub fn sample(&mut self, context: Context, period: u32, run: impl FnOnce() -> Result<()>) -> Result<PcSamples> {
         let handover = Handover::begin(self.driver);
         if !self.is_sampling() || self.sampler.as_ref().is_some_and(|sampler| sampler.period() != period) {

@@ -1,4 +1,4 @@
-//! The program's allocations, and who else can use each, as its calls to the driver tell them.
+//! Tracks the program's allocations, and who else can use each, from its calls to the driver.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -9,21 +9,21 @@ use gpuscope_wire::counters::ReplayHazard;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::map::{Region, Treatment};
-use crate::counters::bench::Site;
-use crate::link::lock;
+use crate::counters::target::Site;
+use crate::locking::lock;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
     Device,
-    /// From a memory pool, which may be that of another GPU.
+    /// Memory from a pool, which may belong to another GPU.
     Pooled,
     /// Physical memory that is mapped with `cuMemMap`. A GPU may use it only once it is given access.
     Mapped,
-    /// A module's variable, or what a graph allocates. It can be gone without a call that tells us.
+    /// A module's variable, or a graph's allocation. It can be freed without a call that the collector sees.
     Transient,
     Managed,
     Pinned,
-    /// Exported to, or imported from, another process, API or device.
+    /// Memory that is exported to, or imported from, another process, API or device.
     Shared,
 }
 
@@ -31,9 +31,9 @@ enum Kind {
 struct Allocation {
     kind: Kind,
     owner: Option<Context>,
-    /// Where it ends, if the call said so. The driver knows that only for memory which the asking context can use.
+    /// The end address, if the call stated it. The driver reports it only for memory that the asking context can use.
     end: Option<u64>,
-    /// The physical memory behind a mapping.
+    /// The handle of the physical memory behind a mapping.
     handle: Option<u64>,
 }
 
@@ -47,14 +47,14 @@ struct State {
     has_imported_arrays: bool,
 }
 
-/// All memory of the program that the driver has told us of.
+/// All allocations of the program that the driver's callbacks have reported.
 #[derive(Default)]
 pub struct Allocations(Mutex<State>);
 
 impl Allocations {
     pub fn apply(&self, driver: &Driver, owner: Option<Context>, change: MemoryChange) {
         let new = |kind| Allocation { kind, owner, end: None, handle: None };
-        // This calls the driver, so it comes before the lock.
+        // This case calls the driver, so it comes before the mutex is taken.
         if let MemoryChange::AllocatedInStream(start, stream) = change {
             let kind = match () {
                 () if driver.is_capturing(stream) => Kind::Transient,
@@ -107,7 +107,7 @@ impl Allocations {
         }
     }
 
-    /// Mappings and pools belong to no context, and outlive the one that was current when they were made.
+    /// Drops the allocations of a context. Mappings and pool memory belong to no context, so they stay.
     pub fn forget(&self, context: Context) {
         lock(&self.0).by_start.retain(|_, allocation| {
             let is_owned = allocation.owner == Some(context);
@@ -125,7 +125,7 @@ impl Allocations {
         lock(&self.0).has_imported_arrays
     }
 
-    /// Every allocation that matters to a kernel at this site, whose context must be current.
+    /// Every allocation that matters to a kernel on this target, whose context must be current.
     pub fn regions(&self, driver: &Driver, site: Site) -> Vec<Region> {
         let State { by_start, reservations, .. } = lock(&self.0).clone();
         let region = |(start, allocation): (u64, Allocation)| {
@@ -147,7 +147,8 @@ impl Allocations {
 }
 
 impl Allocation {
-    /// `None` if kernels at this site cannot write to it, and nobody else uses it.
+    /// The allocation's range and treatment. `None` if kernels on this target cannot write to it, and nobody else uses
+    /// it.
     fn describe(self, start: u64, driver: &Driver, site: Site) -> Option<(Range<u64>, Treatment)> {
         let treatment = match self.kind {
             Kind::Shared => Treatment::Hazard(ReplayHazard::SharedMemory),

@@ -1,4 +1,4 @@
-//! Empties the GPU's caches. Each launch does that for L1, so L2 and the instruction caches are left.
+//! Flushes the GPU's L2 and instruction caches. Each launch already invalidates L1.
 
 use std::ffi::CStr;
 use std::sync::Arc;
@@ -9,15 +9,17 @@ use gpuscope_cuda::{DeviceMemory, Driver, L2Cache, sys};
 use super::sums::Pieces;
 use super::tools::{Toolbox, Tools};
 use crate::counters::Result;
-use crate::counters::bench::Site;
+use crate::counters::target::Site;
 
-/// The cache does not simply evict its oldest line, so its own size is not enough.
+/// The scratch memory is this many times the size of L2, which does not simply evict its oldest line.
 const CACHE_SIZES: u64 = 3;
-/// A kernel that is launched right after the kernel module's flush counts up to 3,000 requests to L2 that are not its own.
+/// The pause after a flush by the kernel module. A kernel that is launched at once counts up to 3,000 requests to L2
+/// that are not its own.
 const SETTLING: Duration = Duration::from_micros(100);
 /// Loading any code makes the driver empty the instruction caches.
 const EMPTY_KERNEL: &CStr = c".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry gpuscope_empty() { ret; }";
 
+/// Flushes the caches of one GPU before a measured launch.
 pub struct Flusher {
     driver: &'static Driver,
     means: Means,
@@ -42,12 +44,12 @@ impl Flusher {
             CACHE_SIZES * driver.device_attribute(device, sys::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?.max(1) as u64;
         let (tools, scratch) = (toolbox.of(context)?, DeviceMemory::new(driver, bytes)?);
         let pieces = Pieces::new(tools, std::slice::from_ref(&(scratch.address()..scratch.address() + bytes)))?;
-        // This fills the table, so that a flush is kernels and nothing else.
+        // This uploads the chunk table, so that a flush consists of kernel launches alone.
         pieces.sums()?;
         Ok(Self { driver, means: Means::Kernels { tools, pieces, _scratch: scratch } })
     }
 
-    /// How many a flush launches.
+    /// The number of kernels that one flush launches.
     pub fn kernels(&self) -> u32 {
         match &self.means {
             Means::KernelModule(_) => 0,
@@ -67,7 +69,7 @@ impl Flusher {
             }
             Means::Kernels { tools, pieces, .. } => {
                 for kernel in [Some(tools.sums), tools.discard].into_iter().flatten() {
-                    // SAFETY: the pieces are our own memory, whose contents do not matter.
+                    // SAFETY: the chunks are our own memory, whose contents do not matter.
                     unsafe { pieces.launch(kernel) }?;
                 }
                 Ok(self.driver.synchronize()?)

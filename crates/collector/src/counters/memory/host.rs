@@ -1,4 +1,4 @@
-//! The room that the host has for saved memory.
+//! Host memory and disk space for saved GPU memory.
 
 use std::fs::{self, File};
 use std::io;
@@ -7,9 +7,9 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use super::PIECE_BYTES;
-use crate::link::lock;
+use crate::locking::lock;
 
-/// What the machine has free, or less if this process's container has less.
+/// The bytes of memory that the machine has available, or fewer if this process's cgroup allows fewer.
 pub fn available_memory() -> u64 {
     let number = |path: &str, label: &str| {
         let text = fs::read_to_string(path).ok()?;
@@ -24,13 +24,14 @@ pub fn available_memory() -> u64 {
     limits.into_iter().flatten().min().unwrap_or(0)
 }
 
-/// A file without a name, in slots of one piece.
+/// An unlinked temporary file that stores saved chunks in slots of one size.
 pub struct SpillFile {
     file: File,
-    /// How many slots there are, and which of them are free.
+    /// The number of slots, and the indices of the free ones.
     slots: Mutex<(u64, Vec<u64>)>,
 }
 
+/// One saved chunk in a [`SpillFile`]. Its slot is freed on drop.
 pub struct Slot {
     file: Arc<SpillFile>,
     index: u64,

@@ -7,11 +7,11 @@ use gpuscope_wire::counters::ReplayHazard;
 /// What a replay does about a region of memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Treatment {
-    /// Others may use it meanwhile, so it is never restored, and a kernel that can reach it is not replayed.
+    /// Others may use the region meanwhile, so it is never restored, and a kernel that can reach it is not replayed.
     Hazard(ReplayHazard),
-    /// Only this process's GPU work uses it, so it is saved and restored whatever the kernel is.
+    /// Only this process's GPU work uses the region, so it is saved and restored for every kernel.
     Saved,
-    /// It is saved and restored only for a kernel that can reach it.
+    /// The region is saved and restored only for a kernel that can reach it.
     SavedIfReached,
 }
 
@@ -24,7 +24,8 @@ pub struct Region {
     pub reservation: Option<u64>,
 }
 
-/// Regions in order and without overlaps. Neighbours stay apart, as one copy cannot span two allocations.
+/// The regions of the address space, sorted and disjoint. Adjacent regions are not merged, as one copy cannot span two
+/// allocations.
 pub struct MemoryMap {
     pub regions: Vec<Region>,
 }
@@ -67,7 +68,7 @@ impl MemoryMap {
     }
 }
 
-/// Takes from each item what earlier ones cover, and drops those of which nothing is left. They must be sorted by start.
+/// Removes from each item's range what earlier items cover, and drops empty items. The items must be sorted by start.
 pub fn trim_overlaps<T>(items: &mut Vec<T>, range_of: impl Fn(&mut T) -> &mut Range<u64>) {
     let mut covered = 0;
     items.retain_mut(|item| {

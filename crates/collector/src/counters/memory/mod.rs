@@ -1,7 +1,7 @@
-//! Saving the memory that a kernel can reach, and putting it back.
+//! Saves the memory that a kernel can reach, and restores it.
 //!
-//! Memory is cut into pieces, and a kernel of ours sums each. Equal pieces are saved once, a piece that is saved
-//! already is not copied again, and only those whose sums have changed are restored.
+//! Memory is cut into chunks, and a helper kernel computes a checksum of each. Equal chunks are saved once, a chunk
+//! that is already saved is not copied again, and only chunks whose checksums have changed are restored.
 
 mod allocations;
 mod flusher;

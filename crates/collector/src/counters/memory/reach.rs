@@ -17,13 +17,13 @@ use crate::counters::work::Subject;
 /// CUDA hands out no address below this, which keeps sizes and counts from being looked up.
 const LOWEST_ADDRESS: u64 = 1 << 32;
 
-/// Every 8 bytes in a row as an address. The fields of a packed struct need not be aligned.
+/// Reads every window of 8 bytes as a possible address, since the fields of a packed struct need not be aligned.
 pub fn possible_addresses(bytes: &[u8]) -> impl Iterator<Item = u64> {
     let words = bytes.windows(size_of::<u64>()).filter_map(|word| word.try_into().ok()).map(u64::from_ne_bytes);
     words.filter(|word| (LOWEST_ADDRESS..1 << 57).contains(word))
 }
 
-/// A search through the memory of the current context, which must be idle.
+/// A search for the memory that some work can reach. The current context must be idle.
 pub struct Reach<'a> {
     driver: &'static Driver,
     map: &'a MemoryMap,
@@ -40,12 +40,12 @@ impl<'a> Reach<'a> {
         Self { driver, map, is_reached, unscanned: Vec::new(), variables: Vec::new(), hazard: None }
     }
 
-    /// Keeps the most serious one.
+    /// Notes a hazard. Only the most serious one is kept.
     pub fn add_hazard(&mut self, hazard: ReplayHazard) {
         self.hazard = Some(self.hazard.map_or(hazard, |known| known.min(hazard)));
     }
 
-    /// `is_managed_private` says whether a `__managed__` variable may be restored.
+    /// Adds a kernel's roots. `is_managed_private` says whether a `__managed__` variable may be restored.
     pub fn add_kernel(&mut self, Subject { kernel, code, .. }: &Subject, is_managed_private: bool) -> Result<()> {
         for variable in
             code.variables.iter().flat_map(|names| names.iter()).filter_map(|name| kernel.variable(name).ok())
@@ -54,7 +54,8 @@ impl<'a> Reach<'a> {
                 self.add_hazard(ReplayHazard::ManagedMemory);
             }
             if !self.variables.contains(&variable) {
-                // It may have been exported. The driver's own mapping of it is not pageable memory.
+                // The variable may have been exported. The driver's own mapping of it does not count as pageable
+                // memory.
                 let pageable = Treatment::Hazard(ReplayHazard::PageableMemory);
                 let region =
                     self.map.find(variable.start).filter(|index| self.map.regions[*index].treatment != pageable);
@@ -76,7 +77,7 @@ impl<'a> Reach<'a> {
         };
         for address in arguments.into_iter().flat_map(possible_addresses) {
             let is_known = self.add_address(address) || self.variables.iter().any(|range| range.contains(&address));
-            // It comes from a call that we do not watch, such as an allocation node of a graph.
+            // Such an address comes from a call that the collector does not watch, such as a graph's allocation node.
             if !is_known && self.driver.may_write(address) && self.driver.reachable_allocation(address).is_some() {
                 self.add_hazard(ReplayHazard::UnsavedMemory);
             }
@@ -84,14 +85,14 @@ impl<'a> Reach<'a> {
         Ok(())
     }
 
-    /// For work that may point anywhere. That is harmless if all memory is saved in any case.
+    /// Adds work whose pointers are unknown. That is harmless if all memory is saved in any case.
     pub fn add_unknown_arguments(&mut self) {
         if self.depends_on_pointers() {
             self.add_hazard(ReplayHazard::UnknownArguments);
         }
     }
 
-    /// Reading memory harms nobody, but a graph's copy may bring pointers to its kernels.
+    /// Adds the source of a graph's copy. Reading it is harmless, but it may hold pointers that the kernels then use.
     pub fn add_source_of(&mut self, transfer: &Transfer) {
         match transfer.source().map(|address| self.driver.reachable_allocation(address)) {
             Some(Some(allocation)) => self.unscanned.push(allocation),
@@ -100,7 +101,7 @@ impl<'a> Reach<'a> {
         }
     }
 
-    /// For a copy or memset that runs in every pass.
+    /// Adds the destination of a copy or memset that runs in every pass.
     pub fn add_destination_of(&mut self, transfer: &Transfer) {
         match transfer.destination().and_then(|address| self.map.find(address)) {
             Some(index) if !matches!(self.map.regions[index].treatment, Treatment::Hazard(_)) => self.add_region(index),
@@ -108,7 +109,7 @@ impl<'a> Reach<'a> {
         }
     }
 
-    /// Follows the pointers. Gives all that a replay has to save, or the reason why there must be none.
+    /// Follows the pointers. Returns the ranges that a replay must save, or the hazard that forbids a replay.
     pub fn finish(mut self, tools: Tools) -> Result<std::result::Result<Vec<Range<u64>>, ReplayHazard>> {
         while self.depends_on_pointers()
             && !self.unscanned.is_empty()

@@ -1,4 +1,4 @@
-//! Searching GPU memory for pointers, with a kernel of ours. `scan.ptx` gives the layout of its table.
+//! Searches GPU memory for pointers, with a helper kernel. `scan.ptx` gives the layout of its table.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use gpuscope_cuda::DeviceMemory;
 
 use super::PIECE_BYTES;
 use super::tools::Tools;
-use crate::counters::Result;
+use crate::counters::{MeasureError, Result};
 
 const BLOCKS_PER_PIECE: u32 = 16;
 const THREADS: u32 = 256;
@@ -14,7 +14,8 @@ const WORD_BYTES: u64 = 8;
 const HEADER_WORDS: usize = 2;
 const TARGET_WORDS: usize = 3;
 
-/// The indices of the `targets` that some aligned word in `memory` points into. They must be in order and disjoint.
+/// The indices of the `targets` that some aligned word in `memory` points into. The targets must be sorted and
+/// disjoint.
 pub fn find_pointers(tools: Tools, memory: &[Range<u64>], targets: &[Range<u64>]) -> Result<Vec<usize>> {
     let pieces = Vec::from_iter(memory.iter().flat_map(|range| {
         let (first, end) = (range.start.next_multiple_of(WORD_BYTES), range.end - range.end % WORD_BYTES);
@@ -28,7 +29,7 @@ pub fn find_pointers(tools: Tools, memory: &[Range<u64>], targets: &[Range<u64>]
     let words = header.into_iter().chain(entries).chain(pieces.iter().flatten().copied());
     let mut bytes = Vec::from_iter(words.flat_map(u64::to_ne_bytes));
     let table = DeviceMemory::new(tools.driver, bytes.len() as u64)?;
-    // SAFETY: the table is ours and has that size. The kernel writes only there, and reads only the pieces.
+    // SAFETY: the table is ours and has that size. The kernel writes only there, and reads only the chunks.
     unsafe {
         tools.driver.upload(table.address(), &bytes)?;
         tools.driver.launch_own(tools.scan, [pieces.len() as u32, BLOCKS_PER_PIECE], THREADS, table.address())?;
@@ -37,7 +38,7 @@ pub fn find_pointers(tools: Tools, memory: &[Range<u64>], targets: &[Range<u64>]
     let words = Vec::from_iter(bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes));
     // Finding nothing allows a replay, so it counts only if the kernel has really run.
     if words[1] != pieces.len() as u64 {
-        return Err("the search for pointers did not run".into());
+        return Err(MeasureError::PointerScanDidNotRun);
     }
     Ok((0..targets.len()).filter(|index| words[HEADER_WORDS + index * TARGET_WORDS + 2] != 0).collect())
 }

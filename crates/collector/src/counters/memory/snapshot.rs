@@ -1,4 +1,4 @@
-//! The contents of some memory at one moment.
+//! Snapshots of GPU memory, which undo the writes of a replayed kernel.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use super::sums::Pieces;
 use super::tools::Tools;
 use crate::counters::Result;
 
+/// A saved copy of some address ranges, with the checksum of each chunk.
 pub struct Snapshot {
     driver: &'static Driver,
     pieces: Pieces,
@@ -18,7 +19,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// The regions must be in order, and the GPU idle.
+    /// Saves `regions`, which must be sorted. The GPU must be idle.
     pub fn take(tools: Tools, store: &mut Store, regions: Vec<Range<u64>>) -> Result<Self> {
         let pieces = Pieces::new(tools, &regions)?;
         let sums = pieces.sums()?;
@@ -32,7 +33,7 @@ impl Snapshot {
         pieces.get(pieces.partition_point(|piece| piece.end <= address)).is_some_and(|piece| piece.contains(&address))
     }
 
-    /// The pieces that are no longer as they were.
+    /// The indices of the chunks that have changed since the snapshot.
     pub fn changes(&self) -> Result<Vec<usize>> {
         let now = self.pieces.sums()?;
         Ok((0..now.len()).filter(|piece| now[*piece] != self.sums[*piece]).collect())

@@ -1,4 +1,4 @@
-//! Copies of pieces of memory, known by their contents: on the GPU while there is room, then on the host, then on disk.
+//! Content-addressed storage for saved chunks: on the GPU while there is room, then in host memory, then on disk.
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -10,18 +10,19 @@ use gpuscope_wire::counters::CounterSettings;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::host::{self, Slot, SpillFile};
-use crate::counters::Result;
+use crate::counters::{MeasureError, Result};
 
-/// What the profiler and the kernel's own launch may still need.
+/// The GPU memory that is left free for the range profiler and for the kernel's own launch.
 const DEVICE_RESERVE: u64 = 1 << 30;
 const DEVICE_ALIGNMENT: u64 = 256;
 
-/// A piece's sum and size.
+/// A chunk's checksum and size.
 type Key = (u64, u64);
 
 /// One allocation for all the copies of a snapshot that stay on the GPU.
 type Slab = Arc<(DeviceMemory, Claim)>;
 
+/// The saved copy of one chunk.
 pub(super) enum Saved {
     Device { slab: Slab, offset: u64 },
     Host { bytes: Vec<u8>, _claim: Claim },
@@ -51,10 +52,12 @@ impl Budget {
     }
 }
 
+/// The saved chunks of all snapshots, and the memory budgets for them.
 pub struct Store {
     driver: &'static Driver,
     known: FxHashMap<Key, Weak<Saved>>,
-    /// The last snapshot's copies on the host and on disk. They were slow to make, and the next will want most again.
+    /// The last snapshot's copies on the host and on disk. They were slow to make, and the next snapshot needs most
+    /// again.
     kept: Vec<(Key, Arc<Saved>)>,
     device: Budget,
     host_limit: Option<u64>,
@@ -77,7 +80,7 @@ impl Store {
         }
     }
 
-    /// A copy of each piece. Those on the GPU may still be under way.
+    /// Returns a saved copy of each chunk. Copies to GPU memory may still be in flight.
     pub(super) fn save(&mut self, pieces: &[Range<u64>], sums: &[u64]) -> Result<Vec<Arc<Saved>>> {
         let keys: Vec<Key> = pieces.iter().zip(sums).map(|(piece, sum)| (*sum, piece.end - piece.start)).collect();
         let wanted: FxHashSet<Key> = keys.iter().copied().collect();
@@ -102,7 +105,7 @@ impl Store {
         Ok(copies)
     }
 
-    /// As much of that as the GPU has room for, and the part of it that is free.
+    /// Allocates as much of `wanted` as the GPU has room for. Returns the slab and its free range.
     fn slab(&self, wanted: u64) -> Option<(Slab, Range<u64>)> {
         let room = self.driver.free_memory().ok()?.saturating_sub(DEVICE_RESERVE).min(self.device.left());
         let bytes = Some(wanted.min(room)).filter(|bytes| *bytes > 0)?;
@@ -114,7 +117,7 @@ impl Store {
         if let Some((slab, free)) = slab.filter(|(_, free)| free.start + size <= free.end) {
             let offset = free.start;
             free.start += size.next_multiple_of(DEVICE_ALIGNMENT);
-            // SAFETY: the piece is the program's, which is held at the gate, and the slab is ours and has room.
+            // SAFETY: the chunk is the program's, which the launch lock blocks, and the slab is ours and has room.
             unsafe { self.driver.copy(slab.0.address() + offset, piece.start, size) }?;
             return Ok(Saved::Device { slab: slab.clone(), offset });
         }
@@ -125,7 +128,7 @@ impl Store {
         if let Some(claim) = self.host.get_or_insert_with(budget).claim(size) {
             return Ok(Saved::Host { bytes, _claim: claim });
         }
-        let on_disk = |cause| format!("cannot save its memory in {}: {cause}", self.spill_folder.display());
+        let on_disk = |cause| MeasureError::SpillFailed { folder: self.spill_folder.clone(), cause };
         let spill = match &mut self.spill {
             Some(spill) => spill,
             none => none.insert(SpillFile::create(&self.spill_folder).map_err(on_disk)?),
@@ -138,7 +141,7 @@ impl Saved {
     /// # Safety
     /// `piece` must have the copy's size, and be memory that nothing else uses meanwhile.
     pub(super) unsafe fn restore(&self, driver: &Driver, piece: &Range<u64>) -> Result<()> {
-        // SAFETY: the caller vouches for the piece.
+        // SAFETY: the caller vouches for the chunk.
         unsafe {
             Ok(match self {
                 Self::Device { slab, offset } => {

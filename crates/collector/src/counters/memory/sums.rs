@@ -1,4 +1,4 @@
-//! Pieces of memory, and their sums.
+//! Cuts GPU memory into chunks, and computes their checksums with a helper kernel.
 
 use std::ops::Range;
 
@@ -10,11 +10,11 @@ use crate::counters::Result;
 
 const BLOCKS_PER_PIECE: u32 = 16;
 const THREADS: u32 = 256;
-/// The kernel reads a piece by single bytes unless its start and its size are multiples of this.
+/// The kernel reads a chunk byte by byte unless its start and its size are multiples of this.
 const WORD_BYTES: u64 = 16;
 const ENTRY_WORDS: usize = 3;
 
-/// Regions, cut into pieces that the kernel can sum.
+/// Address ranges that are cut into chunks, with the table in GPU memory that describes them to a kernel.
 pub(super) struct Pieces {
     pub list: Vec<Range<u64>>,
     tools: Tools,
@@ -45,7 +45,7 @@ impl Pieces {
         let driver = self.tools.driver;
         let entries = self.list.iter().flat_map(|piece| [piece.start, piece.end - piece.start, 0]);
         let mut table: Vec<u8> = entries.flat_map(u64::to_ne_bytes).collect();
-        // SAFETY: the table is ours and has that size. The kernel writes only there, and reads only the pieces.
+        // SAFETY: the table is ours and has that size. The kernel writes only there, and reads only the chunks.
         unsafe {
             driver.upload(self.table.address(), &table)?;
             self.launch(self.tools.sums)?;

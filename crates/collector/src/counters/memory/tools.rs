@@ -1,4 +1,4 @@
-//! Our own kernels. The driver compiles them for the GPU at hand.
+//! The collector's helper kernels. They are PTX, which the driver compiles for the GPU in use.
 
 use std::ffi::CString;
 use std::sync::Arc;
@@ -8,19 +8,20 @@ use rustc_hash::FxHashMap;
 
 use crate::counters::Result;
 
-/// The kernels, in one context.
+/// The helper kernels, loaded in one context.
 #[derive(Clone, Copy)]
 pub struct Tools {
     pub(super) driver: &'static Driver,
     pub(super) sums: Function,
     pub(super) scan: Function,
-    /// GPUs before Ampere have no such instruction.
+    /// Discards cache lines. It is `None` before Ampere, which introduced the instruction.
     pub(super) discard: Option<Function>,
 }
 
+/// The helper kernels of each context and the L2 control of each GPU, loaded on first use.
 pub struct Toolbox {
     driver: &'static Driver,
-    loaded: FxHashMap<Context, std::result::Result<Tools, String>>,
+    loaded: FxHashMap<Context, gpuscope_cuda::Result<Tools>>,
     caches: FxHashMap<u32, Option<Arc<L2Cache>>>,
 }
 
@@ -29,19 +30,19 @@ impl Toolbox {
         Self { driver, loaded: FxHashMap::default(), caches: FxHashMap::default() }
     }
 
-    /// The context must be current.
+    /// The helper kernels of a context, which must be current.
     pub fn of(&mut self, context: Context) -> Result<Tools> {
         let driver = self.driver;
         let compile = |ptx: &str, name| driver.compile(&CString::new(ptx).unwrap_or_default(), name);
         let load = || {
-            let sums = compile(include_str!("sums.ptx"), c"gpuscope_sums").map_err(|cause| cause.to_string())?;
-            let scan = compile(include_str!("scan.ptx"), c"gpuscope_scan").map_err(|cause| cause.to_string())?;
+            let sums = compile(include_str!("sums.ptx"), c"gpuscope_sums")?;
+            let scan = compile(include_str!("scan.ptx"), c"gpuscope_scan")?;
             Ok(Tools { driver, sums, scan, discard: compile(include_str!("discard.ptx"), c"gpuscope_discard").ok() })
         };
         Ok(self.loaded.entry(context).or_insert_with(load).clone()?)
     }
 
-    /// `None` where the kernel module does not flush it for us.
+    /// The control of a GPU's L2 cache, or `None` if NVIDIA's kernel module refuses to flush it.
     pub(super) fn cache_of(&mut self, device: u32) -> Option<Arc<L2Cache>> {
         let open = || L2Cache::of(self.driver.device_uuid(device).ok()?).ok().map(Arc::new);
         self.caches.entry(device).or_insert_with(open).clone()

@@ -1,20 +1,23 @@
-//! Noticing a loop in time. The launcher cannot: a short one is queued whole before its first kernel has ended.
+//! Detects loops as they are launched. The launcher would be too late: a short loop is queued whole before its first
+//! kernel has ended.
 
 use std::hash::BuildHasher;
 use std::ops::RangeInclusive;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::counters::{Profiler, launcher};
+use crate::counters::{SharedState, launcher};
 
-/// A kernel calls for a checkpoint after this many launches, and again at each fourfold of that.
+/// A kernel causes a checkpoint after this many launches, and again each time that its count has grown fourfold.
 const FIRST_COUNT: u32 = 12;
-/// A checkpoint costs more, the more launches there have been. So they are at least this share of those apart.
+/// A checkpoint costs more, the more launches there have been. So checkpoints are at least `1 / SPACING` of all
+/// launches apart, up to `MAX_SPACING`.
 const SPACING: u64 = 32;
 const MOST_SPACING: u64 = 4096;
-/// For each of the lists. Forgetting only delays.
+/// The size limit of each table. Dropping entries only delays a checkpoint.
 const MOST_ENTRIES: usize = 1 << 16;
 
+/// Counts the launches of each kernel and graph, to decide when to make a checkpoint.
 #[derive(Default)]
 pub struct Repeats {
     counts: FxHashMap<u64, u32>,
@@ -23,14 +26,14 @@ pub struct Repeats {
     is_due: bool,
     out_of_scope: Vec<RangeInclusive<u32>>,
     was_out_of_scope: bool,
-    /// The launcher's word on each set of open ranges.
+    /// The launcher's cached answer to whether each set of open ranges passes the filters.
     verdicts: FxHashMap<u64, bool>,
 }
 
 impl Repeats {
-    /// Returns whether it is time for a checkpoint.
-    pub fn note(&mut self, profiler: &Profiler, key: u64, correlation: u32) -> bool {
-        let is_out = !self.is_in_scope(profiler);
+    /// Counts a launch, and returns whether it is time for a checkpoint.
+    pub fn note(&mut self, shared: &SharedState, key: u64, correlation: u32) -> bool {
+        let is_out = !self.is_in_scope(shared);
         match (std::mem::replace(&mut self.was_out_of_scope, is_out), self.out_of_scope.last_mut()) {
             _ if !is_out => return self.count(key),
             (true, Some(last)) => *last = *last.start()..=correlation,
@@ -60,24 +63,24 @@ impl Repeats {
     }
 
     /// Whether a launch from this thread passes the filters on ranges.
-    pub fn is_in_scope(&mut self, profiler: &Profiler) -> bool {
-        if !profiler.is_offering() || !profiler.settings.has_range_filters {
-            return profiler.is_offering();
+    pub fn is_in_scope(&mut self, shared: &SharedState) -> bool {
+        if !shared.is_offering() || !shared.settings.has_range_filters {
+            return shared.is_offering();
         }
         if self.verdicts.len() == MOST_ENTRIES {
             self.verdicts.clear();
         }
-        let ranges = profiler.link.scope.open_ranges();
+        let ranges = shared.scope.open_ranges();
         let outline = Vec::from_iter(ranges.iter().map(|range| (&range.domain, &range.name, range.id.is_some())));
         let key = FxBuildHasher.hash_one(outline);
-        *self.verdicts.entry(key).or_insert_with(|| launcher::holds(profiler.link, ranges))
+        *self.verdicts.entry(key).or_insert_with(|| launcher::holds(shared.link, ranges))
     }
 
     pub fn take_out_of_scope(&mut self) -> Vec<RangeInclusive<u32>> {
         std::mem::take(&mut self.out_of_scope)
     }
 
-    /// After a pause, the launcher looks only at what came since.
+    /// Resets the counts, because after a pause the launcher looks only at later launches.
     pub fn start_afresh(&mut self) {
         *self = Self { verdicts: std::mem::take(&mut self.verdicts), ..Self::default() };
     }

@@ -1,24 +1,25 @@
-//! All passes of one window. Between two of them the program runs at full speed.
+//! Collects all passes of one rotation window. Between two passes the program runs at full speed.
 
 use gpuscope_cuda::{Context, PassMode, RangeMode, RangeProfilerConfig};
 use gpuscope_wire::counters::{CounterConfig, CounterError, LaunchCandidate, LaunchMeasurement};
 use gpuscope_wire::rotation::{MergedLaunches, RotationUpdate};
 
 use crate::counters::hardware::Hardware;
+use crate::counters::launch_context::{Occasion, workload_of};
 use crate::counters::memory::Flusher;
-use crate::counters::offers::{Occasion, workload_of};
 use crate::counters::work::{Subject, Work};
-use crate::counters::{Profiler, Result};
+use crate::counters::{Result, SharedState};
 
+/// The progress and the results of the passes over one window.
 #[derive(Default)]
 pub struct Round {
     pass: u32,
     passes: u32,
-    /// While a pass is open: whether the hardware counts, or why not.
+    /// `None` between passes. In a pass, `Ok` if the hardware is counting, or the reason why it is not.
     counting: Option<std::result::Result<(), CounterError>>,
-    /// The launches of this pass, each with whether it is wanted.
+    /// The name of each launch of this pass, and whether the plan wants it measured.
     launched: Vec<(String, bool)>,
-    /// Those that the profiler has seen in this pass. Flushing the caches takes kernels too.
+    /// The number of ranges that the range profiler has seen in this pass. The kernels that flush the caches count too.
     ranges: u32,
     merged: Vec<MergedLaunches>,
 }
@@ -32,20 +33,20 @@ impl Round {
         self.counting.is_some()
     }
 
-    /// The slot that comes next.
+    /// The index in the window of the next launch.
     pub fn position(&self) -> usize {
         self.launched.len()
     }
 
     pub fn start_pass(
         &mut self,
-        profiler: &Profiler,
+        shared: &SharedState,
         hardware: &mut Hardware,
         context: Context,
         setup: &std::result::Result<CounterConfig, CounterError>,
         ranges: RangeMode,
     ) -> Result<()> {
-        profiler.idle.wait_for_queue(profiler.driver, context)?;
+        shared.idle.wait_for_queue(shared.driver, context)?;
         let start = |CounterConfig { configuration, metrics, passes, .. }: &CounterConfig| {
             self.passes = *passes;
             match self.pass {
@@ -55,8 +56,8 @@ impl Round {
             }
         };
         self.counting = Some(setup.as_ref().map_err(CounterError::clone).and_then(start));
-        // Without it there are no durations, and the counts are still right.
-        let _ = profiler.traces.start(profiler.cupti);
+        // If tracing fails there are no durations, but the counts are still right.
+        let _ = shared.traces.start();
         Ok(())
     }
 
@@ -67,7 +68,7 @@ impl Round {
         is_wanted: bool,
         flusher: Option<&Flusher>,
     ) -> Result<()> {
-        let Occasion { profiler, place, .. } = occasion;
+        let Occasion { shared, place, .. } = occasion;
         if let Some(flusher) = flusher.filter(|_| is_wanted) {
             flusher.flush()?;
             self.ranges += flusher.kernels();
@@ -80,12 +81,12 @@ impl Round {
                 candidate: LaunchCandidate {
                     workload,
                     origin: *place,
-                    ranges: profiler.link.scope.open_ranges(),
+                    ranges: shared.scope.open_ranges(),
                     skip_reason: None,
                 },
                 measurement: LaunchMeasurement {
                     range: self.ranges,
-                    properties: Work::Kernel(subject).facts(profiler.driver),
+                    properties: Work::Kernel(subject).facts(shared.driver),
                     ..LaunchMeasurement::default()
                 },
                 launches: 0,
@@ -98,10 +99,10 @@ impl Round {
         Ok(())
     }
 
-    /// Gives the report after the last.
-    pub fn end_pass(&mut self, profiler: &Profiler, hardware: &mut Hardware) -> Option<RotationUpdate> {
+    /// Ends the open pass. After the last pass, returns the window's results.
+    pub fn end_pass(&mut self, shared: &SharedState, hardware: &mut Hardware) -> Option<RotationUpdate> {
         let was_last = self.counting.take()?.and_then(|()| hardware.end_pass());
-        let mut traced = profiler.traces.finish(profiler.cupti);
+        let mut traced = shared.traces.finish();
         let traces = self.launched.drain(..).map(|(name, is_wanted)| (traced.next_of(&name), is_wanted));
         for (merged, (trace, _)) in self.merged.iter_mut().zip(traces.filter(|(_, is_wanted)| *is_wanted)) {
             merged.launches += 1;
@@ -124,11 +125,11 @@ impl Round {
         Some(RotationUpdate::Measured { counts, launches: std::mem::take(&mut self.merged) })
     }
 
-    /// Its context must be current.
-    pub fn abandon(&mut self, profiler: &Profiler, hardware: &mut Hardware) {
+    /// Discards the open pass, and releases the counters. The window's context must be current.
+    pub fn abandon(&mut self, shared: &SharedState, hardware: &mut Hardware) {
         if let Some(counting) = self.counting.take() {
             let _ = counting.and_then(|()| hardware.end_pass());
-            profiler.traces.finish(profiler.cupti);
+            shared.traces.finish();
         }
         hardware.release();
     }

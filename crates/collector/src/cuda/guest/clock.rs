@@ -1,16 +1,19 @@
-//! CUPTI has one clock, which is ours, so times are converted to the one that the guest has asked for.
+//! Converts timestamps to the clock that the in-process profiler has registered. CUPTI has only one clock, the
+//! collector's.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
+/// A timestamp callback, as given to `cuptiActivityRegisterTimestampCallback`.
 pub type ReadClock = unsafe extern "C" fn() -> u64;
 
-/// One moment on both clocks.
+/// Simultaneous readings of both clocks.
 #[derive(Clone, Copy)]
 struct Moment {
     ours: u64,
     theirs: u64,
 }
 
+/// The in-process profiler's clock.
 #[derive(Clone, Copy)]
 pub struct Clock {
     read: ReadClock,
@@ -18,7 +21,7 @@ pub struct Clock {
 }
 
 impl Default for Clock {
-    /// CUPTI's own.
+    /// CUPTI's default clock, which is the wall clock.
     fn default() -> Self {
         extern "C" fn wall_clock() -> u64 {
             SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64
@@ -41,7 +44,7 @@ impl Clock {
         unsafe { (self.read)() }
     }
 
-    /// The quickest of a few readings, as the thread may be preempted within one.
+    /// Reads both clocks. It takes the quickest of a few readings, as the thread may be preempted within one.
     fn moment(&self) -> Moment {
         let reading = || {
             let (before, theirs, after) = (gpuscope_wire::now(), self.now(), gpuscope_wire::now());
@@ -50,7 +53,7 @@ impl Clock {
         (0..2).fold(reading(), |best, _| std::cmp::min_by_key(best, reading(), |(took, _)| *took)).1
     }
 
-    /// For times up to now. The guest's clock may count something other than nanoseconds: PyTorch's counts cycles.
+    /// A linear conversion for times up to now. The clock need not count nanoseconds: PyTorch's counts cycles.
     pub fn conversion(&self) -> impl Fn(u64) -> u64 + use<> {
         along(self.first, self.moment())
     }

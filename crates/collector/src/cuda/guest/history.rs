@@ -1,4 +1,5 @@
-//! When the guest had each kind of record switched on. Records come later, when that may have changed.
+//! Remembers when the in-process profiler had each kind of record enabled. Records arrive later, when that may have
+//! changed.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -10,6 +11,7 @@ use rustc_hash::FxHashMap;
 const KEPT_SPANS: usize = 64;
 const OPEN: u64 = u64::MAX;
 
+/// The recent time spans in which each switch was on.
 #[derive(Default)]
 pub struct History(FxHashMap<CuptiSwitch, VecDeque<Range<u64>>>);
 
@@ -26,7 +28,7 @@ impl History {
         }
     }
 
-    /// With no time, whether it ever was.
+    /// Whether the switch was on at that time or, without a time, ever.
     pub fn was_on(&self, switch: CuptiSwitch, time: Option<u64>) -> bool {
         self.0.get(&switch).into_iter().flatten().rev().any(|span| time.is_none_or(|time| span.contains(&time)))
     }

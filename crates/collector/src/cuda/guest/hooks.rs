@@ -1,4 +1,5 @@
-//! The functions that the program calls in place of CUPTI's. Those that change nothing for us go straight to CUPTI.
+//! The functions that an in-process profiler calls in place of CUPTI's. Its calls that cannot affect the collector are
+//! not redirected.
 
 use std::ffi::CStr;
 use std::sync::Once;
@@ -11,12 +12,13 @@ use gpuscope_wire::records::problem;
 
 use super::Guest;
 use super::clock::{Clock, ReadClock};
-use crate::cuda::buffers::tracer;
-use crate::cuda::{Tracer, worker};
-use crate::link::lock;
-use crate::{guarded, import_table};
+use crate::cuda::flush::flush_all_so_far;
+use crate::cuda::{TraceSession, Tracer};
+use crate::guard::guarded;
+use crate::import_table;
+use crate::locking::lock;
 
-/// Redirects the calls of all code that is loaded now.
+/// Patches the CUPTI imports of all code that is loaded now.
 pub fn admit() {
     // The newer `cuptiSubscribe_v2` only adds a last argument, with a name for the tool.
     let hooks: [(&CStr, *const ()); 18] = [
@@ -43,7 +45,7 @@ pub fn admit() {
     unsafe { import_table::redirect(&hooks) };
 }
 
-/// One of CUPTI's codes.
+/// The error code that a hook returns to its caller.
 struct Failure(u32);
 
 impl From<Error> for Failure {
@@ -56,9 +58,9 @@ fn given<T>(argument: Option<T>) -> Result<T, Failure> {
     argument.ok_or(Failure(sys::CUPTI_ERROR_INVALID_PARAMETER))
 }
 
-/// A forked child has no tracer, and cannot use CUDA either.
+/// Runs a hook, and returns its status code. A forked child has no tracer, and cannot use CUDA either.
 fn serve(call: impl FnOnce(&Tracer, &Guest) -> Result<(), Failure>) -> u32 {
-    match guarded(|| tracer().map(|tracer| call(tracer, &tracer.guest))) {
+    match guarded(|| TraceSession::current().map(|session| call(session.tracer, &session.guest))) {
         Some(Ok(())) => sys::CUPTI_SUCCESS,
         Some(Err(Failure(code))) => code,
         None => sys::CUPTI_ERROR_NOT_INITIALIZED,
@@ -73,7 +75,7 @@ extern "C" fn subscribe(handle: Option<&mut usize>, callback: Option<Callback>, 
         if subscriber.is_some() {
             return Err(Failure(sys::CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED));
         }
-        // A real handle, in case it goes to a function that is not redirected.
+        // The handle is the real one, in case it is passed to a function that is not redirected.
         (*subscriber, *handle) = (Some((callback, data)), tracer.subscription.handle());
         Ok(())
     })
@@ -114,9 +116,10 @@ unsafe extern "C" fn register_buffers(request: Option<BufferRequest>, complete: 
     serve(|tracer, guest| {
         let (request, complete) = given(request.zip(complete))?;
         guest.arrive(tracer, request as usize);
-        // SAFETY: they were meant for CUPTI.
+        // SAFETY: the profiler meant these functions for CUPTI.
         unsafe { guest.outbox.register((request, complete)) };
-        // Exit handlers run in reverse, so this one comes before the destructors of all that the guest has made by now.
+        // Exit handlers run in reverse, so this one runs before the destructors of all that the profiler has created so
+        // far.
         static REGISTERED: Once = Once::new();
         // SAFETY: this library is never unloaded.
         REGISTERED.call_once(|| _ = unsafe { libc::atexit(note_exit) });
@@ -125,12 +128,12 @@ unsafe extern "C" fn register_buffers(request: Option<BufferRequest>, complete: 
 }
 
 extern "C" fn note_exit() {
-    guarded(|| tracer().map(|tracer| tracer.guest.outbox.hold_back_from_now_on()));
+    guarded(|| TraceSession::current().map(|session| session.guest.outbox.hold_back_from_now_on()));
 }
 
 unsafe extern "C" fn register_clock(read: Option<ReadClock>) -> u32 {
     serve(|_, guest| {
-        // SAFETY: it was meant for CUPTI, which calls it on any thread.
+        // SAFETY: the profiler meant this function for CUPTI, which calls it on any thread.
         *lock(&guest.clock) = unsafe { Clock::new(given(read)?) };
         Ok(())
     })
@@ -170,7 +173,7 @@ fn set_function(function: CuptiSwitch, on: bool) -> u32 {
 extern "C" fn flush(flags: u32) -> u32 {
     serve(|tracer, guest| {
         let is_forced = flags & sys::CUPTI_ACTIVITY_FLAG_FLUSH_FORCED != 0;
-        let flushed = if is_forced { worker::flush_all_so_far(tracer) } else { tracer.cupti.flush() };
+        let flushed = if is_forced { flush_all_so_far(tracer) } else { tracer.cupti.flush() };
         guest.outbox.hand_over();
         guest.is_recording().then(|| guest.outbox.hold_one());
         Ok(flushed?)
@@ -181,7 +184,7 @@ extern "C" fn take_dropped_count(_context: usize, _stream: u32, count: Option<&m
     serve(|_, guest| given(count).map(|count| *count = guest.outbox.take_dropped_count()))
 }
 
-/// For how CUPTI fills its buffers and numbers threads, on which our own records rely.
+/// Ignores a change to how CUPTI fills its buffers or numbers threads, as the collector's records rely on both.
 extern "C" fn keep_our_setting() -> u32 {
     sys::CUPTI_SUCCESS
 }

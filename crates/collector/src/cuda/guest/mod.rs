@@ -1,6 +1,7 @@
 //! Shares CUPTI with a profiler inside the program, such as `torch.profiler`.
 //!
-//! CUPTI serves one tool. So the guest's calls come to us, CUPTI records what either tool wants, and each gets its part.
+//! CUPTI serves only one subscriber. So that profiler's calls are redirected to the collector, CUPTI records what
+//! either of them wants, and each gets the records that it asked for.
 
 mod clock;
 mod history;
@@ -21,13 +22,14 @@ use self::history::History;
 pub use self::hooks::admit;
 use self::outbox::Outbox;
 use super::Tracer;
-use crate::link::lock;
+use crate::locking::lock;
 use crate::{code_location, threads};
 
+/// The state of a profiler inside the program, for which the collector stands in as CUPTI.
 #[derive(Default)]
 pub struct Guest {
     has_come: AtomicBool,
-    /// Its callback, and the data to pass to that.
+    /// The profiler's callback, and the user data to pass to it.
     subscriber: Mutex<Option<(Callback, usize)>>,
     history: Mutex<History>,
     clock: Mutex<Clock>,
@@ -39,7 +41,7 @@ impl Guest {
         self.has_come.load(Ordering::Acquire)
     }
 
-    /// Takes an address in its code.
+    /// Reports the profiler to the launcher, once. `code` is an address in its library.
     fn arrive(&self, tracer: &Tracer, code: usize) {
         if !self.has_come.swap(true, Ordering::AcqRel) {
             tracer.link.report(problem::SHARED, &code_location::file_name(code));
@@ -63,7 +65,8 @@ impl Guest {
         Ok(())
     }
 
-    /// Switching off a whole API would take our own functions with it, so each is switched by itself.
+    /// Switches an activity kind. Disabling a whole API would disable the collector's functions too, so each function
+    /// is switched by itself.
     fn set_kind(&self, tracer: &Tracer, kind: u32, on: bool) -> Result<()> {
         let Some(domain) = ApiDomain::of_kind(kind).filter(|_| tracer.cupti.selects_api_functions()) else {
             return self.set_records(tracer, CuptiSwitch::Kind(kind), on);
@@ -77,7 +80,7 @@ impl Guest {
         *lock(&self.subscriber) = None;
     }
 
-    /// What `cuptiFinalize` would do to it, without taking CUPTI from us.
+    /// Does for the profiler what `cuptiFinalize` would, and leaves CUPTI running.
     fn leave(&self, tracer: &Tracer) -> Result<()> {
         self.unsubscribe(tracer);
         self.outbox.hand_over();
@@ -87,15 +90,16 @@ impl Guest {
         stopped
     }
 
+    /// Passes a callback on to the profiler.
     pub fn notify(&self, tracer: &Tracer, callback: &RawCallback) {
         let subscriber = *lock(&self.subscriber);
         if let Some((function, data)) = subscriber.filter(|_| !tracer.is_worker(threads::current_tid())) {
-            // SAFETY: it has subscribed with these two.
+            // SAFETY: the profiler has subscribed with this function and data.
             unsafe { callback.pass_to(function, data) };
         }
     }
 
-    /// Gives it the records of a buffer that it has asked for, and returns those that are not for it alone.
+    /// Gives the profiler the records that it has asked for. Returns all records but those that only it wanted.
     pub fn share<'a>(&self, tracer: &Tracer, records: Vec<(&'a [u8], Activity<'a>)>) -> Vec<Activity<'a>> {
         let calls: FxHashMap<u32, u64> = records
             .iter()

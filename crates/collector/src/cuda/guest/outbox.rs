@@ -1,4 +1,4 @@
-//! The guest's buffers, which we fill as CUPTI would.
+//! Fills the in-process profiler's activity buffers, as CUPTI would.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use gpuscope_cuda::{BufferComplete, BufferRequest, RawRecord};
 
-use crate::link::lock;
+use crate::locking::lock;
 
 const PATIENCE_AT_EXIT: Duration = Duration::from_secs(1);
 
@@ -14,7 +14,7 @@ struct Buffer {
     start: usize,
     size: usize,
     used: usize,
-    /// Zero for any number.
+    /// The most records that the buffer may hold, or zero for no limit.
     most_records: usize,
     records: usize,
     complete: BufferComplete,
@@ -26,18 +26,18 @@ impl Buffer {
     }
 
     fn hand_over(self) {
-        // SAFETY: this is the guest's own buffer, which goes back once, through the function that it gave for that.
+        // SAFETY: this is the profiler's own buffer, which goes back once, through the function that it gave for that.
         unsafe { (self.complete)(0, 0, self.start as *mut u8, self.size, self.used) };
     }
 }
 
-/// The guest's functions may call us again, so no lock is held while they run.
+/// The in-process profiler's buffers. Its callbacks may call the collector again, so no lock is held while they run.
 #[derive(Default)]
 pub struct Outbox {
     functions: Mutex<Option<(BufferRequest, BufferComplete)>>,
-    /// Those that no thread is filling. They stay until they are full, as PyTorch gives up after a few dozen.
+    /// The buffers that no thread is filling. They are kept until they are full, as PyTorch stops after a few dozen.
     open: Mutex<Vec<Buffer>>,
-    /// Once the process exits, the guest and its buffers may be gone, so records wait here in case it asks for them.
+    /// Once the process is exiting, the profiler and its buffers may be gone, so records wait here in case it flushes.
     held_back: Mutex<Option<Vec<Vec<u8>>>>,
     threads_filling: AtomicUsize,
     dropped: AtomicUsize,
@@ -59,7 +59,8 @@ impl Outbox {
         (!start.is_null()).then_some(buffer)
     }
 
-    /// PyTorch flushes only if CUPTI holds one of its buffers, and the records may all still be in ours.
+    /// Makes sure that one buffer is open. PyTorch flushes only if CUPTI holds one of its buffers, and the records may
+    /// all still be in the collector's.
     pub fn hold_one(&self) {
         if lock(&self.open).is_empty()
             && let Some(buffer) = self.request()
@@ -93,7 +94,7 @@ impl Outbox {
                 self.count_dropped(1);
                 continue;
             };
-            // SAFETY: the guest has lent us this memory, and only this thread has the buffer.
+            // SAFETY: the profiler has lent us this memory, and only this thread has the buffer.
             let place =
                 unsafe { std::slice::from_raw_parts_mut((buffer.start + buffer.used) as *mut u8, record.size()) };
             record.copy_to(place, &convert_time);
@@ -118,7 +119,7 @@ impl Outbox {
         }
     }
 
-    /// Only when the guest asks, which shows that it is still there.
+    /// Delivers all buffers. Call this only when the profiler asks for it, which shows that it still exists.
     pub fn hand_over(&self) {
         let held_back = lock(&self.held_back).as_mut().map(std::mem::take).unwrap_or_default();
         self.fill(&held_back.iter().filter_map(|bytes| RawRecord::new(bytes)).collect::<Vec<_>>(), |time| time);

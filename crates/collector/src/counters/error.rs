@@ -1,0 +1,55 @@
+//! The reasons why a launch is not measured. Users read them as the end of a sentence about that launch.
+
+use std::io;
+use std::path::PathBuf;
+
+use gpuscope_cuda::Error as CudaError;
+
+/// The result of a step of measuring a launch.
+pub type Result<T> = std::result::Result<T, MeasureError>;
+
+/// Why a launch could not be measured.
+#[derive(Debug, thiserror::Error)]
+pub enum MeasureError {
+    #[error(transparent)]
+    Cuda(#[from] CudaError),
+    /// Talking to the launcher, flushing L2 or reading saved memory from disk has failed.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("earlier work did not finish while the program was held, and may be waiting for it")]
+    QueuedWorkTimedOut,
+    #[error("it did not finish in {seconds} s while the program was held, and may be waiting for it")]
+    LaunchTimedOut { seconds: u64 },
+    #[error("it failed: {0}")]
+    KernelFailed(CudaError),
+    #[error("the driver refused to launch it")]
+    LaunchRefused,
+    #[error("another thread began to capture a graph")]
+    CaptureBegan,
+    #[error("it ended while a graph was being captured")]
+    EndedDuringCapture,
+    #[error(
+        "its graph can reach memory that others use, or that cannot be saved, so its nodes cannot run one by one; \
+         use --graph-profiling graph or --replay-mode rotate"
+    )]
+    GraphCannotRunByNodes,
+    #[error("a node of its graph did not run, so the program may now give wrong results: {0}")]
+    GraphNodeFailed(CudaError),
+    #[error("the search for pointers did not run")]
+    PointerScanDidNotRun,
+    #[error("cannot save its memory in {}: {cause}", folder.display())]
+    SpillFailed { folder: PathBuf, cause: io::Error },
+    #[error("its memory could not be restored, so the program may now give wrong results: {0}")]
+    RestoreFailed(Box<MeasureError>),
+    #[error("there is no timeline")]
+    NoTimeline,
+}
+
+/// Why a kernel has no per-instruction counts.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum SassError {
+    #[error(transparent)]
+    Cuda(#[from] CudaError),
+    #[error("CUPTI gives them for only one context of each GPU")]
+    OtherContext,
+}

@@ -1,0 +1,36 @@
+//! Clones of the program's graphs. The driver cannot list the nodes of an executable graph.
+
+use std::sync::{Arc, Mutex};
+
+use gpuscope_cuda::{Driver, Graph, GraphCopy, GraphExec};
+use rustc_hash::FxHashMap;
+
+use crate::locking::lock;
+
+/// The collector's clone of the graph behind each executable graph, with a flag that says whether the program has
+/// edited the executable graph since.
+#[derive(Default)]
+pub struct Graphs(Mutex<FxHashMap<GraphExec, (Arc<GraphCopy>, bool)>>);
+
+impl Graphs {
+    pub fn define(&self, driver: &'static Driver, exec: GraphExec, graph: Graph) {
+        self.forget(exec);
+        if let Ok(copy) = GraphCopy::new(driver, graph) {
+            lock(&self.0).insert(exec, (Arc::new(copy), false));
+        }
+    }
+
+    pub fn note_edit(&self, exec: GraphExec) {
+        lock(&self.0).entry(exec).and_modify(|(_, is_edited)| *is_edited = true);
+    }
+
+    pub fn forget(&self, exec: GraphExec) {
+        // Dropping the clone calls the driver, so the mutex is released first.
+        let known = lock(&self.0).remove(&exec);
+        drop(known);
+    }
+
+    pub fn find(&self, exec: GraphExec) -> Option<(Arc<GraphCopy>, bool)> {
+        lock(&self.0).get(&exec).cloned()
+    }
+}

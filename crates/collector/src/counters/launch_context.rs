@@ -1,0 +1,40 @@
+//! Describes a launch of the program as the launcher needs to know it.
+
+use gpuscope_cuda::{DriverCall, Launch, Stream};
+use gpuscope_wire::counters::{LaunchOrigin, Workload};
+
+use super::SharedState;
+use super::target::Site;
+use crate::threads;
+
+/// A driver call of the program that is about to put work on a GPU.
+pub struct Occasion {
+    pub shared: &'static SharedState,
+    pub site: Site,
+    pub place: LaunchOrigin,
+}
+
+impl Occasion {
+    /// Returns `None` if the call will fail, or only adds a node to a graph that is being captured.
+    pub fn new(shared: &'static SharedState, call: &DriverCall, stream: Option<Stream>) -> Option<Self> {
+        let SharedState { driver, cupti, link, .. } = shared;
+        if shared.is_capturing() && stream.is_none_or(|stream| driver.is_capturing(stream)) {
+            return None;
+        }
+        let site = Site { context: call.context()?, device: driver.current_device().ok()? };
+        let place = LaunchOrigin {
+            tid: threads::introduce(link),
+            correlation: call.correlation(),
+            device: site.device,
+            gpu: driver.device_uuid(site.device).ok()?,
+            context: cupti.context_id(site.context).ok(),
+            stream: stream.and_then(|stream| cupti.stream_id(site.context, stream).ok()),
+        };
+        Some(Self { shared, site, place })
+    }
+}
+
+pub fn workload_of(launch: &Launch, name: &str) -> Workload {
+    let Launch { grid, block, dynamic_shared_memory, .. } = *launch;
+    Workload::Kernel { name: name.to_owned(), grid, block, dynamic_shared_memory }
+}

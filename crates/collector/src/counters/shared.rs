@@ -1,0 +1,115 @@
+//! The state that all parts of counter collection read. It knows nothing of how launches are measured.
+
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+
+use gpuscope_cuda::{Cupti, Driver};
+use gpuscope_wire::RunStage;
+use gpuscope_wire::counters::{CounterSettings, Replay};
+use gpuscope_wire::records::problem;
+
+use super::code::Cubins;
+use super::graph_copies::Graphs;
+use super::idle::IdleWaits;
+use super::launcher::Wishes;
+use super::memory::Allocations;
+use super::scope::Scope;
+use super::{ToolThreads, Traces};
+use crate::link::Link;
+
+/// The settings, the loaded libraries, and all that is known of the program. Any thread may use it without the launch
+/// lock.
+pub struct SharedState {
+    pub link: &'static Link,
+    pub settings: &'static CounterSettings,
+    pub driver: &'static Driver,
+    pub cupti: &'static Cupti,
+    pub scope: &'static Scope,
+    pub tool_threads: &'static ToolThreads,
+    pub traces: &'static Traces,
+    pub wishes: Wishes,
+    pub allocations: Allocations,
+    pub cubins: Cubins,
+    pub graphs: Graphs,
+    pub idle: IdleWaits,
+    pub has_surfaces: AtomicBool,
+    pub has_used_device_heap: AtomicBool,
+    /// Whether profiling is on, as `cudaProfilerStart` and `cudaProfilerStop` set it.
+    pub is_started: AtomicBool,
+    /// The number of stream captures in progress. Until they end, waiting for the GPU is an error.
+    captures: AtomicU32,
+}
+
+impl SharedState {
+    pub fn new(
+        link: &'static Link,
+        settings: &'static CounterSettings,
+        driver: &'static Driver,
+        cupti: &'static Cupti,
+    ) -> Self {
+        Self {
+            link,
+            settings,
+            driver,
+            cupti,
+            scope: Scope::current(),
+            tool_threads: ToolThreads::current(),
+            traces: Traces::init(cupti),
+            wishes: Wishes::default(),
+            allocations: Allocations::default(),
+            cubins: Cubins::default(),
+            graphs: Graphs::default(),
+            idle: IdleWaits::default(),
+            has_surfaces: AtomicBool::new(false),
+            has_used_device_heap: AtomicBool::new(false),
+            is_started: AtomicBool::new(!settings.await_start),
+            captures: AtomicU32::new(0),
+        }
+    }
+
+    pub fn begin_capture(&self) {
+        self.captures.fetch_add(1, Ordering::AcqRel);
+    }
+
+    pub fn end_capture(&self) {
+        let _ = self.captures.fetch_update(Ordering::AcqRel, Ordering::Acquire, |count| count.checked_sub(1));
+    }
+
+    /// Whether profiling has started, and the launcher may still select launches.
+    pub fn is_offering(&self) -> bool {
+        self.is_started.load(Ordering::Acquire) && !self.wishes.wants_nothing()
+    }
+
+    pub fn rotates(&self) -> bool {
+        self.settings.replay == Replay::Rotate && self.link.control.state().stage != RunStage::Replaying
+    }
+
+    pub fn is_capturing(&self) -> bool {
+        self.captures.load(Ordering::Acquire) > 0
+    }
+
+    /// Whether the program has created a surface. Kernels write to the arrays behind surfaces, which cannot be saved.
+    pub fn has_surfaces(&self) -> bool {
+        self.has_surfaces.load(Ordering::Acquire)
+    }
+
+    /// Whether a kernel has used the device heap, whose addresses are unknown and which any later kernel may write to.
+    pub fn has_used_device_heap(&self) -> bool {
+        self.has_used_device_heap.load(Ordering::Acquire)
+    }
+
+    pub fn replays_program(&self) -> bool {
+        self.settings.replay.runs_program_again()
+    }
+
+    pub fn profiles_instructions(&self) -> bool {
+        self.settings.profiles_instructions && self.settings.replay == Replay::Kernel
+    }
+
+    pub fn measures_regions(&self) -> bool {
+        matches!(self.settings.replay, Replay::ProfilerRange | Replay::NvtxRange)
+    }
+
+    pub fn report_unavailable(&self, what: &str) {
+        self.link.report(problem::UNAVAILABLE, what);
+    }
+}

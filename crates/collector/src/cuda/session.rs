@@ -1,0 +1,147 @@
+//! Receives CUPTI's callbacks and filled buffers, and passes them to the launcher and to an in-process profiler.
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering;
+
+use gpuscope_cuda::{ActivityReader, CallbackEvent, Cupti, Driver, Result, Subscription, Wait, sys};
+use gpuscope_wire::CaptureTrigger;
+use gpuscope_wire::records::{GraphNode, problem};
+
+use super::graph_launches::UntracedGraphLaunches;
+use super::guest::Guest;
+use super::translate::Translator;
+use super::waits::Waits;
+use super::{Tracer, buffers};
+use crate::counters::Traces;
+use crate::fork_local::ForkLocal;
+use crate::guard::guarded;
+use crate::link::Link;
+use crate::locking::lock;
+use crate::{capture, threads};
+
+static CURRENT: ForkLocal<TraceSession> = ForkLocal::new();
+
+/// The tracer of this process, with the consumers of what it records.
+pub struct TraceSession {
+    pub tracer: &'static Tracer,
+    pub(super) guest: Guest,
+    translator: Mutex<Translator>,
+    waits: Waits,
+}
+
+impl TraceSession {
+    /// The session of this process, if it traces CUDA.
+    pub fn current() -> Option<&'static Self> {
+        CURRENT.get()
+    }
+
+    pub fn init(
+        link: &'static Link,
+        driver: &'static Driver,
+        cupti: &'static Cupti,
+        subscription: Subscription,
+    ) -> &'static Self {
+        CURRENT.get_or_init(|| Self {
+            tracer: Tracer::init(link, driver, cupti, subscription),
+            guest: Guest::default(),
+            translator: Mutex::default(),
+            waits: Waits::default(),
+        })
+    }
+
+    /// Registers the buffer callbacks, and enables all that does not depend on capture windows.
+    pub fn prepare(&self) -> Result<()> {
+        // SAFETY: `request` hands out zeroed, aligned memory that only `complete` takes back.
+        unsafe { self.tracer.prepare(request, complete) }
+    }
+
+    /// Handles one of CUPTI's callbacks.
+    pub fn handle(&self, event: &CallbackEvent) {
+        let tracer = self.tracer;
+        let link = tracer.link;
+        // An in-process profiler's callbacks arrive outside capture windows too.
+        if let CallbackEvent::Call(call) = event
+            && link.control.state().is_capturing()
+        {
+            tracer.backtraces.observe(link, call);
+        }
+        match *event {
+            CallbackEvent::DriverInitialized => {
+                tracer.trace_unified_memory();
+                tracer.driver_ready.store(true, Ordering::Release);
+            }
+            CallbackEvent::ContextCreated => {
+                // An early flush gets the context's record out ahead of the work that refers to it.
+                tracer.driver_ready.store(true, Ordering::Release);
+                link.control.wake();
+            }
+            CallbackEvent::GraphNodeCreated { node, original } => {
+                let time = gpuscope_wire::now();
+                let tid = threads::introduce(link);
+                link.send(&GraphNode { time, tid, node, original: original.unwrap_or(0) }, b"");
+            }
+            CallbackEvent::Call(call) if Wait::FUNCTIONS.contains(&call.id) && tracer.times_waits() => {
+                self.waits.observe(tracer, &call)
+            }
+            CallbackEvent::Call(call) if UntracedGraphLaunches::FUNCTIONS.contains(&call.id) => {
+                tracer.untraced_graph_launches.observe(&call, tracer.is_tracing() || !link.settings().whole_graphs)
+            }
+            CallbackEvent::Call(call)
+                if !call.is_entering() || link.settings().trigger != CaptureTrigger::ProfilerApi => {}
+            CallbackEvent::Call(call) if call.id == sys::CUPTI_DRIVER_TRACE_CBID_cuProfilerStart => {
+                _ = capture::begin(link)
+            }
+            CallbackEvent::Call(call) if call.id == sys::CUPTI_DRIVER_TRACE_CBID_cuProfilerStop => capture::end(link),
+            CallbackEvent::Call(_) | CallbackEvent::ContextEnding(_) | CallbackEvent::ModuleLoaded(_) => {}
+            CallbackEvent::ForInProcessProfiler(ref callback) => self.guest.notify(tracer, callback),
+            CallbackEvent::FatalError(ref cause) => {
+                tracer.abandon(problem::FAILED, &format!("CUPTI shut down: {cause}"))
+            }
+        }
+    }
+
+    pub(super) fn count_dropped(&self, records: usize) {
+        self.tracer.link.count_dropped(records as u64);
+        self.guest.count_dropped(records);
+    }
+
+    fn lend_buffer(&self) -> Box<[u64]> {
+        let is_worker = self.tracer.is_worker(threads::current_tid());
+        let buffer = self.tracer.buffers.lend(is_worker);
+        if !is_worker {
+            threads::introduce(self.tracer.link);
+        }
+        buffer
+    }
+}
+
+/// CUPTI's callback for a new buffer. A refusal would make CUPTI drop records, so even a forked child, which has no
+/// tracer, gets one.
+unsafe extern "C" fn request(start: *mut *mut u8, size: *mut usize, max_records: *mut usize) {
+    let buffer = guarded(|| CURRENT.get().map(TraceSession::lend_buffer)).unwrap_or_else(buffers::unpooled);
+    // SAFETY: CUPTI passes three places to fill.
+    unsafe { (*size, *max_records, *start) = (size_of_val(&*buffer), 0, Box::into_raw(buffer).cast()) };
+}
+
+/// CUPTI's callback for a filled buffer, whose records it translates and sends to the launcher.
+unsafe extern "C" fn complete(_context: usize, _stream: u32, start: *mut u8, size: usize, used: usize) {
+    guarded(|| {
+        // A tool that had CUPTI before us may have left buffers of its own in it.
+        let session = CURRENT.get().filter(|session| session.tracer.buffers.has_lent(start.addr()))?;
+        let tracer = session.tracer;
+        // SAFETY: CUPTI is delivering the buffer, and has filled this much of it.
+        let mut reader =
+            unsafe { ActivityReader::new(tracer.cupti, std::slice::from_raw_parts(start, used.min(size))) };
+        // Reading calls CUPTI, so it happens before the translator is locked.
+        let traces = Traces::current();
+        let records: Vec<_> = match session.guest.has_come() {
+            true => session.guest.share(tracer, std::iter::from_fn(|| reader.next_with_bytes()).collect()),
+            false => reader.by_ref().filter(|record| !traces.is_some_and(|traces| traces.take(record))).collect(),
+        };
+        session.count_dropped(reader.unread());
+        lock(&session.translator).forward(tracer, &records);
+        // SAFETY: this is the box that `request` gave away.
+        tracer.buffers.take_back(unsafe { Box::from_raw(std::ptr::slice_from_raw_parts_mut(start.cast(), size / 8)) });
+        Some(())
+    });
+}
