@@ -3,20 +3,20 @@
 use gpuscope_cuda::{Driver, Result, sys};
 use gpuscope_wire::records::{Device, DeviceAttribute};
 
-use crate::link::Link;
+use crate::connection::Connection;
 
-pub fn describe(link: &Link, driver: &Driver) -> Result<()> {
+pub fn describe(connection: &Connection, driver: &Driver) -> Result<()> {
     let count = driver.device_count()?;
     for ordinal in 0..count {
         for (_, attribute) in sys::device_attributes() {
             if let Ok(value) = driver.device_attribute(ordinal, attribute) {
-                link.send(&DeviceAttribute { ordinal, attribute, value }, b"");
+                connection.send(&DeviceAttribute { ordinal, attribute, value }, b"");
             }
         }
         let device =
             Device { ordinal, count, uuid: driver.device_uuid(ordinal)?, memory: driver.device_memory(ordinal)? };
         let text = format!("{}\n{}", driver.device_name(ordinal)?, driver.device_bus_location(ordinal)?);
-        link.send(&device, text.as_bytes());
+        connection.send(&device, text.as_bytes());
     }
     Ok(())
 }

@@ -4,12 +4,12 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use crate::connection::Connection;
 use crate::fork_local::ForkLocal;
-use crate::import_table;
-use crate::link::Link;
+use crate::got_patching;
 
 /// The wait is bounded, as the background thread may be stuck behind a lock that the exiting thread holds.
-const PATIENCE: Duration = Duration::from_secs(3);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
 
 static STATE: ForkLocal<ExitState> = ForkLocal::new();
 
@@ -36,23 +36,25 @@ pub fn allow() {
 }
 
 /// Makes `exit` and `_exit` wait for the background thread, which must be running.
-pub fn hand_over_before_exit() {
+pub fn wait_for_worker_at_exit() {
     state().has_worker.store(true, Ordering::Release);
     // SAFETY: both functions have the right types, and this library is never unloaded.
     unsafe {
         libc::atexit(wait_for_worker);
         // Python's forked workers leave through `_exit`, which runs no handlers.
-        import_table::redirect(&[c"_exit", c"_Exit"].map(|name| (name, exit_immediately as *const ())));
+        got_patching::patch_imports(&[c"_exit", c"_Exit"].map(|name| (name, exit_immediately as *const ())));
     }
 }
 
 /// Like `_exit`, this is safe in a signal handler and after `vfork`, because the background thread does all the work.
 extern "C" fn wait_for_worker() {
-    let Some(link) = Link::current().filter(|link| link.pid == std::process::id()) else { return };
+    let Some(connection) = Connection::current().filter(|connection| connection.pid == std::process::id()) else {
+        return;
+    };
     let Some(state) = STATE.get().filter(|state| state.has_worker.load(Ordering::Acquire)) else { return };
     state.requested.store(true, Ordering::Release);
-    link.control.wake();
-    let deadline = Instant::now() + PATIENCE;
+    connection.control.wake();
+    let deadline = Instant::now() + EXIT_TIMEOUT;
     while !state.allowed.load(Ordering::Acquire) && Instant::now() < deadline {
         std::thread::sleep(Duration::from_micros(200));
     }

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use gpuscope_wire::records::problem;
 
-use crate::link::Link;
+use crate::connection::Connection;
 
 /// Runs our code on a thread of the program, which must see neither a panic nor a changed `errno`.
 pub fn guarded<T: Default>(work: impl FnOnce() -> T) -> T {
@@ -12,8 +12,8 @@ pub fn guarded<T: Default>(work: impl FnOnce() -> T) -> T {
     let (errno, saved) = unsafe { (libc::__errno_location(), *libc::__errno_location()) };
     let result = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        if let Some(link) = Link::current() {
-            link.report(problem::FAILED, &format!("a bug in the collector: {}", cause.unwrap_or("a panic")));
+        if let Some(connection) = Connection::current() {
+            connection.report(problem::FAILED, &format!("a bug in the collector: {}", cause.unwrap_or("a panic")));
         }
         T::default()
     });

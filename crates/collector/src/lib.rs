@@ -7,32 +7,31 @@
 
 mod capture;
 mod code_location;
+mod connection;
 mod counters;
 mod cuda;
 mod devices;
 mod exit;
 mod fork_local;
+mod got_patching;
 mod guard;
-mod import_table;
-mod link;
 mod locking;
 mod logging;
 mod nvtx;
 mod python;
-mod rivals;
 mod startup;
+mod subscriber_conflict;
 mod threads;
 
 use std::ffi::c_int;
 
+use crate::connection::Connection;
 use crate::guard::guarded;
-
-use crate::link::Link;
 
 /// The driver calls this from `cuInit`, having found us through `CUDA_INJECTION64_PATH`.
 #[unsafe(no_mangle)]
 pub extern "C" fn InitializeInjection() -> c_int {
-    guarded(|| Link::get().map(startup::start));
+    guarded(|| Connection::get().map(startup::start));
     1
 }
 
@@ -43,7 +42,7 @@ pub extern "C" fn InitializeInjection() -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn InitializeInjectionNvtx2(export_table: nvtx::GetExportTable) -> c_int {
     // SAFETY: the caller vouches for the argument.
-    guarded(|| Link::get().is_some_and(|link| link.settings().nvtx) && unsafe { nvtx::install(export_table) }).into()
+    guarded(|| records_nvtx() && unsafe { nvtx::install(export_table) }).into()
 }
 
 /// NVTX calls this on the first use of each of its extensions.
@@ -53,5 +52,9 @@ pub unsafe extern "C" fn InitializeInjectionNvtx2(export_table: nvtx::GetExportT
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn InitializeInjectionNvtxExtension(module: &gpuscope_cuda::sys::NvtxModule) -> c_int {
     // SAFETY: the caller vouches for the argument.
-    guarded(|| Link::get().is_some_and(|link| link.settings().nvtx) && unsafe { nvtx::install_payloads(module) }).into()
+    guarded(|| records_nvtx() && unsafe { nvtx::install_payloads(module) }).into()
+}
+
+fn records_nvtx() -> bool {
+    Connection::get().is_some_and(|connection| connection.settings().nvtx)
 }

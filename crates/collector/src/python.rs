@@ -111,7 +111,7 @@ impl Interpreter {
     }
 
     /// The calling thread's frames, innermost first. A thread that Python did not start has none.
-    pub fn frames(&self, most: usize) -> Vec<Frame> {
+    pub fn frames(&self, max_frames: usize) -> Vec<Frame> {
         // SAFETY: these functions need no GIL, and each pointer is checked before the fields of its layout are read.
         unsafe {
             let follow = |object: usize, offset: usize| Some(read(object, offset)).filter(|next: &usize| *next != 0);
@@ -119,7 +119,7 @@ impl Interpreter {
             let path = self.layout.running_frame.iter();
             let running = state.and_then(|state| path.copied().try_fold(state, follow));
             let frames = std::iter::successors(running, |frame| follow(*frame, self.layout.caller));
-            frames.take(most).filter_map(|frame| self.describe(frame)).collect()
+            frames.take(max_frames).filter_map(|frame| self.describe(frame)).collect()
         }
     }
 
@@ -147,8 +147,11 @@ impl Interpreter {
     unsafe fn text(&self, string: usize) -> String {
         // SAFETY: the caller vouches for the string. A compact one has its characters behind its fields.
         unsafe {
-            let (length, state) = (read::<usize>(string, STRING_LENGTH), read::<u8>(string, STRING_STATE));
-            let (width, is_compact, is_ascii) = (usize::from(state >> 2 & 7), state & 32 != 0, state & 64 != 0);
+            let length = read::<usize>(string, STRING_LENGTH);
+            let state = read::<u8>(string, STRING_STATE);
+            let width = usize::from(state >> 2 & 7);
+            let is_compact = state & 32 != 0;
+            let is_ascii = state & 64 != 0;
             let first = string + self.layout.characters[usize::from(!is_ascii)];
             let character = |index| match width {
                 1 => read::<u8>(first, index).into(),

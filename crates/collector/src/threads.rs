@@ -6,7 +6,7 @@ use std::io;
 
 use gpuscope_wire::records::Thread;
 
-use crate::link::Link;
+use crate::connection::Connection;
 
 /// The name of the threads that we start.
 pub const OWN_NAME: &str = "gpuscope";
@@ -22,20 +22,20 @@ pub fn current_tid() -> u32 {
 }
 
 /// Returns this thread's id. The first call also sends its name, as the thread may end before the launcher can read it.
-pub fn introduce(link: &Link) -> u32 {
+pub fn register_current(connection: &Connection) -> u32 {
     let (generation, tid) = KNOWN.get();
-    if generation == link.generation {
+    if generation == connection.generation {
         return tid;
     }
     let tid = current_tid();
-    KNOWN.set((link.generation, tid));
+    KNOWN.set((connection.generation, tid));
     let mut name = [0_u8; 17];
     // SAFETY: the kernel writes at most 16 bytes of name; the other call takes plain values.
     let nice = unsafe {
         libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr());
         libc::getpriority(libc::PRIO_PROCESS, tid)
     };
-    link.send(&Thread { tid, nice }, CStr::from_bytes_until_nul(&name).unwrap_or_default().to_bytes());
+    connection.send(&Thread { tid, nice }, CStr::from_bytes_until_nul(&name).unwrap_or_default().to_bytes());
     tid
 }
 

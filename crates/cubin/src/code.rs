@@ -8,31 +8,34 @@ use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 use crate::lines::LineTable;
 use crate::{Elf, SourceLine};
 
-/// From Volta on.
+/// The size of one SASS instruction, from Volta on.
 pub const INSTRUCTION_BYTES: u64 = 16;
 const PTX: &str = ".nv_debug_ptx_txt";
 
+/// One function of a cubin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Function {
     pub bytes: u64,
-    /// Where it was loaded, which only some cubins say.
+    /// The function's load address, which only some cubins state.
     pub address: Option<u64>,
     pub(crate) symbol: usize,
     section: usize,
 }
 
+/// The line of PTX that an instruction was compiled from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PtxLine {
     pub line: u32,
     pub text: Arc<str>,
 }
 
+/// The functions of a cubin, with its line tables for source and PTX.
 #[derive(Debug)]
 pub struct Code {
     functions: HashMap<String, Function>,
     source: LineTable,
     ptx: LineTable,
-    /// By section. A linked cubin has one for each of its parts.
+    /// The lines of PTX, by section name. A linked cubin has a section for each of its parts.
     ptx_texts: HashMap<String, Vec<Arc<str>>>,
 }
 
@@ -46,7 +49,8 @@ impl Function {
 pub(crate) fn functions(elf: &Elf) -> HashMap<String, Function> {
     let symbols = elf.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text);
     let functions = symbols.filter_map(|symbol| {
-        let (name, section) = (symbol.name().ok()?, elf.section_by_index(symbol.section_index()?).ok()?);
+        let name = symbol.name().ok()?;
+        let section = elf.section_by_index(symbol.section_index()?).ok()?;
         let function = Function {
             bytes: section.data().ok()?.len() as u64,
             address: Some(symbol.address()).filter(|address| *address != 0),
@@ -59,7 +63,7 @@ pub(crate) fn functions(elf: &Elf) -> HashMap<String, Function> {
 }
 
 impl Code {
-    /// `None` if it is no ELF file.
+    /// Parses a cubin. Returns `None` if it is not an ELF file.
     pub fn of(cubin: &[u8]) -> Option<Self> {
         let elf = Elf::parse(cubin).ok()?;
         let ptx_texts = elf.sections().filter_map(|section| {
@@ -79,12 +83,12 @@ impl Code {
         self.functions.get(mangled_name).copied()
     }
 
-    /// An instruction's line, then the calls that it was inlined into. None without line information.
+    /// An instruction's source line, then the calls that it was inlined into. Empty without line information.
     pub fn lines_at(&self, function: Function, offset: u64) -> Vec<SourceLine> {
         self.source.lines_at(function.section, offset).cloned().collect()
     }
 
-    /// The one of those that the line table lists first.
+    /// The source line that the line table lists first for an instruction.
     pub fn first_line_at(&self, function: Function, offset: u64) -> Option<SourceLine> {
         self.source.first_line_at(function.section, offset).cloned()
     }

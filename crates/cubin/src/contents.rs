@@ -1,4 +1,4 @@
-//! What a cubin says of its kernels and variables.
+//! Reads the resource usage of a cubin's kernels, and the names of its variables.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,7 @@ use object::{Object, ObjectSection, ObjectSymbol, SymbolIndex, SymbolKind};
 use crate::Elf;
 
 const INFO: &str = ".nv.info";
-/// The attributes of those sections that we read.
+/// The ids of the attributes that are read from the `.nv.info` sections.
 const EXTERNAL_FUNCTIONS: u8 = 0x0f;
 const REGISTERS: u8 = 0x2f;
 const CUDA_RELEASE: u8 = 0x37;
@@ -18,29 +18,31 @@ const FIRST_WITH_NOTES: u32 = 130;
 /// Entries in this format have a size and that many bytes. The others have two bytes of value.
 const SIZED: u8 = 4;
 
+/// The resources and runtime services that one kernel uses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct KernelInfo {
     pub registers: Option<u32>,
     pub barriers: u32,
     pub prints: bool,
-    /// It takes from a pool of the driver's: it calls `malloc` or `free`, or launches kernels.
+    /// Whether the kernel uses a pool of the driver's: it calls `malloc` or `free`, or launches kernels.
     pub allocates: bool,
-    /// False also where the cubin is too old to say.
+    /// Whether the kernel is known to spill no registers. It is false if the cubin is too old to say.
     pub never_spills: bool,
 }
 
+/// The kernels and variables that a cubin defines.
 #[derive(Debug, Default)]
 pub struct Contents<'a> {
-    /// By mangled name.
+    /// Each kernel, with its mangled name.
     pub kernels: Vec<(&'a str, KernelInfo)>,
-    /// Those in global memory.
+    /// The variables in global memory.
     pub variables: Vec<&'a str>,
     /// The `__constant__` variables.
     pub constants: Vec<&'a str>,
 }
 
 impl<'a> Contents<'a> {
-    /// `None` if it is no ELF file.
+    /// Parses a cubin. Returns `None` if it is not an ELF file.
     pub fn of(cubin: &'a [u8]) -> Option<Self> {
         let elf = Elf::parse(cubin).ok()?;
         let symbol_name = |index: u32| elf.symbol_by_index(SymbolIndex(index as usize)).ok()?.name().ok();

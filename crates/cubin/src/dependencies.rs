@@ -1,10 +1,10 @@
-//! Which instructions may have written the registers that an instruction reads.
+//! Finds the instructions that may have written the registers that an instruction reads (reaching definitions).
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::{Register, Sass, opcode};
 
-/// Instructions that are entered only at the first and left only at the last.
+/// A basic block: instructions that are entered only at the first and left only at the last.
 #[derive(Default)]
 struct Block {
     start: usize,
@@ -55,7 +55,9 @@ pub(crate) fn add(instructions: &mut [Sass]) {
 
 /// The writes of a register that can reach the start of a block.
 fn reaching(blocks: &[Block], block: usize, register: Register) -> Vec<u64> {
-    let (mut offsets, mut seen, mut left) = (Vec::new(), HashSet::new(), blocks[block].before.clone());
+    let mut offsets = Vec::new();
+    let mut seen = HashSet::new();
+    let mut left = blocks[block].before.clone();
     while let Some(earlier) = left.pop() {
         if seen.insert(earlier) {
             let writers = blocks[earlier].writers.get(&register);

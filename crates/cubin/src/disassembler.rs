@@ -18,8 +18,9 @@ const SMALL_CUBIN_BYTES: usize = 512 << 10;
 /// The size of an ELF symbol, and where its value is.
 const SYMBOL_BYTES: u64 = 24;
 const SYMBOL_VALUE: u64 = 8;
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
+/// The reason why a function could not be disassembled.
 #[derive(Debug, thiserror::Error)]
 pub enum DisassemblyError {
     #[error(
@@ -34,14 +35,16 @@ pub enum DisassemblyError {
     Failed { program: PathBuf, cause: io::Error },
 }
 
+/// Disassembles cubins with the first `nvdisasm` that can read them.
 #[derive(Clone, Debug, Default)]
 pub struct Disassembler {
-    /// Each release knows only some architectures, so all are tried.
+    /// The `nvdisasm` programs. Each release knows only some architectures, so all are tried.
     pub programs: Vec<PathBuf>,
 }
 
 impl Disassembler {
-    /// The text of the function that was asked for and maybe of others, by mangled name, for [`Sass`](crate::Sass).
+    /// Returns the mangled name and the text, for [`Sass`](crate::Sass), of the requested function and possibly of
+    /// others.
     pub fn run(&self, cubin: &[u8], mangled_name: &str) -> Result<Vec<(String, String)>, DisassemblyError> {
         let elf = Elf::parse(cubin).map_err(|_| DisassemblyError::NoFunction)?;
         let function = functions(&elf).remove(mangled_name).ok_or(DisassemblyError::NoFunction)?;
@@ -66,7 +69,7 @@ impl Disassembler {
     }
 }
 
-/// nvdisasm refuses symbols that hold addresses on the GPU, and never ends on debug tables that do.
+/// Removes the load addresses from a cubin. nvdisasm refuses symbols that hold them, and hangs on debug tables that do.
 fn unloaded(cubin: &[u8], elf: &Elf) -> Vec<u8> {
     let loaded = functions(elf).into_values().filter_map(|function| Some((function.symbol, function.address?)));
     let addresses: HashMap<usize, u64> = loaded.collect();
@@ -94,26 +97,27 @@ fn unloaded(cubin: &[u8], elf: &Elf) -> Vec<u8> {
 
 fn output_of(program: &Path, flags: &[&str], cubin: &Path) -> io::Result<String> {
     // Files, unlike pipes, need no reader while we watch the clock.
-    let (output, complaints) = (tempfile::tempfile()?, tempfile::tempfile()?);
+    let output = tempfile::tempfile()?;
+    let stderr = tempfile::tempfile()?;
     let mut command = Command::new(program);
-    // In a group of its own, as Ctrl-C ends the profiled program and must not cost the report its text.
+    // It runs in a process group of its own, so that the Ctrl-C that ends the profiled program does not kill it.
     command.arg("--print-code").args(flags).arg(cubin).stdin(Stdio::null()).process_group(0);
-    let mut child = command.stdout(output.try_clone()?).stderr(complaints.try_clone()?).spawn()?;
+    let mut child = command.stdout(output.try_clone()?).stderr(stderr.try_clone()?).spawn()?;
     let started = Instant::now();
     let status = loop {
         match child.try_wait()? {
             Some(status) => break status,
-            None if started.elapsed() < PATIENCE => std::thread::sleep(Duration::from_millis(5)),
+            None if started.elapsed() < TIMEOUT => std::thread::sleep(Duration::from_millis(5)),
             None => {
                 child.kill().and_then(|()| child.wait())?;
-                return Err(io::Error::new(ErrorKind::TimedOut, format!("it took more than {PATIENCE:?}")));
+                return Err(io::Error::new(ErrorKind::TimedOut, format!("it took more than {TIMEOUT:?}")));
             }
         }
     };
     if status.success() {
         return text_of(output);
     }
-    Err(io::Error::other(text_of(complaints)?.lines().next_back().map_or_else(|| status.to_string(), str::to_owned)))
+    Err(io::Error::other(text_of(stderr)?.lines().next_back().map_or_else(|| status.to_string(), str::to_owned)))
 }
 
 fn text_of(mut file: File) -> io::Result<String> {

@@ -1,4 +1,4 @@
-//! GPU code: the names of kernels, what they use, their lines and their instructions.
+//! Reads GPU code: the names of kernels, the resources that they use, their source lines and their instructions.
 
 mod code;
 mod collectives;

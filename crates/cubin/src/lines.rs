@@ -11,24 +11,26 @@ use crate::Elf;
 
 type Bytes<'a> = EndianSlice<'a, gimli::LittleEndian>;
 
-/// Its first operand is the row of the call, counted from 1 in the same sequence. Zero ends the inlining.
+/// NVIDIA's opcode for an inlined call. Its first operand is the row of the call, counted from 1 in the same sequence.
+/// Zero ends the inlining.
 const INLINED_CALL: DwLne = DwLne(0x90);
 /// Each function has a section of its own that starts at zero, so we put the section's index above the offset.
 const OFFSET_BITS: u32 = 32;
-/// Real chains are a few dozen long.
+/// The longest chain of inlined calls that is followed. Real chains are a few dozen long.
 const MAX_INLINING: usize = 256;
 const MAX_SOURCE_BYTES: u64 = 16 << 20;
 /// Many files can share one folder, so a table of long folders could expand without bound.
 const MAX_PATH_BYTES: usize = 4096;
 
+/// A line of a source file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SourceLine {
-    /// Empty if the table names no file.
+    /// The file's path, which is empty if the line table names no file.
     pub path: Arc<str>,
     pub line: u32,
 }
 
-/// A file that a line table names. It may name anything, so only a plain file of a sane size is read.
+/// Reads a file that a line table names. A table may name anything, so only a regular file of a sane size is read.
 pub fn read_source(path: &Path) -> Option<Vec<u8>> {
     path.metadata().ok().filter(|file| file.is_file() && (1..=MAX_SOURCE_BYTES).contains(&file.len()))?;
     std::fs::read(path).ok()
@@ -49,11 +51,12 @@ impl std::fmt::Display for SourceLine {
 #[derive(Debug)]
 struct Row {
     address: u64,
-    /// `None` from the end of a sequence on.
-    place: Option<SourceLine>,
+    /// The row's line, or `None` for the row that ends a sequence.
+    source_line: Option<SourceLine>,
     caller: Option<usize>,
 }
 
+/// The decoded rows of one line-table section, indexed by address.
 #[derive(Debug, Default)]
 pub(crate) struct LineTable {
     rows: Vec<Row>,
@@ -65,20 +68,23 @@ impl LineTable {
     pub fn read(elf: &Elf, section: &str) -> Self {
         let bytes = relocated(elf, section).unwrap_or_default();
         let programs = DebugLine::new(&bytes, gimli::LittleEndian);
-        let (mut table, mut offset) = (Self::default(), 0);
+        let mut table = Self::default();
+        let mut offset = 0;
         while let Ok(program) = programs.program(DebugLineOffset(offset), 8, None, None) {
             let header = program.header();
             offset += header.unit_length() + usize::from(header.format().initial_length_size());
             let _ = table.add(program);
         }
         table.by_address = (0..table.rows.len()).collect();
-        table.by_address.sort_by_key(|row| (table.rows[*row].address, table.rows[*row].place.is_some()));
+        table.by_address.sort_by_key(|row| (table.rows[*row].address, table.rows[*row].source_line.is_some()));
         table
     }
 
     fn add(&mut self, mut program: gimli::IncompleteLineProgram<Bytes>) -> gimli::Result<()> {
         let mut instructions = program.header().instructions();
-        let (mut state, mut first, mut caller) = (LineRow::new(program.header()), self.rows.len(), None);
+        let mut state = LineRow::new(program.header());
+        let mut first = self.rows.len();
+        let mut caller = None;
         let mut paths = HashMap::new();
         while let Some(instruction) = instructions.next_instruction(program.header())? {
             if let LineInstruction::UnknownExtended(INLINED_CALL, mut operands) = instruction {
@@ -88,8 +94,8 @@ impl LineTable {
                 let header = program.header();
                 let path = paths.entry(state.file_index()).or_insert_with(|| path_of(header, state.file(header)));
                 let line = state.line().filter(|_| !state.end_sequence());
-                let place = line.map(|line| SourceLine { path: Arc::clone(path), line: line.get() as u32 });
-                self.rows.push(Row { address: state.address(), place, caller });
+                let source_line = line.map(|line| SourceLine { path: Arc::clone(path), line: line.get() as u32 });
+                self.rows.push(Row { address: state.address(), source_line, caller });
                 if state.end_sequence() {
                     (first, caller) = (self.rows.len(), None);
                 }
@@ -103,17 +109,18 @@ impl LineTable {
     pub fn lines_at(&self, section: usize, offset: u64) -> impl Iterator<Item = &SourceLine> {
         let row = self.rows_at(section, offset).last().map(|row| &self.rows[*row]);
         let chain = std::iter::successors(row, |row| Some(&self.rows[row.caller?]));
-        chain.take(MAX_INLINING).filter_map(|row| row.place.as_ref())
+        chain.take(MAX_INLINING).filter_map(|row| row.source_line.as_ref())
     }
 
     /// Where an inlined call begins, the table has the caller's line first, and then the instruction's own.
     pub fn first_line_at(&self, section: usize, offset: u64) -> Option<&SourceLine> {
-        self.rows_at(section, offset).iter().find_map(|row| self.rows[*row].place.as_ref())
+        self.rows_at(section, offset).iter().find_map(|row| self.rows[*row].source_line.as_ref())
     }
 
-    /// Those of the last address that is not after the instruction's.
+    /// The rows of the last address that is not after the instruction's.
     fn rows_at(&self, section: usize, offset: u64) -> &[usize] {
-        let (wanted, address) = (address_of(section, offset), |row: &usize| self.rows[*row].address);
+        let wanted = address_of(section, offset);
+        let address = |row: &usize| self.rows[*row].address;
         let rows = &self.by_address[..self.by_address.partition_point(|row| address(row) <= wanted)];
         let last = rows.last().map(address).filter(|last| last >> OFFSET_BITS == section as u64);
         last.map_or(&[], |last| &rows[rows.partition_point(|row| address(row) < last)..])
@@ -153,11 +160,11 @@ fn path_of(header: &LineProgramHeader<Bytes>, file: Option<&FileEntry<Bytes>>) -
             _ => None,
         })
         .collect();
-    without_detours(&joined).to_string_lossy().into()
+    without_parent_components(&joined).to_string_lossy().into()
 }
 
-/// nvcc names its headers through `bin/..`.
-fn without_detours(path: &Path) -> PathBuf {
+/// Removes `..` from a path, as nvcc names its headers through `bin/..`.
+fn without_parent_components(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for part in path.components() {
         match part {

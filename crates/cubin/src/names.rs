@@ -1,3 +1,5 @@
+//! Demangles kernel symbols, and derives their short names.
+
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
 /// CUTLASS nests templates far deeper than the demangler's default limit.
@@ -81,7 +83,8 @@ fn without_last_group(text: &str, open: u8, close: u8) -> &str {
     if text.as_bytes().last() != Some(&close) {
         return text;
     }
-    let (mut depth, mut parentheses) = (0, 0);
+    let mut depth = 0;
+    let mut parentheses = 0;
     for (at, byte) in text.bytes().enumerate().rev() {
         // Inside parentheses an angle bracket can be a comparison.
         if open == b'<' && matches!(byte, b'(' | b')') {

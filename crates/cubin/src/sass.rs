@@ -8,6 +8,7 @@ use crate::dependencies;
 /// The headings of the columns of marks, and how the registers in them are written.
 const KINDS: [(&str, &str); 4] = [("GPR", "R"), ("PRED", "P"), ("UGPR", "UR"), ("UPRED", "UP")];
 
+/// A general, uniform or predicate register, such as `R4` or `UP0`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Register {
     kind: &'static str,
@@ -20,10 +21,11 @@ impl Display for Register {
     }
 }
 
+/// One SASS instruction, with the registers that it reads and writes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Sass {
     pub offset: u64,
-    /// A branch names its target's offset.
+    /// The instruction's text, in which a branch target is an offset.
     pub text: String,
     /// The general registers that hold a value. `None`, with no reads or writes, if nvdisasm could not follow them.
     pub live_registers: Option<u32>,
@@ -35,14 +37,15 @@ pub struct Sass {
     pub(crate) targets: Vec<u64>,
 }
 
-/// Of SASS or PTX, with its modifiers and without its predicate.
+/// The opcode of a SASS or PTX instruction, with its modifiers and without its predicate.
 pub fn opcode(instruction: &str) -> &str {
     instruction.split_whitespace().find(|word| !word.starts_with(['@', '{'])).unwrap_or_default().trim_end_matches(';')
 }
 
 impl Sass {
     pub fn parse(text: &str) -> Vec<Self> {
-        let (mut instructions, mut labels) = (Vec::new(), HashMap::new());
+        let mut instructions = Vec::new();
+        let mut labels = HashMap::new();
         // For each column of marks, its kind of register and the place of the first.
         let mut columns: Vec<(&str, usize)> = Vec::new();
         for line in text.lines() {

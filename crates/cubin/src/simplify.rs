@@ -1,4 +1,4 @@
-//! Demangled names with less noise.
+//! Shortens demangled kernel names for display.
 
 const ANONYMOUS: [&str; 2] = ["<unnamed>", "(anonymous namespace)"];
 

@@ -15,7 +15,10 @@ const BUILDS: [(&[u8], &str); 3] = [
 fn each_instruction_has_the_line_and_the_callers_that_nvdisasm_gives() {
     for (cubin, printed) in BUILDS {
         let code = Code::of(cubin).unwrap();
-        let (mut function, mut chain, mut is_chain_used, mut deepest) = (None, Vec::new(), false, 0);
+        let mut function = None;
+        let mut chain = Vec::new();
+        let mut is_chain_used = false;
+        let mut deepest = 0;
         for line in printed.lines() {
             if let Some(name) = line.strip_prefix(".text.") {
                 function = code.function(name);

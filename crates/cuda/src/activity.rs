@@ -1,4 +1,4 @@
-//! The records in a buffer that CUPTI has filled.
+//! Reads the activity records in a buffer that CUPTI has filled.
 
 use std::ffi::{CStr, c_char};
 use std::mem::MaybeUninit;
@@ -7,9 +7,9 @@ use bytemuck::AnyBitPattern;
 
 use crate::{ApiDomain, Cupti, sys};
 
-const LARGEST_RECORD: usize = 256;
+const MAX_RECORD_BYTES: usize = 256;
 
-/// One record. Fields that this release of CUPTI lacks are zero.
+/// One activity record. Fields that the loaded release of CUPTI lacks are zero.
 #[derive(Debug)]
 pub enum Activity<'a> {
     Api(ApiDomain, sys::ApiRecord),
@@ -27,6 +27,7 @@ pub enum Activity<'a> {
     Other,
 }
 
+/// An iterator over the records of one activity buffer.
 pub struct ActivityReader<'a> {
     cupti: &'a Cupti,
     buffer: &'a [u8],
@@ -43,7 +44,7 @@ impl<'a> ActivityReader<'a> {
         reader
     }
 
-    /// CUPTI cannot step over an incomplete record, so at least this many behind one were lost.
+    /// A lower bound on the records that were lost behind an incomplete one, which CUPTI cannot step over.
     pub fn unread(&self) -> usize {
         self.unread
     }
@@ -54,8 +55,9 @@ impl<'a> ActivityReader<'a> {
         // SAFETY: the buffer is CUPTI's, `record` is null or the record that it gave last, and it only reads them.
         let status = unsafe { self.cupti.functions.cuptiActivityGetNextRecord?(base, self.buffer.len(), &mut record) };
         if status == sys::CUPTI_ERROR_INVALID_KIND {
-            // The last one that was read is not lost, and the incomplete one is a call that has not returned.
-            self.unread = ((self.buffer.len() - offset.unwrap_or(0)) / LARGEST_RECORD).saturating_sub(2);
+            // Two records do not count: the last one that was read, and the incomplete one, a call that has not
+            // returned.
+            self.unread = ((self.buffer.len() - offset.unwrap_or(0)) / MAX_RECORD_BYTES).saturating_sub(2);
         }
         let next = record.addr().checked_sub(base.addr())?;
         (status == sys::CUPTI_SUCCESS && next < self.buffer.len() && Some(next) > offset).then_some(next)

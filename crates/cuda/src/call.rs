@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_char, c_void};
 
 use crate::{Context, EmptyGraph, sys};
 
+/// A call of a driver function, on entry or on exit, as CUPTI passes it to a callback.
 #[derive(Clone, Copy, Debug)]
 pub struct DriverCall<'a> {
     /// CUPTI's number for the function.
@@ -23,7 +24,7 @@ impl<'a> DriverCall<'a> {
         self.data.callbackSite == sys::CUPTI_API_ENTER
     }
 
-    /// The id that the work of this call carries.
+    /// The correlation id, which the call's GPU work carries too.
     pub fn correlation(&self) -> u32 {
         self.data.correlationId
     }
@@ -33,21 +34,21 @@ impl<'a> DriverCall<'a> {
         (self.data.context != 0).then_some(Context(self.data.context))
     }
 
-    /// False until the call returns.
+    /// Whether the call has returned `CUDA_SUCCESS`. It is false on entry.
     pub fn has_succeeded(&self) -> bool {
         let result = self.data.functionReturnValue as *const u32;
         // SAFETY: on leaving, CUPTI points this to the function's result.
         !self.is_entering() && unsafe { result.as_ref() } == Some(&sys::CUDA_SUCCESS)
     }
 
-    /// Makes the call launch the decoy, where the driver [heeds that](Decoy::can_replace).
+    /// Makes the call launch the empty graph, if the driver [honours the change](EmptyGraph::can_replace).
     ///
     /// # Safety
     /// The function must be one that launches a graph, and be entering.
-    pub unsafe fn replace_graph(&self, decoy: EmptyGraph) {
+    pub unsafe fn replace_graph(&self, empty_graph: EmptyGraph) {
         // SAFETY: the arguments are the driver's own copy, on its stack.
         if let Some(arguments) = unsafe { (self.data.functionParams as *mut sys::GraphLaunchParams).as_mut() } {
-            arguments._graph = decoy.0.0;
+            arguments._graph = empty_graph.0.0;
         }
     }
 

@@ -1,4 +1,4 @@
-//! CUPTI's callbacks, which run on the program's threads.
+//! Subscribes to CUPTI's callbacks, which run on the program's threads, and decodes them.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::marker::PhantomData;
@@ -7,12 +7,13 @@ use crate::library::{c_slice, c_text, call};
 use crate::switches::Switches;
 use crate::{ApiDomain, Callback, Context, Cupti, CuptiClient, CuptiSwitch, DriverCall, Error, Result, sys};
 
+/// A decoded CUPTI callback.
 #[derive(Debug)]
 pub enum CallbackEvent<'a> {
     DriverInitialized,
     ContextCreated,
     ContextEnding(Context),
-    /// With its cubin.
+    /// A module has been loaded, from this cubin.
     ModuleLoaded(&'a [u8]),
     GraphNodeCreated {
         node: u64,
@@ -22,11 +23,11 @@ pub enum CallbackEvent<'a> {
     Call(DriverCall<'a>),
     /// CUPTI has shut itself down, for this reason.
     FatalError(String),
-    /// One that the [`CuptiClient::Guest`] has switched on.
+    /// A callback that the [in-process profiler](CuptiClient::InProcess) has enabled.
     ForInProcessProfiler(RawCallback<'a>),
 }
 
-/// A callback as CUPTI made it.
+/// The undecoded arguments of a callback, to be passed on to another tool.
 #[derive(Debug)]
 pub struct RawCallback<'a> {
     domain: u32,
@@ -44,10 +45,11 @@ impl RawCallback<'_> {
     }
 }
 
-/// It must not unwind.
+/// The function that receives a subscription's events. It must not unwind.
 pub type EventHandler = fn(CallbackEvent);
 
-/// Either function that subscribes, with opaque arguments. The older one ignores the last, which travels in a register.
+/// The type of `cuptiSubscribe` and `cuptiSubscribe_v2`, with opaque arguments. The older function ignores the last
+/// argument, which travels in a register.
 pub type RawSubscribe = unsafe extern "C" fn(handle: usize, callback: usize, data: usize, parameters: usize) -> u32;
 
 impl Cupti {
@@ -67,7 +69,8 @@ struct Subscriber {
     switches: Switches,
 }
 
-/// Our claim on CUPTI, which keeps other tools from taking it unnoticed. It lasts as long as the process.
+/// The process's one subscription to CUPTI, which also keeps other tools from taking CUPTI unnoticed. It lasts as long
+/// as the process.
 #[derive(Debug)]
 pub struct Subscription {
     subscriber: &'static Subscriber,
@@ -129,7 +132,7 @@ impl Subscription {
         self.handle
     }
 
-    /// It stays on while either tool wants it.
+    /// Turns a switch on or off for one client. In CUPTI it stays on while either client wants it.
     pub fn switch(&self, tool: CuptiClient, switch: CuptiSwitch, on: bool) -> Result<()> {
         let Subscriber { cupti, switches, .. } = self.subscriber;
         switches.set(tool, switch, on, |on| match switch {
@@ -142,12 +145,12 @@ impl Subscription {
         })
     }
 
-    /// All callbacks of a domain that this release has.
+    /// Switches all callbacks that this release of CUPTI has in a domain.
     pub fn switch_domain(&self, tool: CuptiClient, domain: u32, on: bool) {
-        const MOST_OTHER_IDS: u32 = 64;
+        const MAX_OTHER_IDS: u32 = 64;
         let ids: Vec<u32> = match ApiDomain::ALL.into_iter().find(|api| api.callback_domain() == domain) {
             Some(api) => self.subscriber.cupti.api_functions(api).into_iter().map(|(id, _)| id).collect(),
-            None => (1..MOST_OTHER_IDS).collect(),
+            None => (1..MAX_OTHER_IDS).collect(),
         };
         ids.into_iter().for_each(|id| _ = self.switch(tool, CuptiSwitch::Callback { domain, id }, on));
     }
@@ -158,14 +161,14 @@ unsafe extern "C" fn dispatch(subscriber: *mut c_void, domain: u32, id: u32, dat
     unsafe {
         let Subscriber { cupti, handler, switches } = &*subscriber.cast::<Subscriber>();
         let is_for = |tool| switches.is_wanted_by(tool, CuptiSwitch::Callback { domain, id });
-        let is_for_guest = is_for(CuptiClient::InProcess);
+        let is_for_in_process = is_for(CuptiClient::InProcess);
         // The end of a call may come after we have switched its callback off.
-        if (!is_for_guest || is_for(CuptiClient::Collector))
+        if (!is_for_in_process || is_for(CuptiClient::Collector))
             && let Some(event) = decode(cupti, domain, id, data)
         {
             handler(event);
         }
-        if is_for_guest {
+        if is_for_in_process {
             handler(CallbackEvent::ForInProcessProfiler(RawCallback { domain, id, data, lifetime: PhantomData }));
         }
     }

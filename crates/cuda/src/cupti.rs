@@ -8,8 +8,11 @@ use crate::library::{Library, c_text, call, functions};
 use crate::switches::ID_LIMIT;
 use crate::{Context, CudaVersion, Error, Result, Stream, sys};
 
+/// CUPTI's callback that asks for an empty activity buffer.
 pub type BufferRequest = unsafe extern "C" fn(buffer: *mut *mut u8, size: *mut usize, max_records: *mut usize);
+/// CUPTI's callback that delivers a filled activity buffer.
 pub type BufferComplete = unsafe extern "C" fn(context: usize, stream: u32, buffer: *mut u8, size: usize, used: usize);
+/// The function that a subscriber gives to `cuptiSubscribe`.
 pub type Callback = unsafe extern "C" fn(user: *mut c_void, domain: u32, id: u32, data: *const c_void);
 
 functions! {
@@ -38,6 +41,7 @@ functions! {
     }
 }
 
+/// One of CUDA's two APIs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ApiDomain {
     Runtime,
@@ -94,7 +98,7 @@ impl Cupti {
         Ok(release_of(api))
     }
 
-    /// From then on, some of its functions crash.
+    /// Whether CUPTI has shut itself down, after which some of its functions crash.
     pub fn is_shut_down(&self) -> bool {
         self.is_shut_down.load(Ordering::Acquire)
     }
@@ -128,21 +132,21 @@ impl Cupti {
         (1..ID_LIMIT).filter_map(|id| Some((id, name_of(id).filter(|name| name.contains("cu"))?))).collect()
     }
 
-    /// The number by which records know a context.
+    /// The id that activity records use for a context.
     pub fn context_id(&self, context: Context) -> Result<u32> {
         let mut id = 0;
         // SAFETY: CUPTI checks the handle, and the last argument points to a live integer.
         unsafe { call!(self, cuptiGetContextId(context.0, &mut id)) }.map(|()| id)
     }
 
-    /// Fails for a stream of another context.
+    /// The id that activity records use for a stream. Fails for a stream of another context.
     pub fn stream_id(&self, context: Context, stream: Stream) -> Result<u32> {
         let mut id = 0;
         // SAFETY: as above.
         unsafe { call!(self, cuptiGetStreamIdEx(context.0, stream.0, 0, &mut id)) }.map(|()| id)
     }
 
-    /// Makes records carry the kernel's thread ids, and times from `clock`. Call before enabling anything.
+    /// Makes records carry Linux thread ids, and times from `clock`. Call this before enabling anything.
     pub fn use_system_threads_and(&self, clock: extern "C" fn() -> u64) -> Result<()> {
         // SAFETY: the arguments are a plain value and a function that lives for ever.
         unsafe {
@@ -180,7 +184,8 @@ impl Cupti {
         }
     }
 
-    /// Whether a [`Switch::Function`](crate::Switch::Function) works; older releases trace a whole API or none of it.
+    /// Whether a [`CuptiSwitch::Function`](crate::CuptiSwitch::Function) works. Older releases trace a whole API or
+    /// none of it.
     pub fn selects_api_functions(&self) -> bool {
         self.functions.cuptiActivityEnableDriverApi.is_some() && self.functions.cuptiActivityEnableRuntimeApi.is_some()
     }

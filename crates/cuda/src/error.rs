@@ -1,7 +1,10 @@
+//! The errors of the driver and of CUPTI.
+
 use std::path::PathBuf;
 
 use crate::sys;
 
+/// A failure to load or call the CUDA driver or CUPTI.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot load {}: {cause}", library.display())]
@@ -24,12 +27,12 @@ impl Error {
         Self::Load { library: library.into(), cause }
     }
 
-    /// Another process has the GPU's counters.
+    /// Whether the call failed because another process has the GPU's counters.
     pub fn is_busy(&self) -> bool {
         matches!(self, Self::Cupti { code: sys::CUPTI_ERROR_HARDWARE_BUSY, .. })
     }
 
-    /// This user may not read the GPU's counters.
+    /// Whether the call failed because this user may not read the GPU's counters.
     pub fn is_forbidden(&self) -> bool {
         const CODES: [u32; 2] =
             [sys::CUPTI_ERROR_INSUFFICIENT_PRIVILEGES, sys::CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES];
@@ -41,4 +44,5 @@ impl Error {
     }
 }
 
+/// The result of a call to the driver or CUPTI.
 pub type Result<T> = std::result::Result<T, Error>;

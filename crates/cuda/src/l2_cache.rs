@@ -29,7 +29,7 @@ const WHOLE_CACHE: u32 = 1 << 4;
 struct Request {
     client: u32,
     /// An allocation's parent, handle and class, or a control's object, command and flags.
-    subject: [u32; 3],
+    operands: [u32; 3],
     parameters: u64,
     size: u32,
     status: u32,
@@ -56,7 +56,8 @@ struct Flush {
     flags: u32,
 }
 
-/// Closing the file frees all that was allocated through it.
+/// The control of one GPU's L2 cache through NVIDIA's kernel module. Dropping it closes the device file, which frees
+/// all that was allocated through it.
 #[derive(Debug)]
 pub struct L2Cache {
     module: File,
@@ -64,14 +65,14 @@ pub struct L2Cache {
 }
 
 impl L2Cache {
-    /// CUDA must have started on that GPU.
+    /// Opens the cache of a GPU, on which CUDA must have started, and tests it with one flush.
     pub fn of(uuid: [u8; 16]) -> io::Result<Self> {
         let mut cache = Self { module: File::options().read(true).write(true).open("/dev/nvidiactl")?, client: 0 };
         let mut gpu = FindByUuid { uuid: [0; 256], flags: BINARY_UUID, _id: 0, device: 0, subdevice: 0 };
         gpu.uuid[..uuid.len()].copy_from_slice(&uuid);
         // SAFETY: each class and command comes with its own parameters, which hold no pointers.
         unsafe {
-            cache.client = cache.request(ALLOCATE, [0, 0, CLIENT_CLASS], &mut ())?.subject[1];
+            cache.client = cache.request(ALLOCATE, [0, 0, CLIENT_CLASS], &mut ())?.operands[1];
             cache.request(CONTROL, [cache.client, FIND_BY_UUID, 0], &mut gpu)?;
             let mut device = DeviceParameters { device: gpu.device, _defaults: [0; 13] };
             cache.request(ALLOCATE, [cache.client, DEVICE, DEVICE_CLASS], &mut device)?;
@@ -80,7 +81,7 @@ impl L2Cache {
         cache.flush().map(|()| cache)
     }
 
-    /// Writes its changed lines to DRAM, and then drops all.
+    /// Writes the dirty lines back to DRAM, and then invalidates all lines.
     pub fn flush(&self) -> io::Result<()> {
         let mut flush = Flush { _address_ranges: [0; 502], flags: WRITE_BACK | INVALIDATE | WHOLE_CACHE };
         // SAFETY: these are the command's parameters, and no data is lost.
@@ -89,10 +90,10 @@ impl L2Cache {
 
     /// # Safety
     /// `parameters` must be what the subject takes.
-    unsafe fn request<T>(&self, number: u32, subject: [u32; 3], parameters: &mut T) -> io::Result<Request> {
+    unsafe fn request<T>(&self, number: u32, operands: [u32; 3], parameters: &mut T) -> io::Result<Request> {
         let size = size_of::<T>() as u32;
         let parameters = if size == 0 { 0 } else { std::ptr::from_mut(parameters) as u64 };
-        let mut request = Request { client: self.client, subject, parameters, size, status: 0 };
+        let mut request = Request { client: self.client, operands, parameters, size, status: 0 };
         // SAFETY: the request has the size that the number states, and the caller vouches for the rest.
         while unsafe { libc::ioctl(self.module.as_raw_fd(), number as _, &raw mut request) } != 0 {
             let error = io::Error::last_os_error();
@@ -102,7 +103,7 @@ impl L2Cache {
         }
         match request.status {
             0 => Ok(request),
-            status => Err(io::Error::other(format!("the kernel module answered {subject:x?} with {status:#x}"))),
+            status => Err(io::Error::other(format!("the kernel module answered {operands:x?} with {status:#x}"))),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Shared libraries whose functions may or may not be there.
+//! Loads shared libraries whose functions vary between releases.
 
 use std::ffi::{CStr, c_char};
 use std::mem::ManuallyDrop;

@@ -1,4 +1,4 @@
-//! Where a CUPTI that suits this process may be, and an `nvdisasm`.
+//! Searches for a CUPTI that suits this process, and for `nvdisasm`.
 
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,7 @@ const TOOLKIT_FOLDERS: [&str; 5] =
     ["extras/CUPTI/lib64", "lib64", "lib", "targets/x86_64-linux/lib", "targets/sbsa-linux/lib"];
 const SYSTEM_FOLDERS: [&str; 4] = ["/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64", "/usr/lib"];
 
-/// What is known about a process.
+/// The mapped files and environment of a process, from which the paths of CUPTI and `nvdisasm` are derived.
 #[derive(Debug, Default)]
 pub struct CuptiSearch {
     /// The files that it has mapped.
@@ -55,13 +55,13 @@ impl CuptiSearch {
         existing(found)
     }
 
-    /// Those of toolkits, then those of wheels.
+    /// The `nvdisasm` programs that exist: first those of toolkits, then those of wheels.
     pub fn disassemblers(&self) -> Vec<PathBuf> {
         let in_wheels = self.sites().flat_map(|site| DISASSEMBLERS_IN_WHEELS.map(|program| site.join(program)));
         existing(self.prefixes.iter().map(|prefix| prefix.join("bin/nvdisasm")).chain(in_wheels))
     }
 
-    /// Where Python's packages may be.
+    /// The folders that may hold Python packages.
     fn sites(&self) -> impl Iterator<Item = PathBuf> {
         let pythons = self.prefixes.iter().flat_map(|prefix| children(&prefix.join("lib"), "python3"));
         pythons.flat_map(|python| [python.join("site-packages"), python.join("dist-packages")])
@@ -88,7 +88,7 @@ impl CuptiSearch {
     }
 }
 
-/// Each file once.
+/// The canonical paths of the files that exist, without duplicates.
 fn existing(paths: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
     let mut distinct = Vec::new();
     for path in paths.into_iter().filter_map(|path| path.canonicalize().ok()) {

@@ -78,7 +78,7 @@ pub(crate) enum MemoryFunction {
 }
 
 impl MemoryFunction {
-    /// `name` is without `cu` and without the suffix for per-thread streams.
+    /// Classifies a function by its name without `cu` and without the suffix for per-thread streams.
     pub fn named(name: &str) -> Option<Self> {
         Some(match name {
             "MemAlloc_v2" | "MemAllocPitch_v2" => Self::Allocate(MemoryKind::Device),

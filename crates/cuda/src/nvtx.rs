@@ -76,7 +76,7 @@ pub fn pop() {
     unsafe { function::<extern "C" fn() -> c_int>(sys::NVTX_CBID_CORE_RangePop) }.map(|pop| pop());
 }
 
-/// Returns what [`end`] takes.
+/// Starts a range, and returns the id that [`end`] takes.
 pub fn start(name: &str) -> u64 {
     // SAFETY: that is its type.
     unsafe { call_with_text(sys::NVTX_CBID_CORE_RangeStartA, name) }.unwrap_or(0)

@@ -7,9 +7,10 @@ use crate::library::c_slice;
 use crate::memory_calls::MemoryFunction;
 use crate::{ApiDomain, Cupti, DriverCall, Graph, GraphExec, Launch, MemoryChange, Stream, sys};
 
+/// The effect of a driver call that matters to counter collection.
 #[derive(Debug)]
 pub enum Operation<'a> {
-    /// With the kernel's mangled name.
+    /// A kernel launch, with the kernel's mangled name.
     Launch(Launch<'a>, Option<&'a CStr>),
     LaunchGraph(GraphExec, Stream),
     /// A copy, a memset, or other work that goes into a stream.
@@ -49,7 +50,7 @@ enum Role {
     ProfilerStop,
 }
 
-/// Functions whose arguments are read must have a name that we know. The others are matched by its start.
+/// Classifies a driver function. Its arguments are read only if its exact name is known; others are matched by prefix.
 fn role_of(name: &str) -> Option<Role> {
     const WORK: [&str; 8] = [
         "Launch",
@@ -85,10 +86,10 @@ fn role_of(name: &str) -> Option<Role> {
     })
 }
 
-/// The driver functions that are operations.
+/// The table that decodes driver calls into [`Operation`]s.
 #[derive(Debug)]
 pub struct Operations {
-    /// By id: its role, and whether its null stream is the thread's own.
+    /// For each function id, its role and whether its null stream is the per-thread one.
     roles: Vec<Option<(Role, bool)>>,
 }
 

@@ -39,6 +39,7 @@ fn layout(kind: u32) -> Option<Layout> {
     })
 }
 
+/// The bytes of one activity record, of a kind whose timestamps can be located.
 #[derive(Clone, Copy, Debug)]
 pub struct RawRecord<'a> {
     bytes: &'a [u8],
@@ -46,7 +47,7 @@ pub struct RawRecord<'a> {
 }
 
 impl<'a> RawRecord<'a> {
-    /// Only the records of such a kind can be put on another clock.
+    /// Whether the timestamps of this kind of record are known, so that they can be converted to another clock.
     pub fn knows(kind: u32) -> bool {
         layout(kind).is_some()
     }
@@ -81,11 +82,11 @@ impl<'a> RawRecord<'a> {
         Some(u64::from_ne_bytes(*start)).filter(|start| *start != 0)
     }
 
-    /// Copies it to a place of its size, with each time converted. Zero, which stands for no time, stays.
-    pub fn copy_to(&self, place: &mut [u8], convert: impl Fn(u64) -> u64) {
-        place.copy_from_slice(self.bytes);
+    /// Copies the record to a buffer of its size, and converts each timestamp. Zero, which means no time, stays zero.
+    pub fn copy_to(&self, destination: &mut [u8], convert: impl Fn(u64) -> u64) {
+        destination.copy_from_slice(self.bytes);
         for offset in self.layout.times {
-            if let Some(time) = place.get_mut(*offset..).and_then(|rest| rest.first_chunk_mut())
+            if let Some(time) = destination.get_mut(*offset..).and_then(|rest| rest.first_chunk_mut())
                 && *time != [0; 8]
             {
                 *time = convert(u64::from_ne_bytes(*time)).to_ne_bytes();

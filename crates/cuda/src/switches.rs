@@ -1,4 +1,4 @@
-//! What CUPTI has been asked for, and by which of the two tools that may share it.
+//! Tracks which records and callbacks each of the two clients that may share CUPTI has enabled.
 
 use std::sync::atomic::{AtomicU8, Ordering};
 
@@ -6,6 +6,7 @@ use crate::{ApiDomain, Error, Result, sys};
 
 /// No call gives the number of functions or callbacks. CUDA 13 stays below 900.
 pub(crate) const ID_LIMIT: u32 = 2048;
+/// The ids of CUPTI's callback domains.
 pub const CALLBACK_DOMAINS: std::ops::Range<u32> = 1..8;
 const FIRST_CALLBACK_ROW: u32 = 3;
 
@@ -22,6 +23,7 @@ pub enum CuptiSwitch {
     },
 }
 
+/// One of the two users of the process's CUPTI subscription.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum CuptiClient {
@@ -39,7 +41,7 @@ impl Switches {
         Self((0..(FIRST_CALLBACK_ROW + CALLBACK_DOMAINS.end) * ID_LIMIT).map(|_| AtomicU8::new(0)).collect())
     }
 
-    fn tools(&self, switch: CuptiSwitch) -> Option<&AtomicU8> {
+    fn clients(&self, switch: CuptiSwitch) -> Option<&AtomicU8> {
         let (row, id) = match switch {
             CuptiSwitch::Kind(kind) => (0, kind),
             CuptiSwitch::Function(domain, id) => (1 + domain as usize, id),
@@ -48,14 +50,14 @@ impl Switches {
         self.0.get(row * ID_LIMIT as usize + id as usize).filter(|_| id < ID_LIMIT)
     }
 
-    pub fn is_wanted_by(&self, tool: CuptiClient, switch: CuptiSwitch) -> bool {
-        self.tools(switch).is_some_and(|tools| tools.load(Ordering::Acquire) & tool as u8 != 0)
+    pub fn is_wanted_by(&self, client: CuptiClient, switch: CuptiSwitch) -> bool {
+        self.clients(switch).is_some_and(|clients| clients.load(Ordering::Acquire) & client as u8 != 0)
     }
 
     /// A switch stays on while either tool wants it. `apply` sets it in CUPTI.
     pub fn set(
         &self,
-        tool: CuptiClient,
+        client: CuptiClient,
         switch: CuptiSwitch,
         on: bool,
         apply: impl Fn(bool) -> Result<()>,
@@ -65,12 +67,13 @@ impl Switches {
             code: sys::CUPTI_ERROR_INVALID_PARAMETER,
             name: format!("the unknown {switch:?}"),
         };
-        let (tools, own) = (self.tools(switch).ok_or_else(unknown)?, tool as u8);
-        let withdraw = || tools.fetch_and(!own, Ordering::AcqRel);
-        let mut applied = if on { tools.fetch_or(own, Ordering::AcqRel) } else { withdraw() } != 0;
+        let clients = self.clients(switch).ok_or_else(unknown)?;
+        let bit = client as u8;
+        let withdraw = || clients.fetch_and(!bit, Ordering::AcqRel);
+        let mut applied = if on { clients.fetch_or(bit, Ordering::AcqRel) } else { withdraw() } != 0;
         // The other tool may change its mind while CUPTI is being called.
         loop {
-            let wanted = tools.load(Ordering::Acquire) != 0;
+            let wanted = clients.load(Ordering::Acquire) != 0;
             if wanted == applied {
                 return Ok(());
             }
@@ -90,7 +93,8 @@ mod tests {
 
     #[test]
     fn the_first_tool_turns_it_on_and_the_last_one_off() {
-        let (switches, calls) = (Switches::new(), RefCell::new(Vec::new()));
+        let switches = Switches::new();
+        let calls = RefCell::new(Vec::new());
         let steps = [
             (CuptiClient::InProcess, false),
             (CuptiClient::Collector, true),
@@ -98,19 +102,20 @@ mod tests {
             (CuptiClient::Collector, false),
             (CuptiClient::InProcess, false),
         ];
-        for (step, (tool, on)) in steps.into_iter().enumerate() {
+        for (step, (client, on)) in steps.into_iter().enumerate() {
             let apply = |state| {
                 calls.borrow_mut().push((step, state));
                 Ok(())
             };
-            switches.set(tool, KERNELS, on, apply).unwrap();
+            switches.set(client, KERNELS, on, apply).unwrap();
         }
         assert_eq!(calls.into_inner(), [(1, true), (4, false)]);
     }
 
     #[test]
     fn turning_it_off_does_not_undo_the_other_tool_turning_it_on_meanwhile() {
-        let (switches, calls) = (Switches::new(), RefCell::new(Vec::new()));
+        let switches = Switches::new();
+        let calls = RefCell::new(Vec::new());
         switches.set(CuptiClient::Collector, KERNELS, true, |_| Ok(())).unwrap();
         let overtaken = |state| {
             switches.set(CuptiClient::InProcess, KERNELS, true, |_| Ok(()))?;

@@ -6,6 +6,7 @@ use crate::{Context, DriverCall, Stream, sys};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct EventHandle(usize);
 
+/// What a synchronization call waits for.
 #[derive(Clone, Copy, Debug)]
 pub enum Wait {
     ForContext(Context),

@@ -7,7 +7,7 @@
 mod openacc;
 mod openmp;
 mod os_calls;
-mod outlet;
+mod producer;
 mod symbols;
 
 use gpuscope_wire::host::Loaded;
@@ -17,12 +17,12 @@ use gpuscope_wire::host::Loaded;
 static ON_LOAD: extern "C" fn() = on_load;
 
 extern "C" fn on_load() {
-    let Some(outlet) = outlet::open() else { return };
+    let Some(producer) = producer::open() else { return };
     let mut name = [0_u8; 17];
     // SAFETY: the kernel writes at most 16 bytes.
     unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
-    outlet.send(&Loaded {}, name.split(|byte| *byte == 0).next().unwrap_or_default());
-    if let Some(threshold) = outlet.control.settings().os_calls {
+    producer.send(&Loaded {}, name.split(|byte| *byte == 0).next().unwrap_or_default());
+    if let Some(threshold) = producer.control.settings().os_calls {
         os_calls::prepare(threshold);
     }
 }

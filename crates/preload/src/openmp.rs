@@ -1,4 +1,5 @@
-//! A tool of OMPT, the interface in chapter 4 of OpenMP 5.0. The launcher pairs the starts and ends.
+//! Records OpenMP events, as a tool of OMPT, the interface in chapter 4 of OpenMP 5.0. The launcher pairs the starts
+//! and ends.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -6,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use gpuscope_wire::host::{OpenMp, ompt};
 use gpuscope_wire::now;
 
-use crate::outlet;
+use crate::producer;
 use crate::symbols::Symbol;
 
 /// The word that the runtime keeps for us in each region and task.
@@ -19,18 +20,18 @@ const SCOPE_BEGIN: u32 = 1;
 const SCOPE_END: u32 = 2;
 
 #[repr(C)]
-struct Tool {
+struct OmptTool {
     initialize: unsafe extern "C" fn(Lookup, c_int, Unused) -> c_int,
     finalize: extern "C" fn(Unused),
     data: AtomicU64,
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn ompt_start_tool(version: u32, runtime: Unused) -> Option<&'static Tool> {
-    type Start = extern "C" fn(u32, Unused) -> Option<&'static Tool>;
+extern "C" fn ompt_start_tool(version: u32, runtime: Unused) -> Option<&'static OmptTool> {
+    type Start = extern "C" fn(u32, Unused) -> Option<&'static OmptTool>;
     extern "C" fn finalize(_: Unused) {}
-    static TOOL: Tool = Tool { initialize, finalize, data: AtomicU64::new(0) };
-    if outlet::open().is_some_and(|outlet| outlet.control.settings().openmp) {
+    static TOOL: OmptTool = OmptTool { initialize, finalize, data: AtomicU64::new(0) };
+    if producer::open().is_some_and(|producer| producer.control.settings().openmp) {
         return Some(&TOOL);
     }
     // We are only preloaded for another source, and must not hide the program's own tool.
@@ -74,9 +75,9 @@ fn number(data: Data) {
 }
 
 fn send(callback: u8, endpoint: u32, kind: u32, [region, task]: [Data; 2], other: u64) {
-    if let Some(outlet) = outlet::if_capturing() {
+    if let Some(producer) = producer::if_capturing() {
         let is_end = (endpoint == SCOPE_END).into();
-        outlet.send(&OpenMp { time: now(), callback, is_end, kind, region: id(region), task: id(task), other }, b"");
+        producer.send(&OpenMp { time: now(), callback, is_end, kind, region: id(region), task: id(task), other }, b"");
     }
 }
 

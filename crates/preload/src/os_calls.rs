@@ -9,19 +9,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use gpuscope_wire::host::OsCall;
 use gpuscope_wire::now;
 
-use crate::outlet;
+use crate::producer;
 use crate::symbols::Symbol;
 
 type Arguments = [usize; 7];
 type Function = unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize, usize, usize) -> isize;
 
-struct Wrapped {
+struct WrappedFunction {
     name: &'static [u8],
     real: Symbol,
-    /// Its result is an `int`, so the upper half of the register means nothing.
-    is_narrow: bool,
-    /// The form of a lock that never waits. Locks are mostly free, and trying costs less than reading the clock.
-    attempt: Option<Symbol>,
+    /// Whether the result is an `int`, in which case the upper half of the register is undefined.
+    returns_int: bool,
+    /// The `trylock` form of a lock function. Locks are mostly free, and trying costs less than reading the clock.
+    try_lock: Option<Symbol>,
 }
 
 unsafe fn call(function: &Symbol, [a, b, c, d, e, f, g]: Arguments) -> isize {
@@ -35,30 +35,30 @@ unsafe fn call(function: &Symbol, [a, b, c, d, e, f, g]: Arguments) -> isize {
     }
 }
 
-/// Whether a lock that is free is too quick to be recorded.
+/// Whether an uncontended lock is too quick to be recorded.
 static SKIPS_FREE_LOCKS: AtomicBool = AtomicBool::new(false);
 
-/// The result, if the lock was free.
+/// Tries to take a lock, and returns the result if it was free.
 #[inline(always)]
-unsafe fn attempt(function: &Wrapped, lock: usize) -> Option<isize> {
-    let address = function.attempt.as_ref().filter(|_| SKIPS_FREE_LOCKS.load(Ordering::Relaxed))?.address()?;
+unsafe fn try_lock(function: &WrappedFunction, lock: usize) -> Option<isize> {
+    let address = function.try_lock.as_ref().filter(|_| SKIPS_FREE_LOCKS.load(Ordering::Relaxed))?.address()?;
     // SAFETY: the caller vouches for the lock, which is all that an attempt takes.
     let result = unsafe { std::mem::transmute::<usize, unsafe extern "C" fn(usize) -> i32>(address)(lock) };
     matches!(result, 0 | libc::EOWNERDEAD).then_some(result as isize)
 }
 
 #[inline(never)]
-unsafe fn forward(function: &Wrapped, arguments: Arguments) -> isize {
+unsafe fn forward(function: &WrappedFunction, arguments: Arguments) -> isize {
     // SAFETY: the arguments are the program's own for this function.
     let run = || unsafe { call(&function.real, arguments) };
-    let wanted = outlet::if_capturing().and_then(|outlet| Some((outlet, outlet.control.settings().os_calls?)));
-    let Some((outlet, threshold)) = wanted else { return run() };
+    let wanted = producer::if_capturing().and_then(|producer| Some((producer, producer.control.settings().os_calls?)));
+    let Some((producer, threshold)) = wanted else { return run() };
     let start = now();
     let result = run();
     let end = now();
-    if end - start >= threshold && outlet.control.state().is_capturing() {
-        let result = if function.is_narrow { result as i32 as i64 } else { result as i64 };
-        outlet.send(&OsCall { start, end, result }, function.name);
+    if end - start >= threshold && producer.control.state().is_capturing() {
+        let result = if function.returns_int { result as i32 as i64 } else { result as i64 };
+        producer.send(&OsCall { start, end, result }, function.name);
     }
     result
 }
@@ -71,23 +71,23 @@ const fn plain_name(symbol: &str) -> &[u8] {
 }
 
 macro_rules! wrappers {
-    ($($is_narrow:literal: $($name:ident $([$attempt:ident])?)+;)+) => {
+    ($($returns_int:literal: $($name:ident $([$try_lock:ident])?)+;)+) => {
         $($(
             mod $name {
                 use super::*;
 
-                pub static WRAPPED: Wrapped = Wrapped {
+                pub static WRAPPED: WrappedFunction = WrappedFunction {
                     name: plain_name(stringify!($name)),
                     real: Symbol::new(stringify!($name), true),
-                    is_narrow: $is_narrow,
-                    attempt: wrappers!(@attempt $($attempt)?),
+                    returns_int: $returns_int,
+                    try_lock: wrappers!(@try_lock $($try_lock)?),
                 };
 
-                wrappers!(@function $name $($attempt)?);
+                wrappers!(@function $name $($try_lock)?);
             }
         )+)+
 
-        static ALL: &[&Wrapped] = &[$($(&$name::WRAPPED),+),+];
+        static ALL: &[&WrappedFunction] = &[$($(&$name::WRAPPED),+),+];
     };
     (@function $name:ident) => {
         #[unsafe(no_mangle)]
@@ -99,20 +99,21 @@ macro_rules! wrappers {
         }
     };
     // A lock has one argument, so a free one need not keep the other registers.
-    (@function $name:ident $attempt:ident) => {
+    (@function $name:ident $try_lock:ident) => {
         #[unsafe(no_mangle)]
         unsafe extern "C-unwind" fn $name(lock: usize) -> isize {
             // SAFETY: the program calls this as the function of that name.
-            unsafe { attempt(&WRAPPED, lock).unwrap_or_else(|| forward(&WRAPPED, [lock, 0, 0, 0, 0, 0, 0])) }
+            unsafe { try_lock(&WRAPPED, lock).unwrap_or_else(|| forward(&WRAPPED, [lock, 0, 0, 0, 0, 0, 0])) }
         }
     };
-    (@attempt) => { None };
-    (@attempt $name:ident) => { Some(Symbol::new(stringify!($name), true)) };
+    (@try_lock) => { None };
+    (@try_lock $name:ident) => { Some(Symbol::new(stringify!($name), true)) };
 }
 
-/// A search takes the loader's lock, which a signal handler or a forked child must not.
+/// Resolves all wrapped functions now. A lookup takes the loader's lock, which a signal handler or a forked child must
+/// not.
 pub fn prepare(threshold: u64) {
-    for symbol in ALL.iter().flat_map(|function| function.attempt.iter().chain([&function.real])) {
+    for symbol in ALL.iter().flat_map(|function| function.try_lock.iter().chain([&function.real])) {
         symbol.address();
     }
     SKIPS_FREE_LOCKS.store(threshold > 0, Ordering::Relaxed);

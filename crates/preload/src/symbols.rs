@@ -8,14 +8,14 @@ const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
 const DT_VERSYM: usize = 0x6fff_fff0;
-/// In a symbol's version: it is kept for old programs only.
+/// The bit of a symbol's version that marks it as kept for old programs only.
 const HIDDEN: u16 = 0x8000;
 const STT_GNU_IFUNC: u8 = 10;
 
 /// A symbol that is looked up on first use.
 pub struct Symbol {
     name: &'static str,
-    /// The search starts behind this library, for a function that it defines too.
+    /// Whether this library defines the function too, so that the search must start after it, as with `RTLD_NEXT`.
     is_wrapped: bool,
     address: AtomicUsize,
 }
@@ -37,7 +37,7 @@ impl Symbol {
     fn search(&self) -> Option<usize> {
         let mut search = Search { name: self.name.as_bytes(), has_started: !self.is_wrapped, found: None };
         // SAFETY: the search outlives the call.
-        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
+        unsafe { libc::dl_iterate_phdr(Some(search_object), (&raw mut search).cast()) };
         self.address.store(search.found?, Ordering::Relaxed);
         search.found
     }
@@ -49,25 +49,25 @@ struct Search<'a> {
     found: Option<usize>,
 }
 
-unsafe extern "C" fn visit(object: *mut libc::dl_phdr_info, _size: usize, search: *mut c_void) -> c_int {
+unsafe extern "C" fn search_object(object: *mut libc::dl_phdr_info, _size: usize, search: *mut c_void) -> c_int {
     // SAFETY: the loader describes an object that stays loaded during the call, and passes our search back.
     let (search, object) = unsafe {
         let headers = std::slice::from_raw_parts((*object).dlpi_phdr, (*object).dlpi_phnum.into());
-        (&mut *search.cast::<Search>(), Object { base: (*object).dlpi_addr as usize, headers })
+        (&mut *search.cast::<Search>(), LoadedObject { base: (*object).dlpi_addr as usize, headers })
     };
     if search.has_started {
         search.found = object.find(search.name);
     }
-    search.has_started |= object.holds(visit as *const () as usize);
+    search.has_started |= object.holds(search_object as *const () as usize);
     search.found.is_some().into()
 }
 
-struct Object<'a> {
+struct LoadedObject<'a> {
     base: usize,
     headers: &'a [libc::Elf64_Phdr],
 }
 
-impl Object<'_> {
+impl LoadedObject<'_> {
     fn holds(&self, address: usize) -> bool {
         let offset = address.wrapping_sub(self.base) as u64;
         self.headers.iter().any(|part| part.p_type == libc::PT_LOAD && offset.wrapping_sub(part.p_vaddr) < part.p_memsz)
@@ -84,8 +84,10 @@ impl Object<'_> {
     }
 
     fn find(&self, name: &[u8]) -> Option<usize> {
-        let (table, strings) = (self.table::<u32>(DT_GNU_HASH)?, self.table::<c_char>(DT_STRTAB)?);
-        let (symbols, versions) = (self.table::<libc::Elf64_Sym>(DT_SYMTAB)?, self.table::<u16>(DT_VERSYM));
+        let table = self.table::<u32>(DT_GNU_HASH)?;
+        let strings = self.table::<c_char>(DT_STRTAB)?;
+        let symbols = self.table::<libc::Elf64_Sym>(DT_SYMTAB)?;
+        let versions = self.table::<u16>(DT_VERSYM);
         let hash = name.iter().fold(5381_u32, |hash, byte| hash.wrapping_mul(33).wrapping_add((*byte).into()));
         // SAFETY: the loader uses these very tables, so their indices and strings are sound.
         unsafe {

@@ -1,4 +1,5 @@
-//! A conversation with the launcher, of one thread of the program or of another gpuscope. It ends when either of them dies.
+//! Message channels to the launcher, from a thread of the program or from another gpuscope. A channel closes when
+//! either end dies.
 
 use std::io::{self, Read};
 use std::net::Shutdown;
@@ -19,11 +20,12 @@ fn address_beside(session: &[u8]) -> io::Result<SocketAddr> {
     SocketAddr::from_abstract_name([session, SUFFIX.as_bytes()].concat())
 }
 
+/// A Unix socket that carries length-prefixed, serialized messages in both directions.
 #[derive(Debug)]
 pub struct Channel(UnixStream);
 
 impl Channel {
-    /// `session` is the value of [`SESSION_VARIABLE`](crate::SESSION_VARIABLE).
+    /// Connects to a launcher. `session` is the value of [`SESSION_VARIABLE`](crate::SESSION_VARIABLE).
     pub fn connect(session: &[u8]) -> io::Result<Self> {
         let stream = UnixStream::connect_addr(&address_beside(session)?)?;
         trusted_peer(&stream).map(|_| Self(stream))
@@ -45,15 +47,16 @@ impl Channel {
     }
 
     pub fn receive<T: DeserializeOwned>(&self) -> io::Result<T> {
-        let (mut length, mut bytes) = ([0; size_of::<u64>()], Vec::new());
+        let mut length = [0; size_of::<u64>()];
+        let mut bytes = Vec::new();
         (&self.0).read_exact(&mut length)?;
         (&self.0).take(u64::from_le_bytes(length)).read_to_end(&mut bytes)?;
         postcard::from_bytes(&bytes).map_err(io::Error::other)
     }
 
     /// Makes sending and receiving fail after this long.
-    pub fn set_timeout(&self, patience: std::time::Duration) -> io::Result<()> {
-        self.0.set_read_timeout(Some(patience)).and(self.0.set_write_timeout(Some(patience)))
+    pub fn set_timeout(&self, timeout: std::time::Duration) -> io::Result<()> {
+        self.0.set_read_timeout(Some(timeout)).and(self.0.set_write_timeout(Some(timeout)))
     }
 
     /// Makes [`receive`](Self::receive) fail, on any thread, once it has given what was already sent.
@@ -62,6 +65,7 @@ impl Channel {
     }
 }
 
+/// The launcher's socket for accepting [`Channel`]s.
 #[derive(Debug)]
 pub struct ChannelListener {
     socket: UnixListener,
@@ -86,7 +90,7 @@ impl ChannelListener {
         self.socket.set_nonblocking(true)
     }
 
-    /// The sessions that have a listener and start like this, without that start.
+    /// The names of the sessions that have a listener and start with `prefix`, without that prefix.
     pub fn list(prefix: &str) -> io::Result<Vec<String>> {
         let sockets = std::fs::read("/proc/net/unix")?;
         let name = |line: &str| Some(line.split_once(" @")?.1.strip_prefix(prefix)?.strip_suffix(SUFFIX)?.to_owned());
@@ -94,7 +98,8 @@ impl ChannelListener {
         Ok(names.into_iter().collect())
     }
 
-    /// Makes [`accept`](Self::accept) give a channel from this very process, after all that are waiting.
+    /// Connects to this listener, so that [`accept`](Self::accept) returns a channel from this very process after all
+    /// that are waiting.
     pub fn wake(&self) -> io::Result<()> {
         UnixStream::connect_addr(&self.address).map(drop)
     }

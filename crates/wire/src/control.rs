@@ -1,4 +1,4 @@
-//! The page that all processes of a run share: whether to record right now.
+//! The control page, which all processes of a run share. It says whether to record right now, and holds the settings.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -13,7 +13,7 @@ use crate::{Settings, now};
 
 const LAUNCHER_SILENCE: Duration = Duration::from_secs(2);
 
-/// The settings follow it.
+/// The fixed start of the control page. The encoded settings follow it.
 #[repr(C)]
 struct Page {
     capture: AtomicU64,
@@ -23,14 +23,14 @@ struct Page {
     checkpoint: AtomicU64,
     /// A futex that counts calls of `wake`.
     wakeups: AtomicU32,
-    /// Triggers may open windows up to this number.
+    /// The number of the last capture window that triggers may open.
     last_window: AtomicU32,
     /// Counts the times that the launcher has asked for all records.
-    handovers: AtomicU32,
+    flush_requests: AtomicU32,
     launcher: i32,
 }
 
-/// What a run that both records and measures is doing. Any other is always recording.
+/// The stage of a run that both records a timeline and collects counters. Any other run is always `Recording`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum RunStage {
     #[default]
@@ -41,13 +41,14 @@ pub enum RunStage {
     Replaying,
 }
 
+/// A snapshot of the state of a run's capture windows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct CaptureState {
     /// How many windows have been opened.
     pub windows: u32,
     /// How many processes keep the window open, so that the first rank to stop does not cut the others short.
     pub holders: u16,
-    /// The run is over: collectors hand over what they have and stop for good.
+    /// Whether the run is over, so that collectors send what they have and stop for good.
     pub finished: bool,
     pub stage: RunStage,
 }
@@ -74,6 +75,7 @@ impl CaptureState {
     }
 }
 
+/// One process's mapping of the control page.
 #[derive(Debug)]
 pub struct ControlPage {
     mapping: Mapping,
@@ -90,7 +92,7 @@ impl ControlPage {
             checkpoint: AtomicU64::new(0),
             wakeups: AtomicU32::new(0),
             last_window: AtomicU32::new(settings.max_windows.unwrap_or(u32::MAX)),
-            handovers: AtomicU32::new(0),
+            flush_requests: AtomicU32::new(0),
             launcher: Pid::this().as_raw(),
         };
         // SAFETY: the mapping has room for both, and nobody else has it yet.
@@ -123,7 +125,7 @@ impl ControlPage {
         CaptureState::unpack(self.page().capture.load(Ordering::Acquire))
     }
 
-    /// Opens a window, or joins the open one, and gives its number. `None` if no more may be opened.
+    /// Opens a capture window, or joins the open one, and returns its number. Returns `None` if no more may be opened.
     pub fn hold_window(&self) -> Option<u32> {
         let held = self.update(|state| {
             let opens = state.holders == 0;
@@ -147,7 +149,7 @@ impl ControlPage {
         self.update(|state| Some(CaptureState { holders: 0, ..state }));
     }
 
-    /// `None` is no limit.
+    /// Lets triggers open this many more windows, or any number for `None`.
     pub fn allow_windows(&self, more: Option<u32>) {
         let last = self.state().windows.saturating_add(more.unwrap_or(u32::MAX));
         self.page().last_window.store(last, Ordering::Release);
@@ -163,28 +165,28 @@ impl ControlPage {
         state.windows < self.page().last_window.load(Ordering::Acquire)
     }
 
-    /// Asks every collector to send what it holds, and then this number.
+    /// Asks every collector to send its records, followed by the round number that this returns.
     pub fn request_flush(&self) -> u32 {
-        let round = self.page().handovers.fetch_add(1, Ordering::AcqRel) + 1;
+        let round = self.page().flush_requests.fetch_add(1, Ordering::AcqRel) + 1;
         self.wake();
         round
     }
 
     pub fn flush_requests(&self) -> u32 {
-        self.page().handovers.load(Ordering::Acquire)
+        self.page().flush_requests.load(Ordering::Acquire)
     }
 
     pub fn set_stage(&self, stage: RunStage) {
         self.update(|state| Some(CaptureState { stage, ..state }));
     }
 
-    /// Takes a pid and a CUDA ordinal.
+    /// Asks a process for a rotation checkpoint. Takes its pid and a CUDA ordinal, or `None` to withdraw the request.
     pub fn request_checkpoint(&self, from: Option<(u32, u32)>) {
         let bits = from.map_or(0, |(pid, device)| u64::from(pid) << 32 | u64::from(device));
         self.page().checkpoint.store(bits, Ordering::Release);
     }
 
-    /// The GPU on which this process is to make one.
+    /// The ordinal of the GPU on which this process is to make a checkpoint, if any.
     pub fn requested_checkpoint(&self, pid: u32) -> Option<u32> {
         let bits = self.page().checkpoint.load(Ordering::Acquire);
         (bits >> 32 == u64::from(pid)).then_some(bits as u32)
@@ -227,7 +229,8 @@ impl ControlPage {
         self.page().heartbeat.store(now(), Ordering::Relaxed);
     }
 
-    /// Whether the launcher died. Silence alone can be Ctrl-Z, and its pid means nothing in another namespace.
+    /// Whether the launcher has died. Both tests are needed: a missing heartbeat can be Ctrl-Z, and the launcher's pid
+    /// means nothing in another namespace.
     pub fn launcher_is_gone(&self) -> bool {
         let silence = Duration::from_nanos(now().saturating_sub(self.page().heartbeat.load(Ordering::Relaxed)));
         silence > LAUNCHER_SILENCE

@@ -1,6 +1,6 @@
-//! What collector and launcher say to each other while kernels are measured.
+//! The messages between the collector and the launcher during counter collection.
 //!
-//! The launcher chooses the launches and knows the metrics. The collector runs the passes and hands over raw counts.
+//! The launcher selects the launches and plans the metrics. The collector runs the passes and sends back raw counts.
 //! Each [`Request`] opens a [`Channel`](crate::Channel).
 
 use std::collections::BTreeMap;
@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::rotation::Checkpoint;
 
+/// How the several passes that a set of metrics needs are collected.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Replay {
     /// A kernel runs again for each pass.
@@ -17,9 +18,10 @@ pub enum Replay {
     Kernel,
     /// The program runs again for each pass.
     Application,
-    /// The same, and all work from `cudaProfilerStart` to `cudaProfilerStop` is measured as one.
+    /// The program runs again for each pass, and all work from `cudaProfilerStart` to `cudaProfilerStop` is measured as
+    /// one range.
     ProfilerRange,
-    /// The same, for NVTX ranges.
+    /// The program runs again for each pass, and all work in an NVTX range is measured as one range.
     NvtxRange,
     /// Each pass is counted on another launch of a kernel that repeats. See [`rotation`](crate::rotation).
     Rotate,
@@ -31,6 +33,7 @@ impl Replay {
     }
 }
 
+/// The launcher's settings for counter collection, which every collector reads.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CounterSettings {
     pub replay: Replay,
@@ -54,25 +57,28 @@ pub struct CounterSettings {
     pub ignored_hazards: Vec<ReplayHazard>,
 }
 
-/// The launcher's number for a launch that it wants measured.
+/// The launcher's id for a launch that it has selected for measurement.
 pub type MeasurementId = u32;
 
+/// The first message on a channel from the collector. Each variant says what the launcher answers.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
-    /// Gets a [`Verdict`].
+    /// Asks whether to measure a launch. The answer is a [`LaunchDecision`].
     Select(LaunchCandidate),
-    /// Gets whether these ranges pass the NVTX filters.
+    /// Asks whether these open ranges pass the NVTX filters. The answer is a `bool`.
     MatchRanges(Vec<OpenRange>),
-    /// Gets an optional [`Setup`].
+    /// Asks for a GPU's counter configuration. The answer is an optional [`CounterConfig`].
     Config(GpuInfo),
-    /// Gets [`Turn`]s. Then come [`Step`]s, and until their end no other process may use that GPU's counters.
+    /// Asks for the lease on a GPU's counters. The answers are [`LeaseReply`]s. The collector then sends
+    /// [`MeasurementUpdate`]s, and until the last one no other process may use those counters.
     Begin(MeasurementId, GpuInfo),
-    /// The launch cannot be measured after all, for this reason. Gets `()`.
+    /// Says that a selected launch cannot be measured after all, and why. The answer is `()`.
     Decline(MeasurementId, String),
-    /// Gets an optional [`Plan`](crate::rotation::Plan).
+    /// Asks for a rotation plan. The answer is an optional [`RotationPlan`](crate::rotation::RotationPlan).
     Checkpoint(Checkpoint),
 }
 
+/// A launch that the program is about to make, as the launcher's filters see it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LaunchCandidate {
     pub workload: Workload,
@@ -81,6 +87,7 @@ pub struct LaunchCandidate {
     pub skip_reason: Option<SkipReason>,
 }
 
+/// The GPU work of a launch: one kernel, a whole graph, or all work in a replay range.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Workload {
     Kernel { name: String, grid: [u32; 3], block: [u32; 3], dynamic_shared_memory: u32 },
@@ -88,6 +95,7 @@ pub enum Workload {
     Range,
 }
 
+/// The thread, API call, device, context and stream of a launch.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct LaunchOrigin {
     pub tid: u32,
@@ -99,19 +107,20 @@ pub struct LaunchOrigin {
     pub stream: Option<u32>,
 }
 
+/// An NVTX range that is open at a launch.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OpenRange {
     pub domain: Option<String>,
     pub name: String,
-    /// Only start/end ranges have one.
+    /// The id of a start/end range. A push/pop range has none.
     pub id: Option<u64>,
 }
 
-/// Why measuring a launch would harm the program.
+/// The reason why a launch is not measured: doing so would harm the program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum SkipReason {
     Collective,
-    /// An earlier launch of it did not finish while the program was held.
+    /// An earlier launch of this kernel or graph did not finish while the program was blocked.
     WaitsForProgram,
     DuringCapture,
     GraphCannotBeCopied,
@@ -119,28 +128,28 @@ pub enum SkipReason {
     GraphHasSideEffects,
 }
 
-/// Why running a launch more than once could change the program, or another. The most serious comes first.
+/// A reason why running a launch more than once could change this program or another. The most serious comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum ReplayHazard {
-    /// It can reach memory that is exported to, or imported from, another process, API or device.
+    /// The launch can reach memory that is exported to, or imported from, another process, API or device.
     SharedMemory,
-    /// It can reach the memory of another GPU.
+    /// The launch can reach the memory of another GPU.
     PeerMemory,
-    /// It can reach pinned host memory.
+    /// The launch can reach pinned host memory.
     PinnedMemory,
-    /// Its arguments cannot be listed, so it may reach anything.
+    /// The launch's arguments cannot be listed, so it may reach anything.
     UnknownArguments,
-    /// It can reach managed memory, and the program has other threads.
+    /// The launch can reach managed memory, and the program has other threads.
     ManagedMemory,
-    /// It can reach pageable host memory.
+    /// The launch can reach pageable host memory.
     PageableMemory,
     /// The process has run a kernel that uses the device heap.
     DeviceHeap,
-    /// It can reach memory that cannot be saved.
+    /// The launch can reach memory that cannot be saved.
     UnsavedMemory,
     /// Another context still has work in flight, which may write to this one's memory.
     OtherContextBusy,
-    /// It is a graph that signals or awaits events.
+    /// The launch is of a graph that records or waits for events.
     GraphEvents,
 }
 
@@ -151,27 +160,30 @@ impl ReplayHazard {
     }
 }
 
+/// The launcher's answer to a [`LaunchCandidate`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum LaunchDecision {
     Measure(MeasurementId),
     Skip,
-    /// And every later launch of this name.
+    /// Skip this launch, and every later launch of a kernel with this name.
     SkipKernel,
+    /// Skip this launch, and every later one.
     SkipAll,
 }
 
+/// The identity and the attributes of a GPU, from which the launcher plans the metrics.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct GpuInfo {
     pub uuid: [u8; 16],
     pub name: String,
     pub chip: Result<String, CounterError>,
-    /// By the driver's numbers for them.
+    /// The value of each `CUdevice_attribute`.
     pub attributes: Vec<(u32, i32)>,
-    /// It has no room for what CUPTI needs to patch a kernel, and one pass that fails loses all.
+    /// Whether the GPU lacks the memory that CUPTI needs to patch a kernel. One failed pass would lose all counts.
     pub is_nearly_full: bool,
 }
 
-/// Why there are no counts.
+/// The reason why a measurement has no counts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum CounterError {
     NotRequested,
@@ -180,33 +192,37 @@ pub enum CounterError {
     Failed(String),
 }
 
+/// The launcher's answer to a request for the lease on a GPU's counters.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum LeaseReply {
-    /// Let go of the counters: another process has its turn first.
+    /// Another process is ahead: release the counters, and wait for the next reply.
     Wait,
     Granted(MeasurementSpec),
 }
 
+/// The counter configuration of one GPU: CUPTI's configuration image, with its metrics and number of passes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CounterConfig {
     pub configuration: Vec<u8>,
     pub metrics: Vec<String>,
     pub passes: u32,
-    /// Those of them in which CUPTI adds instructions to the kernel, which slows it down.
+    /// The number of passes in which CUPTI adds instructions to the kernel, which slows it down.
     pub patched_passes: u32,
 }
 
+/// How the collector is to measure a launch, once it holds the lease.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct MeasurementSpec {
     pub config: Result<CounterConfig, CounterError>,
-    /// The hazard for which the setup was cut down to one pass, if it was.
+    /// The hazard for which the configuration was cut down to one pass, if it was.
     pub limited_by: Option<ReplayHazard>,
-    /// Whether a [`Trace`] is wanted even if there are counts.
+    /// Whether a [`KernelActivity`] is wanted even if there are counts.
     pub wants_activity: bool,
-    /// For a later run of the program.
+    /// Where to continue, in a later run of an application replay.
     pub resume: Option<ResumeState>,
 }
 
+/// The progress of a measurement that earlier runs of an application replay have begun.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ResumeState {
     pub pass: u32,
@@ -215,61 +231,65 @@ pub struct ResumeState {
     pub counts: Vec<u8>,
 }
 
+/// A message from the collector while it holds the lease on the counters.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum MeasurementUpdate {
     /// A kernel's replay has come to this pass.
     Pass(u32),
-    /// The launch must run just once. Gets an [`Order`] that allows that.
+    /// The launch must run just once. The answer is a [`MeasurementSpec`] with one pass.
     RunOnce(ReplayHazard),
     End(MeasurementResults),
 }
 
+/// The counter data image of a measurement, and the launches that it covers.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct MeasurementResults {
     pub counts: Result<Vec<u8>, CounterError>,
     pub launches: LaunchResults,
 }
 
-/// What was read of each, or why it was not measured.
+/// For each launch, its measurement or the reason why it has none.
 pub type LaunchResults = Vec<(MeasurementId, Result<LaunchMeasurement, String>)>;
 
+/// All that the collector has learned of one measured launch, apart from the counts.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct LaunchMeasurement {
-    /// Its place in the counts.
+    /// The index of the launch's range in the counter data image.
     pub range: u32,
-    /// A graph or range has none.
+    /// The kernel's properties. A graph or a replay range has none.
     pub properties: Option<KernelProperties>,
     pub activity: Option<KernelActivity>,
-    /// CUPTI replayed it, and left the caches as they were between passes.
+    /// Whether CUPTI replayed the launch, which leaves the caches unflushed between passes.
     pub kept_caches: bool,
-    /// The hazard for which it was counted in one pass only, if it was.
+    /// The hazard for which the launch was counted in one pass only, if it was.
     pub limited_by: Option<ReplayHazard>,
     pub instructions: Option<InstructionProfile>,
 }
 
+/// The per-instruction metrics of one launch, from PC sampling and SASS patching.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct InstructionProfile {
-    /// By metric, by the mangled name of the function, and by the instruction's offset in it.
+    /// The values by metric, by the mangled name of the function, and by the instruction's offset in it.
     pub values: BTreeMap<String, BTreeMap<String, BTreeMap<u64, u64>>>,
     /// The cycles from one PC sample to the next, and how many samples the hardware dropped.
     pub sampling: Option<(u64, u64)>,
-    /// What is missing, each with its cause.
+    /// A description of each missing part, with its cause.
     pub gaps: Vec<String>,
 }
 
-/// What the driver and the cubin say of a kernel's launch.
+/// The properties of a kernel launch that the driver and the cubin state.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct KernelProperties {
     pub registers: u32,
     pub static_shared_memory: u32,
     pub barriers: Option<u32>,
     pub never_spills: bool,
-    /// Its name among the [`cubins`](crate::cubins).
+    /// The name of the kernel's cubin among the stored [`cubins`](crate::cubins).
     pub cubin: Option<u64>,
     pub stack_size: Option<u64>,
     pub persisting_l2: Option<u64>,
     pub green_sm_count: Option<u32>,
-    /// Zeros for none.
+    /// The cluster dimensions, or zeros for a launch without clusters.
     pub cluster: [u32; 3],
     pub preferred_cluster: [u32; 3],
     pub balances_clusters: bool,
@@ -277,7 +297,7 @@ pub struct KernelProperties {
     pub max_active_clusters: Option<u32>,
 }
 
-/// What only running a kernel tells.
+/// The values from a kernel's activity record, which only running the kernel gives.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct KernelActivity {
     pub nanoseconds: u64,

@@ -1,4 +1,5 @@
-//! Cubins go through a folder, as those of a framework take hundreds of megabytes and the launcher wants few of them.
+//! Passes cubins to the launcher through a folder, as a framework's cubins take hundreds of megabytes and the launcher
+//! needs few of them.
 
 use std::hash::{DefaultHasher, Hasher};
 use std::path::{Path, PathBuf};
@@ -11,7 +12,7 @@ fn path(folder: &Path, name: u64) -> PathBuf {
     folder.join(format!("{name:016x}.cubin"))
 }
 
-/// Returns its name, which is a hash of its content.
+/// Writes a cubin to the folder, and returns its name, which is a hash of its content.
 pub fn store(folder: &Path, cubin: &[u8]) -> Option<u64> {
     // A write past the limit would kill the program.
     let (file_limit, _) = getrlimit(Resource::RLIMIT_FSIZE).ok()?;
@@ -22,7 +23,7 @@ pub fn store(folder: &Path, cubin: &[u8]) -> Option<u64> {
     hasher.write(cubin);
     let name = hasher.finish();
     let path = path(folder, name);
-    // Another process may be leaving the same one.
+    // Another process may be storing the same cubin.
     let partial = path.with_extension(std::process::id().to_string());
     let write = || std::fs::write(&partial, cubin).and_then(|()| std::fs::rename(&partial, &path));
     (path.exists() || write().is_ok()).then_some(name)

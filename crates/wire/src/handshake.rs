@@ -1,4 +1,5 @@
-//! How a process of the program gets its shared memory. It keeps no descriptor, so it may close or reuse any.
+//! The handshake through which a process of the program gets its shared memory. The process keeps no file descriptor,
+//! so it may close or reuse any.
 
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, IoSlice, IoSliceMut};
@@ -17,10 +18,10 @@ use crate::{ControlPage, QueueConsumer, RingConsumer, RingProducer, Settings};
 /// The environment variable that holds the launcher's address.
 pub const SESSION_VARIABLE: &str = "GPUSCOPE_SESSION";
 
-/// How long a process waits to be served, before it runs on unrecorded.
+/// How long a process waits for the launcher's answer, before it runs on unrecorded.
 pub const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A process that has just connected.
+/// A process that has just connected to the launcher, with the ring for its records.
 #[derive(Debug)]
 pub struct AttachedProcess {
     pub pid: u32,
@@ -28,6 +29,7 @@ pub struct AttachedProcess {
     pub ring: RingConsumer,
 }
 
+/// The launcher's socket at which processes attach, with the control page that it gives them.
 #[derive(Debug)]
 pub struct SessionListener {
     socket: UnixListener,
@@ -66,7 +68,7 @@ impl SessionListener {
             accepted => accepted?.0,
         };
         let pid = trusted_peer(&stream)?.pid() as u32;
-        // While it waits for the answer, as it may be gone a moment later.
+        // The name is read while the process waits for the answer, as it may be gone a moment later.
         let name = process_name(pid);
         let (ring, ring_descriptor) = RingConsumer::create()?;
         let descriptors = [self.control_descriptor.as_raw_fd(), ring_descriptor.as_raw_fd()];
@@ -102,7 +104,8 @@ fn process_name(pid: u32) -> Option<String> {
 }
 
 fn receive_descriptors(stream: &UnixStream) -> io::Result<Vec<OwnedFd>> {
-    let (mut byte, mut space) = ([0], nix::cmsg_space!([RawFd; 2]));
+    let mut byte = [0];
+    let mut space = nix::cmsg_space!([RawFd; 2]);
     loop {
         let mut data = [IoSliceMut::new(&mut byte)];
         let message =

@@ -1,13 +1,14 @@
-//! What the preloaded libraries put into the [queue](crate::Queue), which adds the process and the thread.
+//! The records that the preloaded libraries put into the [queue](crate::QueueProducer), which adds the process and
+//! thread ids.
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::records::{Fixed, records};
 
-/// In a signed field that may have no value.
+/// Marks a signed field that has no value.
 pub const NO_VALUE: i64 = i64::MIN;
 
-/// `MpiCall::family`
+/// The values of `MpiCall::family`.
 pub mod mpi_family {
     pub const POINT_TO_POINT: u8 = 0;
     pub const COLLECTIVE: u8 = 1;
@@ -15,9 +16,9 @@ pub mod mpi_family {
     pub const OTHER: u8 = 3;
 }
 
-/// `OpenMp::callback`, by OMPT's numbers.
+/// The values of `OpenMp::callback`, which are OMPT's own numbers.
 pub mod ompt {
-    /// Its end is sent under this number too.
+    /// The end of a parallel region is sent under this number too.
     pub const PARALLEL: u8 = 3;
     pub const PARALLEL_END: u8 = 4;
     pub const TASK_CREATE: u8 = 5;
@@ -37,18 +38,20 @@ pub mod ompt {
 records! {
     /// A process has started its program. The text is its name.
     Loaded {}
-    /// The text is the function.
+    /// A call of the C library. The text is the function's name.
     OsCall { start: u64, end: u64, result: i64 }
+    /// The process's rank in `MPI_COMM_WORLD`.
     MpiRank { rank: i32 }
-    /// The text is the function. `rank` is the peer or the root.
+    /// A call of MPI. The text is the function's name, and `rank` is the peer or the root.
     MpiCall {
         start: u64, end: u64, family: u8, communicator: i64, tag: i64, rank: i64, size: i64, receive_size: i64,
         request: i64,
     }
-    /// `other` is the next task, the lock, or the count of iterations.
+    /// An OMPT callback. `other` is the next task, the lock, or the count of iterations.
     OpenMp { time: u64, callback: u8, is_end: u8, kind: u32, region: u64, task: u64, other: u64 }
     /// The text is the source file of this thread's next `OpenAcc`.
     OpenAccFile {}
-    /// The text is the variable or the kernel. `sizes` has the bytes, or the gangs, workers and vector length.
+    /// An OpenACC event. The text is the variable or the kernel. `sizes` has the bytes, or the gangs, workers and
+    /// vector length.
     OpenAcc { time: u64, event: u8, device_type: u8, device: i32, line: i32, sizes: [u64; 3] }
 }

@@ -1,8 +1,9 @@
-//! Who is calling, without the two system calls that would be most of a record's cost.
+//! Gets the caller's process and thread ids without the two system calls that would be most of a record's cost.
 
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+/// A cache of the process id that stays right after `fork`.
 #[derive(Debug)]
 pub(crate) struct Identity {
     /// The pid, in a page that `fork` clears. Kernels before 4.14 have no such pages.
@@ -10,9 +11,10 @@ pub(crate) struct Identity {
 }
 
 impl Identity {
-    /// Takes a page for the rest of the process.
+    /// Maps a page that is never freed.
     pub fn new() -> Self {
-        let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: the kernel picks a free address and zeroes the page, which is never unmapped.
         let pid = unsafe {
             let page = libc::mmap(std::ptr::null_mut(), size_of::<AtomicU32>(), access, flags, -1, 0);

@@ -22,12 +22,13 @@ pub const QUEUE_VARIABLE: &str = "GPUSCOPE_QUEUE";
 
 const BYTES: usize = 16 << 20;
 const PAYLOAD_BYTES: usize = 116;
-/// How long a full queue may hold up the program, once, before records are dropped.
-const PATIENCE_NS: u64 = 500_000_000;
+/// How long a full queue may block the program, once, before records are dropped.
+const FULL_QUEUE_TIMEOUT_NS: u64 = 500_000_000;
 /// How many slots the launcher has memory allocated for ahead of the program, which would otherwise wait for it.
 const SLOTS_AHEAD: u64 = 2048;
-/// Slots go back to the program in such steps, so that its patience need not last for a whole queue.
-const SLOTS_A_STEP: u64 = 1024;
+/// Slots are released to the program in groups of this size, so that a blocked thread need not wait for the whole queue
+/// to drain.
+const SLOTS_PER_RELEASE: u64 = 1024;
 
 const FREE: u32 = 0;
 const FILLING: u32 = 1;
@@ -39,7 +40,7 @@ struct Header {
     dropped: AtomicU64,
     /// Tells this queue from that of a later process with the launcher's pid.
     token: AtomicU64,
-    visited: AtomicU64,
+    consumed: AtomicU64,
     congested: AtomicBool,
 }
 
@@ -57,6 +58,7 @@ struct Content {
     payload: [u8; PAYLOAD_BYTES],
 }
 
+/// One record from the queue, with the process and the thread that sent it.
 pub struct QueueEntry<'a> {
     pub pid: u32,
     pub tid: u32,
@@ -83,7 +85,7 @@ impl Memory {
     }
 }
 
-/// The program's end.
+/// The writing end of the queue, in a process of the program.
 #[derive(Debug)]
 pub struct QueueProducer {
     pub control: ControlPage,
@@ -107,7 +109,7 @@ impl QueueProducer {
         Some(Self { control: ControlPage::open(&open(control)?).ok()?, memory, identity: Identity::new() })
     }
 
-    /// Text that does not fit is cut. `errno` is left as it is.
+    /// Sends a record. Text that does not fit is truncated, and `errno` is left as it is.
     pub fn send<R: Fixed>(&self, record: &R, text: &[u8]) {
         let room = const { PAYLOAD_BYTES - Encoded::HEADER_BYTES - size_of::<R>() };
         let [pid, tid] = self.identity.get();
@@ -127,9 +129,10 @@ impl QueueProducer {
     }
 
     fn claim(&self) -> Option<&Slot> {
-        let (header, mut deadline) = (self.memory.header(), None);
+        let header = self.memory.header();
+        let mut deadline = None;
         loop {
-            let limit = header.visited.load(Ordering::Acquire).wrapping_add(self.memory.slots());
+            let limit = header.consumed.load(Ordering::Acquire).wrapping_add(self.memory.slots());
             let advance = |position: u64| (position < limit).then(|| position + 1);
             if let Ok(position) = header.claimed.fetch_update(Ordering::AcqRel, Ordering::Acquire, advance) {
                 let slot = self.memory.slot(position);
@@ -139,7 +142,9 @@ impl QueueProducer {
                 {
                     return Some(slot);
                 }
-            } else if header.congested.load(Ordering::Relaxed) || now() > *deadline.get_or_insert(now() + PATIENCE_NS) {
+            } else if header.congested.load(Ordering::Relaxed)
+                || now() > *deadline.get_or_insert(now() + FULL_QUEUE_TIMEOUT_NS)
+            {
                 header.congested.store(true, Ordering::Relaxed);
                 return None;
             } else {
@@ -150,14 +155,14 @@ impl QueueProducer {
     }
 }
 
-/// The launcher's end.
+/// The reading end of the queue, in the launcher.
 #[derive(Debug)]
 pub struct QueueConsumer {
     memory: Memory,
-    visited: u64,
+    consumed: u64,
     /// The slots before this have their memory.
     allocated: u64,
-    /// Positions that were claimed and not yet filled when we came by.
+    /// The positions that were claimed but not yet filled at the last drain.
     late: Vec<u64>,
     _descriptors: [OwnedFd; 2],
 }
@@ -167,21 +172,23 @@ impl QueueConsumer {
         // `ulimit -f` applies to shared memory too.
         let (file_limit, _) = getrlimit(Resource::RLIMIT_FSIZE)?;
         let (mapping, queue) = Mapping::create((file_limit as usize).clamp(4096, BYTES))?;
-        let (memory, token) = (Memory(mapping), RandomState::new().hash_one(()));
+        let memory = Memory(mapping);
+        let token = RandomState::new().hash_one(());
         memory.header().token.store(token, Ordering::Relaxed);
         let address = format!("{}-{}-{}-{token}", std::process::id(), control.as_raw_fd(), queue.as_raw_fd());
-        Ok((Self { memory, visited: 0, allocated: 0, late: Vec::new(), _descriptors: [control, queue] }, address))
+        Ok((Self { memory, consumed: 0, allocated: 0, late: Vec::new(), _descriptors: [control, queue] }, address))
     }
 
     /// Gives each thread's records in their order. Returns how many were lost since the last call.
     pub fn drain(&mut self, mut take: impl FnMut(QueueEntry)) -> u64 {
-        let (header, slots) = (self.memory.header(), self.memory.slots());
+        let header = self.memory.header();
+        let slots = self.memory.slots();
         // A stray write of the program can put anything in the header.
-        let end = header.claimed.load(Ordering::Acquire).clamp(self.visited, self.visited + slots);
+        let end = header.claimed.load(Ordering::Acquire).clamp(self.consumed, self.consumed + slots);
         let mut lost = header.dropped.swap(0, Ordering::Relaxed);
-        for position in std::mem::take(&mut self.late).into_iter().chain(self.visited..end) {
-            if position > self.visited && position.is_multiple_of(SLOTS_A_STEP) {
-                header.visited.store(position, Ordering::Release);
+        for position in std::mem::take(&mut self.late).into_iter().chain(self.consumed..end) {
+            if position > self.consumed && position.is_multiple_of(SLOTS_PER_RELEASE) {
+                header.consumed.store(position, Ordering::Release);
             }
             let slot = self.memory.slot(position);
             if slot.state.load(Ordering::Acquire) != READY {
@@ -196,16 +203,16 @@ impl QueueConsumer {
                 None => lost += 1,
             }
         }
-        self.visited = end;
-        header.visited.store(end, Ordering::Release);
+        self.consumed = end;
+        header.consumed.store(end, Ordering::Release);
         header.congested.store(false, Ordering::Relaxed);
         self.allocate_ahead();
         lost
     }
 
     fn allocate_ahead(&mut self) {
-        let end = (self.visited + SLOTS_AHEAD).min(self.memory.slots());
-        for position in self.allocated.max(self.visited)..end {
+        let end = (self.consumed + SLOTS_AHEAD).min(self.memory.slots());
+        for position in self.allocated.max(self.consumed)..end {
             std::hint::black_box(self.memory.slot(position).state.load(Ordering::Relaxed));
         }
         self.allocated = end;
@@ -226,12 +233,13 @@ mod tests {
 
     #[test]
     fn each_thread_keeps_its_order_past_a_slot_that_is_never_filled() {
-        let (outlet, mut queue) = pair();
-        outlet.claim().unwrap();
-        let (mut next, mut taken) = ([0; 4], 0);
+        let (producer, mut queue) = pair();
+        producer.claim().unwrap();
+        let mut next = [0; 4];
+        let mut taken = 0;
         std::thread::scope(|scope| {
             for result in 0..4 {
-                let send = |call| outlet.send(&call, b"");
+                let send = |call| producer.send(&call, b"");
                 scope
                     .spawn(move || (0..100_000).for_each(|start| send(OsCall { start, result, ..Default::default() })));
             }
@@ -250,21 +258,23 @@ mod tests {
 
     #[test]
     fn a_full_queue_has_room_again_before_it_is_empty() {
-        let (outlet, mut queue) = pair();
-        (0..queue.memory.slots()).for_each(|_| outlet.send(&OsCall::default(), b""));
-        let (mut taken, mut later) = (0, 0);
+        let (producer, mut queue) = pair();
+        (0..queue.memory.slots()).for_each(|_| producer.send(&OsCall::default(), b""));
+        let mut taken = 0;
+        let mut later = 0;
         queue.drain(|_| {
             taken += 1;
-            (taken == 2 * SLOTS_A_STEP).then(|| outlet.send(&OsCall::default(), b""));
+            (taken == 2 * SLOTS_PER_RELEASE).then(|| producer.send(&OsCall::default(), b""));
         });
         assert_eq!((queue.drain(|_| later += 1), later), (0, 1));
     }
 
     #[test]
     fn a_full_queue_counts_what_it_drops() {
-        let (outlet, mut queue) = pair();
-        let (slots, mut taken) = (queue.memory.slots(), 0);
-        (0..slots + 7).for_each(|_| outlet.send(&OsCall::default(), &[b'x'; 500]));
+        let (producer, mut queue) = pair();
+        let slots = queue.memory.slots();
+        let mut taken = 0;
+        (0..slots + 7).for_each(|_| producer.send(&OsCall::default(), &[b'x'; 500]));
         assert_eq!((queue.drain(|_| taken += 1), taken), (7, slots));
     }
 }

@@ -1,14 +1,15 @@
-//! What travels through a ring: a tag, a fixed struct, and optional text.
+//! The records that travel through a ring. Each is a tag, a fixed-size struct, and optional text.
 //!
 //! Times are those of [`now`](crate::now). Devices are CUDA ordinals, and codes are CUPTI's or NVTX's.
 
 use bytemuck::{Pod, Zeroable};
 
-/// Longer text is cut.
+/// The longest text of a record. Longer text is truncated.
 pub const MAX_TEXT_BYTES: usize = 1 << 20;
-/// In a field that may have no value.
+/// Marks a field that has no value.
 pub const ABSENT: u32 = u32::MAX;
 
+/// The fixed-size part of a record, with the tag that identifies its type.
 pub trait Fixed: Pod {
     const TAG: u8;
 }
@@ -50,6 +51,7 @@ macro_rules! records {
             }
         )+
 
+        /// Any record of this module, as [`decode`] returns it.
         #[derive(Clone, Copy, Debug)]
         pub enum Record { $($name($name)),+ }
 
@@ -81,7 +83,7 @@ pub struct Work {
     pub correlation: u32,
 }
 
-/// `NvtxEvent::kind`
+/// The values of `NvtxEvent::kind`.
 pub mod nvtx_kind {
     pub const MARK: u8 = 0;
     pub const PUSH: u8 = 1;
@@ -92,7 +94,7 @@ pub mod nvtx_kind {
     pub const THREAD_NAME: u8 = 6;
     /// A push that the program submitted later. Its keys rise, and an end closes the thread's highest.
     pub const DEFERRED_PUSH: u8 = 7;
-    /// The same outside a capture window. It is only there to be popped.
+    /// A deferred push outside a capture window. It is sent only so that its pop has something to close.
     pub const UNRECORDED_DEFERRED_PUSH: u8 = 8;
     /// A start that the program submitted later. The program chose its key, which is unique in the domain.
     pub const DEFERRED_START: u8 = 9;
@@ -101,7 +103,7 @@ pub mod nvtx_kind {
     pub const FIRST_GENERATED_KEY: u64 = 1 << 62;
 }
 
-/// `Problem::kind`. The text has the details.
+/// The values of `Problem::kind`. The record's text has the details.
 pub mod problem {
     /// No CUPTI could be started.
     pub const NO_CUPTI: u8 = 0;
@@ -120,77 +122,88 @@ pub mod problem {
     pub const NO_PYTHON_STACKS: u8 = 7;
     /// Another tool in the process gets its records through us. The text names its file.
     pub const SHARED: u8 = 8;
-    /// That tool was refused a kind of record. The text is CUPTI's number for it.
+    /// An in-process profiler was refused a kind of record. The text is CUPTI's number for that kind.
     pub const NOT_SHARED: u8 = 9;
 }
 
 records! {
     /// CUDA is being traced. The text describes the CUPTI in use.
     CudaStarted {}
-    /// All of the process's CUDA records have been handed over.
+    /// The process has sent all of its CUDA records.
     CudaFinished {}
-    /// All that it had when the launcher asked for this round have been.
+    /// The process has sent all records that it had when the launcher requested this round of flushing.
     CudaFlushed { round: u32 }
     /// The text is `CUDA_VISIBLE_DEVICES`.
     VisibleDevices {}
+    /// Something that the collector cannot record, of a kind from [`problem`].
     Problem { kind: u8 }
-    /// The text is the thread's name.
+    /// A thread of the program. The text is its name.
     Thread { tid: u32, nice: i32 }
-    /// The collector's own, whose calls are not the program's.
+    /// The collector's own thread, whose calls are not the program's.
     OwnThread { tid: u32 }
-    /// The text is the name, a line feed, and the bus location. The process has `count` of them.
+    /// A GPU, of which the process sees `count`. The text is its name, a line feed, and its bus location.
     Device { ordinal: u32, count: u32, uuid: [u8; 16], memory: u64 }
-    /// Sent before the `Device` that it describes.
+    /// An attribute of a GPU. It is sent before the `Device` that it describes.
     DeviceAttribute { ordinal: u32, attribute: u32, value: i32 }
+    /// A CUDA context.
     Context { device: u32, context: u32, null_stream: u32, parent: u32, green: u8, sm_count: u16 }
+    /// A CUDA stream.
     Stream { context: u32, stream: u32, priority: u32, flag: u32 }
 
-    /// Defines an id for the text.
+    /// Defines the id of a runtime or driver function, whose name is the text.
     ApiName { driver: u8, id: u16 }
-    /// Defines an id for the text.
+    /// Defines the id of a kernel name, which is the text.
     KernelName { id: u32 }
-    /// Defines an id for the text.
+    /// Defines the id of a registered NVTX string, which is the text.
     RegisteredString { id: u32 }
     /// Says where a code address lies in the file that the text names.
     CodeLocation { pc: u64, file_offset: u64 }
     /// Defines an id for the [frames](crate::stacks) in the text.
     Stack { id: u32 }
-    /// It comes before the call's own record.
+    /// Gives the stack of an API call. It comes before the call's own record.
     CallStack { correlation: u32, stack: u32 }
 
+    /// A call of the CUDA runtime or driver.
     ApiCall { start: u64, end: u64, tid: u32, correlation: u32, return_value: u32, driver: u8, id: u16 }
+    /// One run of a kernel.
     Kernel {
         work: Work, name: u32, grid: [u32; 3], block: [u32; 3], cluster: [u32; 3], registers: u16, launch_type: u8,
         cache_config: u8, shared_memory_limit_config: u8, static_shared_memory: u32, dynamic_shared_memory: u32,
         shared_memory_executed: u32, local_memory_per_thread: u32, local_memory_total: u64, grid_id: i64, graph: u32,
         graph_node: u64,
     }
+    /// A memory copy.
     Memcpy {
         work: Work, bytes: u64, copy_kind: u8, source_kind: u8, destination_kind: u8, graph_node: u64, copy_count: u64,
         /// The device and context of each end, for a copy between GPUs.
         source: [u32; 2], destination: [u32; 2],
     }
+    /// A memset.
     Memset { work: Work, bytes: u64, value: u32, memory_kind: u8, graph_node: u64 }
-    /// Its device is not known.
+    /// A wait for a context, stream or event. Its device is not known.
     Synchronization { work: Work, sync_type: u32, event: u32, event_sync: u64 }
-    /// Its device is not known, and its start may be zero.
+    /// The recording of a CUDA event. Its device is not known, and its start may be zero.
     EventRecord { work: Work, event: u32, event_sync: u64 }
+    /// One run of a graph that is traced as a whole.
     GraphRun { work: Work, graph: u32 }
+    /// The creation or cloning of a graph node.
     GraphNode { time: u64, tid: u32, node: u64, original: u64 }
-    /// The text is a static variable's name.
+    /// An allocation or release of memory. For a static variable, the text is its name.
     Allocation { work: Work, address: u64, bytes: u64, pc: u64, memory_kind: u8, release: u8 }
+    /// A migration or page fault of unified memory.
     UnifiedMemory { counter: u32, start: u64, end: u64, value: u64, address: u64, source: u32, destination: u32, flags: u32 }
 
-    /// The text is the label, unless `registered` is not zero.
+    /// An NVTX mark, range start or name. The text is the label, unless `registered` is not zero.
     NvtxEvent {
         kind: u8, time: u64, tid: u32, domain: u32, registered: u32, category: u32, has_color: u8, color: u32,
         payload_type: u8, payload: u64,
         /// The id of a start/end range, or the depth of a pushed one.
         key: u64,
-        /// If not zero, this is no event. It has what the program adds to the open range of that kind and key.
+        /// If not zero, this record is no new event, but holds what the program adds to the open range of that kind and
+        /// key.
         is_update: u8,
     }
-    /// The text is a JSON object, for the event that follows.
+    /// The structured payload of the NVTX event that follows. The text is a JSON object.
     NvtxPayload {}
     /// Ends the open range of that kind and key.
     NvtxEnd { kind: u8, time: u64, tid: u32, domain: u32, key: u64 }

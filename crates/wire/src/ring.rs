@@ -1,4 +1,4 @@
-//! A queue of bytes from one process to the launcher. What was published survives the process.
+//! A ring buffer of bytes from one process to the launcher. What the process has written survives its death.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -8,12 +8,12 @@ use nix::sys::resource::{Resource, getrlimit};
 
 use crate::mapping::Mapping;
 
-/// Half a second of back-to-back launches.
+/// The size of a ring, which holds half a second of back-to-back launches.
 const CAPACITY: usize = 16 << 20;
 const MIN_CAPACITY: usize = 4096;
 const HEADER_BYTES: usize = 4096;
 
-/// Each end writes its own cache line.
+/// A counter on a cache line of its own, so that the two ends do not share one.
 #[repr(C, align(64))]
 struct Counter(AtomicU64);
 
@@ -37,8 +37,8 @@ impl Ring {
         self.0.len() - HEADER_BYTES
     }
 
-    /// The one or two stretches of memory that hold `len` bytes from a position in the stream.
-    fn stretches(&self, position: u64, len: usize) -> [(*mut u8, usize); 2] {
+    /// The one or two spans of memory that hold `len` bytes from a position in the stream.
+    fn spans(&self, position: u64, len: usize) -> [(*mut u8, usize); 2] {
         assert!(len <= self.capacity());
         let data = self.0.base().wrapping_add(HEADER_BYTES);
         let offset = position as usize % self.capacity();
@@ -47,7 +47,7 @@ impl Ring {
     }
 }
 
-/// The program's end.
+/// The writing end of a ring, in the profiled program.
 #[derive(Debug)]
 pub struct RingProducer(Ring);
 
@@ -69,7 +69,7 @@ impl RingProducer {
             return false;
         }
         for part in parts {
-            let [(first, first_len), (second, second_len)] = self.0.stretches(position, part.len());
+            let [(first, first_len), (second, second_len)] = self.0.spans(position, part.len());
             // SAFETY: the stretches lie in the free space, which the consumer does not touch until it is published.
             unsafe {
                 first.copy_from_nonoverlapping(part.as_ptr(), first_len);
@@ -81,13 +81,13 @@ impl RingProducer {
         true
     }
 
-    /// Counts lost records outside the queue, where there is always room.
+    /// Counts lost records in the ring's header, which works even when the ring is full.
     pub fn count_dropped(&self, records: u64) {
         self.0.header().dropped.0.fetch_add(records, Ordering::Relaxed);
     }
 }
 
-/// The launcher's end.
+/// The reading end of a ring, in the launcher.
 #[derive(Debug)]
 pub struct RingConsumer {
     ring: Ring,
@@ -110,7 +110,7 @@ impl RingConsumer {
         // A stray write of the program can put anything in the header.
         let len = written.wrapping_sub(self.read).min(self.ring.capacity() as u64) as usize;
         bytes.clear();
-        for (start, len) in self.ring.stretches(self.read, len) {
+        for (start, len) in self.ring.spans(self.read, len) {
             // SAFETY: the stretch lies in the published space, which the producer leaves alone until we release it.
             bytes.extend_from_slice(unsafe { std::slice::from_raw_parts(start, len) });
         }
@@ -158,7 +158,8 @@ mod tests {
                 }
             }
         });
-        let (mut next, mut bytes) = (0, Vec::new());
+        let mut next = 0;
+        let mut bytes = Vec::new();
         while next < 500 {
             consumer.drain_into(&mut bytes);
             for got in bytes.chunks(100_003) {

@@ -1,7 +1,8 @@
-//! Measuring a loop without replay: each pass is counted on another of its rounds.
+//! The messages for rotation, which multiplexes counters across a loop: each pass is counted on another iteration, with
+//! no replay.
 //!
-//! At a [`Checkpoint`] the launcher has all launches so far, and answers with a [`Plan`] or with none. The collector
-//! follows the plan with [`Report`]s.
+//! At a [`Checkpoint`] the launcher has all launches so far, and may answer with a [`RotationPlan`]. The collector runs
+//! the plan, and reports with [`RotationUpdate`]s.
 
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
@@ -13,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::counters::{CounterConfig, CounterError, GpuInfo, LaunchCandidate, LaunchMeasurement};
 
-/// The most launches that a [`Cue`] looks back.
+/// The most launches that a [`Trigger`] looks back.
 pub const MAX_TRIGGER_LENGTH: usize = 2048;
 /// The most launches in one pass. Each takes about 90 kB of counts.
 pub const MAX_LAUNCHES_PER_PASS: usize = 64;
@@ -25,6 +26,7 @@ pub fn hash_name(symbol: &[u8]) -> NameHash {
     FxBuildHasher.hash_one(symbol)
 }
 
+/// A kernel with its grid and block, which identifies the launches that count as repetitions of each other.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct LaunchSignature {
     pub name: NameHash,
@@ -32,33 +34,34 @@ pub struct LaunchSignature {
     pub block: [u32; 3],
 }
 
-/// Where in its step a launch is.
+/// The condition by which the collector recognizes a launch's position in its loop before the launch runs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Trigger {
-    /// Right after these kernels, whatever their shapes.
+    /// The launch comes right after these kernels, whatever their grids and blocks.
     After(Vec<NameHash>),
-    /// By its number among the launches of its signature since the checkpoint.
+    /// The launch is number `offset`, modulo `period`, among those of its signature since the checkpoint.
     Every { period: u32, offset: u32 },
 }
 
+/// One launch in a [`RotationWindow`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WindowLaunch {
     pub signature: LaunchSignature,
-    /// The others only lie between those that are.
+    /// Whether the launch is to be measured. The others merely lie between those that are.
     pub is_wanted: bool,
 }
 
-/// Launches that follow each other in every step, and so can share their passes.
+/// Launches that follow each other in every iteration, and so can share their passes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RotationWindow {
-    /// Of the first.
+    /// The trigger of the window's first launch.
     pub trigger: Trigger,
     pub launches: Vec<WindowLaunch>,
-    /// If it has not come again after this long, its loop is over.
+    /// If the window has not recurred after this long, its loop is taken to be over.
     pub timeout: Duration,
 }
 
-/// Follows a process's launches.
+/// Follows the launches of a process, to tell when a [`Trigger`] fires.
 #[derive(Debug, Default)]
 pub struct TriggerMatcher {
     history: VecDeque<NameHash>,
@@ -66,7 +69,7 @@ pub struct TriggerMatcher {
 }
 
 impl TriggerMatcher {
-    /// Whether the window begins with this launch, which has not been [noted](Self::note) yet.
+    /// Whether the window begins with the launch `next`, which has not been [observed](Self::observe) yet.
     pub fn opens(&self, window: &RotationWindow, next: LaunchSignature) -> bool {
         window.launches.first().is_some_and(|first| first.signature == next)
             && match &window.trigger {
@@ -86,9 +89,10 @@ impl TriggerMatcher {
     }
 }
 
+/// The collector's request for a plan. It has flushed all its records, and blocks the program until the answer.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Checkpoint {
-    /// When the program was held up.
+    /// When the collector began to block the program.
     pub time: u64,
     /// The CUDA ordinal.
     pub device: u32,
@@ -97,32 +101,33 @@ pub struct Checkpoint {
     pub out_of_scope: Vec<RangeInclusive<u32>>,
 }
 
+/// The launcher's instructions for measuring a loop.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RotationPlan {
     pub config: Result<CounterConfig, CounterError>,
-    /// One after the other.
+    /// The windows, in the order in which they are measured.
     pub windows: Vec<RotationWindow>,
 }
 
-/// Each is about the first window that is left.
+/// The collector's progress on the first window of a plan that is not finished yet.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum RotationUpdate {
     Pass(u32),
-    /// With an entry for each slot that is wanted.
+    /// The window is finished. `launches` has an entry for each of its wanted launches.
     Measured {
         counts: Result<Vec<u8>, CounterError>,
         launches: Vec<MergedLaunches>,
     },
-    /// Other work came between its launches, or it did not come again.
+    /// Other work came between the window's launches, or the window did not recur.
     Failed,
-    /// The counters are free. It is answered with `()` once the timeline runs again.
+    /// The counters are released. The launcher answers with `()` once the timeline runs again.
     Done,
 }
 
-/// The launches that one slot has had.
+/// The launches at one position of a window, one for each pass, merged into one result.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct MergedLaunches {
-    /// Those of the first.
+    /// The description of the first of the launches.
     pub candidate: LaunchCandidate,
     pub measurement: LaunchMeasurement,
     pub launches: u32,

@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::counters::{CounterSettings, Replay};
 
-/// What the program does to open a capture window.
+/// The action of the program that opens a capture window.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum CaptureTrigger {
-    /// Nothing: the launcher opens it.
+    /// The program does nothing, and the launcher opens the window.
     #[default]
     None,
     ProfilerApi,
@@ -20,7 +20,7 @@ pub enum CaptureTrigger {
     },
 }
 
-/// Which CUDA calls get their stacks recorded. Each kind has the nanoseconds that such a call must take.
+/// Which CUDA calls get their stacks recorded. Each kind of call has the minimum duration, in nanoseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Backtraces {
     pub kernel: Option<u64>,
@@ -31,6 +31,7 @@ pub struct Backtraces {
     pub python: bool,
 }
 
+/// What the injected libraries are to record in a run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
     pub cuda: bool,
@@ -54,7 +55,7 @@ pub struct Settings {
     pub max_windows: Option<u32>,
     /// The CUPTI library to use in place of a search.
     pub cupti: Option<PathBuf>,
-    /// Measure kernels.
+    /// The settings for counter collection, if the run measures kernels.
     pub counters: Option<CounterSettings>,
 }
 

@@ -1,7 +1,8 @@
-//! The frames of a stack, from the innermost outwards.
+//! The encoding of call stacks, whose frames go from the innermost outwards.
 
 use serde::{Deserialize, Serialize};
 
+/// One frame of a native or Python call stack.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Frame {
     Native { address: u64, file: String, file_offset: u64 },

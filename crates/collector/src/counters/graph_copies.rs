@@ -10,9 +10,9 @@ use crate::locking::lock;
 /// The collector's clone of the graph behind each executable graph, with a flag that says whether the program has
 /// edited the executable graph since.
 #[derive(Default)]
-pub struct Graphs(Mutex<FxHashMap<GraphExec, (Arc<GraphCopy>, bool)>>);
+pub struct GraphCopies(Mutex<FxHashMap<GraphExec, (Arc<GraphCopy>, bool)>>);
 
-impl Graphs {
+impl GraphCopies {
     pub fn define(&self, driver: &'static Driver, exec: GraphExec, graph: Graph) {
         self.forget(exec);
         if let Ok(copy) = GraphCopy::new(driver, graph) {

@@ -8,8 +8,8 @@ use std::cell::Cell;
 use gpuscope_cuda::{Context, Driver, DriverCall, EmptyGraph, Operation, Operations, Stream};
 use rustc_hash::FxHashMap;
 
-use super::graphs::{Node, Script};
-use super::work::Subject;
+use super::graph_schedule::{GraphSchedule, Node};
+use super::work::LoadedKernel;
 use super::{MeasureError, Result};
 
 thread_local! {
@@ -18,11 +18,11 @@ thread_local! {
 
 /// Handles the callbacks of the collector's own calls, to replace the graph that probes the driver.
 pub fn observe_own(call: &DriverCall, operations: &Operations) {
-    if let Some(decoy) = PROBING_WITH.get().filter(|_| call.is_entering())
+    if let Some(empty_graph) = PROBING_WITH.get().filter(|_| call.is_entering())
         && matches!(operations.decode(call), Some(Operation::LaunchGraph(..)))
     {
         // SAFETY: the call has just been found to launch a graph.
-        unsafe { call.replace_graph(decoy) };
+        unsafe { call.replace_graph(empty_graph) };
     }
 }
 
@@ -48,7 +48,7 @@ impl EmptyGraphs {
 /// Callbacks that measure the nodes of a graph. Each node runs whether or not its measurement succeeds.
 pub trait NodeObserver {
     /// Called before each node. `kernel` is `None` for a copy or a memset.
-    fn before_node(&mut self, kernel: Option<&Subject>);
+    fn before_node(&mut self, kernel: Option<&LoadedKernel>);
 
     fn after_node(&mut self, was_kernel_launched: bool);
 }
@@ -56,24 +56,24 @@ pub trait NodeObserver {
 /// Runs each node once, and makes the program's call launch the empty graph.
 ///
 /// # Safety
-/// `call` must be entering, and launch the graph that `script` was made from.
+/// `call` must be entering, and launch the graph that `schedule` was made from.
 pub unsafe fn run(
     driver: &Driver,
     call: &DriverCall,
-    decoy: EmptyGraph,
-    script: &Script,
+    empty_graph: EmptyGraph,
+    schedule: &GraphSchedule,
     observer: &mut impl NodeObserver,
 ) -> Result<()> {
     // SAFETY: the caller vouches for the call.
-    unsafe { call.replace_graph(decoy) };
-    log::debug!("running the {} nodes of a graph in place of its launch", script.nodes.len());
+    unsafe { call.replace_graph(empty_graph) };
+    log::debug!("running the {} nodes of a graph in place of its launch", schedule.nodes.len());
     let mut first_failure = None;
-    for node in &script.nodes {
+    for node in &schedule.nodes {
         observer.before_node(node.kernel());
         // SAFETY: each node runs this once, in place of the graph.
         let ran = unsafe {
             match node {
-                Node::Kernel(subject) => subject.kernel.launch(),
+                Node::Kernel(loaded) => loaded.kernel.launch(),
                 Node::Transfer(transfer) => {
                     driver.synchronize().and_then(|()| driver.transfer(transfer)).and_then(|()| driver.synchronize())
                 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use gpuscope_wire::counters::ReplayHazard;
 
-use super::memory::{MemoryMap, Reach, Tools, Treatment, possible_addresses};
-use super::target::Site;
-use super::work::{Subject, Work};
+use super::memory::{HelperKernels, MemoryMap, ReachabilitySearch, Treatment, possible_addresses};
+use super::target::LaunchTarget;
+use super::work::{LoadedKernel, MeasuredWork};
 use super::{Result, SharedState, idle};
 use crate::code_location::Mappings;
 
@@ -35,18 +35,18 @@ pub enum GraphRun {
 /// held exclusively.
 pub struct ReplayCheck<'a> {
     shared: &'a SharedState,
-    site: Site,
+    target: LaunchTarget,
     map: MemoryMap,
     is_managed_private: bool,
 }
 
 impl<'a> ReplayCheck<'a> {
-    pub fn new(shared: &'a SharedState, site: Site) -> Self {
+    pub fn new(shared: &'a SharedState, target: LaunchTarget) -> Self {
         let SharedState { driver, tool_threads, settings, allocations, .. } = shared;
         let is_ignored = |hazard| settings.ignored_hazards.contains(&hazard);
         // The program's only thread is inside this callback, so no host code can use managed memory.
         let is_single_threaded = tool_threads.is_program_single_threaded();
-        let mut regions = allocations.regions(driver, site);
+        let mut regions = allocations.regions(driver, target);
         for region in &mut regions {
             region.treatment = match region.treatment {
                 Treatment::Hazard(ReplayHazard::ManagedMemory) if is_single_threaded => Treatment::Saved,
@@ -54,14 +54,15 @@ impl<'a> ReplayCheck<'a> {
                 treatment => treatment,
             };
         }
-        let has_pageable = driver.can_access_pageable_memory(site.device) && !is_ignored(ReplayHazard::PageableMemory);
+        let has_pageable =
+            driver.can_access_pageable_memory(target.device) && !is_ignored(ReplayHazard::PageableMemory);
         let pageable = if has_pageable { Mappings::read().writable() } else { Vec::new() };
         let is_managed_private = is_single_threaded || is_ignored(ReplayHazard::ManagedMemory);
-        Self { shared, site, map: MemoryMap::new(regions, &pageable), is_managed_private }
+        Self { shared, target, map: MemoryMap::new(regions, &pageable), is_managed_private }
     }
 
-    pub fn judge(&self, tools: Result<Tools>, work: Work, graph_run: GraphRun) -> Replayability {
-        let reached = tools.and_then(|tools| self.reach(work, graph_run)?.finish(tools));
+    pub fn evaluate(&self, helpers: Result<HelperKernels>, work: MeasuredWork, graph_run: GraphRun) -> Replayability {
+        let reached = helpers.and_then(|helpers| self.search(work, graph_run)?.finish(helpers));
         match reached.unwrap_or(Err(ReplayHazard::UnsavedMemory)) {
             Err(hazard) => Replayability::Unsafe(hazard),
             Ok(_) if !self.are_other_contexts_idle() => Replayability::Unsafe(ReplayHazard::OtherContextBusy),
@@ -78,42 +79,42 @@ impl<'a> ReplayCheck<'a> {
             && !self.map.regions.iter().any(|region| is_used_by_others(region.treatment))
     }
 
-    fn reach(&self, work: Work, graph_run: GraphRun) -> Result<Reach<'_>> {
-        let mut reach = Reach::new(self.shared.driver, &self.map);
-        for subject in work.kernels() {
-            reach.add_kernel(subject, self.is_managed_private)?;
+    fn search(&self, work: MeasuredWork, graph_run: GraphRun) -> Result<ReachabilitySearch<'_>> {
+        let mut search = ReachabilitySearch::new(self.shared.driver, &self.map);
+        for loaded in work.kernels() {
+            search.add_kernel(loaded, self.is_managed_private)?;
         }
-        if self.shared.has_used_device_heap() || work.kernels().iter().any(|subject| subject.code.allocates) {
-            reach.add_hazard(ReplayHazard::DeviceHeap);
+        if self.shared.has_used_device_heap() || work.kernels().iter().any(|loaded| loaded.code.allocates) {
+            search.add_hazard(ReplayHazard::DeviceHeap);
         }
-        let Work::Graph(graph) = work else { return Ok(reach) };
-        graph.transfers.iter().for_each(|transfer| reach.add_source_of(transfer));
+        let MeasuredWork::Graph(graph) = work else { return Ok(search) };
+        graph.transfers.iter().for_each(|transfer| search.add_source_of(transfer));
         if graph_run == GraphRun::Whole {
-            graph.transfers.iter().for_each(|transfer| reach.add_destination_of(transfer));
+            graph.transfers.iter().for_each(|transfer| search.add_destination_of(transfer));
             if graph.has_events {
-                reach.add_hazard(ReplayHazard::GraphEvents);
+                search.add_hazard(ReplayHazard::GraphEvents);
             }
         }
         if graph.is_edited {
-            reach.add_unknown_arguments();
+            search.add_unknown_arguments();
         }
-        Ok(reach)
+        Ok(search)
     }
 
     /// Whether all other contexts are idle. Their work can write to this context's memory, and a restore would undo
     /// that.
     fn are_other_contexts_idle(&self) -> bool {
         let SharedState { driver, allocations, .. } = self.shared;
-        let mut others = allocations.contexts().into_iter().filter(|context| *context != self.site.context);
+        let mut others = allocations.contexts().into_iter().filter(|context| *context != self.target.context);
         others.all(|context| matches!(idle::unfinished_after(driver, context, OTHER_CONTEXT_TIMEOUT), Ok(None)))
     }
 }
 
 /// Finds a hazard for which one of these kernels may wait, judging by its arguments alone. This runs nothing on the
 /// GPU, so it can be called in the middle of a pass.
-pub fn waiting_hazard(shared: &SharedState, site: Site, kernels: &[&Subject]) -> Option<ReplayHazard> {
-    let arguments = kernels.iter().flat_map(|subject| subject.kernel.arguments().unwrap_or_default());
+pub fn waiting_hazard(shared: &SharedState, target: LaunchTarget, kernels: &[&LoadedKernel]) -> Option<ReplayHazard> {
+    let arguments = kernels.iter().flat_map(|loaded| loaded.kernel.arguments().unwrap_or_default());
     let hazards =
-        arguments.flat_map(possible_addresses).filter_map(|at| shared.allocations.hazard_at(shared.driver, site, at));
+        arguments.flat_map(possible_addresses).filter_map(|at| shared.allocations.hazard_at(shared.driver, target, at));
     hazards.filter(|hazard| hazard.may_wait() && !shared.settings.ignored_hazards.contains(hazard)).min()
 }

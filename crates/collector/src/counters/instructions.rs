@@ -5,8 +5,8 @@ use std::time::Duration;
 use gpuscope_cuda::Result;
 use gpuscope_wire::counters::InstructionProfile;
 
-use super::hardware::Hardware;
-use super::target::Site;
+use super::hardware::CounterHardware;
+use super::target::LaunchTarget;
 
 /// The SASS metrics, each with its name in CUPTI and its name in ncu.
 const COUNTS: [(&str, &str); 8] = [
@@ -35,13 +35,14 @@ fn period_for(duration: Duration) -> u32 {
 
 /// Collects the PC samples of one run. `run` launches the kernel, which takes about `duration`, and waits for it.
 pub fn sample(
-    hardware: &mut Hardware,
-    site: Site,
+    hardware: &mut CounterHardware,
+    target: LaunchTarget,
     duration: Duration,
     run: impl FnOnce() -> Result<()>,
 ) -> InstructionProfile {
-    let (period, mut found) = (period_for(duration), InstructionProfile::default());
-    match hardware.sample(site.context, period, run) {
+    let period = period_for(duration);
+    let mut found = InstructionProfile::default();
+    match hardware.sample(target.context, period, run) {
         Ok(samples) if samples.unplaced > 0 && samples.stalls.values().all(|functions| functions.is_empty()) => {
             found.gaps.push("the PC samples of some kernels, which CUPTI could not place".into());
         }
@@ -55,8 +56,13 @@ pub fn sample(
 }
 
 /// Adds the per-instruction counts of one run to `found`.
-pub fn count(hardware: &mut Hardware, site: Site, run: impl FnOnce() -> Result<()>, found: &mut InstructionProfile) {
-    let counter = hardware.sass_counter(site, &COUNTS);
+pub fn count(
+    hardware: &mut CounterHardware,
+    target: LaunchTarget,
+    run: impl FnOnce() -> Result<()>,
+    found: &mut InstructionProfile,
+) {
+    let counter = hardware.sass_counter(target, &COUNTS);
     match counter.and_then(|counter| Ok(counter.count(run)?)) {
         Ok(counts) if counts.values().all(|functions| functions.is_empty()) => {
             found.gaps.push("the counts for each instruction of some kernels, which CUPTI did not patch".into());

@@ -4,33 +4,33 @@ use gpuscope_cuda::{DriverCall, Launch, Stream};
 use gpuscope_wire::counters::{LaunchOrigin, Workload};
 
 use super::SharedState;
-use super::target::Site;
+use super::target::LaunchTarget;
 use crate::threads;
 
 /// A driver call of the program that is about to put work on a GPU.
-pub struct Occasion {
+pub struct LaunchContext {
     pub shared: &'static SharedState,
-    pub site: Site,
-    pub place: LaunchOrigin,
+    pub target: LaunchTarget,
+    pub origin: LaunchOrigin,
 }
 
-impl Occasion {
+impl LaunchContext {
     /// Returns `None` if the call will fail, or only adds a node to a graph that is being captured.
     pub fn new(shared: &'static SharedState, call: &DriverCall, stream: Option<Stream>) -> Option<Self> {
-        let SharedState { driver, cupti, link, .. } = shared;
+        let SharedState { driver, cupti, connection, .. } = shared;
         if shared.is_capturing() && stream.is_none_or(|stream| driver.is_capturing(stream)) {
             return None;
         }
-        let site = Site { context: call.context()?, device: driver.current_device().ok()? };
-        let place = LaunchOrigin {
-            tid: threads::introduce(link),
+        let target = LaunchTarget { context: call.context()?, device: driver.current_device().ok()? };
+        let origin = LaunchOrigin {
+            tid: threads::register_current(connection),
             correlation: call.correlation(),
-            device: site.device,
-            gpu: driver.device_uuid(site.device).ok()?,
-            context: cupti.context_id(site.context).ok(),
-            stream: stream.and_then(|stream| cupti.stream_id(site.context, stream).ok()),
+            device: target.device,
+            gpu: driver.device_uuid(target.device).ok()?,
+            context: cupti.context_id(target.context).ok(),
+            stream: stream.and_then(|stream| cupti.stream_id(target.context, stream).ok()),
         };
-        Some(Self { shared, site, place })
+        Some(Self { shared, target, origin })
     }
 }
 

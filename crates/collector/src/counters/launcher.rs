@@ -13,43 +13,43 @@ use gpuscope_wire::counters::{
 use rustc_hash::FxHashSet;
 
 use super::MeasureError;
-use crate::link::Link;
+use crate::connection::Connection;
 use crate::locking::lock;
 
 /// Past this many names the cache is cleared, which only costs asking the launcher about them again.
-const MOST_NAMES: usize = 1 << 14;
+const MAX_NAMES: usize = 1 << 14;
 
 /// Opens a channel to the launcher, and sends a request on it.
-pub fn ask(link: &Link, request: &Request) -> io::Result<Channel> {
-    let channel = Channel::connect(&link.session)?;
+pub fn send_request(connection: &Connection, request: &Request) -> io::Result<Channel> {
+    let channel = Channel::connect(&connection.session)?;
     channel.send(request).map(|()| channel)
 }
 
 /// Whether these open NVTX ranges pass the user's range filters.
-pub fn holds(link: &Link, ranges: Vec<OpenRange>) -> bool {
-    ask(link, &Request::MatchRanges(ranges)).and_then(|channel| channel.receive()).unwrap_or(false)
+pub fn match_ranges(connection: &Connection, ranges: Vec<OpenRange>) -> bool {
+    send_request(connection, &Request::MatchRanges(ranges)).and_then(|channel| channel.receive()).unwrap_or(false)
 }
 
 /// The counter configuration for a GPU, if the launcher has one.
-pub fn setup(link: &Link, gpu: GpuInfo) -> Option<CounterConfig> {
-    ask(link, &Request::Config(gpu)).and_then(|channel| channel.receive()).unwrap_or(None)
+pub fn config(connection: &Connection, gpu: GpuInfo) -> Option<CounterConfig> {
+    send_request(connection, &Request::Config(gpu)).and_then(|channel| channel.receive()).unwrap_or(None)
 }
 
 /// Waits for the lease on a GPU's counters. Calls `release_counters` first if another process is ahead.
 pub fn begin(
-    link: &Link,
-    ticket: MeasurementId,
+    connection: &Connection,
+    id: MeasurementId,
     gpu: GpuInfo,
-    mut step_back: impl FnMut(),
+    mut release_counters: impl FnMut(),
 ) -> io::Result<(Channel, MeasurementSpec)> {
-    let channel = ask(link, &Request::Begin(ticket, gpu))?;
+    let channel = send_request(connection, &Request::Begin(id, gpu))?;
     loop {
         match channel.receive()? {
             LeaseReply::Wait => {
-                log::debug!("measurement {ticket} waits for another process to release the counters");
-                step_back();
+                log::debug!("measurement {id} waits for another process to release the counters");
+                release_counters();
             }
-            LeaseReply::Granted(order) => return Ok((channel, order)),
+            LeaseReply::Granted(spec) => return Ok((channel, spec)),
         }
     }
 }
@@ -61,19 +61,19 @@ pub fn run_once(channel: &Channel, hazard: ReplayHazard) -> io::Result<Measureme
 }
 
 /// Tells the launcher that a selected launch cannot be measured after all.
-pub fn decline(link: &Link, ticket: MeasurementId, cause: &MeasureError) -> super::Result<()> {
-    log::debug!("measurement {ticket} is declined: {cause}");
-    Ok(ask(link, &Request::Decline(ticket, cause.to_string()))?.receive()?)
+pub fn decline(connection: &Connection, id: MeasurementId, cause: &MeasureError) -> super::Result<()> {
+    log::debug!("measurement {id} is declined: {cause}");
+    Ok(send_request(connection, &Request::Decline(id, cause.to_string()))?.receive()?)
 }
 
 /// The launcher's permanent rejections, which save a round trip for each later launch of those kernels.
 #[derive(Default)]
-pub struct Wishes {
+pub struct FilterCache {
     wants_nothing: AtomicBool,
     unwanted: Mutex<FxHashSet<CString>>,
 }
 
-impl Wishes {
+impl FilterCache {
     pub fn wants_nothing(&self) -> bool {
         self.wants_nothing.load(Ordering::Relaxed)
     }
@@ -83,19 +83,19 @@ impl Wishes {
     }
 
     /// Asks the launcher whether to measure a launch. Returns its measurement id if so.
-    pub fn offer(&self, link: &Link, offer: LaunchCandidate) -> Option<MeasurementId> {
-        let request = Request::Select(offer);
-        match (ask(link, &request).and_then(|channel| channel.receive()), request) {
-            (Ok(LaunchDecision::Measure(ticket)), Request::Select(candidate)) => {
-                log::debug!("measurement {ticket} is of {:?}", candidate.workload);
-                return Some(ticket);
+    pub fn select(&self, connection: &Connection, candidate: LaunchCandidate) -> Option<MeasurementId> {
+        let request = Request::Select(candidate);
+        match (send_request(connection, &request).and_then(|channel| channel.receive()), request) {
+            (Ok(LaunchDecision::Measure(id)), Request::Select(candidate)) => {
+                log::debug!("measurement {id} is of {:?}", candidate.workload);
+                return Some(id);
             }
             (
                 Ok(LaunchDecision::SkipKernel),
                 Request::Select(LaunchCandidate { workload: Workload::Kernel { name, .. }, .. }),
             ) => {
                 let mut unwanted = lock(&self.unwanted);
-                if unwanted.len() == MOST_NAMES {
+                if unwanted.len() == MAX_NAMES {
                     unwanted.clear();
                 }
                 unwanted.extend(CString::new(name));

@@ -3,48 +3,49 @@
 //! All measuring happens in the callbacks of the program's own driver calls. `docs/collecting.md` describes each
 //! method.
 //!
-//! The layers, each of which uses only later ones, are: `callbacks` and `worker`, `selection`, `profiler` (the launch
-//! lock), `state`, the methods (`replay`, `batch`, `rotation`), and `shared`.
+//! A launch goes from `callbacks` through `selection` or `rotation`, takes the launch lock of the `Profiler`, and
+//! reaches `MeasurementState`, which chooses between `replay` and `batch`. All of them read `SharedState`, which uses
+//! none of them.
 
 mod batch;
-mod bench;
 mod callbacks;
-mod code;
-mod debuts;
+mod cubin_index;
 mod error;
-mod gate;
+mod first_launches;
 mod graph_copies;
 mod graph_in_place;
 mod graph_nodes;
-mod graphs;
+mod graph_schedule;
 mod hardware;
 mod hazards;
 mod idle;
 mod instructions;
+mod kernel_tracer;
 mod launch_context;
+mod launch_lock;
 mod launcher;
 mod memory;
-mod offers;
 mod own_calls;
 mod printing;
 mod profiler;
 mod range_replay;
+mod ranges;
 mod replay;
 mod rotation;
-mod scope;
+mod selection;
 mod shared;
+mod state;
 mod target;
 mod tool_threads;
-mod traces;
 mod tracking;
 mod work;
 mod worker;
 
 use error::{MeasureError, Result, SassError};
+pub use kernel_tracer::KernelTracer;
 pub use own_calls::is_own_call;
 pub use profiler::Profiler;
 pub use range_replay::{end_range, pop_range, push_range, start_range};
 use shared::SharedState;
 pub use tool_threads::ToolThreads;
-pub use traces::Traces;
-pub use worker::{run as run_worker, tend};
+pub use worker::{close_idle_passes, run as run_worker};

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use libc::FILE;
 
-use super::work::Subject;
+use super::work::LoadedKernel;
 
 #[repr(C)]
 struct CookieFunctions {
@@ -25,7 +25,7 @@ unsafe extern "C" {
     fn fopencookie(cookie: *mut c_void, mode: *const c_char, functions: CookieFunctions) -> *mut FILE;
 }
 
-static PROGRAMS: AtomicPtr<FILE> = AtomicPtr::new(std::ptr::null_mut());
+static PROGRAM_STDOUT: AtomicPtr<FILE> = AtomicPtr::new(std::ptr::null_mut());
 
 thread_local! {
     static IS_MUTED: Cell<bool> = const { Cell::new(false) };
@@ -33,23 +33,23 @@ thread_local! {
 
 /// While this lives, what the current thread prints to C's `stdout` is dropped. Only the thread that holds the launch
 /// lock exclusively may create one.
-pub struct Muted(());
+pub struct MutedStdout(());
 
-impl Muted {
+impl MutedStdout {
     /// Mutes this thread if any of the kernels prints. Returns `None` if none does, or if the thread is already muted.
-    pub fn if_any_prints(kernels: &[&Subject]) -> Option<Self> {
-        let needed = kernels.iter().any(|subject| subject.code.prints) && !IS_MUTED.get();
+    pub fn if_any_prints(kernels: &[&LoadedKernel]) -> Option<Self> {
+        let needed = kernels.iter().any(|loaded| loaded.code.prints) && !IS_MUTED.get();
         let filter = needed.then(filter).filter(|filter| !filter.is_null())?;
         IS_MUTED.set(true);
-        PROGRAMS.store(stdout.load(Ordering::Acquire), Ordering::Release);
+        PROGRAM_STDOUT.store(stdout.load(Ordering::Acquire), Ordering::Release);
         stdout.store(filter, Ordering::Release);
         Some(Self(()))
     }
 }
 
-impl Drop for Muted {
+impl Drop for MutedStdout {
     fn drop(&mut self) {
-        stdout.store(PROGRAMS.load(Ordering::Acquire), Ordering::Release);
+        stdout.store(PROGRAM_STDOUT.load(Ordering::Acquire), Ordering::Release);
         IS_MUTED.set(false);
     }
 }
@@ -73,7 +73,7 @@ unsafe extern "C" fn write(_cookie: *mut c_void, text: *const c_char, bytes: usi
     if IS_MUTED.get() {
         return bytes as isize;
     }
-    let stream = PROGRAMS.load(Ordering::Acquire);
+    let stream = PROGRAM_STDOUT.load(Ordering::Acquire);
     // SAFETY: these are the bytes that a thread meant for that very stream. Its own `fflush` would reach only ours.
     unsafe {
         let written = libc::fwrite(text.cast(), 1, bytes, stream);

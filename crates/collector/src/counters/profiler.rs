@@ -6,13 +6,13 @@ use std::time::Duration;
 use gpuscope_cuda::{Cupti, Driver, Operations, Subscription};
 use gpuscope_wire::counters::CounterSettings;
 
-use super::bench::Bench;
-use super::debuts::Debuts;
-use super::gate::{Gate, Pass};
+use super::first_launches::FirstLaunches;
+use super::launch_lock::{LaunchGuard, LaunchLock};
 use super::own_calls::OwnCalls;
+use super::state::MeasurementState;
 use super::{MeasureError, Result, SharedState};
+use crate::connection::Connection;
 use crate::fork_local::ForkLocal;
-use crate::link::Link;
 use crate::locking::lock;
 
 static CURRENT: ForkLocal<Profiler> = ForkLocal::new();
@@ -21,11 +21,11 @@ static CURRENT: ForkLocal<Profiler> = ForkLocal::new();
 pub struct Profiler {
     pub(super) shared: SharedState,
     pub(super) operations: Operations,
-    pub(super) debuts: Debuts,
-    pub(super) gate: Gate,
+    pub(super) first_launches: FirstLaunches,
+    pub(super) launch_lock: LaunchLock,
     /// Sends the GPUs' properties in a run without a timeline.
     pub(super) described: Once,
-    bench: Mutex<Bench>,
+    state: Mutex<MeasurementState>,
 }
 
 impl Profiler {
@@ -35,52 +35,55 @@ impl Profiler {
     }
 
     pub fn init(
-        link: &'static Link,
+        connection: &'static Connection,
         settings: &'static CounterSettings,
         driver: &'static Driver,
         cupti: &'static Cupti,
     ) -> &'static Self {
         CURRENT.get_or_init(|| Self {
-            shared: SharedState::new(link, settings, driver, cupti),
+            shared: SharedState::new(connection, settings, driver, cupti),
             operations: Operations::new(cupti),
-            debuts: Debuts::default(),
-            gate: Gate::default(),
+            first_launches: FirstLaunches::default(),
+            launch_lock: LaunchLock::default(),
             described: Once::new(),
-            bench: Mutex::new(Bench::new(driver, cupti, settings)),
+            state: Mutex::new(MeasurementState::new(driver, cupti, settings)),
         })
     }
 
     /// Enables the callbacks that counter collection needs.
     pub fn prepare(&self, subscription: &Subscription) -> gpuscope_cuda::Result<()> {
-        if !self.shared.link.settings().has_timeline() {
-            self.shared.traces.prepare()?;
+        if !self.shared.connection.settings().has_timeline() {
+            self.shared.kernel_tracer.prepare()?;
         }
         subscription.watch_modules_and_context_ends()?;
         self.operations.function_ids().try_for_each(|id| subscription.watch_driver_function(id, true))
     }
 
     /// The measurement state. Without the exclusive launch lock, use it only for bookkeeping.
-    pub(super) fn bench(&self) -> MutexGuard<'_, Bench> {
-        lock(&self.bench)
+    pub(super) fn state(&self) -> MutexGuard<'_, MeasurementState> {
+        lock(&self.state)
     }
 
     /// Takes the launch lock exclusively, runs `work`, and returns the lock, which the program's launch then holds.
-    pub(super) fn take_gate(&self, work: impl FnOnce(&mut Bench) -> Result<()>) -> Result<Pass<'_>> {
-        let pass = self.gate.take(Duration::MAX).filter(|_| !self.shared.is_capturing());
-        let pass = pass.ok_or(MeasureError::CaptureBegan)?;
-        let mut bench = lock(&self.bench);
+    pub(super) fn lock_and_measure(
+        &self,
+        work: impl FnOnce(&mut MeasurementState) -> Result<()>,
+    ) -> Result<LaunchGuard<'_>> {
+        let guard = self.launch_lock.lock_exclusive(Duration::MAX).filter(|_| !self.shared.is_capturing());
+        let guard = guard.ok_or(MeasureError::CaptureBegan)?;
+        let mut state = lock(&self.state);
         self.shared.tool_threads.enter_tool();
-        let done = work(&mut bench);
+        let done = work(&mut state);
         self.shared.tool_threads.leave_tool();
-        bench.last_used = std::time::Instant::now();
-        done.map(|()| pass)
+        state.last_used = std::time::Instant::now();
+        done.map(|()| guard)
     }
 
     /// Runs `work` under the exclusive launch lock. Does nothing if the lock is not free within `timeout`.
-    pub(super) fn when_alone(&self, patience: Duration, work: impl FnOnce(&mut Bench)) {
-        if let Some(_pass) = self.gate.take(patience) {
+    pub(super) fn with_exclusive_lock(&self, timeout: Duration, work: impl FnOnce(&mut MeasurementState)) {
+        if let Some(_guard) = self.launch_lock.lock_exclusive(timeout) {
             let _ours = OwnCalls::begin();
-            work(&mut lock(&self.bench));
+            work(&mut lock(&self.state));
         }
     }
 }

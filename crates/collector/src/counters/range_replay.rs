@@ -4,46 +4,46 @@ use std::time::Duration;
 
 use gpuscope_wire::counters::{OpenRange, Replay};
 
-use super::scope::{Opener, Scope};
+use super::ranges::{RangeOpener, RangeTracker};
 use super::{Profiler, launcher};
-use crate::link::Link;
+use crate::connection::Connection;
 
 /// Ends the replay range, if `opener` began it.
-pub(super) fn close_region(opener: Opener) {
-    let scope = Scope::current();
-    if scope.opener() == Some(opener) {
-        scope.stop_awaiting_work();
+pub(super) fn end_replay_range(opener: RangeOpener) {
+    let range_tracker = RangeTracker::current();
+    if range_tracker.opener() == Some(opener) {
+        range_tracker.stop_awaiting_work();
         if let Some(profiler) = Profiler::current() {
-            profiler.when_alone(Duration::MAX, |bench| bench.close_batch(&profiler.shared));
+            profiler.with_exclusive_lock(Duration::MAX, |state| state.close_batch(&profiler.shared));
         }
-        scope.clear_region();
+        range_tracker.clear_replay_range();
     }
 }
 
-fn open_if_wanted(link: &Link, opener: Opener) {
-    let scope = Scope::current();
-    let by_nvtx = link.settings().counters.as_ref().is_some_and(|settings| settings.replay == Replay::NvtxRange);
-    if by_nvtx && scope.opener().is_none() && launcher::holds(link, scope.open_ranges()) {
-        scope.open_region(opener);
+fn begin_if_selected(connection: &Connection, opener: RangeOpener) {
+    let range_tracker = RangeTracker::current();
+    let by_nvtx = connection.settings().counters.as_ref().is_some_and(|settings| settings.replay == Replay::NvtxRange);
+    if by_nvtx && range_tracker.opener().is_none() && launcher::match_ranges(connection, range_tracker.open_ranges()) {
+        range_tracker.begin_replay_range(opener);
     }
 }
 
-pub fn push_range(link: &Link, domain: u32, range: OpenRange) {
-    if let Some(opener) = Scope::push(link, domain, range) {
-        open_if_wanted(link, opener);
+pub fn push_range(connection: &Connection, domain: u32, range: OpenRange) {
+    if let Some(opener) = RangeTracker::push(connection, domain, range) {
+        begin_if_selected(connection, opener);
     }
 }
 
-pub fn pop_range(link: &Link, domain: u32) {
-    if let Some(opener) = Scope::pop(link, domain) {
-        close_region(opener);
+pub fn pop_range(connection: &Connection, domain: u32) {
+    if let Some(opener) = RangeTracker::pop(connection, domain) {
+        end_replay_range(opener);
     }
 }
 
-pub fn start_range(link: &Link, range: OpenRange) {
-    open_if_wanted(link, Scope::current().start(range));
+pub fn start_range(connection: &Connection, range: OpenRange) {
+    begin_if_selected(connection, RangeTracker::current().start(range));
 }
 
 pub fn end_range(id: u64) {
-    close_region(Scope::current().end(id));
+    end_replay_range(RangeTracker::current().end(id));
 }

@@ -7,29 +7,29 @@ use gpuscope_wire::RunStage;
 use gpuscope_wire::counters::{CounterSettings, Replay};
 use gpuscope_wire::records::problem;
 
-use super::code::Cubins;
-use super::graph_copies::Graphs;
+use super::cubin_index::CubinIndex;
+use super::graph_copies::GraphCopies;
 use super::idle::IdleWaits;
-use super::launcher::Wishes;
+use super::launcher::FilterCache;
 use super::memory::Allocations;
-use super::scope::Scope;
-use super::{ToolThreads, Traces};
-use crate::link::Link;
+use super::ranges::RangeTracker;
+use super::{KernelTracer, ToolThreads};
+use crate::connection::Connection;
 
 /// The settings, the loaded libraries, and all that is known of the program. Any thread may use it without the launch
 /// lock.
 pub struct SharedState {
-    pub link: &'static Link,
+    pub connection: &'static Connection,
     pub settings: &'static CounterSettings,
     pub driver: &'static Driver,
     pub cupti: &'static Cupti,
-    pub scope: &'static Scope,
+    pub range_tracker: &'static RangeTracker,
     pub tool_threads: &'static ToolThreads,
-    pub traces: &'static Traces,
-    pub wishes: Wishes,
+    pub kernel_tracer: &'static KernelTracer,
+    pub filter_cache: FilterCache,
     pub allocations: Allocations,
-    pub cubins: Cubins,
-    pub graphs: Graphs,
+    pub cubins: CubinIndex,
+    pub graphs: GraphCopies,
     pub idle: IdleWaits,
     pub has_surfaces: AtomicBool,
     pub has_used_device_heap: AtomicBool,
@@ -41,23 +41,23 @@ pub struct SharedState {
 
 impl SharedState {
     pub fn new(
-        link: &'static Link,
+        connection: &'static Connection,
         settings: &'static CounterSettings,
         driver: &'static Driver,
         cupti: &'static Cupti,
     ) -> Self {
         Self {
-            link,
+            connection,
             settings,
             driver,
             cupti,
-            scope: Scope::current(),
+            range_tracker: RangeTracker::current(),
             tool_threads: ToolThreads::current(),
-            traces: Traces::init(cupti),
-            wishes: Wishes::default(),
+            kernel_tracer: KernelTracer::init(cupti),
+            filter_cache: FilterCache::default(),
             allocations: Allocations::default(),
-            cubins: Cubins::default(),
-            graphs: Graphs::default(),
+            cubins: CubinIndex::default(),
+            graphs: GraphCopies::default(),
             idle: IdleWaits::default(),
             has_surfaces: AtomicBool::new(false),
             has_used_device_heap: AtomicBool::new(false),
@@ -75,12 +75,12 @@ impl SharedState {
     }
 
     /// Whether profiling has started, and the launcher may still select launches.
-    pub fn is_offering(&self) -> bool {
-        self.is_started.load(Ordering::Acquire) && !self.wishes.wants_nothing()
+    pub fn is_selecting(&self) -> bool {
+        self.is_started.load(Ordering::Acquire) && !self.filter_cache.wants_nothing()
     }
 
     pub fn rotates(&self) -> bool {
-        self.settings.replay == Replay::Rotate && self.link.control.state().stage != RunStage::Replaying
+        self.settings.replay == Replay::Rotate && self.connection.control.state().stage != RunStage::Replaying
     }
 
     pub fn is_capturing(&self) -> bool {
@@ -105,11 +105,11 @@ impl SharedState {
         self.settings.profiles_instructions && self.settings.replay == Replay::Kernel
     }
 
-    pub fn measures_regions(&self) -> bool {
+    pub fn uses_range_replay(&self) -> bool {
         matches!(self.settings.replay, Replay::ProfilerRange | Replay::NvtxRange)
     }
 
     pub fn report_unavailable(&self, what: &str) {
-        self.link.report(problem::UNAVAILABLE, what);
+        self.connection.report(problem::UNAVAILABLE, what);
     }
 }

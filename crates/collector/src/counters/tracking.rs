@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use gpuscope_cuda::{DriverCall, Operation};
 use gpuscope_wire::counters::Replay;
 
-use super::scope::Opener;
+use super::ranges::RangeOpener;
 use super::{SharedState, range_replay};
 
 /// Tracks the allocations, graphs, captures and profiler start and stop calls of the program.
@@ -13,7 +13,7 @@ pub fn observe(shared: &SharedState, call: &DriverCall, operation: Operation) {
     let follows_calls = call.is_entering() && !shared.settings.ignore_start_and_stop;
     match operation {
         Operation::Memory(change) => shared.allocations.apply(shared.driver, call.context(), change),
-        Operation::DefineGraph(exec, graph) if !shared.wishes.wants_nothing() && !shared.measures_regions() => {
+        Operation::DefineGraph(exec, graph) if !shared.filter_cache.wants_nothing() && !shared.uses_range_replay() => {
             shared.graphs.define(shared.driver, exec, graph);
         }
         Operation::EditGraph(exec) => shared.graphs.note_edit(exec),
@@ -24,7 +24,7 @@ pub fn observe(shared: &SharedState, call: &DriverCall, operation: Operation) {
         // This is checked as the call returns, because the kernel's module may be loaded during the call.
         Operation::Launch(_, Some(name))
             if !call.is_entering()
-                && !shared.wishes.wants_nothing()
+                && !shared.filter_cache.wants_nothing()
                 && shared.cubins.allocates(&name.to_string_lossy()) =>
         {
             shared.has_used_device_heap.store(true, Ordering::Release);
@@ -35,12 +35,12 @@ pub fn observe(shared: &SharedState, call: &DriverCall, operation: Operation) {
         Operation::ProfilerStart if follows_calls => {
             shared.is_started.store(true, Ordering::Release);
             if shared.settings.replay == Replay::ProfilerRange {
-                shared.scope.open_region(Opener::ProfilerStart);
+                shared.range_tracker.begin_replay_range(RangeOpener::ProfilerStart);
             }
         }
         Operation::ProfilerStop if follows_calls => {
             shared.is_started.store(false, Ordering::Release);
-            range_replay::close_region(Opener::ProfilerStart);
+            range_replay::end_replay_range(RangeOpener::ProfilerStart);
         }
         _ => {}
     }

@@ -4,36 +4,36 @@ use gpuscope_cuda::{Driver, GraphExec, Kernel, Launch, Stream, Transfer, sys};
 use gpuscope_wire::counters::KernelProperties;
 
 use super::SharedState;
-use super::code::Code;
+use super::cubin_index::KernelCode;
 use super::idle::LaunchKey;
 
 /// A kernel launch whose function is loaded, with its name and what its cubin states.
-pub struct Subject<'a> {
+pub struct LoadedKernel<'a> {
     pub kernel: Kernel<'a>,
     pub name: String,
-    pub code: Code,
+    pub code: KernelCode,
 }
 
 /// The GPU work that one measurement covers.
 #[derive(Clone, Copy)]
-pub enum Work<'a> {
-    Kernel(&'a Subject<'a>),
+pub enum MeasuredWork<'a> {
+    Kernel(&'a LoadedKernel<'a>),
     Graph(&'a GraphWork<'a>),
-    Region,
+    Range,
 }
 
 /// A launch of a graph, with the contents of the collector's clone of that graph.
 pub struct GraphWork<'a> {
     pub exec: GraphExec,
     pub stream: Stream,
-    pub kernels: Vec<&'a Subject<'a>>,
+    pub kernels: Vec<&'a LoadedKernel<'a>>,
     pub transfers: Vec<&'a Transfer>,
     pub has_events: bool,
     /// Whether the program has edited the executable graph since the clone was made.
     pub is_edited: bool,
 }
 
-impl<'a> Subject<'a> {
+impl<'a> LoadedKernel<'a> {
     pub fn new(shared: &SharedState, launch: Launch<'a>, name: Option<String>) -> gpuscope_cuda::Result<Self> {
         let kernel = Kernel::load(shared.driver, launch)?;
         let name = name.map_or_else(|| kernel.name(), Ok)?;
@@ -45,8 +45,9 @@ impl<'a> Subject<'a> {
         LaunchKey::of(self.name.as_str())
     }
 
-    fn facts(&self, driver: &Driver) -> gpuscope_cuda::Result<KernelProperties> {
-        let (kernel, launch) = (&self.kernel, &self.kernel.launch);
+    fn properties(&self, driver: &Driver) -> gpuscope_cuda::Result<KernelProperties> {
+        let kernel = &self.kernel;
+        let launch = &self.kernel.launch;
         let compiled_cluster = [
             sys::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH,
             sys::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT,
@@ -79,24 +80,24 @@ impl<'a> Subject<'a> {
     }
 }
 
-impl<'a> Work<'a> {
-    pub fn kernel(self) -> Option<&'a Subject<'a>> {
-        if let Self::Kernel(subject) = self { Some(subject) } else { None }
+impl<'a> MeasuredWork<'a> {
+    pub fn kernel(self) -> Option<&'a LoadedKernel<'a>> {
+        if let Self::Kernel(loaded) = self { Some(loaded) } else { None }
     }
 
-    pub fn kernels(&self) -> &[&'a Subject<'a>] {
+    pub fn kernels(&self) -> &[&'a LoadedKernel<'a>] {
         match self {
-            Self::Kernel(subject) => std::slice::from_ref(subject),
+            Self::Kernel(loaded) => std::slice::from_ref(loaded),
             Self::Graph(graph) => &graph.kernels,
-            Self::Region => &[],
+            Self::Range => &[],
         }
     }
 
     pub fn key(self) -> Option<LaunchKey> {
         match self {
-            Self::Kernel(subject) => Some(subject.key()),
+            Self::Kernel(loaded) => Some(loaded.key()),
             Self::Graph(graph) => Some(LaunchKey::of(graph.exec)),
-            Self::Region => None,
+            Self::Range => None,
         }
     }
 
@@ -105,8 +106,8 @@ impl<'a> Work<'a> {
         shared.profiles_instructions() && self.kernel().is_some()
     }
 
-    pub fn facts(self, driver: &Driver) -> Option<KernelProperties> {
-        self.kernel()?.facts(driver).ok()
+    pub fn properties(self, driver: &Driver) -> Option<KernelProperties> {
+        self.kernel()?.properties(driver).ok()
     }
 
     /// Launches the work, and waits for it.
@@ -117,9 +118,9 @@ impl<'a> Work<'a> {
         // SAFETY: the caller undoes it.
         unsafe {
             match self {
-                Self::Kernel(subject) => subject.kernel.launch(),
+                Self::Kernel(loaded) => loaded.kernel.launch(),
                 Self::Graph(graph) => driver.launch_graph(graph.exec, graph.stream),
-                Self::Region => Ok(()),
+                Self::Range => Ok(()),
             }
         }?;
         driver.synchronize()

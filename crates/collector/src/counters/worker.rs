@@ -9,18 +9,18 @@ use crate::exit;
 
 const INTERVAL: Duration = Duration::from_millis(100);
 /// After this long without a launch, the open batch is sent and the counters are released to other processes.
-const IDLE: Duration = Duration::from_millis(500);
-const PATIENCE_AT_EXIT: Duration = Duration::from_secs(2);
+const IDLE_TIMEOUT: Duration = Duration::from_millis(500);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The background thread of a run without a timeline. With a timeline, the tracer's thread calls [`tend`].
+/// The background thread of a run without a timeline. With a timeline, the tracer's thread calls [`close_idle_passes`].
 pub fn run(profiler: &'static Profiler) {
-    let control = &profiler.shared.link.control;
+    let control = &profiler.shared.connection.control;
     // This overlaps with CUDA's initialization, which takes longer.
     CounterApi::preload(profiler.shared.cupti);
     loop {
         let wakeups = control.wakeups();
         let is_over = exit::is_requested() || control.state().finished || control.launcher_is_gone();
-        tend(profiler, is_over);
+        close_idle_passes(profiler, is_over);
         if is_over {
             break;
         }
@@ -30,20 +30,21 @@ pub fn run(profiler: &'static Profiler) {
 }
 
 /// Ends an expired rotation plan and an idle batch. With `is_over`, ends everything.
-pub fn tend(profiler: &Profiler, is_over: bool) {
+pub fn close_idle_passes(profiler: &Profiler, is_over: bool) {
     let shared = &profiler.shared;
-    profiler.when_alone(if is_over { PATIENCE_AT_EXIT } else { Duration::ZERO }, |bench| {
+    profiler.with_exclusive_lock(if is_over { EXIT_TIMEOUT } else { Duration::ZERO }, |state| {
         if shared.is_capturing() {
             return;
         }
-        if is_over || bench.rotor.has_ended() {
-            bench.rotor.finish(shared, &mut bench.hardware);
+        if is_over || state.rotation.has_ended() {
+            state.rotation.finish(shared, &mut state.hardware);
         }
-        let is_idle = bench.last_used.elapsed() > IDLE && bench.batch().is_none_or(|batch| batch.may_end_early());
-        if is_over || is_idle && !bench.rotor.is_turning() {
-            bench.close_batch(shared);
-            bench.hardware.release();
+        let is_idle =
+            state.last_used.elapsed() > IDLE_TIMEOUT && state.batch().is_none_or(|batch| batch.may_end_early());
+        if is_over || is_idle && !state.rotation.has_active_plan() {
+            state.close_batch(shared);
+            state.hardware.release();
         }
-        bench.hardware.end_sass_counters(|_| is_over);
+        state.hardware.end_sass_counters(|_| is_over);
     });
 }

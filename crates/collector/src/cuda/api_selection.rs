@@ -26,7 +26,7 @@ const TIMELINE_CALLS: &[&str] = &[
 ];
 
 /// Whether a function is traced without `--cuda-trace-all-apis`.
-pub fn explains_timeline(function: &str) -> bool {
+pub fn is_traced_by_default(function: &str) -> bool {
     let name = function.trim_start_matches('_');
     let name = name.strip_prefix("cuda").or_else(|| name.strip_prefix("cu")).unwrap_or(name);
     !name.contains("Get")
@@ -40,10 +40,10 @@ mod tests {
     #[test]
     fn work_is_traced_and_queries_are_not() {
         for traced in ["cudaLaunchKernelExC_v11060", "cuLaunchKernelEx_ptsz", "cuCtxSynchronize", "cuMemAlloc_v2"] {
-            assert!(explains_timeline(traced), "{traced}");
+            assert!(is_traced_by_default(traced), "{traced}");
         }
         for query in ["cudaGetDevice_v3020", "cuKernelGetName", "cudaEventQuery_v3020", "cuGreenCtxGetDevResource"] {
-            assert!(!explains_timeline(query), "{query}");
+            assert!(!is_traced_by_default(query), "{query}");
         }
     }
 }

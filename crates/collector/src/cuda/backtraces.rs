@@ -10,13 +10,13 @@ use gpuscope_wire::records::{CallStack, Stack, problem};
 use gpuscope_wire::stacks::{self, Frame};
 use rustc_hash::FxHashMap;
 
-use super::api_selection::explains_timeline;
+use super::api_selection::is_traced_by_default;
 use crate::code_location::Mappings;
-use crate::link::Link;
+use crate::connection::Connection;
 use crate::locking::lock;
 use crate::python::Interpreter;
 
-const MOST_FRAMES: usize = 256;
+const MAX_FRAMES: usize = 256;
 
 thread_local! {
     static ENTERED: Cell<u64> = const { Cell::new(0) };
@@ -24,38 +24,38 @@ thread_local! {
 
 /// Takes the native and Python stacks of the driver calls that the user has asked for.
 #[derive(Default)]
-pub struct Backtraces {
+pub struct StackRecorder {
     /// For each watched driver function, the nanoseconds that a call must take for its stack to be recorded.
     thresholds: FxHashMap<u32, u64>,
     python: Option<Interpreter>,
-    known: Mutex<Known>,
+    known: Mutex<StackCache>,
 }
 
 #[derive(Default)]
-struct Known {
+struct StackCache {
     /// The id of each stack, by its return addresses and Python frames.
     stacks: FxHashMap<(Vec<usize>, Vec<Frame>), u32>,
     /// The frame for each return address, or `None` for code of the collector or CUPTI.
     addresses: FxHashMap<usize, Option<Frame>>,
 }
 
-impl Backtraces {
-    pub fn new(link: &Link, cupti: &Cupti) -> Self {
-        let wanted = link.settings().backtraces;
+impl StackRecorder {
+    pub fn new(connection: &Connection, cupti: &Cupti) -> Self {
+        let wanted = connection.settings().backtraces;
         if !wanted.native && !wanted.python {
             return Self::default();
         }
         let threshold = |name: &str| match name {
             // `cuProfilerStart` and `cuProfilerStop` are already watched for capture ranges, and must stay so between
             // them.
-            _ if !explains_timeline(name) || name.starts_with("cuProfiler") => None,
+            _ if !is_traced_by_default(name) || name.starts_with("cuProfiler") => None,
             _ if name.contains("Launch") => wanted.kernel,
             _ if name.contains("Synchronize") || name.contains("Wait") => wanted.sync,
             _ if name.starts_with("cuMem") => wanted.memory,
             _ => wanted.other,
         };
         let functions = cupti.api_functions(ApiDomain::Driver).into_iter();
-        let unavailable = |cause: String| link.report(problem::NO_PYTHON_STACKS, &cause);
+        let unavailable = |cause: String| connection.report(problem::NO_PYTHON_STACKS, &cause);
         Self {
             thresholds: functions.filter_map(|(id, name)| Some((id, threshold(name)?))).collect(),
             python: wanted.python.then(Interpreter::find).flatten().and_then(|found| found.map_err(unavailable).ok()),
@@ -67,7 +67,7 @@ impl Backtraces {
         self.thresholds.keys().copied()
     }
 
-    pub fn observe(&self, link: &Link, call: &DriverCall) {
+    pub fn observe(&self, connection: &Connection, call: &DriverCall) {
         let Some(threshold) = self.thresholds.get(&call.id) else { return };
         let is_due = match (*threshold, call.is_entering()) {
             // Without a threshold the stack is taken on entry, as on exit CUPTI may deliver the call's record first.
@@ -78,19 +78,19 @@ impl Backtraces {
         if !is_due {
             return;
         }
-        let native = if link.settings().backtraces.native { return_addresses() } else { Vec::new() };
-        let python = self.python.as_ref().map(|python| python.frames(MOST_FRAMES)).unwrap_or_default();
+        let native = if connection.settings().backtraces.native { return_addresses() } else { Vec::new() };
+        let python = self.python.as_ref().map(|python| python.frames(MAX_FRAMES)).unwrap_or_default();
         if native.len() + python.len() > 0
-            && let Some(stack) = lock(&self.known).number(link, (native, python))
+            && let Some(stack) = lock(&self.known).number(connection, (native, python))
         {
-            link.send(&CallStack { correlation: call.correlation(), stack }, b"");
+            connection.send(&CallStack { correlation: call.correlation(), stack }, b"");
         }
     }
 }
 
-impl Known {
+impl StackCache {
     /// Returns the id of a stack, and sends the stack to the launcher if it is new.
-    fn number(&mut self, link: &Link, stack: (Vec<usize>, Vec<Frame>)) -> Option<u32> {
+    fn number(&mut self, connection: &Connection, stack: (Vec<usize>, Vec<Frame>)) -> Option<u32> {
         if let Some(known) = self.stacks.get(&stack) {
             return Some(*known);
         }
@@ -102,14 +102,15 @@ impl Known {
             (!is_tool).then_some(Frame::Native { address: address as u64, file, file_offset })
         };
         let native = stack.0.iter().filter_map(|at| self.addresses.entry(*at).or_insert_with(|| locate(*at)).clone());
-        let (id, frames) = (self.stacks.len() as u32, Vec::from_iter(native.chain(stack.1.iter().cloned())));
-        link.send(&Stack { id }, &stacks::encode(&frames)).then(|| *self.stacks.entry(stack).or_insert(id))
+        let id = self.stacks.len() as u32;
+        let frames = Vec::from_iter(native.chain(stack.1.iter().cloned()));
+        connection.send(&Stack { id }, &stacks::encode(&frames)).then(|| *self.stacks.entry(stack).or_insert(id))
     }
 }
 
 fn return_addresses() -> Vec<usize> {
-    let mut addresses = [std::ptr::null_mut::<c_void>(); MOST_FRAMES];
+    let mut addresses = [std::ptr::null_mut::<c_void>(); MAX_FRAMES];
     // SAFETY: the array has that much room.
-    let count = unsafe { libc::backtrace(addresses.as_mut_ptr(), MOST_FRAMES as _) };
+    let count = unsafe { libc::backtrace(addresses.as_mut_ptr(), MAX_FRAMES as _) };
     addresses.iter().take(count as usize).map(|address| *address as usize).filter(|address| *address != 0).collect()
 }

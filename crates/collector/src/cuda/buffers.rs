@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use crate::locking::lock;
 
 /// CUPTI holds a buffer back until all its work has finished, so a slow thread gets small ones and a fast one large.
-const SMALLEST: usize = 8 << 10;
-const LARGEST: usize = 512 << 10;
+const MIN_BYTES: usize = 8 << 10;
+const MAX_BYTES: usize = 512 << 10;
 const GROW_BELOW_NS: u64 = 20_000_000;
 const SHRINK_ABOVE_NS: u64 = 200_000_000;
 /// Recycled buffers spare the program's threads their page faults.
@@ -20,22 +20,22 @@ const BACKLOG_BYTES: usize = 48 << 20;
 
 thread_local! {
     /// When this thread last asked for a buffer, and the size that it got.
-    static LAST_REQUEST: Cell<(u64, usize)> = const { Cell::new((0, SMALLEST)) };
+    static LAST_REQUEST: Cell<(u64, usize)> = const { Cell::new((0, MIN_BYTES)) };
 }
 
 /// The activity buffers that are free, and those that CUPTI holds.
 #[derive(Default)]
-pub struct Buffers {
+pub struct BufferPool {
     pool: Mutex<Vec<Box<[u64]>>>,
     /// The address of each buffer that CUPTI holds, with its sequence number.
     lent: Mutex<FxHashMap<usize, usize>>,
     lent_so_far: AtomicUsize,
     lent_bytes: AtomicUsize,
     /// The address of the buffer that the background thread has, or zero.
-    workers: AtomicUsize,
+    worker_buffer: AtomicUsize,
 }
 
-impl Buffers {
+impl BufferPool {
     pub fn are_all_back(&self) -> bool {
         self.lent_bytes.load(Ordering::Acquire) == 0
     }
@@ -50,7 +50,7 @@ impl Buffers {
     }
 
     pub fn worker_has_one(&self) -> bool {
-        self.workers.load(Ordering::Acquire) != 0
+        self.worker_buffer.load(Ordering::Acquire) != 0
     }
 
     pub fn has_backlog(&self) -> bool {
@@ -72,13 +72,13 @@ impl Buffers {
         let buffer = recycled.unwrap_or_else(|| zeroed(bytes));
         lock(&self.lent).insert(buffer.as_ptr().addr(), self.lent_so_far.fetch_add(1, Ordering::AcqRel));
         if is_worker {
-            self.workers.store(buffer.as_ptr().addr(), Ordering::Release);
+            self.worker_buffer.store(buffer.as_ptr().addr(), Ordering::Release);
         }
         buffer
     }
 
     pub fn take_back(&self, mut buffer: Box<[u64]>) {
-        let _ = self.workers.compare_exchange(buffer.as_ptr().addr(), 0, Ordering::AcqRel, Ordering::Relaxed);
+        let _ = self.worker_buffer.compare_exchange(buffer.as_ptr().addr(), 0, Ordering::AcqRel, Ordering::Relaxed);
         lock(&self.lent).remove(&buffer.as_ptr().addr());
         buffer.fill(0);
         self.lent_bytes.fetch_sub(size_of_val(&*buffer), Ordering::AcqRel);
@@ -92,7 +92,7 @@ impl Buffers {
 
 /// A buffer that belongs to no pool, for a process that has none.
 pub fn unpooled() -> Box<[u64]> {
-    zeroed(SMALLEST)
+    zeroed(MIN_BYTES)
 }
 
 fn zeroed(bytes: usize) -> Box<[u64]> {
@@ -103,9 +103,9 @@ fn next_size() -> usize {
     let (then, previous) = LAST_REQUEST.get();
     let now = gpuscope_wire::now();
     let size = match now - then {
-        ..GROW_BELOW_NS => (previous * 4).min(LARGEST),
+        ..GROW_BELOW_NS => (previous * 4).min(MAX_BYTES),
         GROW_BELOW_NS..SHRINK_ABOVE_NS => previous,
-        SHRINK_ABOVE_NS.. => SMALLEST,
+        SHRINK_ABOVE_NS.. => MIN_BYTES,
     };
     LAST_REQUEST.set((now, size));
     size

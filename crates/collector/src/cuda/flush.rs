@@ -8,14 +8,14 @@ use gpuscope_wire::records::problem;
 use super::{TraceSession, Tracer};
 
 /// How long the flush of an in-process profiler waits for work that is still on the GPU.
-const WAIT_FOR_GUEST: Duration = Duration::from_millis(500);
+const IN_PROCESS_FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// Delivers all records so far, for an in-process profiler. A forced flush loses the times of running kernels, so it is
 /// the last resort.
 pub fn flush_all_so_far(tracer: &Tracer) -> Result<()> {
     let lent = tracer.buffers.lent_so_far();
     let are_back_after = |flush: fn(&Cupti) -> Result<()>| {
-        let deadline = Instant::now() + WAIT_FOR_GUEST;
+        let deadline = Instant::now() + IN_PROCESS_FLUSH_TIMEOUT;
         flush(tracer.cupti)?;
         while tracer.buffers.is_any_out_of(lent) && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(2));
@@ -27,7 +27,7 @@ pub fn flush_all_so_far(tracer: &Tracer) -> Result<()> {
 }
 
 /// Sends all records to the launcher now. The GPU must be idle.
-pub fn hand_over(session: &TraceSession) {
+pub fn flush_to_launcher(session: &TraceSession) {
     drain(session, Duration::from_millis(20));
 }
 
@@ -44,9 +44,9 @@ pub(super) fn flush(session: &TraceSession) {
 }
 
 /// Flushes until CUPTI holds no buffer, or until the timeout.
-pub(super) fn await_buffers(session: &TraceSession, patience: Duration) {
+pub(super) fn await_buffers(session: &TraceSession, timeout: Duration) {
     let tracer = session.tracer;
-    let deadline = Instant::now() + patience;
+    let deadline = Instant::now() + timeout;
     while !tracer.buffers.are_all_back() && !tracer.is_abandoned() && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(2));
         flush(session);
@@ -54,9 +54,9 @@ pub(super) fn await_buffers(session: &TraceSession, patience: Duration) {
 }
 
 /// Waits for the buffers, and then forces out those that are left.
-pub(super) fn drain(session: &TraceSession, patience: Duration) {
+pub(super) fn drain(session: &TraceSession, timeout: Duration) {
     let tracer = session.tracer;
-    await_buffers(session, patience);
+    await_buffers(session, timeout);
     if !tracer.is_abandoned()
         && let Err(error) = tracer.cupti.flush_forced()
     {

@@ -7,15 +7,15 @@ mod backtraces;
 mod buffers;
 mod flush;
 mod graph_launches;
-mod guest;
+mod in_process;
 mod session;
 mod tracer;
 mod translate;
 mod waits;
 mod worker;
 
-pub use flush::hand_over;
-pub use guest::admit as admit_guest;
+pub use flush::flush_to_launcher;
+pub use in_process::install_hooks as install_in_process_hooks;
 pub use session::TraceSession;
 pub use tracer::Tracer;
 pub use worker::run as run_worker;

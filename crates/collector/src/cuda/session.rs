@@ -8,14 +8,14 @@ use gpuscope_wire::CaptureTrigger;
 use gpuscope_wire::records::{GraphNode, problem};
 
 use super::graph_launches::UntracedGraphLaunches;
-use super::guest::Guest;
+use super::in_process::InProcessProfiler;
 use super::translate::Translator;
-use super::waits::Waits;
+use super::waits::SyncTimer;
 use super::{Tracer, buffers};
-use crate::counters::Traces;
+use crate::connection::Connection;
+use crate::counters::KernelTracer;
 use crate::fork_local::ForkLocal;
 use crate::guard::guarded;
-use crate::link::Link;
 use crate::locking::lock;
 use crate::{capture, threads};
 
@@ -24,9 +24,9 @@ static CURRENT: ForkLocal<TraceSession> = ForkLocal::new();
 /// The tracer of this process, with the consumers of what it records.
 pub struct TraceSession {
     pub tracer: &'static Tracer,
-    pub(super) guest: Guest,
+    pub(super) in_process: InProcessProfiler,
     translator: Mutex<Translator>,
-    waits: Waits,
+    waits: SyncTimer,
 }
 
 impl TraceSession {
@@ -36,16 +36,16 @@ impl TraceSession {
     }
 
     pub fn init(
-        link: &'static Link,
+        connection: &'static Connection,
         driver: &'static Driver,
         cupti: &'static Cupti,
         subscription: Subscription,
     ) -> &'static Self {
         CURRENT.get_or_init(|| Self {
-            tracer: Tracer::init(link, driver, cupti, subscription),
-            guest: Guest::default(),
+            tracer: Tracer::init(connection, driver, cupti, subscription),
+            in_process: InProcessProfiler::default(),
             translator: Mutex::default(),
-            waits: Waits::default(),
+            waits: SyncTimer::default(),
         })
     }
 
@@ -58,12 +58,12 @@ impl TraceSession {
     /// Handles one of CUPTI's callbacks.
     pub fn handle(&self, event: &CallbackEvent) {
         let tracer = self.tracer;
-        let link = tracer.link;
+        let connection = tracer.connection;
         // An in-process profiler's callbacks arrive outside capture windows too.
         if let CallbackEvent::Call(call) = event
-            && link.control.state().is_capturing()
+            && connection.control.state().is_capturing()
         {
-            tracer.backtraces.observe(link, call);
+            tracer.backtraces.observe(connection, call);
         }
         match *event {
             CallbackEvent::DriverInitialized => {
@@ -73,27 +73,29 @@ impl TraceSession {
             CallbackEvent::ContextCreated => {
                 // An early flush gets the context's record out ahead of the work that refers to it.
                 tracer.driver_ready.store(true, Ordering::Release);
-                link.control.wake();
+                connection.control.wake();
             }
             CallbackEvent::GraphNodeCreated { node, original } => {
                 let time = gpuscope_wire::now();
-                let tid = threads::introduce(link);
-                link.send(&GraphNode { time, tid, node, original: original.unwrap_or(0) }, b"");
+                let tid = threads::register_current(connection);
+                connection.send(&GraphNode { time, tid, node, original: original.unwrap_or(0) }, b"");
             }
             CallbackEvent::Call(call) if Wait::FUNCTIONS.contains(&call.id) && tracer.times_waits() => {
                 self.waits.observe(tracer, &call)
             }
-            CallbackEvent::Call(call) if UntracedGraphLaunches::FUNCTIONS.contains(&call.id) => {
-                tracer.untraced_graph_launches.observe(&call, tracer.is_tracing() || !link.settings().whole_graphs)
-            }
+            CallbackEvent::Call(call) if UntracedGraphLaunches::FUNCTIONS.contains(&call.id) => tracer
+                .untraced_graph_launches
+                .observe(&call, tracer.is_tracing() || !connection.settings().whole_graphs),
             CallbackEvent::Call(call)
-                if !call.is_entering() || link.settings().trigger != CaptureTrigger::ProfilerApi => {}
+                if !call.is_entering() || connection.settings().trigger != CaptureTrigger::ProfilerApi => {}
             CallbackEvent::Call(call) if call.id == sys::CUPTI_DRIVER_TRACE_CBID_cuProfilerStart => {
-                _ = capture::begin(link)
+                _ = capture::begin(connection)
             }
-            CallbackEvent::Call(call) if call.id == sys::CUPTI_DRIVER_TRACE_CBID_cuProfilerStop => capture::end(link),
+            CallbackEvent::Call(call) if call.id == sys::CUPTI_DRIVER_TRACE_CBID_cuProfilerStop => {
+                capture::end(connection)
+            }
             CallbackEvent::Call(_) | CallbackEvent::ContextEnding(_) | CallbackEvent::ModuleLoaded(_) => {}
-            CallbackEvent::ForInProcessProfiler(ref callback) => self.guest.notify(tracer, callback),
+            CallbackEvent::ForInProcessProfiler(ref callback) => self.in_process.notify(tracer, callback),
             CallbackEvent::FatalError(ref cause) => {
                 tracer.abandon(problem::FAILED, &format!("CUPTI shut down: {cause}"))
             }
@@ -101,15 +103,15 @@ impl TraceSession {
     }
 
     pub(super) fn count_dropped(&self, records: usize) {
-        self.tracer.link.count_dropped(records as u64);
-        self.guest.count_dropped(records);
+        self.tracer.connection.count_dropped(records as u64);
+        self.in_process.count_dropped(records);
     }
 
     fn lend_buffer(&self) -> Box<[u64]> {
         let is_worker = self.tracer.is_worker(threads::current_tid());
         let buffer = self.tracer.buffers.lend(is_worker);
         if !is_worker {
-            threads::introduce(self.tracer.link);
+            threads::register_current(self.tracer.connection);
         }
         buffer
     }
@@ -133,10 +135,15 @@ unsafe extern "C" fn complete(_context: usize, _stream: u32, start: *mut u8, siz
         let mut reader =
             unsafe { ActivityReader::new(tracer.cupti, std::slice::from_raw_parts(start, used.min(size))) };
         // Reading calls CUPTI, so it happens before the translator is locked.
-        let traces = Traces::current();
-        let records: Vec<_> = match session.guest.has_come() {
-            true => session.guest.share(tracer, std::iter::from_fn(|| reader.next_with_bytes()).collect()),
-            false => reader.by_ref().filter(|record| !traces.is_some_and(|traces| traces.take(record))).collect(),
+        let kernel_tracer = KernelTracer::current();
+        let records: Vec<_> = match session.in_process.is_attached() {
+            true => {
+                session.in_process.distribute_records(tracer, std::iter::from_fn(|| reader.next_with_bytes()).collect())
+            }
+            false => reader
+                .by_ref()
+                .filter(|record| !kernel_tracer.is_some_and(|kernel_tracer| kernel_tracer.take(record)))
+                .collect(),
         };
         session.count_dropped(reader.unread());
         lock(&session.translator).forward(tracer, &records);

@@ -11,12 +11,12 @@ use gpuscope_cuda::{
 use gpuscope_wire::CaptureTrigger;
 use gpuscope_wire::records::problem;
 
-use super::api_selection::explains_timeline;
-use super::backtraces::Backtraces;
-use super::buffers::Buffers;
+use super::api_selection::is_traced_by_default;
+use super::backtraces::StackRecorder;
+use super::buffers::BufferPool;
 use super::graph_launches::UntracedGraphLaunches;
+use crate::connection::Connection;
 use crate::fork_local::ForkLocal;
-use crate::link::Link;
 use crate::locking::lock;
 
 /// The call with which the background thread checks that the records still come to the collector.
@@ -31,17 +31,17 @@ static CURRENT: ForkLocal<Tracer> = ForkLocal::new();
 
 /// The control of CUPTI's tracing in this process.
 pub struct Tracer {
-    pub(super) link: &'static Link,
+    pub(super) connection: &'static Connection,
     pub(super) driver: &'static Driver,
     pub(super) cupti: &'static Cupti,
-    pub(super) buffers: Buffers,
+    pub(super) buffers: BufferPool,
     pub(super) driver_ready: AtomicBool,
     pub(super) worker_tid: AtomicU32,
     /// Whether the background thread's probe call gets a buffer of its own. If not, a missing buffer proves nothing.
     pub(super) can_probe: AtomicBool,
     pub(super) subscription: Subscription,
     pub(super) untraced_graph_launches: UntracedGraphLaunches,
-    pub(super) backtraces: Backtraces,
+    pub(super) backtraces: StackRecorder,
     /// The name of each traced function, by id, for the runtime and for the driver.
     api_names: [Vec<Option<&'static str>>; 2],
     /// The time spans in which this process traced. The last one is open while tracing is on.
@@ -57,33 +57,38 @@ impl Tracer {
     }
 
     pub(super) fn init(
-        link: &'static Link,
+        connection: &'static Connection,
         driver: &'static Driver,
         cupti: &'static Cupti,
         subscription: Subscription,
     ) -> &'static Self {
-        CURRENT.get_or_init(|| Self::new(link, driver, cupti, subscription))
+        CURRENT.get_or_init(|| Self::new(connection, driver, cupti, subscription))
     }
 
-    fn new(link: &'static Link, driver: &'static Driver, cupti: &'static Cupti, subscription: Subscription) -> Self {
+    fn new(
+        connection: &'static Connection,
+        driver: &'static Driver,
+        cupti: &'static Cupti,
+        subscription: Subscription,
+    ) -> Self {
         let api_names = ApiDomain::ALL.map(|domain| {
             let mut names = Vec::new();
             for (id, name) in cupti.api_functions(domain) {
                 names.resize(id as usize, None);
-                let wanted = link.settings().all_apis || explains_timeline(name);
-                names.push((link.settings().cuda && wanted).then_some(name));
+                let wanted = connection.settings().all_apis || is_traced_by_default(name);
+                names.push((connection.settings().cuda && wanted).then_some(name));
             }
             names
         });
         Self {
-            link,
+            connection,
             driver,
             cupti,
             subscription,
             api_names,
             untraced_graph_launches: UntracedGraphLaunches::default(),
-            backtraces: Backtraces::new(link, cupti),
-            buffers: Buffers::default(),
+            backtraces: StackRecorder::new(connection, cupti),
+            buffers: BufferPool::default(),
             driver_ready: AtomicBool::new(false),
             worker_tid: AtomicU32::new(0),
             can_probe: AtomicBool::new(false),
@@ -110,18 +115,18 @@ impl Tracer {
         );
         // SAFETY: the caller vouches for the callbacks.
         unsafe { self.cupti.register_zeroed_buffers(request, complete) }?;
-        if self.link.settings().trigger == CaptureTrigger::ProfilerApi {
+        if self.connection.settings().trigger == CaptureTrigger::ProfilerApi {
             for id in [sys::CUPTI_DRIVER_TRACE_CBID_cuProfilerStart, sys::CUPTI_DRIVER_TRACE_CBID_cuProfilerStop] {
                 self.subscription.watch_driver_function(id, true)?;
             }
         }
-        if self.link.settings().cuda {
+        if self.connection.settings().cuda {
             self.set(CuptiSwitch::Kind(sys::CUPTI_ACTIVITY_KIND_CONTEXT), true)?;
             self.set(CuptiSwitch::Kind(sys::CUPTI_ACTIVITY_KIND_STREAM), true)?;
             let is_probe_traced = self.set(PROBE_CALL, true).is_ok();
             self.can_probe.store(per_thread && is_probe_traced, Ordering::Release);
             if let Err(error) = self.trace_whole_graphs() {
-                self.link.report(problem::UNAVAILABLE, &format!("whole graphs: {error}"));
+                self.connection.report(problem::UNAVAILABLE, &format!("whole graphs: {error}"));
             }
         }
         let _ = self.set(SEED_CALL, true);
@@ -130,7 +135,7 @@ impl Tracer {
 
     /// Turns graph tracing on for the whole run. It cannot follow the capture windows: see [`UntracedGraphLaunches`].
     fn trace_whole_graphs(&self) -> Result<()> {
-        if !self.link.settings().whole_graphs {
+        if !self.connection.settings().whole_graphs {
             return Ok(());
         }
         for id in UntracedGraphLaunches::FUNCTIONS {
@@ -146,7 +151,7 @@ impl Tracer {
     /// Enables the unified-memory counters. They cannot be switched once a context exists, so they run throughout and
     /// are filtered by time.
     pub(super) fn trace_unified_memory(&self) {
-        let settings = self.link.settings();
+        let settings = self.connection.settings();
         let counters = [
             (sys::CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_HTOD, true),
             (sys::CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_BYTES_TRANSFER_DTOH, true),
@@ -162,12 +167,13 @@ impl Tracer {
         if settings.cuda
             && let Err(error) = start()
         {
-            self.link.report(problem::UNAVAILABLE, &format!("unified-memory migrations and page faults: {error}"));
+            self.connection
+                .report(problem::UNAVAILABLE, &format!("unified-memory migrations and page faults: {error}"));
         }
     }
 
     /// Runs `change`, then switches tracing on or off as the control page says.
-    pub fn follow_control_after<T>(&self, change: impl FnOnce() -> T) -> T {
+    pub fn sync_with_control_after<T>(&self, change: impl FnOnce() -> T) -> T {
         // A lock held across CUPTI calls could deadlock with CUPTI's own, so this spin lock times out. The background
         // thread then makes the switch later.
         let deadline = Instant::now() + Duration::from_secs(1);
@@ -178,12 +184,12 @@ impl Tracer {
             std::thread::sleep(Duration::from_micros(50));
         }
         let result = change();
-        let wanted = self.link.settings().cuda && self.link.control.state().is_capturing();
+        let wanted = self.connection.settings().cuda && self.connection.control.state().is_capturing();
         if wanted != self.is_tracing() && !self.is_abandoned() {
             log::debug!("CUDA tracing is switched {}", if wanted { "on" } else { "off" });
             self.note_switch(wanted);
             if let Err(error) = self.set_tracing(wanted) {
-                self.link.report(problem::FAILED, &error.to_string());
+                self.connection.report(problem::FAILED, &error.to_string());
             }
         }
         self.switching.store(false, Ordering::Release);
@@ -210,12 +216,12 @@ impl Tracer {
     /// Whether synchronization calls are timed from callbacks. CUPTI's records are used where event ids are needed,
     /// which only they carry, and where every call is traced, as they then cost nothing extra.
     pub(super) fn times_waits(&self) -> bool {
-        !self.link.settings().event_records && !self.link.settings().all_apis
+        !self.connection.settings().event_records && !self.connection.settings().all_apis
     }
 
     /// The activity kinds that a report can do without, each with whether it is wanted and its name in messages.
     fn optional_kinds(&self) -> [(u32, bool, &'static str); 6] {
-        let settings = self.link.settings();
+        let settings = self.connection.settings();
         [
             (sys::CUPTI_ACTIVITY_KIND_MEMCPY, true, "copies"),
             (sys::CUPTI_ACTIVITY_KIND_MEMCPY2, true, "copies between GPUs"),
@@ -229,14 +235,14 @@ impl Tracer {
     /// Whether the collector itself had asked for records of this kind at that time.
     pub(super) fn was_tracing(&self, kind: u32, time: Option<u64>) -> bool {
         if kind == sys::CUPTI_ACTIVITY_KIND_GRAPH_TRACE {
-            return self.link.settings().whole_graphs;
+            return self.connection.settings().whole_graphs;
         }
         let is_unwanted = self.optional_kinds().iter().any(|(optional, wanted, _)| *optional == kind && !wanted);
         !is_unwanted && time.is_none_or(|time| self.was_tracing_at(time))
     }
 
     fn set_tracing(&self, on: bool) -> Result<()> {
-        let settings = self.link.settings();
+        let settings = self.connection.settings();
         self.set(CuptiSwitch::Kind(sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL), on)?;
         let times_waits = self.times_waits();
         let is_needed_by_profiler = !on && settings.counters.is_some();
@@ -247,7 +253,7 @@ impl Tracer {
         }
         for (kind, wanted, what) in self.optional_kinds() {
             if wanted && let Err(error) = self.set(CuptiSwitch::Kind(kind), on) {
-                self.link.report(problem::UNAVAILABLE, &format!("{what}: {error}"));
+                self.connection.report(problem::UNAVAILABLE, &format!("{what}: {error}"));
             }
         }
         if !settings.whole_graphs {
@@ -278,7 +284,7 @@ impl Tracer {
     /// Reports a problem and stops calling CUPTI for good, because it has failed or another tool has taken it over.
     pub(super) fn abandon(&self, problem: u8, details: &str) {
         if !self.abandoned.swap(true, Ordering::AcqRel) {
-            self.link.report(problem, details);
+            self.connection.report(problem, details);
         }
     }
 

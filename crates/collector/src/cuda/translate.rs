@@ -14,7 +14,7 @@ const NAME_CACHE_BYTES: usize = 8 << 20;
 
 /// The names that the launcher already has.
 #[derive(Default)]
-struct Sent {
+struct SentNames {
     kernels: FxHashMap<usize, (u32, CString)>,
     kernel_bytes: usize,
     api_functions: FxHashSet<(u8, u16)>,
@@ -24,7 +24,7 @@ struct Sent {
 /// Encodes activity records, and sends them to the launcher in large writes.
 #[derive(Default)]
 pub struct Translator {
-    sent: Sent,
+    sent: SentNames,
     next_kernel_name: u32,
     chunk: Vec<u8>,
     chunk_records: u64,
@@ -51,7 +51,7 @@ impl Translator {
         for activity in activities {
             let is_event = self.translate(tracer, activity);
             self.chunk_records += u64::from(is_event);
-            if self.chunk.len() >= tracer.link.chunk_bytes {
+            if self.chunk.len() >= tracer.connection.chunk_bytes {
                 self.send_chunk(tracer);
             }
         }
@@ -60,9 +60,10 @@ impl Translator {
 
     fn send_chunk(&mut self, tracer: &Tracer) {
         let may_wait = || !tracer.buffers.has_backlog();
-        let delivered = self.chunk.is_empty() || tracer.link.send_encoded(&[&self.chunk], self.chunk_records, may_wait);
+        let delivered =
+            self.chunk.is_empty() || tracer.connection.send_encoded(&[&self.chunk], self.chunk_records, may_wait);
         if !delivered || self.sent.kernel_bytes > NAME_CACHE_BYTES {
-            self.sent = Sent::default();
+            self.sent = SentNames::default();
         }
         self.chunk.clear();
         self.chunk_records = 0;
@@ -98,7 +99,8 @@ impl Translator {
     fn api_call(&mut self, tracer: &Tracer, domain: ApiDomain, call: &sys::ApiRecord) -> bool {
         let is_ours = tracer.is_worker(call.threadId);
         let Some(name) = tracer.api_name(domain, call.cbid).filter(|_| !is_ours) else { return false };
-        let (driver, id) = (u8::from(domain == ApiDomain::Driver), call.cbid as u16);
+        let driver = u8::from(domain == ApiDomain::Driver);
+        let id = call.cbid as u16;
         if self.sent.api_functions.insert((driver, id)) {
             self.put(wire::ApiName { driver, id }, name.as_bytes());
         }

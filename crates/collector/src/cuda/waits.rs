@@ -21,9 +21,9 @@ thread_local! {
 /// Times synchronization calls. It holds the last event id that it assigned, and the ids of the live events that have
 /// been waited for.
 #[derive(Default)]
-pub struct Waits(Mutex<(u32, FxHashMap<EventHandle, u32>)>);
+pub struct SyncTimer(Mutex<(u32, FxHashMap<EventHandle, u32>)>);
 
-impl Waits {
+impl SyncTimer {
     pub fn observe(&self, tracer: &Tracer, call: &DriverCall) {
         if let Some(event) = call.destroyed_event() {
             call.is_entering().then(|| lock(&self.0).1.remove(&event));
@@ -55,7 +55,7 @@ impl Waits {
         let work = Work { start, end, device: ABSENT, context, stream, correlation: call.correlation() };
         // It is not known which recording of the event was waited for, so `event_sync` is zero.
         let (event, event_sync) = event.map_or((ABSENT, ABSENT.into()), |event| (self.number(event), 0));
-        tracer.link.send(&Synchronization { work, sync_type, event, event_sync }, b"").then_some(())
+        tracer.connection.send(&Synchronization { work, sync_type, event, event_sync }, b"").then_some(())
     }
 
     fn number(&self, event: EventHandle) -> u32 {

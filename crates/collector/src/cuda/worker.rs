@@ -14,33 +14,35 @@ use crate::{capture, counters, devices, exit, threads};
 /// We flush on our own timer, as CUPTI's periodic flush returns only full buffers.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(200);
 /// How long to wait for work that is still on the GPU. The wait is short when it delays the program's exit.
-const WAIT_AT_EXIT: Duration = Duration::from_millis(200);
-const WAIT_AT_END_OF_RUN: Duration = Duration::from_secs(3);
+const EXIT_TIMEOUT: Duration = Duration::from_millis(200);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub fn run(session: &TraceSession) {
     let tracer = session.tracer;
-    let link = tracer.link;
-    let control = &link.control;
+    let connection = tracer.connection;
+    let control = &connection.control;
     tracer.worker_tid.store(threads::current_tid(), Ordering::Relaxed);
-    link.send(&OwnThread { tid: threads::current_tid() }, b"");
+    connection.send(&OwnThread { tid: threads::current_tid() }, b"");
     if Profiler::current().is_some() {
         // This overlaps with CUDA's initialization, which takes longer.
         CounterApi::preload(tracer.cupti);
     }
-    let mut probe = Probe::default();
-    let (mut described, mut answered) = (false, control.flush_requests());
-    link.send(&CudaFlushed { round: answered }, b"");
+    let mut probe = TakeoverProbe::default();
+    let mut described = false;
+    let mut answered = control.flush_requests();
+    connection.send(&CudaFlushed { round: answered }, b"");
     loop {
         let wakeups = control.wakeups();
         if control.launcher_is_gone() {
             control.finish();
         }
-        let (exiting, finished) = (exit::is_requested(), control.state().finished);
+        let exiting = exit::is_requested();
+        let finished = control.state().finished;
         let round = control.flush_requests();
-        Profiler::current().into_iter().for_each(|profiler| counters::tend(profiler, exiting || finished));
-        tracer.follow_control_after(|| ());
+        Profiler::current().into_iter().for_each(|profiler| counters::close_idle_passes(profiler, exiting || finished));
+        tracer.sync_with_control_after(|| ());
         if tracer.driver_ready.load(Ordering::Acquire) {
-            described = described || devices::describe(link, tracer.driver).is_ok();
+            described = described || devices::describe(connection, tracer.driver).is_ok();
             probe.check(tracer);
             flush(session);
         }
@@ -49,17 +51,17 @@ pub fn run(session: &TraceSession) {
                 "sending the last records, as {}",
                 if exiting { "the process is exiting" } else { "the run is over" }
             );
-            drain(session, if exiting { WAIT_AT_EXIT } else { WAIT_AT_END_OF_RUN });
+            drain(session, if exiting { EXIT_TIMEOUT } else { DRAIN_TIMEOUT });
             break;
         }
         if round != std::mem::replace(&mut answered, round) {
-            await_buffers(session, WAIT_AT_END_OF_RUN);
-            link.send(&CudaFlushed { round }, b"");
+            await_buffers(session, DRAIN_TIMEOUT);
+            connection.send(&CudaFlushed { round }, b"");
         }
         control.wait(wakeups, FLUSH_INTERVAL);
     }
-    link.send(&CudaFinished {}, b"");
-    capture::release_at_exit(link);
+    connection.send(&CudaFinished {}, b"");
+    capture::release_at_exit(connection);
     exit::allow();
 }
 
@@ -67,11 +69,11 @@ pub fn run(session: &TraceSession) {
 ///
 /// A traced call on this thread makes CUPTI ask for a buffer. If it does not ask us, it asked somebody else.
 #[derive(Default)]
-struct Probe {
+struct TakeoverProbe {
     has_worked: bool,
 }
 
-impl Probe {
+impl TakeoverProbe {
     fn check(&mut self, tracer: &Tracer) {
         if !tracer.can_probe.load(Ordering::Acquire) || tracer.is_abandoned() {
             return;

@@ -9,23 +9,23 @@ use gpuscope_wire::records::{NvtxEnd, NvtxEvent, nvtx_kind};
 use super::clocks::{self, Conversion};
 use super::events::{self, Domain, id_of};
 use super::message::Message;
-use super::payloads::{Contents, Timestamp};
+use super::payloads::{PayloadContents, Timestamp};
 use super::schemas::Element;
-use crate::link::Link;
+use crate::connection::Connection;
 use crate::threads;
 
 /// Sends the deferred events of one NVTX call.
-pub struct Submission<'a> {
-    link: &'a Link,
+pub struct DeferredSubmission<'a> {
+    connection: &'a Connection,
     domain: Domain,
     scope: u64,
     /// Each time domain is compared with our clock once, so that the events keep their order.
     conversions: Vec<(u64, Option<Conversion>)>,
 }
 
-impl<'a> Submission<'a> {
-    pub fn new(link: &'a Link, domain: Domain) -> Self {
-        Self { link, domain, scope: 0, conversions: Vec::new() }
+impl<'a> DeferredSubmission<'a> {
+    pub fn new(connection: &'a Connection, domain: Domain) -> Self {
+        Self { connection, domain, scope: 0, conversions: Vec::new() }
     }
 
     /// # Safety
@@ -42,7 +42,8 @@ impl<'a> Submission<'a> {
         let shared = bytes_at(batch.flexData, batch.flexDataOffset + batch.flexDataSize);
         let mut rest = events;
         while !rest.is_empty() {
-            let (mut contents, base) = (Contents::default(), if shared.is_empty() { rest } else { shared });
+            let mut contents = PayloadContents::default();
+            let base = if shared.is_empty() { rest } else { shared };
             // SAFETY: the caller vouches for the pointers in each event.
             let size = unsafe { contents.read_struct(schema, rest, base, &[events, shared]) };
             match size.filter(|size| *size > 0).and_then(|size| rest.get(size..)) {
@@ -54,14 +55,16 @@ impl<'a> Submission<'a> {
     }
 
     /// Sends one event. If its times cannot be converted to the collector's clock, it is counted as dropped.
-    pub fn event(&mut self, contents: Contents) {
+    pub fn event(&mut self, contents: PayloadContents) {
         static NEXT_KEY: AtomicU64 = AtomicU64::new(nvtx_kind::FIRST_GENERATED_KEY);
         let scope = contents.scope.unwrap_or(self.scope);
         let [begin, end] = [contents.begin, contents.end].map(|time| time.map(|time| self.convert(time, scope)));
         if [begin, end].contains(&Some(None)) || matches!((begin, end), (Some(begin), Some(end)) if end < begin) {
             return self.count_dropped();
         }
-        let (link, begin, end) = (self.link, begin.flatten(), end.flatten());
+        let connection = self.connection;
+        let begin = begin.flatten();
+        let end = end.flatten();
         let (first, last) = (begin.or(end).unwrap_or_else(now), end.or(begin).unwrap_or_else(now));
         let generated = NEXT_KEY.fetch_add(1, Ordering::Relaxed);
         let chosen = contents.range_id.unwrap_or(0);
@@ -75,20 +78,20 @@ impl<'a> Submission<'a> {
             sys::NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_PUSHPOP => (nvtx_kind::PUSH, generated, true, true),
             _ => (nvtx_kind::START, generated, true, true),
         };
-        let tid = contents.tid.unwrap_or_else(|| threads::introduce(link));
-        let (message, event) =
-            (Message::from_contents(contents), NvtxEvent { kind, tid, time: first, key, ..Default::default() });
+        let tid = contents.tid.unwrap_or_else(|| threads::register_current(connection));
+        let message = Message::from_contents(contents);
+        let event = NvtxEvent { kind, tid, time: first, key, ..Default::default() };
         let is_recorded = match begins {
-            true => link.control.state().is_capturing() && events::send(link, event, self.domain, &message),
+            true => connection.control.state().is_capturing() && events::send(connection, event, self.domain, &message),
             false => true,
         };
         if ends && is_recorded {
             let end = NvtxEnd { kind, time: last, tid, domain: id_of(self.domain), key };
-            events::send_end(link, end, self.domain, Some(&message).filter(|_| !begins));
-        } else if kind == nvtx_kind::DEFERRED_PUSH && !is_recorded && !link.control.state().finished {
+            events::send_end(connection, end, self.domain, Some(&message).filter(|_| !begins));
+        } else if kind == nvtx_kind::DEFERRED_PUSH && !is_recorded && !connection.control.state().finished {
             // Its pop must not close a range of an earlier capture window.
             let domain = id_of(self.domain);
-            link.send(&NvtxEvent { kind: nvtx_kind::UNRECORDED_DEFERRED_PUSH, domain, ..event }, b"");
+            connection.send(&NvtxEvent { kind: nvtx_kind::UNRECORDED_DEFERRED_PUSH, domain, ..event }, b"");
         }
     }
 
@@ -109,8 +112,8 @@ impl<'a> Submission<'a> {
     }
 
     fn count_dropped(&self) {
-        if self.link.control.state().is_capturing() {
-            self.link.count_dropped(1);
+        if self.connection.control.state().is_capturing() {
+            self.connection.count_dropped(1);
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 
 use rustc_hash::FxBuildHasher;
 
-use crate::link::Link;
+use crate::connection::Connection;
 
 const BUCKETS: usize = 1 << 14;
 const PAGE_SLOTS: usize = 1 << 12;
@@ -66,9 +66,9 @@ impl Handle {
     }
 
     /// Calls `send` unless an earlier call for this connection succeeded.
-    pub fn announce(&self, link: &Link, send: impl FnOnce() -> bool) {
-        if self.announced.load(Ordering::Acquire) != link.generation && send() {
-            self.announced.store(link.generation, Ordering::Release);
+    pub fn send_once(&self, connection: &Connection, send: impl FnOnce() -> bool) {
+        if self.announced.load(Ordering::Acquire) != connection.generation && send() {
+            self.announced.store(connection.generation, Ordering::Release);
         }
     }
 }

@@ -8,8 +8,8 @@ use super::events::{self, id_of};
 use super::handles::{Handle, HandleKind};
 use super::message::{Message, Text};
 use super::sync;
+use crate::connection::Connection;
 use crate::guard::guarded;
-use crate::link::Link;
 
 /// NVTX's function that gives a tool its function tables.
 pub type GetExportTable = unsafe extern "C" fn(id: u32) -> *const NvtxCallbacks;
@@ -78,7 +78,8 @@ pub unsafe fn install(export_table: GetExportTable) -> bool {
             .and_then(|table| std::mem::transmute::<usize, Option<GetModuleTable>>(table.GetModuleFunctionTable));
         let Some(get_table) = get_table else { return false };
         for (module, functions) in modules {
-            let (mut slots, mut last_id) = (std::ptr::null(), 0);
+            let mut slots = std::ptr::null();
+            let mut last_id = 0;
             if get_table(module, &mut slots, &mut last_id) == 0 || slots.is_null() {
                 log::debug!("this copy of NVTX has no module {module}");
                 continue;
@@ -120,25 +121,26 @@ pub fn depth_or_error(depth: Option<Option<u32>>) -> c_int {
     depth.flatten().map_or(-1, |depth| depth as c_int)
 }
 
-pub fn with_link<T>(work: impl FnOnce(&Link) -> T) -> Option<T> {
-    guarded(|| Link::get().map(work))
+pub fn with_connection<T>(work: impl FnOnce(&Connection) -> T) -> Option<T> {
+    guarded(|| Connection::get().map(work))
 }
 
-fn with_message<T>(domain: usize, argument: impl Argument, work: impl FnOnce(&Link, &Message) -> T) -> Option<T> {
+fn with_message<T>(domain: usize, argument: impl Argument, work: impl FnOnce(&Connection, &Message) -> T) -> Option<T> {
     // SAFETY: only the hooks call this, with what the program passed to NVTX, for the length of that call.
-    with_link(|link| work(link, &unsafe { argument.message(domain) }))
+    with_connection(|connection| work(connection, &unsafe { argument.message(domain) }))
 }
 
-fn with_text<T>(text: impl Text, work: impl FnOnce(&Link, &[u8]) -> T) -> Option<T> {
-    with_message(0, text, |link, message| work(link, message.label().text()))
+fn with_text<T>(text: impl Text, work: impl FnOnce(&Connection, &[u8]) -> T) -> Option<T> {
+    with_message(0, text, |connection, message| work(connection, message.label().text()))
 }
 
 extern "C" fn domain_mark<A: Argument>(domain: usize, label: A) {
-    with_message(domain, label, |link, message| events::mark(link, Handle::find(domain), message));
+    with_message(domain, label, |connection, message| events::mark(connection, Handle::find(domain), message));
 }
 
 extern "C" fn domain_start<A: Argument>(domain: usize, label: A) -> u64 {
-    with_message(domain, label, |link, message| events::start(link, Handle::find(domain), message)).unwrap_or(0)
+    with_message(domain, label, |connection, message| events::start(connection, Handle::find(domain), message))
+        .unwrap_or(0)
 }
 
 extern "C" fn domain_end(_domain: usize, range: u64) {
@@ -146,15 +148,17 @@ extern "C" fn domain_end(_domain: usize, range: u64) {
 }
 
 extern "C" fn domain_push<A: Argument>(domain: usize, label: A) -> c_int {
-    depth_or_error(with_message(domain, label, |link, message| events::push(link, Handle::find(domain), message)))
+    depth_or_error(with_message(domain, label, |connection, message| {
+        events::push(connection, Handle::find(domain), message)
+    }))
 }
 
 extern "C" fn domain_pop(domain: usize) -> c_int {
-    depth_or_error(with_link(|link| events::pop(link, Handle::find(domain), None)))
+    depth_or_error(with_connection(|connection| events::pop(connection, Handle::find(domain), None)))
 }
 
 extern "C" fn domain_name_category<T: Text>(domain: usize, category: u32, name: T) {
-    with_text(name, |link, name| events::name_category(link, Handle::find(domain), category, name));
+    with_text(name, |connection, name| events::name_category(connection, Handle::find(domain), category, name));
 }
 
 extern "C" fn register_string<T: Text>(_domain: usize, text: T) -> usize {
@@ -166,7 +170,7 @@ extern "C" fn create_domain<T: Text>(name: T) -> usize {
 }
 
 extern "C" fn destroy_domain(domain: usize) {
-    with_link(|link| events::destroy_domain(link, Handle::find(domain)));
+    with_connection(|connection| events::destroy_domain(connection, Handle::find(domain)));
 }
 
 extern "C" fn mark<A: Argument>(label: A) {
@@ -178,7 +182,7 @@ extern "C" fn start<A: Argument>(label: A) -> u64 {
 }
 
 extern "C" fn end(range: u64) {
-    with_link(|link| events::end(link, None, range, None));
+    with_connection(|connection| events::end(connection, None, range, None));
 }
 
 extern "C" fn push<A: Argument>(label: A) -> c_int {
@@ -194,5 +198,5 @@ extern "C" fn name_category<T: Text>(category: u32, name: T) {
 }
 
 extern "C" fn name_thread<T: Text>(tid: u32, name: T) {
-    with_text(name, |link, name| events::name_thread(link, tid, name));
+    with_text(name, |connection, name| events::name_thread(connection, tid, name));
 }

@@ -6,7 +6,7 @@ use std::ffi::{CStr, c_char};
 use gpuscope_cuda::sys::{self, NvtxAttributes};
 
 use super::handles::Handle;
-use super::payloads::Contents;
+use super::payloads::PayloadContents;
 
 /// A C string of `char` or of `wchar_t`.
 pub trait Text: Copy {
@@ -50,7 +50,7 @@ impl Text for *const u32 {
 /// An event's attributes, valid for the length of the NVTX call. The label is read only if it is needed.
 /// What its structured payloads say takes precedence over the plain attributes.
 #[derive(Default)]
-pub struct Message(NvtxAttributes, Contents);
+pub struct Message(NvtxAttributes, PayloadContents);
 
 /// The text of an event, given directly or as a registered string.
 pub enum Label<'a> {
@@ -63,10 +63,10 @@ impl Message {
     /// `text` must be null or end in a zero, and outlive the message.
     pub unsafe fn from_text<T: Text>(text: T) -> Self {
         let attributes = NvtxAttributes { messageType: T::MESSAGE_TYPE, message: text.address(), ..Default::default() };
-        Self(attributes, Contents::default())
+        Self(attributes, PayloadContents::default())
     }
 
-    pub fn from_contents(contents: Contents) -> Self {
+    pub fn from_contents(contents: PayloadContents) -> Self {
         Self(NvtxAttributes::default(), contents)
     }
 
@@ -87,9 +87,9 @@ impl Message {
             let attributes = attributes.read_unaligned();
             let contents = match (attributes.payloadType, attributes.reserved0 as i32) {
                 (sys::NVTX_PAYLOAD_TYPE_EXT, count @ 1..) => {
-                    Contents::read(domain, attributes.payload as _, count as usize)
+                    PayloadContents::read(domain, attributes.payload as _, count as usize)
                 }
-                _ => Contents::default(),
+                _ => PayloadContents::default(),
             };
             Self(attributes, contents)
         }

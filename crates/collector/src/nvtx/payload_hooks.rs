@@ -7,16 +7,16 @@ use gpuscope_cuda::sys::{
     NvtxTimeDomain,
 };
 
-use super::deferred::Submission;
+use super::deferred::DeferredSubmission;
 use super::events::{self, Domain, id_of};
 use super::handles::Handle;
-use super::hooks::{depth_or_error, table, with_link};
+use super::hooks::{depth_or_error, table, with_connection};
 use super::message::Message;
-use super::payloads::Contents;
+use super::payloads::PayloadContents;
 use super::registry::chosen_or_new_id;
 use super::{clocks, schemas};
+use crate::connection::Connection;
 use crate::guard::guarded;
-use crate::link::Link;
 
 type Payloads = *const NvtxPayload;
 
@@ -69,12 +69,12 @@ fn with_payloads<T>(
     domain: usize,
     payloads: Payloads,
     count: usize,
-    work: impl FnOnce(&Link, Domain, &Message) -> T,
+    work: impl FnOnce(&Connection, Domain, &Message) -> T,
 ) -> Option<T> {
-    with_link(|link| {
+    with_connection(|connection| {
         // SAFETY: only the hooks call this, with what the program passed to NVTX, for the length of that call.
-        let contents = unsafe { Contents::read(domain_id(domain), payloads, count) };
-        work(link, Handle::find(domain), &Message::from_contents(contents))
+        let contents = unsafe { PayloadContents::read(domain_id(domain), payloads, count) };
+        work(connection, Handle::find(domain), &Message::from_contents(contents))
     })
 }
 
@@ -87,7 +87,9 @@ extern "C" fn push(domain: usize, payloads: Payloads, count: usize) -> c_int {
 }
 
 extern "C" fn pop(domain: usize, payloads: Payloads, count: usize) -> c_int {
-    depth_or_error(with_payloads(domain, payloads, count, |link, domain, later| events::pop(link, domain, Some(later))))
+    depth_or_error(with_payloads(domain, payloads, count, |connection, domain, later| {
+        events::pop(connection, domain, Some(later))
+    }))
 }
 
 extern "C" fn start(domain: usize, payloads: Payloads, count: usize) -> u64 {
@@ -95,7 +97,9 @@ extern "C" fn start(domain: usize, payloads: Payloads, count: usize) -> u64 {
 }
 
 extern "C" fn end(domain: usize, range: u64, payloads: Payloads, count: usize) {
-    with_payloads(domain, payloads, count, |link, domain, later| events::end(link, domain, range, Some(later)));
+    with_payloads(domain, payloads, count, |connection, domain, later| {
+        events::end(connection, domain, range, Some(later))
+    });
 }
 
 /// Always answers yes, also outside a capture window. A program that asks before a push and again before its pop must
@@ -157,16 +161,18 @@ extern "C" fn conversion_factor(domain: usize, source: u64, target: u64, slope: 
 }
 
 extern "C" fn submit(domain: usize, payloads: Payloads, count: usize) {
-    with_link(|link| {
+    with_connection(|connection| {
         // SAFETY: the program passes payloads as NVTX documents them.
-        let contents = unsafe { Contents::read(domain_id(domain), payloads, count) };
+        let contents = unsafe { PayloadContents::read(domain_id(domain), payloads, count) };
         if !payloads.is_null() && count > 0 {
-            Submission::new(link, Handle::find(domain)).event(contents);
+            DeferredSubmission::new(connection, Handle::find(domain)).event(contents);
         }
     });
 }
 
 extern "C" fn submit_batch(domain: usize, batch: Option<&NvtxEventBatch>) {
-    // SAFETY: the program passes a batch as NVTX documents it.
-    with_link(|link| batch.map(|batch| unsafe { Submission::new(link, Handle::find(domain)).batch(batch) }));
+    with_connection(|connection| {
+        // SAFETY: the program passes a batch as NVTX documents it.
+        batch.map(|batch| unsafe { DeferredSubmission::new(connection, Handle::find(domain)).batch(batch) })
+    });
 }

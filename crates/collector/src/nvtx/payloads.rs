@@ -8,11 +8,11 @@ use gpuscope_cuda::sys::{self, NvtxPayload};
 use gpuscope_wire::records::MAX_TEXT_BYTES;
 
 use super::handles::Handle;
-use super::schemas::{ARRAY_FLAGS, Count, Element, Entry, ROLE_FLAGS, Schema};
+use super::schemas::{ARRAY_FLAGS, Count, Element, ROLE_FLAGS, Schema, SchemaEntry};
 
 /// The decoded payloads of one event. Where two give the same attribute, the later one counts.
 #[derive(Default)]
-pub struct Contents {
+pub struct PayloadContents {
     pub message: Option<Cow<'static, [u8]>>,
     /// A payload that is only a string. It names an event that has no message.
     pub bare_string: Option<Vec<u8>>,
@@ -39,7 +39,7 @@ pub struct Timestamp {
 /// The flags of a schema that say which kind of event it describes.
 const KIND_FLAGS: u32 = 15 << 3;
 
-impl Contents {
+impl PayloadContents {
     /// # Safety
     /// There must be `count` payloads, as NVTX documents them.
     pub unsafe fn read(domain: u32, payloads: *const NvtxPayload, count: usize) -> Self {
@@ -118,7 +118,7 @@ impl Contents {
     /// As for [`Self::read_struct`].
     unsafe fn read_member<'a>(
         &mut self,
-        entry: &Entry,
+        entry: &SchemaEntry,
         count: Option<Count>,
         rest: &'a [u8],
         base: &[u8],
@@ -149,7 +149,8 @@ impl Contents {
             }
             return Some(stored);
         }
-        let (element, count) = (entry.element?, count?);
+        let element = entry.element?;
+        let count = count?;
         let is_scalar = !entry.has(ARRAY_FLAGS);
         if let (Element::Nested(schema), true) = (element, is_scalar) {
             // SAFETY: the caller vouches for the pointers.
@@ -164,14 +165,14 @@ impl Contents {
         Some(stored)
     }
 
-    fn add_text(&mut self, entry: &Entry, text: Cow<'static, [u8]>) {
+    fn add_text(&mut self, entry: &SchemaEntry, text: Cow<'static, [u8]>) {
         match entry.has(sys::NVTX_PAYLOAD_ENTRY_FLAG_EVENT_MESSAGE) {
             true => self.message = Some(text),
             false => self.add_member(entry, Quoted(&String::from_utf8_lossy(&text))),
         }
     }
 
-    fn add_scalar(&mut self, entry: &Entry, element: Element, stored: &[u8]) {
+    fn add_scalar(&mut self, entry: &SchemaEntry, element: Element, stored: &[u8]) {
         let Some((bits, signed)) = integer(stored) else { return };
         let role = entry.flags & ROLE_FLAGS;
         let is_time = entry.has(sys::NVTX_PAYLOAD_ENTRY_FLAG_TIMESTAMP)
@@ -212,7 +213,7 @@ impl Contents {
         }
     }
 
-    fn add_member(&mut self, entry: &Entry, value: impl std::fmt::Display) {
+    fn add_member(&mut self, entry: &SchemaEntry, value: impl std::fmt::Display) {
         if let Some(name) = entry.name.as_ref().filter(|_| !entry.has(sys::NVTX_PAYLOAD_ENTRY_FLAG_HIDE)) {
             let before = self.members.len();
             let _ = write!(self.members, ",{}:{value}", Quoted(name));
@@ -298,7 +299,8 @@ fn element_count(dimensions: &[u8], element: Element) -> Option<usize> {
 fn integer(stored: &[u8]) -> Option<(u64, i64)> {
     let mut word = [0; 8];
     word.get_mut(..stored.len()).filter(|part| !part.is_empty())?.copy_from_slice(stored);
-    let (bits, spare) = (u64::from_le_bytes(word), 64 - 8 * stored.len());
+    let bits = u64::from_le_bytes(word);
+    let spare = 64 - 8 * stored.len();
     Some((bits, (bits << spare) as i64 >> spare))
 }
 

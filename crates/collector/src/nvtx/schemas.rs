@@ -20,7 +20,7 @@ enum Registered {
 /// The layout of a struct or a union.
 pub struct Schema {
     pub flags: u32,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<SchemaEntry>,
     /// The size, or `None` if it varies between payloads.
     pub bytes: Option<usize>,
     pub is_union: bool,
@@ -29,7 +29,7 @@ pub struct Schema {
 }
 
 /// One member of a [`Schema`].
-pub struct Entry {
+pub struct SchemaEntry {
     pub flags: u32,
     /// NVTX's number for a predefined type, or zero.
     pub type_id: u32,
@@ -110,7 +110,7 @@ pub enum Count {
     InPayload(usize),
 }
 
-impl Entry {
+impl SchemaEntry {
     pub fn has(&self, flags: u32) -> bool {
         self.flags & flags != 0
     }
@@ -161,13 +161,14 @@ impl Entry {
 
 impl Schema {
     /// Where a member starts, given the end of the one before it.
-    pub fn offset_of(&self, entry: &Entry, previous_end: Option<usize>) -> Option<usize> {
+    pub fn offset_of(&self, entry: &SchemaEntry, previous_end: Option<usize>) -> Option<usize> {
         entry.offset.or_else(|| previous_end?.checked_next_multiple_of(entry.alignment().min(self.alignment)))
     }
 
     /// The size that a C compiler would give the struct.
     fn natural_bytes(&self) -> Option<usize> {
-        let (mut end, mut largest) = (0, 0);
+        let mut end = 0;
+        let mut largest = 0;
         for entry in &self.entries {
             let offset = self.offset_of(entry, Some(if self.is_union { 0 } else { end }))?;
             end = offset.checked_add(entry.fixed_bytes()?)?;
@@ -193,7 +194,7 @@ pub unsafe fn register_schema(domain: u32, raw: &NvtxSchema) -> u64 {
         let entries = (0..count).map(|index| &*(raw.entries as *const NvtxSchemaEntry).add(index));
         Vec::from_iter(entries.take_while(|raw| raw.r#type != 0).map(|raw| entry(domain, raw)))
     };
-    let natural_alignment = entries.iter().map(Entry::alignment).max().unwrap_or(1);
+    let natural_alignment = entries.iter().map(SchemaEntry::alignment).max().unwrap_or(1);
     let mut schema = Schema {
         flags: given(sys::NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_FLAGS, raw.flags) as u32,
         entries,
@@ -216,7 +217,7 @@ pub unsafe fn register_schema(domain: u32, raw: &NvtxSchema) -> u64 {
 
 /// # Safety
 /// The entry must be as NVTX documents it.
-unsafe fn entry(domain: u32, raw: &NvtxSchemaEntry) -> Entry {
+unsafe fn entry(domain: u32, raw: &NvtxSchemaEntry) -> SchemaEntry {
     let is_timestamp = raw.flags & u64::from(sys::NVTX_PAYLOAD_ENTRY_FLAG_TIMESTAMP | ROLE_FLAGS) != 0;
     // SAFETY: the name is a C string. Semantics are a list of structs, each of the type that its header states.
     let (name, time_domain) = unsafe {
@@ -227,7 +228,7 @@ unsafe fn entry(domain: u32, raw: &NvtxSchemaEntry) -> Entry {
         let time = time.flatten().map(|header| (*std::ptr::from_ref(header).cast::<NvtxTimeSemantics>()).timeDomainId);
         (name_at(raw.name), time)
     };
-    Entry {
+    SchemaEntry {
         flags: raw.flags as u32,
         type_id: raw.r#type.try_into().unwrap_or(0),
         element: Element::of(domain, raw.r#type),

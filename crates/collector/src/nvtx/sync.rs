@@ -6,7 +6,7 @@ use gpuscope_cuda::sys::{NvtxAttributes, NvtxSyncAttributes};
 
 use super::events::{self, Domain, id_of};
 use super::handles::{Handle, HandleKind};
-use super::hooks::with_link;
+use super::hooks::with_connection;
 use super::message::Message;
 
 thread_local! {
@@ -16,7 +16,7 @@ thread_local! {
 
 /// Creates a lock's handle. It holds the ids of the domain and of the name, so there is nothing to free.
 pub extern "C" fn create(domain: usize, attributes: Option<&NvtxSyncAttributes>) -> u64 {
-    let handle = with_link(|_| {
+    let handle = with_connection(|_| {
         let NvtxSyncAttributes { messageType, message, .. } = attributes.copied().unwrap_or_default();
         // SAFETY: the program passes a message as NVTX documents it.
         let name =
@@ -36,16 +36,16 @@ fn describe(action: &str, lock: u64) -> (Domain, Message) {
 }
 
 pub extern "C" fn acquire_start(lock: u64) {
-    with_link(|link| {
+    with_connection(|connection| {
         let (domain, message) = describe("Acquire", lock);
         WAITS.try_with(|waits| {
-            waits.try_borrow_mut().map(|mut waits| waits.push((lock, events::start(link, domain, &message)))).ok()
+            waits.try_borrow_mut().map(|mut waits| waits.push((lock, events::start(connection, domain, &message)))).ok()
         })
     });
 }
 
 fn end_wait(lock: u64, new_action: Option<&str>) {
-    with_link(|link| {
+    with_connection(|connection| {
         let wait = WAITS.try_with(|waits| {
             let mut waits = waits.try_borrow_mut().ok()?;
             let index = waits.iter().rposition(|(awaited, _)| *awaited == lock)?;
@@ -53,7 +53,7 @@ fn end_wait(lock: u64, new_action: Option<&str>) {
         });
         if let Ok(Some((_, range))) = wait {
             let (domain, message) = new_action.map(|action| describe(action, lock)).unzip();
-            events::end(link, domain.flatten(), range, message.as_ref());
+            events::end(connection, domain.flatten(), range, message.as_ref());
         }
     });
 }
@@ -67,8 +67,8 @@ pub extern "C" fn acquire_success(lock: u64) {
 }
 
 pub extern "C" fn releasing(lock: u64) {
-    with_link(|link| {
+    with_connection(|connection| {
         let (domain, message) = describe("Release", lock);
-        events::mark(link, domain, &message);
+        events::mark(connection, domain, &message);
     });
 }

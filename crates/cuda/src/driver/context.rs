@@ -4,14 +4,16 @@ use super::{Driver, fetch};
 use crate::library::call;
 use crate::{Result, sys};
 
+/// A `CUcontext`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Context(pub(crate) usize);
 
+/// A `CUstream`. The default is the legacy null stream.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stream(pub(crate) usize);
 
 impl Stream {
-    /// We call the functions for which the null stream is the legacy one, so the thread's own needs its handle.
+    /// We call the functions for which null means the legacy stream, so a per-thread null stream needs its own handle.
     pub(crate) fn new(handle: usize, null_is_per_thread: bool) -> Self {
         const PER_THREAD: usize = 2;
         Self(if handle == 0 && null_is_per_thread { PER_THREAD } else { handle })
@@ -60,7 +62,8 @@ impl Driver {
 
     /// The SMs of the green context that a stream belongs to, if it does.
     pub fn green_sm_count(&self, stream: Stream) -> Option<u32> {
-        let (mut green, mut resource) = (0, sys::DeviceResource::default());
+        let mut green = 0;
+        let mut resource = sys::DeviceResource::default();
         // SAFETY: the driver checks the handles, and fills places that are large enough.
         unsafe {
             call!(self, cuStreamGetGreenCtx(stream.0, &mut green)).ok().filter(|()| green != 0)?;

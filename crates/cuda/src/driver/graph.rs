@@ -6,9 +6,11 @@ use super::{Context, Driver, Launch, Stream, fetch, shape_of};
 use crate::library::call;
 use crate::{Result, sys};
 
+/// A `CUgraph`.
 #[derive(Clone, Copy, Debug)]
 pub struct Graph(pub(crate) usize);
 
+/// A `CUgraphExec`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct GraphExec(pub(crate) usize);
 
@@ -19,17 +21,19 @@ pub struct GraphCopy {
     handle: usize,
 }
 
+/// The work of one graph node.
 #[derive(Debug)]
 pub enum NodeWork<'a> {
-    /// With the context that it is bound to, if any.
+    /// A kernel launch, with the context that it is bound to, if any.
     Kernel(Launch<'a>, Option<Context>),
     Transfer(Transfer),
-    /// It records or awaits an event from outside the graph.
+    /// The node records or waits for an event outside the graph.
     Event,
-    /// It calls the host, or does something else that cannot be undone.
+    /// The node calls the host, or does something else that cannot be undone.
     Other,
 }
 
+/// The arguments of a copy node or a memset node.
 #[derive(Debug)]
 pub enum Transfer {
     Copy(sys::CopyNode),
@@ -37,33 +41,34 @@ pub enum Transfer {
 }
 
 impl GraphCopy {
-    /// The driver refuses graphs that allocate memory or have conditions.
+    /// Clones a graph. The driver refuses graphs with allocation nodes or conditional nodes.
     pub fn new(driver: &'static Driver, graph: Graph) -> Result<Self> {
         // SAFETY: the driver checks the handle.
         Ok(Self { driver, handle: unsafe { fetch!(driver, cuGraphClone(graph.0)) }? })
     }
 
-    /// Its work, each piece after those that it depends on. Kernels go into `stream`.
+    /// The work of all nodes, in topological order and with child graphs expanded. Kernels go into `stream`.
     pub fn nodes(&self, stream: Stream) -> Result<Vec<NodeWork<'_>>> {
-        let mut steps = Vec::new();
+        let mut work = Vec::new();
         let mut left = self.ordered_nodes(self.handle)?;
         left.reverse();
         while let Some(node) = left.pop() {
-            let (driver, mut kind) = (self.driver, 0);
+            let driver = self.driver;
+            let mut kind = 0;
             // SAFETY: the node is of our copy, and each call gets the struct for its kind to fill.
             unsafe {
                 call!(driver, cuGraphNodeGetType(node, &mut kind))?;
                 match kind {
-                    sys::CU_GRAPH_NODE_TYPE_KERNEL => steps.push(self.kernel(node, stream)?),
+                    sys::CU_GRAPH_NODE_TYPE_KERNEL => work.push(self.kernel(node, stream)?),
                     sys::CU_GRAPH_NODE_TYPE_MEMCPY => {
                         let mut copy = Default::default();
                         call!(driver, cuGraphMemcpyNodeGetParams(node, &mut copy))?;
-                        steps.push(NodeWork::Transfer(Transfer::Copy(copy)));
+                        work.push(NodeWork::Transfer(Transfer::Copy(copy)));
                     }
                     sys::CU_GRAPH_NODE_TYPE_MEMSET => {
                         let mut memset = Default::default();
                         call!(driver, cuGraphMemsetNodeGetParams(node, &mut memset))?;
-                        steps.push(NodeWork::Transfer(Transfer::Memset(memset)));
+                        work.push(NodeWork::Transfer(Transfer::Memset(memset)));
                     }
                     sys::CU_GRAPH_NODE_TYPE_GRAPH => {
                         let mut child = 0;
@@ -71,18 +76,19 @@ impl GraphCopy {
                         left.extend(self.ordered_nodes(child)?.into_iter().rev());
                     }
                     sys::CU_GRAPH_NODE_TYPE_WAIT_EVENT | sys::CU_GRAPH_NODE_TYPE_EVENT_RECORD => {
-                        steps.push(NodeWork::Event)
+                        work.push(NodeWork::Event)
                     }
                     sys::CU_GRAPH_NODE_TYPE_EMPTY => {}
-                    _ => steps.push(NodeWork::Other),
+                    _ => work.push(NodeWork::Other),
                 }
             }
         }
-        Ok(steps)
+        Ok(work)
     }
 
     fn ordered_nodes(&self, graph: usize) -> Result<Vec<usize>> {
-        let (driver, none) = (self.driver, std::ptr::null_mut());
+        let driver = self.driver;
+        let none = std::ptr::null_mut();
         let (mut node_count, mut edge_count) = (0, 0);
         // SAFETY: null arrays ask for the counts, and the arrays then have that length. An edge's data is 8 bytes.
         unsafe {
@@ -104,7 +110,7 @@ impl GraphCopy {
     }
 
     fn kernel(&self, node: usize, stream: Stream) -> Result<NodeWork<'_>> {
-        const SHAPING: [u32; 4] = [
+        const SHAPE_ATTRIBUTES: [u32; 4] = [
             sys::CU_LAUNCH_ATTRIBUTE_COOPERATIVE,
             sys::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
             sys::CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE,
@@ -121,7 +127,7 @@ impl GraphCopy {
         unsafe {
             call!(self.driver, cuGraphKernelNodeGetParams_v2(node, &mut found))?;
             let handle = if found.func == 0 { found.kern } else { found.func };
-            let attributes = SHAPING.into_iter().filter_map(attribute).collect();
+            let attributes = SHAPE_ATTRIBUTES.into_iter().filter_map(attribute).collect();
             let launch = Launch::new(handle, shape_of!(found), stream, attributes, [found.kernelParams, found.extra]);
             Ok(NodeWork::Kernel(launch, (found.ctx != 0).then_some(Context(found.ctx))))
         }
@@ -135,28 +141,29 @@ impl Drop for GraphCopy {
     }
 }
 
-/// Sorts by the edges, and keeps the given order where they allow it.
+/// Sorts the nodes topologically, and keeps the given order where the edges allow it.
 fn in_order(nodes: &[usize], edges: impl Iterator<Item = (usize, usize)>) -> Vec<usize> {
-    let places: HashMap<usize, usize> = nodes.iter().copied().zip(0..).collect();
-    let (mut awaited, mut followers) = (vec![0_usize; nodes.len()], vec![Vec::new(); nodes.len()]);
-    for (from, to) in edges.filter_map(|(from, to)| Some((*places.get(&from)?, *places.get(&to)?))) {
-        awaited[to] += 1;
+    let indices: HashMap<usize, usize> = nodes.iter().copied().zip(0..).collect();
+    let mut pending_inputs = vec![0_usize; nodes.len()];
+    let mut followers = vec![Vec::new(); nodes.len()];
+    for (from, to) in edges.filter_map(|(from, to)| Some((*indices.get(&from)?, *indices.get(&to)?))) {
+        pending_inputs[to] += 1;
         followers[from].push(to);
     }
-    let mut ready: BTreeSet<usize> = (0..nodes.len()).filter(|place| awaited[*place] == 0).collect();
+    let mut ready: BTreeSet<usize> = (0..nodes.len()).filter(|index| pending_inputs[*index] == 0).collect();
     let mut order = Vec::new();
-    while let Some(place) = ready.pop_first() {
-        order.push(nodes[place]);
-        for follower in &followers[place] {
-            awaited[*follower] -= 1;
-            ready.extend((awaited[*follower] == 0).then_some(*follower));
+    while let Some(index) = ready.pop_first() {
+        order.push(nodes[index]);
+        for follower in &followers[index] {
+            pending_inputs[*follower] -= 1;
+            ready.extend((pending_inputs[*follower] == 0).then_some(*follower));
         }
     }
     order
 }
 
 impl Transfer {
-    /// The address that it reads from. `None` for a memset or an array.
+    /// The address that the transfer reads from, or `None` for a memset or a CUDA array.
     pub fn source(&self) -> Option<u64> {
         match self {
             Self::Copy(copy) => address_of(copy.srcMemoryType, copy.srcHost, copy.srcDevice),
@@ -164,7 +171,7 @@ impl Transfer {
         }
     }
 
-    /// The address that it writes to. `None` for an array.
+    /// The address that the transfer writes to, or `None` for a CUDA array.
     pub fn destination(&self) -> Option<u64> {
         match self {
             Self::Copy(copy) => address_of(copy.dstMemoryType, copy.dstHost, copy.dstDevice),
@@ -182,7 +189,7 @@ fn address_of(memory_type: u32, host: usize, device: u64) -> Option<u64> {
 }
 
 impl Driver {
-    /// Does it in the null stream.
+    /// Runs a copy or memset in the null stream.
     ///
     /// # Safety
     /// It writes what its owner meant it to write once.

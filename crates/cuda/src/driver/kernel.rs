@@ -8,7 +8,7 @@ use super::{Driver, Stream, fetch};
 use crate::library::{c_slice, c_text, call};
 use crate::{Error, Result, sys};
 
-/// These tell the program of a launch, so only its own may carry them.
+/// These attributes tell the program of a launch, so a replayed launch must not carry them.
 const SIGNALS: [u32; 3] = [
     sys::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT,
     sys::CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT,
@@ -31,7 +31,7 @@ pub(crate) use shape_of;
 #[derive(Clone, Copy, Debug)]
 pub struct Function(usize);
 
-/// All that it takes to launch a kernel. The arguments stay where their owner has them.
+/// The configuration and arguments of a kernel launch. The arguments are borrowed from the caller of the launch.
 #[derive(Clone, Debug)]
 pub struct Launch<'a> {
     pub grid: [u32; 3],
@@ -127,7 +127,7 @@ impl<'a> Kernel<'a> {
         unsafe { fetch!(self.driver, cuOccupancyMaxActiveClusters(self.function.0, &self.launch.config())) }
     }
 
-    /// Where a variable of the kernel's module lies.
+    /// The address range of a variable in the kernel's module.
     pub fn variable(&self, name: &CStr) -> Result<Range<u64>> {
         let mut bytes = 0;
         // SAFETY: the results are integers, and the name outlives the call.
@@ -148,7 +148,9 @@ impl<'a> Kernel<'a> {
             }
             let mut arguments = Vec::new();
             loop {
-                let (index, mut offset, mut size) = (arguments.len(), 0, 0);
+                let index = arguments.len();
+                let mut offset = 0;
+                let mut size = 0;
                 match call!(self.driver, cuFuncGetParamInfo(self.function.0, index, &mut offset, &mut size)) {
                     Err(Error::Driver { code: sys::CUDA_ERROR_INVALID_VALUE, .. }) => return Ok(arguments),
                     result => result?,
@@ -174,7 +176,9 @@ unsafe fn packed_arguments<'a>(extra: usize) -> &'a [u8] {
     const END: usize = 0;
     const BUFFER: usize = 1;
     const SIZE: usize = 2;
-    let (mut entry, mut buffer, mut size) = (extra as *const usize, 0, 0);
+    let mut entry = extra as *const usize;
+    let mut buffer = 0;
+    let mut size = 0;
     // SAFETY: each key but the last has a value, and that of `SIZE` points to the buffer's size.
     unsafe {
         while !entry.is_null() && *entry != END {

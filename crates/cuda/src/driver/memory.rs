@@ -1,4 +1,4 @@
-//! Memory, by its unified addresses.
+//! Allocates, queries and copies memory by its unified addresses.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use super::{Driver, fetch};
 use crate::library::call;
 use crate::{Result, sys};
 
-/// An allocation of our own in the current context.
+/// An allocation of the profiler's own in the current context, which is freed on drop.
 #[derive(Debug)]
 pub struct DeviceMemory {
     driver: &'static Driver,
@@ -79,7 +79,7 @@ impl Driver {
         !matches!(self.device_attribute(device, sys::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS), Ok(0))
     }
 
-    /// It may return before the copy is done.
+    /// Copies between unified addresses. It may return before the copy is done.
     ///
     /// # Safety
     /// Both ranges must lie in allocations of CUDA's, which nothing else uses meanwhile.

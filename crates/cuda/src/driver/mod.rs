@@ -1,7 +1,7 @@
-//! The CUDA driver.
+//! The CUDA driver API, loaded at run time.
 
 mod context;
-mod decoy;
+mod empty_graph;
 mod graph;
 mod kernel;
 mod memory;
@@ -12,7 +12,7 @@ use std::fmt;
 use std::path::Path;
 
 pub use context::{Context, Stream};
-pub use decoy::EmptyGraph;
+pub use empty_graph::EmptyGraph;
 pub use graph::{Graph, GraphCopy, GraphExec, NodeWork, Transfer};
 pub(crate) use kernel::shape_of;
 pub use kernel::{Function, Kernel, Launch};
@@ -22,6 +22,7 @@ pub use work_marker::WorkMarker;
 use crate::library::{Library, c_text, call, functions};
 use crate::{Error, Result, sys};
 
+/// A release of CUDA, such as 12.6.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CudaVersion {
     pub major: u32,
@@ -182,7 +183,8 @@ impl Driver {
     /// Runs one small memset: the least work that shows up in a trace. The context and memory are never released.
     pub fn run_trial_memset(&self, device: u32) -> Result<()> {
         const BYTES: usize = 4096;
-        let (mut context, mut memory) = (0, 0);
+        let mut context = 0;
+        let mut memory = 0;
         // SAFETY: each call gets live integers to fill, or handles that the calls before it returned.
         unsafe {
             call!(self, cuDevicePrimaryCtxRetain(&mut context, device))?;

@@ -1,4 +1,4 @@
-//! Finding out, without blocking, whether a context's work has finished.
+//! Finds out, without blocking, whether a context's work has finished.
 
 use super::{Context, Driver, fetch};
 use crate::library::call;
@@ -12,8 +12,8 @@ pub struct WorkMarker {
 }
 
 impl WorkMarker {
-    /// The context must be current, and none of its streams may be in a capture. Drivers before CUDA 12.5 give
-    /// [`Error::Missing`].
+    /// Records the marker. The context must be current, and none of its streams may be capturing. Drivers before CUDA
+    /// 12.5 give [`Error::Missing`].
     pub fn record(driver: &'static Driver, context: Context) -> Result<Self> {
         // SAFETY: the result is a handle, and the driver checks the context.
         unsafe {
@@ -22,7 +22,7 @@ impl WorkMarker {
         }
     }
 
-    /// Fails if the work has failed.
+    /// Whether the work has finished. Fails if the work has failed.
     pub fn is_complete(&self) -> Result<bool> {
         // SAFETY: the event is ours.
         match unsafe { call!(self.driver, cuEventQuery(self.event)) } {

@@ -1,4 +1,5 @@
-//! The counters behind a throughput. CUPTI has no call for that, but the library that ships beside it has.
+//! Finds the counters that make up a throughput metric. CUPTI has no call for that, but `libnvperf_host`, which ships
+//! beside it, has.
 
 use std::collections::BTreeSet;
 use std::ffi::CStr;
@@ -18,6 +19,7 @@ functions! {
     }
 }
 
+/// The functions of `libnvperf_host` that describe throughput metrics.
 #[derive(Debug)]
 pub(super) struct PerfHost {
     functions: Functions,
@@ -76,7 +78,7 @@ impl PerfHost {
                     ThroughputParams { pMetricsEvaluator: evaluator, throughputMetricIndex: index }
                 )?;
                 let indices = c_slice::<usize>(parts.pCounterIndices, parts.numCounters);
-                // One whose counters are not public stands for itself.
+                // A throughput whose counters are not public stands for itself.
                 if parts.numCounters + parts.numSubThroughputs == 0 {
                     found.extend(throughputs.get(index).cloned());
                 }

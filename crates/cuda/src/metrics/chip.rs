@@ -7,9 +7,11 @@ use super::{MetricConfig, MetricHost, c_string, c_texts, request};
 use crate::library::c_text;
 use crate::{Result, sys};
 
-/// With these first and the rest in the gaps, Hopper's passes start sooner. Some other chips would take one pass more.
+/// With these units' metrics first and the rest in the gaps, Hopper's passes start sooner. Some other chips would take
+/// one pass more.
 const LARGE_UNITS: [&str; 3] = ["l1tex__", "lts__", "sm__"];
 
+/// The type of a base metric, which determines its suffixes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
 pub enum MetricKind {
@@ -19,7 +21,7 @@ pub enum MetricKind {
     Throughput = sys::CUPTI_METRIC_TYPE_THROUGHPUT,
 }
 
-/// CUPTI's own words on a metric.
+/// The description and the unit of a metric, as CUPTI gives them.
 #[derive(Clone, Debug)]
 pub struct MetricInfo {
     pub description: String,
@@ -63,11 +65,12 @@ impl Drop for HostObject<'_> {
     }
 }
 
+/// The metrics that one GPU chip, such as GH100, offers.
 #[derive(Debug)]
 pub struct Chip<'h> {
     name: CString,
     object: HostObject<'h>,
-    /// Only where its metrics are sampled over time.
+    /// The counter availability image, which is set only for PM sampling.
     availability: Option<Vec<u8>>,
     metrics: BTreeMap<String, MetricKind>,
 }
@@ -96,7 +99,7 @@ impl<'h> Chip<'h> {
         &self.metrics
     }
 
-    /// CUPTI 12 takes no name without a suffix.
+    /// Adds a default suffix, as CUPTI 12 accepts no name without one.
     fn whole_name(&self, metric: &str) -> CString {
         let suffix = match self.metrics.get(metric) {
             Some(MetricKind::Counter) => ".sum",
@@ -151,7 +154,7 @@ impl<'h> Chip<'h> {
         self.object.host.perf.breakdown(&self.name, throughput)
     }
 
-    /// Takes at least one metric, each named with its suffix.
+    /// Schedules metrics into passes. It takes at least one metric, each named with its suffix.
     pub fn configure(&self, metrics: &[impl AsRef<str>]) -> Result<MetricConfig<'h>> {
         let object = HostObject::new(self.object.host, &self.name, self.availability.as_deref())?;
         let replays_on_hopper = self.availability.is_none() && self.name.as_c_str() == c"GH100";

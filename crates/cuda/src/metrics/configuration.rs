@@ -1,12 +1,13 @@
-//! A list of metrics as one chip collects them.
+//! Schedules a list of metrics into passes for one chip, and evaluates their counts.
 
 use super::chip::HostObject;
 use super::{NameList, request};
 use crate::{Result, sys};
 
+/// A list of metrics, scheduled into passes for one chip.
 #[derive(Debug)]
 pub struct MetricConfig<'h> {
-    /// What the GPU is programmed with.
+    /// CUPTI's configuration image, with which the GPU's counters are programmed.
     pub image: Vec<u8>,
     /// How many times a kernel must run.
     pub passes: usize,
@@ -19,10 +20,11 @@ impl<'h> MetricConfig<'h> {
     pub(super) fn new(object: HostObject<'h>, metrics: &[impl AsRef<str>], leading: &[&str]) -> Result<Self> {
         let mut ordered: Vec<&str> = metrics.iter().map(AsRef::as_ref).collect();
         ordered.sort_by_key(|name| !leading.iter().any(|unit| name.starts_with(unit)));
-        let (host, names) = (object.host, NameList::new(&ordered));
+        let host = object.host;
+        let names = NameList::new(&ordered);
         // SAFETY: the handle is live, and each pointer comes with the length of what it points to.
         unsafe {
-            // In one call: metrics that are added one by one do not share passes.
+            // All are added in one call, as metrics that are added one by one do not share passes.
             request!(
                 host,
                 cuptiProfilerHostConfigAddMetrics,

@@ -1,26 +1,28 @@
-//! What each chip can measure, in how many passes, and measuring it. Only measuring needs a GPU or a driver.
+//! CUPTI's metric APIs: what each chip can measure, in how many passes, and the profilers that measure it. Only
+//! measuring needs a GPU or a driver.
 
 mod breakdown;
 mod chip;
 mod configuration;
+mod ffi;
+mod instruction_counts;
 mod pc_sampler;
 mod pm_sampler;
 mod range_profiler;
 mod sass_counter;
-mod tally;
 
-use std::ffi::{CString, c_char};
 use std::path::PathBuf;
 
 pub use chip::{Chip, MetricInfo, MetricKind};
 pub use configuration::MetricConfig;
+pub use instruction_counts::InstructionCounts;
 pub use pc_sampler::{PcSampler, PcSamples};
 pub use pm_sampler::{DecodedSamples, PmSampler, SamplingApi, SamplingInterval};
 pub use range_profiler::{CounterApi, PassMode, RangeMode, RangeProfiler, RangeProfilerConfig};
 pub use sass_counter::SassCounter;
-pub use tally::InstructionCounts;
 
-use crate::library::{Library, c_slice, c_text, functions};
+use self::ffi::{NameList, c_string, c_texts, request};
+use crate::library::{Library, functions};
 use crate::{CudaVersion, Cupti, CuptiSearch, Driver, Result, sys};
 
 /// CUPTI loads these by name alone, which finds nothing in a wheel unless they are loaded already.
@@ -44,16 +46,6 @@ functions! {
     }
 }
 
-/// Calls a function whose one argument is a struct that starts with its own size, and returns the filled struct.
-macro_rules! request {
-    ($api:expr, $name:ident, $params:ident { $($field:ident: $value:expr),* $(,)? }) => {{
-        let empty = sys::$params { structSize: size_of::<sys::$params>(), ..Default::default() };
-        let mut params = sys::$params { $($field: $value,)* ..empty };
-        $crate::library::call!($api, $name(&mut params)).map(|()| params)
-    }};
-}
-use request;
-
 /// CUPTI's host API for metrics, which came with CUDA 12.6.
 #[derive(Debug)]
 pub struct MetricHost {
@@ -73,12 +65,12 @@ impl MetricHost {
         Ok(host)
     }
 
-    /// Much quicker than [`new`](Self::new).
+    /// Whether a CUPTI has the host API. This is much quicker than [`new`](Self::new).
     pub fn is_offered_by(cupti: &Cupti) -> Result<bool> {
         Ok(Functions::find(&Library::open(cupti.path())?).cuptiProfilerHostInitialize.is_some())
     }
 
-    /// The first CUPTI that a search finds and that offers this, of the driver's own major release if there is one.
+    /// The first CUPTI that a search finds and that has the host API, preferring the driver's own major release.
     pub fn find() -> Option<PathBuf> {
         // Where there is no driver, none limits the release.
         let driver =
@@ -111,7 +103,8 @@ impl MetricHost {
         Chip::new(self, c_string(name), None)
     }
 
-    /// For a [`PmSampler`]. The [availability](SamplingApi::availability) is empty where there is no GPU to ask.
+    /// The metrics that a [`PmSampler`] can sample. The [availability](SamplingApi::availability) is empty where there
+    /// is no GPU to ask.
     pub fn sampled_chip(&self, name: &str, availability: Vec<u8>) -> Result<Chip<'_>> {
         Chip::new(self, c_string(name), Some(availability))
     }
@@ -121,44 +114,10 @@ impl MetricHost {
     }
 }
 
-/// Text with a zero byte in it names nothing, and neither does the empty string that it becomes.
-fn c_string(text: &str) -> CString {
-    CString::new(text).unwrap_or_default()
-}
-
-/// Returns the one for the host.
+/// Loads both of NVIDIA's perf libraries, and returns the host one.
 fn load_perf_libraries(cupti: &Cupti) -> Result<Library> {
     let beside =
         |name: &str| Library::open(&cupti.path().with_file_name(name)).or_else(|_| Library::open(name.as_ref()));
     let host = beside(PERF_HOST)?;
     beside(PERF_TARGET).map(|_| host)
-}
-
-/// Names as CUPTI takes them.
-#[derive(Debug)]
-struct NameList {
-    _names: Vec<CString>,
-    pointers: Vec<usize>,
-}
-
-impl NameList {
-    fn new(names: &[impl AsRef<str>]) -> Self {
-        let names: Vec<CString> = names.iter().map(|name| c_string(name.as_ref())).collect();
-        Self { pointers: names.iter().map(|name| name.as_ptr() as usize).collect(), _names: names }
-    }
-
-    fn address(&self) -> usize {
-        self.pointers.as_ptr() as usize
-    }
-
-    fn len(&self) -> usize {
-        self.pointers.len()
-    }
-}
-
-/// # Safety
-/// `address` must point to `count` C strings.
-unsafe fn c_texts(address: usize, count: usize) -> Vec<String> {
-    // SAFETY: the caller vouches for the array and its strings.
-    unsafe { c_slice::<*const c_char>(address, count).iter().filter_map(|text| c_text(*text)).collect() }
 }

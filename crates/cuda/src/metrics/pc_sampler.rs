@@ -1,6 +1,6 @@
-//! Sampling where each warp is, and what it waits for.
+//! PC sampling: where each warp is in the code, and why it is stalled.
 
-use super::tally::{self, InstructionCounts};
+use super::instruction_counts::{self, InstructionCounts};
 use crate::library::{Library, c_text, call, functions};
 use crate::{Context, Cupti, Error, Result, sys};
 
@@ -21,7 +21,8 @@ functions! {
 const HARDWARE_BUFFER_BYTES: usize = 32 << 20;
 const RECORDS: usize = 1024;
 
-/// One context's sampler. At its start or at any launch it takes the range profiler's hardware, until it is dropped.
+/// The PC sampler of one context. When it starts, or at any launch, it takes the counter hardware from the range
+/// profiler until it is dropped.
 #[derive(Debug)]
 pub struct PcSampler {
     cupti: &'static Cupti,
@@ -29,18 +30,19 @@ pub struct PcSampler {
     context: Context,
     period: u32,
     reasons: Vec<(u32, String)>,
-    /// CUPTI keeps a pointer to the first, which points to the second, whose items point into the third.
+    /// CUPTI keeps a pointer to `data`, which points to `records`, whose items point into `stalls`.
     data: Box<sys::PcData>,
     records: Vec<sys::PcRecord>,
     stalls: Vec<sys::PcStall>,
 }
 
+/// The PC samples of one run of a kernel.
 #[derive(Debug, Default)]
 pub struct PcSamples {
     pub stalls: InstructionCounts,
-    /// Those that the hardware could not deliver in time.
+    /// The number of samples that the hardware could not deliver in time.
     pub dropped: u64,
-    /// Those in functions that CUPTI does not know.
+    /// The number of samples in functions that CUPTI does not know.
     pub unplaced: u64,
 }
 
@@ -148,7 +150,7 @@ impl PcSampler {
         }
     }
 
-    /// The GPU must be idle.
+    /// Stops sampling, and returns the samples. The GPU must be idle.
     pub fn stop(&mut self) -> Result<PcSamples> {
         let stalls = self.reasons.iter().map(|(_, name)| (name.clone(), Default::default())).collect();
         let mut samples = PcSamples { stalls, ..Default::default() };
@@ -177,7 +179,13 @@ impl PcSampler {
                 let Some((_, reason)) = reason else { continue };
                 // SAFETY: CUPTI has filled the record, and never frees the name.
                 unsafe {
-                    tally::add(&mut samples.stalls, reason, record.functionName, record.pcOffset, stall.samples.into());
+                    instruction_counts::add(
+                        &mut samples.stalls,
+                        reason,
+                        record.functionName,
+                        record.pcOffset,
+                        stall.samples.into(),
+                    );
                 }
             }
         }

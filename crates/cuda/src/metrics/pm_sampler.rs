@@ -1,4 +1,4 @@
-//! Sampling a whole GPU's counters over time. It needs no context, so any process can do it.
+//! PM sampling: reads a whole GPU's counters at intervals. It needs no context, so any process can do it.
 
 use std::mem::offset_of;
 use std::ops::Range;
@@ -8,7 +8,7 @@ use super::{MetricConfig, request};
 use crate::library::{Library, functions};
 use crate::{Cupti, Error, Result, sys};
 
-/// Each takes up to 30 kB.
+/// The most samples that one decode returns. Each takes up to 30 kB.
 const SAMPLES_AT_ONCE: u32 = 1024;
 
 functions! {
@@ -27,7 +27,7 @@ functions! {
     }
 }
 
-/// A [`CounterApi`](super::CounterApi) must have been made before it is used.
+/// CUPTI's functions for PM sampling. A [`CounterApi`](super::CounterApi) must be created before they are used.
 #[derive(Debug)]
 pub struct SamplingApi {
     cupti: &'static Cupti,
@@ -39,7 +39,7 @@ impl SamplingApi {
         Ok(Self { cupti, functions: Functions::find(&Library::open(cupti.path())?) })
     }
 
-    /// What this very GPU can count. Configured without it, some metrics read zero.
+    /// The counter availability image of a GPU. Some metrics read zero if they are configured without it.
     pub fn availability(&self, device: u32) -> Result<Vec<u8>> {
         // SAFETY: a null image asks for the size, and the image then has that size.
         let ask = |bytes, image| unsafe {
@@ -62,13 +62,15 @@ impl SamplingApi {
     }
 }
 
+/// The time between two PM samples.
 #[derive(Clone, Copy, Debug)]
 pub enum SamplingInterval {
     Time(Duration),
-    /// Of the system clock. Turing and GA100 have nothing else.
+    /// Cycles of the GPU's system clock, which are the only choice on Turing and GA100.
     Cycles(u64),
 }
 
+/// The times and the status of one batch of decoded PM samples.
 #[derive(Debug, Default)]
 pub struct DecodedSamples {
     /// When each sample was counted, in nanoseconds since 1970.
@@ -78,7 +80,7 @@ pub struct DecodedSamples {
     pub has_overflowed: bool,
 }
 
-/// The claim on one GPU's counters.
+/// A PM sampler, which holds one GPU's counters until it is dropped.
 #[derive(Debug)]
 pub struct PmSampler<'a> {
     api: &'a SamplingApi,
@@ -222,7 +224,7 @@ impl<'a> PmSampler<'a> {
         }
     }
 
-    /// For [`Configuration::evaluate`], with each sample as a range.
+    /// The counter data image for [`MetricConfig::evaluate`], in which each sample is a range.
     pub fn counts(&self) -> &[u8] {
         &self.counts
     }

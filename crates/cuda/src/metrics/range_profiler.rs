@@ -1,4 +1,4 @@
-//! Reading the GPU's counters around kernels and ranges.
+//! CUPTI's range profiler, which reads the GPU's counters around kernels and ranges.
 
 use std::mem::offset_of;
 
@@ -24,6 +24,7 @@ functions! {
     }
 }
 
+/// CUPTI's functions for range profiling.
 #[derive(Debug)]
 pub struct CounterApi {
     cupti: &'static Cupti,
@@ -36,7 +37,7 @@ impl CounterApi {
         let _ = load_perf_libraries(cupti);
     }
 
-    /// CUDA must have started.
+    /// Initializes the profiler API. CUDA must have started.
     pub fn new(cupti: &'static Cupti) -> Result<Self> {
         load_perf_libraries(cupti)?;
         let api = Self { cupti, functions: Functions::find(&Library::open(cupti.path())?) };
@@ -58,27 +59,30 @@ impl CounterApi {
     }
 }
 
+/// How the work of a pass is divided into ranges.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RangeMode {
-    /// Each kernel is one, up to this many. A launch then returns only when its kernel has ended.
+    /// Each kernel is a range (auto range), up to this many. A launch then returns only when its kernel has ended.
     Kernels(usize),
-    /// There is one, which we open. Launches return at once.
+    /// There is one range, which the caller opens (user range). Launches return at once.
     Whole,
 }
 
+/// Who runs the work again for each pass.
 #[derive(Clone, Copy, Debug)]
 pub enum PassMode<'a> {
-    /// We run the work for each pass, from the first on.
+    /// The caller runs the work for each pass, from the first on (user replay).
     ByUs,
     /// CUPTI saves memory and runs each kernel again by itself.
     ByCupti,
-    /// Just one pass that is not the first, with the counts of those before it.
+    /// The caller runs one later pass, and gives the counts of the passes before it.
     Later { index: usize, earlier: &'a [u8] },
 }
 
+/// The metrics, range mode and pass mode with which a [`RangeProfiler`] is set up.
 #[derive(Clone, Copy, Debug)]
 pub struct RangeProfilerConfig<'a> {
-    /// The image of a [`Configuration`](super::Configuration), and its metrics.
+    /// The image of a [`MetricConfig`](super::MetricConfig).
     pub configuration: &'a [u8],
     pub metrics: &'a [String],
     pub ranges: RangeMode,
@@ -91,46 +95,47 @@ impl PassMode<'_> {
     }
 }
 
-/// The claim of one context on the counters of its GPU, for jobs of one kind and one list of metrics.
+/// A range profiler, which holds the counters of one context's GPU until it is dropped.
 ///
-/// Another kind takes another profiler: set up a second time, CUPTI stays at the pass that it had come to, or crashes.
+/// It serves one [`RangeProfilerConfig`]. If it is set up a second time, CUPTI stays at the pass that it had reached,
+/// or crashes.
 #[derive(Debug)]
 pub struct RangeProfiler {
     api: &'static CounterApi,
     handle: usize,
     kind: (RangeMode, u32),
-    /// CUPTI keeps pointers to these two.
+    /// CUPTI keeps pointers to `configuration` and `counts`.
     configuration: Vec<u8>,
     counts: Vec<u8>,
     is_started: bool,
     is_pushed: bool,
-    /// Its last pass has ended, so the next is the first again.
+    /// Whether the last pass has ended, so that the next pass is the first again.
     is_finished: bool,
 }
 
 impl RangeProfiler {
-    pub fn new(api: &'static CounterApi, context: Context, job: &RangeProfilerConfig) -> Result<Self> {
+    pub fn new(api: &'static CounterApi, context: Context, config: &RangeProfilerConfig) -> Result<Self> {
         // SAFETY: CUPTI checks the handle.
         let made = unsafe { request!(api, cuptiRangeProfilerEnable, EnableParams { ctx: context.0 }) }?;
         let mut profiler = Self {
             api,
             handle: made.pRangeProfilerObject,
-            kind: (job.ranges, job.passes.replay_mode()),
-            configuration: job.configuration.to_vec(),
+            kind: (config.ranges, config.passes.replay_mode()),
+            configuration: config.configuration.to_vec(),
             counts: Vec::new(),
             is_started: false,
             is_pushed: false,
             is_finished: false,
         };
-        profiler.configure(job).map(|()| profiler)
+        profiler.configure(config).map(|()| profiler)
     }
 
-    fn configure(&mut self, job: &RangeProfilerConfig) -> Result<()> {
-        let (range, capacity) = match job.ranges {
-            RangeMode::Kernels(most) => (sys::CUPTI_AutoRange, most),
+    fn configure(&mut self, config: &RangeProfilerConfig) -> Result<()> {
+        let (range, capacity) = match config.ranges {
+            RangeMode::Kernels(max_kernels) => (sys::CUPTI_AutoRange, max_kernels),
             RangeMode::Whole => (sys::CUPTI_UserRange, 1),
         };
-        let names = NameList::new(job.metrics);
+        let names = NameList::new(config.metrics);
         // SAFETY: the handle is live, and each pointer comes with the length of what it points to.
         unsafe {
             let size = request!(
@@ -147,7 +152,7 @@ impl RangeProfiler {
             self.counts.resize(size.counterDataSize, 0);
             self.clear()?;
             let mut first_pass = 0;
-            if let PassMode::Later { index, earlier } = job.passes {
+            if let PassMode::Later { index, earlier } = config.passes {
                 earlier.clone_into(&mut self.counts);
                 first_pass = index;
             }
@@ -163,7 +168,7 @@ impl RangeProfiler {
                     counterDataImageSize: self.counts.len(),
                     pCounterDataImage: self.counts.as_mut_ptr() as usize,
                     range: range,
-                    replayMode: job.passes.replay_mode(),
+                    replayMode: config.passes.replay_mode(),
                     maxRangesPerPass: capacity,
                     numNestingLevels: 1,
                     minNestingLevel: 1,
@@ -175,12 +180,12 @@ impl RangeProfiler {
         }
     }
 
-    /// Whether it only has to be [cleared](Self::clear) for this job.
-    pub fn can_repeat(&self, job: &RangeProfilerConfig) -> bool {
+    /// Whether the profiler can serve this configuration after just a [`clear`](Self::clear).
+    pub fn can_repeat(&self, config: &RangeProfilerConfig) -> bool {
         self.is_finished
-            && self.kind == (job.ranges, job.passes.replay_mode())
-            && self.configuration == job.configuration
-            && !matches!(job.passes, PassMode::Later { .. })
+            && self.kind == (config.ranges, config.passes.replay_mode())
+            && self.configuration == config.configuration
+            && !matches!(config.passes, PassMode::Later { .. })
     }
 
     pub fn clear(&mut self) -> Result<()> {
@@ -207,7 +212,7 @@ impl RangeProfiler {
         Ok(())
     }
 
-    /// For [`RangeMode::Whole`]: the range lasts from here to the end of the pass.
+    /// Opens the range of [`RangeMode::Whole`], which lasts until the end of the pass.
     pub fn open_range(&mut self) -> Result<()> {
         let name = c"range".as_ptr() as usize;
         // SAFETY: the handle is live, and the name is static.

@@ -1,8 +1,8 @@
-//! Counting what each instruction does, for which CUPTI patches the kernel.
+//! SASS metrics: counts what each instruction does, for which CUPTI patches the kernel.
 
 use std::mem::offset_of;
 
-use super::tally::{self, InstructionCounts};
+use super::instruction_counts::{self, InstructionCounts};
 use super::{c_string, request};
 use crate::library::{Library, functions};
 use crate::{Context, Cupti, Result, sys};
@@ -19,23 +19,24 @@ functions! {
     }
 }
 
-/// There can be one for each GPU in the life of a process: CUPTI refuses a second configuration, even after an unset.
+/// Collects SASS metrics in one context. A process can have only one for each GPU, ever: CUPTI refuses a second
+/// configuration, even after an unset.
 ///
-/// It serves one context, and must be dropped before that ends. CUPTI keeps memory of it, which kernels of another
-/// context fault on.
+/// It must be dropped before its context ends. CUPTI keeps memory of that context, on which kernels of another would
+/// fault.
 #[derive(Debug)]
 pub struct SassCounter {
     cupti: &'static Cupti,
     functions: Functions,
-    /// Once it is configured.
+    /// The GPU's ordinal, once it is configured.
     device: Option<u32>,
     context: Context,
-    /// With CUPTI's id for each.
+    /// CUPTI's id for each metric, and the name under which it is reported.
     metrics: Vec<(u64, &'static str)>,
 }
 
 impl SassCounter {
-    /// Each metric has CUPTI's name, and its name in the tally. Those that the chip lacks are left out.
+    /// Each of `metrics` is CUPTI's name and the name to report. Those that the chip lacks are left out.
     pub fn new(
         cupti: &'static Cupti,
         context: Context,
@@ -79,7 +80,8 @@ impl SassCounter {
         self.context
     }
 
-    /// `run` must wait for its kernel. Counting is enabled for it alone, as a later flush would repeat its counts.
+    /// Counts one run. `run` must wait for its kernel. Counting is enabled for that run alone, as a later flush would
+    /// repeat its counts.
     pub fn count(&self, run: impl FnOnce() -> Result<()>) -> Result<InstructionCounts> {
         let size = offset_of!(sys::SassEnableParams, enableLazyPatching) + size_of::<u8>();
         // SAFETY: CUPTI checks the context.
@@ -89,21 +91,22 @@ impl SassCounter {
                 cuptiSassMetricsEnable,
                 SassEnableParams { structSize: size, ctx: self.context.0, enableLazyPatching: 1 }
             )?;
-            let tally = run().and_then(|()| self.read());
-            request!(self, cuptiSassMetricsDisable, SassDisableParams { ctx: self.context.0 }).and(tally)
+            let instruction_counts = run().and_then(|()| self.read());
+            request!(self, cuptiSassMetricsDisable, SassDisableParams { ctx: self.context.0 }).and(instruction_counts)
         }
     }
 
     fn read(&self) -> Result<InstructionCounts> {
-        let mut tally: InstructionCounts =
+        let mut instruction_counts: InstructionCounts =
             self.metrics.iter().map(|(_, name)| (name.to_string(), Default::default())).collect();
         // SAFETY: there are as many records and values as CUPTI asked for, and it fills in the names.
         unsafe {
             let size = request!(self, cuptiSassMetricsGetDataProperties, SassSizeParams { ctx: self.context.0 })?;
-            let (count, instances) = (size.numOfPatchedInstructionRecords, size.numOfInstances);
+            let count = size.numOfPatchedInstructionRecords;
+            let instances = size.numOfInstances;
             let mut values = vec![sys::SassValue::default(); count * instances];
             if values.is_empty() {
-                return Ok(tally);
+                return Ok(instruction_counts);
             }
             let record = |values: &mut [sys::SassValue]| sys::SassRecord {
                 structSize: size_of::<sys::SassRecord>(),
@@ -126,11 +129,17 @@ impl SassCounter {
             for (record, values) in records.iter().zip(values.chunks(instances)) {
                 for value in values {
                     let Some((_, name)) = self.metrics.iter().find(|(id, _)| *id == value.metricId) else { continue };
-                    tally::add(&mut tally, name, record.functionName, record.pcOffset.into(), value.value);
+                    instruction_counts::add(
+                        &mut instruction_counts,
+                        name,
+                        record.functionName,
+                        record.pcOffset.into(),
+                        value.value,
+                    );
                 }
             }
         }
-        Ok(tally)
+        Ok(instruction_counts)
     }
 
     fn check(&self, call: &'static str, code: u32) -> Result<()> {

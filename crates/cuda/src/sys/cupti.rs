@@ -1,3 +1,5 @@
+//! The C declarations of CUPTI's activity and callback APIs.
+
 use super::{c_constants, c_structs};
 
 c_constants! {

@@ -1,3 +1,5 @@
+//! The C declarations of the CUDA driver API.
+
 use super::{c_constants, c_structs};
 
 c_constants! {

@@ -22,7 +22,7 @@ pub use parameters::*;
 pub use pm_sampling::*;
 pub use range_profiler::*;
 
-/// A struct as we declare it.
+/// The layout of a struct as this crate declares it, for comparison with NVIDIA's headers.
 #[derive(Debug)]
 pub struct StructLayout {
     /// The C structs that must start like ours, each if the headers have it.

@@ -1,3 +1,5 @@
+//! The C declarations of NVTX's interface for tools.
+
 use super::{c_constants, c_structs};
 
 c_constants! {

@@ -1,4 +1,4 @@
-//! What each rank of a collective sends and receives. Numbers are the places of MPI's arguments.
+//! Computes the bytes that each rank of a collective sends and receives. Numbers are the indices of MPI's arguments.
 //!
 //! As in nsys, that is the bytes if every rank talked to every other directly, itself included unless in place.
 
@@ -6,17 +6,18 @@ use std::ffi::c_int;
 
 use gpuscope_wire::host::{MpiCall, NO_VALUE, mpi_family};
 
-use crate::Call;
+use crate::call::Call;
 
-/// MPI ignores some arguments except at the root, or when working in place, so only the others are looked at.
-struct Member<'c> {
+/// One rank's view of a collective call. MPI ignores some arguments except at the root, or when working in place, so
+/// those are not read.
+struct Participant<'c> {
     call: &'c Call,
     rank: i64,
     ranks: i64,
     is_root: bool,
 }
 
-impl Member<'_> {
+impl Participant<'_> {
     fn is_in_place(&self, buffer: usize) -> bool {
         self.call.arguments[buffer] == self.call.library.in_place
     }
@@ -52,13 +53,15 @@ impl Member<'_> {
 }
 
 /// A root comes just before the communicator, and the request of a call that does not block just after it.
-fn observe(call: &mut Call, communicator: usize, has_root: bool, sizes: impl FnOnce(&Member) -> [i64; 2]) {
+fn observe(call: &mut Call, communicator: usize, has_root: bool, sizes: impl FnOnce(&Participant) -> [i64; 2]) {
     if !call.run() {
         return call.send(call.record(mpi_family::COLLECTIVE));
     }
-    let (library, handle) = (call.library, call.arguments[communicator]);
-    let (rank, root) = (library.rank(handle), if has_root { call.int(communicator - 1) } else { NO_VALUE });
-    let sizes = library.size(handle).map(|ranks| sizes(&Member { call, rank, ranks, is_root: rank == root }));
+    let library = call.library;
+    let handle = call.arguments[communicator];
+    let rank = library.rank(handle);
+    let root = if has_root { call.int(communicator - 1) } else { NO_VALUE };
+    let sizes = library.size(handle).map(|ranks| sizes(&Participant { call, rank, ranks, is_root: rank == root }));
     let [size, receive_size] = sizes.unwrap_or_default().map(|bytes| if bytes > 0 { bytes } else { NO_VALUE });
     // SAFETY: such a call has stored its request there.
     let stored = || unsafe { library.handle_in(call.arguments[communicator + 1], 0) };

@@ -4,92 +4,26 @@
 
 #![allow(unsafe_code)]
 
+mod call;
 mod collectives;
 mod library;
 mod messages;
-#[path = "../../src/outlet.rs"]
-mod outlet;
+#[path = "../../src/producer.rs"]
+mod producer;
 #[path = "../../src/symbols.rs"]
 mod symbols;
 
 use std::ffi::c_int;
 
-use gpuscope_wire::host::{MpiCall, MpiRank, NO_VALUE, mpi_family};
-use gpuscope_wire::{QueueProducer, now};
+use gpuscope_wire::host::{MpiRank, mpi_family};
 
-use crate::library::Library;
+use crate::call::{Call, forward};
 use crate::symbols::Symbol;
 
-type Arguments = [usize; 12];
-
-const SUCCESS: c_int = 0;
-/// `MPI_ERR_OTHER` of Open MPI, for when no MPI is loaded.
-const FAILURE: c_int = 16;
-
-/// A call that the program is making. Its arguments are valid as far as MPI demands it.
-pub struct Call {
-    name: &'static str,
-    real: &'static Symbol,
-    arguments: Arguments,
-    library: &'static Library,
-    outlet: &'static QueueProducer,
-    start: u64,
-    end: u64,
-    result: c_int,
-}
-
-impl Call {
-    /// Returns whether it succeeded. The arguments of a call that failed may be anything, and are not looked at.
-    fn run(&mut self) -> bool {
-        self.start = now();
-        self.result = pass_on(self.real, self.arguments);
-        self.end = now();
-        self.result == SUCCESS
-    }
-
-    fn record(&self, family: u8) -> MpiCall {
-        let (start, end) = (self.start, self.end);
-        let [communicator, tag, rank, size, receive_size, request] = [NO_VALUE; 6];
-        MpiCall { start, end, family, communicator, tag, rank, size, receive_size, request }
-    }
-
-    fn send(&self, record: MpiCall) {
-        self.outlet.send(&record, self.name.as_bytes());
-    }
-
-    fn int(&self, index: usize) -> i64 {
-        (self.arguments[index] as c_int).into()
-    }
-
-    /// The size of the count and the type at these two places.
-    fn bytes(&self, count: usize, datatype: usize) -> i64 {
-        self.library.bytes(self.int(count), self.arguments[datatype])
-    }
-}
-
-fn pass_on(function: &Symbol, [a, b, c, d, e, f, g, h, i, j, k, l]: Arguments) -> c_int {
-    type W = usize;
-    type Function = unsafe extern "C-unwind" fn(W, W, W, W, W, W, W, W, W, W, W, W) -> c_int;
-    // SAFETY: every caller passes what the function takes, which ignores the arguments beyond its own.
-    let call = |address| unsafe { std::mem::transmute::<usize, Function>(address)(a, b, c, d, e, f, g, h, i, j, k, l) };
-    function.address().map_or(FAILURE, call)
-}
-
-fn forward(name: &'static str, real: &'static Symbol, arguments: Arguments, observe: fn(&mut Call)) -> c_int {
-    let is_init = name.starts_with("MPI_Init");
-    let outlet = if is_init { outlet::open() } else { outlet::if_capturing() };
-    let Some((outlet, library)) = outlet.and_then(|outlet| Some((outlet, Library::loaded()?))) else {
-        return pass_on(real, arguments);
-    };
-    let mut call = Call { name, real, arguments, library, outlet, start: 0, end: 0, result: SUCCESS };
-    observe(&mut call);
-    call.result
-}
-
 fn init(call: &mut Call) {
-    let is_wanted = call.outlet.control.state().is_capturing();
+    let is_wanted = call.producer.control.state().is_capturing();
     if call.run() {
-        call.outlet.send(&MpiRank { rank: call.library.rank(call.library.world) as i32 }, b"");
+        call.producer.send(&MpiRank { rank: call.library.rank(call.library.world) as i32 }, b"");
     }
     if is_wanted {
         call.send(call.record(mpi_family::OTHER));

@@ -3,15 +3,30 @@
 use std::ffi::c_int;
 use std::sync::OnceLock;
 
-use crate::pass_on;
 use crate::symbols::Symbol;
 
-/// Room for either `MPI_Status`.
+/// The arguments of any MPI function, as words.
+pub type Arguments = [usize; 12];
+
+/// `MPI_ERR_OTHER` of Open MPI, for when no MPI is loaded.
+const FAILURE: c_int = 16;
+
+/// Calls a function of the real MPI.
+pub fn call_real(function: &Symbol, [a, b, c, d, e, f, g, h, i, j, k, l]: Arguments) -> c_int {
+    type W = usize;
+    type Function = unsafe extern "C-unwind" fn(W, W, W, W, W, W, W, W, W, W, W, W) -> c_int;
+    // SAFETY: every caller passes what the function takes, which ignores the arguments beyond its own.
+    let call = |address| unsafe { std::mem::transmute::<usize, Function>(address)(a, b, c, d, e, f, g, h, i, j, k, l) };
+    function.address().map_or(FAILURE, call)
+}
+
+/// A buffer that is large enough for the `MPI_Status` of either ABI.
 #[repr(C, align(8))]
 #[derive(Default)]
 pub struct Status([c_int; 8]);
 
-pub struct Library {
+/// The ABI of the MPI library that the program has loaded.
+pub struct MpiLibrary {
     has_int_handles: bool,
     pub world: usize,
     pub in_place: usize,
@@ -19,29 +34,31 @@ pub struct Library {
     byte: usize,
 }
 
-/// The `int` that a function gives through the argument after these.
-fn ask(function: &Symbol, given: &[usize]) -> i64 {
-    let (mut arguments, mut answer) = ([0; 12], 0 as c_int);
+/// Calls a function with these arguments, and returns the `int` that it stores through the next one.
+fn query_int(function: &Symbol, given: &[usize]) -> i64 {
+    let mut arguments = [0; 12];
+    let mut answer = 0 as c_int;
     arguments[..given.len()].copy_from_slice(given);
     arguments[given.len()] = &raw mut answer as usize;
-    pass_on(function, arguments);
+    call_real(function, arguments);
     answer.into()
 }
 
-macro_rules! ask {
+macro_rules! query_int {
     ($function:literal, $($argument:expr),+) => {{
         static FUNCTION: Symbol = Symbol::new($function, false);
-        ask(&FUNCTION, &[$($argument),+])
+        query_int(&FUNCTION, &[$($argument),+])
     }};
 }
 
-impl Library {
-    /// `None` for an MPI of another kind, whose calls are only passed on.
+impl MpiLibrary {
+    /// Detects the ABI. Returns `None` for an MPI of another kind, whose calls are only passed on.
     pub fn loaded() -> Option<&'static Self> {
-        static LOADED: OnceLock<Option<Library>> = OnceLock::new();
+        static LOADED: OnceLock<Option<MpiLibrary>> = OnceLock::new();
         let find = |name| Symbol::new(name, false).address();
         let open_mpi = || {
-            let (world, byte) = (find("ompi_mpi_comm_world")?, find("ompi_mpi_byte")?);
+            let world = find("ompi_mpi_comm_world")?;
+            let byte = find("ompi_mpi_byte")?;
             Some(Self { has_int_handles: false, world, in_place: 1, ignored_status: 0, byte })
         };
         let mpich =
@@ -68,16 +85,16 @@ impl Library {
 
     pub fn bytes(&self, count: i64, datatype: usize) -> i64 {
         // With nothing to send, the type may be a null one, and asking about that ends the program.
-        if count > 0 { count.saturating_mul(ask!("PMPI_Type_size", datatype).max(0)) } else { 0 }
+        if count > 0 { count.saturating_mul(query_int!("PMPI_Type_size", datatype).max(0)) } else { 0 }
     }
 
     pub fn rank(&self, communicator: usize) -> i64 {
-        ask!("PMPI_Comm_rank", communicator)
+        query_int!("PMPI_Comm_rank", communicator)
     }
 
-    /// `None` for one that joins two groups.
+    /// The number of ranks in a communicator, or `None` for an intercommunicator.
     pub fn size(&self, communicator: usize) -> Option<i64> {
-        (ask!("PMPI_Comm_test_inter", communicator) == 0).then(|| ask!("PMPI_Comm_size", communicator))
+        (query_int!("PMPI_Comm_test_inter", communicator) == 0).then(|| query_int!("PMPI_Comm_size", communicator))
     }
 
     /// The source and the tag, and the bytes unless they are too many for an `int`.
@@ -87,6 +104,6 @@ impl Library {
     pub unsafe fn received(&self, status: usize) -> ([i64; 2], Option<i64>) {
         // SAFETY: the caller vouches for it. MPICH has the count first.
         let envelope = unsafe { *(status as *const [c_int; 2]).add(self.has_int_handles.into()) };
-        (envelope.map(i64::from), Some(ask!("PMPI_Get_count", status, self.byte)).filter(|bytes| *bytes >= 0))
+        (envelope.map(i64::from), Some(query_int!("PMPI_Get_count", status, self.byte)).filter(|bytes| *bytes >= 0))
     }
 }

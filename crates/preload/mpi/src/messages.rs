@@ -1,10 +1,10 @@
-//! Point-to-point calls, and those that start or complete requests. Numbers are the places of MPI's arguments.
+//! Records point-to-point calls, and those that start or complete requests. Numbers are the indices of MPI's arguments.
 
 use std::ffi::c_int;
 
 use gpuscope_wire::host::{MpiCall, NO_VALUE, mpi_family};
 
-use crate::Call;
+use crate::call::Call;
 use crate::library::Status;
 
 fn message(call: &Call, communicator: usize, [rank, tag]: [i64; 2], size: i64) -> MpiCall {
@@ -30,11 +30,12 @@ pub fn request(call: &mut Call) {
     run_then(call, |call| call.send(MpiCall { request: request(call), ..as_given(call, 5) }));
 }
 
-/// The status follows the communicator. It says what really came, so we lend one if the program has none.
+/// Records a receive. Its status, which follows the communicator, says what really arrived, so we pass one if the
+/// program does not.
 fn receive_in(call: &mut Call, communicator: usize, sends_too: bool) {
-    let mut lent = Status::default();
+    let mut own_status = Status::default();
     if call.arguments[communicator + 1] == call.library.ignored_status {
-        call.arguments[communicator + 1] = &raw mut lent as usize;
+        call.arguments[communicator + 1] = &raw mut own_status as usize;
     }
     run_then(call, |call| {
         if sends_too {

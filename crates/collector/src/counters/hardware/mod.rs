@@ -10,23 +10,23 @@ use gpuscope_cuda::{
     SassCounter, sys,
 };
 use gpuscope_wire::counters::{CounterError, GpuInfo};
-use handover::Handover;
+use handover::HandoverLock;
 use rustc_hash::FxHashMap;
 
-use super::target::Site;
+use super::target::LaunchTarget;
 use super::{SassError, idle};
 
 /// How long to wait for counters that another tool is using. Another process of the program releases them within a
 /// second.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 /// An idle GPU reports that it is idle within this time.
 const IDLE_CHECK_TIMEOUT: Duration = Duration::from_millis(5);
-const RETRY: Duration = Duration::from_millis(50);
+const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 const ROOM_FOR_PATCHES: u64 = 1 << 30;
 const WARM_UP_BYTES: u64 = 64;
 
 /// The range profiler, PC sampler and SASS counters of this process.
-pub struct Hardware {
+pub struct CounterHardware {
     driver: &'static Driver,
     cupti: &'static Cupti,
     api: Option<Result<&'static CounterApi, CounterError>>,
@@ -37,11 +37,11 @@ pub struct Hardware {
     sampler: Option<PcSampler>,
     sass_counters: FxHashMap<u32, Result<SassCounter, SassError>>,
     /// The longest wait for busy counters that has failed. A model's hundreds of kernels must not each repeat it.
-    waited_in_vain: Duration,
+    longest_failed_wait: Duration,
     pub is_forbidden: bool,
 }
 
-fn refusal(error: &Error) -> CounterError {
+fn counter_error(error: &Error) -> CounterError {
     match error {
         _ if error.is_forbidden() => CounterError::Forbidden,
         _ if error.is_busy() => CounterError::Busy,
@@ -49,7 +49,7 @@ fn refusal(error: &Error) -> CounterError {
     }
 }
 
-impl Hardware {
+impl CounterHardware {
     pub fn new(driver: &'static Driver, cupti: &'static Cupti) -> Self {
         Self {
             driver,
@@ -60,17 +60,17 @@ impl Hardware {
             has_abandoned_pass: false,
             sampler: None,
             sass_counters: FxHashMap::default(),
-            waited_in_vain: Duration::ZERO,
+            longest_failed_wait: Duration::ZERO,
             is_forbidden: false,
         }
     }
 
     fn api(&mut self) -> Result<&'static CounterApi, CounterError> {
         if self.cupti.is_shut_down() {
-            return Err(refusal(&Error::ShutDown));
+            return Err(counter_error(&Error::ShutDown));
         }
         let load =
-            || CounterApi::new(self.cupti).map(|api| &*Box::leak(Box::new(api))).map_err(|error| refusal(&error));
+            || CounterApi::new(self.cupti).map(|api| &*Box::leak(Box::new(api))).map_err(|error| counter_error(&error));
         self.api.get_or_insert_with(load).clone()
     }
 
@@ -81,7 +81,7 @@ impl Hardware {
                 uuid: self.driver.device_uuid(device)?,
                 name: self.driver.device_name(device)?,
                 attributes: sys::device_attributes().filter_map(attribute).collect(),
-                chip: self.api().and_then(|api| api.chip_name(device).map_err(|error| refusal(&error))),
+                chip: self.api().and_then(|api| api.chip_name(device).map_err(|error| counter_error(&error))),
                 is_nearly_full: false,
             };
             self.gpus.insert(device, gpu);
@@ -91,20 +91,20 @@ impl Hardware {
 
     /// Like [`describe`](Self::describe), and also checks the free memory, for work whose passes all come in this run.
     /// The device must be the current one.
-    pub fn describe_with_room(&mut self, device: u32) -> gpuscope_cuda::Result<GpuInfo> {
+    pub fn describe_with_free_memory(&mut self, device: u32) -> gpuscope_cuda::Result<GpuInfo> {
         Ok(GpuInfo { is_nearly_full: self.driver.free_memory()? < ROOM_FOR_PATCHES, ..self.describe(device)? })
     }
 
     /// Acquires the counters, and starts the first pass.
-    pub fn start(&mut self, context: Context, job: &RangeProfilerConfig) -> Result<(), CounterError> {
-        self.start_within(PATIENCE, context, job)
+    pub fn start(&mut self, context: Context, profiler_config: &RangeProfilerConfig) -> Result<(), CounterError> {
+        self.start_within(BUSY_TIMEOUT, context, profiler_config)
     }
 
     fn start_within(
         &mut self,
-        patience: Duration,
+        timeout: Duration,
         context: Context,
-        job: &RangeProfilerConfig,
+        profiler_config: &RangeProfilerConfig,
     ) -> Result<(), CounterError> {
         let api = self.api()?;
         if self.has_abandoned_pass {
@@ -113,20 +113,21 @@ impl Hardware {
         if self.has_abandoned_pass {
             return Err(CounterError::Failed("an earlier launch was still running, and held the counters".into()));
         }
-        let deadline = Instant::now() + if patience <= self.waited_in_vain { Duration::ZERO } else { patience };
+        let deadline = Instant::now() + if timeout <= self.longest_failed_wait { Duration::ZERO } else { timeout };
         loop {
-            let Err(error) = self.try_start(api, context, job) else {
-                self.waited_in_vain = Duration::ZERO;
+            let Err(error) = self.try_start(api, context, profiler_config) else {
+                self.longest_failed_wait = Duration::ZERO;
                 return Ok(());
             };
             self.release();
             if !error.is_busy() || Instant::now() >= deadline {
-                self.waited_in_vain = if error.is_busy() { self.waited_in_vain.max(patience) } else { Duration::ZERO };
+                self.longest_failed_wait =
+                    if error.is_busy() { self.longest_failed_wait.max(timeout) } else { Duration::ZERO };
                 log::debug!("cannot acquire the counters: {error}");
                 self.is_forbidden = error.is_forbidden();
-                return Err(refusal(&error));
+                return Err(counter_error(&error));
             }
-            std::thread::sleep(RETRY);
+            std::thread::sleep(RETRY_INTERVAL);
         }
     }
 
@@ -134,16 +135,20 @@ impl Hardware {
         &mut self,
         api: &'static CounterApi,
         context: Context,
-        job: &RangeProfilerConfig,
+        profiler_config: &RangeProfilerConfig,
     ) -> gpuscope_cuda::Result<()> {
-        let _handover = Handover::begin(self.driver);
+        let _handover = HandoverLock::begin(self.driver);
         self.disable_sampler();
-        if !self.held.as_ref().is_some_and(|(holder, profiler)| *holder == context && profiler.can_repeat(job)) {
+        if !self
+            .held
+            .as_ref()
+            .is_some_and(|(holder, profiler)| *holder == context && profiler.can_repeat(profiler_config))
+        {
             self.release();
         }
         let (_, profiler) = match &mut self.held {
             Some(held) => held.1.clear().map(|()| held)?,
-            free => free.insert((context, RangeProfiler::new(api, context, job)?)),
+            free => free.insert((context, RangeProfiler::new(api, context, profiler_config)?)),
         };
         profiler.start_pass()
     }
@@ -158,21 +163,21 @@ impl Hardware {
     }
 
     pub fn start_pass(&mut self) -> Result<(), CounterError> {
-        self.drive(RangeProfiler::start_pass)
+        self.with_range_profiler(RangeProfiler::start_pass)
     }
 
     pub fn open_range(&mut self) -> Result<(), CounterError> {
-        self.drive(RangeProfiler::open_range)
+        self.with_range_profiler(RangeProfiler::open_range)
     }
 
     /// Returns whether that was the last pass.
     pub fn end_pass(&mut self) -> Result<bool, CounterError> {
-        self.drive(RangeProfiler::end_pass)
+        self.with_range_profiler(RangeProfiler::end_pass)
     }
 
     /// Reads the counts. Fails unless there are exactly `expected_ranges`, as values would go to the wrong kernels.
     pub fn read(&mut self, expected_ranges: usize) -> Result<Vec<u8>, CounterError> {
-        match self.drive(|profiler| profiler.read().map(|(counts, ranges)| (counts.to_vec(), ranges)))? {
+        match self.with_range_profiler(|profiler| profiler.read().map(|(counts, ranges)| (counts.to_vec(), ranges)))? {
             (counts, ranges) if ranges == expected_ranges => Ok(counts),
             (_, ranges) => {
                 let miscount = || format!("CUPTI counted {ranges} launches where there were {expected_ranges}");
@@ -182,7 +187,8 @@ impl Hardware {
     }
 
     fn release_mismatch(&self) -> Option<String> {
-        let (cupti, driver) = (self.cupti.version().ok()?, self.driver.version().ok()?);
+        let cupti = self.cupti.version().ok()?;
+        let driver = self.driver.version().ok()?;
         (cupti.major < driver.major).then(|| {
             format!(
                 "CUPTI {cupti} sees no launch under a driver for CUDA {driver}. Run `pip install \
@@ -192,11 +198,15 @@ impl Hardware {
     }
 
     /// The SASS counter of a GPU. The first call for that GPU fixes its metrics and its context.
-    pub fn sass_counter(&mut self, site: Site, metrics: &[(&str, &'static str)]) -> Result<&SassCounter, SassError> {
+    pub fn sass_counter(
+        &mut self,
+        target: LaunchTarget,
+        metrics: &[(&str, &'static str)],
+    ) -> Result<&SassCounter, SassError> {
         if self.cupti.is_shut_down() {
             return Err(Error::ShutDown.into());
         }
-        let Site { context, device } = site;
+        let LaunchTarget { context, device } = target;
         let chip = self.gpus.get(&device).and_then(|gpu| gpu.chip.as_deref().ok()).unwrap_or_default();
         let configure = || SassCounter::new(self.cupti, context, device, chip, metrics).map_err(SassError::Cuda);
         let counter = self.sass_counters.entry(device).or_insert_with(configure).as_ref().map_err(SassError::clone)?;
@@ -225,13 +235,13 @@ impl Hardware {
     }
 
     /// Runs one operation on the range profiler. After a failure its state is unknown, so it is released.
-    fn drive<T>(
+    fn with_range_profiler<T>(
         &mut self,
         step: impl FnOnce(&mut RangeProfiler) -> gpuscope_cuda::Result<T>,
     ) -> Result<T, CounterError> {
         let (_, profiler) =
             self.held.as_mut().ok_or_else(|| CounterError::Failed("the profiler had stopped".into()))?;
-        step(profiler).map_err(|error| refusal(&error)).inspect_err(|_| self.release())
+        step(profiler).map_err(|error| counter_error(&error)).inspect_err(|_| self.release())
     }
 
     pub fn is_held_by(&self, context: Context) -> bool {

@@ -8,23 +8,23 @@ use std::time::Duration;
 use gpuscope_cuda::{Context, PassMode, PcSampler, PcSamples, RangeMode, RangeProfilerConfig, Result};
 use gpuscope_wire::counters::{CounterConfig, CounterError};
 
-use super::Hardware;
-use super::handover::Handover;
+use super::CounterHardware;
+use super::handover::HandoverLock;
 use crate::counters::instructions::SHORTEST_PERIOD;
 
-impl Hardware {
+impl CounterHardware {
     /// Makes sure that this context has the hardware.
     pub fn reserve(
         &mut self,
         context: Context,
-        setup: &CounterConfig,
-        patience: Duration,
+        config: &CounterConfig,
+        timeout: Duration,
     ) -> std::result::Result<(), CounterError> {
         if !self.is_held_by(context) {
-            let CounterConfig { configuration, metrics, .. } = setup;
-            let job =
+            let CounterConfig { configuration, metrics, .. } = config;
+            let profiler_config =
                 RangeProfilerConfig { configuration, metrics, ranges: RangeMode::Kernels(1), passes: PassMode::ByUs };
-            self.start_within(patience, context, &job)?;
+            self.start_within(timeout, context, &profiler_config)?;
             self.end_pass()?;
         }
         Ok(())
@@ -51,7 +51,7 @@ impl Hardware {
 
     /// Samples one run of a kernel. The context must have the hardware, and `run` must wait for its kernel.
     pub fn sample(&mut self, context: Context, period: u32, run: impl FnOnce() -> Result<()>) -> Result<PcSamples> {
-        let handover = Handover::begin(self.driver);
+        let handover = HandoverLock::begin(self.driver);
         if !self.is_sampling() || self.sampler.as_ref().is_some_and(|sampler| sampler.period() != period) {
             self.release();
         }

@@ -9,7 +9,7 @@ use gpuscope_wire::counters::ReplayHazard;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::map::{Region, Treatment};
-use crate::counters::target::Site;
+use crate::counters::target::LaunchTarget;
 use crate::locking::lock;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -126,10 +126,10 @@ impl Allocations {
     }
 
     /// Every allocation that matters to a kernel on this target, whose context must be current.
-    pub fn regions(&self, driver: &Driver, site: Site) -> Vec<Region> {
+    pub fn regions(&self, driver: &Driver, target: LaunchTarget) -> Vec<Region> {
         let State { by_start, reservations, .. } = lock(&self.0).clone();
         let region = |(start, allocation): (u64, Allocation)| {
-            let (range, treatment) = allocation.describe(start, driver, site)?;
+            let (range, treatment) = allocation.describe(start, driver, target)?;
             let reservation = reservations.range(..=start).next_back().filter(|(_, end)| start < **end);
             Some(Region { range, treatment, reservation: reservation.map(|(start, _)| *start) })
         };
@@ -137,9 +137,9 @@ impl Allocations {
     }
 
     /// The hazard of the allocation that holds an address, if it has one.
-    pub fn hazard_at(&self, driver: &Driver, site: Site, address: u64) -> Option<ReplayHazard> {
+    pub fn hazard_at(&self, driver: &Driver, target: LaunchTarget, address: u64) -> Option<ReplayHazard> {
         let (start, allocation) = lock(&self.0).by_start.range(..=address).next_back().map(|(at, one)| (*at, *one))?;
-        match allocation.describe(start, driver, site)? {
+        match allocation.describe(start, driver, target)? {
             (range, Treatment::Hazard(hazard)) if range.contains(&address) => Some(hazard),
             _ => None,
         }
@@ -149,16 +149,16 @@ impl Allocations {
 impl Allocation {
     /// The allocation's range and treatment. `None` if kernels on this target cannot write to it, and nobody else uses
     /// it.
-    fn describe(self, start: u64, driver: &Driver, site: Site) -> Option<(Range<u64>, Treatment)> {
+    fn describe(self, start: u64, driver: &Driver, target: LaunchTarget) -> Option<(Range<u64>, Treatment)> {
         let treatment = match self.kind {
             Kind::Shared => Treatment::Hazard(ReplayHazard::SharedMemory),
             Kind::Pinned => Treatment::Hazard(ReplayHazard::PinnedMemory),
             Kind::Managed => Treatment::Hazard(ReplayHazard::ManagedMemory),
             Kind::Transient => Treatment::SavedIfReached,
-            Kind::Device if self.owner == Some(site.context) => Treatment::Saved,
+            Kind::Device if self.owner == Some(target.context) => Treatment::Saved,
             Kind::Device | Kind::Mapped if !driver.may_write(start) => return None,
             Kind::Device | Kind::Mapped | Kind::Pooled => match driver.device_of(start) {
-                Some(device) if device != site.device => Treatment::Hazard(ReplayHazard::PeerMemory),
+                Some(device) if device != target.device => Treatment::Hazard(ReplayHazard::PeerMemory),
                 _ => Treatment::Saved,
             },
         };

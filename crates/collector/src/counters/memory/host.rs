@@ -6,7 +6,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use super::PIECE_BYTES;
+use super::CHUNK_BYTES;
 use crate::locking::lock;
 
 /// The bytes of memory that the machine has available, or fewer if this process's cgroup allows fewer.
@@ -32,7 +32,7 @@ pub struct SpillFile {
 }
 
 /// One saved chunk in a [`SpillFile`]. Its slot is freed on drop.
-pub struct Slot {
+pub struct SpillSlot {
     file: Arc<SpillFile>,
     index: u64,
     bytes: usize,
@@ -46,24 +46,24 @@ impl SpillFile {
         Ok(Arc::new(Self { file, slots: Mutex::default() }))
     }
 
-    pub fn write(self: &Arc<Self>, bytes: &[u8]) -> io::Result<Slot> {
+    pub fn write(self: &Arc<Self>, bytes: &[u8]) -> io::Result<SpillSlot> {
         let index = {
             let (count, free) = &mut *lock(&self.slots);
             free.pop().unwrap_or_else(|| std::mem::replace(count, *count + 1))
         };
-        let slot = Slot { file: self.clone(), index, bytes: bytes.len() };
-        self.file.write_all_at(bytes, index * PIECE_BYTES).map(|()| slot)
+        let slot = SpillSlot { file: self.clone(), index, bytes: bytes.len() };
+        self.file.write_all_at(bytes, index * CHUNK_BYTES).map(|()| slot)
     }
 }
 
-impl Slot {
+impl SpillSlot {
     pub fn read(&self) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; self.bytes];
-        self.file.file.read_exact_at(&mut bytes, self.index * PIECE_BYTES).map(|()| bytes)
+        self.file.file.read_exact_at(&mut bytes, self.index * CHUNK_BYTES).map(|()| bytes)
     }
 }
 
-impl Drop for Slot {
+impl Drop for SpillSlot {
     fn drop(&mut self) {
         lock(&self.file.slots).1.push(self.index);
     }

@@ -4,22 +4,22 @@
 //! that is already saved is not copied again, and only chunks whose checksums have changed are restored.
 
 mod allocations;
+mod checksums;
 mod flusher;
+mod helper_kernels;
 mod host;
 mod map;
-mod reach;
+mod reachability;
 mod scan;
 mod snapshot;
 mod store;
-mod sums;
-mod tools;
 
 pub use allocations::Allocations;
-pub use flusher::Flusher;
+pub use flusher::CacheFlusher;
+pub use helper_kernels::{HelperCache, HelperKernels};
 pub use map::{MemoryMap, Treatment};
-pub use reach::{Reach, possible_addresses};
+pub use reachability::{ReachabilitySearch, possible_addresses};
 pub use snapshot::Snapshot;
-pub use store::Store;
-pub use tools::{Toolbox, Tools};
+pub use store::ChunkStore;
 
-const PIECE_BYTES: u64 = 4 << 20;
+const CHUNK_BYTES: u64 = 4 << 20;

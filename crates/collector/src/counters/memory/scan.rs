@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use gpuscope_cuda::DeviceMemory;
 
-use super::PIECE_BYTES;
-use super::tools::Tools;
+use super::CHUNK_BYTES;
+use super::helper_kernels::HelperKernels;
 use crate::counters::{MeasureError, Result};
 
-const BLOCKS_PER_PIECE: u32 = 16;
+const BLOCKS_PER_CHUNK: u32 = 16;
 const THREADS: u32 = 256;
 const WORD_BYTES: u64 = 8;
 const HEADER_WORDS: usize = 2;
@@ -16,28 +16,28 @@ const TARGET_WORDS: usize = 3;
 
 /// The indices of the `targets` that some aligned word in `memory` points into. The targets must be sorted and
 /// disjoint.
-pub fn find_pointers(tools: Tools, memory: &[Range<u64>], targets: &[Range<u64>]) -> Result<Vec<usize>> {
-    let pieces = Vec::from_iter(memory.iter().flat_map(|range| {
+pub fn find_pointers(helpers: HelperKernels, memory: &[Range<u64>], targets: &[Range<u64>]) -> Result<Vec<usize>> {
+    let chunks = Vec::from_iter(memory.iter().flat_map(|range| {
         let (first, end) = (range.start.next_multiple_of(WORD_BYTES), range.end - range.end % WORD_BYTES);
-        (first..end).step_by(PIECE_BYTES as usize).map(move |start| [start, end.min(start + PIECE_BYTES)])
+        (first..end).step_by(CHUNK_BYTES as usize).map(move |start| [start, end.min(start + CHUNK_BYTES)])
     }));
-    if pieces.is_empty() || targets.is_empty() {
+    if chunks.is_empty() || targets.is_empty() {
         return Ok(Vec::new());
     }
     let header: [u64; HEADER_WORDS] = [targets.len() as u64, 0];
     let entries = targets.iter().flat_map(|target| [target.start, target.end, 0]);
-    let words = header.into_iter().chain(entries).chain(pieces.iter().flatten().copied());
+    let words = header.into_iter().chain(entries).chain(chunks.iter().flatten().copied());
     let mut bytes = Vec::from_iter(words.flat_map(u64::to_ne_bytes));
-    let table = DeviceMemory::new(tools.driver, bytes.len() as u64)?;
+    let table = DeviceMemory::new(helpers.driver, bytes.len() as u64)?;
     // SAFETY: the table is ours and has that size. The kernel writes only there, and reads only the chunks.
     unsafe {
-        tools.driver.upload(table.address(), &bytes)?;
-        tools.driver.launch_own(tools.scan, [pieces.len() as u32, BLOCKS_PER_PIECE], THREADS, table.address())?;
-        tools.driver.download(&mut bytes, table.address())?;
+        helpers.driver.upload(table.address(), &bytes)?;
+        helpers.driver.launch_own(helpers.scan, [chunks.len() as u32, BLOCKS_PER_CHUNK], THREADS, table.address())?;
+        helpers.driver.download(&mut bytes, table.address())?;
     }
     let words = Vec::from_iter(bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes));
     // Finding nothing allows a replay, so it counts only if the kernel has really run.
-    if words[1] != pieces.len() as u64 {
+    if words[1] != chunks.len() as u64 {
         return Err(MeasureError::PointerScanDidNotRun);
     }
     Ok((0..targets.len()).filter(|index| words[HEADER_WORDS + index * TARGET_WORDS + 2] != 0).collect())

@@ -9,7 +9,7 @@ use gpuscope_cuda::{DeviceMemory, Driver};
 use gpuscope_wire::counters::CounterSettings;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::host::{self, Slot, SpillFile};
+use super::host::{self, SpillFile, SpillSlot};
 use crate::counters::{MeasureError, Result};
 
 /// The GPU memory that is left free for the range profiler and for the kernel's own launch.
@@ -20,19 +20,19 @@ const DEVICE_ALIGNMENT: u64 = 256;
 type Key = (u64, u64);
 
 /// One allocation for all the copies of a snapshot that stay on the GPU.
-type Slab = Arc<(DeviceMemory, Claim)>;
+type Slab = Arc<(DeviceMemory, BudgetClaim)>;
 
 /// The saved copy of one chunk.
-pub(super) enum Saved {
+pub(super) enum SavedChunk {
     Device { slab: Slab, offset: u64 },
-    Host { bytes: Vec<u8>, _claim: Claim },
-    Disk(Slot),
+    Host { bytes: Vec<u8>, _claim: BudgetClaim },
+    Disk(SpillSlot),
 }
 
 /// Bytes that count against a limit for as long as this lives.
-pub(super) struct Claim(Arc<AtomicU64>, u64);
+pub(super) struct BudgetClaim(Arc<AtomicU64>, u64);
 
-impl Drop for Claim {
+impl Drop for BudgetClaim {
     fn drop(&mut self) {
         self.0.fetch_add(self.1, Ordering::Relaxed);
     }
@@ -46,19 +46,19 @@ impl Budget {
         self.0.load(Ordering::Relaxed)
     }
 
-    fn claim(&self, bytes: u64) -> Option<Claim> {
+    fn claim(&self, bytes: u64) -> Option<BudgetClaim> {
         let claimed = self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(bytes));
-        claimed.ok().map(|_| Claim(self.0.clone(), bytes))
+        claimed.ok().map(|_| BudgetClaim(self.0.clone(), bytes))
     }
 }
 
 /// The saved chunks of all snapshots, and the memory budgets for them.
-pub struct Store {
+pub struct ChunkStore {
     driver: &'static Driver,
-    known: FxHashMap<Key, Weak<Saved>>,
+    known: FxHashMap<Key, Weak<SavedChunk>>,
     /// The last snapshot's copies on the host and on disk. They were slow to make, and the next snapshot needs most
     /// again.
-    kept: Vec<(Key, Arc<Saved>)>,
+    kept: Vec<(Key, Arc<SavedChunk>)>,
     device: Budget,
     host_limit: Option<u64>,
     host: Option<Budget>,
@@ -66,7 +66,7 @@ pub struct Store {
     spill: Option<Arc<SpillFile>>,
 }
 
-impl Store {
+impl ChunkStore {
     pub fn new(driver: &'static Driver, settings: &CounterSettings) -> Self {
         Self {
             driver,
@@ -81,23 +81,23 @@ impl Store {
     }
 
     /// Returns a saved copy of each chunk. Copies to GPU memory may still be in flight.
-    pub(super) fn save(&mut self, pieces: &[Range<u64>], sums: &[u64]) -> Result<Vec<Arc<Saved>>> {
-        let keys: Vec<Key> = pieces.iter().zip(sums).map(|(piece, sum)| (*sum, piece.end - piece.start)).collect();
+    pub(super) fn save(&mut self, chunks: &[Range<u64>], checksums: &[u64]) -> Result<Vec<Arc<SavedChunk>>> {
+        let keys: Vec<Key> = chunks.iter().zip(checksums).map(|(chunk, sum)| (*sum, chunk.end - chunk.start)).collect();
         let wanted: FxHashSet<Key> = keys.iter().copied().collect();
         self.kept.retain(|(key, _)| wanted.contains(key));
         self.known.retain(|_, saved| saved.strong_count() > 0);
         let missing = wanted.iter().filter(|key| !self.known.contains_key(key));
         let mut slab = self.slab(missing.map(|(_, bytes)| bytes.next_multiple_of(DEVICE_ALIGNMENT)).sum());
 
-        let mut copies = Vec::with_capacity(pieces.len());
-        for (piece, key) in pieces.iter().zip(keys) {
+        let mut copies = Vec::with_capacity(chunks.len());
+        for (chunk, key) in chunks.iter().zip(keys) {
             if let Some(saved) = self.known.get(&key).and_then(Weak::upgrade) {
                 copies.push(saved);
                 continue;
             }
-            let saved = Arc::new(self.copy(piece, slab.as_mut())?);
+            let saved = Arc::new(self.copy(chunk, slab.as_mut())?);
             self.known.insert(key, Arc::downgrade(&saved));
-            if !matches!(*saved, Saved::Device { .. }) {
+            if !matches!(*saved, SavedChunk::Device { .. }) {
                 self.kept.push((key, saved.clone()));
             }
             copies.push(saved);
@@ -112,43 +112,43 @@ impl Store {
         Some((Arc::new((DeviceMemory::new(self.driver, bytes).ok()?, self.device.claim(bytes)?)), 0..bytes))
     }
 
-    fn copy(&mut self, piece: &Range<u64>, slab: Option<&mut (Slab, Range<u64>)>) -> Result<Saved> {
-        let size = piece.end - piece.start;
+    fn copy(&mut self, chunk: &Range<u64>, slab: Option<&mut (Slab, Range<u64>)>) -> Result<SavedChunk> {
+        let size = chunk.end - chunk.start;
         if let Some((slab, free)) = slab.filter(|(_, free)| free.start + size <= free.end) {
             let offset = free.start;
             free.start += size.next_multiple_of(DEVICE_ALIGNMENT);
             // SAFETY: the chunk is the program's, which the launch lock blocks, and the slab is ours and has room.
-            unsafe { self.driver.copy(slab.0.address() + offset, piece.start, size) }?;
-            return Ok(Saved::Device { slab: slab.clone(), offset });
+            unsafe { self.driver.copy(slab.0.address() + offset, chunk.start, size) }?;
+            return Ok(SavedChunk::Device { slab: slab.clone(), offset });
         }
         let mut bytes = vec![0; size as usize];
         // SAFETY: as above.
-        unsafe { self.driver.download(&mut bytes, piece.start) }?;
+        unsafe { self.driver.download(&mut bytes, chunk.start) }?;
         let budget = || Budget(Arc::new(self.host_limit.unwrap_or_else(|| host::available_memory() / 2).into()));
         if let Some(claim) = self.host.get_or_insert_with(budget).claim(size) {
-            return Ok(Saved::Host { bytes, _claim: claim });
+            return Ok(SavedChunk::Host { bytes, _claim: claim });
         }
         let on_disk = |cause| MeasureError::SpillFailed { folder: self.spill_folder.clone(), cause };
         let spill = match &mut self.spill {
             Some(spill) => spill,
             none => none.insert(SpillFile::create(&self.spill_folder).map_err(on_disk)?),
         };
-        Ok(Saved::Disk(spill.write(&bytes).map_err(on_disk)?))
+        Ok(SavedChunk::Disk(spill.write(&bytes).map_err(on_disk)?))
     }
 }
 
-impl Saved {
+impl SavedChunk {
     /// # Safety
-    /// `piece` must have the copy's size, and be memory that nothing else uses meanwhile.
-    pub(super) unsafe fn restore(&self, driver: &Driver, piece: &Range<u64>) -> Result<()> {
+    /// `chunk` must have the copy's size, and be memory that nothing else uses meanwhile.
+    pub(super) unsafe fn restore(&self, driver: &Driver, chunk: &Range<u64>) -> Result<()> {
         // SAFETY: the caller vouches for the chunk.
         unsafe {
             Ok(match self {
                 Self::Device { slab, offset } => {
-                    driver.copy(piece.start, slab.0.address() + offset, piece.end - piece.start)
+                    driver.copy(chunk.start, slab.0.address() + offset, chunk.end - chunk.start)
                 }
-                Self::Host { bytes, .. } => driver.upload(piece.start, bytes),
-                Self::Disk(slot) => driver.upload(piece.start, &slot.read()?),
+                Self::Host { bytes, .. } => driver.upload(chunk.start, bytes),
+                Self::Disk(slot) => driver.upload(chunk.start, &slot.read()?),
             }?)
         }
     }

@@ -7,17 +7,17 @@ use gpuscope_wire::counters::{CounterError, Request};
 use gpuscope_wire::rotation::{Checkpoint, RotationPlan};
 use rustc_hash::FxBuildHasher;
 
-use super::turn::{Turn, signature_of};
-use super::{Rotor, graphs};
-use crate::counters::bench::Bench;
-use crate::counters::gate::Measuring;
-use crate::counters::launch_context::Occasion;
-use crate::counters::work::Subject;
+use super::active_plan::{ActivePlan, signature_of};
+use super::{RotationExecutor, graphs};
+use crate::counters::launch_context::LaunchContext;
+use crate::counters::launch_lock::ExclusiveGuard;
+use crate::counters::state::MeasurementState;
+use crate::counters::work::LoadedKernel;
 use crate::counters::{MeasureError, Profiler, Result, launcher};
 use crate::cuda::TraceSession;
 
 /// Handles a launch that the program is about to make, and counts it if the current plan wants it.
-pub fn before(profiler: &'static Profiler, call: &DriverCall, operation: &Operation) -> Result<Measuring> {
+pub fn before(profiler: &'static Profiler, call: &DriverCall, operation: &Operation) -> Result<ExclusiveGuard> {
     let shared = &profiler.shared;
     let (stream, key, signature) = match operation {
         _ if shared.is_capturing() => return Ok(None),
@@ -28,57 +28,75 @@ pub fn before(profiler: &'static Profiler, call: &DriverCall, operation: &Operat
         Operation::LaunchGraph(exec, stream) => (*stream, FxBuildHasher.hash_one(exec), None),
         _ => return Ok(None),
     };
-    let needs_gate = profiler.bench().rotor.needs_gate(shared, call, key, signature);
-    let Some(occasion) = needs_gate.then(|| Occasion::new(shared, call, Some(stream))).flatten() else {
+    let needs_exclusive_lock = profiler.state().rotation.needs_exclusive_lock(shared, call, key, signature);
+    let Some(launch_context) = needs_exclusive_lock.then(|| LaunchContext::new(shared, call, Some(stream))).flatten()
+    else {
         return Ok(None);
     };
-    let pass = profiler.take_gate(|bench| {
-        if bench.rotor.has_ended() {
+    let guard = profiler.lock_and_measure(|state| {
+        if state.rotation.has_ended() {
             // Work that is still queued would be missing from the timeline.
-            let _ = shared.idle.wait_for_queue(shared.driver, occasion.site.context);
-            bench.rotor.finish(shared, &mut bench.hardware);
-        } else if !bench.rotor.is_turning() {
-            bench.rotor.turn = check_in(&occasion, bench)?;
+            let _ = shared.idle.wait_for_queue(shared.driver, launch_context.target.context);
+            state.rotation.finish(shared, &mut state.hardware);
+        } else if !state.rotation.has_active_plan() {
+            state.rotation.active_plan = make_checkpoint(&launch_context, state)?;
         }
-        let Bench { rotor: Rotor { turn: Some(turn), repeats }, hardware, empty_graphs, .. } = bench else {
+        let MeasurementState {
+            rotation: RotationExecutor { active_plan: Some(active_plan), loop_detector },
+            hardware,
+            empty_graphs,
+            ..
+        } = state
+        else {
             return Ok(());
         };
         match operation {
-            _ if turn.context != occasion.site.context => Ok(()),
+            _ if active_plan.context != launch_context.target.context => Ok(()),
             Operation::Launch(launch, name) => {
                 let name = name.map(|name| name.to_string_lossy().into_owned());
-                let subject = Subject::new(shared, launch.clone(), name)?;
-                turn.before(&occasion, hardware, &subject, repeats.is_in_scope(shared))
+                let loaded = LoadedKernel::new(shared, launch.clone(), name)?;
+                active_plan.before(&launch_context, hardware, &loaded, loop_detector.is_in_scope(shared))
             }
             Operation::LaunchGraph(exec, _) => {
-                let launch = graphs::GraphLaunch { occasion: &occasion, call, exec: *exec, stream, turn, hardware };
-                launch.follow(empty_graphs, repeats.is_in_scope(shared))
+                let launch = graphs::GraphLaunch {
+                    launch_context: &launch_context,
+                    call,
+                    exec: *exec,
+                    stream,
+                    active_plan,
+                    hardware,
+                };
+                launch.follow(empty_graphs, loop_detector.is_in_scope(shared))
             }
             _ => Ok(()),
         }
     });
-    pass.map(Some)
+    guard.map(Some)
 }
 
 /// Makes a checkpoint: flushes all records so far to the launcher, and asks it for a plan.
-fn check_in(Occasion { shared, site, .. }: &Occasion, bench: &mut Bench) -> Result<Option<Turn>> {
-    let (time, out_of_scope) = (gpuscope_wire::now(), bench.rotor.repeats.take_out_of_scope());
+fn make_checkpoint(
+    LaunchContext { shared, target, .. }: &LaunchContext,
+    state: &mut MeasurementState,
+) -> Result<Option<ActivePlan>> {
+    let time = gpuscope_wire::now();
+    let out_of_scope = state.rotation.loop_detector.take_out_of_scope();
     let session = TraceSession::current().ok_or(MeasureError::NoTimeline)?;
-    shared.idle.wait_for_queue(shared.driver, site.context)?;
-    crate::cuda::hand_over(session);
-    let gpu = bench.hardware.describe_with_room(site.device)?;
-    log::debug!("asking for a rotation plan for GPU {}", site.device);
-    let checkpoint = Checkpoint { time, device: site.device, gpu, out_of_scope };
-    let channel = launcher::ask(shared.link, &Request::Checkpoint(checkpoint))?;
+    shared.idle.wait_for_queue(shared.driver, target.context)?;
+    crate::cuda::flush_to_launcher(session);
+    let gpu = state.hardware.describe_with_free_memory(target.device)?;
+    log::debug!("asking for a rotation plan for GPU {}", target.device);
+    let checkpoint = Checkpoint { time, device: target.device, gpu, out_of_scope };
+    let channel = launcher::send_request(shared.connection, &Request::Checkpoint(checkpoint))?;
     let Some(mut plan) = channel.receive::<Option<RotationPlan>>()? else { return Ok(None) };
     log::debug!(
         "got a rotation plan of {} windows; passes: {:?}",
         plan.windows.len(),
         plan.config.as_ref().map(|config| config.passes)
     );
-    session.tracer.follow_control_after(|| ());
-    if bench.hardware.is_forbidden {
+    session.tracer.sync_with_control_after(|| ());
+    if state.hardware.is_forbidden {
         plan.config = Err(CounterError::Forbidden);
     }
-    Ok(Some(Turn::new(channel, site.context, plan, bench.flusher(shared, *site))))
+    Ok(Some(ActivePlan::new(channel, target.context, plan, state.flusher(shared, *target))))
 }

@@ -1,12 +1,12 @@
 //! Rotation, or counter multiplexing across the iterations of a loop: each pass is counted on another iteration. No
 //! memory is saved, and nothing runs twice.
 
+mod active_plan;
 mod executor;
 mod graphs;
 mod launches;
-mod repeats;
-mod round;
-mod turn;
+mod loop_detector;
+mod window_passes;
 
-pub use executor::Rotor;
+pub use executor::RotationExecutor;
 pub use launches::before;

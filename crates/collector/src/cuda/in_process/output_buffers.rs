@@ -8,24 +8,24 @@ use gpuscope_cuda::{BufferComplete, BufferRequest, RawRecord};
 
 use crate::locking::lock;
 
-const PATIENCE_AT_EXIT: Duration = Duration::from_secs(1);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
 struct Buffer {
     start: usize,
     size: usize,
     used: usize,
     /// The most records that the buffer may hold, or zero for no limit.
-    most_records: usize,
+    max_records: usize,
     records: usize,
     complete: BufferComplete,
 }
 
 impl Buffer {
     fn has_room_for(&self, record: &RawRecord) -> bool {
-        record.size() <= self.size - self.used && (self.most_records == 0 || self.records < self.most_records)
+        record.size() <= self.size - self.used && (self.max_records == 0 || self.records < self.max_records)
     }
 
-    fn hand_over(self) {
+    fn deliver(self) {
         // SAFETY: this is the profiler's own buffer, which goes back once, through the function that it gave for that.
         unsafe { (self.complete)(0, 0, self.start as *mut u8, self.size, self.used) };
     }
@@ -33,17 +33,17 @@ impl Buffer {
 
 /// The in-process profiler's buffers. Its callbacks may call the collector again, so no lock is held while they run.
 #[derive(Default)]
-pub struct Outbox {
+pub struct OutputBuffers {
     functions: Mutex<Option<(BufferRequest, BufferComplete)>>,
     /// The buffers that no thread is filling. They are kept until they are full, as PyTorch stops after a few dozen.
     open: Mutex<Vec<Buffer>>,
     /// Once the process is exiting, the profiler and its buffers may be gone, so records wait here in case it flushes.
-    held_back: Mutex<Option<Vec<Vec<u8>>>>,
+    deferred: Mutex<Option<Vec<Vec<u8>>>>,
     threads_filling: AtomicUsize,
     dropped: AtomicUsize,
 }
 
-impl Outbox {
+impl OutputBuffers {
     /// # Safety
     /// The functions must be as CUPTI wants them.
     pub unsafe fn register(&self, functions: (BufferRequest, BufferComplete)) {
@@ -52,16 +52,16 @@ impl Outbox {
 
     fn request(&self) -> Option<Buffer> {
         let (request, complete) = (*lock(&self.functions))?;
-        let (mut start, mut size, mut most_records) = (std::ptr::null_mut(), 0, 0);
+        let (mut start, mut size, mut max_records) = (std::ptr::null_mut(), 0, 0);
         // SAFETY: it gets three places to fill.
-        unsafe { request(&mut start, &mut size, &mut most_records) };
-        let buffer = Buffer { start: start as usize, size, used: 0, most_records, records: 0, complete };
+        unsafe { request(&mut start, &mut size, &mut max_records) };
+        let buffer = Buffer { start: start as usize, size, used: 0, max_records, records: 0, complete };
         (!start.is_null()).then_some(buffer)
     }
 
     /// Makes sure that one buffer is open. PyTorch flushes only if CUPTI holds one of its buffers, and the records may
     /// all still be in the collector's.
-    pub fn hold_one(&self) {
+    pub fn keep_one_open(&self) {
         if lock(&self.open).is_empty()
             && let Some(buffer) = self.request()
         {
@@ -70,16 +70,16 @@ impl Outbox {
     }
 
     pub fn put(&self, records: &[RawRecord], convert_time: impl Fn(u64) -> u64) {
-        let mut held_back = lock(&self.held_back);
-        if let Some(held_back) = &mut *held_back {
-            return held_back.extend(records.iter().map(|record| {
+        let mut deferred = lock(&self.deferred);
+        if let Some(deferred) = &mut *deferred {
+            return deferred.extend(records.iter().map(|record| {
                 let mut copy = vec![0; record.size()];
                 record.copy_to(&mut copy, &convert_time);
                 copy
             }));
         }
         self.threads_filling.fetch_add(1, Ordering::AcqRel);
-        drop(held_back);
+        drop(deferred);
         self.fill(records, convert_time);
         self.threads_filling.fetch_sub(1, Ordering::AcqRel);
     }
@@ -88,16 +88,16 @@ impl Outbox {
         let mut current = lock(&self.open).pop();
         for record in records {
             if !current.as_ref().is_some_and(|buffer| buffer.has_room_for(record)) {
-                std::mem::replace(&mut current, self.request()).into_iter().for_each(Buffer::hand_over);
+                std::mem::replace(&mut current, self.request()).into_iter().for_each(Buffer::deliver);
             }
             let Some(buffer) = current.as_mut().filter(|buffer| buffer.has_room_for(record)) else {
                 self.count_dropped(1);
                 continue;
             };
             // SAFETY: the profiler has lent us this memory, and only this thread has the buffer.
-            let place =
+            let destination =
                 unsafe { std::slice::from_raw_parts_mut((buffer.start + buffer.used) as *mut u8, record.size()) };
-            record.copy_to(place, &convert_time);
+            record.copy_to(destination, &convert_time);
             (buffer.used, buffer.records) = (buffer.used + record.size(), buffer.records + 1);
         }
         lock(&self.open).extend(current);
@@ -111,19 +111,19 @@ impl Outbox {
         self.dropped.swap(0, Ordering::Relaxed)
     }
 
-    pub fn hold_back_from_now_on(&self) {
-        lock(&self.held_back).get_or_insert_default();
-        let deadline = Instant::now() + PATIENCE_AT_EXIT;
+    pub fn defer_deliveries(&self) {
+        lock(&self.deferred).get_or_insert_default();
+        let deadline = Instant::now() + EXIT_TIMEOUT;
         while self.threads_filling.load(Ordering::Acquire) > 0 && Instant::now() < deadline {
             std::thread::sleep(Duration::from_micros(200));
         }
     }
 
     /// Delivers all buffers. Call this only when the profiler asks for it, which shows that it still exists.
-    pub fn hand_over(&self) {
-        let held_back = lock(&self.held_back).as_mut().map(std::mem::take).unwrap_or_default();
-        self.fill(&held_back.iter().filter_map(|bytes| RawRecord::new(bytes)).collect::<Vec<_>>(), |time| time);
+    pub fn deliver(&self) {
+        let deferred = lock(&self.deferred).as_mut().map(std::mem::take).unwrap_or_default();
+        self.fill(&deferred.iter().filter_map(|bytes| RawRecord::new(bytes)).collect::<Vec<_>>(), |time| time);
         let open = std::mem::take(&mut *lock(&self.open));
-        open.into_iter().for_each(Buffer::hand_over);
+        open.into_iter().for_each(Buffer::deliver);
     }
 }

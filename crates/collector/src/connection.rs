@@ -13,13 +13,13 @@ use crate::locking::lock;
 use crate::logging;
 
 /// How long a full ring may block a thread, once, before records are dropped.
-const PATIENCE: Duration = Duration::from_millis(500);
+const FULL_RING_TIMEOUT: Duration = Duration::from_millis(500);
 
-static CURRENT: ForkLocal<Option<Link>> = ForkLocal::new();
+static CURRENT: ForkLocal<Option<Connection>> = ForkLocal::new();
 
 /// The shared memory through which this process sends records and reads the launcher's commands. A forked child makes
 /// its own.
-pub struct Link {
+pub struct Connection {
     pub control: ControlPage,
     pub pid: u32,
     /// A number that differs from that of every ancestor process's connection, and is never zero.
@@ -34,7 +34,7 @@ pub struct Link {
     congested: AtomicBool,
 }
 
-impl Link {
+impl Connection {
     /// Connects on first use. Returns `None` if there is no launcher.
     pub fn get() -> Option<&'static Self> {
         CURRENT.get_or_init(Self::connect).as_ref()
@@ -90,7 +90,7 @@ impl Link {
         let mut waiting_since = None;
         while !lock(&self.producer).try_write(parts) {
             let waited = waiting_since.get_or_insert_with(Instant::now).elapsed();
-            if waited > PATIENCE || self.congested.load(Ordering::Relaxed) || !may_wait() {
+            if waited > FULL_RING_TIMEOUT || self.congested.load(Ordering::Relaxed) || !may_wait() {
                 self.congested.store(true, Ordering::Relaxed);
                 self.count_dropped(records);
                 return false;

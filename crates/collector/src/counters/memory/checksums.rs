@@ -4,51 +4,51 @@ use std::ops::Range;
 
 use gpuscope_cuda::{DeviceMemory, Function};
 
-use super::PIECE_BYTES;
-use super::tools::Tools;
+use super::CHUNK_BYTES;
+use super::helper_kernels::HelperKernels;
 use crate::counters::Result;
 
-const BLOCKS_PER_PIECE: u32 = 16;
+const BLOCKS_PER_CHUNK: u32 = 16;
 const THREADS: u32 = 256;
 /// The kernel reads a chunk byte by byte unless its start and its size are multiples of this.
 const WORD_BYTES: u64 = 16;
 const ENTRY_WORDS: usize = 3;
 
 /// Address ranges that are cut into chunks, with the table in GPU memory that describes them to a kernel.
-pub(super) struct Pieces {
+pub(super) struct Chunks {
     pub list: Vec<Range<u64>>,
-    tools: Tools,
+    helpers: HelperKernels,
     table: DeviceMemory,
 }
 
-impl Pieces {
-    pub fn new(tools: Tools, regions: &[Range<u64>]) -> Result<Self> {
+impl Chunks {
+    pub fn new(helpers: HelperKernels, regions: &[Range<u64>]) -> Result<Self> {
         let list: Vec<Range<u64>> = regions.iter().flat_map(cut).collect();
-        let table = DeviceMemory::new(tools.driver, (list.len().max(1) * size_of::<[u64; ENTRY_WORDS]>()) as u64)?;
-        Ok(Self { list, tools, table })
+        let table = DeviceMemory::new(helpers.driver, (list.len().max(1) * size_of::<[u64; ENTRY_WORDS]>()) as u64)?;
+        Ok(Self { list, helpers, table })
     }
 
-    /// Launches a kernel on the table that [`sums`](Self::sums) last filled.
+    /// Launches a kernel on the table that [`checksums`](Self::checksums) last filled.
     ///
     /// # Safety
-    /// What the kernel does to the pieces must harm nobody.
+    /// What the kernel does to the chunks must harm nobody.
     pub unsafe fn launch(&self, kernel: Function) -> Result<()> {
-        let grid = [self.list.len() as u32, BLOCKS_PER_PIECE];
+        let grid = [self.list.len() as u32, BLOCKS_PER_CHUNK];
         // SAFETY: the caller vouches for the kernel.
-        Ok(unsafe { self.tools.driver.launch_own(kernel, grid, THREADS, self.table.address()) }?)
+        Ok(unsafe { self.helpers.driver.launch_own(kernel, grid, THREADS, self.table.address()) }?)
     }
 
-    pub fn sums(&self) -> Result<Vec<u64>> {
+    pub fn checksums(&self) -> Result<Vec<u64>> {
         if self.list.is_empty() {
             return Ok(Vec::new());
         }
-        let driver = self.tools.driver;
-        let entries = self.list.iter().flat_map(|piece| [piece.start, piece.end - piece.start, 0]);
+        let driver = self.helpers.driver;
+        let entries = self.list.iter().flat_map(|chunk| [chunk.start, chunk.end - chunk.start, 0]);
         let mut table: Vec<u8> = entries.flat_map(u64::to_ne_bytes).collect();
         // SAFETY: the table is ours and has that size. The kernel writes only there, and reads only the chunks.
         unsafe {
             driver.upload(self.table.address(), &table)?;
-            self.launch(self.tools.sums)?;
+            self.launch(self.helpers.checksums)?;
             driver.download(&mut table, self.table.address())?;
         }
         Ok(table.as_chunks().0.iter().copied().map(u64::from_ne_bytes).skip(2).step_by(ENTRY_WORDS).collect())
@@ -59,12 +59,12 @@ fn cut(region: &Range<u64>) -> impl Iterator<Item = Range<u64>> + use<> {
     let first_word = region.start.next_multiple_of(WORD_BYTES).min(region.end);
     let last_word = (region.end - region.end % WORD_BYTES).max(first_word);
     let words = (first_word..last_word)
-        .step_by(PIECE_BYTES as usize)
-        .map(move |start| start..last_word.min(start + PIECE_BYTES));
+        .step_by(CHUNK_BYTES as usize)
+        .map(move |start| start..last_word.min(start + CHUNK_BYTES));
     std::iter::once(region.start..first_word)
         .chain(words)
         .chain(std::iter::once(last_word..region.end))
-        .filter(|piece| !piece.is_empty())
+        .filter(|chunk| !chunk.is_empty())
 }
 
 #[cfg(test)]
@@ -73,7 +73,7 @@ mod tests {
 
     #[test]
     fn only_the_ends_of_a_region_are_unaligned() {
-        let whole = 16 + PIECE_BYTES;
+        let whole = 16 + CHUNK_BYTES;
         assert_eq!(
             Vec::from_iter(cut(&(4..whole + 35))),
             [4..16, 16..whole, whole..whole + 32, whole + 32..whole + 35]

@@ -7,7 +7,7 @@ use super::{Driver, GraphExec, Stream, fetch};
 use crate::library::call;
 use crate::{Result, sys};
 
-/// Of the context that was current when it was made, with which it ends.
+/// An executable graph with no nodes. It belongs to the context that was current when it was made, and ends with it.
 #[derive(Clone, Copy, Debug)]
 pub struct EmptyGraph(pub(crate) GraphExec);
 
@@ -22,8 +22,8 @@ impl EmptyGraph {
         instantiate(driver, None).map(Self)
     }
 
-    /// Launches a graph of our own, which a callback is to [replace](crate::Call::replace_graph), and tells whether
-    /// that kept it from running. Nothing promises that the driver heeds the change.
+    /// Tests whether the driver honours a [replaced](crate::DriverCall::replace_graph) graph argument, which nothing
+    /// promises. It launches a probe graph that a callback must replace, and checks that the probe did not run.
     pub fn can_replace(driver: &Driver, stream: Stream) -> Result<bool> {
         let probe = instantiate(driver, Some(sys::HostNode { r#fn: note_run as *const () as usize, userData: 0 }))?;
         PROBE_HAS_RUN.store(false, Ordering::Release);

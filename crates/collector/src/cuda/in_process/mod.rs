@@ -6,7 +6,7 @@
 mod clock;
 mod history;
 mod hooks;
-mod outbox;
+mod output_buffers;
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,40 +17,40 @@ use gpuscope_cuda::{
 use gpuscope_wire::records::problem;
 use rustc_hash::FxHashMap;
 
-use self::clock::Clock;
-use self::history::History;
-pub use self::hooks::admit;
-use self::outbox::Outbox;
+use self::clock::ProfilerClock;
+use self::history::SwitchHistory;
+pub use self::hooks::install_hooks;
+use self::output_buffers::OutputBuffers;
 use super::Tracer;
 use crate::locking::lock;
 use crate::{code_location, threads};
 
 /// The state of a profiler inside the program, for which the collector stands in as CUPTI.
 #[derive(Default)]
-pub struct Guest {
-    has_come: AtomicBool,
+pub struct InProcessProfiler {
+    is_attached: AtomicBool,
     /// The profiler's callback, and the user data to pass to it.
     subscriber: Mutex<Option<(Callback, usize)>>,
-    history: Mutex<History>,
-    clock: Mutex<Clock>,
-    outbox: Outbox,
+    history: Mutex<SwitchHistory>,
+    clock: Mutex<ProfilerClock>,
+    output_buffers: OutputBuffers,
 }
 
-impl Guest {
-    pub fn has_come(&self) -> bool {
-        self.has_come.load(Ordering::Acquire)
+impl InProcessProfiler {
+    pub fn is_attached(&self) -> bool {
+        self.is_attached.load(Ordering::Acquire)
     }
 
     /// Reports the profiler to the launcher, once. `code` is an address in its library.
-    fn arrive(&self, tracer: &Tracer, code: usize) {
-        if !self.has_come.swap(true, Ordering::AcqRel) {
-            tracer.link.report(problem::SHARED, &code_location::file_name(code));
+    fn attach(&self, tracer: &Tracer, code: usize) {
+        if !self.is_attached.swap(true, Ordering::AcqRel) {
+            tracer.connection.report(problem::SHARED, &code_location::file_name(code));
         }
     }
 
     pub fn count_dropped(&self, records: usize) {
         if records > 0 && self.is_recording() {
-            self.outbox.count_dropped(records);
+            self.output_buffers.count_dropped(records);
         }
     }
 
@@ -81,12 +81,12 @@ impl Guest {
     }
 
     /// Does for the profiler what `cuptiFinalize` would, and leaves CUPTI running.
-    fn leave(&self, tracer: &Tracer) -> Result<()> {
+    fn finalize(&self, tracer: &Tracer) -> Result<()> {
         self.unsubscribe(tracer);
-        self.outbox.hand_over();
+        self.output_buffers.deliver();
         let switches: Vec<_> = lock(&self.history).switched_on().collect();
         let stopped = switches.into_iter().try_for_each(|switch| self.set_records(tracer, switch, false));
-        *lock(&self.clock) = Clock::default();
+        *lock(&self.clock) = ProfilerClock::default();
         stopped
     }
 
@@ -100,7 +100,7 @@ impl Guest {
     }
 
     /// Gives the profiler the records that it has asked for. Returns all records but those that only it wanted.
-    pub fn share<'a>(&self, tracer: &Tracer, records: Vec<(&'a [u8], Activity<'a>)>) -> Vec<Activity<'a>> {
+    pub fn distribute_records<'a>(&self, tracer: &Tracer, records: Vec<(&'a [u8], Activity<'a>)>) -> Vec<Activity<'a>> {
         let calls: FxHashMap<u32, u64> = records
             .iter()
             .filter_map(|(_, activity)| match activity {
@@ -108,7 +108,9 @@ impl Guest {
                 _ => None,
             })
             .collect();
-        let (mut theirs, mut ours, history) = (Vec::new(), Vec::new(), lock(&self.history));
+        let mut theirs = Vec::new();
+        let mut ours = Vec::new();
+        let history = lock(&self.history);
         for (bytes, activity) in records {
             let is_workers = matches!(activity, Activity::Api(_, call) if tracer.is_worker(call.threadId));
             if let Some(record) = RawRecord::new(bytes).filter(|_| !is_workers) {
@@ -127,7 +129,7 @@ impl Guest {
         drop(history);
         if !theirs.is_empty() {
             let clock = *lock(&self.clock);
-            self.outbox.put(&theirs, clock.conversion());
+            self.output_buffers.put(&theirs, clock.conversion());
         }
         ours
     }

@@ -12,10 +12,10 @@ use crate::locking::lock;
 
 const BUFFER_WORDS: usize = 8 << 10;
 
-static CURRENT: ForkLocal<Traces> = ForkLocal::new();
+static CURRENT: ForkLocal<KernelTracer> = ForkLocal::new();
 
 /// Collects the serial kernel records of measured launches.
-pub struct Traces {
+pub struct KernelTracer {
     cupti: &'static Cupti,
     /// The records that have arrived, each with the kernel's start time and name.
     records: Mutex<Vec<(u64, String, KernelActivity)>>,
@@ -23,9 +23,9 @@ pub struct Traces {
 
 /// The records of the kernels that ran, in the order of their starts.
 #[derive(Default)]
-pub struct Traced(VecDeque<(u64, String, KernelActivity)>);
+pub struct TracedKernels(VecDeque<(u64, String, KernelActivity)>);
 
-impl Traces {
+impl KernelTracer {
     /// Returns `None` unless this process collects counters.
     pub fn current() -> Option<&'static Self> {
         CURRENT.get()
@@ -47,13 +47,13 @@ impl Traces {
         else {
             return false;
         };
-        let trace = KernelActivity {
+        let activity = KernelActivity {
             nanoseconds: kernel.end.saturating_sub(kernel.start),
             shared_memory_per_sm: kernel.sharedMemoryExecuted,
             cache_preference: kernel.cacheConfig & 0xf,
         };
         lock(&self.records)
-            .extend((kernel.start != 0).then(|| (kernel.start, name.to_string_lossy().into_owned(), trace)));
+            .extend((kernel.start != 0).then(|| (kernel.start, name.to_string_lossy().into_owned(), activity)));
         true
     }
 
@@ -62,19 +62,19 @@ impl Traces {
     }
 
     /// Stops tracing, and returns the kernels since [`start`](Self::start). The GPU must be idle.
-    pub fn finish(&self) -> Traced {
+    pub fn finish(&self) -> TracedKernels {
         let _ = (self.cupti.flush_forced(), self.cupti.set_kind(sys::CUPTI_ACTIVITY_KIND_KERNEL, false));
         let mut kernels = std::mem::take(&mut *lock(&self.records));
         kernels.sort_by_key(|(start, ..)| *start);
-        Traced(kernels.into())
+        TracedKernels(kernels.into())
     }
 }
 
-impl Traced {
+impl TracedKernels {
     /// Removes the records up to the next one of this kernel, and returns that one.
     pub fn next_of(&mut self, kernel: &str) -> Option<KernelActivity> {
         let at = self.0.iter().position(|(_, name, _)| name == kernel)?;
-        self.0.drain(..=at).next_back().map(|(.., trace)| trace)
+        self.0.drain(..=at).next_back().map(|(.., activity)| activity)
     }
 }
 
@@ -86,10 +86,11 @@ unsafe extern "C" fn request(start: *mut *mut u8, size: *mut usize, max_records:
 
 unsafe extern "C" fn complete(_context: usize, _stream: u32, start: *mut u8, size: usize, used: usize) {
     guarded(|| {
-        let traces = CURRENT.get().filter(|_| size == BUFFER_WORDS * size_of::<u64>())?;
+        let kernel_tracer = CURRENT.get().filter(|_| size == BUFFER_WORDS * size_of::<u64>())?;
         // SAFETY: CUPTI is delivering the buffer, and has filled this much of it.
-        let records = unsafe { ActivityReader::new(traces.cupti, std::slice::from_raw_parts(start, used.min(size))) };
-        records.for_each(|record| _ = traces.take(&record));
+        let records =
+            unsafe { ActivityReader::new(kernel_tracer.cupti, std::slice::from_raw_parts(start, used.min(size))) };
+        records.for_each(|record| _ = kernel_tracer.take(&record));
         // SAFETY: this is the box that `request` gave away.
         drop(unsafe { Box::from_raw(std::ptr::slice_from_raw_parts_mut(start.cast::<u64>(), BUFFER_WORDS)) });
         Some(())

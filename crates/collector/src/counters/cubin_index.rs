@@ -13,7 +13,7 @@ use crate::locking::lock;
 
 /// The properties of a kernel that only its cubin states.
 #[derive(Clone, Default)]
-pub struct Code {
+pub struct KernelCode {
     /// The number of barriers, or `None` if no known cubin has the kernel.
     pub barriers: Option<u32>,
     pub prints: bool,
@@ -37,9 +37,9 @@ struct Definition {
 
 /// The definitions of all loaded kernels. The key is a hash of the name, as a framework's names take megabytes.
 #[derive(Default)]
-pub struct Cubins(Mutex<FxHashMap<u64, Vec<Definition>>>);
+pub struct CubinIndex(Mutex<FxHashMap<u64, Vec<Definition>>>);
 
-impl Cubins {
+impl CubinIndex {
     pub fn add(&self, cubin: &[u8], code_folder: Option<&Path>) {
         let Some(contents) = Contents::of(cubin) else { return };
         let c_names =
@@ -57,11 +57,11 @@ impl Cubins {
     }
 
     /// Looks up a kernel. Several modules may define one name, so the result combines them conservatively.
-    pub fn code_of(&self, name: &str, registers: u32) -> Code {
+    pub fn code_of(&self, name: &str, registers: u32) -> KernelCode {
         let kernels = lock(&self.0);
         let known = kernels.get(&FxBuildHasher.hash_one(name)).map_or(&[][..], Vec::as_slice);
         let likeliest = known.iter().rfind(|each| each.info.registers == Some(registers)).or(known.last());
-        Code {
+        KernelCode {
             barriers: likeliest.map(|each| each.info.barriers),
             prints: known.iter().any(|each| each.info.prints),
             allocates: known.iter().any(|each| each.info.allocates),

@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use gpuscope_wire::counters::OpenRange;
 
+use crate::connection::Connection;
 use crate::fork_local::ForkLocal;
-use crate::link::Link;
 use crate::locking::lock;
 use crate::threads;
 
@@ -27,9 +27,9 @@ fn with_stack<T>(work: impl FnOnce(&mut Vec<Pushed>) -> Option<T>) -> Option<T> 
     PUSHED.try_with(|stack| work(&mut *stack.try_borrow_mut().ok()?)).ok()?
 }
 
-fn pushed_opener(link: &Link, stack: &[Pushed], domain: u32) -> Opener {
-    Opener::Pushed {
-        tid: threads::introduce(link),
+fn pushed_opener(connection: &Connection, stack: &[Pushed], domain: u32) -> RangeOpener {
+    RangeOpener::Pushed {
+        tid: threads::register_current(connection),
         domain,
         depth: stack.iter().filter(|open| open.domain == domain).count(),
     }
@@ -37,7 +37,7 @@ fn pushed_opener(link: &Link, stack: &[Pushed], domain: u32) -> Opener {
 
 /// The call that began a replay range. Only its counterpart ends the range.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Opener {
+pub enum RangeOpener {
     ProfilerStart,
     Pushed { tid: u32, domain: u32, depth: usize },
     Started(u64),
@@ -45,54 +45,54 @@ pub enum Opener {
 
 /// The open start/end ranges of the process, and the range that range replay is measuring.
 #[derive(Default)]
-pub struct Scope {
+pub struct RangeTracker {
     started: Mutex<Vec<OpenRange>>,
     /// The current replay range, with the NVTX ranges that were open when it began.
-    region: Mutex<Option<(Opener, Vec<OpenRange>)>>,
+    replay_range: Mutex<Option<(RangeOpener, Vec<OpenRange>)>>,
     awaits_work: AtomicBool,
 }
 
-impl Scope {
+impl RangeTracker {
     pub fn current() -> &'static Self {
-        static CURRENT: ForkLocal<Scope> = ForkLocal::new();
+        static CURRENT: ForkLocal<RangeTracker> = ForkLocal::new();
         CURRENT.get_or_init(Self::default)
     }
 
     /// Adds a range to the calling thread's stack.
-    pub fn push(link: &Link, domain: u32, range: OpenRange) -> Option<Opener> {
+    pub fn push(connection: &Connection, domain: u32, range: OpenRange) -> Option<RangeOpener> {
         with_stack(|stack| {
-            let opener = pushed_opener(link, stack, domain);
+            let opener = pushed_opener(connection, stack, domain);
             stack.push(Pushed { domain, range });
             Some(opener)
         })
     }
 
     /// Removes the calling thread's innermost range of a domain, and returns what its [`push`](Self::push) returned.
-    pub fn pop(link: &Link, domain: u32) -> Option<Opener> {
+    pub fn pop(connection: &Connection, domain: u32) -> Option<RangeOpener> {
         with_stack(|stack| {
             stack.remove(stack.iter().rposition(|open| open.domain == domain)?);
-            Some(pushed_opener(link, stack, domain))
+            Some(pushed_opener(connection, stack, domain))
         })
     }
 
-    pub fn start(&self, range: OpenRange) -> Opener {
-        let opener = Opener::Started(range.id.unwrap_or_default());
+    pub fn start(&self, range: OpenRange) -> RangeOpener {
+        let opener = RangeOpener::Started(range.id.unwrap_or_default());
         lock(&self.started).push(range);
         opener
     }
 
-    pub fn end(&self, id: u64) -> Opener {
+    pub fn end(&self, id: u64) -> RangeOpener {
         lock(&self.started).retain(|range| range.id != Some(id));
-        Opener::Started(id)
+        RangeOpener::Started(id)
     }
 
     /// The call that began the current replay range, if there is one.
-    pub fn opener(&self) -> Option<Opener> {
-        lock(&self.region).as_ref().map(|(opener, _)| *opener)
+    pub fn opener(&self) -> Option<RangeOpener> {
+        lock(&self.replay_range).as_ref().map(|(opener, _)| *opener)
     }
 
-    pub fn clear_region(&self) {
-        *lock(&self.region) = None;
+    pub fn clear_replay_range(&self) {
+        *lock(&self.replay_range) = None;
     }
 
     /// The calling thread's pushed ranges, and then the process's start/end ranges.
@@ -104,11 +104,11 @@ impl Scope {
     }
 
     /// Begins a replay range. Replay ranges do not nest, so only the outermost counts.
-    pub fn open_region(&self, opener: Opener) {
+    pub fn begin_replay_range(&self, opener: RangeOpener) {
         let ranges = self.open_ranges();
-        let mut region = lock(&self.region);
-        if region.is_none() {
-            *region = Some((opener, ranges));
+        let mut replay_range = lock(&self.replay_range);
+        if replay_range.is_none() {
+            *replay_range = Some((opener, ranges));
             self.awaits_work.store(true, Ordering::Release);
         }
     }
@@ -118,8 +118,8 @@ impl Scope {
         self.awaits_work.load(Ordering::Acquire)
     }
 
-    pub fn region_ranges(&self) -> Vec<OpenRange> {
-        lock(&self.region).as_ref().map(|(_, ranges)| ranges.clone()).unwrap_or_default()
+    pub fn ranges_at_begin(&self) -> Vec<OpenRange> {
+        lock(&self.replay_range).as_ref().map(|(_, ranges)| ranges.clone()).unwrap_or_default()
     }
 
     pub fn stop_awaiting_work(&self) {

@@ -13,13 +13,13 @@ const FIRST_COUNT: u32 = 12;
 /// A checkpoint costs more, the more launches there have been. So checkpoints are at least `1 / SPACING` of all
 /// launches apart, up to `MAX_SPACING`.
 const SPACING: u64 = 32;
-const MOST_SPACING: u64 = 4096;
+const MAX_SPACING: u64 = 4096;
 /// The size limit of each table. Dropping entries only delays a checkpoint.
-const MOST_ENTRIES: usize = 1 << 16;
+const MAX_ENTRIES: usize = 1 << 16;
 
 /// Counts the launches of each kernel and graph, to decide when to make a checkpoint.
 #[derive(Default)]
-pub struct Repeats {
+pub struct LoopDetector {
     counts: FxHashMap<u64, u32>,
     launches: u64,
     last_checkpoint: u64,
@@ -27,10 +27,10 @@ pub struct Repeats {
     out_of_scope: Vec<RangeInclusive<u32>>,
     was_out_of_scope: bool,
     /// The launcher's cached answer to whether each set of open ranges passes the filters.
-    verdicts: FxHashMap<u64, bool>,
+    filter_results: FxHashMap<u64, bool>,
 }
 
-impl Repeats {
+impl LoopDetector {
     /// Counts a launch, and returns whether it is time for a checkpoint.
     pub fn note(&mut self, shared: &SharedState, key: u64, correlation: u32) -> bool {
         let is_out = !self.is_in_scope(shared);
@@ -39,14 +39,14 @@ impl Repeats {
             (true, Some(last)) => *last = *last.start()..=correlation,
             _ => self.out_of_scope.push(correlation..=correlation),
         }
-        if self.out_of_scope.len() > MOST_ENTRIES {
-            self.out_of_scope.drain(..MOST_ENTRIES / 2);
+        if self.out_of_scope.len() > MAX_ENTRIES {
+            self.out_of_scope.drain(..MAX_ENTRIES / 2);
         }
         false
     }
 
     fn count(&mut self, key: u64) -> bool {
-        if self.counts.len() == MOST_ENTRIES {
+        if self.counts.len() == MAX_ENTRIES {
             self.counts.clear();
         }
         let count = self.counts.entry(key).or_default();
@@ -55,7 +55,7 @@ impl Repeats {
         self.is_due |=
             count.is_multiple_of(FIRST_COUNT) && multiple.is_power_of_two() && multiple.ilog2().is_multiple_of(2);
         self.launches += 1;
-        let is_time = self.is_due && self.launches - self.last_checkpoint > MOST_SPACING.min(self.launches / SPACING);
+        let is_time = self.is_due && self.launches - self.last_checkpoint > MAX_SPACING.min(self.launches / SPACING);
         if is_time {
             (self.is_due, self.last_checkpoint) = (false, self.launches);
         }
@@ -64,16 +64,16 @@ impl Repeats {
 
     /// Whether a launch from this thread passes the filters on ranges.
     pub fn is_in_scope(&mut self, shared: &SharedState) -> bool {
-        if !shared.is_offering() || !shared.settings.has_range_filters {
-            return shared.is_offering();
+        if !shared.is_selecting() || !shared.settings.has_range_filters {
+            return shared.is_selecting();
         }
-        if self.verdicts.len() == MOST_ENTRIES {
-            self.verdicts.clear();
+        if self.filter_results.len() == MAX_ENTRIES {
+            self.filter_results.clear();
         }
-        let ranges = shared.scope.open_ranges();
+        let ranges = shared.range_tracker.open_ranges();
         let outline = Vec::from_iter(ranges.iter().map(|range| (&range.domain, &range.name, range.id.is_some())));
         let key = FxBuildHasher.hash_one(outline);
-        *self.verdicts.entry(key).or_insert_with(|| launcher::holds(shared.link, ranges))
+        *self.filter_results.entry(key).or_insert_with(|| launcher::match_ranges(shared.connection, ranges))
     }
 
     pub fn take_out_of_scope(&mut self) -> Vec<RangeInclusive<u32>> {
@@ -81,7 +81,7 @@ impl Repeats {
     }
 
     /// Resets the counts, because after a pause the launcher looks only at later launches.
-    pub fn start_afresh(&mut self) {
-        *self = Self { verdicts: std::mem::take(&mut self.verdicts), ..Self::default() };
+    pub fn reset(&mut self) {
+        *self = Self { filter_results: std::mem::take(&mut self.filter_results), ..Self::default() };
     }
 }

@@ -13,9 +13,9 @@ const OPEN: u64 = u64::MAX;
 
 /// The recent time spans in which each switch was on.
 #[derive(Default)]
-pub struct History(FxHashMap<CuptiSwitch, VecDeque<Range<u64>>>);
+pub struct SwitchHistory(FxHashMap<CuptiSwitch, VecDeque<Range<u64>>>);
 
-impl History {
+impl SwitchHistory {
     pub fn note(&mut self, switch: CuptiSwitch, on: bool, now: u64) {
         let spans = self.0.entry(switch).or_default();
         match spans.back_mut().filter(|last| last.end == OPEN) {

@@ -4,15 +4,15 @@ use gpuscope_cuda::{Context, PassMode, RangeMode, RangeProfilerConfig};
 use gpuscope_wire::counters::{CounterConfig, CounterError, LaunchCandidate, LaunchMeasurement};
 use gpuscope_wire::rotation::{MergedLaunches, RotationUpdate};
 
-use crate::counters::hardware::Hardware;
-use crate::counters::launch_context::{Occasion, workload_of};
-use crate::counters::memory::Flusher;
-use crate::counters::work::{Subject, Work};
+use crate::counters::hardware::CounterHardware;
+use crate::counters::launch_context::{LaunchContext, workload_of};
+use crate::counters::memory::CacheFlusher;
+use crate::counters::work::{LoadedKernel, MeasuredWork};
 use crate::counters::{Result, SharedState};
 
 /// The progress and the results of the passes over one window.
 #[derive(Default)]
-pub struct Round {
+pub struct WindowPasses {
     pass: u32,
     passes: u32,
     /// `None` between passes. In a pass, `Ok` if the hardware is counting, or the reason why it is not.
@@ -24,7 +24,7 @@ pub struct Round {
     merged: Vec<MergedLaunches>,
 }
 
-impl Round {
+impl WindowPasses {
     pub fn pass(&self) -> u32 {
         self.pass
     }
@@ -41,9 +41,9 @@ impl Round {
     pub fn start_pass(
         &mut self,
         shared: &SharedState,
-        hardware: &mut Hardware,
+        hardware: &mut CounterHardware,
         context: Context,
-        setup: &std::result::Result<CounterConfig, CounterError>,
+        config: &std::result::Result<CounterConfig, CounterError>,
         ranges: RangeMode,
     ) -> Result<()> {
         shared.idle.wait_for_queue(shared.driver, context)?;
@@ -55,38 +55,38 @@ impl Round {
                 _ => hardware.start_pass(),
             }
         };
-        self.counting = Some(setup.as_ref().map_err(CounterError::clone).and_then(start));
+        self.counting = Some(config.as_ref().map_err(CounterError::clone).and_then(start));
         // If tracing fails there are no durations, but the counts are still right.
-        let _ = shared.traces.start();
+        let _ = shared.kernel_tracer.start();
         Ok(())
     }
 
     pub fn add(
         &mut self,
-        occasion: &Occasion,
-        subject: &Subject,
+        launch_context: &LaunchContext,
+        loaded: &LoadedKernel,
         is_wanted: bool,
-        flusher: Option<&Flusher>,
+        flusher: Option<&CacheFlusher>,
     ) -> Result<()> {
-        let Occasion { shared, place, .. } = occasion;
+        let LaunchContext { shared, origin, .. } = launch_context;
         if let Some(flusher) = flusher.filter(|_| is_wanted) {
             flusher.flush()?;
             self.ranges += flusher.kernels();
         }
-        let workload = workload_of(&subject.kernel.launch, &subject.name);
+        let workload = workload_of(&loaded.kernel.launch, &loaded.name);
         match self.merged.get_mut(self.launched.iter().filter(|(_, is_wanted)| *is_wanted).count()) {
             _ if !is_wanted => {}
             Some(earlier) => earlier.has_changed_shape |= earlier.candidate.workload != workload,
             None => self.merged.push(MergedLaunches {
                 candidate: LaunchCandidate {
                     workload,
-                    origin: *place,
-                    ranges: shared.scope.open_ranges(),
+                    origin: *origin,
+                    ranges: shared.range_tracker.open_ranges(),
                     skip_reason: None,
                 },
                 measurement: LaunchMeasurement {
                     range: self.ranges,
-                    properties: Work::Kernel(subject).facts(shared.driver),
+                    properties: MeasuredWork::Kernel(loaded).properties(shared.driver),
                     ..LaunchMeasurement::default()
                 },
                 launches: 0,
@@ -94,20 +94,20 @@ impl Round {
                 has_changed_shape: false,
             }),
         }
-        self.launched.push((subject.name.clone(), is_wanted));
+        self.launched.push((loaded.name.clone(), is_wanted));
         self.ranges += 1;
         Ok(())
     }
 
     /// Ends the open pass. After the last pass, returns the window's results.
-    pub fn end_pass(&mut self, shared: &SharedState, hardware: &mut Hardware) -> Option<RotationUpdate> {
+    pub fn end_pass(&mut self, shared: &SharedState, hardware: &mut CounterHardware) -> Option<RotationUpdate> {
         let was_last = self.counting.take()?.and_then(|()| hardware.end_pass());
-        let mut traced = shared.traces.finish();
-        let traces = self.launched.drain(..).map(|(name, is_wanted)| (traced.next_of(&name), is_wanted));
-        for (merged, (trace, _)) in self.merged.iter_mut().zip(traces.filter(|(_, is_wanted)| *is_wanted)) {
+        let mut traced = shared.kernel_tracer.finish();
+        let kernel_tracer = self.launched.drain(..).map(|(name, is_wanted)| (traced.next_of(&name), is_wanted));
+        for (merged, (activity, _)) in self.merged.iter_mut().zip(kernel_tracer.filter(|(_, is_wanted)| *is_wanted)) {
             merged.launches += 1;
-            merged.measurement.activity = merged.measurement.activity.or(trace);
-            merged.nanoseconds.extend(trace.map(|trace| trace.nanoseconds));
+            merged.measurement.activity = merged.measurement.activity.or(activity);
+            merged.nanoseconds.extend(activity.map(|activity| activity.nanoseconds));
         }
         let ranges = std::mem::take(&mut self.ranges) as usize;
         self.pass += 1;
@@ -126,10 +126,10 @@ impl Round {
     }
 
     /// Discards the open pass, and releases the counters. The window's context must be current.
-    pub fn abandon(&mut self, shared: &SharedState, hardware: &mut Hardware) {
+    pub fn abandon(&mut self, shared: &SharedState, hardware: &mut CounterHardware) {
         if let Some(counting) = self.counting.take() {
             let _ = counting.and_then(|()| hardware.end_pass());
-            shared.traces.finish();
+            shared.kernel_tracer.finish();
         }
         hardware.release();
     }

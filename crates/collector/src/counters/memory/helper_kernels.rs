@@ -10,34 +10,39 @@ use crate::counters::Result;
 
 /// The helper kernels, loaded in one context.
 #[derive(Clone, Copy)]
-pub struct Tools {
+pub struct HelperKernels {
     pub(super) driver: &'static Driver,
-    pub(super) sums: Function,
+    pub(super) checksums: Function,
     pub(super) scan: Function,
     /// Discards cache lines. It is `None` before Ampere, which introduced the instruction.
     pub(super) discard: Option<Function>,
 }
 
 /// The helper kernels of each context and the L2 control of each GPU, loaded on first use.
-pub struct Toolbox {
+pub struct HelperCache {
     driver: &'static Driver,
-    loaded: FxHashMap<Context, gpuscope_cuda::Result<Tools>>,
+    loaded: FxHashMap<Context, gpuscope_cuda::Result<HelperKernels>>,
     caches: FxHashMap<u32, Option<Arc<L2Cache>>>,
 }
 
-impl Toolbox {
+impl HelperCache {
     pub fn new(driver: &'static Driver) -> Self {
         Self { driver, loaded: FxHashMap::default(), caches: FxHashMap::default() }
     }
 
     /// The helper kernels of a context, which must be current.
-    pub fn of(&mut self, context: Context) -> Result<Tools> {
+    pub fn of(&mut self, context: Context) -> Result<HelperKernels> {
         let driver = self.driver;
         let compile = |ptx: &str, name| driver.compile(&CString::new(ptx).unwrap_or_default(), name);
         let load = || {
-            let sums = compile(include_str!("sums.ptx"), c"gpuscope_sums")?;
+            let checksums = compile(include_str!("checksums.ptx"), c"gpuscope_sums")?;
             let scan = compile(include_str!("scan.ptx"), c"gpuscope_scan")?;
-            Ok(Tools { driver, sums, scan, discard: compile(include_str!("discard.ptx"), c"gpuscope_discard").ok() })
+            Ok(HelperKernels {
+                driver,
+                checksums,
+                scan,
+                discard: compile(include_str!("discard.ptx"), c"gpuscope_discard").ok(),
+            })
         };
         Ok(self.loaded.entry(context).or_insert_with(load).clone()?)
     }

@@ -10,16 +10,16 @@ use gpuscope_cuda::{
 };
 use gpuscope_wire::records::problem;
 
-use super::Guest;
-use super::clock::{Clock, ReadClock};
+use super::InProcessProfiler;
+use super::clock::{ProfilerClock, ReadClock};
 use crate::cuda::flush::flush_all_so_far;
 use crate::cuda::{TraceSession, Tracer};
+use crate::got_patching;
 use crate::guard::guarded;
-use crate::import_table;
 use crate::locking::lock;
 
 /// Patches the CUPTI imports of all code that is loaded now.
-pub fn admit() {
+pub fn install_hooks() {
     // The newer `cuptiSubscribe_v2` only adds a last argument, with a name for the tool.
     let hooks: [(&CStr, *const ()); 18] = [
         (c"cuptiSubscribe", subscribe as _),
@@ -42,38 +42,38 @@ pub fn admit() {
         (c"cuptiSetThreadIdType", keep_our_setting as _),
     ];
     // SAFETY: each takes the first arguments of the function of that name, and this library is never unloaded.
-    unsafe { import_table::redirect(&hooks) };
+    unsafe { got_patching::patch_imports(&hooks) };
 }
 
 /// The error code that a hook returns to its caller.
-struct Failure(u32);
+struct CuptiStatus(u32);
 
-impl From<Error> for Failure {
+impl From<Error> for CuptiStatus {
     fn from(error: Error) -> Self {
         Self(if let Error::Cupti { code, .. } = error { code } else { sys::CUPTI_ERROR_UNKNOWN })
     }
 }
 
-fn given<T>(argument: Option<T>) -> Result<T, Failure> {
-    argument.ok_or(Failure(sys::CUPTI_ERROR_INVALID_PARAMETER))
+fn required<T>(argument: Option<T>) -> Result<T, CuptiStatus> {
+    argument.ok_or(CuptiStatus(sys::CUPTI_ERROR_INVALID_PARAMETER))
 }
 
 /// Runs a hook, and returns its status code. A forked child has no tracer, and cannot use CUDA either.
-fn serve(call: impl FnOnce(&Tracer, &Guest) -> Result<(), Failure>) -> u32 {
-    match guarded(|| TraceSession::current().map(|session| call(session.tracer, &session.guest))) {
+fn run_hook(call: impl FnOnce(&Tracer, &InProcessProfiler) -> Result<(), CuptiStatus>) -> u32 {
+    match guarded(|| TraceSession::current().map(|session| call(session.tracer, &session.in_process))) {
         Some(Ok(())) => sys::CUPTI_SUCCESS,
-        Some(Err(Failure(code))) => code,
+        Some(Err(CuptiStatus(code))) => code,
         None => sys::CUPTI_ERROR_NOT_INITIALIZED,
     }
 }
 
 extern "C" fn subscribe(handle: Option<&mut usize>, callback: Option<Callback>, data: usize) -> u32 {
-    serve(|tracer, guest| {
-        let (handle, callback) = given(handle.zip(callback))?;
-        guest.arrive(tracer, callback as usize);
-        let mut subscriber = lock(&guest.subscriber);
+    run_hook(|tracer, in_process| {
+        let (handle, callback) = required(handle.zip(callback))?;
+        in_process.attach(tracer, callback as usize);
+        let mut subscriber = lock(&in_process.subscriber);
         if subscriber.is_some() {
-            return Err(Failure(sys::CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED));
+            return Err(CuptiStatus(sys::CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED));
         }
         // The handle is the real one, in case it is passed to a function that is not redirected.
         (*subscriber, *handle) = (Some((callback, data)), tracer.subscription.handle());
@@ -82,21 +82,21 @@ extern "C" fn subscribe(handle: Option<&mut usize>, callback: Option<Callback>, 
 }
 
 extern "C" fn unsubscribe() -> u32 {
-    serve(|tracer, guest| {
-        guest.unsubscribe(tracer);
+    run_hook(|tracer, in_process| {
+        in_process.unsubscribe(tracer);
         Ok(())
     })
 }
 
 extern "C" fn enable_callback(on: u32, _handle: usize, domain: u32, id: u32) -> u32 {
-    serve(|tracer, _| {
+    run_hook(|tracer, _| {
         Ok(tracer.subscription.switch(CuptiClient::InProcess, CuptiSwitch::Callback { domain, id }, on != 0)?)
     })
 }
 
 extern "C" fn enable_domain(on: u32, _handle: usize, domain: u32) -> u32 {
-    serve(|tracer, _| {
-        given(
+    run_hook(|tracer, _| {
+        required(
             CALLBACK_DOMAINS
                 .contains(&domain)
                 .then(|| tracer.subscription.switch_domain(CuptiClient::InProcess, domain, on != 0)),
@@ -109,15 +109,15 @@ extern "C" fn enable_all_domains(on: u32, handle: usize) -> u32 {
 }
 
 extern "C" fn finalize() -> u32 {
-    serve(|tracer, guest| Ok(guest.leave(tracer)?))
+    run_hook(|tracer, in_process| Ok(in_process.finalize(tracer)?))
 }
 
 unsafe extern "C" fn register_buffers(request: Option<BufferRequest>, complete: Option<BufferComplete>) -> u32 {
-    serve(|tracer, guest| {
-        let (request, complete) = given(request.zip(complete))?;
-        guest.arrive(tracer, request as usize);
+    run_hook(|tracer, in_process| {
+        let (request, complete) = required(request.zip(complete))?;
+        in_process.attach(tracer, request as usize);
         // SAFETY: the profiler meant these functions for CUPTI.
-        unsafe { guest.outbox.register((request, complete)) };
+        unsafe { in_process.output_buffers.register((request, complete)) };
         // Exit handlers run in reverse, so this one runs before the destructors of all that the profiler has created so
         // far.
         static REGISTERED: Once = Once::new();
@@ -128,32 +128,32 @@ unsafe extern "C" fn register_buffers(request: Option<BufferRequest>, complete: 
 }
 
 extern "C" fn note_exit() {
-    guarded(|| TraceSession::current().map(|session| session.guest.outbox.hold_back_from_now_on()));
+    guarded(|| TraceSession::current().map(|session| session.in_process.output_buffers.defer_deliveries()));
 }
 
 unsafe extern "C" fn register_clock(read: Option<ReadClock>) -> u32 {
-    serve(|_, guest| {
+    run_hook(|_, in_process| {
         // SAFETY: the profiler meant this function for CUPTI, which calls it on any thread.
-        *lock(&guest.clock) = unsafe { Clock::new(given(read)?) };
+        *lock(&in_process.clock) = unsafe { ProfilerClock::new(required(read)?) };
         Ok(())
     })
 }
 
 extern "C" fn read_clock(time: Option<&mut u64>) -> u32 {
-    serve(|_, guest| {
-        let clock = *lock(&guest.clock);
-        given(time).map(|time| *time = clock.now())
+    run_hook(|_, in_process| {
+        let clock = *lock(&in_process.clock);
+        required(time).map(|time| *time = clock.now())
     })
 }
 
 extern "C" fn set_kind<const ON: bool>(kind: u32) -> u32 {
-    serve(|tracer, guest| {
+    run_hook(|tracer, in_process| {
         if ON && !RawRecord::knows(kind) {
-            tracer.link.report(problem::NOT_SHARED, &kind.to_string());
-            return Err(Failure(sys::CUPTI_ERROR_NOT_SUPPORTED));
+            tracer.connection.report(problem::NOT_SHARED, &kind.to_string());
+            return Err(CuptiStatus(sys::CUPTI_ERROR_NOT_SUPPORTED));
         }
-        guest.set_kind(tracer, kind, ON)?;
-        ON.then(|| guest.outbox.hold_one());
+        in_process.set_kind(tracer, kind, ON)?;
+        ON.then(|| in_process.output_buffers.keep_one_open());
         Ok(())
     })
 }
@@ -167,21 +167,21 @@ extern "C" fn set_driver_function(id: u32, on: u8) -> u32 {
 }
 
 fn set_function(function: CuptiSwitch, on: bool) -> u32 {
-    serve(|tracer, guest| Ok(guest.set_records(tracer, function, on)?))
+    run_hook(|tracer, in_process| Ok(in_process.set_records(tracer, function, on)?))
 }
 
 extern "C" fn flush(flags: u32) -> u32 {
-    serve(|tracer, guest| {
+    run_hook(|tracer, in_process| {
         let is_forced = flags & sys::CUPTI_ACTIVITY_FLAG_FLUSH_FORCED != 0;
         let flushed = if is_forced { flush_all_so_far(tracer) } else { tracer.cupti.flush() };
-        guest.outbox.hand_over();
-        guest.is_recording().then(|| guest.outbox.hold_one());
+        in_process.output_buffers.deliver();
+        in_process.is_recording().then(|| in_process.output_buffers.keep_one_open());
         Ok(flushed?)
     })
 }
 
 extern "C" fn take_dropped_count(_context: usize, _stream: u32, count: Option<&mut usize>) -> u32 {
-    serve(|_, guest| given(count).map(|count| *count = guest.outbox.take_dropped_count()))
+    run_hook(|_, in_process| required(count).map(|count| *count = in_process.output_buffers.take_dropped_count()))
 }
 
 /// Ignores a change to how CUPTI fills its buffers or numbers threads, as the collector's records rely on both.

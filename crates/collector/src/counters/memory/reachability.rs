@@ -8,11 +8,11 @@ use std::ops::Range;
 use gpuscope_cuda::{Driver, Transfer};
 use gpuscope_wire::counters::ReplayHazard;
 
+use super::helper_kernels::HelperKernels;
 use super::map::{MemoryMap, Treatment, trim_overlaps};
 use super::scan;
-use super::tools::Tools;
 use crate::counters::Result;
-use crate::counters::work::Subject;
+use crate::counters::work::LoadedKernel;
 
 /// CUDA hands out no address below this, which keeps sizes and counts from being looked up.
 const LOWEST_ADDRESS: u64 = 1 << 32;
@@ -24,7 +24,7 @@ pub fn possible_addresses(bytes: &[u8]) -> impl Iterator<Item = u64> {
 }
 
 /// A search for the memory that some work can reach. The current context must be idle.
-pub struct Reach<'a> {
+pub struct ReachabilitySearch<'a> {
     driver: &'static Driver,
     map: &'a MemoryMap,
     is_reached: Vec<bool>,
@@ -34,7 +34,7 @@ pub struct Reach<'a> {
     hazard: Option<ReplayHazard>,
 }
 
-impl<'a> Reach<'a> {
+impl<'a> ReachabilitySearch<'a> {
     pub fn new(driver: &'static Driver, map: &'a MemoryMap) -> Self {
         let is_reached = vec![false; map.regions.len()];
         Self { driver, map, is_reached, unscanned: Vec::new(), variables: Vec::new(), hazard: None }
@@ -46,7 +46,11 @@ impl<'a> Reach<'a> {
     }
 
     /// Adds a kernel's roots. `is_managed_private` says whether a `__managed__` variable may be restored.
-    pub fn add_kernel(&mut self, Subject { kernel, code, .. }: &Subject, is_managed_private: bool) -> Result<()> {
+    pub fn add_kernel(
+        &mut self,
+        LoadedKernel { kernel, code, .. }: &LoadedKernel,
+        is_managed_private: bool,
+    ) -> Result<()> {
         for variable in
             code.variables.iter().flat_map(|names| names.iter()).filter_map(|name| kernel.variable(name).ok())
         {
@@ -110,13 +114,13 @@ impl<'a> Reach<'a> {
     }
 
     /// Follows the pointers. Returns the ranges that a replay must save, or the hazard that forbids a replay.
-    pub fn finish(mut self, tools: Tools) -> Result<std::result::Result<Vec<Range<u64>>, ReplayHazard>> {
+    pub fn finish(mut self, helpers: HelperKernels) -> Result<std::result::Result<Vec<Range<u64>>, ReplayHazard>> {
         while self.depends_on_pointers()
             && !self.unscanned.is_empty()
             && !self.hazard.is_some_and(ReplayHazard::may_wait)
         {
             let targets = Vec::from_iter(self.map.regions.iter().map(|region| region.range.clone()));
-            for index in scan::find_pointers(tools, &std::mem::take(&mut self.unscanned), &targets)? {
+            for index in scan::find_pointers(helpers, &std::mem::take(&mut self.unscanned), &targets)? {
                 self.add_region(index);
             }
         }

@@ -35,7 +35,7 @@ struct Relocation {
 type Replacements<'a> = &'a [(&'a CStr, *const ())];
 
 /// One walk over the loaded objects.
-struct Request<'a> {
+struct PatchRequest<'a> {
     replacements: Replacements<'a>,
     /// The object and the function of each patched slot, if logging is on. They are logged after the walk, which holds
     /// the loader's lock.
@@ -46,13 +46,13 @@ struct Request<'a> {
 ///
 /// # Safety
 /// Each must be a function of this library, of the same type as the one that it replaces.
-pub unsafe fn redirect(replacements: Replacements) {
-    unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _size: usize, request: *mut c_void) -> c_int {
+pub unsafe fn patch_imports(replacements: Replacements) {
+    unsafe extern "C" fn patch_object(info: *mut libc::dl_phdr_info, _size: usize, request: *mut c_void) -> c_int {
         // SAFETY: the loader describes an object that stays loaded during the call, and passes our request back.
         unsafe {
             let headers = std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
-            let Request { replacements, patched } = &mut *request.cast::<Request>();
-            Object { base: (*info).dlpi_addr as usize, headers }.redirect(replacements, |function| {
+            let PatchRequest { replacements, patched } = &mut *request.cast::<PatchRequest>();
+            LoadedObject { base: (*info).dlpi_addr as usize, headers }.patch_imports(replacements, |function| {
                 if log::log_enabled!(log::Level::Debug) {
                     let path =
                         (*info).dlpi_name.as_ref().map(|name| CStr::from_ptr(name)).filter(|path| !path.is_empty());
@@ -63,18 +63,18 @@ pub unsafe fn redirect(replacements: Replacements) {
         }
         0
     }
-    let mut request = Request { replacements, patched: Vec::new() };
+    let mut request = PatchRequest { replacements, patched: Vec::new() };
     // SAFETY: the request outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut request).cast()) };
+    unsafe { libc::dl_iterate_phdr(Some(patch_object), (&raw mut request).cast()) };
     request.patched.iter().for_each(|import| log::debug!("patched the import of {import}"));
 }
 
-struct Object<'a> {
+struct LoadedObject<'a> {
     base: usize,
     headers: &'a [Elf64_Phdr],
 }
 
-impl Object<'_> {
+impl LoadedObject<'_> {
     fn segments(&self, kind: u32) -> impl Iterator<Item = (Range<usize>, u32)> {
         self.headers.iter().filter(move |header| header.p_type == kind).map(|header| {
             let start = self.base.wrapping_add(header.p_vaddr as usize);
@@ -86,7 +86,7 @@ impl Object<'_> {
         self.segments(libc::PT_LOAD).any(|(range, has)| range.contains(&address) && has & flags == flags)
     }
 
-    unsafe fn redirect(&self, replacements: Replacements, mut on_patched: impl FnMut(&CStr)) -> Option<()> {
+    unsafe fn patch_imports(&self, replacements: Replacements, mut on_patched: impl FnMut(&CStr)) -> Option<()> {
         let is_ours = self.holds(replacements.first()?.1.addr(), 0);
         let (dynamic, _) = self.segments(libc::PT_DYNAMIC).next().filter(|_| !is_ours)?;
         // SAFETY: the segment is an array of these entries.
@@ -103,7 +103,8 @@ impl Object<'_> {
         // Loaders differ in whether they add the base to these addresses.
         let address =
             |tag| value(tag).and_then(|at| [at, self.base.wrapping_add(at)].into_iter().find(|at| self.holds(*at, 0)));
-        let (strings, symbols) = (address(DT_STRTAB)? as *const c_char, address(DT_SYMTAB)? as *const Elf64_Sym);
+        let strings = address(DT_STRTAB)? as *const c_char;
+        let symbols = address(DT_SYMTAB)? as *const Elf64_Sym;
 
         // The leading relative relocations name no symbol, and large libraries have millions.
         for (table, size, skip) in [(DT_JMPREL, DT_PLTRELSZ, 0), (DT_RELA, DT_RELASZ, value(DT_RELACOUNT).unwrap_or(0))]
@@ -136,12 +137,13 @@ impl Object<'_> {
             let page_size = libc::sysconf(libc::_SC_PAGESIZE) as usize;
             let page_of = |address: usize| address / page_size * page_size;
             let protect = |access| libc::mprotect(page_of(slot) as *mut c_void, page_size, access) == 0;
-            let sealed =
+            let is_relro =
                 self.segments(libc::PT_GNU_RELRO).any(|(range, _)| (range.start..page_of(range.end)).contains(&slot));
-            let is_writable = self.holds(slot, libc::PF_W) && (!sealed || protect(libc::PROT_READ | libc::PROT_WRITE));
+            let is_writable =
+                self.holds(slot, libc::PF_W) && (!is_relro || protect(libc::PROT_READ | libc::PROT_WRITE));
             if is_writable {
                 (slot as *mut usize).write_volatile(value);
-                if sealed {
+                if is_relro {
                     protect(libc::PROT_READ);
                 }
             }

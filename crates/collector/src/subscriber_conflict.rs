@@ -7,9 +7,9 @@ use std::sync::OnceLock;
 use gpuscope_cuda::{Cupti, RawSubscribe, sys};
 use gpuscope_wire::records::problem;
 
-use super::{code_location, import_table};
+use super::{code_location, got_patching};
+use crate::connection::Connection;
 use crate::guard::guarded;
-use crate::link::Link;
 
 /// The real `cuptiSubscribe` and `cuptiSubscribe_v2`.
 static ORIGINALS: OnceLock<[Option<RawSubscribe>; 2]> = OnceLock::new();
@@ -21,7 +21,7 @@ pub fn watch(cupti: &Cupti) {
     let present = replacements.into_iter().zip(originals).filter(|(_, original)| original.is_some());
     let hooks: Vec<_> = present.map(|((name, replacement), _)| (name, replacement as *const ())).collect();
     // SAFETY: each replacement passes its arguments on untouched, and this library is never unloaded.
-    unsafe { import_table::redirect(&hooks) };
+    unsafe { got_patching::patch_imports(&hooks) };
 }
 
 unsafe extern "C" fn subscribe<const VERSION: usize>(handle: usize, callback: usize, data: usize, more: usize) -> u32 {
@@ -31,7 +31,8 @@ unsafe extern "C" fn subscribe<const VERSION: usize>(handle: usize, callback: us
     let result = result.unwrap_or(sys::CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED);
     if result == sys::CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED {
         guarded(|| {
-            Link::current().map(|link| link.report(problem::SUBSCRIBER_REFUSED, &code_location::file_name(callback)))
+            Connection::current()
+                .map(|connection| connection.report(problem::SUBSCRIBER_REFUSED, &code_location::file_name(callback)))
         });
     }
     result
