@@ -1,8 +1,9 @@
 //! The pages of `docs/reference`, made from the help texts. `GPUSCOPE_WRITE_DOCS=1 cargo test reference` renews them.
 
 use clap::{Arg, Command, CommandFactory};
-use gpuscope_engine::kernel::rules::Rulebook;
-use gpuscope_engine::kernel::section::{Library, Section};
+use gpuscope_engine::Config;
+use gpuscope_engine::kernel::section::Section;
+use gpuscope_engine::rules::{RuleInfo, RuleKind, RuleRegistry};
 use gpuscope_engine::stats::{Report, reports, rules};
 
 /// Keeps Markdown from reading text outside of code as markup.
@@ -53,22 +54,29 @@ fn section(section: &Section) -> String {
     format!("\n## {}\n\n{}\n{values}", section.id, plain(&section.about))
 }
 
+fn rule(rule: &RuleInfo) -> String {
+    let kind = match rule.kind {
+        RuleKind::Nsys(_) => " (nsys)",
+        RuleKind::Kernel => "",
+        RuleKind::Timeline => " (timeline)",
+    };
+    format!("\n## {}{kind}\n\n{}.\n\n{}\n", rule.id, plain(&rule.title), plain(&rule.help.join("\n\n")))
+}
+
 #[test]
 fn the_reference_says_what_the_help_says() {
-    let (cli, library, mut earlier) = (crate::Cli::command(), Library::load(&[]).unwrap(), Vec::new());
+    let cli = crate::Cli::command();
+    let config = Config::default();
+    let mut earlier = Vec::new();
     let mut commands = Vec::from_iter(cli.get_subcommands().filter(|command| !command.is_hide_set()));
     commands.sort_by_key(|command| command.get_name() != "profile");
     let tables = reports::ALL.iter().copied().chain(rules::ALL.map(|rule| &rule.report));
-    let book = Rulebook::load(&library, &[]).unwrap();
-    let advice = book
-        .rules()
-        .iter()
-        .map(|rule| format!("\n## {}\n\n{}.\n\n{}\n", rule.id, plain(&rule.title), plain(&rule.help.join("\n\n"))));
+    let registry = RuleRegistry::load(&config).unwrap();
     for (title, source, body) in [
         ("Commands", "COMMAND --help", String::from_iter(commands.iter().map(|each| command(each, &mut earlier)))),
         ("Reports", "stats --help-reports NAME", tables.map(report).collect()),
-        ("Metrics", "kernels --print-details all", library.sections().iter().map(section).collect()),
-        ("Rules", "analyze --help-rules RULE", advice.collect()),
+        ("Metrics", "kernels --print-details all", config.sections().sections().iter().map(section).collect()),
+        ("Rules", "analyze --help-rules RULE", registry.all().iter().map(rule).collect()),
     ] {
         let path = format!("{}/../../docs/reference/{}.md", env!("CARGO_MANIFEST_DIR"), title.to_lowercase());
         let page = format!("# {title}\n\nThis page is made from the texts of `gpuscope {source}`.\n{body}");

@@ -1,4 +1,4 @@
-//! Reports and the results of queries as Arrow data.
+//! Converts statistics reports and the results of queries to Arrow data.
 
 use std::sync::Arc;
 
@@ -12,23 +12,25 @@ use gpuscope_stats::{Cell, Column, Table, Unit};
 use rayon::prelude::*;
 
 const BATCH_ROWS: usize = 1 << 16;
-/// In the order in which each can hold the values of those before it.
+/// The types of columns, ordered so that each can hold the values of those before it.
 const WIDENING: [DataType; 5] = [DataType::Null, DataType::Int64, DataType::Float64, DataType::Utf8, DataType::Binary];
 
+/// A table as Arrow record batches, which data frame libraries take without a copy.
 #[derive(Clone, Debug)]
 pub struct ArrowTable {
     pub schema: SchemaRef,
     pub batches: Vec<RecordBatch>,
 }
 
-/// Runs of values of one type. A column seldom has more than one in a batch.
+/// One column of a batch, as runs of values of one type. A column seldom has more than one run.
 #[derive(Default)]
-struct Runs {
+struct ColumnRuns {
     finished: Vec<ArrayRef>,
-    open: Open,
+    open: RunBuilder,
 }
 
-enum Open {
+/// The builder of the run that values are being added to.
+enum RunBuilder {
     Nulls(usize),
     Integers(Int64Builder),
     Reals(Float64Builder),
@@ -36,47 +38,47 @@ enum Open {
     Bytes(BinaryBuilder),
 }
 
-impl Default for Open {
+impl Default for RunBuilder {
     fn default() -> Self {
         Self::Nulls(0)
     }
 }
 
-impl Runs {
+impl ColumnRuns {
     fn push(&mut self, value: SqlValue) {
         let next = match (&mut self.open, value) {
-            (Open::Nulls(count), SqlValue::Null) => return *count += 1,
-            (Open::Integers(own), SqlValue::Null) => return own.append_null(),
-            (Open::Reals(own), SqlValue::Null) => return own.append_null(),
-            (Open::Texts(own), SqlValue::Null) => return own.append_null(),
-            (Open::Bytes(own), SqlValue::Null) => return own.append_null(),
-            (Open::Integers(own), SqlValue::Integer(value)) => return own.append_value(value),
-            (Open::Reals(own), SqlValue::Integer(value)) => return own.append_value(value as f64),
-            (Open::Reals(own), SqlValue::Real(value)) => return own.append_value(value),
-            (Open::Texts(own), SqlValue::Text(text)) => return own.append_value(String::from_utf8_lossy(text)),
-            (Open::Bytes(own), SqlValue::Blob(bytes)) => return own.append_value(bytes),
-            (_, SqlValue::Integer(_)) => Open::Integers(Int64Builder::with_capacity(1)),
-            (_, SqlValue::Real(_)) => Open::Reals(Float64Builder::with_capacity(1)),
-            (_, SqlValue::Text(_)) => Open::Texts(StringBuilder::with_capacity(1, 0)),
-            (_, SqlValue::Blob(_)) => Open::Bytes(BinaryBuilder::with_capacity(1, 0)),
+            (RunBuilder::Nulls(count), SqlValue::Null) => return *count += 1,
+            (RunBuilder::Integers(own), SqlValue::Null) => return own.append_null(),
+            (RunBuilder::Reals(own), SqlValue::Null) => return own.append_null(),
+            (RunBuilder::Texts(own), SqlValue::Null) => return own.append_null(),
+            (RunBuilder::Bytes(own), SqlValue::Null) => return own.append_null(),
+            (RunBuilder::Integers(own), SqlValue::Integer(value)) => return own.append_value(value),
+            (RunBuilder::Reals(own), SqlValue::Integer(value)) => return own.append_value(value as f64),
+            (RunBuilder::Reals(own), SqlValue::Real(value)) => return own.append_value(value),
+            (RunBuilder::Texts(own), SqlValue::Text(text)) => return own.append_value(String::from_utf8_lossy(text)),
+            (RunBuilder::Bytes(own), SqlValue::Blob(bytes)) => return own.append_value(bytes),
+            (_, SqlValue::Integer(_)) => RunBuilder::Integers(Int64Builder::with_capacity(1)),
+            (_, SqlValue::Real(_)) => RunBuilder::Reals(Float64Builder::with_capacity(1)),
+            (_, SqlValue::Text(_)) => RunBuilder::Texts(StringBuilder::with_capacity(1, 0)),
+            (_, SqlValue::Blob(_)) => RunBuilder::Bytes(BinaryBuilder::with_capacity(1, 0)),
         };
         self.close(next);
         self.push(value);
     }
 
-    fn close(&mut self, next: Open) {
+    fn close(&mut self, next: RunBuilder) {
         self.finished.push(match std::mem::replace(&mut self.open, next) {
-            Open::Nulls(0) => return,
-            Open::Nulls(count) => new_null_array(&DataType::Null, count),
-            Open::Integers(mut own) => Arc::new(own.finish()),
-            Open::Reals(mut own) => Arc::new(own.finish()),
-            Open::Texts(mut own) => Arc::new(own.finish()),
-            Open::Bytes(mut own) => Arc::new(own.finish()),
+            RunBuilder::Nulls(0) => return,
+            RunBuilder::Nulls(count) => new_null_array(&DataType::Null, count),
+            RunBuilder::Integers(mut own) => Arc::new(own.finish()),
+            RunBuilder::Reals(mut own) => Arc::new(own.finish()),
+            RunBuilder::Texts(mut own) => Arc::new(own.finish()),
+            RunBuilder::Bytes(mut own) => Arc::new(own.finish()),
         });
     }
 
     fn finish(mut self) -> Vec<ArrayRef> {
-        self.close(Open::default());
+        self.close(RunBuilder::default());
         self.finished
     }
 }
@@ -98,7 +100,7 @@ fn widen(array: &ArrayRef, to: &DataType) -> ArrayRef {
     }
 }
 
-/// As in a CSV file, but always in the base unit.
+/// Returns a column's heading as a CSV file has it, but always with the base unit.
 fn heading(column: &Column) -> String {
     let unit = match column.unit {
         Unit::Timestamp | Unit::Duration => " (ns)",
@@ -113,7 +115,8 @@ fn heading(column: &Column) -> String {
 impl ArrowTable {
     pub fn of_report(table: &Table) -> Self {
         let batches = (0..table.len()).into_par_iter().step_by(BATCH_ROWS).map(|first| {
-            let (mut columns, mut cells) = (Vec::from_iter(table.columns.iter().map(|_| Runs::default())), Vec::new());
+            let mut columns = Vec::from_iter(table.columns.iter().map(|_| ColumnRuns::default()));
+            let mut cells = Vec::new();
             for row in first..table.len().min(first + BATCH_ROWS) {
                 table.read_row(row, &mut cells);
                 for (column, cell) in columns.iter_mut().zip(&cells) {
@@ -125,7 +128,7 @@ impl ArrowTable {
                     });
                 }
             }
-            columns.into_iter().map(Runs::finish).collect()
+            columns.into_iter().map(ColumnRuns::finish).collect()
         });
         let if_empty = |column: &Column| if column.unit == Unit::Symbol { DataType::Utf8 } else { DataType::Int64 };
         Self::assemble(
@@ -136,22 +139,24 @@ impl ArrowTable {
 
     pub fn of_query(query: Query) -> Result<Self, QueryError> {
         let names = Vec::from_iter(query.column_names().into_iter().map(|name| (name.to_owned(), DataType::Int64)));
-        let fresh = || Vec::from_iter(names.iter().map(|_| Runs::default()));
-        let (mut batches, mut columns, mut rows) = (Vec::new(), fresh(), 0);
+        let fresh = || Vec::from_iter(names.iter().map(|_| ColumnRuns::default()));
+        let mut batches = Vec::new();
+        let mut columns = fresh();
+        let mut rows = 0;
         query.for_each_row(|row| {
             if rows == BATCH_ROWS {
-                batches.push(std::mem::replace(&mut columns, fresh()).into_iter().map(Runs::finish).collect());
+                batches.push(std::mem::replace(&mut columns, fresh()).into_iter().map(ColumnRuns::finish).collect());
                 rows = 0;
             }
             columns.iter_mut().zip(row).for_each(|(column, value)| column.push(value));
             rows += 1;
             Ok::<_, QueryError>(())
         })?;
-        batches.extend((rows > 0).then(|| columns.into_iter().map(Runs::finish).collect()));
+        batches.extend((rows > 0).then(|| columns.into_iter().map(ColumnRuns::finish).collect()));
         Ok(Self::assemble(names, batches))
     }
 
-    /// Each column gets the narrowest type that holds all its values, or the given one if it has none.
+    /// Gives each column the narrowest type that holds all its values, or the given type if it has no values.
     fn assemble(columns: Vec<(String, DataType)>, batches: Vec<Vec<Vec<ArrayRef>>>) -> Self {
         let mut fields = Vec::<Field>::new();
         for (index, (name, if_empty)) in columns.into_iter().enumerate() {
@@ -167,9 +172,9 @@ impl ArrowTable {
             let arrays = batch.iter().zip(schema.fields()).map(|(runs, field)| {
                 let runs = Vec::from_iter(runs.iter().map(|run| widen(run, field.data_type())));
                 arrow_select::concat::concat(&Vec::from_iter(runs.iter().map(AsRef::as_ref)))
-                    .expect("they have one type")
+                    .expect("the runs have one type")
             });
-            RecordBatch::try_new(schema.clone(), arrays.collect()).expect("they fit")
+            RecordBatch::try_new(schema.clone(), arrays.collect()).expect("the columns match the schema")
         });
         Self { batches: batches.collect(), schema }
     }

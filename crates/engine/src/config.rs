@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 
 use gpuscope_kernel::rules::Rulebook;
 use gpuscope_kernel::section::{self, Library};
-use gpuscope_kernel::timeline::Families;
 use gpuscope_kernel::{FileError, Unknown};
+use gpuscope_timeline::Families;
 
 /// The user's additions to the built-in sections, rules and kernel families. The default adds nothing.
 #[derive(Clone, Debug, Default)]
@@ -99,7 +99,7 @@ impl Config {
     }
 
     /// Compiles the kernel rules. Compiled scripts cannot be shared between threads, so each analysis has its own.
-    pub fn rulebook(&self) -> Result<Rulebook, ConfigError> {
+    pub(crate) fn rulebook(&self) -> Result<Rulebook, ConfigError> {
         let mut rules = Rulebook::load(self.sections(), &self.options.rule_folders)?;
         rules.keep_only(&self.options.only_rules).map_err(ConfigError::UnknownRule)?;
         Ok(rules)

@@ -1,21 +1,24 @@
+//! The errors of reading a report or writing an output.
+
 use std::path::{Path, PathBuf};
 
-/// What went wrong, and with which file.
+/// An error, with the file that it concerns.
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {cause}", path.display())]
 pub struct Error {
     pub path: PathBuf,
-    pub cause: Cause,
+    pub cause: ErrorCause,
 }
 
 impl Error {
-    pub(crate) fn new(path: &Path, cause: impl Into<Cause>) -> Self {
+    pub(crate) fn new(path: &Path, cause: impl Into<ErrorCause>) -> Self {
         Self { path: path.to_owned(), cause: cause.into() }
     }
 }
 
+/// What went wrong with a file.
 #[derive(Debug, thiserror::Error)]
-pub enum Cause {
+pub enum ErrorCause {
     #[error(transparent)]
     Io(#[from] std::io::Error),
     #[error(transparent)]
@@ -68,7 +71,8 @@ pub enum Cause {
     OutputIsInput,
 }
 
-impl Cause {
+impl ErrorCause {
+    /// Whether an error during an export concerns the input, and not the output.
     pub(crate) fn is_from_reading(&self) -> bool {
         matches!(
             self,
@@ -77,4 +81,5 @@ impl Cause {
     }
 }
 
+/// The result of an operation on a file.
 pub type Result<T> = std::result::Result<T, Error>;

@@ -7,19 +7,19 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use gpuscope_interop::nsys;
-use gpuscope_kernel::job::stated_rank;
-pub use gpuscope_kernel::job::{Job, Partial};
 use gpuscope_model::Trace;
 use gpuscope_model::tables::{mpi_rank, property};
 use gpuscope_stats::Progress;
+use gpuscope_timeline::job::stated_rank;
+pub use gpuscope_timeline::job::{Job, PartialJob};
 
-use crate::{Cause, Config, Error, EventFilter, Report, Result};
+use crate::{Config, Error, ErrorCause, EventFilter, Report, Result};
 
-/// In a folder, only these count. Of several forms of one trace, the first counts.
+/// The endings of the files that count as traces in a folder. Of several forms of one trace, the first here is read.
 const ENDINGS: [&str; 6] = [".gsrep", ".sqlite", ".nsys-rep", ".qdrep", ".json", ".json.gz"];
-/// The bytes of the files that are read at once, unless one alone has more.
-const BYTES_AT_ONCE: u64 = 256 << 20;
-/// Workers and the merging process must have the same.
+/// The total size of the files that are read at once, unless one file alone is larger.
+const MAX_BYTES_AT_ONCE: u64 = 256 << 20;
+/// Workers and the process that merges their results must have the same version.
 const VERSION: &str = concat!("gpuscope ", env!("CARGO_PKG_VERSION"));
 
 /// The files that a command line names, which may be the ranks of one job.
@@ -48,7 +48,7 @@ impl Inputs {
     }
 }
 
-/// Each file once, with each folder replaced by the traces in it.
+/// Returns each file once, with each folder replaced by the traces in it.
 pub fn find_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for path in paths {
@@ -62,44 +62,45 @@ pub fn find_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn traces_in(folder: &Path) -> std::result::Result<Vec<PathBuf>, Cause> {
+fn traces_in(folder: &Path) -> std::result::Result<Vec<PathBuf>, ErrorCause> {
     let mut found = Vec::new();
     for entry in folder.read_dir()? {
         let path = entry?.path();
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let stem = (0..).zip(ENDINGS).find_map(|(order, ending)| Some((name.strip_suffix(ending)?, order)));
         if let Some((stem, order)) = stem.filter(|_| !name.starts_with('.') && !path.is_dir()) {
-            // Shorter first puts `rank2` before `rank10`.
+            // Sorting by length first puts `rank2` before `rank10`.
             found.push((stem.len(), stem.to_owned(), order, path));
         }
     }
     found.sort();
     found.dedup_by(|later, first| later.1 == first.1);
-    if found.is_empty() { Err(Cause::NoTraces) } else { Ok(found.into_iter().map(|(.., path)| path).collect()) }
+    if found.is_empty() { Err(ErrorCause::NoTraces) } else { Ok(found.into_iter().map(|(.., path)| path).collect()) }
 }
 
-/// The lowest that the file states.
+/// Returns the lowest rank that the file states.
 pub(crate) fn rank_of(trace: &dyn Trace, path: &Path) -> gpuscope_model::Result<Option<i64>> {
     let by_mpi = trace.rows::<mpi_rank::Row>()?.into_iter().map(|row| row.rank).min();
     Ok(by_mpi.or(stated_rank(trace, &path.to_string_lossy())?))
 }
 
-/// A file that cannot be read becomes part of the result.
-pub fn read_file(path: &Path, config: &Config, filter: &EventFilter) -> Partial {
+/// Summarizes one file of a job. If it cannot be read, the summary records why.
+pub fn read_file(path: &Path, config: &Config, filter: &EventFilter) -> PartialJob {
     let name = path.to_string_lossy();
-    let read = || -> std::result::Result<Partial, Cause> {
+    let read = || -> std::result::Result<PartialJob, ErrorCause> {
         let report = Report::open(path).map_err(|error| error.cause)?;
         let view = report.timeline(filter).map_err(|error| error.cause)?;
         let properties = report.trace().rows::<property::Row>()?;
         let stated = properties.into_iter().find(|row| row.name == "host").map(|row| row.value);
         let host = stated.or(nsys::host_of(report.trace())?);
-        Ok(Partial::of_file(&name, host, view.events(), config.families())?)
+        Ok(PartialJob::of_file(&name, host, view.events(), config.families())?)
     };
-    read().unwrap_or_else(|cause| Partial::of_unreadable(&name, cause.to_string()))
+    read().unwrap_or_else(|cause| PartialJob::of_unreadable(&name, cause.to_string()))
 }
 
-pub fn read_files(files: &[PathBuf], config: &Config, filter: &EventFilter, progress: &Progress) -> Partial {
-    let whole = Mutex::new(Partial::default());
+/// Summarizes the files in parallel, and merges the summaries.
+pub fn read_files(files: &[PathBuf], config: &Config, filter: &EventFilter, progress: &Progress) -> PartialJob {
+    let whole = Mutex::new(PartialJob::default());
     for_each_file(files, progress, |_, path| {
         let partial = read_file(path, config, filter);
         whole.lock().unwrap_or_else(std::sync::PoisonError::into_inner).merge(partial);
@@ -108,15 +109,16 @@ pub fn read_files(files: &[PathBuf], config: &Config, filter: &EventFilter, prog
 }
 
 /// Completes the analysis of a job. The report, which is called `name`, has the tables that the `job_*` reports read.
-pub fn finish(whole: &Partial, name: &Path) -> (Job, Report) {
+pub fn finish(whole: &PartialJob, name: &Path) -> (Job, Report) {
     let (job, tables) = whole.finish();
     (job, Report::from_trace(name, Arc::new(tables)))
 }
 
-/// Side by side, as far as memory allows. Tasks of the shared pool would open a new file whenever one of them waits.
+/// Runs `work` on as many files at once as memory allows. It has threads of its own, as a task of the shared pool would
+/// open a new file whenever it waits.
 pub(crate) fn for_each_file(files: &[PathBuf], progress: &Progress, work: impl Fn(usize, &Path) + Sync) {
-    let largest = files.iter().map(|path| weight(path)).max().unwrap_or(0).max(1);
-    let threads = rayon::current_num_threads().min((BYTES_AT_ONCE / largest) as usize).min(files.len()).max(1);
+    let largest = files.iter().map(|path| estimated_memory(path)).max().unwrap_or(0).max(1);
+    let threads = rayon::current_num_threads().min((MAX_BYTES_AT_ONCE / largest) as usize).min(files.len()).max(1);
     let cores = rayon::current_num_threads().div_ceil(threads);
     let next = AtomicUsize::new(0);
     progress.plan(files.len());
@@ -138,22 +140,23 @@ pub(crate) fn for_each_file(files: &[PathBuf], progress: &Progress, work: impl F
     });
 }
 
-/// Its size as a plain trace, which is about what reading it takes.
-fn weight(path: &Path) -> u64 {
-    const PACKING: u64 = 20;
+/// Estimates a file's size as an uncompressed trace, which is about the memory that reading it takes.
+fn estimated_memory(path: &Path) -> u64 {
+    const COMPRESSION_RATIO: u64 = 20;
     let Some(size) = path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len()) else { return 0 };
     let mut first = [0];
     let is_plain = std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut first)).is_ok()
         && b"{[S".contains(&first[0]);
-    if is_plain { size } else { size.saturating_mul(PACKING) }
+    if is_plain { size } else { size.saturating_mul(COMPRESSION_RATIO) }
 }
 
-/// For the way from one process to another.
-pub fn encode(partial: &Partial) -> Vec<u8> {
+/// Serializes a summary, to send it to another process.
+pub fn encode(partial: &PartialJob) -> Vec<u8> {
     postcard::to_stdvec(&(VERSION, partial)).unwrap_or_default()
 }
 
-pub fn decode(bytes: &[u8]) -> std::result::Result<Partial, String> {
+/// Reads what [`encode`] wrote, and refuses a summary from another version.
+pub fn decode(bytes: &[u8]) -> std::result::Result<PartialJob, String> {
     match postcard::take_from_bytes::<&str>(bytes) {
         Ok((VERSION, rest)) => postcard::from_bytes(rest).map_err(|cause| cause.to_string()),
         Ok((other, _)) => Err(format!("a worker has {other}, and this is {VERSION}")),

@@ -16,7 +16,7 @@ use crate::{Config, Report, Result};
 
 /// Facts about the run that a report came from.
 #[derive(Clone, Debug)]
-pub struct Session {
+pub struct SessionInfo {
     /// The start of the recording, in nanoseconds since 1970 (UTC).
     pub created: Option<i64>,
     pub properties: Vec<property::Row>,
@@ -81,9 +81,9 @@ impl KernelReport {
         Ok(KernelDiagnoses { diagnoses, rule_failures: take_failures(&mut rules) })
     }
 
-    pub fn session(&self) -> Result<Session> {
+    pub fn session(&self) -> Result<SessionInfo> {
         self.read(|trace| {
-            Ok(Session {
+            Ok(SessionInfo {
                 created: trace.rows::<session::Row>()?.pop().and_then(|row| row.utc_epoch),
                 properties: trace.rows::<property::Row>()?.into_iter().filter(|row| row.process.is_none()).collect(),
                 processes: trace.rows()?,

@@ -1,4 +1,4 @@
-//! The profiled launches of one file, with their advice and code.
+//! All profiled launches of a report with their advice, for looking them up, ranking them and reading their code.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -13,30 +13,33 @@ use rustc_hash::FxHashMap;
 use crate::diff::is_same_kernel;
 use crate::{Config, KernelDiagnoses, KernelReport, Report, Result, disassembler};
 
-/// Disassembly takes half a second, so the code of this many launches stays.
-const MOST_KEPT: usize = 64;
+/// Disassembly takes half a second, so the code of this many launches is cached.
+const MAX_CACHED_LAUNCHES: usize = 64;
 
+/// A profiled launch with its verdict and findings.
 pub struct IndexedLaunch {
     pub launch: Launch,
     pub advice: Advice,
-    /// It has the median duration among the launches of its kernel and shape that do the same work.
+    /// The launch has the median duration among those of its kernel and shape that do the same work.
     pub is_typical: bool,
     /// How many earlier launches have its kernel and shape.
-    nth: usize,
+    ordinal: usize,
 }
 
+/// The instructions of a launch's kernel, and its source files.
 pub struct LaunchCode {
     pub listing: Listing,
     /// The lines of each source file that was found, by its path.
     pub files: BTreeMap<Arc<str>, Vec<String>>,
-    /// Why the instructions have no text.
+    /// The reason why the instructions could not be disassembled.
     pub failure: Option<String>,
 }
 
+/// The profiled launches of one report, indexed by id and by kernel.
 pub struct LaunchIndex {
-    /// In the order of their ids.
+    /// The launches, in the order of their ids.
     pub launches: Vec<IndexedLaunch>,
-    /// Those of users' rules.
+    /// A warning for each of the user's rules that failed.
     pub rule_failures: Vec<String>,
     report: KernelReport,
     by_name: FxHashMap<String, Vec<usize>>,
@@ -52,16 +55,16 @@ impl IndexedLaunch {
         self.launch.grid().zip(self.launch.block()).map(Into::into)
     }
 
-    /// The grid and the block.
+    /// Returns the grid and the block as text.
     pub fn shape_texts(&self) -> [String; 2] {
         self.shape().map(|sizes| sizes.map(shape)).unwrap_or_default()
     }
 
     pub fn speedup(&self) -> Option<f64> {
-        Some(self.advice.findings.first()?.estimate.speedup)
+        Some(self.advice.findings.first()?.speedup)
     }
 
-    /// In nanoseconds.
+    /// Returns the nanoseconds that the first finding would save.
     pub fn time_saved(&self) -> Option<f64> {
         Some(self.advice.findings.first()?.saving() * self.launch.duration()?)
     }
@@ -89,15 +92,16 @@ impl LaunchIndex {
                 launch,
                 advice,
                 is_typical,
-                nth: 0,
+                ordinal: 0,
             })
         });
         let mut launches = Vec::from_iter(advised);
         launches.sort_by_key(IndexedLaunch::id);
-        let (mut by_name, mut seen) = (FxHashMap::<_, Vec<_>>::default(), FxHashMap::<_, usize>::default());
+        let mut by_name = FxHashMap::<_, Vec<_>>::default();
+        let mut seen = FxHashMap::<_, usize>::default();
         for (index, advised) in launches.iter_mut().enumerate() {
             let name = advised.launch.row.mangled_name.clone();
-            advised.nth = *seen.entry((name.clone(), advised.shape())).and_modify(|count| *count += 1).or_default();
+            advised.ordinal = *seen.entry((name.clone(), advised.shape())).and_modify(|count| *count += 1).or_default();
             by_name.entry(name).or_default().push(index);
         }
         Ok(Self { launches, rule_failures, report, by_name, code: Mutex::default() })
@@ -107,7 +111,7 @@ impl LaunchIndex {
         self.launches.binary_search_by_key(&id, IndexedLaunch::id).ok().map(|index| &self.launches[index])
     }
 
-    /// Those that save the most time first, then the longest.
+    /// Returns the launches with those that can save the most time first, and then the longest.
     pub fn ranked(&self) -> Vec<&IndexedLaunch> {
         let weight = |advised: &&IndexedLaunch| {
             [advised.time_saved(), advised.launch.duration()].map(|time| time.unwrap_or(0.0))
@@ -117,17 +121,23 @@ impl LaunchIndex {
         ranked
     }
 
-    /// The launch of that kernel with the same shape and ordinal, or the nearest to that.
-    fn nearest(&self, mangled_name: &str, shape: Option<[[u32; 3]; 2]>, nth: Option<usize>) -> Option<&IndexedLaunch> {
+    /// Returns the launch of that kernel with the same shape and ordinal, or the one that comes nearest to that.
+    fn nearest(
+        &self,
+        mangled_name: &str,
+        shape: Option<[[u32; 3]; 2]>,
+        ordinal: Option<usize>,
+    ) -> Option<&IndexedLaunch> {
         let named = self.by_name.get(mangled_name)?.iter().map(|index| &self.launches[*index]);
-        named.min_by_key(|other| (other.shape() != shape, Some(other.nth) != nth, !other.is_typical))
+        named.min_by_key(|other| (other.shape() != shape, Some(other.ordinal) != ordinal, !other.is_typical))
     }
 
+    /// Returns the launch here that corresponds to a launch of another report.
     pub fn partner_of(&self, advised: &IndexedLaunch) -> Option<&IndexedLaunch> {
-        self.nearest(&advised.launch.row.mangled_name, advised.shape(), Some(advised.nth))
+        self.nearest(&advised.launch.row.mangled_name, advised.shape(), Some(advised.ordinal))
     }
 
-    /// For a kernel of a timeline, which may lack its mangled name.
+    /// Returns the launch that corresponds to a kernel of a timeline, which may lack its mangled name.
     pub fn find(&self, mangled_name: Option<&str>, name: &str, shape: [[u32; 3]; 2]) -> Option<&IndexedLaunch> {
         let mut firsts = self.by_name.values().map(|launches| &self.launches[launches[0]].launch.row);
         let by_spelling = || Some(&*firsts.find(|row| is_same_kernel(&row.demangled_name, name))?.mangled_name);
@@ -138,13 +148,13 @@ impl LaunchIndex {
         self.load_code(&[advised], config).map(|mut code| code.remove(0))
     }
 
-    /// Launches that share a cubin share its disassembly.
+    /// Returns the code of each wanted launch. Launches that share a cubin share its disassembly.
     pub fn load_code(&self, wanted: &[&IndexedLaunch], config: &Config) -> Result<Vec<Arc<LaunchCode>>> {
-        let mut kept = self.code.lock().unwrap_or_else(PoisonError::into_inner);
-        if kept.len() > MOST_KEPT {
-            kept.clear();
+        let mut cache = self.code.lock().unwrap_or_else(PoisonError::into_inner);
+        if cache.len() > MAX_CACHED_LAUNCHES {
+            cache.clear();
         }
-        let missing = wanted.iter().filter(|advised| !kept.contains_key(&advised.id()));
+        let missing = wanted.iter().filter(|advised| !cache.contains_key(&advised.id()));
         let mut launches = Vec::from_iter(missing.map(|advised| advised.launch.clone()));
         if !launches.is_empty() {
             let mut modules = self.report.modules(&mut launches)?;
@@ -155,14 +165,15 @@ impl LaunchIndex {
                 let paths = listing.group_by(|instruction| Some(instruction.line()?.path.clone())).into_keys();
                 let files = paths
                     .filter_map(|path| Some((path.clone(), lines_of(&path, modules.file(launch, &path), config)?)));
-                kept.insert(launch.row.launch, Arc::new(LaunchCode { files: files.collect(), listing, failure }));
+                cache.insert(launch.row.launch, Arc::new(LaunchCode { files: files.collect(), listing, failure }));
             }
         }
-        Ok(wanted.iter().map(|advised| kept[&advised.id()].clone()).collect())
+        Ok(wanted.iter().map(|advised| cache[&advised.id()].clone()).collect())
     }
 }
 
-/// Pages get shared, so a report's own path is never opened: it could name any file of this machine.
+/// Reads a source file from the report or from the config's source folders. Pages get shared, so the path that a report
+/// states is never opened: it could name any file of this machine.
 fn lines_of(path: &str, in_report: Option<&[u8]>, config: &Config) -> Option<Vec<String>> {
     let name = Path::new(path).file_name()?;
     let on_disk = || config.source_folders().iter().find_map(|folder| read_source(&folder.join(name)));

@@ -1,4 +1,4 @@
-//! Opens any input. Its content decides what it is, never its name.
+//! Opens an input of any format. Its content decides the format, never its name.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -8,12 +8,12 @@ use gpuscope_interop::{SQLITE_MAGIC, ncu, nsys, pytorch};
 use gpuscope_model::Trace;
 use gpuscope_model::tables::{kernel, profiled_launch};
 
-use crate::redaction::Redacted;
+use crate::file_changes::{OpenedFile, WatchedTrace};
+use crate::redaction::RedactedTrace;
 use crate::scratch::ScratchFolder;
-use crate::watched::{OpenedFile, Watched};
-use crate::{Cause, Error, Result};
+use crate::{Error, ErrorCause, Result};
 
-const ARCHIVES: [(&[u8], &str); 5] = [
+const COMPRESSION_MAGICS: [(&[u8], &str); 5] = [
     (b"\x1f\x8b", "gzip"),
     (b"\xfd7zXZ\0", "xz"),
     (b"\x28\xb5\x2f\xfd", "zstd"),
@@ -28,11 +28,12 @@ pub fn open(path: &Path) -> Result<Box<dyn Trace>> {
     Ok(Box::new(open_redacted(path)?))
 }
 
-pub(crate) fn open_redacted(path: &Path) -> Result<Redacted> {
-    open_by_content(path).map(|trace| Redacted::new(trace.into())).map_err(|cause| Error::new(path, cause))
+pub(crate) fn open_redacted(path: &Path) -> Result<RedactedTrace> {
+    open_by_content(path).map(|trace| RedactedTrace::new(trace.into())).map_err(|cause| Error::new(path, cause))
 }
 
-/// Whether a file holds counters of kernels and no timeline. It opens none of the kinds that take long to open.
+/// Whether a file holds counters of kernels and no timeline. Formats that are slow to open never do, and are not
+/// opened.
 pub fn is_kernel_report(path: &Path) -> Result<bool> {
     match head_of(path).map_err(|cause| Error::new(path, cause))? {
         head if head.starts_with(&gpuscope_format::MAGIC) || head.starts_with(SQLITE_MAGIC) => {
@@ -50,18 +51,20 @@ pub(crate) fn has_only_counters(trace: &dyn Trace) -> bool {
     has_counters(trace) && trace.part_count(kernel::TABLE.name) == 0
 }
 
-fn head_of(path: &Path) -> std::result::Result<Vec<u8>, Cause> {
+fn head_of(path: &Path) -> std::result::Result<Vec<u8>, ErrorCause> {
     if !fs::metadata(path)?.is_file() {
-        return Err(Cause::NotAFile);
+        return Err(ErrorCause::NotAFile);
     }
     let mut head = Vec::new();
     File::open(path)?.take(4096).read_to_end(&mut head)?;
     Ok(head)
 }
 
-fn open_by_content(path: &Path) -> std::result::Result<Box<dyn Trace>, Cause> {
+/// Chooses the reader. A new input format gets an arm here.
+fn open_by_content(path: &Path) -> std::result::Result<Box<dyn Trace>, ErrorCause> {
+    log::debug!("opening {}", path.display());
     match head_of(path)?.as_slice() {
-        [] => Err(Cause::Empty),
+        [] => Err(ErrorCause::Empty),
         head if head.starts_with(&gpuscope_format::MAGIC) => watched(path, gpuscope_format::Reader::open),
         head if head.starts_with(SQLITE_MAGIC) => watched(path, nsys::Export::open),
         head if head.starts_with(nsys::REPORT_MAGIC) => {
@@ -71,21 +74,21 @@ fn open_by_content(path: &Path) -> std::result::Result<Box<dyn Trace>, Cause> {
         head => match pytorch::open(path)? {
             Some(trace) => Ok(Box::new(trace)),
             None => {
-                let archive = ARCHIVES.iter().find(|(magic, _)| head.starts_with(magic));
-                Err(archive.map_or(Cause::UnknownFormat, |(_, tool)| Cause::Compressed(tool)))
+                let archive = COMPRESSION_MAGICS.iter().find(|(magic, _)| head.starts_with(magic));
+                Err(archive.map_or(ErrorCause::UnknownFormat, |(_, tool)| ErrorCause::Compressed(tool)))
             }
         },
     }
 }
 
-/// Opens a trace that goes back to its file for each part.
-fn watched<T: Trace + 'static, E: Into<Cause>>(
+/// Opens a trace that reads each part from its file on demand, so that it fails if the file is overwritten.
+fn watched<T: Trace + 'static, E: Into<ErrorCause>>(
     path: &Path,
     open: fn(&Path) -> std::result::Result<T, E>,
-) -> std::result::Result<Box<dyn Trace>, Cause> {
+) -> std::result::Result<Box<dyn Trace>, ErrorCause> {
     let file = OpenedFile::new(path)?;
     match open(path) {
-        _ if !file.is_intact() => Err(Cause::Changed),
-        trace => Ok(Box::new(Watched { trace: trace.map_err(Into::into)?, file })),
+        _ if !file.is_intact() => Err(ErrorCause::Changed),
+        trace => Ok(Box::new(WatchedTrace { trace: trace.map_err(Into::into)?, file })),
     }
 }

@@ -23,24 +23,25 @@ const OUTPUT_LEFT_OUT: &str = "[The program's output is left out. gpuscope expor
 
 /// A trace with its credentials masked, and with only the environment variables that are safe to share.
 #[derive(Clone)]
-pub(crate) struct Redacted {
+pub(crate) struct RedactedTrace {
     trace: Arc<dyn Trace>,
-    /// The ids of the strings with the program's output that are left out.
+    /// The ids of the strings that hold the program's output, if that is to be left out.
     left_out: BTreeSet<i64>,
 }
 
-impl Redacted {
+impl RedactedTrace {
     pub fn new(trace: Arc<dyn Trace>) -> Self {
         Self { trace, left_out: BTreeSet::new() }
     }
 
-    /// Also leaves out what the program printed, which nsys captures.
-    pub fn without_output(self) -> Result<Self> {
-        Ok(Self { left_out: nsys::captured_output(&*self.trace)?, ..self })
+    /// Also leaves out the program's output, which nsys captures, unless `includes_output` is set.
+    pub fn for_export(self, includes_output: bool) -> Result<Self> {
+        if includes_output { Ok(self) } else { Ok(Self { left_out: nsys::captured_output(&*self.trace)?, ..self }) }
     }
 
     fn read_variables(&self, part: usize) -> Result<RecordBatch> {
-        let (table, columns) = (environment::TABLE, environment::TABLE.column_names());
+        let table = environment::TABLE;
+        let columns = table.column_names();
         let batch = self.trace.batch(table, part, &columns)?;
         let (names, values) = (batch.text(environment::NAME), batch.text(environment::VALUE));
         let is_kept = |row| is_shareable_variable(names.get(row).unwrap_or(""), values.get(row).unwrap_or(""));
@@ -70,7 +71,7 @@ fn map_texts(batch: RecordBatch, column: &str, change: impl Fn(usize, &str) -> S
     RecordBatch::try_new(batch.schema(), columns).map_err(Error::source_of)
 }
 
-impl Trace for Redacted {
+impl Trace for RedactedTrace {
     fn tables(&self) -> Vec<String> {
         self.trace.tables()
     }

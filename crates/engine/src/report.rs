@@ -4,22 +4,23 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gpuscope_interop::arrow_tables;
-use gpuscope_kernel::timeline::{self, Analysis};
 use gpuscope_model::{Loss, Trace};
 use gpuscope_query::{Database, Query};
 use gpuscope_stats::readable::describe_gaps;
 use gpuscope_stats::{Filter, Progress, Request, Table, View};
+use gpuscope_timeline::Analysis;
 
-use crate::diff::{self, Diff, DiffError, Pair};
+use crate::diff::{self, Diff, DiffError, KernelPair};
+use crate::kernel_counters::add_counters;
 use crate::open::{has_counters, has_only_counters, open_redacted};
-use crate::redaction::Redacted;
-use crate::{ArrowTable, Cause, Config, Error, EventFilter, Export, KernelReport, Result};
+use crate::redaction::RedactedTrace;
+use crate::{ArrowTable, Config, Error, ErrorCause, EventFilter, Export, KernelReport, Result};
 
 /// An open report: a timeline, the counters of kernels, or both. Clones share the open file.
 #[derive(Clone)]
 pub struct Report {
     path: PathBuf,
-    trace: Arc<Redacted>,
+    trace: Arc<RedactedTrace>,
 }
 
 impl Report {
@@ -31,12 +32,12 @@ impl Report {
     /// Opens a file, and fails if it holds only the counters of kernels.
     pub fn open_timeline(path: &Path) -> Result<Self> {
         let report = Self::open(path)?;
-        if report.has_timeline() { Ok(report) } else { Err(report.error(Cause::NoTimeline)) }
+        if report.has_timeline() { Ok(report) } else { Err(report.error(ErrorCause::NoTimeline)) }
     }
 
     /// Wraps tables that are in memory or open already. Errors call the report by `name`.
     pub fn from_trace(name: &Path, trace: Arc<dyn Trace>) -> Self {
-        Self { path: name.to_owned(), trace: Arc::new(Redacted::new(trace)) }
+        Self { path: name.to_owned(), trace: Arc::new(RedactedTrace::new(trace)) }
     }
 
     pub fn path(&self) -> &Path {
@@ -65,7 +66,7 @@ impl Report {
     /// A view of the events that pass a filter. It fails for a report that has no timeline.
     pub fn timeline(&self, filter: &EventFilter) -> Result<ReportView<'_>> {
         if !self.has_timeline() {
-            return Err(self.error(Cause::NoTimeline));
+            return Err(self.error(ErrorCause::NoTimeline));
         }
         let filter = filter.resolve(self.trace()).map_err(|cause| self.error(cause))?;
         Ok(ReportView { report: self, events: View::new(self.trace(), filter) })
@@ -73,7 +74,7 @@ impl Report {
 
     /// The profiled launches. It fails for a report that has none.
     pub fn kernels(&self) -> Result<KernelReport> {
-        if self.has_counters() { Ok(KernelReport::new(self.clone())) } else { Err(self.error(Cause::NoCounters)) }
+        if self.has_counters() { Ok(KernelReport::new(self.clone())) } else { Err(self.error(ErrorCause::NoCounters)) }
     }
 
     /// Runs one statistics report or nsys rule, and returns its rows with warnings of what they lack.
@@ -98,7 +99,7 @@ impl Report {
     }
 
     /// Compares this report with a later one. Each of `pairs` names two kernels to take for the same.
-    pub fn diff(&self, after: &Self, pairs: &[Pair], config: &Config) -> std::result::Result<Diff, DiffError> {
+    pub fn diff(&self, after: &Self, pairs: &[KernelPair], config: &Config) -> std::result::Result<Diff, DiffError> {
         diff::compare([self, after], pairs, config)
     }
 
@@ -121,16 +122,10 @@ impl Report {
 
     /// Writes the report in another format, and returns what the output lacks.
     pub fn export(&self, export: Export, progress: &Progress) -> Result<Loss> {
-        export.write_report(self, progress)
+        export.write_trace(&self.path, RedactedTrace::clone(&self.trace), progress)
     }
 
-    /// The tables as an export holds them. What the program printed is kept only with `includes_output`.
-    pub(crate) fn trace_for_export(&self, includes_output: bool) -> Result<Redacted> {
-        let trace = Redacted::clone(&self.trace);
-        if includes_output { Ok(trace) } else { trace.without_output().map_err(|cause| self.error(cause)) }
-    }
-
-    pub(crate) fn error(&self, cause: impl Into<Cause>) -> Error {
+    pub(crate) fn error(&self, cause: impl Into<ErrorCause>) -> Error {
         Error::new(&self.path, cause)
     }
 }
@@ -176,14 +171,15 @@ impl<'r> ReportView<'r> {
     /// Diagnoses the timeline. If the report also has counters, each measured kernel gets the findings of kernel rules.
     pub fn analyze(&self, config: &Config) -> Result<TimelineDiagnosis> {
         let report = self.report;
-        let mut analysis = timeline::analyze(&self.events, config.families()).map_err(|cause| report.error(cause))?;
+        let mut analysis =
+            gpuscope_timeline::analyze(&self.events, config.families()).map_err(|cause| report.error(cause))?;
         let mut rule_failures = Vec::new();
         if report.has_counters() {
             let kernels = report.kernels()?;
             let launches = kernels.launches()?;
             log::debug!("{}: joining {} profiled launches to the timeline", report.path.display(), launches.len());
             let advice = kernels.diagnose(&launches, config)?;
-            analysis.add_counters(&advice.diagnoses);
+            add_counters(&mut analysis.kernels, &advice.diagnoses);
             rule_failures = advice.rule_failures;
         }
         let loss = self.events.loss().map_err(|cause| report.error(cause))?;

@@ -21,7 +21,7 @@ impl ScratchFolder {
         let mut folders = folders();
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
         let made = tempfile::Builder::new().prefix(".gpuscope-").permissions(private).tempdir_in(parent);
-        // The message is to name the user's folder, and not ours.
+        // The message must name the user's folder, and not the hidden one.
         let folder = made.map_err(|error| {
             let text = error.to_string();
             let cause = text.split(" at path ").next().unwrap_or_default();

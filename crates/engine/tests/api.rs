@@ -4,13 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use gpuscope_engine::diff::{DiffError, Kind};
+use gpuscope_engine::diff::{DiffError, ItemKind};
 use gpuscope_engine::model::tables::{kernel, string};
 use gpuscope_engine::model::{MemoryTrace, StringId};
+use gpuscope_engine::rules::{RuleKind, RuleRegistry, related_report};
 use gpuscope_engine::stats::{Progress, Request, Window, reports};
 use gpuscope_engine::{
-    ArrowTable, Cause, Config, ConfigError, ConfigOptions, EventFilter, Export, ExportOptions, ExportType, QueryError,
-    Report, Selection, SqlValue,
+    ArrowTable, Config, ConfigError, ConfigOptions, ErrorCause, EventFilter, Export, ExportOptions, ExportType,
+    QueryError, Report, Selection, SqlValue,
 };
 use serde_json::json;
 use tempfile::TempDir;
@@ -103,7 +104,7 @@ fn stats_sees_only_the_events_that_pass_the_filter() {
     assert_eq!(count(EventFilter { devices: vec![1], ..EventFilter::default() }), 0);
     assert_eq!(count(EventFilter { window: Window { start: -2, end: -1 }, ..EventFilter::default() }), 0);
     let unknown = EventFilter { nvtx_range: "absent".parse().ok(), ..EventFilter::default() };
-    assert!(matches!(report.stats(&request, &unknown).unwrap_err().cause, Cause::Stats(_)));
+    assert!(matches!(report.stats(&request, &unknown).unwrap_err().cause, ErrorCause::Stats(_)));
 }
 
 #[test]
@@ -157,14 +158,14 @@ fn diff_compares_kernels_memory_operations_and_ranges() {
         (change.item().kind, &*change.item().name, change.sides().map(|side| side.unwrap().times.total))
     }));
     let expected = [
-        (Kind::Kernel, "scale", [400e3, 600e3]),
-        (Kind::Memory, "[CUDA memset]", [20e3, 20e3]),
-        (Kind::Range, "step", [2e6, 2e6]),
+        (ItemKind::Kernel, "scale", [400e3, 600e3]),
+        (ItemKind::Memory, "[CUDA memset]", [20e3, 20e3]),
+        (ItemKind::Range, "step", [2e6, 2e6]),
     ];
     assert_eq!(totals, expected);
     assert_eq!([49.0, 51.0].map(|percent| comparison.regressions(percent).len()), [2, 0]);
     let pairs = ["absent=scale".parse().unwrap()];
-    assert!(matches!(before.diff(&after, &pairs, &Config::default()), Err(DiffError::Unpaired(_))));
+    assert!(matches!(before.diff(&after, &pairs, &Config::default()), Err(DiffError::UnknownKernel(_))));
 }
 
 #[test]
@@ -177,13 +178,26 @@ fn a_query_gives_the_same_on_an_export() {
     let export = Export::prepare(report.path(), &output, options).unwrap();
     assert!(report.export(export, &Progress::default()).unwrap().is_complete());
     assert_eq!([&report, &Report::open(&output).unwrap()].map(total_kernel_time), [400_000; 2]);
-    assert!(matches!(report.query("SELECT nothing FROM nowhere", |_| ()).unwrap_err().cause, Cause::Query(_)));
+    assert!(matches!(report.query("SELECT nothing FROM nowhere", |_| ()).unwrap_err().cause, ErrorCause::Query(_)));
 }
 
 #[test]
 fn a_report_refuses_what_it_has_no_data_for() {
     let refusal = counters().analyze(&Config::default(), &EventFilter::default()).unwrap_err();
-    assert!(matches!(refusal.cause, Cause::NoTimeline));
+    assert!(matches!(refusal.cause, ErrorCause::NoTimeline));
     let refusal = timeline(&TempDir::new().unwrap(), 100).kernels().err().unwrap();
-    assert!(matches!(refusal.cause, Cause::NoCounters));
+    assert!(matches!(refusal.cause, ErrorCause::NoCounters));
+}
+
+#[test]
+fn the_registry_describes_every_kind_of_rule() {
+    let registry = RuleRegistry::load(&Config::default()).unwrap();
+    let kinds = |id| Vec::from_iter(registry.find(id).unwrap().iter().map(|rule| rule.kind));
+    assert!(matches!(kinds("gpu_gaps")[..], [RuleKind::Nsys(_)]));
+    assert!(matches!(kinds("small-grid")[..], [RuleKind::Kernel, RuleKind::Timeline]));
+    assert_eq!(registry.find("cuda-graph").unwrap_err().nearest.as_deref(), Some("cuda-graphs"));
+    for rule in registry.all() {
+        assert!(!rule.title.is_empty() && !rule.help.is_empty(), "{}", rule.id);
+        assert!(related_report(&rule.id).is_none_or(|name| Request::parse(name, reports::ALL).is_ok()), "{}", rule.id);
+    }
 }

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use gpuscope_cubin::KernelNames;
-use gpuscope_model::tables::{counter, counter_instance, launch_range, process, profiled_launch, property, string};
+use gpuscope_findings::Rotated;
+use gpuscope_model::tables::{
+    counter, counter_instance, launch_range, process, profiled_launch, property, rotation, string,
+};
 use gpuscope_model::{Batch, Col, Result, StringId, TableDef, Trace};
 use gpuscope_select::{Candidate, Filter, FilterMode, OpenRange, Selector};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -52,6 +55,17 @@ impl Launch {
     /// The demangled name without namespaces, and without casts on template arguments.
     pub fn simple_name(&self) -> String {
         gpuscope_cubin::simplify(&self.row.demangled_name)
+    }
+
+    /// The launches that its passes were spread over. It returns `None` if one launch was replayed.
+    pub fn rotation(&self) -> Option<Rotated> {
+        let number = |metric| self.metrics.number(metric);
+        Some(Rotated {
+            launches: number(rotation::LAUNCHES)? as u32,
+            range_ns: number(rotation::SHORTEST).zip(number(rotation::LONGEST)).map(Into::into),
+            spread_pct: number(rotation::SPREAD).map(|spread| (10.0 * spread).round() / 10.0),
+            work_varies: number(rotation::VARIES) == Some(1.0),
+        })
     }
 
     fn is_admitted_by(&self, selector: &mut Selector) -> bool {

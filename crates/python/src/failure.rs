@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use gpuscope_engine::diff::DiffError;
-use gpuscope_engine::{Cause, ConfigError, QueryError};
+use gpuscope_engine::{ConfigError, ErrorCause, QueryError};
 use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
 
@@ -57,14 +57,16 @@ impl From<PyErr> for Failure {
 impl From<gpuscope_engine::Error> for Failure {
     fn from(error: gpuscope_engine::Error) -> Self {
         match error.cause {
-            Cause::Stats(cause) => cause.into(),
-            Cause::Query(cause) => cause.into(),
+            ErrorCause::Stats(cause) => cause.into(),
+            ErrorCause::Query(cause) => cause.into(),
             // With its number, Python makes it a `FileNotFoundError` or the like.
-            Cause::Io(ref cause) if cause.raw_os_error().is_some() => {
+            ErrorCause::Io(ref cause) if cause.raw_os_error().is_some() => {
                 let arguments = (cause.raw_os_error(), cause.kind().to_string(), error.path.into_os_string());
                 Self(PyOSError::new_err(arguments))
             }
-            Cause::NoCounters | Cause::NoTimeline | Cause::NoTraces | Cause::NothingToCompare => Self::no_data(error),
+            ErrorCause::NoCounters | ErrorCause::NoTimeline | ErrorCause::NoTraces | ErrorCause::NothingToCompare => {
+                Self::no_data(error)
+            }
             _ => Self::format(error),
         }
     }
@@ -103,7 +105,7 @@ impl From<DiffError> for Failure {
     fn from(error: DiffError) -> Self {
         match error {
             DiffError::Report(error) => error.into(),
-            DiffError::Unpaired(error) => Self::unknown(error),
+            DiffError::UnknownKernel(error) => Self::unknown(error),
         }
     }
 }

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use gpuscope_engine::documents::Document;
-use gpuscope_engine::job::{self, Partial};
+use gpuscope_engine::documents::AnalysisDocument;
+use gpuscope_engine::job::{self, PartialJob};
 use gpuscope_engine::{Config, ConfigOptions};
 use pyo3::prelude::*;
 
@@ -28,10 +28,10 @@ fn config(families: Option<PathBuf>) -> Result<Config> {
 
 #[derive(Default)]
 #[pyclass(frozen, module = "gpuscope._native")]
-pub struct Merger(Mutex<Partial>);
+pub struct Merger(Mutex<PartialJob>);
 
 impl Merger {
-    fn whole(&self) -> MutexGuard<'_, Partial> {
+    fn whole(&self) -> MutexGuard<'_, PartialJob> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -49,7 +49,7 @@ impl Merger {
     }
 
     fn add_unreadable(&self, path: PathBuf, cause: String) {
-        self.whole().merge(Partial::of_unreadable(&path.to_string_lossy(), cause));
+        self.whole().merge(PartialJob::of_unreadable(&path.to_string_lossy(), cause));
     }
 
     /// Reads them on this machine.
@@ -65,12 +65,12 @@ impl Merger {
     fn finish(&self, py: Python, name: PathBuf) -> Result<Warned<(String, Trace)>> {
         work::run(py, || {
             let (job, report) = job::finish(&self.whole(), &name);
-            let warnings = job.gaps.warnings();
+            let warnings = job.missing.warnings();
             if job.ranks.is_empty() {
                 let first = warnings.first().map(|cause| format!(": {cause}")).unwrap_or_default();
                 return Err(Failure::no_data(format_args!("none of the job's files can be read{first}")));
             }
-            let document = serde_json::to_string(&Document::of_job(name.display().to_string(), job));
+            let document = serde_json::to_string(&AnalysisDocument::of_job(name.display().to_string(), job));
             Ok(((document.map_err(Failure::internal)?, Trace(report)), warnings))
         })
     }

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use gpuscope_engine::diff::{Diff, Pair};
-use gpuscope_engine::documents::{Document, comparison};
+use gpuscope_engine::diff::{Diff, KernelPair};
+use gpuscope_engine::documents::{AnalysisDocument, comparison};
 use gpuscope_engine::stats::readable::describe_loss;
 use gpuscope_engine::stats::{self, Request, Window, rules};
 use gpuscope_engine::{
@@ -120,7 +120,7 @@ impl Trace {
         work::run(py, || {
             let TimelineDiagnosis { analysis, loss, warnings, rule_failures } =
                 self.timeline()?.analyze(&config(families, rule_folders)?, &filter.parse()?)?;
-            let document = Document::of_timeline(self.name(), &loss, analysis);
+            let document = AnalysisDocument::of_timeline(self.name(), &loss, analysis);
             Ok((serde_json::to_string(&document).map_err(Failure::internal)?, [warnings, rule_failures].concat()))
         })
     }
@@ -132,7 +132,7 @@ impl Trace {
             let KernelDiagnoses { diagnoses, rule_failures } =
                 report.diagnose(&launches, &config(None, rule_folders)?)?;
             let loss = report.loss()?;
-            let document = Document::of_counters(self.name(), &loss, &diagnoses, findings);
+            let document = AnalysisDocument::of_counters(self.name(), &loss, &diagnoses, findings);
             let warnings = [rule_failures, report.notices()?, describe_loss(&loss)].concat();
             Ok((serde_json::to_string(&document).map_err(Failure::internal)?, warnings))
         })
@@ -167,7 +167,7 @@ pub fn diff(
 ) -> Result<Warned<String>> {
     work::run(py, || {
         let pairs =
-            pairs.iter().map(|pair| pair.parse::<Pair>().map_err(Failure::value)).collect::<Result<Vec<_>>>()?;
+            pairs.iter().map(|pair| pair.parse::<KernelPair>().map_err(Failure::value)).collect::<Result<Vec<_>>>()?;
         let config = config(None, rule_folders)?;
         let Diff { comparison, warnings, rule_failures } =
             Report::open(&before)?.diff(&Report::open(&after)?, &pairs, &config)?;

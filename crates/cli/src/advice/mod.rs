@@ -8,10 +8,10 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
-use gpuscope_engine::kernel::rules::{Advice, Diagnosis, Finding, Lines, Rule, Source};
+use gpuscope_engine::kernel::rules::{Advice, Diagnosis, Lines};
 use gpuscope_engine::kernel::source::{NO_CODE, NO_LINES};
 use gpuscope_engine::stats::readable::factor;
-use gpuscope_engine::{Config, ConfigOptions};
+use gpuscope_engine::{Config, ConfigOptions, Finding, Source};
 
 use crate::message;
 use crate::page::{Page, Style};
@@ -49,11 +49,6 @@ pub fn warn_of_failures(failures: &[String]) {
     failures.iter().filter(|failure| printed.insert((*failure).clone())).for_each(message::warning);
 }
 
-pub fn explain(rule: &Rule, page: &mut Page) -> io::Result<()> {
-    page.title(0, &format!("{} -- {}", rule.id, rule.title))?;
-    rule.help.iter().try_for_each(|paragraph| page.blank().and_then(|()| page.prose(1, paragraph)))
-}
-
 pub fn print(advice: &Advice, most: usize, depth: usize, page: &mut Page) -> io::Result<()> {
     page.prose(depth, &advice.verdict())?;
     for (index, finding) in advice.findings.iter().take(most).enumerate() {
@@ -68,9 +63,9 @@ pub fn print(advice: &Advice, most: usize, depth: usize, page: &mut Page) -> io:
 
 fn print_finding(rank: usize, finding: &Finding, depth: usize, page: &mut Page) -> io::Result<()> {
     let cause = finding.cause.as_ref().map(|cause| format!(" (fix {cause} first)")).unwrap_or_default();
-    let roof = finding.estimate.next_roof.map(|roof| format!(", then bound by {}", roof.label)).unwrap_or_default();
+    let roof = finding.next_roof.map(|roof| format!(", then bound by {}", roof.label)).unwrap_or_default();
     let other = finding.together_with.as_ref().map(|other| format!(" together with {other}")).unwrap_or_default();
-    let gain = factor(finding.estimate.speedup);
+    let gain = factor(finding.speedup);
     page.title(depth, &format!("{rank}. {}{cause}: about {gain} faster{other}{roof}", finding.rule))?;
     print_explanation(finding.source.as_ref(), &finding.message, &finding.fix, depth + 1, page)
 }

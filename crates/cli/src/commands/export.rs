@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use gpuscope_engine::job::Inputs;
 use gpuscope_engine::stats::Progress;
 use gpuscope_engine::{
-    Config, Export, ExportOptions, ExportType, OutputKind, Report, Selection, Staging, TablePattern, Target,
+    Config, Export, ExportOptions, ExportType, OutputKind, Report, Selection, StagedOutput, TablePattern, Target,
     with_ending, write_data_set,
 };
 use gpuscope_web::Site;
@@ -151,7 +151,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn data_set(args: Args) -> Result<ExitCode> {
     let inputs = Inputs::find(&args.files)?;
     let output = args.output.unwrap_or_else(|| ExportType::Parquet.default_output(&inputs.name));
-    let staging = Staging::new(Target::new(&output, OutputKind::ParquetFolder, args.force_overwrite, &inputs.files)?)?;
+    let staging =
+        StagedOutput::new(Target::new(&output, OutputKind::ParquetFolder, args.force_overwrite, &inputs.files)?)?;
     let (tables, progress) = (Selection { empty_tables: !args.lazy, patterns: args.tables }, Progress::default());
     let write = || write_data_set(&inputs.files, &staging, &tables, args.include_output, &progress);
     let warnings = progress::show("export", &progress, write)?;
@@ -163,7 +164,7 @@ fn data_set(args: Args) -> Result<ExitCode> {
 fn html(args: Args) -> Result<ExitCode> {
     let output = args.output.unwrap_or_else(|| with_ending(&args.files[0], ".html"));
     let inputs = [args.files.clone(), args.pages.options().input_files()].concat();
-    let staging = Staging::new(Target::new(&output, OutputKind::File, args.force_overwrite, &inputs)?)?;
+    let staging = StagedOutput::new(Target::new(&output, OutputKind::File, args.force_overwrite, &inputs)?)?;
     let config = Config::load(args.pages.options())?;
     let report = Report::open(&args.files[0])?;
     // The page gets shared, and the folders of this machine are no part of it.

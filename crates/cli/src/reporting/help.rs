@@ -26,7 +26,7 @@ pub fn print(name: &str, known: &[&'static Report]) -> Result<()> {
     Ok(io::stdout().write_all(text.as_bytes())?)
 }
 
-fn explain(report: &Report, width: usize) -> String {
+pub fn explain(report: &Report, width: usize) -> String {
     let options = report.options.iter().map(|option| {
         let default = option.default.map(|default| format!(" [default: {default}]")).unwrap_or_default();
         (option.usage(), format!("{}{default}", option.help))

@@ -25,7 +25,7 @@ pub fn read(inputs: &Inputs, config: &Config, filter: &FilterArgs) -> Result<(Jo
     let progress = Progress::default();
     let read = || job::finish(&job::read_files(&files, config, &filter.to_filter(), &progress), &inputs.name);
     let (job, report) = progress::show("ranks", &progress, read);
-    job.gaps.warnings().iter().for_each(message::warning);
+    job.missing.warnings().iter().for_each(message::warning);
     ensure!(!job.ranks.is_empty(), "none of the job's files can be read");
     Ok((job, report))
 }

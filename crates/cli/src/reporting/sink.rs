@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use gpuscope_engine::Staging;
+use gpuscope_engine::StagedOutput;
 use gpuscope_engine::stats::{Progress, Table, rules};
 
 use super::plan::Job;
@@ -33,7 +33,7 @@ impl<'a> Sink<'a> {
         let Some(target) = &job.target else {
             return self.print(input, job, table, progress).context("cannot write to standard output");
         };
-        let (staging, path) = (Staging::new(target.clone())?, target.name());
+        let (staging, path) = (StagedOutput::new(target.clone())?, target.name());
         let save = || write_table(&mut File::create(staging.draft())?, job, Medium::FILE, table, progress);
         progress::show(&job.request.text, progress, save)
             .with_context(|| format!("cannot write {}", path.display()))?;

@@ -55,6 +55,20 @@ fn each_rule_says_what_its_snapshot_does() {
     }
 }
 
+#[test]
+fn timeline_rules_are_listed_and_explained_beside_the_others() {
+    let folder = Folder::with_trace("");
+    let listed = folder.succeed("analyze --list-rules").stdout;
+    let timeline = Vec::from_iter(listed.lines().filter(|line| line.ends_with("(timeline)")));
+    assert_eq!(timeline.len(), gpuscope_timeline::rules::ALL.len(), "{listed}");
+    assert!(["gpu_gaps[", "fp64 -- ", "cuda-graphs -- "].iter().all(|rule| listed.contains(rule)), "{listed}");
+    for id in timeline.iter().filter_map(|line| line.split_whitespace().next()) {
+        let help = folder.succeed(&format!("analyze --help-rules {id}")).stdout;
+        let has_kernel_rule = FIXTURES.iter().any(|(rule, ..)| *rule == id);
+        assert_eq!(help.matches("Model:").count(), 1 + usize::from(has_kernel_rule), "{help}");
+    }
+}
+
 fn with_rules(rules: &[(&str, &str)]) -> Folder {
     let folder = folder();
     std::fs::create_dir(folder.path("rules")).unwrap();

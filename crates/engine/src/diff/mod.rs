@@ -1,4 +1,4 @@
-//! What changed between two reports of any kind. See `docs/diff.md`.
+//! Compares two reports, each of which is a timeline or has counters of kernels. See `docs/diff.md`.
 
 mod matching;
 mod reading;
@@ -8,19 +8,19 @@ use std::collections::BTreeSet;
 
 use gpuscope_kernel::Metrics;
 use gpuscope_kernel::rules::{Advice, COMPUTE, Diagnosis, MEMORY};
-use matching::Matcher;
+use matching::ItemMatcher;
 pub(crate) use matching::is_same_kernel;
-pub use matching::{Pair, Unpaired};
+pub use matching::{KernelPair, UnknownKernel};
 pub(crate) use reading::compare;
 pub use reading::{Diff, DiffError};
 use rustc_hash::FxHashMap;
-pub use times::{Difference, Times, Verdict};
+pub use times::{ChangeVerdict, Difference, Durations};
 
 /// Clocks that differ by less than this share count as equal.
 const CLOCK_TOLERANCE: f64 = 0.03;
 
-/// The metrics that best tell why a kernel's time changed, each under the names that chips give it.
-const TELLING: [(&str, &[&str]); 9] = [
+/// The metrics that best explain why a kernel's time changed, each with a label and the names that chips give it.
+const KEY_METRICS: [(&str, &[&str]); 9] = [
     ("Compute throughput (%)", &[COMPUTE]),
     ("Memory throughput (%)", &[MEMORY]),
     ("Achieved occupancy (%)", &["sm__warps_active.avg.pct_of_peak_sustained_active"]),
@@ -32,29 +32,31 @@ const TELLING: [(&str, &[&str]); 9] = [
     ("Bytes written to DRAM", &["dram__bytes_write.sum", "dram__bytes_op_write.sum"]),
 ];
 
+/// The kind of event that is compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Kind {
+pub enum ItemKind {
     Kernel,
-    /// Copies or memsets of one direction.
+    /// Copies of one direction, or memsets.
     Memory,
+    /// NVTX ranges of one name.
     Range,
 }
 
-/// All runs of one thing in one report.
+/// All runs of one kernel, memory operation or NVTX range in one report.
 #[derive(Clone, Debug)]
-pub struct Item {
-    pub kind: Kind,
+pub struct ComparedItem {
+    pub kind: ItemKind,
     pub name: String,
     pub short_name: String,
     pub mangled_name: Option<String>,
     /// A kernel's grid and block.
     pub shape: Option<[[u32; 3]; 2]>,
-    pub times: Times,
-    counters: Option<(Advice, [Option<f64>; TELLING.len()])>,
+    pub times: Durations,
+    counters: Option<(Advice, [Option<f64>; KEY_METRICS.len()])>,
 }
 
-impl Item {
-    pub fn named(kind: Kind, name: &str, times: Times) -> Self {
+impl ComparedItem {
+    pub fn named(kind: ItemKind, name: &str, times: Durations) -> Self {
         let (name, short_name) = (name.to_owned(), name.to_owned());
         Self { kind, name, short_name, mangled_name: None, shape: None, times, counters: None }
     }
@@ -64,24 +66,31 @@ impl Item {
         short: &str,
         mangled: Option<&str>,
         shape: Option<[[u32; 3]; 2]>,
-        times: Times,
+        times: Durations,
     ) -> Self {
-        let (name, mangled_name) = (gpuscope_cubin::simplify(demangled), mangled.map(str::to_owned));
-        Self { name, mangled_name, shape, ..Self::named(Kind::Kernel, short, times) }
+        let name = gpuscope_cubin::simplify(demangled);
+        let mangled_name = mangled.map(str::to_owned);
+        Self { name, mangled_name, shape, ..Self::named(ItemKind::Kernel, short, times) }
     }
 
-    /// `None` if no launch has a duration.
+    /// Summarizes profiled launches. It returns `None` if no launch has a duration.
     pub fn diagnosed(diagnosis: &Diagnosis) -> Option<Self> {
-        let mut times = Times::default();
-        diagnosis.launches.iter().filter_map(|each| each.launch.duration()).for_each(|time| times.add(Times::of(time)));
+        let mut times = Durations::default();
+        diagnosis
+            .launches
+            .iter()
+            .filter_map(|each| each.launch.duration())
+            .for_each(|time| times.add(Durations::of(time)));
         let typical = diagnosis.typical();
-        let (launch, row) = (typical.launch, &typical.launch.row);
+        let launch = typical.launch;
+        let row = &typical.launch.row;
         let shape = launch.grid().zip(launch.block()).map(Into::into);
         let item = Self::kernel(&row.demangled_name, &row.short_name, Some(&row.mangled_name), shape, times);
-        (times.count > 0).then(|| Self { counters: Some((typical.advice.clone(), telling(&launch.metrics))), ..item })
+        (times.count > 0)
+            .then(|| Self { counters: Some((typical.advice.clone(), key_metrics(&launch.metrics))), ..item })
     }
 
-    /// The one with more time gives the name and the counters.
+    /// Merges two items. The one with more time gives the name and the counters.
     fn pooled(self, other: Self) -> Self {
         let (mut larger, smaller) = if self.times.total >= other.times.total { (self, other) } else { (other, self) };
         larger.times.add(smaller.times);
@@ -89,7 +98,7 @@ impl Item {
         larger
     }
 
-    /// The rules that found something here, and ran and found nothing in the other.
+    /// Returns the rules that have a finding for this item, and that ran without a finding for the other.
     fn findings_not_in<'i>(&'i self, other: &Self) -> Vec<&'i str> {
         let (Some((own, _)), Some((other, _))) = (&self.counters, &other.counters) else { return Vec::new() };
         let is_clear = |rule: &&str| {
@@ -104,46 +113,49 @@ impl Item {
     }
 }
 
-/// One item for each name, and each shape that `shape` tells apart.
-fn pool(items: impl IntoIterator<Item = Item>, shape: fn(&Item) -> Option<[[u32; 3]; 2]>) -> Vec<Item> {
-    let mut pools = FxHashMap::<_, Vec<Item>>::default();
+/// Merges the items into one for each name and each value of `shape`.
+fn pool(
+    items: impl IntoIterator<Item = ComparedItem>,
+    shape: fn(&ComparedItem) -> Option<[[u32; 3]; 2]>,
+) -> Vec<ComparedItem> {
+    let mut pools = FxHashMap::<_, Vec<ComparedItem>>::default();
     for item in items {
         let name = item.mangled_name.clone().unwrap_or_else(|| item.name.clone());
         pools.entry((item.kind, name, shape(&item))).or_default().push(item);
     }
-    pools.into_values().filter_map(|pool| pool.into_iter().reduce(Item::pooled)).collect()
+    pools.into_values().filter_map(|pool| pool.into_iter().reduce(ComparedItem::pooled)).collect()
 }
 
-fn telling(metrics: &Metrics) -> [Option<f64>; TELLING.len()] {
-    TELLING.map(|(_, names)| names.iter().find_map(|name| metrics.number(name)))
+fn key_metrics(metrics: &Metrics) -> [Option<f64>; KEY_METRICS.len()] {
+    KEY_METRICS.map(|(_, names)| names.iter().find_map(|name| metrics.number(name)))
 }
 
-/// One report.
+/// All that a comparison reads from one report.
 #[derive(Clone, Debug, Default)]
-struct Side {
-    /// At most one for each name and shape.
-    pub items: Vec<Item>,
+struct ReportSummary {
+    /// There is at most one item for each name and shape.
+    pub items: Vec<ComparedItem>,
     pub gpus: BTreeSet<String>,
-    /// Of the SMs, in hertz: measured with counters, and nominal in a timeline.
+    /// The clock of the SMs in hertz, which is measured with counters and nominal in a timeline.
     pub clock: Option<f64>,
     pub clocks_locked: Option<bool>,
     pub has_counters: bool,
 }
 
-impl Side {
-    fn kernels(&self) -> impl Iterator<Item = &Times> {
-        self.items.iter().filter(|item| item.kind == Kind::Kernel).map(|item| &item.times)
+impl ReportSummary {
+    fn kernels(&self) -> impl Iterator<Item = &Durations> {
+        self.items.iter().filter(|item| item.kind == ItemKind::Kernel).map(|item| &item.times)
     }
 
     fn kernel_time(&self, later: &Self) -> ([f64; 2], Difference) {
         let [before, after] = [self, later].map(|side| side.kernels().fold(0.0, |total, times| total + times.total));
-        let variance = |times: &Times| Some(times.variance_of_mean()? * (times.count as f64).powi(2));
+        let variance = |times: &Durations| Some(times.variance_of_mean()? * (times.count as f64).powi(2));
         let variance = self.kernels().chain(later.kernels()).filter_map(variance).reduce(|a, b| a + b);
-        let margin = variance.map(|variance| times::student(f64::INFINITY) * variance.sqrt());
+        let margin = variance.map(|variance| times::student_t_quantile(f64::INFINITY) * variance.sqrt());
         ([before, after], Difference::of(before, after, margin))
     }
 
-    /// Why times would differ even if the programs did not.
+    /// Returns the reasons why times would differ even if the programs did not.
     fn caveats(&self, later: &Self) -> Vec<String> {
         let mut caveats = Vec::new();
         if self.gpus != later.gpus && !self.gpus.is_empty() && !later.gpus.is_empty() {
@@ -167,17 +179,17 @@ impl Side {
     }
 }
 
-/// An item in one report or both.
+/// An item that is in both reports, or in only one.
 #[derive(Clone, Debug)]
 pub enum Change {
-    Matched(Box<[Item; 2]>),
-    Vanished(Item),
-    Appeared(Item),
+    Matched(Box<[ComparedItem; 2]>),
+    Vanished(ComparedItem),
+    Appeared(ComparedItem),
 }
 
 impl Change {
-    /// Before and after.
-    pub fn sides(&self) -> [Option<&Item>; 2] {
+    /// Returns the item in the earlier report and in the later one.
+    pub fn sides(&self) -> [Option<&ComparedItem>; 2] {
         match self {
             Self::Matched(items) => items.each_ref().map(Some),
             Self::Vanished(item) => [Some(item), None],
@@ -185,15 +197,15 @@ impl Change {
         }
     }
 
-    /// The later, if there are two.
-    pub fn item(&self) -> &Item {
+    /// Returns the later item if there are two, and else the only one.
+    pub fn item(&self) -> &ComparedItem {
         match self {
             Self::Matched(items) => &items[1],
             Self::Vanished(item) | Self::Appeared(item) => item,
         }
     }
 
-    fn both(&self) -> Option<&[Item; 2]> {
+    fn both(&self) -> Option<&[ComparedItem; 2]> {
         if let Self::Matched(items) = self { Some(items) } else { None }
     }
 
@@ -201,7 +213,7 @@ impl Change {
         self.both().map(|[before, after]| before.times.difference_to(&after.times))
     }
 
-    /// Over all its runs, in nanoseconds.
+    /// Returns the growth of the item's total time, in nanoseconds.
     pub fn added_time(&self) -> f64 {
         let [before, after] = self.sides().map(|side| side.map_or(0.0, |item| item.times.total));
         after - before
@@ -215,33 +227,36 @@ impl Change {
         self.both().map(|[before, after]| after.findings_not_in(before)).unwrap_or_default()
     }
 
-    /// Each with its label, and its value before and after.
+    /// Returns the label of each key metric, with its value before and after.
     pub fn metrics(&self) -> Vec<(&'static str, f64, f64)> {
         let [Some((_, before)), Some((_, after))] = self.sides().map(|side| side?.counters.as_ref()) else {
             return Vec::new();
         };
-        (0..TELLING.len()).filter_map(|at| Some((TELLING[at].0, before[at]?, after[at]?))).collect()
+        (0..KEY_METRICS.len()).filter_map(|at| Some((KEY_METRICS[at].0, before[at]?, after[at]?))).collect()
     }
 }
 
+/// The differences between two reports.
 #[derive(Clone, Debug)]
 pub struct Comparison {
-    /// By kind, then the largest change in time first.
+    /// The changes, sorted by kind and then with the largest change in time first.
     pub changes: Vec<Change>,
+    /// The reasons why times would differ even if the programs did not.
     pub caveats: Vec<String>,
     /// The time of all kernels, before and after, and how that differs.
     pub kernel_time: ([f64; 2], Difference),
 }
 
 impl Comparison {
-    fn new(before: Side, after: Side, pairs: &[Pair]) -> Result<Self, Unpaired> {
-        let (caveats, kernel_time) = (before.caveats(&after), before.kernel_time(&after));
-        let mut matcher = Matcher::new([before.items, after.items]);
+    fn new(before: ReportSummary, after: ReportSummary, pairs: &[KernelPair]) -> Result<Self, UnknownKernel> {
+        let caveats = before.caveats(&after);
+        let kernel_time = before.kernel_time(&after);
+        let mut matcher = ItemMatcher::new([before.items, after.items]);
         pairs.iter().try_for_each(|pair| matcher.pair(pair))?;
         let [vanished, appeared] = matcher.finish();
         let mut changes = Vec::from_iter(matcher.matched.into_iter().map(|items| Change::Matched(items.into())));
         changes.extend(vanished.into_iter().map(Change::Vanished).chain(appeared.into_iter().map(Change::Appeared)));
-        changes.retain(|change| before.has_counters == after.has_counters || change.item().kind == Kind::Kernel);
+        changes.retain(|change| before.has_counters == after.has_counters || change.item().kind == ItemKind::Kernel);
         changes.sort_by(|a, b| {
             let by_time = b.added_time().abs().total_cmp(&a.added_time().abs());
             let by_name = || (&a.item().name, a.item().shape).cmp(&(&b.item().name, b.item().shape));
@@ -252,10 +267,10 @@ impl Comparison {
 
     /// The kernels that got slower by more than the noise and by more than `percent`, each with its difference. A
     /// first entry without an item stands for all kernels together.
-    pub fn regressions(&self, percent: f64) -> Vec<(Option<&Item>, Difference)> {
-        let kernels = self.changes.iter().filter(|change| change.item().kind == Kind::Kernel);
+    pub fn regressions(&self, percent: f64) -> Vec<(Option<&ComparedItem>, Difference)> {
+        let kernels = self.changes.iter().filter(|change| change.item().kind == ItemKind::Kernel);
         let kernels = kernels.filter_map(|change| Some((Some(change.item()), change.difference()?)));
         let all = [(None, self.kernel_time.1)].into_iter().chain(kernels);
-        all.filter(|(_, found)| found.verdict == Verdict::Slower && 100.0 * found.change > percent).collect()
+        all.filter(|(_, found)| found.verdict == ChangeVerdict::Slower && 100.0 * found.change > percent).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! Reads any report as one side of a comparison.
+//! Reads two reports of any kind, and compares them.
 
 use gpuscope_kernel::{Launch, Value};
 use gpuscope_model::tables::{gpu, kernel};
@@ -7,8 +7,8 @@ use gpuscope_stats::readable::describe_loss;
 use gpuscope_stats::{View, cuda, nvtx};
 use rustc_hash::FxHashMap;
 
-use super::{Comparison, Item, Kind, Pair, Side, Times, Unpaired, pool};
-use crate::{Cause, Config, Error, KernelReport, Report, Result};
+use super::{ComparedItem, Comparison, Durations, ItemKind, KernelPair, ReportSummary, UnknownKernel, pool};
+use crate::{Config, Error, ErrorCause, KernelReport, Report, Result};
 
 /// The result of [`Report::diff`].
 #[derive(Clone, Debug)]
@@ -26,10 +26,14 @@ pub enum DiffError {
     #[error(transparent)]
     Report(#[from] Error),
     #[error(transparent)]
-    Unpaired(#[from] Unpaired),
+    UnknownKernel(#[from] UnknownKernel),
 }
 
-pub(crate) fn compare(reports: [&Report; 2], pairs: &[Pair], config: &Config) -> std::result::Result<Diff, DiffError> {
+pub(crate) fn compare(
+    reports: [&Report; 2],
+    pairs: &[KernelPair],
+    config: &Config,
+) -> std::result::Result<Diff, DiffError> {
     let mut warnings = Vec::new();
     let mut rule_failures = config.rule_failures().to_vec();
     let mut read = |report: &Report| {
@@ -38,26 +42,30 @@ pub(crate) fn compare(reports: [&Report; 2], pairs: &[Pair], config: &Config) ->
             false => read_counters(&report.kernels()?, config, &mut rule_failures)?,
         };
         warnings.extend(describe_loss(&loss).iter().map(|loss| format!("{}: {loss}", report.path().display())));
-        if side.items.is_empty() { Err(report.error(Cause::NothingToCompare)) } else { Ok(side) }
+        if side.items.is_empty() { Err(report.error(ErrorCause::NothingToCompare)) } else { Ok(side) }
     };
     let comparison = Comparison::new(read(reports[0])?, read(reports[1])?, pairs)?;
     Ok(Diff { comparison, warnings, rule_failures })
 }
 
 /// Reads a report of counters, and adds the failures that `rule_failures` does not have yet.
-fn read_counters(report: &KernelReport, config: &Config, rule_failures: &mut Vec<String>) -> Result<(Side, Loss)> {
+fn read_counters(
+    report: &KernelReport,
+    config: &Config,
+    rule_failures: &mut Vec<String>,
+) -> Result<(ReportSummary, Loss)> {
     let launches = report.launches()?;
     let mut advice = report.diagnose(&launches, config)?;
     advice.rule_failures.retain(|failure| !rule_failures.contains(failure));
     rule_failures.append(&mut advice.rule_failures);
-    let items = pool(advice.diagnoses.iter().filter_map(Item::diagnosed), |item| item.shape);
+    let items = pool(advice.diagnoses.iter().filter_map(ComparedItem::diagnosed), |item| item.shape);
     let timed = |launch: &Launch| Some((launch.metrics.number("gpc__cycles_elapsed.max")?, launch.duration()?));
     let (cycles, nanoseconds) = launches.iter().filter_map(timed).fold((0.0, 0.0), |a, b| (a.0 + b.0, a.1 + b.1));
     let gpus = launches.iter().filter_map(|launch| match launch.metrics.get("device__attribute_display_name")? {
         Value::Text(name) => Some(name.to_string()),
         _ => None,
     });
-    let side = Side {
+    let side = ReportSummary {
         items,
         gpus: gpus.collect(),
         clock: (nanoseconds > 0.0).then(|| 1e9 * cycles / nanoseconds),
@@ -67,27 +75,31 @@ fn read_counters(report: &KernelReport, config: &Config, rule_failures: &mut Vec
     Ok((side, report.loss()?))
 }
 
-fn read_timeline(trace: &dyn Trace) -> std::result::Result<(Side, Loss), Cause> {
+fn read_timeline(trace: &dyn Trace) -> std::result::Result<(ReportSummary, Loss), ErrorCause> {
     let view = View::new(trace, Default::default());
     let mut items = kernels(&view)?;
     for (name, summary) in cuda::memory_op_summaries(&view)? {
-        items.push(Item::named(Kind::Memory, &name, Times::from_summary(&summary)));
+        items.push(ComparedItem::named(ItemKind::Memory, &name, Durations::from_summary(&summary)));
     }
     for ((name, _), summary) in nvtx::range_summaries(&view)? {
         // A range in the default domain has an empty domain before its colon.
-        items.push(Item::named(Kind::Range, name.strip_prefix(':').unwrap_or(&name), Times::from_summary(&summary)));
+        items.push(ComparedItem::named(
+            ItemKind::Range,
+            name.strip_prefix(':').unwrap_or(&name),
+            Durations::from_summary(&summary),
+        ));
     }
     let gpus = trace.rows::<gpu::Row>()?;
-    let side = Side {
+    let side = ReportSummary {
         items: pool(items, |item| item.shape),
         clock: gpus.iter().filter_map(|gpu| gpu.clock_rate).max().map(|hertz| hertz as f64),
         gpus: gpus.into_iter().filter_map(|gpu| gpu.name).collect(),
-        ..Side::default()
+        ..ReportSummary::default()
     };
     Ok((side, view.loss()?))
 }
 
-fn kernels(view: &View) -> gpuscope_stats::Result<Vec<Item>> {
+fn kernels(view: &View) -> gpuscope_stats::Result<Vec<ComparedItem>> {
     type Key = (StringId, StringId, Option<StringId>, [[u32; 3]; 2]);
     let names = [kernel::DEMANGLED_NAME, kernel::SHORT_NAME, kernel::MANGLED_NAME];
     let shape = [[kernel::GRID_X, kernel::GRID_Y, kernel::GRID_Z], [kernel::BLOCK_X, kernel::BLOCK_Y, kernel::BLOCK_Z]];
@@ -96,20 +108,20 @@ fn kernels(view: &View) -> gpuscope_stats::Result<Vec<Item>> {
     let parts = view.scan(kernel::TABLE, &columns, |events| {
         let [demangled, short, mangled] = names.map(|name| events.column(name));
         let shape = shape.map(|sizes| sizes.map(|size| events.column(size)));
-        let mut groups = FxHashMap::<Key, Times>::default();
+        let mut groups = FxHashMap::<Key, Durations>::default();
         for event in events.iter() {
-            let (row, shape) =
-                (event.row, shape.each_ref().map(|sizes| sizes.each_ref().map(|size| size.value(event.row))));
+            let row = event.row;
+            let shape = shape.each_ref().map(|sizes| sizes.each_ref().map(|size| size.value(event.row)));
             let key = (demangled.value(row), short.value(row), mangled.get(row), shape);
-            groups.entry(key).or_default().add(Times::of(event.duration() as f64));
+            groups.entry(key).or_default().add(Durations::of(event.duration() as f64));
         }
         groups
     })?;
-    let mut groups = FxHashMap::<Key, Times>::default();
+    let mut groups = FxHashMap::<Key, Durations>::default();
     parts.into_iter().flatten().for_each(|(key, times)| groups.entry(key).or_default().add(times));
     let strings = view.strings()?;
-    let item = |((demangled, short, mangled, shape), times): (Key, Times)| {
-        Item::kernel(
+    let item = |((demangled, short, mangled, shape), times): (Key, Durations)| {
+        ComparedItem::kernel(
             strings.text(demangled),
             strings.text(short),
             mangled.and_then(|id| strings.get(id)),

@@ -1,40 +1,42 @@
-//! Repeated times, and whether two sets of them differ.
+//! Statistics of repeated durations, and the test of whether two sets of them differ.
 
 use gpuscope_stats::summary::Summary;
 
 /// Two runs of one program differ by about this share, however many launches they have.
-const DRIFT: f64 = 0.02;
+const RUN_TO_RUN_SHARE: f64 = 0.02;
 /// A single launch varies by about this many nanoseconds.
-const JITTER: f64 = 500.0;
+const JITTER_NS: f64 = 500.0;
 /// A few ticks of the GPU's timer, in nanoseconds. The means of short kernels drift by this much.
-const RESOLUTION: f64 = 100.0;
+const RESOLUTION_NS: f64 = 100.0;
 
+/// The count, the sum and the sum of squares of some durations.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Times {
+pub struct Durations {
     pub count: u64,
-    /// In nanoseconds.
+    /// The sum in nanoseconds.
     pub total: f64,
     squares: f64,
 }
 
+/// The direction of a change in time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum ChangeVerdict {
     Slower,
     Faster,
-    /// Within the noise.
+    /// The change is within the noise.
     Same,
 }
 
-/// Of the mean time, in shares of the earlier one.
+/// The change of a mean time. Both numbers are shares of the earlier mean.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Difference {
     pub change: f64,
-    /// Half of the 95% confidence interval. `None` unless both have several times.
+    /// Half of the 95% confidence interval. It is `None` unless both reports have several durations.
     pub noise: Option<f64>,
-    pub verdict: Verdict,
+    pub verdict: ChangeVerdict,
 }
 
-impl Times {
+impl Durations {
     pub fn of(nanoseconds: f64) -> Self {
         Self { count: 1, total: nanoseconds, squares: nanoseconds * nanoseconds }
     }
@@ -56,17 +58,17 @@ impl Times {
         self.total / self.count.max(1) as f64
     }
 
-    /// `None` for a single time.
+    /// Returns `None` for a single duration.
     pub(super) fn variance_of_mean(&self) -> Option<f64> {
         let n = self.count as f64;
         (self.count > 1).then(|| (self.squares - self.total * self.mean()).max(0.0) / (n - 1.0) / n)
     }
 
-    /// By Welch's test.
+    /// Compares the means by Welch's t-test.
     pub fn difference_to(&self, later: &Self) -> Difference {
         let margin = self.variance_of_mean().zip(later.variance_of_mean()).map(|(a, b)| {
             let weight = a * a / (self.count - 1) as f64 + b * b / (later.count - 1) as f64;
-            if weight > 0.0 { student((a + b).powi(2) / weight) * (a + b).sqrt() } else { 0.0 }
+            if weight > 0.0 { student_t_quantile((a + b).powi(2) / weight) * (a + b).sqrt() } else { 0.0 }
         });
         Difference::of(self.mean(), later.mean(), margin)
     }
@@ -75,9 +77,11 @@ impl Times {
 impl Difference {
     pub(super) fn of(before: f64, after: f64, margin: Option<f64>) -> Self {
         let verdict = match after - before {
-            step if step.abs() <= margin.unwrap_or(JITTER).max(DRIFT * before).max(RESOLUTION) => Verdict::Same,
-            0.0.. => Verdict::Slower,
-            _ => Verdict::Faster,
+            step if step.abs() <= margin.unwrap_or(JITTER_NS).max(RUN_TO_RUN_SHARE * before).max(RESOLUTION_NS) => {
+                ChangeVerdict::Same
+            }
+            0.0.. => ChangeVerdict::Slower,
+            _ => ChangeVerdict::Faster,
         };
         let base = before.max(1.0);
         Self { change: (after - before) / base, noise: margin.map(|margin| margin / base), verdict }
@@ -85,7 +89,7 @@ impl Difference {
 }
 
 /// The 97.5% quantile of Student's t.
-pub(super) fn student(freedom: f64) -> f64 {
+pub(super) fn student_t_quantile(freedom: f64) -> f64 {
     const FEW: [f64; 4] = [12.706, 4.303, 3.182, 2.776];
     let series = 1.96 + 2.372 / freedom + 2.823 / freedom.powi(2) + 2.556 / freedom.powi(3);
     FEW.get((freedom as usize).saturating_sub(1)).copied().unwrap_or(series)
@@ -95,25 +99,25 @@ pub(super) fn student(freedom: f64) -> f64 {
 mod tests {
     use super::*;
 
-    fn times(microseconds: &[f64]) -> Times {
-        let mut all = Times::default();
-        microseconds.iter().for_each(|time| all.add(Times::of(1000.0 * time)));
+    fn times(microseconds: &[f64]) -> Durations {
+        let mut all = Durations::default();
+        microseconds.iter().for_each(|time| all.add(Durations::of(1000.0 * time)));
         all
     }
 
     #[test]
     fn quantiles_are_those_of_the_tables() {
         for (freedom, quantile) in [(2.0, 4.303), (5.0, 2.571), (10.0, 2.228), (30.0, 2.042), (f64::INFINITY, 1.96)] {
-            assert!((student(freedom) - quantile).abs() < 0.005, "{freedom}");
+            assert!((student_t_quantile(freedom) - quantile).abs() < 0.005, "{freedom}");
         }
     }
 
     #[test]
     fn one_step_is_a_change_among_steady_times_and_noise_among_scattered_ones() {
         let verdict = |a: &[f64], b: &[f64]| times(a).difference_to(&times(b)).verdict;
-        assert_eq!(verdict(&[99.0, 100.0, 101.0], &[109.0, 110.0, 111.0]), Verdict::Slower);
-        assert_eq!(verdict(&[70.0, 100.0, 130.0], &[80.0, 110.0, 140.0]), Verdict::Same);
-        assert_eq!(verdict(&[100.0; 1000], &[101.0; 1000]), Verdict::Same);
-        assert_eq!((verdict(&[100.0], &[90.0]), verdict(&[2.0], &[2.4])), (Verdict::Faster, Verdict::Same));
+        assert_eq!(verdict(&[99.0, 100.0, 101.0], &[109.0, 110.0, 111.0]), ChangeVerdict::Slower);
+        assert_eq!(verdict(&[70.0, 100.0, 130.0], &[80.0, 110.0, 140.0]), ChangeVerdict::Same);
+        assert_eq!(verdict(&[100.0; 1000], &[101.0; 1000]), ChangeVerdict::Same);
+        assert_eq!((verdict(&[100.0], &[90.0]), verdict(&[2.0], &[2.4])), (ChangeVerdict::Faster, ChangeVerdict::Same));
     }
 }

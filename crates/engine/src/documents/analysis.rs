@@ -2,18 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use gpuscope_kernel::job::Job;
-use gpuscope_kernel::rules::{self, Diagnosis, Source};
-use gpuscope_kernel::timeline::Analysis;
+use gpuscope_findings::{Finding, Source};
+use gpuscope_kernel::rules::{self, Diagnosis};
 use gpuscope_model::Loss;
+use gpuscope_timeline::Analysis;
+use gpuscope_timeline::job::Job;
 use serde::Serialize;
 
+/// The JSON document for a timeline, a report of counters or a job.
 #[derive(Serialize)]
-pub struct Document {
+pub struct AnalysisDocument {
     schema: u32,
     file: String,
     complete: bool,
-    loss: Lost,
+    loss: LossJson,
     #[serde(flatten)]
     body: Body,
 }
@@ -22,11 +24,11 @@ pub struct Document {
 #[serde(untagged)]
 enum Body {
     Timeline(Box<Analysis>),
-    /// The first two describe a timeline, which a report of counters has not.
+    /// `gpus` and `phases` describe a timeline. They are empty here, so that every document has the same keys.
     Counters {
         gpus: [(); 0],
         phases: [(); 0],
-        kernels: Vec<Kernel>,
+        kernels: Vec<KernelJson>,
     },
     Job {
         gpus: [(); 0],
@@ -37,13 +39,13 @@ enum Body {
 }
 
 #[derive(Serialize)]
-struct Lost {
+struct LossJson {
     dropped_records: u64,
     invalid_times: u64,
 }
 
 #[derive(Serialize)]
-struct Kernel {
+struct KernelJson {
     name: String,
     mangled_name: String,
     grid: Option<[u32; 3]>,
@@ -52,21 +54,21 @@ struct Kernel {
     duration_ns: Option<f64>,
     saved_ns: f64,
     bound: &'static str,
-    roof: Option<Roof>,
+    roof: Option<RoofJson>,
     at_roof: bool,
     verdict: String,
-    findings: Vec<Finding>,
+    findings: Vec<FindingJson>,
     unchecked: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Serialize)]
-struct Roof {
+struct RoofJson {
     unit: &'static str,
     percent: f64,
 }
 
 #[derive(Serialize)]
-struct Finding {
+struct FindingJson {
     rule: String,
     speedup: f64,
     message: String,
@@ -82,9 +84,9 @@ fn hundredths(value: f64) -> f64 {
     (value * 100.0).round() / 100.0
 }
 
-impl Document {
+impl AnalysisDocument {
     fn new(file: String, loss: &Loss, body: Body) -> Self {
-        let lost = Lost { dropped_records: loss.dropped_records, invalid_times: loss.invalid_times };
+        let lost = LossJson { dropped_records: loss.dropped_records, invalid_times: loss.invalid_times };
         Self { schema: 1, file, complete: loss.is_complete(), loss: lost, body }
     }
 
@@ -92,24 +94,25 @@ impl Document {
         Self::new(file, loss, Body::Timeline(analysis.into()))
     }
 
-    pub fn of_counters(file: String, loss: &Loss, diagnoses: &[Diagnosis], most: usize) -> Self {
-        let kernels = diagnoses.iter().map(|diagnosis| kernel(diagnosis, most)).collect();
+    pub fn of_counters(file: String, loss: &Loss, diagnoses: &[Diagnosis], max_findings: usize) -> Self {
+        let kernels = diagnoses.iter().map(|diagnosis| kernel(diagnosis, max_findings)).collect();
         Self::new(file, loss, Body::Counters { gpus: [], phases: [], kernels })
     }
 
-    /// `file` names the job's files together.
+    /// Makes the document of a job. `file` is the name of the job's files together.
     pub fn of_job(file: String, job: Job) -> Self {
-        let is_whole = job.gaps.missing_ranks.is_empty() && job.gaps.damaged.is_empty();
-        let (loss, body) = (job.loss, Body::Job { gpus: [], phases: [], kernels: [], job: job.into() });
+        let is_whole = job.missing.missing_ranks.is_empty() && job.missing.damaged.is_empty();
+        let loss = job.loss;
+        let body = Body::Job { gpus: [], phases: [], kernels: [], job: job.into() };
         Self { complete: is_whole, ..Self::new(file, &loss, body) }
     }
 }
 
-fn kernel(diagnosis: &Diagnosis, most: usize) -> Kernel {
+fn kernel(diagnosis: &Diagnosis, max_findings: usize) -> KernelJson {
     let rules::Advised { launch, advice } = diagnosis.typical();
     let mut launches = Vec::from_iter(diagnosis.launches.iter().map(|advised| advised.launch.row.launch));
     launches.sort_unstable();
-    Kernel {
+    KernelJson {
         name: launch.simple_name(),
         mangled_name: launch.row.mangled_name.clone(),
         grid: launch.grid(),
@@ -118,23 +121,23 @@ fn kernel(diagnosis: &Diagnosis, most: usize) -> Kernel {
         duration_ns: launch.duration(),
         saved_ns: diagnosis.time_saved().round(),
         bound: advice.bound.name(),
-        roof: advice.roof.map(|(roof, share)| Roof { unit: roof.id, percent: hundredths(100.0 * share) }),
+        roof: advice.roof.map(|(roof, share)| RoofJson { unit: roof.id, percent: hundredths(100.0 * share) }),
         at_roof: advice.is_at_roof() && advice.findings.is_empty(),
         verdict: advice.verdict(),
-        findings: advice.findings.iter().take(most).map(finding).collect(),
+        findings: advice.findings.iter().take(max_findings).map(finding).collect(),
         unchecked: advice.unchecked.clone(),
     }
 }
 
-fn finding(finding: &rules::Finding) -> Finding {
-    Finding {
+fn finding(finding: &Finding) -> FindingJson {
+    FindingJson {
         rule: finding.rule.clone(),
-        speedup: hundredths(finding.estimate.speedup),
+        speedup: hundredths(finding.speedup),
         message: finding.message.clone(),
         fix: finding.fix.clone(),
         evidence: finding.evidence.iter().cloned().collect(),
         source: finding.source.clone(),
-        next_roof: finding.estimate.next_roof.map(|roof| roof.id),
+        next_roof: finding.next_roof.map(|roof| roof.id),
         cause: finding.cause.clone(),
         together_with: finding.together_with.clone(),
     }

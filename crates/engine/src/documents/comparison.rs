@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::diff::{Change, Comparison, Difference, Item, Kind, Verdict};
+use crate::diff::{Change, ChangeVerdict, ComparedItem, Comparison, Difference, ItemKind};
 
 fn percent(share: f64) -> f64 {
     (1e4 * share).round() / 100.0
 }
 
-fn item(item: &Item) -> Value {
+fn item(item: &ComparedItem) -> Value {
     json!({
         "name": item.name,
         "mangled_name": item.mangled_name,
@@ -21,7 +21,8 @@ fn item(item: &Item) -> Value {
 }
 
 fn change(change: &Change) -> Value {
-    let ([before, after], difference) = (change.sides().map(|side| side.map(item)), change.difference());
+    let [before, after] = change.sides().map(|side| side.map(item));
+    let difference = change.difference();
     let metric = |(label, before, after)| json!({"label": label, "before": before, "after": after});
     json!({
         "kind": kind(change.item().kind),
@@ -37,6 +38,7 @@ fn change(change: &Change) -> Value {
     })
 }
 
+/// Makes the JSON document of a comparison.
 pub fn document(comparison: &Comparison) -> Value {
     let ([before, after], Difference { change: total, noise, verdict }) = comparison.kernel_time;
     json!({
@@ -53,6 +55,7 @@ pub fn document(comparison: &Comparison) -> Value {
     })
 }
 
+/// Returns the word for a change in JSON and in tables.
 pub fn status(change: &Change) -> &'static str {
     match change {
         Change::Vanished(_) => "vanished",
@@ -61,18 +64,18 @@ pub fn status(change: &Change) -> &'static str {
     }
 }
 
-pub fn word(verdict: Verdict) -> &'static str {
+pub fn word(verdict: ChangeVerdict) -> &'static str {
     match verdict {
-        Verdict::Slower => "slower",
-        Verdict::Faster => "faster",
-        Verdict::Same => "same",
+        ChangeVerdict::Slower => "slower",
+        ChangeVerdict::Faster => "faster",
+        ChangeVerdict::Same => "same",
     }
 }
 
-pub fn kind(kind: Kind) -> &'static str {
+pub fn kind(kind: ItemKind) -> &'static str {
     match kind {
-        Kind::Kernel => "kernel",
-        Kind::Memory => "memory",
-        Kind::Range => "range",
+        ItemKind::Kernel => "kernel",
+        ItemKind::Memory => "memory",
+        ItemKind::Range => "range",
     }
 }

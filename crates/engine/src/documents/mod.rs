@@ -3,4 +3,4 @@
 mod analysis;
 pub mod comparison;
 
-pub use analysis::Document;
+pub use analysis::AnalysisDocument;

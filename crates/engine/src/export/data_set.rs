@@ -1,4 +1,5 @@
-//! The files of a job as one Parquet data set: `TABLE/rank=N/part.parquet`, which Spark and DuckDB read as partitions.
+//! Writes the files of a job as one Parquet data set of `TABLE/rank=N/part.parquet`, which Spark and DuckDB read as
+//! partitions.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -7,18 +8,20 @@ use std::sync::OnceLock;
 
 use gpuscope_interop::nsys::Selection;
 use gpuscope_interop::write_parquet;
-use gpuscope_kernel::job::fill_in_ranks;
 use gpuscope_model::{Loss, Trace};
 use gpuscope_stats::Progress;
 use gpuscope_stats::readable::describe_loss;
+use gpuscope_timeline::job::fill_in_ranks;
 
 use crate::job::{for_each_file, rank_of};
-use crate::{Cause, Error, Report, Result, Staging};
+use crate::open::open_redacted;
+use crate::{Error, ErrorCause, Result, StagedOutput};
 
-/// Returns a warning for each thing that it lacks. It fails if no file can be read, or if the output cannot be written.
+/// Writes the data set, and returns a warning for each file or record that it lacks. It fails if no file can be read,
+/// or if the output cannot be written.
 pub fn write_data_set(
     files: &[PathBuf],
-    staging: &Staging,
+    staging: &StagedOutput,
     tables: &Selection,
     includes_output: bool,
     progress: &Progress,
@@ -27,11 +30,13 @@ pub fn write_data_set(
     let results = Vec::from_iter(files.iter().map(|_| OnceLock::new()));
     for_each_file(files, progress, |index, path| {
         results[index].get_or_init(|| {
-            let trace = Report::open(path)?.trace_for_export(includes_output)?;
+            let trace = open_redacted(path)?.for_export(includes_output).map_err(|cause| Error::new(path, cause))?;
             convert(&trace, path, &scratch(index), tables, staging.output())
         });
     });
-    let (mut written, mut failures, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
+    let mut written = Vec::new();
+    let mut failures = Vec::new();
+    let mut warnings = Vec::new();
     for (index, result) in results.into_iter().enumerate().filter_map(|(index, own)| Some((index, own.into_inner()?))) {
         match result {
             Ok((rank, loss)) => {
@@ -47,11 +52,12 @@ pub fn write_data_set(
     }
     warnings.extend(failures.iter().map(|error| format!("{} is left out: {}", error.path.display(), error.cause)));
 
-    let (ranks, mut seen) = (fill_in_ranks(&Vec::from_iter(written.iter().map(|(_, rank)| *rank))), BTreeSet::new());
+    let ranks = fill_in_ranks(&Vec::from_iter(written.iter().map(|(_, rank)| *rank)));
+    let mut seen = BTreeSet::new();
     for ((index, _), rank) in written.into_iter().zip(ranks) {
-        // The ids of names hold only within one file.
+        // String ids are valid only within one file, so two files cannot share a partition.
         if !seen.insert(rank) {
-            return Err(Error::new(&files[index], Cause::RepeatedRank(rank)));
+            return Err(Error::new(&files[index], ErrorCause::RepeatedRank(rank)));
         }
         move_into_partitions(&scratch(index), &staging.draft(), rank)
             .map_err(|cause| Error::new(staging.output(), cause))?;
@@ -66,9 +72,9 @@ fn convert(
     tables: &Selection,
     output: &Path,
 ) -> Result<(Option<i64>, Loss)> {
-    let blame = |cause: Cause| Error::new(if cause.is_from_reading() { path } else { output }, cause);
-    write_parquet(trace, folder, tables).map_err(|cause| blame(cause.into()))?;
-    rank_of(trace, path).and_then(|rank| Ok((rank, Loss::load(trace)?))).map_err(|cause| blame(cause.into()))
+    let with_path = |cause: ErrorCause| Error::new(if cause.is_from_reading() { path } else { output }, cause);
+    write_parquet(trace, folder, tables).map_err(|cause| with_path(cause.into()))?;
+    rank_of(trace, path).and_then(|rank| Ok((rank, Loss::load(trace)?))).map_err(|cause| with_path(cause.into()))
 }
 
 fn move_into_partitions(tables: &Path, data_set: &Path, rank: i64) -> std::io::Result<()> {
@@ -84,7 +90,7 @@ fn move_into_partitions(tables: &Path, data_set: &Path, rank: i64) -> std::io::R
     Ok(())
 }
 
-/// It makes no parents, which would bring back a scratch folder that a signal has just removed.
+/// Creates a folder but not its parents, as that would bring back a scratch folder that a signal has just removed.
 fn create_folder(path: &Path) -> std::io::Result<()> {
     if path.is_dir() { Ok(()) } else { fs::create_dir(path) }
 }

@@ -1,4 +1,4 @@
-//! Any trace as a `.gsrep` file.
+//! Writes any trace as a `.gsrep` file.
 
 use std::io::Write;
 
@@ -6,9 +6,9 @@ use gpuscope_format::{EncodedFrame, Writer};
 use gpuscope_interop::for_each_in_order;
 use gpuscope_model::{Trace, tables};
 
-use crate::Cause;
+use crate::ErrorCause;
 
-pub(super) fn write(trace: &dyn Trace, sink: impl Write) -> Result<(), Cause> {
+pub(super) fn write(trace: &dyn Trace, sink: impl Write) -> Result<(), ErrorCause> {
     let mut writer = Writer::new(sink)?;
     let mut names = trace.tables();
     // Names and other small tables go first, so that a file that is cut short still makes sense. Loss goes last, as
@@ -21,7 +21,7 @@ pub(super) fn write(trace: &dyn Trace, sink: impl Write) -> Result<(), Cause> {
         let columns: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
         for_each_in_order(
             trace.part_count(&table),
-            |part| Ok::<_, Cause>(EncodedFrame::encode(&table, &trace.read_part(&table, part, &columns)?)?),
+            |part| Ok::<_, ErrorCause>(EncodedFrame::encode(&table, &trace.read_part(&table, part, &columns)?)?),
             |frames| Ok(frames.into_iter().try_for_each(|frame| writer.append(frame))?),
         )?;
     }

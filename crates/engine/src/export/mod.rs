@@ -14,14 +14,17 @@ use gpuscope_model::Loss;
 use gpuscope_stats::stacks::Stacks;
 use gpuscope_stats::{Progress, View};
 
-use crate::{Cause, Error, OutputKind, Report, Result, Staging, Target};
+use crate::open::{has_only_counters, open_redacted};
+use crate::redaction::RedactedTrace;
+use crate::{Error, ErrorCause, OutputKind, Result, StagedOutput, Target};
 pub use data_set::write_data_set;
-use source::Source;
+use source::ExportedTrace;
 
+/// The format of an export.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ExportType {
     Gsrep,
-    /// nsys's schema.
+    /// An SQLite database in nsys's schema.
     Sqlite,
     /// A folder with a file for each of nsys's tables.
     Parquet,
@@ -43,7 +46,7 @@ impl ExportType {
     }
 }
 
-/// The input's path, with this ending in place of its own.
+/// Returns the input's path, with this ending in place of its own.
 pub fn with_ending(input: &Path, ending: &str) -> PathBuf {
     let unpacked = if input.extension().is_some_and(|end| end == "gz") { &input.with_extension("") } else { input };
     let mut name = unpacked.with_extension("").into_os_string();
@@ -51,11 +54,12 @@ pub fn with_ending(input: &Path, ending: &str) -> PathBuf {
     name.into()
 }
 
+/// The format and the settings of an export.
 #[derive(Clone, Debug)]
 pub struct ExportOptions {
     pub kind: ExportType,
     pub overwrite: bool,
-    /// For the types that hold nsys's tables.
+    /// The tables to write, for the formats that hold nsys's tables.
     pub tables: Selection,
 }
 
@@ -65,7 +69,7 @@ pub struct Export {
     output: PathBuf,
     options: ExportOptions,
     includes_output: bool,
-    staging: Staging,
+    staging: StagedOutput,
 }
 
 impl Export {
@@ -77,7 +81,7 @@ impl Export {
             ExportType::Parquet => OutputKind::ParquetFolder,
             ExportType::Gsrep | ExportType::Perfetto | ExportType::Folded => OutputKind::File,
         };
-        let staging = Staging::new(Target::new(output, kind, options.overwrite, &[input.to_owned()])?)?;
+        let staging = StagedOutput::new(Target::new(output, kind, options.overwrite, &[input.to_owned()])?)?;
         Ok(Self { input: input.to_owned(), output: output.to_owned(), options, includes_output: false, staging })
     }
 
@@ -86,29 +90,33 @@ impl Export {
         Self { includes_output, ..self }
     }
 
-    /// Opens the input and exports it. See [`Report::export`].
+    /// Opens the input and exports it, as [`Report::export`](crate::Report::export) does with an open report.
     pub fn run(self, progress: &Progress) -> Result<Loss> {
-        Report::open(&self.input)?.export(self, progress)
+        let input = self.input.clone();
+        self.write_trace(&input, open_redacted(&input)?, progress)
     }
 
-    pub(crate) fn write_report(self, report: &Report, progress: &Progress) -> Result<Loss> {
-        let trace = report.trace_for_export(self.includes_output)?;
-        if self.options.kind == ExportType::Perfetto && !report.has_timeline() {
-            return Err(report.error(Cause::NoTimeline));
+    /// Returns what the output lacks. Errors in reading the trace name `input`.
+    pub(crate) fn write_trace(self, input: &Path, trace: RedactedTrace, progress: &Progress) -> Result<Loss> {
+        let trace = trace.for_export(self.includes_output).map_err(|cause| Error::new(input, cause))?;
+        if self.options.kind == ExportType::Perfetto && has_only_counters(&trace) {
+            return Err(Error::new(input, ErrorCause::NoTimeline));
         }
-        let blame =
-            |cause: Cause| Error::new(if cause.is_from_reading() { report.path() } else { &self.output }, cause);
-        let invalid_times = self.write(Source::new(&trace, progress)).map_err(blame)?;
-        let loss = Loss::load(&trace).map_err(|cause| blame(cause.into()))?;
+        let with_path =
+            |cause: ErrorCause| Error::new(if cause.is_from_reading() { input } else { &self.output }, cause);
+        let invalid_times = self.write(ExportedTrace::new(&trace, progress)).map_err(with_path)?;
+        let loss = Loss::load(&trace).map_err(|cause| with_path(cause.into()))?;
         self.staging.publish()?;
         Ok(Loss { invalid_times, ..loss })
     }
 
     /// Returns how many events the format had to leave out for their impossible times.
-    fn write(&self, mut source: Source) -> std::result::Result<u64, Cause> {
-        let (path, ExportOptions { kind, tables, .. }) = (self.staging.draft(), &self.options);
+    fn write(&self, mut source: ExportedTrace) -> std::result::Result<u64, ErrorCause> {
+        let path = self.staging.draft();
+        let ExportOptions { kind, tables, .. } = &self.options;
+        log::debug!("exporting {} as {kind:?} to {}", self.input.display(), path.display());
         if matches!(kind, ExportType::Sqlite | ExportType::Perfetto) {
-            source.state_the_end()?;
+            source.add_missing_end_time()?;
         }
         match kind {
             ExportType::Gsrep => gsrep::write(&source, File::create(path)?)?,
@@ -117,7 +125,7 @@ impl Export {
             ExportType::Folded => {
                 let view = View::new(&source, Default::default());
                 let stacks = Some(Stacks::load_all(&view)?).filter(|stacks| !stacks.samples.is_empty());
-                stacks.ok_or(Cause::NoSamples)?.write_folded(BufWriter::new(File::create(path)?))?;
+                stacks.ok_or(ErrorCause::NoSamples)?.write_folded(BufWriter::new(File::create(path)?))?;
             }
             ExportType::Perfetto => return Ok(write_perfetto(&source, File::create(path)?)?),
         }

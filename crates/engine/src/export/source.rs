@@ -1,4 +1,4 @@
-//! A trace as an export sees it.
+//! Prepares a trace for export.
 
 use arrow_array::RecordBatch;
 use arrow_schema::Field;
@@ -6,14 +6,15 @@ use gpuscope_model::tables::{loss, session};
 use gpuscope_model::{Error, LossKind, MemoryTrace, Result, Trace};
 use gpuscope_stats::{Filter, Progress, View};
 
-/// Turns damage to the file into rows of `loss`, which any format can hold, and counts the parts that are read.
-pub(super) struct Source<'a> {
+/// A trace in which damage to the file appears as rows of `loss`, which any format can hold. It counts the parts that
+/// are read, for the progress bar.
+pub(super) struct ExportedTrace<'a> {
     trace: &'a dyn Trace,
     added: MemoryTrace,
     progress: &'a Progress,
 }
 
-impl<'a> Source<'a> {
+impl<'a> ExportedTrace<'a> {
     pub fn new(trace: &'a dyn Trace, progress: &'a Progress) -> Self {
         let integrity = trace.integrity();
         let counts = [
@@ -32,8 +33,8 @@ impl<'a> Source<'a> {
         Self { trace, added, progress }
     }
 
-    /// States when the recording ended, if it was cut short before it could. Open ranges end there.
-    pub fn state_the_end(&mut self) -> Result<()> {
+    /// Adds the end time of a recording that was cut short before it could write one. Open ranges end there.
+    pub fn add_missing_end_time(&mut self) -> Result<()> {
         let last = self.trace.rows::<session::Row>()?.pop().unwrap_or_default();
         if last.duration.is_none() {
             let end = View::new(self.trace, Filter::default()).end().map_err(Error::source_of)?;
@@ -43,7 +44,7 @@ impl<'a> Source<'a> {
     }
 }
 
-impl Trace for Source<'_> {
+impl Trace for ExportedTrace<'_> {
     fn tables(&self) -> Vec<String> {
         let mut tables = self.trace.tables();
         tables.extend(self.added.tables().into_iter().filter(|table| self.trace.part_count(table) == 0));

@@ -1,5 +1,5 @@
-//! The one way in which commands write files. An output is written in a hidden folder near its place, and moved there
-//! once it is whole.
+//! The one way in which commands write files. An output is written as a draft in a hidden folder near its destination,
+//! and moved there once it is complete.
 
 mod replace;
 mod target;
@@ -9,20 +9,22 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use crate::scratch::ScratchFolder;
-use crate::{Cause, Error, Result};
+use crate::{Error, ErrorCause, Result};
 pub use target::{OutputKind, Target};
 
 /// An output that is being written. If it is dropped before it is published, nothing has changed.
-pub struct Staging {
+pub struct StagedOutput {
     folder: ScratchFolder,
     target: Target,
 }
 
-impl Staging {
-    /// Fails if the output cannot be written, before any long work.
+impl StagedOutput {
+    /// Fails if the output cannot be written, so that this is known before any long work.
     pub fn new(target: Target) -> Result<Self> {
-        let near = match &target.place {
-            Some(place) => place.ancestors().skip(1).find(|folder| folder.exists()).unwrap_or(place).to_owned(),
+        let near = match &target.destination {
+            Some(destination) => {
+                destination.ancestors().skip(1).find(|folder| folder.exists()).unwrap_or(destination).to_owned()
+            }
             None => std::env::temp_dir(),
         };
         Ok(Self { folder: ScratchFolder::new_in(&near).map_err(|cause| Error::new(&target.name, cause))?, target })
@@ -38,18 +40,20 @@ impl Staging {
         &self.target.name
     }
 
-    /// Where to write.
+    /// Returns the path to write the output to.
     pub fn draft(&self) -> PathBuf {
         self.folder().join("draft")
     }
 
-    /// Moves the draft to its place, or copies it to standard output.
+    /// Moves the draft to its destination, or copies it to standard output.
     pub fn publish(&self) -> Result<()> {
-        let published = match &self.target.place {
-            Some(place) => replace::prepare(&self.draft(), place).map_err(Cause::from).and_then(|()| {
-                self.folder.uninterrupted(|| replace::move_into_place(&self.draft(), place, &self.target))
-            }),
-            None => self.copy_to_standard_output().map_err(Cause::from),
+        let published = match &self.target.destination {
+            Some(destination) => {
+                replace::prepare(&self.draft(), destination).map_err(ErrorCause::from).and_then(|()| {
+                    self.folder.uninterrupted(|| replace::move_to_destination(&self.draft(), destination, &self.target))
+                })
+            }
+            None => self.copy_to_standard_output().map_err(ErrorCause::from),
         };
         published.map_err(|cause| Error::new(self.output(), cause))
     }

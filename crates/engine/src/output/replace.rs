@@ -1,4 +1,4 @@
-//! Puts a finished draft in the place of an output.
+//! Moves a finished draft to its destination, and replaces what is there.
 
 use std::fs::{self, File};
 use std::io;
@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use super::Target;
-use crate::Cause;
+use crate::ErrorCause;
 
-/// Gives a draft the permissions of what it replaces, and makes sure that it is on disk before that is given up.
-pub(super) fn prepare(draft: &Path, place: &Path) -> io::Result<()> {
-    let Ok(old) = place.metadata() else { return Ok(()) };
+/// Gives a draft the permissions of the output that it replaces, and syncs it to disk before the old output is removed.
+pub(super) fn prepare(draft: &Path, destination: &Path) -> io::Result<()> {
+    let Ok(old) = destination.metadata() else { return Ok(()) };
     sync(draft)?;
     if old.is_dir() == draft.is_dir() { fs::set_permissions(draft, old.permissions()) } else { Ok(()) }
 }
@@ -24,36 +24,37 @@ fn sync(path: &Path) -> io::Result<()> {
     }
 }
 
-/// What was there ends up beside the draft. After a failure it is back in its place.
-pub(super) fn move_into_place(draft: &Path, place: &Path, target: &Target) -> Result<(), Cause> {
-    // The place may have been taken while the draft was written.
-    target.check_replaceable(place)?;
-    place.parent().map(fs::create_dir_all).transpose()?;
+/// Moves the draft. The old output ends up beside the draft, or back at the destination after a failure.
+pub(super) fn move_to_destination(draft: &Path, destination: &Path, target: &Target) -> Result<(), ErrorCause> {
+    // Another writer may have taken the destination while the draft was written.
+    target.check_replaceable(destination)?;
+    destination.parent().map(fs::create_dir_all).transpose()?;
     if !target.overwrite {
-        return claim(draft, place);
+        return publish_new(draft, destination);
     } else if draft.is_dir() {
-        return Ok(replace_folder(draft, place)?);
+        return Ok(replace_folder(draft, destination)?);
     }
-    Ok(rename_after_removing(draft, place, target.side_files(place))?)
+    Ok(rename_after_removing(draft, destination, target.side_files(destination))?)
 }
 
-/// Fails if another writer has taken the name.
-fn claim(draft: &Path, place: &Path) -> Result<(), Cause> {
+/// Gives the draft its name without replacing anything. It fails if another writer has taken the name.
+fn publish_new(draft: &Path, destination: &Path) -> Result<(), ErrorCause> {
     // Unlike a rename, a link replaces nothing. Folders and some file systems have no links.
-    let claimed = fs::hard_link(draft, place)
-        .or_else(|error| if place.symlink_metadata().is_ok() { Err(error) } else { fs::rename(draft, place) });
-    claimed.map_err(|error| if place.symlink_metadata().is_ok() { Cause::Exists } else { error.into() })
+    let claimed = fs::hard_link(draft, destination).or_else(|error| {
+        if destination.symlink_metadata().is_ok() { Err(error) } else { fs::rename(draft, destination) }
+    });
+    claimed.map_err(|error| if destination.symlink_metadata().is_ok() { ErrorCause::Exists } else { error.into() })
 }
 
-fn replace_folder(draft: &Path, place: &Path) -> io::Result<()> {
-    let exchange = || renameat_with(CWD, draft, CWD, place, RenameFlags::EXCHANGE);
+fn replace_folder(draft: &Path, destination: &Path) -> io::Result<()> {
+    let exchange = || renameat_with(CWD, draft, CWD, destination, RenameFlags::EXCHANGE);
     // NFS cannot exchange two names, so the old folder is moved away first.
-    fs::rename(draft, place)
+    fs::rename(draft, destination)
         .or_else(|_| exchange())
-        .or_else(|_| rename_after_removing(draft, place, vec![place.into()]))
+        .or_else(|_| rename_after_removing(draft, destination, vec![destination.into()]))
 }
 
-fn rename_after_removing(draft: &Path, place: &Path, obstacles: Vec<PathBuf>) -> io::Result<()> {
+fn rename_after_removing(draft: &Path, destination: &Path, old_paths: Vec<PathBuf>) -> io::Result<()> {
     let mut moved = Vec::new();
     let move_away = |(index, path): (usize, PathBuf)| {
         let away = draft.with_file_name(format!("replaced-{index}"));
@@ -62,7 +63,8 @@ fn rename_after_removing(draft: &Path, place: &Path, obstacles: Vec<PathBuf>) ->
             result => result.map(|()| moved.push((away, path))),
         }
     };
-    let renamed = obstacles.into_iter().enumerate().try_for_each(move_away).and_then(|()| fs::rename(draft, place));
+    let renamed =
+        old_paths.into_iter().enumerate().try_for_each(move_away).and_then(|()| fs::rename(draft, destination));
     if renamed.is_err() {
         moved.iter().for_each(|(away, path)| _ = fs::rename(away, path));
     }

@@ -1,4 +1,4 @@
-//! Where an output goes, and what it may replace there.
+//! Checks where an output goes, and what it may replace there.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 
 use parquet::file::metadata::ParquetMetaDataReader;
 
-use crate::{Cause, Error, Result};
+use crate::{Error, ErrorCause, Result};
 
 /// The endings of the files that SQLite keeps beside a database, and applies to whichever file has its name.
 const SQLITE_SIDE_FILES: [&str; 3] = ["-wal", "-shm", "-journal"];
 
-/// What an output consists of.
+/// The files that an output consists of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OutputKind {
     File,
@@ -22,25 +22,25 @@ pub enum OutputKind {
     ParquetFolder,
 }
 
-/// The place of an output, checked to hold no input and nothing that must not be replaced.
+/// The destination of an output, checked to hold no input and nothing that must not be replaced.
 #[derive(Clone, Debug)]
 pub struct Target {
     pub(super) name: PathBuf,
-    /// An absolute path with links resolved, or `None` for standard output.
-    pub(super) place: Option<PathBuf>,
+    /// The absolute path with links resolved, or `None` for standard output.
+    pub(super) destination: Option<PathBuf>,
     pub(super) kind: OutputKind,
     pub(super) overwrite: bool,
 }
 
 impl Target {
-    /// `inputs` are all the files that the command reads.
+    /// Checks the destination. `inputs` are all the files that the command reads.
     pub fn new(name: &Path, kind: OutputKind, overwrite: bool, inputs: &[PathBuf]) -> Result<Self> {
-        let mut target = Self { name: name.to_owned(), place: None, kind, overwrite };
+        let mut target = Self { name: name.to_owned(), destination: None, kind, overwrite };
         target.resolve(inputs).map_err(|cause| Error::new(name, cause))?;
         Ok(target)
     }
 
-    /// The name that it was given.
+    /// Returns the output's name as the user gave it.
     pub fn name(&self) -> &Path {
         &self.name
     }
@@ -50,47 +50,50 @@ impl Target {
         ["-", "/dev/stdout"].iter().any(|own| name.as_os_str() == *own)
     }
 
-    fn resolve(&mut self, inputs: &[PathBuf]) -> std::result::Result<(), Cause> {
+    fn resolve(&mut self, inputs: &[PathBuf]) -> std::result::Result<(), ErrorCause> {
         let is_folder = self.kind == OutputKind::ParquetFolder;
         if Self::is_standard_output(&self.name) {
-            return if is_folder { Err(Cause::FolderToStandardOutput) } else { Ok(()) };
+            return if is_folder { Err(ErrorCause::FolderToStandardOutput) } else { Ok(()) };
         } else if !is_folder && self.name.as_os_str().as_bytes().ends_with(b"/") {
-            return Err(Cause::NamesAFolder);
+            return Err(ErrorCause::NamesAFolder);
         }
-        let place = resolved(&self.name)?;
-        let taken =
-            Vec::from_iter([&place].into_iter().chain(&self.side_files(&place)).filter_map(|path| identity(path)));
+        let destination = resolved(&self.name)?;
+        let taken = Vec::from_iter(
+            [&destination].into_iter().chain(&self.side_files(&destination)).filter_map(|path| identity(path)),
+        );
         if !taken.is_empty() && inputs.iter().flat_map(|input| files_of(input)).any(|input| taken.contains(&input)) {
-            return Err(Cause::OutputIsInput);
+            return Err(ErrorCause::OutputIsInput);
         }
-        self.check_replaceable(&place)?;
-        self.place = Some(place);
+        self.check_replaceable(&destination)?;
+        self.destination = Some(destination);
         Ok(())
     }
 
-    /// The side files that exist.
-    pub(super) fn side_files(&self, place: &Path) -> Vec<PathBuf> {
-        if self.kind == OutputKind::Database { side_files(place) } else { Vec::new() }
+    /// Returns SQLite's side files that exist at the destination, if the output is a database.
+    pub(super) fn side_files(&self, destination: &Path) -> Vec<PathBuf> {
+        if self.kind == OutputKind::Database { side_files(destination) } else { Vec::new() }
     }
 
-    pub(super) fn check_replaceable(&self, place: &Path) -> std::result::Result<(), Cause> {
-        match place.symlink_metadata() {
+    pub(super) fn check_replaceable(&self, destination: &Path) -> std::result::Result<(), ErrorCause> {
+        match destination.symlink_metadata() {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) => return Err(error.into()),
             Ok(old) if self.kind == OutputKind::ParquetFolder && old.is_dir() => {
-                foreign_entry(place)?.map_or(Ok(()), |entry| Err(Cause::ForeignEntry(entry)))?;
+                foreign_entry(destination)?.map_or(Ok(()), |entry| Err(ErrorCause::ForeignEntry(entry)))?;
             }
-            Ok(old) if self.kind == OutputKind::ParquetFolder || !old.is_file() => return Err(Cause::Irreplaceable),
+            Ok(old) if self.kind == OutputKind::ParquetFolder || !old.is_file() => {
+                return Err(ErrorCause::Irreplaceable);
+            }
             Ok(_) => {}
         }
-        let side_files = self.side_files(place);
+        let side_files = self.side_files(destination);
         if let Some(odd) = side_files.iter().find(|file| !file.is_file()) {
-            return Err(Cause::ForeignEntry(odd.clone()));
+            return Err(ErrorCause::ForeignEntry(odd.clone()));
         }
         match side_files.into_iter().next() {
             _ if self.overwrite => Ok(()),
-            _ if place.exists() => Err(Cause::Exists),
-            Some(file) => Err(Cause::SideFileExists(file)),
+            _ if destination.exists() => Err(ErrorCause::Exists),
+            Some(file) => Err(ErrorCause::SideFileExists(file)),
             None => Ok(()),
         }
     }
@@ -119,13 +122,13 @@ fn side_files(database: &Path) -> Vec<PathBuf> {
     SQLITE_SIDE_FILES.into_iter().map(beside).filter(|file| file.symlink_metadata().is_ok()).collect()
 }
 
-/// The identities of an input and of its side files.
+/// Returns the device and inode numbers of an input and of its side files.
 fn files_of(input: &Path) -> Vec<(u64, u64)> {
     let Ok(input) = input.canonicalize() else { return Vec::new() };
     side_files(&input).into_iter().chain([input]).filter_map(|path| identity(&path)).collect()
 }
 
-/// Something in a folder, at any depth, that is no Parquet file of gpuscope's.
+/// Returns any entry of a folder, at any depth, that is not a Parquet file written by gpuscope.
 fn foreign_entry(folder: &Path) -> io::Result<Option<PathBuf>> {
     for entry in fs::read_dir(folder)? {
         let (path, kind) = entry.and_then(|entry| Ok((entry.path(), entry.file_type()?)))?;

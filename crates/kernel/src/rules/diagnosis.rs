@@ -1,8 +1,9 @@
 //! Advice for all launches of a report, with its source lines.
 
+use gpuscope_findings::Source;
 use gpuscope_model::{Result, Trace};
 
-use super::{Advice, Rulebook, Source};
+use super::{Advice, Rulebook};
 use crate::source::Modules;
 use crate::{Grouping, Launch, group_launches, split_by_work};
 
@@ -15,7 +16,7 @@ pub struct Advised<'l> {
 impl Advised<'_> {
     /// Of the first finding.
     pub fn speedup(&self) -> Option<f64> {
-        Some(self.advice.findings.first()?.estimate.speedup)
+        Some(self.advice.findings.first()?.speedup)
     }
 
     /// In nanoseconds.
@@ -77,8 +78,9 @@ pub fn diagnose<'l>(trace: &dyn Trace, launches: &'l [Launch], rules: &mut Ruleb
             false if listing.instructions.is_empty() => Lines::NotCollected,
             false => Lines::NotCompiled,
         });
-        for finding in diagnosis.launches.iter_mut().flat_map(|advised| &mut advised.advice.findings) {
-            finding.source = finding.place.find(&listing).map(|line| {
+        let advice = diagnosis.launches.iter_mut().map(|advised| &mut advised.advice);
+        for (finding, locator) in advice.flat_map(|advice| advice.findings.iter_mut().zip(&advice.locators)) {
+            finding.source = locator.find(&listing).map(|line| {
                 let file = modules.file(launch, &line.path).map(String::from_utf8_lossy);
                 let text = file
                     .and_then(|file| Some(file.lines().nth((line.line as usize).checked_sub(1)?)?.trim().to_owned()));

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use gpuscope_findings::{Finding, NextRoof};
 use rhai::{Array, Dynamic, Map};
-use serde::ser::{Serialize, SerializeStruct, Serializer};
 
 use super::roofs::{self, Estimate, Repair, Roofs};
 use super::script::Facts;
 use crate::Metrics;
-use crate::source::{Place, SourceLine};
+use crate::profile::DURATION;
+use crate::source::LineLocator;
 use crate::whole_regex::WholeRegex;
 
 /// A smaller gain is within the model's error.
@@ -16,39 +17,11 @@ pub(super) const WORTHWHILE: f64 = 1.1;
 /// Two fixes are more work than one, and their errors add up.
 const WORTH_TWO_FIXES: f64 = 1.5;
 
+/// A finding as a rule returns it, with what is needed to combine it with others, rank it and find its line.
 #[derive(Clone, Debug)]
-pub struct Source {
-    pub line: SourceLine,
-    /// If the report holds the file.
-    pub text: Option<String>,
-}
-
-impl Serialize for Source {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut source = serializer.serialize_struct("Source", 4)?;
-        source.serialize_field("file", self.line.file_name())?;
-        source.serialize_field("line", &self.line.line)?;
-        source.serialize_field("path", &*self.line.path)?;
-        source.serialize_field("text", &self.text)?;
-        source.end()
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Finding {
-    pub rule: String,
-    pub estimate: Estimate,
-    pub message: String,
-    pub fix: String,
-    /// Metrics, with their values.
-    pub evidence: Vec<(String, f64)>,
-    pub(super) place: Place,
-    /// Set by [`diagnose`](super::diagnose).
-    pub source: Option<Source>,
-    /// The rule whose finding explains this one.
-    pub cause: Option<String>,
-    /// The rule whose fix the estimate also needs.
-    pub together_with: Option<String>,
+pub(super) struct RuleOutput {
+    pub finding: Finding,
+    pub locator: LineLocator,
     possible_causes: Vec<String>,
     repair: Repair,
 }
@@ -85,7 +58,7 @@ fn factor(name: &str, value: &Dynamic) -> Result<f64, String> {
     Ok(number.clamp(0.0, 1.0))
 }
 
-impl Finding {
+impl RuleOutput {
     pub(super) fn read(rule: &str, returned: Dynamic, facts: &Facts, roofs: &Roofs) -> Result<Self, String> {
         let mut fields = Fields(returned.try_cast().ok_or("a rule must return a map, or nothing")?);
         let time = fields.0.remove("time").map(|time| factor("time", &time)).transpose()?;
@@ -96,43 +69,44 @@ impl Finding {
         }
         let opcodes = fields.text("opcodes")?.map(|text| WholeRegex::new(&text)).transpose();
         let evidence = fields.names("evidence")?.into_iter();
-        let finding = Self {
+        let finding = Finding {
             rule: rule.to_owned(),
-            estimate: roofs.estimate(&repair, &facts.metrics),
             message: fields.text("message")?.ok_or("a finding needs a `message`")?,
             fix: fields.text("fix")?.unwrap_or_default(),
             evidence: evidence.filter_map(|metric| facts.get(&metric).map(|value| (metric, value))).collect(),
-            place: Place::new(fields.text("at")?.as_deref(), opcodes.map_err(|cause| format!("`opcodes`: {cause}"))?)?,
-            source: None,
-            cause: None,
-            together_with: None,
-            possible_causes: fields.names("causes")?,
-            repair,
+            ..Finding::default()
         };
-        fields.0.keys().next().map_or(Ok(finding), |key| Err(format!("a finding has no `{key}`")))
+        let measure = fields.text("at")?;
+        let locator = LineLocator::new(measure.as_deref(), opcodes.map_err(|cause| format!("`opcodes`: {cause}"))?)?;
+        let estimate = roofs.estimate(&repair, &facts.metrics);
+        let mut output = Self { finding, locator, possible_causes: fields.names("causes")?, repair };
+        output.set_estimate(estimate, &facts.metrics);
+        fields.0.keys().next().map_or(Ok(output), |key| Err(format!("a finding has no `{key}`")))
     }
 
-    /// The share of the kernel's time.
-    pub fn saving(&self) -> f64 {
-        1.0 - 1.0 / self.estimate.speedup
+    fn set_estimate(&mut self, estimate: Estimate, metrics: &Metrics) {
+        self.finding.speedup = estimate.speedup;
+        self.finding.next_roof = estimate.next_roof.map(|roof| NextRoof { id: roof.id, label: roof.label });
+        self.finding.at_stake_ns = self.finding.saving() * metrics.number(DURATION).unwrap_or(0.0);
     }
 }
 
 /// Drops the findings that gain little. Two faults can hide each other, when each is the other's next roof; the best
 /// such pair stays.
-pub(super) fn worthwhile(findings: Vec<Finding>, roofs: &Roofs, metrics: &Metrics) -> Vec<Finding> {
+pub(super) fn worthwhile(outputs: Vec<RuleOutput>, roofs: &Roofs, metrics: &Metrics) -> Vec<RuleOutput> {
     let (mut kept, mut small): (Vec<_>, Vec<_>) =
-        findings.into_iter().partition(|finding| finding.estimate.speedup >= WORTHWHILE);
-    small.retain(|finding| finding.possible_causes.is_empty());
+        outputs.into_iter().partition(|output| output.finding.speedup >= WORTHWHILE);
+    small.retain(|output| output.possible_causes.is_empty());
     let pairs =
         small.iter().enumerate().flat_map(|(at, first)| small[at + 1..].iter().map(move |second| (first, second)));
     let estimates = pairs.map(|(a, b)| (a, b, roofs.estimate(&a.repair.with(&b.repair), metrics)));
     let best = estimates.max_by(|x, y| x.2.speedup.total_cmp(&y.2.speedup));
     if let Some((a, b, estimate)) = best.filter(|(.., estimate)| estimate.speedup >= WORTH_TWO_FIXES) {
-        let joint = |own: &Finding, other: &Finding| Finding {
-            estimate,
-            together_with: Some(other.rule.clone()),
-            ..own.clone()
+        let joint = |own: &RuleOutput, other: &RuleOutput| {
+            let mut output = own.clone();
+            output.set_estimate(estimate, metrics);
+            output.finding.together_with = Some(other.finding.rule.clone());
+            output
         };
         kept.extend([joint(a, b), joint(b, a)]);
     }
@@ -140,22 +114,24 @@ pub(super) fn worthwhile(findings: Vec<Finding>, roofs: &Roofs, metrics: &Metric
 }
 
 /// Best first, but each symptom after its cause: the best of its possible causes that saves at least half as much.
-pub(super) fn rank(mut findings: Vec<Finding>) -> Vec<Finding> {
-    findings.sort_by(|a, b| b.estimate.speedup.total_cmp(&a.estimate.speedup));
-    for at in 0..findings.len() {
-        let symptom = &findings[at];
+pub(super) fn rank(mut outputs: Vec<RuleOutput>) -> Vec<RuleOutput> {
+    outputs.sort_by(|a, b| b.finding.speedup.total_cmp(&a.finding.speedup));
+    for at in 0..outputs.len() {
+        let RuleOutput { finding: symptom, possible_causes, .. } = &outputs[at];
         let explains = |cause: &&Finding| {
             cause.rule != symptom.rule
-                && symptom.possible_causes.contains(&cause.rule)
+                && possible_causes.contains(&cause.rule)
                 && 2.0 * cause.saving() >= symptom.saving()
         };
-        findings[at].cause = findings.iter().find(explains).map(|cause| cause.rule.clone());
+        let cause = outputs.iter().map(|output| &output.finding).find(explains).map(|cause| cause.rule.clone());
+        outputs[at].finding.cause = cause;
     }
     let mut ranked = Vec::new();
-    while !findings.is_empty() {
-        let is_free = |finding: &Finding| findings.iter().all(|other| Some(&other.rule) != finding.cause.as_ref());
+    while !outputs.is_empty() {
+        let is_free =
+            |own: &RuleOutput| outputs.iter().all(|other| Some(&other.finding.rule) != own.finding.cause.as_ref());
         // Users' rules may name each other.
-        ranked.push(findings.remove(findings.iter().position(is_free).unwrap_or(0)));
+        ranked.push(outputs.remove(outputs.iter().position(is_free).unwrap_or(0)));
     }
     ranked
 }

@@ -12,17 +12,17 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 pub use diagnosis::{Advised, Diagnosis, Lines, diagnose};
-use finding::WORTHWHILE;
-pub use finding::{Finding, Source};
+use finding::{RuleOutput, WORTHWHILE};
+use gpuscope_findings::{Finding, files, read_text};
 use limits::LimitedEngine;
 use rhai::{AST, Dynamic, Engine, EvalAltResult, Position, Scope};
 use roofs::{ATTAINABLE, Roofs};
-pub use roofs::{Bound, COMPUTE, Estimate, MEMORY, Roof};
+pub use roofs::{Bound, COMPUTE, MEMORY, Roof};
 use script::{Facts, Kernel, Lacks, MAX_CALL_DEPTH, MAX_ITEMS, MAX_STEPS, MAX_STRING_BYTES, OPCODES};
 
-use crate::folder::{files, read_text};
 use crate::profile::DURATION;
 use crate::section::Library;
+use crate::source::LineLocator;
 use crate::{FileError, Launch, Unknown};
 
 macro_rules! built_in {
@@ -68,6 +68,8 @@ pub struct Advice {
     pub findings: Vec<Finding>,
     /// The rules that lacked a metric, by the flag that collects it.
     pub unchecked: BTreeMap<String, Vec<String>>,
+    /// The way to find the source line of each of `findings`.
+    locators: Vec<LineLocator>,
 }
 
 impl Advice {
@@ -208,10 +210,13 @@ impl Rulebook {
         }
         let verdict = facts.roofs.as_ref().map(Roofs::verdict);
         let findings = facts.roofs.as_ref().map(|roofs| finding::worthwhile(findings, roofs, &facts.metrics));
+        let ranked = finding::rank(findings.unwrap_or_default());
+        let (findings, locators) = ranked.into_iter().map(|output| (output.finding, output.locator)).unzip();
         Advice {
             bound: verdict.map_or(Bound::Unknown, |(bound, ..)| bound),
             roof: verdict.map(|(_, roof, share)| (roof, share)),
-            findings: finding::rank(findings.unwrap_or_default()),
+            findings,
+            locators,
             unchecked,
         }
     }
@@ -223,7 +228,7 @@ enum Stop {
 }
 
 impl Rule {
-    fn run(&self, engine: &Engine, facts: &Rc<Facts>) -> Result<Option<Finding>, Stop> {
+    fn run(&self, engine: &Engine, facts: &Rc<Facts>) -> Result<Option<RuleOutput>, Stop> {
         let Some(script) = &self.script else { return Ok(None) };
         facts.get(DURATION).ok_or_else(|| Stop::Lacks(DURATION.to_owned()))?;
         let roofs = facts.roofs.as_ref().ok_or_else(|| Stop::Lacks(COMPUTE.to_owned()))?;
@@ -235,7 +240,7 @@ impl Rule {
         }
         // What a script returns is nearly always its last statement.
         let last = || script.statements().last().map_or(Position::NONE, rhai::Stmt::position);
-        Finding::read(&self.id, returned, facts, roofs).map(Some).map_err(|message| Stop::Failed(last(), message))
+        RuleOutput::read(&self.id, returned, facts, roofs).map(Some).map_err(|message| Stop::Failed(last(), message))
     }
 
     fn failure(&self, position: Position, message: String) -> FileError {

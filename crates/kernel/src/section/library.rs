@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use gpuscope_findings::{files, read_text};
 use gpuscope_select::Pattern;
 
 use super::derived::Definitions;
 use super::file::Origin;
 use super::{Error, Result, Section};
-use crate::folder::{files, read_text};
 use crate::{Launch, Unknown};
 
 macro_rules! built_in {

@@ -1,16 +1,16 @@
 //! A launch's instructions, with their lines and what was counted for each. See `docs/source.md`.
 
 mod counts;
+mod line_locator;
 mod modules;
-mod place;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use counts::{Count, Counts, is_per_instruction};
 pub use gpuscope_cubin::{Disassembler, DisassemblyError, PtxLine, Sass, SourceLine, opcode, read_source};
+pub use line_locator::LineLocator;
 pub use modules::Modules;
-pub use place::Place;
 
 /// What gives a report its lines, and its code.
 pub const NO_LINES: &str = "compile with -lineinfo (nvcc, NVRTC), -gline-tables-only (clang) or lineinfo=True (Numba), \

@@ -1,7 +1,7 @@
 //! Horizontal bars.
 
 use gpuscope_engine::stats::readable::{percent, time};
-use gpuscope_engine::timeline::Parts;
+use gpuscope_engine::timeline::TimeBreakdown;
 use maud::{Markup, html};
 
 use crate::compare::Pair;
@@ -51,12 +51,12 @@ pub fn bars(title: &str, rows: &[Bar], full: Option<f64>) -> Markup {
 }
 
 /// The parts of a wall time, side by side.
-pub fn stacked(parts: &Parts) -> Markup {
+pub fn stacked(parts: &TimeBreakdown) -> Markup {
     let values = parts.values().map(|part| part as f64);
     let whole = values.iter().sum::<f64>().max(1.0);
     html! {
         svg width="100%" height="14" role="img" aria-label="The shares of the times in this row" {
-            @for (index, (value, label)) in values.iter().zip(Parts::LABELS).enumerate() {
+            @for (index, (value, label)) in values.iter().zip(TimeBreakdown::LABELS).enumerate() {
                 @let before: f64 = values[..index].iter().sum();
                 rect
                     class={ "part-" (index) }

@@ -1,6 +1,6 @@
 //! Every section of one launch, with its charts and findings.
 
-use gpuscope_engine::kernel::rules::Finding;
+use gpuscope_engine::Finding;
 use gpuscope_engine::kernel::section::{Entry, Library, Reading, RowReading, TableReading};
 use gpuscope_engine::kernel::{Content, Part};
 use maud::{Markup, html};

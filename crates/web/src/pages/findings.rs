@@ -1,7 +1,7 @@
 //! The findings on one launch.
 
+use gpuscope_engine::Finding;
 use gpuscope_engine::IndexedLaunch;
-use gpuscope_engine::kernel::rules::Finding;
 use gpuscope_engine::kernel::section::Library;
 use gpuscope_engine::stats::readable::factor;
 use maud::{Markup, html};
@@ -12,7 +12,7 @@ use crate::visit::Visit;
 
 fn gain(finding: &Finding) -> Markup {
     html! {
-        span.gain { "about " (factor(finding.estimate.speedup)) " faster" }
+        span.gain { "about " (factor(finding.speedup)) " faster" }
     }
 }
 
@@ -56,7 +56,7 @@ pub fn card(visit: &Visit, finding: &Finding, advised: &IndexedLaunch, base: Opt
                 @if let Some(other) = &finding.together_with {
                     span.muted { "together with " (other) }
                 }
-                @if let Some(roof) = finding.estimate.next_roof {
+                @if let Some(roof) = finding.next_roof {
                     span.muted { "then bound by " (roof.label) }
                 }
                 @if let Some(cause) = &finding.cause {

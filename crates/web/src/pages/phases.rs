@@ -1,7 +1,9 @@
 //! The diagnosis of a timeline, as part of the overview.
 
+use gpuscope_engine::Finding;
+use gpuscope_engine::rules::related_report;
 use gpuscope_engine::stats::readable::{count, factor, percent, shape, time};
-use gpuscope_engine::timeline::{Analysis, Finding, Kernel, Parts, Phase, Share};
+use gpuscope_engine::timeline::{Analysis, KernelShare, KernelSummary, Phase, TimeBreakdown};
 use maud::{Markup, html};
 
 use crate::Result;
@@ -64,7 +66,7 @@ fn time_table(visit: &Visit, analysis: &Analysis, base: Option<&Analysis>) -> Ma
                         th { "Bound" }
                         th.number { "Wall" }
                         th { "Shares" }
-                        @for (index, label) in Parts::LABELS.iter().enumerate() {
+                        @for (index, label) in TimeBreakdown::LABELS.iter().enumerate() {
                             th.number {
                                 span class={ "key part-" (index) } {}
                                 (label)
@@ -89,7 +91,7 @@ fn time_table(visit: &Visit, analysis: &Analysis, base: Option<&Analysis>) -> Ma
                             td.shares {
                                 @for own in [phase].into_iter().chain(other) { (stacked(&own.time)) }
                             }
-                            @for part in 0..Parts::LABELS.len() {
+                            @for part in 0..TimeBreakdown::LABELS.len() {
                                 (Pair::of(phase, other, |phase| duration(phase.time.values()[part])).cell())
                             }
                         }
@@ -103,20 +105,17 @@ fn time_table(visit: &Visit, analysis: &Analysis, base: Option<&Analysis>) -> Ma
 /// Where a finding can be seen.
 fn evidence(visit: &Visit, phase: &Phase, finding: &Finding) -> Place {
     let report = |name: &str| Place { report: Some(name.to_owned()), ..visit.place.on(Page::Reports) };
-    let number = |key| finding.evidence.get(key).map(|value| *value as i64);
-    match (&*finding.rule, number("longest_gap_start_ns").zip(number("longest_gap_ns"))) {
+    let number = |key| finding.evidence.iter().find(|(name, _)| name == key).map(|(_, value)| *value as i64);
+    match (related_report(&finding.rule), number("longest_gap_start_ns").zip(number("longest_gap_ns"))) {
         (_, Some((start, length))) => visit.place.during(start, start.saturating_add(length)),
-        ("needless-syncs" | "allocations", _) => report("cuda_api_sum"),
-        ("pageable-copies" | "blocking-copies" | "page-faults", _) => report("cuda_gpu_mem_time_sum"),
-        ("fusion" | "no-tensor-cores", _) => report("cuda_gpu_kern_sum"),
-        ("small-grid", _) => report("cuda_gpu_kern_gb_sum"),
+        (Some(name), _) => report(name),
         _ => visit.place.during(phase.start_ns, phase.end_ns),
     }
 }
 
-fn shares(title: &str, own: &[Share], base: Option<&[Share]>) -> Markup {
+fn shares(title: &str, own: &[KernelShare], base: Option<&[KernelShare]>) -> Markup {
     let whole: f64 = own.iter().map(|share| share.time_ns).sum();
-    let bar = |share: &Share| {
+    let bar = |share: &KernelShare| {
         let before = base.map(|base| {
             Figure::new(base.iter().find(|other| other.name == share.name).map(|other| other.time_ns), time)
         });
@@ -178,7 +177,7 @@ fn details(visit: &Visit, phase: &Phase, base: Option<&Phase>) -> Markup {
 }
 
 fn top_kernels(visit: &Visit, analysis: &Analysis, base: Option<&Analysis>) -> Markup {
-    let partner = |kernel: &Kernel| {
+    let partner = |kernel: &KernelSummary| {
         let named = base?.kernels.iter().filter(|other| other.name == kernel.name);
         named.min_by_key(|other| {
             ((other.grid, other.block) != (kernel.grid, kernel.block), other.count.abs_diff(kernel.count))

@@ -4,12 +4,12 @@ use std::io;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use gpuscope_engine::documents::Document;
+use gpuscope_engine::documents::AnalysisDocument;
 use gpuscope_engine::kernel::rules::Diagnosis;
 use gpuscope_engine::stats::readable;
 use gpuscope_engine::{KernelDiagnoses, KernelReport};
 
-use super::Args;
+use super::flags::Args;
 use crate::advice::{self, summary};
 use crate::message;
 use crate::page::Page;
@@ -29,7 +29,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         let KernelDiagnoses { diagnoses, rule_failures } = report.diagnose(&launches, &config)?;
         let loss = report.loss()?;
         if format.shape == Shape::Json {
-            documents.push(Document::of_counters(file.clone(), &loss, &diagnoses, args.rules.findings));
+            documents.push(AnalysisDocument::of_counters(file.clone(), &loss, &diagnoses, args.rules.findings));
         } else {
             if index > 0 {
                 page.blank()?;

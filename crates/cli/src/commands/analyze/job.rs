@@ -5,13 +5,13 @@ use std::io;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use gpuscope_engine::documents::Document;
+use gpuscope_engine::documents::AnalysisDocument;
 use gpuscope_engine::job::{Inputs, Job};
 use gpuscope_engine::stats::readable::{count, percent, time};
 use gpuscope_engine::stats::{Request, Table, reports};
-use gpuscope_engine::timeline::Parts;
+use gpuscope_engine::timeline::TimeBreakdown;
 
-use super::Args;
+use super::flags::Args;
 use crate::page::Page;
 use crate::reporting;
 use crate::table::Shape;
@@ -25,7 +25,7 @@ pub fn run(args: &Args, inputs: &Inputs) -> Result<ExitCode> {
     let mut page = Page::new(None);
     let report = |name| anyhow::Ok(view.stats(&Request::parse(name, reports::ALL)?)?);
     match format.shape {
-        Shape::Json => page.json(&Document::of_job(inputs.name.display().to_string(), job))?,
+        Shape::Json => page.json(&AnalysisDocument::of_job(inputs.name.display().to_string(), job))?,
         Shape::Column | Shape::Table => {
             print_summary(&job, args.rules.findings, &mut page)?;
             let mut worst = Vec::from_iter(0..job.ranks.len());
@@ -65,7 +65,7 @@ fn print_summary(job: &Job, most: usize, page: &mut Page) -> io::Result<()> {
     let ranks =
         if job.ranks.len() == 1 { "1 rank".to_owned() } else { format!("{} ranks", count(job.ranks.len() as f64)) };
     page.title(0, &format!("{ranks}{hosts}: {} each", time(job.span_ns as f64)))?;
-    let parts = Parts::LABELS.iter().zip(job.time.values()).filter(|(_, part)| *part > job.span_ns / 200);
+    let parts = TimeBreakdown::LABELS.iter().zip(job.time.values()).filter(|(_, part)| *part > job.span_ns / 200);
     let parts = Vec::from_iter(parts.map(|(label, part)| format!("{label} {}", share(part, job.span_ns))));
     if !parts.is_empty() {
         page.prose(1, &format!("A mean rank's time: {}.", parts.join(", ")))?;

@@ -4,7 +4,7 @@ use std::io;
 
 use gpuscope_engine::stats::readable::{factor, percent, shape, time};
 use gpuscope_engine::stats::{Cell, Column, Table, Unit, cells};
-use gpuscope_engine::timeline::{Analysis, Kernel};
+use gpuscope_engine::timeline::{Analysis, KernelSummary};
 
 use crate::advice;
 use crate::page::Page;
@@ -23,12 +23,12 @@ const COLUMNS: [Column; 8] = [
     Column::new("Kernel", Unit::Symbol, ""),
 ];
 
-fn varies(kernel: &Kernel) -> bool {
+fn varies(kernel: &KernelSummary) -> bool {
     kernel.counters.as_ref().and_then(|counters| counters.rotation).is_some_and(|rotation| rotation.work_varies)
 }
 
-fn row(kernel: &Kernel) -> impl IntoIterator<Item = Cell<'_>> {
-    let Kernel { counters, findings, name, count, duration_ns, .. } = kernel;
+fn row(kernel: &KernelSummary) -> impl IntoIterator<Item = Cell<'_>> {
+    let KernelSummary { counters, findings, name, count, duration_ns, .. } = kernel;
     let id = counters.as_ref().map(|counters| i64::from(counters.launch));
     let isolated = counters.as_ref().and_then(|counters| counters.isolated_ns).map(|time| time as i64);
     let bound = if varies(kernel) { "varies" } else { kernel.bound.into() };
@@ -41,7 +41,7 @@ pub fn print_table(analysis: &Analysis, format: Format, page: &mut Page) -> io::
     page.blank()?;
     page.typed_table(0, &Table::new(COLUMNS.into(), main.iter().take(MOST_ROWS).map(row).collect()), format, &[])?;
 
-    let share = |is_counted: fn(&Kernel) -> bool| {
+    let share = |is_counted: fn(&KernelSummary) -> bool| {
         let counted = Vec::from_iter(main.iter().filter(|kernel| is_counted(kernel)));
         (!counted.is_empty()).then(|| (counted.len(), percent(counted.iter().map(|kernel| kernel.share).sum())))
     };

@@ -4,14 +4,15 @@ use std::io;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
-use gpuscope_engine::documents::Document;
+use gpuscope_engine::documents::AnalysisDocument;
 use gpuscope_engine::kernel::Unknown;
 use gpuscope_engine::stats::readable::{count, factor, percent, time};
 use gpuscope_engine::stats::{Cell, Column, Table, Unit, cells};
-use gpuscope_engine::timeline::{Analysis, Phase, Share};
+use gpuscope_engine::timeline::{Analysis, KernelShare, Phase};
 use gpuscope_engine::{Config, Report, TimelineDiagnosis};
 
-use super::{Args, kernels};
+use super::flags::Args;
+use super::kernels;
 use crate::advice;
 use crate::page::Page;
 use crate::reporting::{loss, progress};
@@ -48,7 +49,7 @@ pub fn run(args: &Args, config: &Config, was_counting: bool) -> Result<ExitCode>
             page.blank()?;
         }
         match format.shape {
-            Shape::Json => documents.push(Document::of_timeline(file(), &loss, analysis)),
+            Shape::Json => documents.push(AnalysisDocument::of_timeline(file(), &loss, analysis)),
             Shape::Column | Shape::Table => {
                 if args.files.len() > 1 {
                     page.title(0, &file())?;
@@ -104,7 +105,7 @@ fn print_summary(analysis: &Analysis, format: Format, page: &mut Page) -> io::Re
         page.blank()?;
     }
     page.typed_table(0, &table([&analysis.run].into_iter().chain(analysis.main_phases())), format, &[])?;
-    match analysis.phases.len().saturating_sub(Analysis::MOST_PHASES) {
+    match analysis.phases.len().saturating_sub(Analysis::MAX_PHASES) {
         0 => Ok(()),
         more => page.prose(0, &format!("{} shorter phases are in -f csv and -f json.", count(more as f64))),
     }
@@ -134,7 +135,7 @@ fn print_phase(phase: &Phase, most: usize, page: &mut Page) -> io::Result<()> {
     }
 }
 
-fn describe_shares(shares: &[Share]) -> String {
+fn describe_shares(shares: &[KernelShare]) -> String {
     let whole = shares.iter().map(|share| share.time_ns).sum::<f64>().max(1.0);
     let notable = shares.iter().take(MOST_SHARES).filter(|share| share.time_ns >= 0.005 * whole);
     Vec::from_iter(notable.map(|share| format!("{} {}", share.name, percent(share.time_ns / whole)))).join(", ")

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use gpuscope_engine::diff::{Comparison, Diff, Pair};
+use gpuscope_engine::diff::{Comparison, Diff, KernelPair};
 use gpuscope_engine::documents::comparison;
 use gpuscope_engine::{ConfigOptions, Report};
 
@@ -26,7 +26,7 @@ pub struct Args {
     after: PathBuf,
     /// Take two kernels for the same, whatever their shapes. Each is a name or regex:EXPRESSION
     #[arg(long, value_name = "BEFORE=AFTER")]
-    pair: Vec<Pair>,
+    pair: Vec<KernelPair>,
     /// Exit with 3 if a kernel, or all together, got slower by more than this and more than the noise
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     fail_above: Option<f64>,

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use gpuscope_engine::diff::{Change, Comparison, Item, Kind, Verdict};
+use gpuscope_engine::diff::{Change, ChangeVerdict, ComparedItem, Comparison, ItemKind};
 use gpuscope_engine::stats::readable::{shape, time};
 use gpuscope_engine::stats::{Cell, Column, Table, Unit, cells};
 
@@ -16,16 +16,16 @@ pub fn signed(share: f64) -> String {
     format!("{:+.1}%", 100.0 * share)
 }
 
-fn style(verdict: Option<Verdict>) -> Style {
+fn style(verdict: Option<ChangeVerdict>) -> Style {
     match verdict {
-        Some(Verdict::Slower) => Style::Red,
-        Some(Verdict::Faster) => Style::Green,
+        Some(ChangeVerdict::Slower) => Style::Red,
+        Some(ChangeVerdict::Faster) => Style::Green,
         _ => Style::Plain,
     }
 }
 
 /// Once if it did not change, and else before and after.
-fn course(change: &Change, of: impl Fn(&Item) -> Option<String>) -> Option<String> {
+fn course(change: &Change, of: impl Fn(&ComparedItem) -> Option<String>) -> Option<String> {
     match change.sides().map(|side| side.and_then(&of)) {
         [Some(before), Some(after)] if before != after => Some(format!("{before} → {after}")),
         [before, after] => before.or(after),
@@ -41,7 +41,7 @@ fn name(change: &Change) -> String {
     }
 }
 
-fn mean(item: Option<&Item>) -> Option<Cell<'static>> {
+fn mean(item: Option<&ComparedItem>) -> Option<Cell<'static>> {
     item.map(|item| Cell::tenths(item.times.mean()))
 }
 
@@ -84,7 +84,7 @@ fn is_news(change: &Change) -> bool {
 
 pub fn print(comparison: &Comparison, shows_all: bool, format: Format, page: &mut Page) -> io::Result<()> {
     let ([before, after], total) = comparison.kernel_time;
-    let remark = if total.verdict == Verdict::Same { ", within the noise" } else { "" };
+    let remark = if total.verdict == ChangeVerdict::Same { ", within the noise" } else { "" };
     let line = format!("Time of all kernels: {} → {} ({}{remark})", time(before), time(after), signed(total.change));
     page.line(0, &line, style(Some(total.verdict)))?;
 
@@ -94,7 +94,7 @@ pub fn print(comparison: &Comparison, shows_all: bool, format: Format, page: &mu
         print_times(changes, format, page)?;
     }
     shown.iter().try_for_each(|change| print_counters(change, page))?;
-    let has = |wanted| shown.iter().any(|change| change.item().kind == Kind::Kernel && status(change) == wanted);
+    let has = |wanted| shown.iter().any(|change| change.item().kind == ItemKind::Kernel && status(change) == wanted);
     if has("vanished") && has("appeared") {
         page.blank()?;
         page.prose(0, "If one kernel took the place of another, --pair BEFORE=AFTER compares them.")?;
@@ -107,9 +107,9 @@ pub fn print(comparison: &Comparison, shows_all: bool, format: Format, page: &mu
 
 fn print_times(changes: &[&Change], format: Format, page: &mut Page) -> io::Result<()> {
     let subject = match changes[0].item().kind {
-        Kind::Kernel => Column::new("Kernel", Unit::Symbol, ""),
-        Kind::Memory => left("Copy or Memset"),
-        Kind::Range => left("NVTX Range"),
+        ItemKind::Kernel => Column::new("Kernel", Unit::Symbol, ""),
+        ItemKind::Memory => left("Copy or Memset"),
+        ItemKind::Range => left("NVTX Range"),
     };
     let duration = |name| Column::new(name, Unit::Duration, "");
     let columns = vec![

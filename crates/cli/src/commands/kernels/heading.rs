@@ -2,7 +2,7 @@
 
 use std::io;
 
-use gpuscope_engine::kernel::{Launch, Rotated};
+use gpuscope_engine::kernel::Launch;
 use gpuscope_engine::model::tables::launch_range;
 
 use super::flags::Name;
@@ -120,6 +120,6 @@ pub fn print_launch(launch: &Launch, out: &mut Output) -> io::Result<()> {
     let facts =
         [("context", Field::Context), ("stream", Field::Stream), ("GPU", Field::Device), ("CC", Field::Capability)];
     print(launch, &format!("[{}]", launch.row.launch), &facts.map(|(name, field)| (name, field.of(launch, out))), out)?;
-    Rotated::of(launch).into_iter().try_for_each(|rotated| out.prose(1, &rotated.describe()))?;
+    launch.rotation().into_iter().try_for_each(|rotated| out.prose(1, &rotated.describe()))?;
     print_ranges(launch, out)
 }

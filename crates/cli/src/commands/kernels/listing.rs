@@ -4,9 +4,9 @@ use std::path::Path;
 
 use anyhow::Result;
 use gpuscope_engine::Chips;
-use gpuscope_engine::kernel::rules::Rulebook;
 use gpuscope_engine::kernel::section::{Library, Section};
 use gpuscope_engine::kernel::{Content, unit_of};
+use gpuscope_engine::rules::{RuleKind, RuleRegistry};
 
 use super::flags::{ListArgs, QueryMode};
 use super::output::{Output, left};
@@ -35,8 +35,9 @@ pub fn print(args: &ListArgs, cupti: Option<&Path>, content: &Content, out: &mut
     Ok(true)
 }
 
-pub fn rules(book: &Rulebook, out: &mut Output) -> Result<()> {
-    let rows = book.rules().iter().map(|rule| {
+/// Lists the rules that `kernels` can apply.
+pub fn rules(registry: &RuleRegistry, out: &mut Output) -> Result<()> {
+    let rows = registry.all().iter().filter(|rule| matches!(rule.kind, RuleKind::Kernel)).map(|rule| {
         let file = rule.path.as_ref().map_or("built in".to_owned(), |path| path.display().to_string());
         vec![rule.id.clone(), rule.title.clone(), file]
     });

@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use gpuscope_engine::{OutputKind, Staging, Target};
+use gpuscope_engine::{OutputKind, StagedOutput, Target};
 
 use super::Args;
 
@@ -16,7 +16,7 @@ const REPORT_EXTENSIONS: [&str; 5] = ["gsrep", "ncu-rep", "ncu-repz", "nsys-rep"
 pub struct LogFile {
     pub file: File,
     /// `None` for a stream, and for a log that is in its place already.
-    staging: Option<Staging>,
+    staging: Option<StagedOutput>,
 }
 
 impl LogFile {
@@ -32,7 +32,7 @@ impl LogFile {
         let is_report = path.extension().is_some_and(|own| REPORT_EXTENSIONS.iter().any(|known| own == *known));
         ensure!(!is_report, "{} is the name of a report; choose another for --log-file", path.display());
         ensure!(!is_binary(path), "{} exists, and is no log; choose another name for --log-file", path.display());
-        let staging = Staging::new(target)?;
+        let staging = StagedOutput::new(target)?;
         let file = File::create(staging.draft()).with_context(|| format!("cannot write {}", path.display()))?;
         let mut log = Self { file, staging: Some(staging) };
         if !args.program.is_empty() {

@@ -26,6 +26,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use gpuscope_engine::kernel::{Content, Grouping, Launch};
 use gpuscope_engine::record::counters::clocks;
+use gpuscope_engine::rules::RuleRegistry;
 use gpuscope_engine::select::Filter;
 use gpuscope_engine::{Config, KernelDiagnoses, KernelReport};
 
@@ -77,7 +78,7 @@ fn run_with_log(args: Args, log: Option<File>) -> Result<ExitCode> {
     let content = args.content.choose(config.sections())?;
     let mut out = Output::new(args.print, log);
     if args.list.list_rules {
-        listing::rules(&config.rulebook()?, &mut out)?;
+        listing::rules(&RuleRegistry::load(&config)?, &mut out)?;
         return out.finish();
     }
     let advisor =

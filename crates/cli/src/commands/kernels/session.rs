@@ -2,7 +2,7 @@
 
 use std::io;
 
-use gpuscope_engine::Session;
+use gpuscope_engine::SessionInfo;
 use gpuscope_engine::model::tables::gpu;
 
 use super::output::{Output, left};
@@ -20,7 +20,7 @@ const ATTRIBUTES: [Attribute; 7] = [
     ("max_warps_per_multiprocessor", |gpu| gpu.max_warps_per_sm),
 ];
 
-pub fn print(session: &Session, out: &mut Output) -> io::Result<()> {
+pub fn print(session: &SessionInfo, out: &mut Output) -> io::Result<()> {
     let created = session.created.and_then(|time| jiff::Timestamp::from_nanosecond(time.into()).ok());
     let created = created.map(|time| vec!["created".to_owned(), time.to_string()]);
     let facts = session.properties.iter().map(|fact| vec![fact.name.clone(), fact.value.clone()]);

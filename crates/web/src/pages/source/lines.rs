@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gpuscope_engine::kernel::rules::Finding;
+use gpuscope_engine::Finding;
 use gpuscope_engine::kernel::source::{Counts, Instruction, Listing, SourceLine};
 use gpuscope_engine::{IndexedLaunch, LaunchCode};
 use maud::{Markup, html};

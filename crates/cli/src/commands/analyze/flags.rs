@@ -1,0 +1,47 @@
+//! The flags of `gpuscope analyze`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use gpuscope_engine::{Config, ConfigOptions};
+
+use crate::advice::{self, RuleArgs};
+use crate::reporting;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Timelines (.gsrep, nsys SQLite exports, .nsys-rep, PyTorch traces) or counters of kernels (.gsrep, .ncu-rep).
+    /// The ranks of a job, or a folder of them, are analyzed together, and other files each on its own
+    #[arg(value_name = "FILE", required_unless_present = "help_rules")]
+    pub(super) files: Vec<PathBuf>,
+
+    /// Run only these rules. For a timeline, print the tables of these rules of nsys, or of `all`, in place of the
+    /// diagnosis; they take options after colons, as in gpu_gaps:gap=10:rows=5
+    #[arg(short, long, value_name = "NAME", value_delimiter = ',')]
+    pub(super) rule: Vec<String>,
+
+    /// List the rules, or explain one of them, or ALL
+    #[arg(long, visible_alias = "list-rules", value_name = "NAME", num_args = 0..=1, default_missing_value = "")]
+    pub(super) help_rules: Option<String>,
+
+    /// A TOML file with families of kernels, which go before the built-in ones
+    #[arg(long, value_name = "FILE")]
+    pub(super) families: Option<PathBuf>,
+
+    /// Give the details of this phase, in place of the longest
+    #[arg(long, value_name = "NAME")]
+    pub(super) phase: Vec<String>,
+
+    #[command(flatten)]
+    pub(super) reporting: reporting::Args,
+
+    #[command(flatten, next_help_heading = "Findings")]
+    pub(super) rules: RuleArgs,
+}
+
+impl Args {
+    pub(super) fn load_config(&self) -> Result<Config> {
+        let only_rules = self.rule.clone();
+        advice::load_config(ConfigOptions { only_rules, families: self.families.clone(), ..self.rules.options() })
+    }
+}

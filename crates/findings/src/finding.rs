@@ -1,0 +1,75 @@
+//! The one type for what any rule finds, in a timeline or in the counters of a kernel.
+
+use std::collections::BTreeMap;
+
+use gpuscope_cubin::SourceLine;
+use serde::ser::SerializeStruct;
+use serde::{Serialize, Serializer};
+
+/// A cause of slowness that a rule has found, with its fix and the estimated gain.
+///
+/// Its serialized fields are the keys of a timeline's findings in `analyze -f json`, which are fixed.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Finding {
+    /// The id of the rule.
+    pub rule: String,
+    /// The factor by which the fix would speed up the phase or the kernel.
+    pub speedup: f64,
+    /// The time that the fix would save: in a phase, in all launches of a timeline's kernel, or in one profiled launch.
+    pub at_stake_ns: f64,
+    pub message: String,
+    pub fix: String,
+    /// The names and values of the measurements that the finding rests on, in the rule's order.
+    #[serde(serialize_with = "as_map")]
+    pub evidence: Vec<(String, f64)>,
+    /// The line of the user's code that is at fault, where that is known.
+    pub source: Option<Source>,
+    /// The hardware unit that would bound the kernel after the fix.
+    #[serde(skip)]
+    pub next_roof: Option<NextRoof>,
+    /// The rule whose finding explains this one.
+    #[serde(skip)]
+    pub cause: Option<String>,
+    /// The rule whose fix the estimate also needs.
+    #[serde(skip)]
+    pub together_with: Option<String>,
+}
+
+impl Finding {
+    /// The share of the time that the fix would save, from 0 to 1.
+    pub fn saving(&self) -> f64 {
+        1.0 - 1.0 / self.speedup
+    }
+}
+
+fn as_map<S: Serializer>(evidence: &[(String, f64)], serializer: S) -> Result<S::Ok, S::Error> {
+    BTreeMap::from_iter(evidence.iter().map(|(name, value)| (name, value))).serialize(serializer)
+}
+
+/// The hardware unit whose peak rate limits the gain of a fix.
+#[derive(Clone, Copy, Debug)]
+pub struct NextRoof {
+    /// Its name in JSON and in rules.
+    pub id: &'static str,
+    /// Its name in sentences.
+    pub label: &'static str,
+}
+
+/// The source line of a finding.
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub line: SourceLine,
+    /// The text of the line, if the report holds the file.
+    pub text: Option<String>,
+}
+
+impl Serialize for Source {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut source = serializer.serialize_struct("Source", 4)?;
+        source.serialize_field("file", self.line.file_name())?;
+        source.serialize_field("line", &self.line.line)?;
+        source.serialize_field("path", &*self.line.path)?;
+        source.serialize_field("text", &self.text)?;
+        source.end()
+    }
+}

@@ -1,0 +1,114 @@
+//! Finds the outermost NVTX ranges, which are the phases, and the ranges directly inside them.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use gpuscope_stats::nvtx::{Range, Ranges};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// With more names of outermost ranges than this, the ranges are operators and not the phases of a program.
+pub const MAX_PHASES: usize = 8;
+/// More outermost ranges than this, open at once in one process, are requests or tasks and not phases. A phase for each
+/// would go over the same GPU work once for every open range.
+const MAX_OPEN_PHASES: usize = 32;
+/// The name of the one phase for such ranges, if their names differ in more than their numbers.
+const CONCURRENT: &str = "concurrent ranges";
+
+/// The outermost ranges of one name, and their direct children. Both lists are sorted by process and then by start.
+#[derive(Default)]
+pub struct PhaseRanges<'r> {
+    pub name: String,
+    pub ranges: Vec<&'r Range>,
+    pub children: Vec<&'r Range>,
+}
+
+/// Returns the ranges of each phase, in the order in which the phases first begin.
+pub fn find(ranges: &Ranges) -> Vec<PhaseRanges<'_>> {
+    let mut phases = join_concurrent(by_name(ranges), ranges);
+    for list in phases.iter_mut().flat_map(|phase| [&mut phase.ranges, &mut phase.children]) {
+        list.sort_by_key(|range| (range.thread.process(), range.start));
+    }
+    let first_start = |phase: &PhaseRanges| phase.ranges.iter().map(|range| range.start).min();
+    phases.sort_by_cached_key(|phase| (first_start(phase), phase.name.clone()));
+    phases
+}
+
+/// Replaces each number in a name with `#`.
+pub fn without_numbers(name: &str) -> String {
+    let mut pattern = String::new();
+    for c in name.chars().map(|c| if c.is_ascii_digit() { '#' } else { c }) {
+        if c != '#' || !pattern.ends_with('#') {
+            pattern.push(c);
+        }
+    }
+    pattern
+}
+
+fn by_name(ranges: &Ranges) -> Vec<PhaseRanges<'_>> {
+    let mut sorted = Vec::from_iter(&ranges.all);
+    sorted.sort_by_key(|range| (range.thread, range.start, Reverse(range.end)));
+    let mut phases = FxHashMap::<&str, PhaseRanges>::default();
+    for of_thread in sorted.chunk_by(|a, b| a.thread == b.thread) {
+        let mut name = "";
+        let mut outer_end = None;
+        let mut child_end = None;
+        for range in of_thread {
+            if Some(range.end) > outer_end {
+                (name, outer_end, child_end) = (ranges.text(range), Some(range.end), None);
+                let new = || PhaseRanges { name: name.to_owned(), ..PhaseRanges::default() };
+                phases.entry(name).or_insert_with(new).ranges.push(range);
+            } else if Some(range.end) > child_end {
+                child_end = Some(range.end);
+                phases.entry(name).and_modify(|phase| phase.children.push(range));
+            }
+        }
+    }
+    phases.into_values().collect()
+}
+
+/// Returns the names of the ranges that are open while more than [`MAX_OPEN_PHASES`] are.
+fn concurrent_names<'r>(phases: &[PhaseRanges], ranges: &'r Ranges) -> FxHashSet<&'r str> {
+    let mut outermost = Vec::from_iter(phases.iter().flat_map(|phase| &phase.ranges));
+    outermost.sort_by_key(|range| (range.thread.process(), range.start, range.id));
+    let mut names = FxHashSet::default();
+    for of_process in outermost.chunk_by(|a, b| a.thread.process() == b.thread.process()) {
+        let mut open_ends = BinaryHeap::new();
+        let mut crowded_times = Vec::new();
+        for range in of_process {
+            while open_ends.peek().is_some_and(|Reverse(end)| *end <= range.start) {
+                open_ends.pop();
+            }
+            open_ends.push(Reverse(range.end));
+            crowded_times.extend((open_ends.len() > MAX_OPEN_PHASES).then_some(range.start));
+        }
+        let is_crowded = |range: &Range| {
+            let next = crowded_times.get(crowded_times.partition_point(|time| *time < range.start));
+            next.is_some_and(|time| *time < range.end)
+        };
+        names.extend(of_process.iter().filter(|range| is_crowded(range)).map(|range| ranges.text(range)));
+    }
+    names
+}
+
+/// Makes one phase of the concurrent ranges whose names differ only in their numbers, or else of all of them.
+fn join_concurrent<'r>(phases: Vec<PhaseRanges<'r>>, ranges: &Ranges) -> Vec<PhaseRanges<'r>> {
+    let patterns = FxHashSet::from_iter(concurrent_names(&phases, ranges).into_iter().map(without_numbers));
+    if patterns.is_empty() {
+        return phases;
+    }
+    let mut kept = Vec::new();
+    let mut joined = FxHashMap::<String, PhaseRanges>::default();
+    for phase in phases {
+        let pattern = without_numbers(&phase.name);
+        if !patterns.contains(&pattern) {
+            kept.push(phase);
+            continue;
+        }
+        let name = if patterns.len() > MAX_PHASES { CONCURRENT.to_owned() } else { pattern };
+        let group = joined.entry(name.clone()).or_default();
+        group.name = if group.ranges.is_empty() { phase.name } else { name };
+        group.ranges.extend(phase.ranges);
+        group.children.extend(phase.children);
+    }
+    kept.into_iter().chain(joined.into_values()).collect()
+}
