@@ -207,17 +207,20 @@ pub fn rank<K>(summaries: &mut [(K, Summary)]) {
 }
 
 /// Rows of [`time_columns`] and then the cells of the key, in the order of [`rank`].
-pub fn time_rows<'v, K, C: IntoIterator<Item = Cell<'v>>>(
+pub fn time_rows<'v, K, const N: usize>(
     mut summaries: Vec<(K, Summary)>,
-    key_cells: impl Fn(K) -> C,
+    key_cells: impl Fn(K) -> [Cell<'v>; N],
 ) -> Rows<'v> {
     rank(&mut summaries);
     let whole: f64 = summaries.iter().map(|(_, summary)| summary.total as f64).sum();
-    let row = |(key, summary): (K, Summary)| {
-        let totals = [Cell::percent(summary.total as f64, whole), summary.total.into(), summary.count.into()];
-        totals.into_iter().chain(summary.spread()).chain(key_cells(key))
-    };
-    summaries.into_iter().map(row).collect()
+    // There can be a row for every kernel of the trace, so the cells of a summary are made on demand.
+    let rows = Vec::from_iter(summaries.into_iter().map(|(key, summary)| (key_cells(key), summary)));
+    Rows::lazy(rows.len(), rows, move |rows, index, cells| {
+        let (key, summary) = &rows[index];
+        cells.extend([Cell::percent(summary.total as f64, whole), summary.total.into(), summary.count.into()]);
+        cells.extend(summary.spread());
+        cells.extend(key.iter().map(Cell::borrowed));
+    })
 }
 
 #[cfg(test)]

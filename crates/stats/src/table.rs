@@ -68,7 +68,7 @@ impl Cell<'_> {
         if whole == 0.0 { Self::Null } else { Self::tenths(part * 100.0 / whole) }
     }
 
-    fn borrowed(&self) -> Cell<'_> {
+    pub(crate) fn borrowed(&self) -> Cell<'_> {
         match self {
             Self::Null => Cell::Null,
             Self::Int(value) => Cell::Int(*value),

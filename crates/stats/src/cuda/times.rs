@@ -6,7 +6,7 @@ use gpuscope_model::tables::{api_call, kernel, memcpy, memset};
 use gpuscope_model::{Col, StringId};
 use rayon::prelude::*;
 
-use super::{KernelNaming, OpName, Work};
+use super::{GpuOp, KernelNaming, OpName, Work};
 use crate::summary::{CHUNK, Groups, Summary, time_rows};
 use crate::{Result, Rows, View, cells};
 
@@ -28,9 +28,39 @@ pub fn kernel_summaries<'v, const N: usize>(
     naming: KernelNaming,
     details: [Col<u32>; N],
 ) -> Result<Vec<(KernelKey<'v, N>, Summary)>> {
-    let mut summaries = kernel_times(view, naming, details)?.summarize();
+    let mut summaries = match naming.with_range {
+        true => summarize_kinds(Work::kernels(view, naming, details)?),
+        false => kernel_times(view, naming, details)?.summarize(),
+    };
     summaries.sort_by_key(|(_, summary)| summary.count);
     Ok(summaries)
+}
+
+/// Summarizes the kernels of equal name and details, in the order of those keys.
+///
+/// With NVTX ranges in the names, nearly every kernel can have a name of its own. So this sorts the ops and moves the
+/// names, where [`Groups`] would need a list and a copy of the name for each group.
+fn summarize_kinds<const N: usize>(work: Work<'_, [u32; N]>) -> Vec<(KernelKey<'_, N>, Summary)> {
+    let Work { mut ops, mut kinds } = work;
+    let key = |kind: u32| (&kinds[kind as usize].name, kinds[kind as usize].detail);
+    let mut sorted = Vec::from_iter(0..kinds.len() as u32);
+    sorted.par_sort_unstable_by_key(|kind| key(*kind));
+    // Each op gets the position in `sorted` of the first kind that has its key.
+    let mut first_equal = vec![0; kinds.len()];
+    let mut position = 0;
+    for equal in sorted.chunk_by(|a, b| key(*a) == key(*b)) {
+        equal.iter().for_each(|kind| first_equal[*kind as usize] = position);
+        position += equal.len() as u32;
+    }
+    ops.iter_mut().for_each(|op| op.kind = first_equal[op.kind as usize]);
+    ops.par_sort_by_key(|op| op.kind);
+
+    let summarize = |group: &[GpuOp]| {
+        let summary = Summary::of(&mut Vec::from_iter(group.iter().map(GpuOp::duration)))?;
+        let kind = &mut kinds[sorted[group[0].kind as usize] as usize];
+        Some(((std::mem::take(&mut kind.name), kind.detail), summary))
+    };
+    ops.chunk_by(|a, b| a.kind == b.kind).filter_map(summarize).collect()
 }
 
 /// The durations of kernels, by name and by their values in the `details` columns.

@@ -165,7 +165,7 @@ impl<'v, D: Copy + Send + Sync> Work<'v, D> {
         for (kind, label) in prefixed.into_keys() {
             let mut kind = self.kinds[kind as usize].clone();
             if let Some(text) = ranges.label(label).text() {
-                kind.name = format!("{text}/{}", kind.name).into();
+                kind.name = [text, "/", &kind.name].concat().into();
             }
             self.kinds.push(kind);
         }
