@@ -11,7 +11,6 @@ use gpuscope_wire::{ChannelListener, SessionListener};
 use crate::clocks::ClockLocker;
 use crate::evaluation::code::CodeCollector;
 use crate::evaluation::worker;
-
 use crate::metrics::evaluator::MetricEvaluator;
 use crate::problem::CounterProblem;
 use crate::rotation::planner::RotationPlanner;

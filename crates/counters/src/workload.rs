@@ -1,6 +1,7 @@
 //! The names of the kernels, graphs and ranges that are measured.
 
 use gpuscope_wire::counters::Workload;
+
 /// Returns a kernel's symbol, or ncu's name for a graph or a range.
 pub fn symbol_of(workload: &Workload) -> &str {
     match workload {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gpuscope_cubin::KernelNames;
 use gpuscope_record::CounterValue;
-use gpuscope_select::{Candidate, Filter, Selector};
+use gpuscope_select::{Filter, Selector};
 use gpuscope_wire::counters::{
     LaunchCandidate, LaunchDecision, LaunchMeasurement, LaunchResults, MeasurementId, OpenRange, ResumeState,
     SkipReason, Workload,
@@ -107,7 +107,7 @@ impl LaunchSelector {
             Workload::Kernel { grid, block, dynamic_shared_memory, .. } => (grid, block, dynamic_shared_memory.into()),
             Workload::Graph | Workload::Range => Default::default(),
         };
-        let launch = Candidate {
+        let launch = gpuscope_select::Candidate {
             function: &names.short,
             demangled: &names.demangled,
             mangled,

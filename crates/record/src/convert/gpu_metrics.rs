@@ -4,7 +4,6 @@ use gpuscope_model::tables::{gpu_metric, gpu_metric_name};
 
 use super::recording::Recording;
 use crate::sources::data::GpuSamples;
-
 use crate::system::gpu_numbers::GpuNumbers;
 
 /// The bit that nsys sets in the source id of metrics from the local machine.

@@ -1,4 +1,4 @@
-//! `GPUSCOPE_LOG` shows the decisions of the launcher, on standard error only.
+//! `GPUSCOPE_LOG` shows the decisions of the launcher and of the collector, on standard error only.
 
 use gpuscope_testing::{Sandbox, run};
 
@@ -7,8 +7,8 @@ fn the_log_goes_to_standard_error_and_only_when_asked_for() {
     let profile = "profile -f -o report program launch k 1 say done";
     let kernels = "kernels -f -o report --metrics sm__inst_executed.sum program launch add 1 show";
     for (sandbox, words, stdout, crates) in [
-        (Sandbox::new(), profile, "done\n", &["record"][..]),
-        (Sandbox::counting(), kernels, "1 0 0\n", &["record", "counters"]),
+        (Sandbox::new(), profile, "done\n", &["record", "collector"][..]),
+        (Sandbox::counting(), kernels, "1 0 0\n", &["record", "counters", "collector"]),
     ] {
         let quiet = run(&mut sandbox.gpuscope(words));
         assert_eq!(quiet.exits_with(0).stdout, stdout);
