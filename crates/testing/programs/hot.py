@@ -4,17 +4,17 @@ import threading
 import time
 
 
-def hot():
+def hot() -> None:
     end = time.process_time() + 1.5
     while time.process_time() < end:
         sum(range(10_000))
 
 
-def asleep():
+def asleep() -> None:
     time.sleep(60)
 
 
-def main():
+def main() -> None:
     threading.Thread(target=asleep, daemon=True).start()
     hot()
 
