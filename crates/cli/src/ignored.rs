@@ -1,21 +1,22 @@
-//! Flags of nsys and ncu that we do not support. Each gives one warning, so that a pasted command still runs.
+//! Accepts the flags of nsys and ncu that gpuscope does not support. Each gives one warning, so that a pasted command
+//! still runs.
 
 use std::marker::PhantomData;
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
-/// Values that turn a feature off, which is what we do anyway.
-const OFF: [&str; 5] = ["none", "false", "no", "off", "0"];
+/// These values turn a feature off, so they need no warning.
+const OFF_VALUES: [&str; 5] = ["none", "false", "no", "off", "0"];
 
-/// The flags of one command.
+/// Lists the unsupported flags of one command.
 pub trait Unsupported {
     const WITH_VALUE: &[&str];
-    /// These take a value too.
+    /// The flags that have a short form and take a value.
     const WITH_SHORT_FORM: &[(char, &str)];
     const WITHOUT_VALUE: &[&str];
 }
 
-/// The flags that were given and would have done something.
+/// The unsupported flags that the user gave, apart from those whose value turns a feature off.
 #[derive(Debug)]
 pub struct Ignored<U>(Vec<&'static str>, PhantomData<U>);
 
@@ -25,11 +26,12 @@ impl<U> Ignored<U> {
     }
 }
 
+/// Returns the warning for an unsupported flag.
 pub fn warning(flag: &str) -> String {
     format!("{flag} is not supported, and is ignored")
 }
 
-fn with_value<U: Unsupported>() -> impl Iterator<Item = (Option<char>, &'static str)> {
+fn flags_with_value<U: Unsupported>() -> impl Iterator<Item = (Option<char>, &'static str)> {
     let short = U::WITH_SHORT_FORM.iter().map(|(short, long)| (Some(*short), *long));
     short.chain(U::WITH_VALUE.iter().map(|long| (None, *long)))
 }
@@ -38,7 +40,7 @@ impl<U: Unsupported> clap::Args for Ignored<U> {
     fn augment_args(command: Command) -> Command {
         let flag = |long: &'static str| Arg::new(long).long(long).hide(true);
         command
-            .args(with_value::<U>().map(|(short, long)| flag(long).short(short).action(ArgAction::Append)))
+            .args(flags_with_value::<U>().map(|(short, long)| flag(long).short(short).action(ArgAction::Append)))
             .args(U::WITHOUT_VALUE.iter().map(|long| flag(long).action(ArgAction::SetTrue)))
     }
 
@@ -50,10 +52,13 @@ impl<U: Unsupported> clap::Args for Ignored<U> {
 impl<U: Unsupported> clap::FromArgMatches for Ignored<U> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let is_on = |name: &&str| {
-            matches.get_many::<String>(name).into_iter().flatten().any(|value| !OFF.contains(&value.as_str()))
+            matches.get_many::<String>(name).into_iter().flatten().any(|value| !OFF_VALUES.contains(&value.as_str()))
         };
-        let bare = U::WITHOUT_VALUE.iter().copied().filter(|name| matches.get_flag(name));
-        Ok(Self(with_value::<U>().map(|(_, long)| long).filter(is_on).chain(bare).collect(), PhantomData))
+        let without_value = U::WITHOUT_VALUE.iter().copied().filter(|name| matches.get_flag(name));
+        Ok(Self(
+            flags_with_value::<U>().map(|(_, long)| long).filter(is_on).chain(without_value).collect(),
+            PhantomData,
+        ))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

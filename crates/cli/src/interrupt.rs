@@ -1,4 +1,4 @@
-//! Leaves no half-written output behind when a signal ends the process.
+//! Removes half-written output files when a signal ends the process.
 
 use std::ffi::c_int;
 use std::io;
@@ -11,7 +11,7 @@ use signal_hook::low_level::emulate_default_handler;
 /// The signals with which terminals, users, schedulers and limits end a process.
 const TERMINATING: [c_int; 9] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGXFSZ];
 
-/// From now on, a signal that ends the process first removes its unfinished outputs and temporary copies.
+/// Installs handlers that remove unfinished outputs and temporary copies before a signal ends the process.
 ///
 /// It must not be called while a program is still to be launched, as the launcher handles signals itself.
 pub fn clean_up_on_signals() -> io::Result<()> {
@@ -30,7 +30,7 @@ pub fn clean_up_on_signals() -> io::Result<()> {
     Ok(())
 }
 
-/// A bit for each signal that is ignored, as SIGHUP is under `nohup`. Those stay ignored.
+/// Returns a mask with a bit for each ignored signal, such as SIGHUP under `nohup`. Such signals stay ignored.
 fn ignored_signals() -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));

@@ -1,4 +1,7 @@
-/// The loader calls this before any constructor and before Rust's runtime, which change what a program would inherit.
+//! The `gpuscope` executable passes its command line to the library.
+
+/// The loader calls this before any constructor and before Rust's runtime, both of which change process state that a
+/// launched program would inherit.
 #[allow(unsafe_code)]
 #[used]
 #[unsafe(link_section = ".preinit_array")]

@@ -1,4 +1,4 @@
-//! Messages on standard error.
+//! Prints errors, warnings and notes on standard error.
 
 use std::borrow::Cow;
 use std::fmt::Display;
@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 
 static LOG: OnceLock<File> = OnceLock::new();
 
-/// From now on, warnings and notes go to this file in place of standard error.
+/// Redirects later warnings and notes from standard error to this file. Errors are not redirected.
 pub fn log_to(file: File) {
     let _ = LOG.set(file);
 }
@@ -25,7 +25,7 @@ pub fn note(text: impl Display) {
     line(LOG.get(), "gpuscope: ", &text);
 }
 
-/// Escapes control characters, so that text from a trace cannot drive the terminal.
+/// Escapes control characters, so that text from a trace cannot send escape sequences to the terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(char::is_control) {
         return Cow::Borrowed(text);
@@ -35,9 +35,9 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 }
 
 fn line(log: Option<&File>, prefix: &str, text: &dyn Display) {
-    // In one write, as the program may be writing there too.
+    // The line goes out in one write, because the profiled program may write to the same file.
     let line = format!("{prefix}{}\n", printable(&text.to_string()));
-    // With standard error closed there is nobody left to tell.
+    // A failed write is ignored, because there is nowhere else to report it.
     let _ = log.map_or_else(|| std::io::stderr().write_all(line.as_bytes()), |mut log| log.write_all(line.as_bytes()));
 }
 

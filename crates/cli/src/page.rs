@@ -1,4 +1,4 @@
-//! A page of titles, prose and tables for people, or of ncu's CSV.
+//! Prints titles, paragraphs and tables for people to read, or tables as CSV in ncu's style.
 
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
@@ -8,86 +8,87 @@ use gpuscope_engine::stats::{Cell, Column, Progress, Table, Unit};
 use unicode_width::UnicodeWidthStr;
 
 use crate::message::{printable, wrap};
-use crate::table::{Format, Medium, Printer, Shape, is_formula};
+use crate::table::{FormatKind, Medium, TableFormat, TablePrinter, is_formula};
 
 const INDENT: &str = "  ";
 /// Long lines of prose are hard to read, however wide the terminal.
-const PROSE_WIDTH: usize = 100;
+const MAX_PARAGRAPH_WIDTH: usize = 100;
 
-pub struct Page {
+/// Writes titles, paragraphs and tables to standard output or a log file, fitted to the terminal's width.
+pub struct PageWriter {
     is_csv: bool,
-    /// In CSV, text that looks like a formula stays as it is.
+    /// Whether CSV text that a spreadsheet would take for a formula is left unescaped.
     raw_text: bool,
-    pub medium: Medium,
-    sink: BufWriter<Box<dyn Write>>,
+    pub terminal: Medium,
+    writer: BufWriter<Box<dyn Write>>,
 }
 
-/// By the terminal's codes.
+/// The style of a line in a terminal. The values are ANSI SGR codes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Style {
+pub enum TextStyle {
     Plain = 0,
     Bold = 1,
     Red = 31,
     Green = 32,
 }
 
-/// A column of text.
-pub fn left(heading: &str) -> Column {
+/// Returns a left-aligned column for text.
+pub fn text_column(heading: &str) -> Column {
     Column { name: heading.to_owned().into(), ..Column::new("", Unit::None, "") }
 }
 
-/// A column of numbers.
-pub fn right(heading: &str) -> Column {
-    Column { unit: Unit::Count, ..left(heading) }
+/// Returns a right-aligned column for numbers.
+pub fn number_column(heading: &str) -> Column {
+    Column { unit: Unit::Count, ..text_column(heading) }
 }
 
-impl Page {
-    /// It goes to `log` if there is one, and else to standard output.
+impl PageWriter {
+    /// Creates a writer that prints to `log` if there is one, and otherwise to standard output.
     pub fn new(log: Option<File>) -> Self {
-        let (medium, sink): (_, Box<dyn Write>) = match log {
+        let (terminal, writer): (_, Box<dyn Write>) = match log {
             Some(log) => (Medium { is_terminal: log.is_terminal(), ..Medium::FILE }, Box::new(log)),
             None => (Medium::stdout(), Box::new(io::stdout())),
         };
-        Self { is_csv: false, raw_text: false, medium, sink: BufWriter::new(sink) }
+        Self { is_csv: false, raw_text: false, terminal, writer: BufWriter::new(writer) }
     }
 
     pub fn with_csv(self, is_csv: bool, raw_text: bool) -> Self {
         Self { is_csv, raw_text, ..self }
     }
 
-    /// One line of CSV, with every field in quotes as ncu has them.
+    /// Prints one line of CSV, with every field quoted as ncu does.
     pub fn record<T: AsRef<str>>(&mut self, fields: impl IntoIterator<Item = T>) -> io::Result<()> {
         for (index, field) in fields.into_iter().enumerate() {
             let field = field.as_ref();
             let is_negative = field.starts_with('-') && field.parse::<f64>().is_ok_and(f64::is_finite);
-            let guard = if is_formula(field) && !is_negative && !self.raw_text { "'" } else { "" };
-            let field = if self.medium.is_terminal { printable(field) } else { field.into() };
-            write!(self.sink, "{}\"{guard}{}\"", if index == 0 { "" } else { "," }, field.replace('"', "\"\""))?;
+            let apostrophe = if is_formula(field) && !is_negative && !self.raw_text { "'" } else { "" };
+            let field = if self.terminal.is_terminal { printable(field) } else { field.into() };
+            write!(self.writer, "{}\"{apostrophe}{}\"", if index == 0 { "" } else { "," }, field.replace('"', "\"\""))?;
         }
         self.blank()
     }
 
     pub fn blank(&mut self) -> io::Result<()> {
-        writeln!(self.sink)
+        writeln!(self.writer)
     }
 
-    /// Bold in a terminal.
+    /// Prints a title, which is bold in a terminal.
     pub fn title(&mut self, depth: usize, text: &str) -> io::Result<()> {
-        self.line(depth, text, Style::Bold)
+        self.line(depth, text, TextStyle::Bold)
     }
 
-    /// One that is never broken.
-    pub fn line(&mut self, depth: usize, text: &str, style: Style) -> io::Result<()> {
-        let is_styled = self.medium.is_terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        let (indent, text) = (INDENT.repeat(depth), printable(text));
+    /// Prints one line without wrapping it.
+    pub fn line(&mut self, depth: usize, text: &str, style: TextStyle) -> io::Result<()> {
+        let is_styled = self.terminal.is_terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        let indent = INDENT.repeat(depth);
+        let text = printable(text);
         match style {
-            _ if style == Style::Plain || !is_styled => writeln!(self.sink, "{indent}{text}"),
-            _ => writeln!(self.sink, "{indent}\x1b[{}m{text}\x1b[0m", style as u8),
+            _ if style == TextStyle::Plain || !is_styled => writeln!(self.writer, "{indent}{text}"),
+            _ => writeln!(self.writer, "{indent}\x1b[{}m{text}\x1b[0m", style as u8),
         }
     }
 
-    /// Control characters are escaped, also those that JSON allows.
-    /// Several make a list.
+    /// Prints one JSON document as it is, or several as an array.
     pub fn documents(&mut self, documents: &[impl serde::Serialize]) -> io::Result<()> {
         match documents {
             [] => Ok(()),
@@ -96,39 +97,46 @@ impl Page {
         }
     }
 
+    /// Prints a JSON document. All control characters are escaped, including those that JSON allows.
     pub fn json(&mut self, document: &impl serde::Serialize) -> io::Result<()> {
         for line in serde_json::to_string_pretty(document)?.split('\n') {
             for c in line.chars() {
-                if c.is_control() { write!(self.sink, "\\u{:04x}", u32::from(c)) } else { write!(self.sink, "{c}") }?;
+                if c.is_control() {
+                    write!(self.writer, "\\u{:04x}", u32::from(c))
+                } else {
+                    write!(self.writer, "{c}")
+                }?;
             }
             self.blank()?;
         }
         Ok(())
     }
 
-    pub fn prose(&mut self, depth: usize, text: &str) -> io::Result<()> {
-        let width = self.medium.width.map_or(PROSE_WIDTH, |width| width.min(PROSE_WIDTH));
+    /// Prints a paragraph, wrapped to the terminal's width.
+    pub fn paragraph(&mut self, depth: usize, text: &str) -> io::Result<()> {
+        let width = self.terminal.width.map_or(MAX_PARAGRAPH_WIDTH, |width| width.min(MAX_PARAGRAPH_WIDTH));
         let text = text.replace(['\n', '\r'], " ");
-        self.sink.write_all(wrap(&printable(text.trim()), &INDENT.repeat(depth), width).as_bytes())
+        self.writer.write_all(wrap(&printable(text.trim()), &INDENT.repeat(depth), width).as_bytes())
     }
 
-    /// A table with no headings has no line for them.
+    /// Prints a table of text. If all column headings are empty, the header line is left out.
     pub fn table(&mut self, depth: usize, columns: Vec<Column>, rows: Vec<Vec<String>>) -> io::Result<()> {
         self.styled_table(depth, columns, rows, &[])
     }
 
+    /// Prints a table of text with a style for each row.
     pub fn styled_table(
         &mut self,
         depth: usize,
         columns: Vec<Column>,
         rows: Vec<Vec<String>>,
-        styles: &[Style],
+        styles: &[TextStyle],
     ) -> io::Result<()> {
         if self.is_csv {
             self.record(columns.iter().map(|column| &column.name))?;
             return rows.iter().try_for_each(|row| self.record(row));
         }
-        let mut format = Format::new(Shape::Column);
+        let mut format = TableFormat::new(FormatKind::Column);
         format.csv_flag = "--csv";
         format.header = columns.iter().any(|column| !column.name.is_empty());
         let cell = |text: String| if text.is_empty() { Cell::Null } else { Cell::from(text) };
@@ -136,51 +144,62 @@ impl Page {
         self.typed_table(depth, &table, format, styles)
     }
 
-    /// In any format. `styles` are those of the rows of an aligned table.
-    pub fn typed_table(&mut self, depth: usize, table: &Table, format: Format, styles: &[Style]) -> io::Result<()> {
-        let room = |width: usize| width.saturating_sub(INDENT.len() * depth).max(1);
-        let medium = Medium { width: self.medium.width.map(room), ..self.medium };
+    /// Prints a table of typed cells in any format. `styles` apply to the rows of an aligned table.
+    pub fn typed_table(
+        &mut self,
+        depth: usize,
+        table: &Table,
+        format: TableFormat,
+        styles: &[TextStyle],
+    ) -> io::Result<()> {
+        let available_width = |width: usize| width.saturating_sub(INDENT.len() * depth).max(1);
+        let terminal = Medium { width: self.terminal.width.map(available_width), ..self.terminal };
         let mut text = Vec::new();
-        let mut printer = Printer::new(&mut text, format, medium);
+        let mut printer = TablePrinter::new(&mut text, format, terminal);
         printer.page(table, &Progress::default())?;
         printer.finish()?;
-        if !format.shape.is_aligned() {
-            return self.sink.write_all(&text);
+        if !format.kind.is_aligned() {
+            return self.writer.write_all(&text);
         }
-        let headings = if !format.header {
+        let header_lines = if !format.header {
             0
-        } else if format.shape == Shape::Table {
+        } else if format.kind == FormatKind::Table {
             3
         } else {
             2
         };
-        let styles = std::iter::repeat_n(&Style::Plain, headings).chain(styles).chain(std::iter::repeat(&Style::Plain));
+        let styles = std::iter::repeat_n(&TextStyle::Plain, header_lines)
+            .chain(styles)
+            .chain(std::iter::repeat(&TextStyle::Plain));
         String::from_utf8_lossy(&text).lines().zip(styles).try_for_each(|(line, style)| self.line(depth, line, *style))
     }
 
-    /// A table that ignores the terminal's width, for names that are there to be copied.
-    pub fn uncut_table(&mut self, depth: usize, columns: Vec<Column>, rows: Vec<Vec<String>>) -> io::Result<()> {
-        self.uncut(|page| page.table(depth, columns, rows))
+    /// Prints a table that ignores the terminal's width, so that names stay whole and can be copied.
+    pub fn full_width_table(&mut self, depth: usize, columns: Vec<Column>, rows: Vec<Vec<String>>) -> io::Result<()> {
+        self.without_width_limit(|page| page.table(depth, columns, rows))
     }
 
-    pub fn uncut(&mut self, print: impl FnOnce(&mut Self) -> io::Result<()>) -> io::Result<()> {
-        let width = self.medium.width.take();
+    /// Runs `print` with no limit on the width of lines.
+    pub fn without_width_limit(&mut self, print: impl FnOnce(&mut Self) -> io::Result<()>) -> io::Result<()> {
+        let width = self.terminal.width.take();
         let written = print(self);
-        self.medium.width = width;
+        self.terminal.width = width;
         written
     }
 
-    /// A table that goes on below where it is too wide, with its first column again.
-    pub fn folded_table(&mut self, depth: usize, columns: &[Column], rows: &[Vec<String>]) -> io::Result<()> {
+    /// Prints a table. Columns that do not fit continue in another table below, which repeats the first column.
+    pub fn wrapped_table(&mut self, depth: usize, columns: &[Column], rows: &[Vec<String>]) -> io::Result<()> {
         const GAP: usize = 2;
         let width = |at: usize| rows.iter().map(|row| row[at].width()).fold(columns[at].name.width(), usize::max);
-        let room = self.medium.width.unwrap_or(usize::MAX).saturating_sub(INDENT.len() * depth + width(0));
+        let available_width = self.terminal.width.unwrap_or(usize::MAX).saturating_sub(INDENT.len() * depth + width(0));
         let mut next = 1;
         while next < columns.len() {
-            let (mut shown, mut used) = (vec![0], 0);
-            while next < columns.len() && (used == 0 || used + GAP + width(next) <= room) {
+            let mut shown = vec![0];
+            let mut used = 0;
+            while next < columns.len() && (used == 0 || used + GAP + width(next) <= available_width) {
                 shown.push(next);
-                (used, next) = (used + GAP + width(next), next + 1);
+                used += GAP + width(next);
+                next += 1;
             }
             let cells = rows.iter().map(|row| shown.iter().map(|at| row[*at].clone()).collect());
             self.table(depth, shown.iter().map(|at| columns[*at].clone()).collect(), cells.collect())?;
@@ -191,9 +210,9 @@ impl Page {
         Ok(())
     }
 
-    /// Call before a message that must come after the output.
+    /// Flushes the output. Call this before a message on standard error that must follow it.
     pub fn flush(&mut self) -> io::Result<()> {
-        self.sink.flush()
+        self.writer.flush()
     }
 
     pub fn finish(mut self) -> anyhow::Result<ExitCode> {

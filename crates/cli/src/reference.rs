@@ -1,4 +1,5 @@
-//! The pages of `docs/reference`, made from the help texts. `GPUSCOPE_WRITE_DOCS=1 cargo test reference` renews them.
+//! Generates the pages of `docs/reference` from the help texts. `GPUSCOPE_WRITE_DOCS=1 cargo test reference` rewrites
+//! them.
 
 use clap::{Arg, Command, CommandFactory};
 use gpuscope_engine::Config;
@@ -7,7 +8,7 @@ use gpuscope_engine::rules::{RuleInfo, RuleKind, RuleRegistry};
 use gpuscope_engine::stats::{Report, reports, rules};
 
 /// Keeps Markdown from reading text outside of code as markup.
-fn plain(text: &str) -> String {
+fn escape_markdown(text: &str) -> String {
     let escape = |(at, part): (usize, &str)| match at % 2 {
         0 => part.replace('<', "&lt;").replace('*', r"\*"),
         _ => part.to_owned(),
@@ -16,7 +17,9 @@ fn plain(text: &str) -> String {
 }
 
 fn table(heading: [&str; 2], rows: impl Iterator<Item = [String; 2]>) -> String {
-    let row = |cells: [String; 2]| format!("| {} |\n", cells.map(|cell| plain(&cell).replace('|', r"\|")).join(" | "));
+    let row = |cells: [String; 2]| {
+        format!("| {} |\n", cells.map(|cell| escape_markdown(&cell).replace('|', r"\|")).join(" | "))
+    };
     let rows = String::from_iter(rows.map(row));
     if rows.is_empty() { rows } else { format!("\n| {} |\n|---|---|\n{rows}", heading.join(" | ")) }
 }
@@ -31,14 +34,14 @@ fn flag(arg: &Arg) -> [String; 2] {
     [format!("`{}`", Vec::from_iter(words.into_iter().flatten()).join(" ")), help + default.as_str()]
 }
 
-/// A flag that an earlier command has too is only named.
+/// Returns the section for one command. A flag that an earlier command already describes is only named.
 fn command(command: &Command, earlier: &mut Vec<[String; 2]>) -> String {
     let shown = command.get_arguments().filter(|arg| !arg.is_hide_set()).map(flag);
     let (known, own): (Vec<_>, Vec<_>) = shown.partition(|row| earlier.contains(row));
     earlier.extend(own.clone());
     let known = Vec::from_iter(known.iter().map(|[words, _]| words.as_str())).join(", ");
     let known = if known.is_empty() { known } else { format!("\nAs above: {known}.\n") };
-    let about = plain(&command.get_about().map(ToString::to_string).unwrap_or_default());
+    let about = escape_markdown(&command.get_about().map(ToString::to_string).unwrap_or_default());
     format!("\n## {}\n\n{about}.\n{}{known}", command.get_name(), table(["Flag", "Effect"], own.into_iter()))
 }
 
@@ -46,12 +49,12 @@ fn report(report: &Report) -> String {
     let options = report.options.iter().map(|option| format!(":{}", option.usage()));
     let options = Vec::from_iter(options.map(|option| format!(" `{option}`"))).concat();
     let columns = Vec::from_iter(report.columns().map(|column| &*column.name)).join(", ");
-    format!("\n## {}\n\n{}\n\nColumns: {columns}.{options}\n", report.name, plain(report.help))
+    format!("\n## {}\n\n{}\n\nColumns: {columns}.{options}\n", report.name, escape_markdown(report.help))
 }
 
 fn section(section: &Section) -> String {
     let values = table(["Value", "Meaning"], section.glossary().map(|row| [row.0, row.1].map(str::to_owned)));
-    format!("\n## {}\n\n{}\n{values}", section.id, plain(&section.about))
+    format!("\n## {}\n\n{}\n{values}", section.id, escape_markdown(&section.about))
 }
 
 fn rule(rule: &RuleInfo) -> String {
@@ -60,7 +63,12 @@ fn rule(rule: &RuleInfo) -> String {
         RuleKind::Kernel => "",
         RuleKind::Timeline => " (timeline)",
     };
-    format!("\n## {}{kind}\n\n{}.\n\n{}\n", rule.id, plain(&rule.title), plain(&rule.help.join("\n\n")))
+    format!(
+        "\n## {}{kind}\n\n{}.\n\n{}\n",
+        rule.id,
+        escape_markdown(&rule.title),
+        escape_markdown(&rule.help.join("\n\n"))
+    )
 }
 
 #[test]

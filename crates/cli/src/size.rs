@@ -1,6 +1,6 @@
-//! Sizes in bytes, as people write them.
+//! Parses sizes in bytes, with or without a unit.
 
-/// Takes `4096`, `48K`, `48KB` or `2GiB`. Every unit is a power of 1024.
+/// Parses a size such as `4096`, `48K`, `48KB` or `2GiB`. Every unit is a power of 1024.
 pub fn parse(text: &str) -> Result<u64, &'static str> {
     let lower = text.to_ascii_lowercase();
     let (number, unit) = lower.split_at(lower.find(|c: char| !c.is_ascii_digit()).unwrap_or(lower.len()));

@@ -1,12 +1,13 @@
-//! Boolean flags in every spelling that people paste: `-f`, `-f true`, `--force-overwrite=yes`.
+//! Parses boolean flags in every spelling that nsys and ncu accept: `-f`, `-f true`, `--force-overwrite=yes`.
 
 use std::ffi::{OsStr, OsString};
 
 use clap::builder::BoolishValueParser;
 use clap::{Arg, ArgAction, Command};
 
+/// Adds the `switch = DEFAULT` attribute to clap's arguments, for boolean flags whose value is optional.
 pub trait Switch {
-    /// Makes the flag take an optional truth value.
+    /// Makes the flag take an optional boolean value.
     fn switch(self, default: bool) -> Self;
 }
 
@@ -24,7 +25,7 @@ impl Switch for Arg {
     }
 }
 
-/// Rewrites `-f true` as `-f=true`. Left to clap, a bare `-f` would swallow the file or program after it.
+/// Rewrites `-f true` as `-f=true`. Otherwise clap would take the file or program after a bare `-f` for its value.
 pub fn attach_values(cli: &Command, words: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
     let mut words = words.into_iter().peekable();
     let mut attached: Vec<OsString> = words.by_ref().take(2).collect();
@@ -48,17 +49,17 @@ fn is_flag(word: &OsStr) -> bool {
     word.as_encoded_bytes().starts_with(b"-")
 }
 
-/// A flag with an optional value of another kind takes the next word if it is a valid one.
+/// Returns whether `word` is a valid value for a flag whose value is optional.
 fn is_value_of(flag: &Arg, word: &OsStr) -> bool {
     if flag.get_value_names().is_some_and(|names| names == ["BOOL"]) {
-        return is_truth_value(word);
+        return is_boolean(word);
     }
-    let alone =
+    let parser =
         Command::new("").no_binary_name(true).arg(Arg::new("value").value_parser(flag.get_value_parser().clone()));
-    alone.try_get_matches_from([word]).is_ok() && !is_flag(word)
+    parser.try_get_matches_from([word]).is_ok() && !is_flag(word)
 }
 
-fn is_truth_value(word: &OsStr) -> bool {
+fn is_boolean(word: &OsStr) -> bool {
     ["true", "yes", "on", "1", "false", "no", "off", "0"].iter().any(|value| word.eq_ignore_ascii_case(value))
 }
 

@@ -1,4 +1,4 @@
-//! The advice on kernels, as `analyze` and `kernels` print it.
+//! Prints the verdicts and findings of the kernel rules, for `analyze` and `kernels`.
 
 pub mod summary;
 
@@ -14,16 +14,17 @@ use gpuscope_engine::stats::readable::factor;
 use gpuscope_engine::{Config, ConfigOptions, Finding, Source};
 
 use crate::message;
-use crate::page::{Page, Style};
+use crate::page::{PageWriter, TextStyle};
 use crate::table::truncate;
 
+/// The flags that add rules and limit the number of findings.
 #[derive(Clone, Debug, clap::Args)]
 #[group(skip)]
 pub struct RuleArgs {
     /// Add the rules in this folder's .rhai files, which replace built-in ones of the same name
     #[arg(long, value_name = "FOLDER")]
     pub rule_folder: Vec<PathBuf>,
-    /// The most findings to show for a kernel or phase
+    /// The maximum number of findings to show for a kernel or phase
     #[arg(long, value_name = "N", default_value_t = 3)]
     pub findings: usize,
 }
@@ -49,45 +50,49 @@ pub fn warn_of_failures(failures: &[String]) {
     failures.iter().filter(|failure| printed.insert((*failure).clone())).for_each(message::warning);
 }
 
-pub fn print(advice: &Advice, most: usize, depth: usize, page: &mut Page) -> io::Result<()> {
-    page.prose(depth, &advice.verdict())?;
-    for (index, finding) in advice.findings.iter().take(most).enumerate() {
+/// Prints the verdict on a launch and its first `max_findings` findings.
+pub fn print(advice: &Advice, max_findings: usize, depth: usize, page: &mut PageWriter) -> io::Result<()> {
+    page.paragraph(depth, &advice.verdict())?;
+    for (index, finding) in advice.findings.iter().take(max_findings).enumerate() {
         page.blank()?;
         print_finding(index + 1, finding, depth, page)?;
     }
-    match advice.findings.len().saturating_sub(most) {
+    match advice.findings.len().saturating_sub(max_findings) {
         0 => Ok(()),
-        more => page.blank().and_then(|()| page.prose(depth, &format!("{more} more with --findings {}", most + more))),
+        more => page
+            .blank()
+            .and_then(|()| page.paragraph(depth, &format!("{more} more with --findings {}", max_findings + more))),
     }
 }
 
-fn print_finding(rank: usize, finding: &Finding, depth: usize, page: &mut Page) -> io::Result<()> {
+fn print_finding(rank: usize, finding: &Finding, depth: usize, page: &mut PageWriter) -> io::Result<()> {
     let cause = finding.cause.as_ref().map(|cause| format!(" (fix {cause} first)")).unwrap_or_default();
     let roof = finding.next_roof.map(|roof| format!(", then bound by {}", roof.label)).unwrap_or_default();
     let other = finding.together_with.as_ref().map(|other| format!(" together with {other}")).unwrap_or_default();
-    let gain = factor(finding.speedup);
-    page.title(depth, &format!("{rank}. {}{cause}: about {gain} faster{other}{roof}", finding.rule))?;
+    let speedup = factor(finding.speedup);
+    page.title(depth, &format!("{rank}. {}{cause}: about {speedup} faster{other}{roof}", finding.rule))?;
     print_explanation(finding.source.as_ref(), &finding.message, &finding.fix, depth + 1, page)
 }
 
+/// Prints the source line, the message and the fix of a finding.
 pub fn print_explanation(
     source: Option<&Source>,
     message: &str,
     fix: &str,
     depth: usize,
-    page: &mut Page,
+    page: &mut PageWriter,
 ) -> io::Result<()> {
     if let Some(source) = source {
         let line = format!("{}  {}", source.line, source.text.as_deref().unwrap_or_default().replace('\t', " "));
-        let room = page.medium.width.map_or(usize::MAX, |width| width.saturating_sub(2 * depth).max(1));
-        page.line(depth, &truncate(line.trim_end().to_owned(), room), Style::Plain)?;
+        let available_width = page.terminal.width.map_or(usize::MAX, |width| width.saturating_sub(2 * depth).max(1));
+        page.line(depth, &truncate(line.trim_end().to_owned(), available_width), TextStyle::Plain)?;
     }
-    page.prose(depth, message)?;
-    if fix.is_empty() { Ok(()) } else { page.prose(depth, &format!("Fix: {fix}")) }
+    page.paragraph(depth, message)?;
+    if fix.is_empty() { Ok(()) } else { page.paragraph(depth, &format!("Fix: {fix}")) }
 }
 
-/// Says what would have given more advice, or lines for it.
-pub fn note_gaps(file: &str, diagnoses: &[Diagnosis]) {
+/// Prints notes on what to collect so that more rules can run, or so that findings get source lines.
+pub fn note_missing_data(file: &str, diagnoses: &[Diagnosis]) {
     let mut unchecked = BTreeMap::<&str, BTreeSet<&str>>::new();
     for (flag, rules) in diagnoses.iter().flat_map(|each| &each.launches).flat_map(|each| &each.advice.unchecked) {
         unchecked.entry(flag).or_default().extend(rules.iter().map(String::as_str));
@@ -95,9 +100,9 @@ pub fn note_gaps(file: &str, diagnoses: &[Diagnosis]) {
     for (flag, rules) in unchecked {
         message::note(format_args!("{file}: collect with {flag} to check for {}", Vec::from_iter(rules).join(", ")));
     }
-    for (gap, cure) in [(Lines::NotCompiled, NO_LINES), (Lines::NotCollected, NO_CODE)] {
+    for (gap, remedy) in [(Lines::NotCompiled, NO_LINES), (Lines::NotCollected, NO_CODE)] {
         if diagnoses.iter().any(|diagnosis| diagnosis.lines == Some(gap)) {
-            message::note(format_args!("{file}: for the source lines of findings, {cure}"));
+            message::note(format_args!("{file}: for the source lines of findings, {remedy}"));
         }
     }
 }

@@ -1,13 +1,13 @@
-//! One row for each launch.
+//! Builds the summary table of `analyze` for kernel reports, with one row for each launch.
 
 use gpuscope_engine::kernel::rules::{Advised, COMPUTE, Diagnosis, MEMORY};
 use gpuscope_engine::stats::readable::shape;
 use gpuscope_engine::stats::{Cell, Column, Table, Unit, cells};
 
-use crate::table::{Format, shorten};
+use crate::table::{TableFormat, shorten};
 
 /// A long name would push the numbers out of a terminal.
-const NAME_WIDTH: usize = 32;
+const MAX_NAME_WIDTH: usize = 32;
 
 const COLUMNS: [Column; 12] = [
     Column::new("ID", Unit::None, ""),
@@ -24,28 +24,28 @@ const COLUMNS: [Column; 12] = [
     Column::new("Name", Unit::Symbol, ""),
 ];
 
-/// By the time that the first finding saves.
-pub fn table(diagnoses: &[Diagnosis], format: Format) -> Table<'static> {
-    let room = if format.shape.is_aligned() { NAME_WIDTH } else { usize::MAX };
+/// Returns the table, sorted by the time that each launch's first finding would save.
+pub fn table(diagnoses: &[Diagnosis], format: TableFormat) -> Table<'static> {
+    let available_width = if format.kind.is_aligned() { MAX_NAME_WIDTH } else { usize::MAX };
     let mut launches: Vec<&Advised> = diagnoses.iter().flat_map(|diagnosis| &diagnosis.launches).collect();
-    let whole = |nanoseconds: Option<f64>| nanoseconds.map(|nanoseconds| nanoseconds.round() as i64);
-    launches.sort_by_key(|advised| (std::cmp::Reverse(whole(advised.time_saved())), advised.launch.row.launch));
+    let rounded = |nanoseconds: Option<f64>| nanoseconds.map(|nanoseconds| nanoseconds.round() as i64);
+    launches.sort_by_key(|advised| (std::cmp::Reverse(rounded(advised.time_saved())), advised.launch.row.launch));
     let row = |advised: &Advised| {
         let Advised { launch, advice } = advised;
         let percent = |metric| launch.metrics.number(metric).map(Cell::tenths);
         cells![
             launch.row.launch,
-            whole(launch.duration()),
+            rounded(launch.duration()),
             advised.speedup().map(Cell::tenths),
-            whole(advised.time_saved()),
+            rounded(advised.time_saved()),
             advice.findings.first().map(|finding| finding.rule.clone()),
             advice.bound.name(),
             percent(COMPUTE),
             percent(MEMORY),
-            whole(launch.metrics.number("launch__registers_per_thread")),
+            rounded(launch.metrics.number("launch__registers_per_thread")),
             launch.grid().map(shape),
             launch.block().map(shape),
-            shorten(&launch.simple_name(), room),
+            shorten(&launch.simple_name(), available_width),
         ]
     };
     Table::new(COLUMNS.into(), launches.into_iter().map(row).collect())

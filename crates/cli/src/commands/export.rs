@@ -1,4 +1,4 @@
-//! `gpuscope export`
+//! `gpuscope export` converts a trace to another format.
 
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
@@ -19,8 +19,9 @@ use crate::reporting::{loss, progress};
 use crate::switch::Switch;
 use crate::{ignored, message};
 
+/// The values of `--type`.
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
-enum Type {
+enum FormatFlag {
     /// gpuscope's own file: the smallest, and the fastest to read
     Gsrep,
     /// nsys's schema, for `nsys stats` and existing SQL
@@ -36,6 +37,7 @@ enum Type {
     Folded,
 }
 
+/// The arguments of `gpuscope export`.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The trace: .gsrep, an nsys SQLite export, .nsys-rep or a PyTorch profiler trace. For parquet also the files or
@@ -45,9 +47,9 @@ pub struct Args {
 
     /// The format to write
     #[arg(short = 't', long = "type", value_name = "TYPE")]
-    kind: Type,
+    kind: FormatFlag,
 
-    /// Where to write; - for standard output [default: the input's name with the type's ending]
+    /// Where to write; - for standard output [default: the input's name with the format's extension]
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
 
@@ -72,15 +74,15 @@ pub struct Args {
     include_output: bool,
 
     #[command(flatten)]
-    unsupported: Unsupported,
+    unsupported: UnsupportedArgs,
 
     #[command(flatten, next_help_heading = "For html")]
     pages: PageArgs,
 }
 
-/// Flags of `nsys export` that change nothing here.
+/// The flags of `nsys export` that are accepted with a warning, and have no effect.
 #[derive(Debug, clap::Args)]
-struct Unsupported {
+struct UnsupportedArgs {
     #[arg(long, hide = true)]
     append: bool,
     #[arg(long, hide = true, switch = false)]
@@ -97,7 +99,7 @@ struct Unsupported {
     times: Vec<String>,
 }
 
-impl Unsupported {
+impl UnsupportedArgs {
     fn warn(&self) {
         let given = [
             ("--append", self.append),
@@ -113,9 +115,9 @@ impl Unsupported {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    // A switch with a value that is no truth value makes that look like the file, and the file like a second one.
+    // If a boolean flag is followed by an invalid value, it is parsed as the file, and the file as a second one.
     if let [first, second, ..] = args.files.as_slice()
-        && !matches!(args.kind, Type::Parquet)
+        && !matches!(args.kind, FormatFlag::Parquet)
     {
         bail!(
             "name one file, not {} and {}; a switch such as -f takes true or false",
@@ -124,21 +126,21 @@ pub fn run(args: Args) -> Result<ExitCode> {
         );
     }
     args.unsupported.warn();
-    if !args.tables.is_empty() && !matches!(args.kind, Type::Sqlite | Type::Parquet) {
+    if !args.tables.is_empty() && !matches!(args.kind, FormatFlag::Sqlite | FormatFlag::Parquet) {
         bail!("--tables applies only to sqlite and parquet");
     }
-    let is_binary = matches!(args.kind, Type::Gsrep | Type::Sqlite | Type::Perfetto);
+    let is_binary = matches!(args.kind, FormatFlag::Gsrep | FormatFlag::Sqlite | FormatFlag::Perfetto);
     if is_binary && args.output.as_deref().is_some_and(Target::is_standard_output) && io::stdout().is_terminal() {
         bail!("this format is binary, and standard output is a terminal; redirect it, or name a file with -o");
     }
     let kind = match args.kind {
-        Type::Gsrep => ExportType::Gsrep,
-        Type::Sqlite => ExportType::Sqlite,
-        Type::Parquet if args.files.len() > 1 || args.files[0].is_dir() => return data_set(args),
-        Type::Parquet => ExportType::Parquet,
-        Type::Perfetto => ExportType::Perfetto,
-        Type::Folded => ExportType::Folded,
-        Type::Html => return html(args),
+        FormatFlag::Gsrep => ExportType::Gsrep,
+        FormatFlag::Sqlite => ExportType::Sqlite,
+        FormatFlag::Parquet if args.files.len() > 1 || args.files[0].is_dir() => return export_data_set(args),
+        FormatFlag::Parquet => ExportType::Parquet,
+        FormatFlag::Perfetto => ExportType::Perfetto,
+        FormatFlag::Folded => ExportType::Folded,
+        FormatFlag::Html => return export_html(args),
     };
     let output = args.output.unwrap_or_else(|| kind.default_output(&args.files[0]));
     let tables = Selection { empty_tables: !args.lazy, patterns: args.tables };
@@ -148,12 +150,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn data_set(args: Args) -> Result<ExitCode> {
+/// Writes the ranks of a job as one Parquet data set.
+fn export_data_set(args: Args) -> Result<ExitCode> {
     let inputs = Inputs::find(&args.files)?;
     let output = args.output.unwrap_or_else(|| ExportType::Parquet.default_output(&inputs.name));
     let staging =
         StagedOutput::new(Target::new(&output, OutputKind::ParquetFolder, args.force_overwrite, &inputs.files)?)?;
-    let (tables, progress) = (Selection { empty_tables: !args.lazy, patterns: args.tables }, Progress::default());
+    let tables = Selection { empty_tables: !args.lazy, patterns: args.tables };
+    let progress = Progress::default();
     let write = || write_data_set(&inputs.files, &staging, &tables, args.include_output, &progress);
     let warnings = progress::show("export", &progress, write)?;
     warnings.iter().for_each(message::warning);
@@ -161,13 +165,13 @@ fn data_set(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn html(args: Args) -> Result<ExitCode> {
+fn export_html(args: Args) -> Result<ExitCode> {
     let output = args.output.unwrap_or_else(|| with_ending(&args.files[0], ".html"));
     let inputs = [args.files.clone(), args.pages.options().input_files()].concat();
     let staging = StagedOutput::new(Target::new(&output, OutputKind::File, args.force_overwrite, &inputs)?)?;
     let config = Config::load(args.pages.options())?;
     let report = Report::open(&args.files[0])?;
-    // The page gets shared, and the folders of this machine are no part of it.
+    // Only the file's name goes into the page, which may be shared and must not reveal local paths.
     let name = args.files[0].file_name().unwrap_or_default().to_string_lossy().into_owned();
     let files = [(name, report.view())];
     let document =
@@ -179,7 +183,7 @@ fn html(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Converts a recording whose program has ended, and says how it went.
+/// Converts a finished recording, and prints its warnings and the path of the output.
 pub fn export(input: &Path, output: &Path, options: ExportOptions, quiet: bool) -> Result<()> {
     clean_up_on_signals()?;
     convert(Export::prepare(input, output, options)?, input, output, quiet)

@@ -1,4 +1,4 @@
-//! One module for each command.
+//! Defines the command line, and dispatches to the module of each subcommand.
 
 mod analyze;
 mod completions;
@@ -16,9 +16,19 @@ mod view;
 
 use std::process::ExitCode;
 
+use clap::{CommandFactory, Parser};
 use gpuscope_engine::record::Request;
 use profile::remote;
 
+/// An open GPU profiler for CUDA programs
+#[derive(Debug, Parser)]
+#[command(name = "gpuscope", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+/// The subcommands of `gpuscope`. The comment of each variant is its line in `--help`.
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
     /// Run a program once, and name the causes of its slowness, down to its kernels
@@ -29,13 +39,13 @@ pub enum Command {
     Launch(Box<profile::LaunchArgs>),
     /// Start recording a launched program
     Start(Box<remote::StartArgs>),
-    /// Finish the recording of a run, which goes on
+    /// Stop recording and write the report; the program keeps running
     Stop(remote::Target),
-    /// End the recording of a run, and delete it
+    /// Stop recording and discard the data
     Cancel(remote::Target),
-    /// Finish the recording of a run, and end its program
+    /// Stop recording, write the report, and end the program
     Shutdown(remote::ShutdownArgs),
-    /// The runs that start, stop and shutdown can reach
+    /// List the sessions that start, stop and shutdown can control
     #[command(subcommand)]
     Sessions(remote::Sessions),
     /// Print statistics of traces, as `nsys stats` does
@@ -48,7 +58,7 @@ pub enum Command {
     Diff(diff::Args),
     /// Collect or print the hardware counters of kernels, as `ncu` does
     Kernels(Box<kernels::Args>),
-    /// Work out how many warps of a kernel fit on an SM, and what would make room for more
+    /// Calculate a kernel's theoretical occupancy, and which changes would raise it
     Occupancy(occupancy::Args),
     /// Convert a trace to another format
     Export(Box<export::Args>),
@@ -63,7 +73,7 @@ pub enum Command {
 }
 
 impl Command {
-    /// Whether it runs the recorder, which handles signals itself.
+    /// Returns whether the command may launch a program or lock clocks, in which case the engine handles signals.
     fn may_record(&self) -> bool {
         match self {
             Self::Kernels(args) => !args.program.is_empty() || args.collect.keep_clocks,
@@ -89,7 +99,7 @@ impl Command {
             Self::Analyze(args) => analyze::run(*args),
             Self::View(args) => view::run(args),
             Self::Shims(args) => shims::run(args),
-            Self::Completions(args) => completions::run(args),
+            Self::Completions(args) => completions::run(args, Cli::command()),
             Self::Diff(args) => diff::run(args),
             Self::Kernels(args) => kernels::run(*args),
             Self::Occupancy(args) => occupancy::run(args),

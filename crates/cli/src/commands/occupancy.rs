@@ -1,4 +1,4 @@
-//! `gpuscope occupancy`
+//! `gpuscope occupancy` is the occupancy calculator.
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -7,36 +7,38 @@ use anyhow::Result;
 use gpuscope_engine::kernel::occupancy::{Architecture, Block, Occupancy, Resource, Variable};
 use gpuscope_engine::stats::{Cell, Column, Progress, Table, Unit, cells};
 
-use crate::table::{Format, Medium, Printer, Shape};
+use crate::table::{FormatKind, Medium, TableFormat, TablePrinter};
 
+/// The arguments of `gpuscope occupancy`.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The GPU's compute capability, as 9.0 or sm_90
     #[arg(long, visible_alias = "arch", alias = "compute-capability", value_name = "CC")]
     cc: Architecture,
-    /// Threads in a block, as 256 or 16x16
+    /// Threads per block, as 256 or 16x16
     #[arg(short, long, visible_alias = "threads", value_name = "SIZE", value_parser = parse_block)]
     block_size: u32,
-    /// Registers of each thread
+    /// Registers per thread
     #[arg(short, long, alias = "regs", value_name = "N")]
     registers: u32,
-    /// Static and dynamic shared memory of each block, as 4096, 48K or 48KiB
+    /// Static and dynamic shared memory per block, as 4096, 48K or 48KiB
     #[arg(short, long, alias = "smem", value_name = "BYTES", default_value = "0", value_parser = parse_bytes)]
     shared_memory: u32,
     /// Barriers that each block uses; __syncthreads() is one
     #[arg(long, value_name = "N", default_value_t = 1)]
     barriers: u32,
-    /// The shared memory that the kernel prefers on each SM, as a size or as 50% [default: the most]
+    /// The preferred shared memory carve-out per SM, as a size or as 50% [default: the maximum]
     #[arg(long, alias = "carveout", value_name = "SIZE", value_parser = parse_carve_out)]
     carve_out: Option<CarveOut>,
-    /// Show occupancy over the whole range of each variable, not only the changes that gain
+    /// Show occupancy over the whole range of each variable, not only the changes that raise it
     #[arg(long)]
     all: bool,
     /// column, table, csv, tsv or json; the last three give one record
     #[arg(short, long, default_value = "column")]
-    format: Format,
+    format: TableFormat,
 }
 
+/// The preferred shared memory carve-out, as the user gave it.
 #[derive(Clone, Copy, Debug)]
 enum CarveOut {
     Bytes(u32),
@@ -44,9 +46,11 @@ enum CarveOut {
 }
 
 fn parse_block(text: &str) -> Result<u32, &'static str> {
-    let sides = text.trim_matches(['(', ')']).split(['x', 'X', '×', ',']);
-    let threads = sides.map(|side| side.trim().parse::<u32>().ok()).try_fold(1_u32, |all, side| all.checked_mul(side?));
-    threads.ok_or("write a number of threads, or sides as in 16x16")
+    let dimensions = text.trim_matches(['(', ')']).split(['x', 'X', '×', ',']);
+    let threads = dimensions
+        .map(|dimension| dimension.trim().parse::<u32>().ok())
+        .try_fold(1_u32, |all, dimension| all.checked_mul(dimension?));
+    threads.ok_or("write a number of threads, or dimensions as in 16x16")
 }
 
 fn parse_bytes(text: &str) -> Result<u32, &'static str> {
@@ -73,10 +77,10 @@ const fn count(heading: &'static str) -> Column {
     Column::new(heading, Unit::Count, "")
 }
 
-const OUTCOME: [Column; 4] =
+const OCCUPANCY_COLUMNS: [Column; 4] =
     [Column::new("Occupancy", Unit::Percent, ""), count("Warps"), count("Blocks"), text("Limited By")];
 
-fn outcome(occupancy: &Occupancy) -> [Cell<'static>; 4] {
+fn occupancy_cells(occupancy: &Occupancy) -> [Cell<'static>; 4] {
     cells![
         (occupancy.percent() * 100.0).round_ties_even() / 100.0,
         occupancy.warps,
@@ -85,9 +89,9 @@ fn outcome(occupancy: &Occupancy) -> [Cell<'static>; 4] {
     ]
 }
 
-fn print(format: Format, columns: Vec<Column>, rows: Vec<Vec<Cell>>) -> io::Result<()> {
+fn print(format: TableFormat, columns: Vec<Column>, rows: Vec<Vec<Cell>>) -> io::Result<()> {
     let mut out = io::stdout();
-    let mut printer = Printer::new(&mut out, format, Medium::stdout());
+    let mut printer = TablePrinter::new(&mut out, format, Medium::stdout());
     printer.page(&Table::new(columns, rows.into_iter().collect()), &Progress::default())?;
     printer.finish()
 }
@@ -100,25 +104,26 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let Args { block_size: threads, registers, shared_memory, barriers, .. } = args;
     let block = Block { threads, registers, shared_memory, barriers, carve_out };
     let occupancy = args.cc.occupancy(block)?;
-    match (args.format.shape, args.all) {
-        (Shape::Column | Shape::Table, _) => explain(&args, block, &occupancy)?,
+    match (args.format.kind, args.all) {
+        (FormatKind::Column | FormatKind::Table, _) => explain(&args, block, &occupancy)?,
         (_, true) => print_steps(&args, block)?,
         (_, false) => print_record(args.format, &occupancy)?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn print_record(format: Format, occupancy: &Occupancy) -> io::Result<()> {
+fn print_record(format: TableFormat, occupancy: &Occupancy) -> io::Result<()> {
     let limits = occupancy.limits.iter();
     let headings =
         limits.clone().map(|limit| Column { name: format!("Blocks by {}", limit.resource.name()).into(), ..count("") });
-    let row = outcome(occupancy).into_iter().chain(limits.map(|limit| limit.blocks.into()));
-    print(format, OUTCOME.into_iter().chain(headings).collect(), vec![row.collect()])
+    let row = occupancy_cells(occupancy).into_iter().chain(limits.map(|limit| limit.blocks.into()));
+    print(format, OCCUPANCY_COLUMNS.into_iter().chain(headings).collect(), vec![row.collect()])
 }
 
 fn explain(args: &Args, block: Block, occupancy: &Occupancy) -> Result<()> {
     let Occupancy { blocks, warps, max_warps, .. } = *occupancy;
-    let (percent, limiters) = (occupancy.percent(), limiters(occupancy));
+    let percent = occupancy.percent();
+    let limiters = limiters(occupancy);
     let verdict = match blocks {
         0 => format!("The kernel cannot launch: an SM has too few {limiters} for one block."),
         _ if warps == max_warps => format!("Occupancy is 100%: all {warps} warps of an SM."),
@@ -147,13 +152,17 @@ fn print_gains(args: &Args, block: Block) -> Result<()> {
     for variable in Variable::ALL {
         for (value, gained) in args.cc.gains(block, variable)? {
             let change = cells![variable.name(), variable.of(&args.cc, block), value];
-            rows.push(change.into_iter().chain(outcome(&gained)).collect());
+            rows.push(change.into_iter().chain(occupancy_cells(&gained)).collect());
         }
     }
     if rows.is_empty() {
-        return Ok(writeln!(io::stdout(), "No change to one thing alone gives more.")?);
+        return Ok(writeln!(io::stdout(), "No single change raises occupancy.")?);
     }
-    Ok(print(args.format, [text("Change"), count("From"), count("To")].into_iter().chain(OUTCOME).collect(), rows)?)
+    Ok(print(
+        args.format,
+        [text("Change"), count("From"), count("To")].into_iter().chain(OCCUPANCY_COLUMNS).collect(),
+        rows,
+    )?)
 }
 
 fn print_steps(args: &Args, block: Block) -> Result<()> {
@@ -162,9 +171,10 @@ fn print_steps(args: &Args, block: Block) -> Result<()> {
         for step in args.cc.steps(block, variable)? {
             let now = (step.from..=step.to).contains(&variable.of(&args.cc, block)).then_some("now");
             let range = cells![variable.name(), step.from, step.to];
-            rows.push(range.into_iter().chain(outcome(&step.occupancy)).chain([now.into()]).collect());
+            rows.push(range.into_iter().chain(occupancy_cells(&step.occupancy)).chain([now.into()]).collect());
         }
     }
-    let columns = [text("Variable"), count("From"), count("To")].into_iter().chain(OUTCOME).chain([text("Now")]);
+    let columns =
+        [text("Variable"), count("From"), count("To")].into_iter().chain(OCCUPANCY_COLUMNS).chain([text("Now")]);
     Ok(print(args.format, columns.collect(), rows)?)
 }

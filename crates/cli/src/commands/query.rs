@@ -1,4 +1,4 @@
-//! `gpuscope query`
+//! `gpuscope query` runs SQL on a trace.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -9,7 +9,7 @@ use gpuscope_engine::stats::{Cell, Column, Progress, Rows, Table, Unit};
 use gpuscope_engine::{Query, Report, SqlValue};
 
 use crate::reporting::loss;
-use crate::table::{Format, Medium, Printer};
+use crate::table::{Medium, TableFormat, TablePrinter};
 
 /// Rows are printed in pages, so that a long result needs no more memory than a short one.
 const PAGE_ROWS: usize = 16_384;
@@ -17,6 +17,7 @@ const PAGE_ROWS: usize = 16_384;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Besides SQLite's functions there are pid(ID) and tid(ID), which unpack a globalPid or \
                         globalTid, and the aggregates median(X) and stdev(X).")]
+/// The arguments of `gpuscope query`.
 pub struct Args {
     /// A SELECT on nsys's tables, in SQLite's dialect; - reads it from standard input
     #[arg(allow_hyphen_values = true)]
@@ -27,7 +28,7 @@ pub struct Args {
 
     /// column, table, csv, tsv or json; add :nohdr to leave out the header
     #[arg(short, long, default_value = "column")]
-    format: Format,
+    format: TableFormat,
 
     /// In CSV and TSV, put no apostrophe before text that starts with =, +, - or @
     #[arg(long)]
@@ -48,11 +49,11 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn print(query: Query, format: Format, out: &mut (dyn Write + Send)) -> Result<()> {
+fn print(query: Query, format: TableFormat, out: &mut (dyn Write + Send)) -> Result<()> {
     let column = |name: &str| Column { name: name.to_owned().into(), ..Column::new("", Unit::None, "") };
     let columns: Vec<Column> = query.column_names().into_iter().map(column).collect();
     let width = columns.len();
-    let mut printer = Printer::new(out, format, Medium::stdout());
+    let mut printer = TablePrinter::new(out, format, Medium::stdout());
     let mut print_page = |cells: Vec<Cell<'static>>| {
         let rows = Rows::lazy(cells.len() / width, cells, |all, row, cells| {
             cells.extend_from_slice(&all[row * width..][..width])

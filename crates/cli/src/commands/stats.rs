@@ -1,4 +1,4 @@
-//! `gpuscope stats`
+//! `gpuscope stats` prints the reports of timelines, as `nsys stats` does.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -7,12 +7,13 @@ use anyhow::{Result, bail};
 use gpuscope_engine::job::Inputs;
 use gpuscope_engine::stats::{Request, reports};
 
-use crate::reporting::{self, Choice};
+use crate::reporting::{self, ReportSelection};
 
+/// The arguments of `gpuscope stats`.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Traces: .gsrep, nsys SQLite exports, .nsys-rep or PyTorch profiler traces, or a folder of them. The
-    /// job_* reports take them together, and the others each on its own
+    /// job_* reports combine the files, and the other reports run on each file separately
     #[arg(value_name = "FILE", required_unless_present = "help_reports")]
     files: Vec<PathBuf>,
 
@@ -35,24 +36,28 @@ pub fn run(args: Args) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let inputs = Inputs::find(&args.files)?;
-    let (requests, choice) = match args.report.is_empty() {
-        true if args.reporting.job.is_job(&inputs) => (named(reports::DEFAULT_FOR_JOBS)?, Choice::Default),
-        true => (named(reports::DEFAULT)?, Choice::Default),
-        false => (reporting::parse_requests(&args.report, reports::ALL, "--report")?, Choice::User),
+    let (requests, selection) = match args.report.is_empty() {
+        true if args.reporting.job.is_job(&inputs) => {
+            (parse_names(reports::DEFAULT_FOR_JOBS)?, ReportSelection::Default)
+        }
+        true => (parse_names(reports::DEFAULT)?, ReportSelection::Default),
+        false => (reporting::parse_requests(&args.report, reports::ALL, "--report")?, ReportSelection::User),
     };
     match requests.iter().filter(|request| request.report.is_for_jobs()).count() {
-        0 => args.reporting.run(&requests, choice, &inputs.files)?,
-        all if all == requests.len() => args.reporting.run_job(&requests, choice, &inputs)?,
-        _ => bail!("the job_* reports take the files together, and the others each on its own; ask for them in turn"),
+        0 => args.reporting.run(&requests, selection, &inputs.files)?,
+        all if all == requests.len() => args.reporting.run_job(&requests, selection, &inputs)?,
+        _ => bail!(
+            "the job_* reports combine the files, and the others run on each file; use a separate command for each kind"
+        ),
     }
     Ok(ExitCode::SUCCESS)
 }
 
 /// Does what `gpuscope stats PATH` does.
 pub fn print_default_reports(path: &Path) -> Result<()> {
-    reporting::Args::default().run(&named(reports::DEFAULT)?, Choice::Default, &[path.to_owned()])
+    reporting::Args::default().run(&parse_names(reports::DEFAULT)?, ReportSelection::Default, &[path.to_owned()])
 }
 
-fn named(names: &[&str]) -> gpuscope_engine::stats::Result<Vec<Request>> {
+fn parse_names(names: &[&str]) -> gpuscope_engine::stats::Result<Vec<Request>> {
     names.iter().map(|name| Request::parse(name, reports::ALL)).collect()
 }

@@ -1,4 +1,4 @@
-//! `gpuscope view`
+//! `gpuscope view` serves reports to a browser.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -10,11 +10,12 @@ use gpuscope_engine::{Config, ConfigOptions};
 use gpuscope_web::{Files, Server};
 
 use crate::message;
-use crate::table::{Format, Medium, Printer, Shape};
+use crate::table::{FormatKind, Medium, TableFormat, TablePrinter};
 
-/// Tried first, so that one SSH tunnel serves run after run.
-const USUAL_PORT: u16 = 7077;
+/// This port is tried first, so that the same SSH tunnel works for every run.
+const DEFAULT_PORT: u16 = 7077;
 
+/// The arguments of `gpuscope view`.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Timelines or counters of kernels, in any format. Each can be the baseline of another
@@ -27,6 +28,7 @@ pub struct Args {
     pages: PageArgs,
 }
 
+/// The flags that `view` and the HTML export share.
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct PageArgs {
@@ -39,7 +41,7 @@ pub struct PageArgs {
     /// Where to look for source files that a report lacks
     #[arg(long, value_name = "FOLDER", value_delimiter = ',')]
     source_folders: Vec<PathBuf>,
-    /// A TOML file with families of kernels, which go before the built-in ones
+    /// A TOML file that groups kernels into families by name; it takes precedence over the built-in families
     #[arg(long, value_name = "FILE")]
     families: Option<PathBuf>,
 }
@@ -61,19 +63,19 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let server = match args.port {
         Some(port) => Server::bind(port).with_context(|| format!("cannot listen on port {port}")),
-        None => Server::bind(USUAL_PORT).or_else(|_| Server::bind(0)).context("cannot listen on 127.0.0.1"),
+        None => Server::bind(DEFAULT_PORT).or_else(|_| Server::bind(0)).context("cannot listen on 127.0.0.1"),
     }?;
     writeln!(io::stdout(), "{}", server.address()?)?;
     let port = server.port()?;
     message::note(format_args!(
-        "open that address; from another machine, after `ssh -L {port}:127.0.0.1:{port} HOST`. Ctrl-C stops"
+        "open that address; from another machine, first run `ssh -L {port}:127.0.0.1:{port} HOST`. Ctrl-C stops"
     ));
     server.run(files, write_csv)?;
     Ok(ExitCode::SUCCESS)
 }
 
 fn write_csv(table: &Table, out: &mut (dyn Write + Send)) -> io::Result<()> {
-    let mut printer = Printer::new(out, Format::new(Shape::Csv), Medium::FILE);
+    let mut printer = TablePrinter::new(out, TableFormat::new(FormatKind::Csv), Medium::FILE);
     printer.page(table, &Progress::default())?;
     printer.finish()
 }

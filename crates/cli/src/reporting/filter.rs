@@ -1,18 +1,19 @@
-//! The flags that choose which events a report sees.
+//! Defines the flags that filter the events of a timeline.
 
 use gpuscope_engine::EventFilter;
 use gpuscope_engine::stats::{RangeSelector, Window};
 
 use super::time;
 
+/// The flags that filter events by time, NVTX range, device and process.
 #[derive(Debug, Default, clap::Args)]
 pub struct FilterArgs {
-    /// Keep the events that overlap a span, such as 1.5s/2s or 300ms/
+    /// Keep the events that overlap a time range, such as 1.5s/2s or 300ms/
     #[arg(long, value_name = "START/END", value_parser = time::parse_window, allow_hyphen_values = true)]
     filter_time: Option<Window>,
 
-    /// Keep its process's events that overlap an NVTX range: the first of its name, or the one at an index from 0.
-    /// It overrides --filter-time
+    /// Keep the events that overlap an NVTX range and belong to its process. INDEX counts the ranges of that name from
+    /// 0, which is the default. It overrides --filter-time
     #[arg(long, value_name = "TEXT[@DOMAIN][/INDEX]")]
     filter_nvtx: Option<RangeSelector>,
 

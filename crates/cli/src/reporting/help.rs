@@ -1,4 +1,4 @@
-//! Explains reports.
+//! Prints the help of reports, for `--help-reports` and for nsys's rules in `--help-rules`.
 
 use std::io::{self, Write};
 
@@ -8,11 +8,11 @@ use gpuscope_engine::stats::{Report, Request, rules};
 use crate::message::wrap;
 use crate::table::Medium;
 
-const LONGEST_LINE: usize = 100;
+const MAX_LINE_WIDTH: usize = 100;
 
-/// The width for prose on standard output.
+/// Returns the width to which paragraphs on standard output are wrapped.
 pub fn text_width() -> usize {
-    Medium::stdout().width.unwrap_or(usize::MAX).min(LONGEST_LINE)
+    Medium::stdout().width.unwrap_or(usize::MAX).min(MAX_LINE_WIDTH)
 }
 
 /// Lists the `known` reports if `name` is empty, explains them all if it is `ALL`, and else explains the one named.
@@ -26,6 +26,7 @@ pub fn print(name: &str, known: &[&'static Report]) -> Result<()> {
     Ok(io::stdout().write_all(text.as_bytes())?)
 }
 
+/// Returns the help text of a report, with its options and columns.
 pub fn explain(report: &Report, width: usize) -> String {
     let options = report.options.iter().map(|option| {
         let default = option.default.map(|default| format!(" [default: {default}]")).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Whether several files are the ranks of one job, and reading them as one.
+//! Decides whether several files are the ranks of one distributed job, and reads them together.
 
 use anyhow::{Result, ensure};
 use gpuscope_engine::job::{self, Inputs, Job};
@@ -8,13 +8,15 @@ use gpuscope_engine::{Config, Report};
 use super::{FilterArgs, progress};
 use crate::message;
 
+/// The flags that say whether several files are the ranks of one job.
 #[derive(Debug, Default, clap::Args)]
 pub struct JobArgs {
-    /// Take the files as the ranks of one job [default: for a folder, and for files that state different ranks]
+    /// Treat the files as the ranks of one distributed job [default: for a folder, and for files that state different
+    /// ranks]
     #[arg(long, overrides_with = "each")]
     job: bool,
 
-    /// Take each file on its own
+    /// Process each file separately
     #[arg(long)]
     each: bool,
 }

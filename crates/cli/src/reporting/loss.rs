@@ -1,4 +1,4 @@
-//! Says what a trace lacks.
+//! Warns of data that is missing from a trace, such as dropped records.
 
 use anyhow::Result;
 use gpuscope_engine::ReportView;
@@ -6,7 +6,7 @@ pub use gpuscope_engine::stats::readable::describe_loss;
 
 use crate::message;
 
-/// Warns of what the reports that ran on `view` could not see.
+/// Prints a warning for each kind of missing data that affects the reports which ran on `view`.
 pub fn warn(view: &ReportView) -> Result<()> {
     for sentence in view.warnings()? {
         message::warning(format_args!("{}: {sentence}", view.report().path().display()));

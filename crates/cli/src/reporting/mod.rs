@@ -1,4 +1,4 @@
-//! What the commands that print reports share: their flags, and running each report on each file.
+//! Holds the flags that `stats` and `analyze` share, and runs each report on each file.
 
 mod filter;
 pub mod help;
@@ -6,8 +6,8 @@ pub mod job;
 pub mod loss;
 mod plan;
 pub mod progress;
-mod sink;
 mod time;
+mod writer;
 
 use std::path::{Path, PathBuf};
 
@@ -17,14 +17,15 @@ use gpuscope_engine::stats::{Request, View};
 use gpuscope_engine::{Config, Report, ReportView};
 
 use crate::switch::Switch;
-use crate::table::{Format, Scale, Shape};
+use crate::table::{FormatKind, TableFormat, UnitScale};
 use crate::{ignored, message};
 pub use filter::FilterArgs;
 pub use loss::describe_loss;
-use plan::Job;
+use plan::ReportTask;
 pub use plan::parse_requests;
-use sink::Sink;
+use writer::ReportWriter;
 
+/// The output and filter flags of the commands that print reports.
 #[derive(Debug, Default, clap::Args)]
 #[group(skip)]
 pub struct Args {
@@ -33,8 +34,8 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", value_delimiter = ',')]
     pub format: Vec<String>,
 
-    /// A dash for standard output, or the start of file names: BASE_REPORT.csv. A dot takes the base from the input. A
-    /// list gives one for each report [default: -]
+    /// Where to write: - for standard output, or a prefix for files named BASE_REPORT.csv, or . to use the input's name
+    /// as the prefix. A list gives one for each report [default: -]
     #[arg(short, long, value_name = "BASE", value_delimiter = ',', allow_hyphen_values = true)]
     pub output: Vec<String>,
 
@@ -43,8 +44,8 @@ pub struct Args {
     pub quiet: bool,
 
     /// Show all times in ns, us, ms or sec
-    #[arg(long, value_name = "UNIT", value_parser = Scale::of_time)]
-    pub timeunit: Option<Scale>,
+    #[arg(long, value_name = "UNIT", value_parser = UnitScale::of_time)]
+    pub timeunit: Option<UnitScale>,
 
     /// In CSV and TSV, put no apostrophe before text that starts with =, +, - or @
     #[arg(long)]
@@ -54,11 +55,11 @@ pub struct Args {
     #[arg(long, switch = false)]
     pub force_overwrite: bool,
 
-    /// Accepted for nsys's sake: gpuscope keeps no export that could be stale
+    /// Has no effect, and is accepted for compatibility with nsys. gpuscope caches no SQLite export
     #[arg(long, switch = false)]
     pub force_export: bool,
 
-    /// nsys's place for its export, which gpuscope does not make.
+    /// The path of nsys's intermediate SQLite export, which gpuscope does not make.
     #[arg(long, hide = true)]
     pub sqlite: Option<PathBuf>,
 
@@ -69,32 +70,35 @@ pub struct Args {
     pub filter: FilterArgs,
 }
 
-/// Who chose the reports, which decides what becomes of one that has no rows.
+/// How the reports were selected. It decides what happens to a report that has no rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Choice {
-    /// Its header is printed, with a warning.
+pub enum ReportSelection {
+    /// The user named the reports. An empty one prints its header and a warning.
     User,
-    /// It is left out.
+    /// The reports are the default ones. An empty one is left out.
     Default,
-    /// It is a rule that found nothing, which is no cause for a warning.
+    /// The reports are nsys's rules. An empty one found nothing, which needs no warning.
     Rules,
 }
 
 impl Args {
-    /// For a command with one table, on standard output.
-    pub fn single_format(&self) -> Result<Format> {
+    /// Returns the format for a command that prints one table on standard output.
+    pub fn single_format(&self) -> Result<TableFormat> {
         ensure!(self.format.len() <= 1, "there are more formats than reports");
-        plan::format(self, 0, Shape::Column)
+        plan::format(self, 0, FormatKind::Column)
     }
 
     /// Runs every request on every file.
-    pub fn run(&self, requests: &[Request], choice: Choice, files: &[PathBuf]) -> Result<()> {
+    pub fn run(&self, requests: &[Request], selection: ReportSelection, files: &[PathBuf]) -> Result<()> {
         self.sqlite.iter().for_each(|_| message::warning(ignored::warning("--sqlite")));
-        let jobs = plan::jobs(self, requests, files, files)?;
-        let (mut sink, mut unreadable) = (Sink::new(self, jobs.iter().flatten(), files.len()), 0);
-        for (file, jobs) in files.iter().zip(&jobs) {
+        let tasks = plan::tasks(self, requests, files, files)?;
+        let mut writer = ReportWriter::new(self, tasks.iter().flatten(), files.len());
+        let mut unreadable = 0;
+        for (file, tasks) in files.iter().zip(&tasks) {
             match Report::open_timeline(file) {
-                Ok(report) => self.run_view(&report.timeline(&self.filter.to_filter())?, jobs, choice, &mut sink)?,
+                Ok(report) => {
+                    self.run_view(&report.timeline(&self.filter.to_filter())?, tasks, selection, &mut writer)?
+                }
                 Err(error) if files.len() == 1 => return Err(error.into()),
                 Err(error) => {
                     message::error(error);
@@ -102,46 +106,52 @@ impl Args {
                 }
             }
         }
-        sink.finish()?;
+        writer.finish()?;
         ensure!(unreadable == 0, "{unreadable} of {} files could not be read", files.len());
         Ok(())
     }
 
     /// Runs every request on the files together.
-    pub fn run_job(&self, requests: &[Request], choice: Choice, inputs: &Inputs) -> Result<()> {
-        let jobs = plan::jobs(self, requests, std::slice::from_ref(&inputs.name), &inputs.files)?.remove(0);
+    pub fn run_job(&self, requests: &[Request], selection: ReportSelection, inputs: &Inputs) -> Result<()> {
+        let tasks = plan::tasks(self, requests, std::slice::from_ref(&inputs.name), &inputs.files)?.remove(0);
         let (_, report) = job::read(inputs, &Config::default(), &self.filter)?;
-        let mut sink = Sink::new(self, jobs.iter(), 1);
-        self.run_view(&report.view(), &jobs, choice, &mut sink)?;
-        sink.finish()
+        let mut writer = ReportWriter::new(self, tasks.iter(), 1);
+        self.run_view(&report.view(), &tasks, selection, &mut writer)?;
+        writer.finish()
     }
 
-    fn run_view(&self, source: &ReportView, jobs: &[Job], choice: Choice, sink: &mut Sink) -> Result<()> {
+    fn run_view(
+        &self,
+        source: &ReportView,
+        tasks: &[ReportTask],
+        selection: ReportSelection,
+        writer: &mut ReportWriter,
+    ) -> Result<()> {
         let file = source.report().path();
         let view = source.events();
         let name = || file.display().to_string();
         let mut left_out = Vec::new();
-        for job in jobs {
-            let table = progress::show(&job.request.text, view.progress(), || source.stats(job.request))?;
-            if choice == Choice::Default && table.is_blank() {
-                left_out.push(job.request.text.as_str());
+        for task in tasks {
+            let table = progress::show(&task.request.text, view.progress(), || source.stats(task.request))?;
+            if selection == ReportSelection::Default && table.is_blank() {
+                left_out.push(task.request.text.as_str());
                 continue;
             }
-            sink.write(file, job, &table, view.progress())?;
-            if table.is_empty() && choice == Choice::Rules {
-                self.note_no_findings(file, job, view);
+            writer.write(file, task, &table, view.progress())?;
+            if table.is_empty() && selection == ReportSelection::Rules {
+                self.note_no_findings(file, task, view);
             } else if table.is_empty() {
-                message::warning(format_args!("{}: {} is empty: {}", name(), job.request.text, why_empty(job, view)));
+                message::warning(format_args!("{}: {} is empty: {}", name(), task.request.text, why_empty(task, view)));
             }
         }
 
-        if left_out.len() == jobs.len() {
+        if left_out.len() == tasks.len() {
             let cause = if view.filter().keeps_everything() { "the trace" } else { "the filtered trace" };
             message::warning(format_args!("{}: {cause} has no data for any of {}", name(), left_out.join(", ")));
         } else if !left_out.is_empty() && !self.quiet {
             message::note(format_args!("{}: no data for {}", name(), left_out.join(", ")));
         }
-        if jobs.iter().any(|job| job.request.report.is_blind_to_graphs_of(view.trace())) {
+        if tasks.iter().any(|task| task.request.report.is_blind_to_graphs_of(view.trace())) {
             let advice = "record with --cuda-graph-trace=node to see their kernels";
             message::warning(format_args!(
                 "{}: CUDA graphs were traced as a whole, and are left out; {advice}",
@@ -151,17 +161,17 @@ impl Args {
         loss::warn(source)
     }
 
-    fn note_no_findings(&self, file: &Path, job: &Job, view: &View) {
+    fn note_no_findings(&self, file: &Path, task: &ReportTask, view: &View) {
         if !self.quiet {
-            let missing = job.request.report.missing_data(view.trace());
+            let missing = task.request.report.missing_data(view.trace());
             let cause = missing.map(|data| format!(": the trace has no {data}")).unwrap_or_default();
-            message::note(format_args!("{}: {} found nothing{cause}", file.display(), job.request.text));
+            message::note(format_args!("{}: {} found nothing{cause}", file.display(), task.request.text));
         }
     }
 }
 
-fn why_empty(job: &Job, view: &View) -> String {
-    let report = job.request.report;
+fn why_empty(task: &ReportTask, view: &View) -> String {
+    let report = task.request.report;
     match report.missing_data(view.trace()) {
         Some(data) => format!("the trace has no {data}"),
         None if !view.filter().keeps_everything() => "nothing that it shows passes the filters".to_owned(),

@@ -1,7 +1,8 @@
-//! Times as nsys takes them: numbers with units, added up, as in `1s500ms`.
+//! Parses times in nsys's syntax: numbers with units that are added up, as in `1s500ms`.
 
 use gpuscope_engine::stats::Window;
 
+/// Parses `START/END`, where either time may be left out.
 pub fn parse_window(text: &str) -> Result<Window, String> {
     let Some((start, end)) = text.split_once('/').filter(|_| text != "/") else {
         return Err("it takes START/END, of which one may be left out".to_owned());
@@ -13,9 +14,10 @@ pub fn parse_window(text: &str) -> Result<Window, String> {
 
 fn parse_time(text: &str) -> Result<i64, String> {
     let malformed = || format!("'{text}' is not a time such as 1500000, 2.5ms or 1m30s");
-    let (mut rest, mut total) = (text, 0_i64);
+    let mut rest = text;
+    let mut total = 0_i64;
     while !rest.is_empty() {
-        // No unit has an `e` at its start, so that one belongs to the number.
+        // No unit starts with `e`, so an `e` is the exponent of the number.
         let (number, after) = split_where(rest, |c| c.is_alphabetic() && !matches!(c, 'e' | 'E'));
         let (unit, after) = split_where(after, |c| !c.is_alphabetic());
         let unit = nanoseconds_in(unit).ok_or_else(malformed)?;
@@ -23,7 +25,8 @@ fn parse_time(text: &str) -> Result<i64, String> {
             Ok(whole) => whole.saturating_mul(unit),
             Err(_) => (number.parse::<f64>().map_err(|_| malformed())? * unit as f64).round() as i64,
         };
-        (rest, total) = (after, total.saturating_add(nanoseconds));
+        rest = after;
+        total = total.saturating_add(nanoseconds);
     }
     Ok(total)
 }

@@ -1,4 +1,4 @@
-//! The `column` and `table` formats.
+//! Encodes the `column` and `table` formats, whose columns are aligned for people to read.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -8,125 +8,142 @@ use rayon::prelude::*;
 use unicode_width::UnicodeWidthStr;
 
 use super::cache::TextCache;
-use super::layout::{self, Demand};
-use super::{Encoder, Format, Medium, Scale, Shape, readable, shorten, truncate};
+use super::layout::{self, ColumnSize};
+use super::{FormatKind, Medium, TableEncoder, TableFormat, UnitScale, readable, shorten, truncate};
 use crate::message::{printable, wrap};
 
-/// With no width to fit, a signature still stops here, as some run to thousands of characters.
-const LONGEST_SYMBOL: usize = 100;
-/// With no width to fit, longer text sticks out of its column, so that one cell does not pad every row.
-const WIDEST_COLUMN: usize = 200;
+/// Function names are cut to this width even when lines have no limit, as some have thousands of characters.
+const MAX_SYMBOL_WIDTH: usize = 100;
+/// When lines have no limit, text beyond this width overflows its column, so that one cell does not pad every row.
+const MAX_COLUMN_WIDTH: usize = 200;
 
 /// The left edge, the divider and the right edge of a line.
 type Borders = [&'static str; 3];
 
-struct Slot {
+/// A column that fits on the line, with the width that it was given.
+struct VisibleColumn {
     index: usize,
     heading: String,
     unit: Unit,
-    scale: Option<Scale>,
+    scale: Option<UnitScale>,
     width: usize,
     is_text: bool,
 }
 
-pub struct Aligned {
-    format: Format,
+/// Encodes a table with aligned columns, and leaves out the columns that do not fit.
+pub struct AlignedEncoder {
+    format: TableFormat,
     width: Option<usize>,
-    slots: Vec<Slot>,
-    /// The headings of the columns that have values and no room.
+    columns: Vec<VisibleColumn>,
+    /// The headings of the columns that have values but do not fit.
     hidden: Vec<String>,
 }
 
-impl Aligned {
-    pub fn new(table: &Table, format: Format, medium: Medium) -> Self {
+impl AlignedEncoder {
+    pub fn new(table: &Table, format: TableFormat, terminal: Medium) -> Self {
         let headings: Vec<String> =
             table.columns.iter().map(|column| printable(format.heading(column).trim()).into_owned()).collect();
-        let mut demands = measure(table, format);
-        for ((demand, column), heading) in demands.iter_mut().zip(&table.columns).zip(&headings) {
-            (demand.heading, demand.detail) =
-                (heading.width().min(medium.width.unwrap_or(usize::MAX) / 2), column.detail);
-            if medium.width.is_none() {
-                demand.cells =
-                    demand.cells.min(if column.unit == Unit::Symbol { LONGEST_SYMBOL } else { WIDEST_COLUMN });
+        let mut sizes = measure(table, format);
+        for ((size, column), heading) in sizes.iter_mut().zip(&table.columns).zip(&headings) {
+            size.heading = heading.width().min(terminal.width.unwrap_or(usize::MAX) / 2);
+            size.detail = column.detail;
+            if terminal.width.is_none() {
+                size.cells =
+                    size.cells.min(if column.unit == Unit::Symbol { MAX_SYMBOL_WIDTH } else { MAX_COLUMN_WIDTH });
             }
         }
-        let [left, divider, right] = borders(format.shape).map(UnicodeWidthStr::width);
-        let room = medium.width.map_or(usize::MAX, |width| width.saturating_add(divider).saturating_sub(left + right));
+        let [left, divider, right] = borders(format.kind).map(UnicodeWidthStr::width);
+        let available_width =
+            terminal.width.map_or(usize::MAX, |width| width.saturating_add(divider).saturating_sub(left + right));
 
-        let mut aligned = Self { format, width: medium.width, slots: Vec::new(), hidden: Vec::new() };
-        for (index, (width, heading)) in layout::fit(&demands, room, divider).into_iter().zip(headings).enumerate() {
-            let (unit, is_text) = (table.columns[index].unit, demands[index].is_text);
+        let mut aligned = Self { format, width: terminal.width, columns: Vec::new(), hidden: Vec::new() };
+        for (index, (width, heading)) in
+            layout::fit(&sizes, available_width, divider).into_iter().zip(headings).enumerate()
+        {
+            let unit = table.columns[index].unit;
+            let is_text = sizes[index].is_text;
             match width {
-                Some(width) => {
-                    aligned.slots.push(Slot { index, heading, unit, scale: format.scale(unit), width, is_text })
-                }
-                None if demands[index].cells > 0 => aligned.hidden.push(heading),
+                Some(width) => aligned.columns.push(VisibleColumn {
+                    index,
+                    heading,
+                    unit,
+                    scale: format.scale(unit),
+                    width,
+                    is_text,
+                }),
+                None if sizes[index].cells > 0 => aligned.hidden.push(heading),
                 None => {}
             }
         }
         aligned
     }
 
-    fn cell(&self, slot: &Slot, cell: &Cell) -> String {
-        let shown = readable::show(cell, slot.unit, slot.scale);
+    fn cell(&self, column: &VisibleColumn, cell: &Cell) -> String {
+        let shown = readable::show(cell, column.unit, column.scale);
         let fitted = match cell {
-            Cell::Text(_) if slot.unit == Unit::Symbol => shorten(&shown, slot.width),
-            Cell::Text(_) if self.width.is_some() => truncate(shown, slot.width),
+            Cell::Text(_) if column.unit == Unit::Symbol => shorten(&shown, column.width),
+            Cell::Text(_) if self.width.is_some() => truncate(shown, column.width),
             _ => shown,
         };
-        pad(slot, &fitted)
+        pad(column, &fitted)
     }
 
-    fn line(&self, [left, divider, right]: Borders, out: &mut Vec<u8>, mut cell: impl FnMut(&Slot, &mut Vec<u8>)) {
+    fn line(
+        &self,
+        [left, divider, right]: Borders,
+        out: &mut Vec<u8>,
+        mut cell: impl FnMut(&VisibleColumn, &mut Vec<u8>),
+    ) {
         let start = out.len();
-        for (position, slot) in self.slots.iter().enumerate() {
+        for (position, column) in self.columns.iter().enumerate() {
             out.extend_from_slice(if position == 0 { left } else { divider }.as_bytes());
-            cell(slot, out);
+            cell(column, out);
         }
         out.extend_from_slice(right.as_bytes());
         out.truncate(start + out[start..].trim_ascii_end().len());
         out.push(b'\n');
     }
 
-    fn rule(&self, boxed: Borders, out: &mut Vec<u8>) {
-        let borders = if self.is_boxed() { boxed } else { borders(self.format.shape) };
-        self.line(borders, out, |slot, out| out.extend("─".repeat(slot.width).bytes()));
+    fn horizontal_line(&self, boxed: Borders, out: &mut Vec<u8>) {
+        let borders = if self.is_boxed() { boxed } else { borders(self.format.kind) };
+        self.line(borders, out, |column, out| out.extend("─".repeat(column.width).bytes()));
     }
 
     fn is_boxed(&self) -> bool {
-        self.format.shape == Shape::Table
+        self.format.kind == FormatKind::Table
     }
 }
 
-impl Encoder for Aligned {
-    fn head(&self, out: &mut Vec<u8>) {
+impl TableEncoder for AlignedEncoder {
+    fn header(&self, out: &mut Vec<u8>) {
         if self.is_boxed() {
-            self.rule(["┌─", "─┬─", "─┐"], out);
+            self.horizontal_line(["┌─", "─┬─", "─┐"], out);
         }
         if self.format.header {
-            self.line(borders(self.format.shape), out, |slot, out| {
-                out.extend(pad(slot, &truncate(slot.heading.clone(), slot.width)).bytes());
+            self.line(borders(self.format.kind), out, |column, out| {
+                out.extend(pad(column, &truncate(column.heading.clone(), column.width)).bytes());
             });
-            self.rule(["├─", "─┼─", "─┤"], out);
+            self.horizontal_line(["├─", "─┼─", "─┤"], out);
         }
     }
 
     fn rows(&self, table: &Table, rows: Range<usize>, _: usize, out: &mut Vec<u8>) {
-        let (mut cells, mut cache) = (Vec::new(), TextCache::default());
+        let mut cells = Vec::new();
+        let mut cache = TextCache::default();
         for index in rows {
             table.read_row(index, &mut cells);
-            self.line(borders(self.format.shape), out, |slot, out| match &cells[slot.index] {
+            self.line(borders(self.format.kind), out, |column, out| match &cells[column.index] {
                 cell @ Cell::Text(Cow::Borrowed(text)) => {
-                    out.extend_from_slice(cache.get(slot.index, text, |_| self.cell(slot, cell)).as_bytes());
+                    out.extend_from_slice(cache.get(column.index, text, |_| self.cell(column, cell)).as_bytes());
                 }
-                cell => out.extend_from_slice(self.cell(slot, cell).as_bytes()),
+                cell => out.extend_from_slice(self.cell(column, cell).as_bytes()),
             });
         }
     }
 
-    fn foot(&self, _: usize, out: &mut Vec<u8>) {
+    fn footer(&self, _: usize, out: &mut Vec<u8>) {
         if self.is_boxed() {
-            self.rule(["└─", "─┴─", "─┘"], out);
+            self.horizontal_line(["└─", "─┴─", "─┘"], out);
         }
         if let Some(width) = self.width.filter(|_| !self.hidden.is_empty()) {
             let note = format!("No room for {}; {} has all columns.", self.hidden.join(", "), self.format.csv_flag);
@@ -135,35 +152,41 @@ impl Encoder for Aligned {
     }
 }
 
-fn borders(shape: Shape) -> Borders {
-    if shape == Shape::Table { ["│ ", " │ ", " │"] } else { ["", "  ", ""] }
+fn borders(kind: FormatKind) -> Borders {
+    if kind == FormatKind::Table { ["│ ", " │ ", " │"] } else { ["", "  ", ""] }
 }
 
-fn pad(slot: &Slot, text: &str) -> String {
-    let padding = " ".repeat(slot.width.saturating_sub(text.width()));
-    if slot.is_text { format!("{text}{padding}") } else { padding + text }
+fn pad(column: &VisibleColumn, text: &str) -> String {
+    let padding = " ".repeat(column.width.saturating_sub(text.width()));
+    if column.is_text { format!("{text}{padding}") } else { padding + text }
 }
 
-/// The widest cell of each column, and whether any is text.
-fn measure(table: &Table, format: Format) -> Vec<Demand> {
-    let nothing = || vec![Demand::default(); table.columns.len()];
+/// Returns the width of each column's widest cell, and whether the column holds text.
+fn measure(table: &Table, format: TableFormat) -> Vec<ColumnSize> {
+    let empty_sizes = || vec![ColumnSize::default(); table.columns.len()];
     let measure_rows = |rows: Vec<usize>| {
-        let (mut demands, mut cells, mut cache) = (nothing(), Vec::new(), TextCache::default());
+        let mut sizes = empty_sizes();
+        let mut cells = Vec::new();
+        let mut cache = TextCache::default();
         for row in rows {
             table.read_row(row, &mut cells);
-            for ((demand, column), cell) in demands.iter_mut().zip(&table.columns).zip(&cells) {
+            for ((size, column), cell) in sizes.iter_mut().zip(&table.columns).zip(&cells) {
                 let width = || readable::show(cell, column.unit, format.scale(column.unit)).width();
-                demand.cells = demand.cells.max(match cell {
+                size.cells = size.cells.max(match cell {
                     Cell::Text(Cow::Borrowed(text)) => *cache.get(0, text, |_| width()),
                     _ => width(),
                 });
-                // Text in a column of counts is a number that came formatted.
-                demand.is_text |= matches!(cell, Cell::Text(_)) && column.unit != Unit::Count;
+                // Text in a column of counts is a number that the caller has already formatted.
+                size.is_text |= matches!(cell, Cell::Text(_)) && column.unit != Unit::Count;
             }
         }
-        demands
+        sizes
     };
-    let wider = |(a, b): (Demand, Demand)| Demand { cells: a.cells.max(b.cells), is_text: a.is_text || b.is_text, ..a };
+    let wider = |(a, b): (ColumnSize, ColumnSize)| ColumnSize {
+        cells: a.cells.max(b.cells),
+        is_text: a.is_text || b.is_text,
+        ..a
+    };
     let chunks = (0..table.len()).into_par_iter().chunks(8192).map(measure_rows);
-    chunks.reduce(nothing, |a, b| a.into_iter().zip(b).map(wider).collect())
+    chunks.reduce(empty_sizes, |a, b| a.into_iter().zip(b).map(wider).collect())
 }

@@ -1,8 +1,8 @@
-//! Prepares a name once, however many rows show it.
+//! Caches formatted text, so that a name is escaped or measured once however many rows show it.
 
 use rustc_hash::FxHashMap;
 
-/// Results by the address of their text, which cannot change or move while it is borrowed.
+/// A cache whose key is the address of a text, which cannot change or move while it is borrowed.
 #[derive(Default)]
 pub struct TextCache<'a, T> {
     results: FxHashMap<(usize, *const str), T>,

@@ -1,11 +1,12 @@
-//! The value of `--format`.
+//! Parses the value of `--format`, and holds the units in which times and sizes are printed.
 
 use std::str::FromStr;
 
 use gpuscope_engine::stats::{Column, Unit};
 
+/// The output format of a table, without its settings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shape {
+pub enum FormatKind {
     Column,
     Table,
     Csv,
@@ -13,7 +14,7 @@ pub enum Shape {
     Json,
 }
 
-impl Shape {
+impl FormatKind {
     pub fn extension(self) -> &'static str {
         match self {
             Self::Column | Self::Table => "txt",
@@ -28,31 +29,31 @@ impl Shape {
     }
 }
 
-/// A fixed unit, with the decimals that nsys shows for it.
+/// A unit of time or size, with the number of decimals that nsys prints for it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Scale {
+pub struct UnitScale {
     pub name: &'static str,
-    /// In nanoseconds or bytes.
+    /// The size of the unit in nanoseconds or bytes.
     pub size: f64,
     pub decimals: u32,
 }
 
-const fn scale(name: &'static str, size: u64, decimals: u32) -> Scale {
-    Scale { name, size: size as f64, decimals }
+const fn scale(name: &'static str, size: u64, decimals: u32) -> UnitScale {
+    UnitScale { name, size: size as f64, decimals }
 }
 
-const NANOSECONDS: Scale = scale("ns", 1, 0);
-const BYTES: Scale = scale("B", 1, 0);
-const MEGABYTES: Scale = scale("MB", 1_000_000, 3);
+const NANOSECONDS: UnitScale = scale("ns", 1, 0);
+const BYTES: UnitScale = scale("B", 1, 0);
+const MEGABYTES: UnitScale = scale("MB", 1_000_000, 3);
 
-const TIMES: [(Scale, [&str; 2]); 4] = [
+const TIME_UNITS: [(UnitScale, [&str; 2]); 4] = [
     (NANOSECONDS, ["nsec", "nanoseconds"]),
     (scale("us", 1_000, 3), ["usec", "microseconds"]),
     (scale("ms", 1_000_000, 4), ["msec", "milliseconds"]),
     (scale("sec", 1_000_000_000, 4), ["sec", "seconds"]),
 ];
 
-const SIZES: [Scale; 7] = [
+const SIZE_UNITS: [UnitScale; 7] = [
     BYTES,
     scale("KB", 1_000, 2),
     scale("KiB", 1 << 10, 2),
@@ -62,10 +63,10 @@ const SIZES: [Scale; 7] = [
     scale("GiB", 1 << 30, 3),
 ];
 
-impl Scale {
-    /// Takes the start of a unit's name, if only one unit starts so.
+impl UnitScale {
+    /// Parses a unit of time from its name, or from an unambiguous prefix of it.
     pub fn of_time(text: &str) -> Result<Self, String> {
-        let mut matches = TIMES.iter().filter(|(_, names)| names.iter().any(|name| name.starts_with(text)));
+        let mut matches = TIME_UNITS.iter().filter(|(_, names)| names.iter().any(|name| name.starts_with(text)));
         match (matches.next(), matches.next()) {
             (Some((scale, _)), None) => Ok(*scale),
             _ => Err("the units of time are ns, us, ms and sec".to_owned()),
@@ -73,30 +74,31 @@ impl Scale {
     }
 
     fn of_size(text: &str) -> Result<Self, String> {
-        let found = SIZES.into_iter().find(|scale| scale.name == text);
-        found.ok_or_else(|| format!("the units of size are {}", SIZES.map(|scale| scale.name).join(", ")))
+        let found = SIZE_UNITS.into_iter().find(|scale| scale.name == text);
+        found.ok_or_else(|| format!("the units of size are {}", SIZE_UNITS.map(|scale| scale.name).join(", ")))
     }
 }
 
-/// A shape and its settings. Where no unit is set, aligned shapes pick one for each number, and the others use nsys's.
+/// An output format with its settings. Where no unit is set, aligned formats pick one for each number, and the others
+/// use nsys's default.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Format {
-    pub shape: Shape,
+pub struct TableFormat {
+    pub kind: FormatKind,
     pub header: bool,
-    /// Keeps text that a spreadsheet would take for a formula as it is.
+    /// Whether text that a spreadsheet would take for a formula is left unescaped.
     pub raw_text: bool,
-    /// How this command asks for CSV, for the note on columns that have no room.
+    /// The flag with which the current command prints CSV. The note about hidden columns names it.
     pub csv_flag: &'static str,
-    timestamps: Option<Scale>,
-    durations: Option<Scale>,
-    sizes: Option<Scale>,
-    rates: Option<Scale>,
+    timestamps: Option<UnitScale>,
+    durations: Option<UnitScale>,
+    sizes: Option<UnitScale>,
+    rates: Option<UnitScale>,
 }
 
-impl Format {
-    pub fn new(shape: Shape) -> Self {
+impl TableFormat {
+    pub fn new(kind: FormatKind) -> Self {
         Self {
-            shape,
+            kind,
             header: true,
             raw_text: false,
             csv_flag: "-f csv",
@@ -108,19 +110,19 @@ impl Format {
     }
 
     /// Sets the unit of time where there is none yet.
-    pub fn or_time_unit(self, unit: Option<Scale>) -> Self {
+    pub fn or_time_unit(self, unit: Option<UnitScale>) -> Self {
         Self { timestamps: self.timestamps.or(unit), durations: self.durations.or(unit), ..self }
     }
 
-    pub(super) fn scale(&self, unit: Unit) -> Option<Scale> {
-        let (chosen, usual) = match unit {
+    pub(super) fn scale(&self, unit: Unit) -> Option<UnitScale> {
+        let (chosen, default) = match unit {
             Unit::Timestamp => (self.timestamps, NANOSECONDS),
             Unit::Duration => (self.durations, NANOSECONDS),
             Unit::Bytes => (self.sizes, MEGABYTES),
             Unit::BytesPerSecond => (self.rates, MEGABYTES),
             _ => return None,
         };
-        chosen.or((!self.shape.is_aligned()).then_some(usual))
+        chosen.or((!self.kind.is_aligned()).then_some(default))
     }
 
     pub(super) fn heading(&self, column: &Column) -> String {
@@ -135,7 +137,8 @@ impl Format {
 
     fn set(&mut self, setting: &str) -> Result<(), String> {
         let (name, value) = setting.split_once('=').unwrap_or((setting, ""));
-        let (time, size) = (|| Scale::of_time(value).map(Some), || Scale::of_size(value).map(Some));
+        let time = || UnitScale::of_time(value).map(Some);
+        let size = || UnitScale::of_size(value).map(Some);
         match name {
             "nohdr" => self.header = false,
             "noconv" => return ["time=ns", "bytes=B"].into_iter().try_for_each(|setting| self.set(setting)),
@@ -151,17 +154,17 @@ impl Format {
     }
 }
 
-impl FromStr for Format {
+impl FromStr for TableFormat {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
         let mut words = text.split(':');
         let mut format = Self::new(match words.next() {
-            Some("column") => Shape::Column,
-            Some("table") => Shape::Table,
-            Some("csv") => Shape::Csv,
-            Some("tsv") => Shape::Tsv,
-            Some("json") => Shape::Json,
+            Some("column") => FormatKind::Column,
+            Some("table") => FormatKind::Table,
+            Some("csv") => FormatKind::Csv,
+            Some("tsv") => FormatKind::Tsv,
+            Some("json") => FormatKind::Json,
             _ => return Err("the formats are column, table, csv, tsv and json".to_owned()),
         });
         words.try_for_each(|setting| format.set(setting))?;

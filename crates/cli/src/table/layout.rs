@@ -2,49 +2,52 @@
 
 use std::cmp::Reverse;
 
-/// How short text is cut to keep a column, by its detail: the more detail, the sooner the column goes instead.
-const SHORTEST_TEXT: [usize; 4] = [12, 26, 36, 48];
+/// Text is cut down to this width before a column is hidden. The index is that column's detail level, so less important
+/// columns are hidden sooner.
+const MIN_TEXT_WIDTH: [usize; 4] = [12, 26, 36, 48];
 
-/// What one column asks for.
+/// The widths that a column's heading and cells need, and how important the column is.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Demand {
+pub struct ColumnSize {
     pub heading: usize,
     pub cells: usize,
-    /// Text can be cut, and numbers cannot.
+    /// Whether the column holds text, which can be cut. Numbers cannot.
     pub is_text: bool,
+    /// The detail level. Columns with a higher level are hidden first.
     pub detail: u8,
 }
 
-impl Demand {
+impl ColumnSize {
     fn width(&self, text_limit: usize) -> usize {
         self.heading.max(if self.is_text { self.cells.min(text_limit) } else { self.cells }).max(1)
     }
 }
 
-/// The width of each column that fits into `room`, where each also takes a `gap`.
-pub fn fit(demands: &[Demand], room: usize, gap: usize) -> Vec<Option<usize>> {
-    let mut shown = vec![true; demands.len()];
+/// Returns the width of each column, or `None` for a hidden one, so that the columns and a `gap` after each fit into
+/// `room`.
+pub fn fit(sizes: &[ColumnSize], available_width: usize, gap: usize) -> Vec<Option<usize>> {
+    let mut shown = vec![true; sizes.len()];
     let needed = |shown: &[bool], text_limit: usize| -> usize {
-        demands.iter().zip(shown).filter(|(_, shown)| **shown).map(|(demand, _)| demand.width(text_limit) + gap).sum()
+        sizes.iter().zip(shown).filter(|(_, shown)| **shown).map(|(size, _)| size.width(text_limit) + gap).sum()
     };
 
-    let mut expendable: Vec<usize> = (0..demands.len()).collect();
-    expendable.sort_by_key(|&index| {
-        let demand = demands[index];
-        (demand.cells > 0, Reverse(demand.detail), demand.is_text, Reverse(index))
+    let mut hiding_order: Vec<usize> = (0..sizes.len()).collect();
+    hiding_order.sort_by_key(|&index| {
+        let size = sizes[index];
+        (size.cells > 0, Reverse(size.detail), size.is_text, Reverse(index))
     });
-    expendable.pop();
-    for index in expendable {
-        let detail = if demands[index].cells == 0 { u8::MAX } else { demands[index].detail };
-        if needed(&shown, SHORTEST_TEXT[usize::from(detail).min(SHORTEST_TEXT.len() - 1)]) <= room {
+    hiding_order.pop();
+    for index in hiding_order {
+        let detail = if sizes[index].cells == 0 { u8::MAX } else { sizes[index].detail };
+        if needed(&shown, MIN_TEXT_WIDTH[usize::from(detail).min(MIN_TEXT_WIDTH.len() - 1)]) <= available_width {
             break;
         }
         shown[index] = false;
     }
 
-    let longest = demands.iter().map(|demand| demand.cells).max().unwrap_or(0).min(room);
-    let text_limit = (1..=longest).rfind(|limit| needed(&shown, *limit) <= room).unwrap_or(1);
-    demands.iter().zip(shown).map(|(demand, shown)| shown.then(|| demand.width(text_limit))).collect()
+    let longest = sizes.iter().map(|size| size.cells).max().unwrap_or(0).min(available_width);
+    let text_limit = (1..=longest).rfind(|limit| needed(&shown, *limit) <= available_width).unwrap_or(1);
+    sizes.iter().zip(shown).map(|(size, shown)| shown.then(|| size.width(text_limit))).collect()
 }
 
 #[cfg(test)]
@@ -53,11 +56,11 @@ mod tests {
 
     #[test]
     fn text_shrinks_then_details_go_then_text_shrinks_further() {
-        let number = |detail| Demand { heading: 3, cells: 8, is_text: false, detail };
-        let demands = [number(0), number(2), number(1), Demand { heading: 4, cells: 90, is_text: true, detail: 0 }];
-        assert_eq!(fit(&demands, 200, 2), [Some(8), Some(8), Some(8), Some(90)]);
-        assert_eq!(fit(&demands, 72, 2), [Some(8), Some(8), Some(8), Some(40)]);
-        assert_eq!(fit(&demands, 60, 2), [Some(8), None, Some(8), Some(38)]);
-        assert_eq!(fit(&demands, 30, 2), [Some(8), None, None, Some(18)]);
+        let number = |detail| ColumnSize { heading: 3, cells: 8, is_text: false, detail };
+        let sizes = [number(0), number(2), number(1), ColumnSize { heading: 4, cells: 90, is_text: true, detail: 0 }];
+        assert_eq!(fit(&sizes, 200, 2), [Some(8), Some(8), Some(8), Some(90)]);
+        assert_eq!(fit(&sizes, 72, 2), [Some(8), Some(8), Some(8), Some(40)]);
+        assert_eq!(fit(&sizes, 60, 2), [Some(8), None, Some(8), Some(38)]);
+        assert_eq!(fit(&sizes, 30, 2), [Some(8), None, None, Some(18)]);
     }
 }

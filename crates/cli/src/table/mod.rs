@@ -14,15 +14,15 @@ use std::ops::Range;
 
 use gpuscope_engine::stats::{Progress, Table};
 
-pub use format::{Format, Scale, Shape};
+pub use format::{FormatKind, TableFormat, UnitScale};
 pub use gpuscope_engine::stats::readable::{shorten, truncate, with_separators};
 pub use readable::show;
 pub use records::{is_formula, json_string};
 
-/// What lies at the other end of the output.
+/// Says whether output goes to a terminal, and how wide its lines may be.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Medium {
-    /// The columns that a line may take.
+    /// The maximum width of a line in characters, or `None` for no limit.
     pub width: Option<usize>,
     pub is_terminal: bool,
 }
@@ -30,6 +30,7 @@ pub struct Medium {
 impl Medium {
     pub const FILE: Self = Self { width: None, is_terminal: false };
 
+    /// Describes standard output. The variable `COLUMNS` overrides the terminal's width.
     pub fn stdout() -> Self {
         let stated = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
         let measured = || terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into());
@@ -38,40 +39,42 @@ impl Medium {
 }
 
 /// Turns the rows of one table into bytes.
-trait Encoder: Sync {
-    fn head(&self, out: &mut Vec<u8>);
+trait TableEncoder: Sync {
+    fn header(&self, out: &mut Vec<u8>);
 
     /// `earlier` is the number of rows on the pages before this table.
-    fn rows(&self, table: &Table, rows: Range<usize>, earlier: usize, out: &mut Vec<u8>);
+    fn rows(&self, table: &Table, rows: Range<usize>, previous_rows: usize, out: &mut Vec<u8>);
 
-    fn foot(&self, rows: usize, out: &mut Vec<u8>);
+    fn footer(&self, rows: usize, out: &mut Vec<u8>);
 }
 
-/// Writes one table, which may come in several pages. The first page settles the widths of the columns.
-pub struct Printer<'o> {
+/// Writes one table, which may come in several pages. The first page sets the widths of the columns.
+pub struct TablePrinter<'o> {
     out: &'o mut (dyn Write + Send),
-    format: Format,
-    medium: Medium,
-    encoder: Option<Box<dyn Encoder>>,
+    format: TableFormat,
+    terminal: Medium,
+    encoder: Option<Box<dyn TableEncoder>>,
     rows: usize,
 }
 
-impl<'o> Printer<'o> {
-    pub fn new(out: &'o mut (dyn Write + Send), format: Format, medium: Medium) -> Self {
-        Self { out, format, medium, encoder: None, rows: 0 }
+impl<'o> TablePrinter<'o> {
+    pub fn new(out: &'o mut (dyn Write + Send), format: TableFormat, terminal: Medium) -> Self {
+        Self { out, format, terminal, encoder: None, rows: 0 }
     }
 
     pub fn page(&mut self, table: &Table, progress: &Progress) -> io::Result<()> {
         let encoder = match &mut self.encoder {
             Some(encoder) => encoder,
             none => {
-                let encoder: Box<dyn Encoder> = match self.format.shape {
-                    Shape::Column | Shape::Table => Box::new(aligned::Aligned::new(table, self.format, self.medium)),
-                    _ => Box::new(records::Records::new(&table.columns, self.format, self.medium)),
+                let encoder: Box<dyn TableEncoder> = match self.format.kind {
+                    FormatKind::Column | FormatKind::Table => {
+                        Box::new(aligned::AlignedEncoder::new(table, self.format, self.terminal))
+                    }
+                    _ => Box::new(records::RecordEncoder::new(&table.columns, self.format, self.terminal)),
                 };
-                let mut head = Vec::new();
-                encoder.head(&mut head);
-                self.out.write_all(&head)?;
+                let mut header = Vec::new();
+                encoder.header(&mut header);
+                self.out.write_all(&header)?;
                 none.insert(encoder)
             }
         };
@@ -81,11 +84,11 @@ impl<'o> Printer<'o> {
     }
 
     pub fn finish(self) -> io::Result<()> {
-        let mut foot = Vec::new();
+        let mut footer = Vec::new();
         if let Some(encoder) = self.encoder {
-            encoder.foot(self.rows, &mut foot);
+            encoder.footer(self.rows, &mut footer);
         }
-        self.out.write_all(&foot)?;
+        self.out.write_all(&footer)?;
         self.out.flush()
     }
 }

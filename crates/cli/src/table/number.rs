@@ -1,17 +1,17 @@
-//! Numbers as nsys prints them, whatever the locale.
+//! Formats numbers as nsys does, independently of the locale.
 
 use std::io::Write;
 
-use super::Scale;
+use super::UnitScale;
 
-pub fn integer(value: i64, scale: Option<Scale>, out: &mut Vec<u8>) {
+pub fn integer(value: i64, scale: Option<UnitScale>, out: &mut Vec<u8>) {
     match scale {
         Some(scale) if scale.decimals > 0 => fixed(value as f64 / scale.size, scale.decimals, out),
         _ => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
     }
 }
 
-pub fn real(value: f64, scale: Option<Scale>, out: &mut Vec<u8>) {
+pub fn real(value: f64, scale: Option<UnitScale>, out: &mut Vec<u8>) {
     // Writing to a vector cannot fail.
     match scale {
         Some(scale) if scale.decimals > 0 => fixed(value / scale.size, scale.decimals, out),
@@ -23,16 +23,16 @@ pub fn address(bits: i64) -> String {
     format!("0x{bits:X}")
 }
 
-/// The digits of `printf("%.*f")`, several times faster for all but huge numbers and near ties.
+/// Writes the same digits as `printf("%.*f")`, several times faster except for huge numbers and near ties in rounding.
 pub fn fixed(value: f64, decimals: u32, out: &mut Vec<u8>) {
     let one = 10_u64.pow(decimals);
     let scaled = value * one as f64;
     let floor = scaled as u64;
-    let excess = scaled - floor as f64;
-    if decimals == 0 || !(0.0..1e12).contains(&scaled) || (excess - 0.5).abs() < 1e-3 {
+    let remainder = scaled - floor as f64;
+    if decimals == 0 || !(0.0..1e12).contains(&scaled) || (remainder - 0.5).abs() < 1e-3 {
         return drop(write!(out, "{value:.*}", decimals as usize));
     }
-    let rounded = floor + u64::from(excess > 0.5);
+    let rounded = floor + u64::from(remainder > 0.5);
     let mut digits = itoa::Buffer::new();
     if rounded < one {
         // A leading 1 keeps the zeros after the point.

@@ -7,17 +7,19 @@ use std::sync::{Condvar, Mutex, PoisonError};
 
 use gpuscope_engine::stats::Progress;
 
-/// Few enough that a chunk is still in the core's cache when it is written.
+/// A chunk is small enough to be still in the core's cache when it is written.
 const CHUNK_ROWS: usize = 2048;
-/// About as much work as reading one part of a table.
+/// This many chunks make one step of progress, which is about as much work as reading one part of a table.
 const CHUNKS_PER_STEP: usize = 8;
 
-struct Turn<'o> {
+/// The output that the workers share, with the index of the chunk that must be written next.
+struct OrderedOutput<'o> {
     out: &'o mut (dyn Write + Send),
     chunk: usize,
-    outcome: io::Result<()>,
+    result: io::Result<()>,
 }
 
+/// Calls `encode` in parallel on chunks of the rows, and writes the results in row order.
 pub fn write_rows(
     out: &mut (dyn Write + Send),
     rows: usize,
@@ -26,32 +28,32 @@ pub fn write_rows(
 ) -> io::Result<()> {
     let chunks = rows.div_ceil(CHUNK_ROWS);
     progress.plan(chunks.div_ceil(CHUNKS_PER_STEP));
-    let unclaimed = AtomicUsize::new(0);
-    let turn = Mutex::new(Turn { out, chunk: 0, outcome: Ok(()) });
-    let turn_passed = Condvar::new();
+    let next_to_encode = AtomicUsize::new(0);
+    let output = Mutex::new(OrderedOutput { out, chunk: 0, result: Ok(()) });
+    let chunk_written = Condvar::new();
 
     rayon::broadcast(|_| {
         let mut bytes = Vec::new();
-        while let chunk = unclaimed.fetch_add(1, Ordering::Relaxed)
+        while let chunk = next_to_encode.fetch_add(1, Ordering::Relaxed)
             && chunk < chunks
         {
             bytes.clear();
             encode(chunk * CHUNK_ROWS..rows.min((chunk + 1) * CHUNK_ROWS), &mut bytes);
-            let held = turn.lock().unwrap_or_else(PoisonError::into_inner);
-            let waited = turn_passed.wait_while(held, |turn| turn.chunk != chunk && turn.outcome.is_ok());
-            let mut turn = waited.unwrap_or_else(PoisonError::into_inner);
-            if turn.outcome.is_err() {
+            let locked = output.lock().unwrap_or_else(PoisonError::into_inner);
+            let waited = chunk_written.wait_while(locked, |output| output.chunk != chunk && output.result.is_ok());
+            let mut output = waited.unwrap_or_else(PoisonError::into_inner);
+            if output.result.is_err() {
                 return;
             }
-            turn.outcome = turn.out.write_all(&bytes);
-            turn.chunk += 1;
-            turn_passed.notify_all();
+            output.result = output.out.write_all(&bytes);
+            output.chunk += 1;
+            chunk_written.notify_all();
             if chunk % CHUNKS_PER_STEP == 0 {
                 progress.advance();
             }
         }
     });
-    turn.into_inner().unwrap_or_else(PoisonError::into_inner).outcome
+    output.into_inner().unwrap_or_else(PoisonError::into_inner).result
 }
 
 #[cfg(test)]
@@ -64,7 +66,8 @@ mod tests {
 
     #[test]
     fn chunks_come_out_in_order() {
-        let (rows, mut out) = (CHUNK_ROWS * 20 + 1, Vec::new());
+        let rows = CHUNK_ROWS * 20 + 1;
+        let mut out = Vec::new();
         write_rows(&mut out, rows, &Progress::default(), numbered).unwrap();
         assert!(out.into_iter().eq((0..rows).flat_map(usize::to_le_bytes)));
     }
@@ -72,7 +75,7 @@ mod tests {
     #[test]
     fn a_failed_write_stops_every_worker() {
         let mut full = &mut [0; 100][..];
-        let outcome = write_rows(&mut full, usize::MAX / 2, &Progress::default(), numbered);
-        assert_eq!(outcome.unwrap_err().kind(), io::ErrorKind::WriteZero);
+        let result = write_rows(&mut full, usize::MAX / 2, &Progress::default(), numbered);
+        assert_eq!(result.unwrap_err().kind(), io::ErrorKind::WriteZero);
     }
 }

@@ -1,12 +1,13 @@
-//! Cells as people read them.
+//! Formats cells for people to read, with units and thousands separators.
 
 use gpuscope_engine::stats::readable::{self, with_separators};
 use gpuscope_engine::stats::{Cell, Unit};
 
-use super::{Scale, number};
+use super::{UnitScale, number};
 use crate::message::printable;
 
-pub fn show(cell: &Cell, unit: Unit, scale: Option<Scale>) -> String {
+/// Formats a cell. Without a `scale`, it picks the unit that suits the value.
+pub fn show(cell: &Cell, unit: Unit, scale: Option<UnitScale>) -> String {
     let mut digits = Vec::new();
     match *cell {
         Cell::Text(ref text) => return printable(text).into_owned(),

@@ -1,4 +1,4 @@
-//! CSV, TSV and JSON.
+//! Encodes the CSV, TSV and JSON formats.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -8,48 +8,50 @@ use gpuscope_engine::stats::{Cell, Column, Table, Unit};
 use rustc_hash::FxHashMap;
 
 use super::cache::TextCache;
-use super::{Encoder, Format, Medium, Scale, Shape, number};
+use super::{FormatKind, Medium, TableEncoder, TableFormat, UnitScale, number};
 use crate::message::printable;
 
-/// Whether a spreadsheet would run this text.
+/// Returns whether a spreadsheet would evaluate this text as a formula.
 pub fn is_formula(text: &str) -> bool {
     // Spreadsheets skip white space and a byte order mark as they import a cell.
     let is_skipped = |c: char| c.is_whitespace() || c.is_control() || c == '\u{feff}';
     text.trim_start_matches(is_skipped).starts_with(['=', '+', '-', '@'])
 }
 
-struct Field {
+/// One column, with the unit in which its values are written.
+struct RecordField {
     heading: String,
-    /// What stands between the value before and this one.
-    lead: Vec<u8>,
+    /// The bytes before each value: the separator, and in JSON the key.
+    prefix: Vec<u8>,
     unit: Unit,
-    scale: Option<Scale>,
+    scale: Option<UnitScale>,
 }
 
-pub struct Records {
-    format: Format,
+/// Encodes a table as CSV, TSV or JSON, with one record for each row.
+pub struct RecordEncoder {
+    format: TableFormat,
     is_terminal: bool,
-    fields: Vec<Field>,
+    fields: Vec<RecordField>,
 }
 
-impl Records {
-    pub fn new(columns: &[Column], format: Format, medium: Medium) -> Self {
+impl RecordEncoder {
+    pub fn new(columns: &[Column], format: TableFormat, terminal: Medium) -> Self {
         let field = |(index, column): (usize, &Column)| {
             let heading = format.heading(column);
-            let lead = match (format.shape, index) {
-                (Shape::Json, 0) => format!("\n    {}: ", json_string(&heading)),
-                (Shape::Json, _) => format!(",\n    {}: ", json_string(&heading)),
+            let prefix = match (format.kind, index) {
+                (FormatKind::Json, 0) => format!("\n    {}: ", json_string(&heading)),
+                (FormatKind::Json, _) => format!(",\n    {}: ", json_string(&heading)),
                 (_, 0) => String::new(),
-                (Shape::Tsv, _) => "\t".to_owned(),
+                (FormatKind::Tsv, _) => "\t".to_owned(),
                 _ => ",".to_owned(),
             };
-            Field { heading, lead: lead.into_bytes(), unit: column.unit, scale: format.scale(column.unit) }
+            RecordField { heading, prefix: prefix.into_bytes(), unit: column.unit, scale: format.scale(column.unit) }
         };
-        Self { format, is_terminal: medium.is_terminal, fields: columns.iter().enumerate().map(field).collect() }
+        Self { format, is_terminal: terminal.is_terminal, fields: columns.iter().enumerate().map(field).collect() }
     }
 
     fn is_json(&self) -> bool {
-        self.format.shape == Shape::Json
+        self.format.kind == FormatKind::Json
     }
 
     fn text(&self, text: &str) -> String {
@@ -57,14 +59,14 @@ impl Records {
             return json_string(text);
         }
         let mut text = if self.is_terminal { printable(text).into_owned() } else { text.to_owned() };
-        if self.format.shape == Shape::Tsv {
+        if self.format.kind == FormatKind::Tsv {
             text = text.replace(['\t', '\n', '\r'], " ");
         }
         if !self.format.raw_text && is_formula(&text) {
             text.insert(0, '\'');
         }
-        let needs_quotes = match self.format.shape {
-            Shape::Tsv => text.starts_with('"'),
+        let needs_quotes = match self.format.kind {
+            FormatKind::Tsv => text.starts_with('"'),
             _ => text.contains([',', '"', '\n', '\r']),
         };
         if needs_quotes { format!("\"{}\"", text.replace('"', "\"\"")) } else { text }
@@ -73,9 +75,9 @@ impl Records {
     /// Writes the `cells` from the column `first` on.
     fn cells<'a>(&self, first: usize, cells: &[Cell<'a>], cache: &mut TextCache<'a, String>, out: &mut Vec<u8>) {
         for (field, cell) in self.fields.iter().zip(cells).skip(first) {
-            match field.lead[..] {
+            match field.prefix[..] {
                 [separator] => out.push(separator),
-                ref lead => out.extend_from_slice(lead),
+                ref prefix => out.extend_from_slice(prefix),
             }
             match *cell {
                 Cell::Int(bits) if field.unit == Unit::Address => out.extend(self.text(&number::address(bits)).bytes()),
@@ -92,8 +94,8 @@ impl Records {
     }
 }
 
-impl Encoder for Records {
-    fn head(&self, out: &mut Vec<u8>) {
+impl TableEncoder for RecordEncoder {
+    fn header(&self, out: &mut Vec<u8>) {
         if self.is_json() {
             out.push(b'[');
         } else if self.format.header {
@@ -103,40 +105,43 @@ impl Encoder for Records {
         }
     }
 
-    fn rows(&self, table: &Table, rows: Range<usize>, earlier: usize, out: &mut Vec<u8>) {
-        let (mut cells, mut cache, mut tails) = (Vec::new(), TextCache::default(), FxHashMap::default());
+    fn rows(&self, table: &Table, rows: Range<usize>, previous_rows: usize, out: &mut Vec<u8>) {
+        let mut cells = Vec::new();
+        let mut cache = TextCache::default();
+        let mut tails = FxHashMap::default();
         for index in rows {
             let tail = table.read_head(index, &mut cells);
             let before = out.len();
             if self.is_json() {
-                out.extend_from_slice(if earlier + index == 0 { b"\n  {" } else { b",\n  {" });
+                out.extend_from_slice(if previous_rows + index == 0 { b"\n  {" } else { b",\n  {" });
             }
             self.cells(0, &cells, &mut cache, out);
             if let Some(tail) = tail {
                 out.extend_from_slice(tails.entry(tail).or_insert_with(|| {
-                    let (first, mut bytes) = (cells.len(), Vec::new());
+                    let first = cells.len();
+                    let mut bytes = Vec::new();
                     table.append_tail(tail, &mut cells);
                     self.cells(first, &cells, &mut cache, &mut bytes);
                     bytes
                 }));
             }
-            match self.format.shape {
-                Shape::Json => out.extend_from_slice(b"\n  }"),
+            match self.format.kind {
+                FormatKind::Json => out.extend_from_slice(b"\n  }"),
                 // Readers skip an empty line, and would lose the row.
-                Shape::Csv if out.len() == before => out.extend_from_slice(b"\"\"\n"),
+                FormatKind::Csv if out.len() == before => out.extend_from_slice(b"\"\"\n"),
                 _ => out.push(b'\n'),
             }
         }
     }
 
-    fn foot(&self, rows: usize, out: &mut Vec<u8>) {
+    fn footer(&self, rows: usize, out: &mut Vec<u8>) {
         if self.is_json() {
             out.extend_from_slice(if rows == 0 { b"]\n" } else { b"\n]\n" });
         }
     }
 }
 
-/// A JSON string with its quotes. It escapes DEL and the C1 controls too, which JSON allows and terminals obey.
+/// Returns a quoted JSON string. It also escapes DEL and the C1 controls, which JSON allows but terminals interpret.
 pub fn json_string(text: &str) -> String {
     let mut json = String::from('"');
     for c in text.chars() {

@@ -1,4 +1,4 @@
-//! The flags of `gpuscope analyze`.
+//! Defines the flags of `gpuscope analyze`.
 
 use std::path::PathBuf;
 
@@ -8,10 +8,11 @@ use gpuscope_engine::{Config, ConfigOptions};
 use crate::advice::{self, RuleArgs};
 use crate::reporting;
 
+/// The arguments of `gpuscope analyze`.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Timelines (.gsrep, nsys SQLite exports, .nsys-rep, PyTorch traces) or counters of kernels (.gsrep, .ncu-rep).
-    /// The ranks of a job, or a folder of them, are analyzed together, and other files each on its own
+    /// The ranks of a job, or a folder of them, are analyzed together, and other files separately
     #[arg(value_name = "FILE", required_unless_present = "help_rules")]
     pub(super) files: Vec<PathBuf>,
 
@@ -24,7 +25,7 @@ pub struct Args {
     #[arg(long, visible_alias = "list-rules", value_name = "NAME", num_args = 0..=1, default_missing_value = "")]
     pub(super) help_rules: Option<String>,
 
-    /// A TOML file with families of kernels, which go before the built-in ones
+    /// A TOML file that groups kernels into families by name; it takes precedence over the built-in families
     #[arg(long, value_name = "FILE")]
     pub(super) families: Option<PathBuf>,
 

@@ -1,4 +1,4 @@
-//! `analyze --help-rules`, which lists and explains the rules of the engine's registry.
+//! Lists and explains the rules of the engine's registry, for `analyze --help-rules`.
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -8,16 +8,16 @@ use gpuscope_engine::Config;
 use gpuscope_engine::rules::{RuleInfo, RuleKind, RuleRegistry};
 use gpuscope_engine::stats::Request;
 
-use crate::page::{Page, Style};
+use crate::page::{PageWriter, TextStyle};
 use crate::reporting::help;
 
 /// Lists the rules if `name` is empty, explains them all if it is `ALL`, and else explains those of that name.
 pub fn print(name: &str, config: &Config) -> Result<ExitCode> {
     let registry = RuleRegistry::load(config)?;
-    let mut page = Page::new(None);
+    let mut page = PageWriter::new(None);
     let rules = match (name, registry.find(name)) {
         ("", _) => {
-            registry.all().iter().try_for_each(|rule| page.line(1, &heading(rule), Style::Plain))?;
+            registry.all().iter().try_for_each(|rule| page.line(1, &heading(rule), TextStyle::Plain))?;
             return page.finish();
         }
         (_, Ok(rules)) => rules,
@@ -47,11 +47,11 @@ fn heading(rule: &RuleInfo) -> String {
     }
 }
 
-fn explain(rule: &RuleInfo, page: &mut Page) -> io::Result<()> {
+fn explain(rule: &RuleInfo, page: &mut PageWriter) -> io::Result<()> {
     if let RuleKind::Nsys(report) = rule.kind {
         page.flush()?;
         return io::stdout().write_all(help::explain(report, help::text_width()).as_bytes());
     }
     page.title(0, &heading(rule))?;
-    rule.help.iter().try_for_each(|paragraph| page.blank().and_then(|()| page.prose(1, paragraph)))
+    rule.help.iter().try_for_each(|paragraph| page.blank().and_then(|()| page.paragraph(1, paragraph)))
 }

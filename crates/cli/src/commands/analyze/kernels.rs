@@ -1,4 +1,4 @@
-//! The kernels of a timeline that also has their counters.
+//! Prints the kernels of a timeline that also holds their hardware counters.
 
 use std::io;
 
@@ -7,10 +7,10 @@ use gpuscope_engine::stats::{Cell, Column, Table, Unit, cells};
 use gpuscope_engine::timeline::{Analysis, KernelSummary};
 
 use crate::advice;
-use crate::page::Page;
-use crate::table::{Format, shorten};
+use crate::page::PageWriter;
+use crate::table::{TableFormat, shorten};
 
-const MOST_ROWS: usize = 10;
+const MAX_ROWS: usize = 10;
 
 const COLUMNS: [Column; 8] = [
     Column::new("Id", Unit::None, "").with_detail(2),
@@ -23,7 +23,8 @@ const COLUMNS: [Column; 8] = [
     Column::new("Kernel", Unit::Symbol, ""),
 ];
 
-fn varies(kernel: &KernelSummary) -> bool {
+/// Returns whether the kernel's work differs between the launches over which its counters were multiplexed.
+fn work_varies(kernel: &KernelSummary) -> bool {
     kernel.counters.as_ref().and_then(|counters| counters.rotation).is_some_and(|rotation| rotation.work_varies)
 }
 
@@ -31,52 +32,56 @@ fn row(kernel: &KernelSummary) -> impl IntoIterator<Item = Cell<'_>> {
     let KernelSummary { counters, findings, name, count, duration_ns, .. } = kernel;
     let id = counters.as_ref().map(|counters| i64::from(counters.launch));
     let isolated = counters.as_ref().and_then(|counters| counters.isolated_ns).map(|time| time as i64);
-    let bound = if varies(kernel) { "varies" } else { kernel.bound.into() };
-    let (share, finding) = (Cell::percent(kernel.share, 1.0), findings.first().map(|finding| &*finding.rule));
+    let bound = if work_varies(kernel) { "varies" } else { kernel.bound.into() };
+    let share = Cell::percent(kernel.share, 1.0);
+    let finding = findings.first().map(|finding| &*finding.rule);
     cells![id, share, *count, *duration_ns, isolated, bound, finding, &**name]
 }
 
-pub fn print_table(analysis: &Analysis, format: Format, page: &mut Page) -> io::Result<()> {
+pub fn print_table(analysis: &Analysis, format: TableFormat, page: &mut PageWriter) -> io::Result<()> {
     let main = analysis.main_kernels();
     page.blank()?;
-    page.typed_table(0, &Table::new(COLUMNS.into(), main.iter().take(MOST_ROWS).map(row).collect()), format, &[])?;
+    page.typed_table(0, &Table::new(COLUMNS.into(), main.iter().take(MAX_ROWS).map(row).collect()), format, &[])?;
 
     let share = |is_counted: fn(&KernelSummary) -> bool| {
         let counted = Vec::from_iter(main.iter().filter(|kernel| is_counted(kernel)));
         (!counted.is_empty()).then(|| (counted.len(), percent(counted.iter().map(|kernel| kernel.share).sum())))
     };
     let measured = analysis.kernels.iter().filter(|kernel| kernel.counters.is_some());
-    let mut words = format!(
+    let mut summary = format!(
         "Kernels with {} of the time have counters.",
         percent(measured.map(|kernel| kernel.share).fold(0.0, |sum, share| sum + share))
     );
     if let Some((count, time)) = share(|kernel| kernel.counters.is_none()) {
-        words += &format!(" {count} more, with {time}, did not repeat often enough; `explain --rerun` replays those.");
+        summary +=
+            &format!(" {count} more, with {time}, did not repeat often enough; `explain --rerun` replays those.");
     }
-    if let Some((count, time)) = share(varies) {
-        words += &format!(
+    if let Some((count, time)) = share(work_varies) {
+        summary += &format!(
             " The work of {count}, with {time}, varies from launch to launch, so their counters give no advice."
         );
     }
-    page.prose(0, &words)
+    page.paragraph(0, &summary)
 }
 
-/// Those with the most of the run's time at stake.
-pub fn print_findings(analysis: &Analysis, most: usize, page: &mut Page) -> io::Result<()> {
+/// Prints the first finding of each of the kernels whose fix would save the most time in the run.
+pub fn print_findings(analysis: &Analysis, max_findings: usize, page: &mut PageWriter) -> io::Result<()> {
     let mut best =
         Vec::from_iter(analysis.kernels.iter().filter_map(|kernel| Some((kernel, kernel.findings.first()?))));
     best.sort_by(|a, b| b.1.at_stake_ns.total_cmp(&a.1.at_stake_ns));
-    for (kernel, finding) in best.into_iter().take(most) {
-        let tail = format!(", grid {}: {} of the kernels' time", shape(kernel.grid), percent(kernel.share));
-        let room = page.medium.width.map_or(usize::MAX, |width| width.saturating_sub(tail.len()).max(20));
+    for (kernel, finding) in best.into_iter().take(max_findings) {
+        let suffix = format!(", grid {}: {} of the kernels' time", shape(kernel.grid), percent(kernel.share));
+        let available_width =
+            page.terminal.width.map_or(usize::MAX, |width| width.saturating_sub(suffix.len()).max(20));
         page.blank()?;
-        page.title(0, &format!("{}{tail}", shorten(&kernel.name, room)))?;
+        page.title(0, &format!("{}{suffix}", shorten(&kernel.name, available_width)))?;
         if let Some(counters) = &kernel.counters {
             let basis = counters.rotation.map(|rotation| format!(" {}", rotation.describe())).unwrap_or_default();
-            page.prose(1, &format!("{}{basis}", counters.verdict))?;
+            page.paragraph(1, &format!("{}{basis}", counters.verdict))?;
         }
-        let (stake, gain) = (time(finding.at_stake_ns), factor(finding.speedup));
-        page.title(1, &format!("{}: {stake} of the run at stake, the kernel about {gain} faster", finding.rule))?;
+        let saving = time(finding.at_stake_ns);
+        let speedup = factor(finding.speedup);
+        page.title(1, &format!("{}: {saving} of the run at stake, the kernel about {speedup} faster", finding.rule))?;
         advice::print_explanation(finding.source.as_ref(), &finding.message, &finding.fix, 2, page)?;
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! `gpuscope analyze`
+//! `gpuscope analyze` finds the causes of slowness in timelines, distributed jobs and kernel reports.
 
 mod counters;
 mod flags;
@@ -17,28 +17,29 @@ use gpuscope_engine::stats::rules;
 use gpuscope_engine::{Config, is_kernel_report};
 
 use crate::advice::{self, RuleArgs};
-use crate::reporting::{self, Choice};
+use crate::reporting::{self, ReportSelection};
 
 pub fn run(mut args: Args) -> Result<ExitCode> {
     let known = rules::ALL.map(|rule| &rule.report);
     if let Some(name) = &args.help_rules {
         return help::print(name, &advice::load_config(args.rules.options())?);
     }
-    let (inputs, diagnoses) =
-        (Inputs::find(&args.files)?, args.rule.is_empty() && args.reporting.output.iter().all(|base| base == "-"));
-    if diagnoses && args.reporting.job.is_job(&inputs) {
+    let inputs = Inputs::find(&args.files)?;
+    // With --rule or --output, a timeline gets the tables of nsys's rules in place of the diagnosis.
+    let wants_diagnosis = args.rule.is_empty() && args.reporting.output.iter().all(|base| base == "-");
+    if wants_diagnosis && args.reporting.job.is_job(&inputs) {
         return job::run(&args, &inputs);
     }
     args.files = inputs.files;
-    let kinds = args.files.iter().map(|file| is_kernel_report(file)).collect::<Result<Vec<_>, _>>()?;
-    if kinds.contains(&true) {
+    let holds_counters = args.files.iter().map(|file| is_kernel_report(file)).collect::<Result<Vec<_>, _>>()?;
+    if holds_counters.contains(&true) {
         ensure!(
-            !kinds.contains(&false),
-            "some of the files are timelines and some hold counters; analyze them in turn"
+            !holds_counters.contains(&false),
+            "some of the files are timelines and some hold counters; analyze them separately"
         );
         return counters::run(&args);
     }
-    if diagnoses {
+    if wants_diagnosis {
         return timeline::run(&args, &args.load_config()?, false);
     }
     let names = if args.rule.is_empty() || args.rule == ["all"] {
@@ -46,7 +47,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     } else {
         args.rule
     };
-    args.reporting.run(&reporting::parse_requests(&names, &known, "--rule")?, Choice::Rules, &args.files)?;
+    args.reporting.run(&reporting::parse_requests(&names, &known, "--rule")?, ReportSelection::Rules, &args.files)?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -56,13 +57,13 @@ pub fn diagnose(
     config: &Config,
     rules: RuleArgs,
     format: Option<String>,
-    was_counting: bool,
+    counters_requested: bool,
 ) -> Result<ExitCode> {
     let reporting = reporting::Args { format: Vec::from_iter(format), ..Default::default() };
     let (rule, help_rules, families, phase) = Default::default();
     timeline::run(
         &Args { files: vec![file], rule, help_rules, families, phase, reporting, rules },
         config,
-        was_counting,
+        counters_requested,
     )
 }

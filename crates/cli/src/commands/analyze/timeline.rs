@@ -1,4 +1,4 @@
-//! `analyze` for timelines: the diagnosis.
+//! Prints the diagnosis of a timeline, for `analyze` and `explain`.
 
 use std::io;
 use std::process::ExitCode;
@@ -14,11 +14,11 @@ use gpuscope_engine::{Config, Report, TimelineDiagnosis};
 use super::flags::Args;
 use super::kernels;
 use crate::advice;
-use crate::page::Page;
+use crate::page::PageWriter;
 use crate::reporting::{loss, progress};
-use crate::table::{Format, Shape};
+use crate::table::{FormatKind, TableFormat};
 
-const MOST_SHARES: usize = 6;
+const MAX_SHARES: usize = 6;
 
 const COLUMNS: [Column; 10] = [
     Column::new("Wall", Unit::Duration, ""),
@@ -33,10 +33,12 @@ const COLUMNS: [Column; 10] = [
     Column::new("Phase", Unit::Symbol, ""),
 ];
 
-/// With `was_counting`, the kernels are listed even if none of them got counters.
-pub fn run(args: &Args, config: &Config, was_counting: bool) -> Result<ExitCode> {
+/// Prints the diagnosis of each file. With `counters_requested`, the kernels are listed even if none of them got
+/// counters.
+pub fn run(args: &Args, config: &Config, counters_requested: bool) -> Result<ExitCode> {
     let format = args.reporting.single_format()?;
-    let (mut page, mut documents) = (Page::new(None), Vec::new());
+    let mut page = PageWriter::new(None);
+    let mut documents = Vec::new();
     for (index, path) in args.files.iter().enumerate() {
         let file = || path.display().to_string();
         let report = Report::open(path)?;
@@ -44,20 +46,20 @@ pub fn run(args: &Args, config: &Config, was_counting: bool) -> Result<ExitCode>
         let TimelineDiagnosis { analysis, loss, rule_failures, .. } =
             progress::show("analyze", view.progress(), || view.analyze(config))?;
         advice::warn_of_failures(&rule_failures);
-        let detailed = detailed(&analysis, &args.phase).with_context(file)?;
-        if index > 0 && format.shape != Shape::Json {
+        let detailed_phases = detailed_phases(&analysis, &args.phase).with_context(file)?;
+        if index > 0 && format.kind != FormatKind::Json {
             page.blank()?;
         }
-        match format.shape {
-            Shape::Json => documents.push(AnalysisDocument::of_timeline(file(), &loss, analysis)),
-            Shape::Column | Shape::Table => {
+        match format.kind {
+            FormatKind::Json => documents.push(AnalysisDocument::of_timeline(file(), &loss, analysis)),
+            FormatKind::Column | FormatKind::Table => {
                 if args.files.len() > 1 {
                     page.title(0, &file())?;
                 }
                 print_summary(&analysis, format, &mut page)?;
-                let mut phases = detailed.into_iter().filter(|_| !args.reporting.quiet);
+                let mut phases = detailed_phases.into_iter().filter(|_| !args.reporting.quiet);
                 phases.try_for_each(|phase| print_phase(phase, args.rules.findings, &mut page))?;
-                if report.has_counters() || was_counting && !analysis.kernels.is_empty() {
+                if report.has_counters() || counters_requested && !analysis.kernels.is_empty() {
                     kernels::print_table(&analysis, format, &mut page)?;
                     kernels::print_findings(
                         &analysis,
@@ -75,7 +77,8 @@ pub fn run(args: &Args, config: &Config, was_counting: bool) -> Result<ExitCode>
     page.finish()
 }
 
-fn detailed<'a>(analysis: &'a Analysis, names: &[String]) -> Result<Vec<&'a Phase>> {
+/// Returns the phases to describe in detail: the named ones, or by default the analysis's highlights.
+fn detailed_phases<'a>(analysis: &'a Analysis, names: &[String]) -> Result<Vec<&'a Phase>> {
     let all = || analysis.phases.iter().chain([&analysis.run]);
     let unknown = |name| anyhow!("there is no phase {}", Unknown::among(name, all().map(|phase| &*phase.name)));
     let named = names.iter().map(|name| all().find(|phase| phase.name == *name).ok_or_else(|| unknown(name)));
@@ -85,21 +88,25 @@ fn detailed<'a>(analysis: &'a Analysis, names: &[String]) -> Result<Vec<&'a Phas
 fn table<'p>(phases: impl IntoIterator<Item = &'p Phase>) -> Table<'p> {
     let row = |phase: &'p Phase| {
         let parts = phase.time.values().map(|part| Cell::percent(part as f64, phase.wall_ns as f64));
-        let lead = cells![phase.wall_ns, Some(phase.ranges).filter(|ranges| *ranges > 0)];
-        lead.into_iter().chain(parts).chain(cells![<&str>::from(phase.bound), &*phase.name])
+        let prefix = cells![phase.wall_ns, Some(phase.ranges).filter(|ranges| *ranges > 0)];
+        prefix.into_iter().chain(parts).chain(cells![<&str>::from(phase.bound), &*phase.name])
     };
     Table::new(COLUMNS.into(), phases.into_iter().map(row).collect())
 }
 
-fn print_summary(analysis: &Analysis, format: Format, page: &mut Page) -> io::Result<()> {
+fn print_summary(analysis: &Analysis, format: TableFormat, page: &mut PageWriter) -> io::Result<()> {
     for gpu in &analysis.gpus {
         let name = gpu.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
-        let (busy, span) = (gpu.busy_ns as f64, gpu.span_ns as f64);
+        let busy = gpu.busy_ns as f64;
+        let span = gpu.span_ns as f64;
         let share = percent(busy / span.max(1.0));
-        page.prose(0, &format!("GPU {}{name} is busy for {} of {}: {share}.", gpu.device, time(busy), time(span)))?;
+        page.paragraph(0, &format!("GPU {}{name} is busy for {} of {}: {share}.", gpu.device, time(busy), time(span)))?;
     }
     if analysis.paused_ns > 0 {
-        page.prose(0, &format!("This leaves out {} in which kernels were measured.", time(analysis.paused_ns as f64)))?;
+        page.paragraph(
+            0,
+            &format!("This leaves out {} in which kernels were measured.", time(analysis.paused_ns as f64)),
+        )?;
     }
     if !analysis.gpus.is_empty() {
         page.blank()?;
@@ -107,36 +114,37 @@ fn print_summary(analysis: &Analysis, format: Format, page: &mut Page) -> io::Re
     page.typed_table(0, &table([&analysis.run].into_iter().chain(analysis.main_phases())), format, &[])?;
     match analysis.phases.len().saturating_sub(Analysis::MAX_PHASES) {
         0 => Ok(()),
-        more => page.prose(0, &format!("{} shorter phases are in -f csv and -f json.", count(more as f64))),
+        more => page.paragraph(0, &format!("{} shorter phases are in -f csv and -f json.", count(more as f64))),
     }
 }
 
-fn print_phase(phase: &Phase, most: usize, page: &mut Page) -> io::Result<()> {
+fn print_phase(phase: &Phase, max_findings: usize, page: &mut PageWriter) -> io::Result<()> {
     let lanes =
         if phase.lanes > 1 { format!(", the mean of {} processes or GPUs", phase.lanes) } else { String::new() };
     page.blank()?;
     page.title(0, &format!("{}: {}{lanes}", phase.name, time(phase.wall_ns as f64)))?;
-    page.prose(1, &phase.verdict)?;
-    phase.steps.iter().try_for_each(|steps| page.prose(1, &steps.describe()))?;
+    page.paragraph(1, &phase.verdict)?;
+    phase.steps.iter().try_for_each(|steps| page.paragraph(1, &steps.describe()))?;
     for (title, shares) in [("Kernel time", &phase.families), ("In graphs, by captured range", &phase.captured_ranges)]
     {
         if !shares.is_empty() {
-            page.prose(1, &format!("{title}: {}.", describe_shares(shares)))?;
+            page.paragraph(1, &format!("{title}: {}.", describe_shares(shares)))?;
         }
     }
-    for (index, finding) in phase.findings.iter().take(most).enumerate() {
-        let (stake, gain) = (time(finding.at_stake_ns), factor(finding.speedup));
-        page.title(1, &format!("{}. {}: {stake} at stake, up to {gain} faster", index + 1, finding.rule))?;
+    for (index, finding) in phase.findings.iter().take(max_findings).enumerate() {
+        let saving = time(finding.at_stake_ns);
+        let speedup = factor(finding.speedup);
+        page.title(1, &format!("{}. {}: {saving} at stake, up to {speedup} faster", index + 1, finding.rule))?;
         advice::print_explanation(None, &finding.message, &finding.fix, 2, page)?;
     }
-    match phase.findings.len().saturating_sub(most) {
+    match phase.findings.len().saturating_sub(max_findings) {
         0 => Ok(()),
-        more => page.prose(1, &format!("{more} more with --findings {}", most + more)),
+        more => page.paragraph(1, &format!("{more} more with --findings {}", max_findings + more)),
     }
 }
 
 fn describe_shares(shares: &[KernelShare]) -> String {
     let whole = shares.iter().map(|share| share.time_ns).sum::<f64>().max(1.0);
-    let notable = shares.iter().take(MOST_SHARES).filter(|share| share.time_ns >= 0.005 * whole);
+    let notable = shares.iter().take(MAX_SHARES).filter(|share| share.time_ns >= 0.005 * whole);
     Vec::from_iter(notable.map(|share| format!("{} {}", share.name, percent(share.time_ns / whole)))).join(", ")
 }

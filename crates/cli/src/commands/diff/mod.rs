@@ -1,4 +1,4 @@
-//! `gpuscope diff`
+//! `gpuscope diff` compares two reports.
 
 mod text;
 
@@ -10,21 +10,23 @@ use gpuscope_engine::diff::{Comparison, Diff, KernelPair};
 use gpuscope_engine::documents::comparison;
 use gpuscope_engine::{ConfigOptions, Report};
 
-use crate::page::Page;
-use crate::table::{Format, Shape, shorten};
+use crate::page::PageWriter;
+use crate::table::{FormatKind, TableFormat, shorten};
 use crate::{advice, message};
 
-/// 1 is for errors, and 2 for wrong flags.
-const REGRESSED: u8 = 3;
-const MOST_NAMED: usize = 10;
+/// The exit code for a regression. 1 is taken by errors, and 2 by invalid flags.
+const REGRESSION_EXIT_CODE: u8 = 3;
+const MAX_REGRESSIONS_LISTED: usize = 10;
 
+/// The arguments of `gpuscope diff`.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The earlier report: a timeline or counters of kernels, in any format
     before: PathBuf,
     /// The later one
     after: PathBuf,
-    /// Take two kernels for the same, whatever their shapes. Each is a name or regex:EXPRESSION
+    /// Compare these two kernels with each other, whatever their grid and block sizes. Each is a name or
+    /// regex:EXPRESSION
     #[arg(long, value_name = "BEFORE=AFTER")]
     pair: Vec<KernelPair>,
     /// Exit with 3 if a kernel, or all together, got slower by more than this and more than the noise
@@ -35,7 +37,7 @@ pub struct Args {
     all: bool,
     /// column, table, csv, tsv or json
     #[arg(short, long, default_value = "column")]
-    format: Format,
+    format: TableFormat,
     /// In CSV and TSV, put no apostrophe before text that starts with =, +, - or @
     #[arg(long)]
     raw_text: bool,
@@ -58,29 +60,32 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     comparison.caveats.iter().for_each(message::warning);
 
     args.format.raw_text = args.raw_text;
-    let mut page = Page::new(None);
-    let printed = match args.format.shape {
-        Shape::Json => page.json(&comparison::document(&comparison)),
-        Shape::Column | Shape::Table => text::print(&comparison, args.all, args.format, &mut page),
+    let mut page = PageWriter::new(None);
+    let printed = match args.format.kind {
+        FormatKind::Json => page.json(&comparison::document(&comparison)),
+        FormatKind::Column | FormatKind::Table => text::print(&comparison, args.all, args.format, &mut page),
         _ => page.typed_table(0, &text::records(&comparison), args.format, &[]),
     };
     let printed = printed.and_then(|()| page.flush());
     // A closed pipe must not hide a regression.
-    if args.fail_above.is_some_and(|limit| tell_regressions(&comparison, limit)) {
-        return Ok(ExitCode::from(REGRESSED));
+    if args.fail_above.is_some_and(|limit| report_regressions(&comparison, limit)) {
+        return Ok(ExitCode::from(REGRESSION_EXIT_CODE));
     }
     Ok(printed.map(|()| ExitCode::SUCCESS)?)
 }
 
-/// Returns whether there were any.
-fn tell_regressions(comparison: &Comparison, limit: f64) -> bool {
-    let over = comparison.regressions(limit);
-    for (kernel, difference) in over.iter().take(MOST_NAMED) {
+/// Prints an error for each regression above `limit` percent, and returns whether there were any.
+fn report_regressions(comparison: &Comparison, limit: f64) -> bool {
+    let regressions = comparison.regressions(limit);
+    for (kernel, difference) in regressions.iter().take(MAX_REGRESSIONS_LISTED) {
         let name = kernel.map_or("all kernels together".to_owned(), |kernel| shorten(&kernel.name, 80));
-        message::error(format_args!("{name}: {} is over the limit of {limit}%", text::signed(difference.change)));
+        message::error(format_args!(
+            "{name}: {} is over the limit of {limit}%",
+            text::signed_percent(difference.change)
+        ));
     }
-    if over.len() > MOST_NAMED {
-        message::error(format_args!("{} more are over the limit", over.len() - MOST_NAMED));
+    if regressions.len() > MAX_REGRESSIONS_LISTED {
+        message::error(format_args!("{} more are over the limit", regressions.len() - MAX_REGRESSIONS_LISTED));
     }
-    !over.is_empty()
+    !regressions.is_empty()
 }

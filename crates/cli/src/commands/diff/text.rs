@@ -1,4 +1,4 @@
-//! A comparison as tables.
+//! Prints the comparison of two reports as tables.
 
 use std::io;
 
@@ -6,26 +6,27 @@ use gpuscope_engine::diff::{Change, ChangeVerdict, ComparedItem, Comparison, Ite
 use gpuscope_engine::stats::readable::{shape, time};
 use gpuscope_engine::stats::{Cell, Column, Table, Unit, cells};
 
-use crate::page::{Page, Style, left, right};
-use crate::table::{Format, shorten, with_separators};
+use crate::page::{PageWriter, TextStyle, number_column, text_column};
+use crate::table::{TableFormat, shorten, with_separators};
 use gpuscope_engine::documents::comparison::{kind, status};
 
-const NAME_WIDTH: usize = 60;
+const MAX_NAME_WIDTH: usize = 60;
 
-pub fn signed(share: f64) -> String {
+/// Formats a fraction as a percentage with a sign.
+pub fn signed_percent(share: f64) -> String {
     format!("{:+.1}%", 100.0 * share)
 }
 
-fn style(verdict: Option<ChangeVerdict>) -> Style {
+fn style(verdict: Option<ChangeVerdict>) -> TextStyle {
     match verdict {
-        Some(ChangeVerdict::Slower) => Style::Red,
-        Some(ChangeVerdict::Faster) => Style::Green,
-        _ => Style::Plain,
+        Some(ChangeVerdict::Slower) => TextStyle::Red,
+        Some(ChangeVerdict::Faster) => TextStyle::Green,
+        _ => TextStyle::Plain,
     }
 }
 
-/// Once if it did not change, and else before and after.
-fn course(change: &Change, of: impl Fn(&ComparedItem) -> Option<String>) -> Option<String> {
+/// Formats a property as `before → after`, or as one value if it did not change.
+fn before_and_after(change: &Change, of: impl Fn(&ComparedItem) -> Option<String>) -> Option<String> {
     match change.sides().map(|side| side.and_then(&of)) {
         [Some(before), Some(after)] if before != after => Some(format!("{before} → {after}")),
         [before, after] => before.or(after),
@@ -35,7 +36,7 @@ fn course(change: &Change, of: impl Fn(&ComparedItem) -> Option<String>) -> Opti
 fn name(change: &Change) -> String {
     match change.sides() {
         [Some(before), Some(after)] if before.mangled_name.is_some() && before.mangled_name != after.mangled_name => {
-            course(change, |item| Some(shorten(&item.name, NAME_WIDTH / 2))).unwrap_or_default()
+            before_and_after(change, |item| Some(shorten(&item.name, MAX_NAME_WIDTH / 2))).unwrap_or_default()
         }
         _ => change.item().name.clone(),
     }
@@ -45,15 +46,21 @@ fn mean(item: Option<&ComparedItem>) -> Option<Cell<'static>> {
     item.map(|item| Cell::tenths(item.times.mean()))
 }
 
-/// Every change, for programs.
+/// Returns the table for CSV and TSV, which has a row for every compared item.
 pub fn records(comparison: &Comparison) -> Table<'static> {
     let typed = |name, unit| Column::new(name, unit, "");
-    let mut columns = Vec::from(["Kind", "Status", "Name Before", "Name After", "Grid", "Block"].map(left));
-    columns.extend([right("Count Before"), right("Count After")]);
+    let mut columns = Vec::from(["Kind", "Status", "Name Before", "Name After", "Grid", "Block"].map(text_column));
+    columns.extend([number_column("Count Before"), number_column("Count After")]);
     columns.extend([typed("Mean Before", Unit::Duration), typed("Mean After", Unit::Duration)]);
-    columns.extend([typed("Change", Unit::Percent), typed("Noise", Unit::Percent), left("Fixed"), left("New")]);
+    columns.extend([
+        typed("Change", Unit::Percent),
+        typed("Noise", Unit::Percent),
+        text_column("Fixed"),
+        text_column("New"),
+    ]);
     let row = |change: &Change| {
-        let ([before, after], difference) = (change.sides(), change.difference());
+        let [before, after] = change.sides();
+        let difference = change.difference();
         cells![
             kind(change.item().kind),
             status(change),
@@ -74,7 +81,8 @@ pub fn records(comparison: &Comparison) -> Table<'static> {
     Table::new(columns, comparison.changes.iter().map(row).collect())
 }
 
-fn is_news(change: &Change) -> bool {
+/// Returns whether an item's time, count, name, launch configuration or findings changed.
+fn has_changed(change: &Change) -> bool {
     let [before, after] = change.sides().map(|side| side.map(|item| (item.times.count, &item.short_name, item.shape)));
     status(change) != "same"
         || before != after
@@ -82,13 +90,14 @@ fn is_news(change: &Change) -> bool {
         || !change.new_findings().is_empty()
 }
 
-pub fn print(comparison: &Comparison, shows_all: bool, format: Format, page: &mut Page) -> io::Result<()> {
+pub fn print(comparison: &Comparison, shows_all: bool, format: TableFormat, page: &mut PageWriter) -> io::Result<()> {
     let ([before, after], total) = comparison.kernel_time;
     let remark = if total.verdict == ChangeVerdict::Same { ", within the noise" } else { "" };
-    let line = format!("Time of all kernels: {} → {} ({}{remark})", time(before), time(after), signed(total.change));
+    let line =
+        format!("Time of all kernels: {} → {} ({}{remark})", time(before), time(after), signed_percent(total.change));
     page.line(0, &line, style(Some(total.verdict)))?;
 
-    let shown = Vec::from_iter(comparison.changes.iter().filter(|change| shows_all || is_news(change)));
+    let shown = Vec::from_iter(comparison.changes.iter().filter(|change| shows_all || has_changed(change)));
     for changes in shown.chunk_by(|a, b| a.item().kind == b.item().kind) {
         page.blank()?;
         print_times(changes, format, page)?;
@@ -97,45 +106,46 @@ pub fn print(comparison: &Comparison, shows_all: bool, format: Format, page: &mu
     let has = |wanted| shown.iter().any(|change| change.item().kind == ItemKind::Kernel && status(change) == wanted);
     if has("vanished") && has("appeared") {
         page.blank()?;
-        page.prose(0, "If one kernel took the place of another, --pair BEFORE=AFTER compares them.")?;
+        page.paragraph(0, "If one kernel took the place of another, --pair BEFORE=AFTER compares them.")?;
     }
     match comparison.changes.len() - shown.len() {
         0 => Ok(()),
-        same => page.blank().and_then(|()| page.prose(0, &format!("{same} did not change; --all shows them."))),
+        same => page.blank().and_then(|()| page.paragraph(0, &format!("{same} did not change; --all shows them."))),
     }
 }
 
-fn print_times(changes: &[&Change], format: Format, page: &mut Page) -> io::Result<()> {
+fn print_times(changes: &[&Change], format: TableFormat, page: &mut PageWriter) -> io::Result<()> {
     let subject = match changes[0].item().kind {
         ItemKind::Kernel => Column::new("Kernel", Unit::Symbol, ""),
-        ItemKind::Memory => left("Copy or Memset"),
-        ItemKind::Range => left("NVTX Range"),
+        ItemKind::Memory => text_column("Copy or Memset"),
+        ItemKind::Range => text_column("NVTX Range"),
     };
     let duration = |name| Column::new(name, Unit::Duration, "");
     let columns = vec![
-        left("Status"),
+        text_column("Status"),
         duration("Before"),
         duration("After"),
-        right("Change"),
-        right("Noise").with_detail(2),
-        right("Count").with_detail(1),
+        number_column("Change"),
+        number_column("Noise").with_detail(2),
+        number_column("Count").with_detail(1),
         duration("In All").with_detail(3),
-        left("Grid").with_detail(4),
-        left("Block").with_detail(4),
+        text_column("Grid").with_detail(4),
+        text_column("Block").with_detail(4),
         subject,
     ];
     let row = |change: &&Change| {
-        let ([before, after], difference) = (change.sides(), change.difference());
+        let [before, after] = change.sides();
+        let difference = change.difference();
         cells![
             status(change),
             mean(before),
             mean(after),
-            difference.map(|difference| signed(difference.change)),
+            difference.map(|difference| signed_percent(difference.change)),
             difference.and_then(|difference| difference.noise).map(|noise| format!("±{:.1}%", 100.0 * noise)),
-            course(change, |item| Some(with_separators(&item.times.count.to_string()))),
+            before_and_after(change, |item| Some(with_separators(&item.times.count.to_string()))),
             change.added_time().round() as i64,
-            course(change, |item| Some(shape(item.shape?[0]))),
-            course(change, |item| Some(shape(item.shape?[1]))),
+            before_and_after(change, |item| Some(shape(item.shape?[0]))),
+            before_and_after(change, |item| Some(shape(item.shape?[1]))),
             name(change),
         ]
     };
@@ -143,11 +153,11 @@ fn print_times(changes: &[&Change], format: Format, page: &mut Page) -> io::Resu
     page.typed_table(0, &Table::new(columns, changes.iter().map(row).collect()), format, &styles)
 }
 
-fn print_counters(change: &Change, page: &mut Page) -> io::Result<()> {
+fn print_counters(change: &Change, page: &mut PageWriter) -> io::Result<()> {
     let number =
         |value: f64| with_separators(&format!("{value:.*}", usize::from(value < 1000.0 && value.fract() != 0.0)));
     let row = |(label, before, after): (&str, f64, f64)| {
-        let step = if before > 0.0 { signed(after / before - 1.0) } else { String::new() };
+        let step = if before > 0.0 { signed_percent(after / before - 1.0) } else { String::new() };
         vec![label.to_owned(), number(before), number(after), step]
     };
     let rows = Vec::from_iter(change.metrics().into_iter().map(row));
@@ -155,13 +165,17 @@ fn print_counters(change: &Change, page: &mut Page) -> io::Result<()> {
         return Ok(());
     }
     page.blank()?;
-    page.title(0, &shorten(&name(change), page.medium.width.unwrap_or(2 * NAME_WIDTH)))?;
+    page.title(0, &shorten(&name(change), page.terminal.width.unwrap_or(2 * MAX_NAME_WIDTH)))?;
     for (what, rules, style) in
-        [("Fixed", change.fixed_findings(), Style::Green), ("New", change.new_findings(), Style::Red)]
+        [("Fixed", change.fixed_findings(), TextStyle::Green), ("New", change.new_findings(), TextStyle::Red)]
     {
         if !rules.is_empty() {
             page.line(1, &format!("{what}: {}", rules.join(", ")), style)?;
         }
     }
-    page.table(1, vec![left("Metric"), right("Before"), right("After"), right("Change")], rows)
+    page.table(
+        1,
+        vec![text_column("Metric"), number_column("Before"), number_column("After"), number_column("Change")],
+        rows,
+    )
 }

@@ -1,4 +1,4 @@
-//! The details page: sections.
+//! Prints the details page, which shows the sections of each launch.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -6,16 +6,16 @@ use std::io;
 use gpuscope_engine::kernel::section::{Entry, RowReading, TableReading};
 use gpuscope_engine::kernel::{Content, Launch, Part};
 
-use super::flags::{Depth, Naming};
-use super::heading::{self, Field};
-use super::output::{Output, left, right};
+use super::flags::{DetailLevel, MetricNaming};
+use super::heading::{self, LaunchColumn};
+use super::output::{Output, number_column, text_column};
 use crate::message;
 
-const RELATED: &str = "Related metrics in the report";
-/// A column's heading says what these count.
-const COUNTED: [&str; 4] = ["inst", "sector", "request", "cycle"];
+const RELATED_TITLE: &str = "Related metrics in the report";
+/// Tables leave out these units, because the column's heading already says what is counted.
+const IMPLIED_UNITS: [&str; 4] = ["inst", "sector", "request", "cycle"];
 
-/// Except in CSV, `after` prints what follows a launch's sections.
+/// Prints the sections of each launch. Except in CSV, it calls `after` at the end of each launch.
 pub fn print(
     launches: &[Launch],
     content: &Content,
@@ -23,14 +23,17 @@ pub fn print(
     after: impl Fn(&Launch, &mut Output) -> io::Result<()>,
 ) -> io::Result<()> {
     if out.flags.csv {
-        return csv(launches, content, out.flags.print_details.unwrap_or(Depth::Header), out);
+        return csv(launches, content, out.flags.print_details.unwrap_or(DetailLevel::Header), out);
     }
-    let depth = out.flags.print_details.unwrap_or(Depth::Brief);
+    let depth = out.flags.print_details.unwrap_or(DetailLevel::Brief);
     for launch in launches {
         heading::print_launch(launch, out)?;
         for part in content.details(launch) {
-            let related =
-                if matches!(depth, Depth::Body | Depth::All) { content.related(&part, launch) } else { Vec::new() };
+            let related = if matches!(depth, DetailLevel::Body | DetailLevel::All) {
+                content.related(&part, launch)
+            } else {
+                Vec::new()
+            };
             print_part(&part, &related, depth, out)?;
         }
         after(launch, out)?;
@@ -51,22 +54,23 @@ fn note_other_sections(launches: &[Launch], content: &Content) {
     }
 }
 
-fn print_part(part: &Part, related: &[Entry], depth: Depth, out: &mut Output) -> io::Result<()> {
-    let values: &[Entry] = if depth == Depth::Body && part.section.is_some() { &[] } else { &part.reading.values };
-    let tables: &[TableReading] = if depth == Depth::Header { &[] } else { &part.reading.tables };
+fn print_part(part: &Part, related: &[Entry], depth: DetailLevel, out: &mut Output) -> io::Result<()> {
+    let values: &[Entry] =
+        if depth == DetailLevel::Body && part.section.is_some() { &[] } else { &part.reading.values };
+    let tables: &[TableReading] = if depth == DetailLevel::Header { &[] } else { &part.reading.tables };
     if values.is_empty() && tables.is_empty() && related.is_empty() {
         return Ok(());
     }
     out.blank()?;
     out.title(1, part.title())?;
-    if let Some(section) = part.section.filter(|section| depth == Depth::All && !section.about.is_empty()) {
-        out.prose(2, &section.about)?;
+    if let Some(section) = part.section.filter(|section| depth == DetailLevel::All && !section.about.is_empty()) {
+        out.paragraph(2, &section.about)?;
     }
     print_values(values, out)?;
-    if depth == Depth::All && values.iter().any(|entry| !entry.help.is_empty()) {
+    if depth == DetailLevel::All && values.iter().any(|entry| !entry.help.is_empty()) {
         out.blank()?;
         for entry in values.iter().filter(|entry| !entry.help.is_empty()) {
-            out.prose(2, &format!("{}: {}", entry.label, entry.help))?;
+            out.paragraph(2, &format!("{}: {}", entry.label, entry.help))?;
         }
     }
     for (index, table) in tables.iter().enumerate() {
@@ -77,7 +81,7 @@ fn print_part(part: &Part, related: &[Entry], depth: Depth, out: &mut Output) ->
     }
     if !related.is_empty() {
         out.blank()?;
-        out.prose(2, &format!("{RELATED}:"))?;
+        out.paragraph(2, &format!("{RELATED_TITLE}:"))?;
         print_values(related, out)?;
     }
     Ok(())
@@ -89,25 +93,30 @@ fn print_values(values: &[Entry], out: &mut Output) -> io::Result<()> {
         vec![out.name(&entry.label, &entry.metric), value, unit]
     };
     let rows: Vec<_> = values.iter().map(row).collect();
-    if rows.is_empty() { Ok(()) } else { out.uncut_table(2, vec![left(""), right(""), left("")], rows) }
+    if rows.is_empty() {
+        Ok(())
+    } else {
+        out.full_width_table(2, vec![text_column(""), number_column(""), text_column("")], rows)
+    }
 }
 
-fn print_table(table: &TableReading, depth: Depth, out: &mut Output) -> io::Result<()> {
+fn print_table(table: &TableReading, depth: DetailLevel, out: &mut Output) -> io::Result<()> {
     let mut rows: Vec<&RowReading> = table.rows.iter().collect();
-    if depth == Depth::Brief {
+    if depth == DetailLevel::Brief {
         rows.retain(|row| !row.is_idle());
         rows.truncate(table.top.unwrap_or(usize::MAX));
     }
-    let (shown, all) = (rows.len(), table.rows.len());
+    let shown = rows.len();
+    let all = table.rows.len();
     let remark = match () {
-        () if all == 0 => return out.prose(2, &format!("{}: unavailable", table.title)),
-        () if shown == 0 => return out.prose(2, &format!("{}: all zero", table.title)),
+        () if all == 0 => return out.paragraph(2, &format!("{}: unavailable", table.title)),
+        () if shown == 0 => return out.paragraph(2, &format!("{}: all zero", table.title)),
         () if shown == all => String::new(),
         () if table.top == Some(shown) => format!(" (top {shown} of {all})"),
         () => format!(" ({} more at zero)", all - shown),
     };
-    out.prose(2, &format!("{}{remark}:", table.title))?;
-    if out.flags.print_metric_name != Naming::Label {
+    out.paragraph(2, &format!("{}{remark}:", table.title))?;
+    if out.flags.print_metric_name != MetricNaming::Label {
         let entries: Vec<Entry> = rows.into_iter().flat_map(labelled).collect();
         return print_values(&entries, out);
     }
@@ -116,26 +125,29 @@ fn print_table(table: &TableReading, depth: Depth, out: &mut Output) -> io::Resu
     for column in 0..table.headings.len() - 1 {
         let show = |row: &&RowReading| row.cells[column].as_ref().map(|cell| out.show(cell)).unwrap_or_default();
         let mut cells: Vec<(String, String)> = rows.iter().map(show).collect();
-        let is_implied = |unit: &str| COUNTED.contains(&unit);
+        let is_implied = |unit: &str| IMPLIED_UNITS.contains(&unit);
         cells.iter_mut().filter(|(_, unit)| is_implied(unit)).for_each(|(_, unit)| unit.clear());
         let width = cells.iter().map(|(_, unit)| unit.len()).max().unwrap_or_default();
         for (line, (value, unit)) in lines.iter_mut().zip(cells) {
             line.push(if width == 0 || value.is_empty() { value } else { format!("{value} {unit:width$}") });
         }
     }
-    let columns =
-        table.headings.iter().enumerate().map(|(at, heading)| if at == 0 { left(heading) } else { right(heading) });
-    out.folded_table(2, &columns.collect::<Vec<_>>(), &lines)
+    let columns = table
+        .headings
+        .iter()
+        .enumerate()
+        .map(|(at, heading)| if at == 0 { text_column(heading) } else { number_column(heading) });
+    out.wrapped_table(2, &columns.collect::<Vec<_>>(), &lines)
 }
 
-/// A row's cells, each with a label that stands alone.
+/// Returns a row's cells, each labelled with both its row and its column.
 fn labelled(row: &RowReading) -> impl Iterator<Item = Entry> {
     row.cells.iter().flatten().map(|cell| Entry { label: format!("{}: {}", row.label, cell.label), ..cell.clone() })
 }
 
-fn csv(launches: &[Launch], content: &Content, depth: Depth, out: &mut Output) -> io::Result<()> {
-    let fields = Field::all(launches);
-    let has_body = depth != Depth::Header;
+fn csv(launches: &[Launch], content: &Content, depth: DetailLevel, out: &mut Output) -> io::Result<()> {
+    let fields = LaunchColumn::all(launches);
+    let has_body = depth != DetailLevel::Header;
     let headings = fields.iter().map(|(_, heading)| *heading).chain(["Section Name"]);
     out.record(headings.chain(has_body.then_some("Body Item Label")).chain([
         "Metric Name",
@@ -143,22 +155,24 @@ fn csv(launches: &[Launch], content: &Content, depth: Depth, out: &mut Output) -
         "Metric Value",
     ]))?;
     for launch in launches {
-        let described: Vec<String> = fields.iter().map(|(field, _)| field.of(launch, out)).collect();
+        let launch_columns: Vec<String> = fields.iter().map(|(field, _)| field.of(launch, out)).collect();
         for part in content.details(launch) {
             let mut entries = Vec::new();
-            if depth != Depth::Body || part.section.is_none() {
+            if depth != DetailLevel::Body || part.section.is_none() {
                 entries.extend(part.reading.values.iter().map(|entry| ("", entry.clone())));
             }
             for table in part.reading.tables.iter().filter(|_| has_body) {
                 entries.extend(table.rows.iter().flat_map(labelled).map(|entry| (table.title, entry)));
             }
-            if matches!(depth, Depth::Body | Depth::All) {
-                entries.extend(content.related(&part, launch).into_iter().map(|entry| (RELATED, entry)));
+            if matches!(depth, DetailLevel::Body | DetailLevel::All) {
+                entries.extend(content.related(&part, launch).into_iter().map(|entry| (RELATED_TITLE, entry)));
             }
             for (table, entry) in entries {
-                let ((value, unit), name) = (out.show(&entry), out.name(&entry.label, &entry.metric));
-                let lead = described.iter().map(String::as_str).chain([part.title()]).chain(has_body.then_some(table));
-                out.record(lead.chain([&*name, &unit, &value]))?;
+                let (value, unit) = out.show(&entry);
+                let name = out.name(&entry.label, &entry.metric);
+                let prefix =
+                    launch_columns.iter().map(String::as_str).chain([part.title()]).chain(has_body.then_some(table));
+                out.record(prefix.chain([&*name, &unit, &value]))?;
             }
         }
     }

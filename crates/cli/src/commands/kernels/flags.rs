@@ -1,4 +1,4 @@
-//! The flags of `gpuscope kernels`, which are ncu's.
+//! Defines the flags of `gpuscope kernels`, which follow those of ncu.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -17,6 +17,7 @@ use crate::ignored::Ignored;
 use crate::launching::CUPTI_VARIABLE;
 use crate::switch::Switch;
 
+/// The arguments of `gpuscope kernels`.
 #[derive(Debug, clap::Args)]
 #[command(args_override_self = true)]
 pub struct Args {
@@ -32,7 +33,7 @@ pub struct Args {
     /// Replace a report of that name
     #[arg(short, long)]
     pub force_overwrite: bool,
-    /// Send all that gpuscope prints, but errors, to this file, or to stdout or stderr
+    /// Send gpuscope's output, except errors, to this file, or to stdout or stderr
     #[arg(long, value_name = "FILE")]
     pub log_file: Option<PathBuf>,
     /// Use this libcupti, in place of the one that a search finds
@@ -41,7 +42,7 @@ pub struct Args {
     #[command(flatten)]
     pub content: ContentArgs,
     #[command(flatten)]
-    pub launches: LaunchArgs,
+    pub launches: LaunchFilterArgs,
     #[command(flatten)]
     pub collect: CollectArgs,
     #[command(flatten)]
@@ -64,6 +65,7 @@ impl Args {
     }
 }
 
+/// The flags that choose the sections and metrics to collect or show.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "What to collect or show")]
 pub struct ContentArgs {
@@ -87,66 +89,70 @@ impl ContentArgs {
     }
 }
 
+/// The forms of a kernel's name, for `--kernel-name-base` and `--print-kernel-base`.
 #[derive(Clone, Copy, Debug, ValueEnum)]
-pub enum Name {
+pub enum NameBaseFlag {
     Function,
     Demangled,
     Mangled,
 }
 
+/// The values of `--filter-mode`.
 #[derive(Clone, Copy, Debug, ValueEnum)]
-enum Mode {
+enum FilterModeFlag {
     Global,
     PerGpu,
     PerLaunchConfig,
 }
 
+/// The flags that choose which kernel launches are measured or shown.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Which launches")]
-pub struct LaunchArgs {
+pub struct LaunchFilterArgs {
     /// Kernels of this name, or that match regex:EXPRESSION
     #[arg(short, long, value_name = "NAME")]
     kernel_name: Option<Pattern>,
     /// Which of a kernel's names is matched
     #[arg(long, alias = "kernel-regex-base", value_name = "BASE", default_value = "function")]
-    kernel_name_base: Name,
+    kernel_name_base: NameBaseFlag,
     /// CONTEXT:STREAM:[regex:]NAME:INVOCATION, where any part may be empty
     #[arg(long, value_name = "ID")]
     kernel_id: Option<KernelId>,
-    /// Pass over this many matching launches
+    /// Skip this many matching launches
     #[arg(short = 's', long, value_name = "N", default_value_t = 0)]
     launch_skip: u64,
-    /// Pass over this many launches, matching or not
+    /// Skip this many launches, matching or not
     #[arg(long, value_name = "N", default_value_t = 0)]
     launch_skip_before_match: u64,
     /// Stop after this many matching launches
     #[arg(short = 'c', long, value_name = "N")]
     launch_count: Option<u64>,
-    /// Which launches share one count for -s and -c
+    /// Whether -s and -c count launches globally, per GPU or per launch configuration
     #[arg(long, value_name = "MODE", default_value = "global")]
-    filter_mode: Mode,
+    filter_mode: FilterModeFlag,
     /// Launches on these GPUs
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     devices: Vec<u32>,
-    /// Launches inside these NVTX ranges: `a/` or `a/*/b` if pushed, `a,b` if started, after an optional `DOMAIN@`
+    /// Launches inside these NVTX ranges: `a/` or `a/*/b` for push/pop, `a,b` for start/end, after an optional
+    /// `DOMAIN@`
     #[arg(long, value_name = "RANGES")]
     nvtx_include: Vec<NvtxFilter>,
     /// Launches outside these NVTX ranges
     #[arg(long, value_name = "RANGES")]
     nvtx_exclude: Vec<NvtxFilter>,
-    /// ncu wants this beside the two above.
+    /// ncu requires this flag with `--nvtx-include` and `--nvtx-exclude`. Here it has no effect.
     #[arg(long = "nvtx", hide = true)]
     _nvtx: bool,
 }
 
-impl From<LaunchArgs> for Filter {
-    fn from(args: LaunchArgs) -> Self {
+impl From<LaunchFilterArgs> for Filter {
+    fn from(args: LaunchFilterArgs) -> Self {
         Self {
             name: args.kernel_name,
             name_base: match args.kernel_name_base {
-                Name::Function => NameBase::Function,
-                Name::Demangled => NameBase::Demangled,
-                Name::Mangled => NameBase::Mangled,
+                NameBaseFlag::Function => NameBase::Function,
+                NameBaseFlag::Demangled => NameBase::Demangled,
+                NameBaseFlag::Mangled => NameBase::Mangled,
             },
             id: args.kernel_id,
             devices: args.devices,
@@ -156,14 +162,15 @@ impl From<LaunchArgs> for Filter {
             skip: args.launch_skip,
             count: args.launch_count,
             mode: match args.filter_mode {
-                Mode::Global => FilterMode::Global,
-                Mode::PerGpu => FilterMode::PerGpu,
-                Mode::PerLaunchConfig => FilterMode::PerLaunchConfig,
+                FilterModeFlag::Global => FilterMode::Global,
+                FilterModeFlag::PerGpu => FilterMode::PerGpu,
+                FilterModeFlag::PerLaunchConfig => FilterMode::PerLaunchConfig,
             },
         }
     }
 }
 
+/// The values of `--page`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Page {
     /// Sections
@@ -172,12 +179,13 @@ pub enum Page {
     Raw,
     /// The machine, the processes and the GPUs
     Session,
-    /// Each kernel's code, with what was counted for each line
+    /// Each kernel's code, with the metrics of each line
     Source,
 }
 
+/// The values of `--print-source`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Language {
+pub enum SourceLanguage {
     /// The lines of CUDA C++, Triton or Numba
     Cuda,
     Ptx,
@@ -187,56 +195,62 @@ pub enum Language {
     CudaAndSass,
 }
 
+/// The values of `--print-details`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Depth {
+pub enum DetailLevel {
     /// Each section's main values; the default for CSV
     Header,
-    /// Those, and the rows of its tables that matter most; the default otherwise
+    /// The header, and the most important rows of each table; the default otherwise
     Brief,
-    /// Its whole tables, and the report's other metrics on its subject
+    /// Each section's whole tables, and the related metrics in the report
     Body,
     /// Both header and body, with help
     All,
 }
 
+/// The values of `--print-units`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Units {
+pub enum UnitMode {
     Auto,
     Base,
 }
 
+/// The values of `--print-metric-name`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Naming {
+pub enum MetricNaming {
     Label,
     Name,
     LabelName,
 }
 
+/// The values of `--print-metric-instances`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Instances {
+pub enum InstanceMode {
     None,
     Values,
     /// Values with their keys
     Details,
 }
 
+/// The values of `--print-summary`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Summary {
+pub enum SummaryMode {
     None,
     PerKernel,
     PerGpu,
     PerNvtx,
 }
 
+/// The flags that say how a kernel report is printed.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "How to print")]
 pub struct PrintArgs {
     /// The page to print [default: details]
     #[arg(long)]
     page: Option<Page>,
-    /// What the source page shows [default: cuda, or sass for code without lines]
+    /// What the source page shows [default: cuda, or sass for code without line information]
     #[arg(long, value_name = "LANGUAGE")]
-    pub print_source: Option<Language>,
+    pub print_source: Option<SourceLanguage>,
     /// Where to look for source files that the report does not hold, and that have moved
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub source_folders: Vec<PathBuf>,
@@ -246,24 +260,24 @@ pub struct PrintArgs {
     /// In CSV, keep text that a spreadsheet would take for a formula as it is
     #[arg(long)]
     pub raw_text: bool,
-    /// Scale units to their values, or not [default: base for CSV, else auto]
+    /// Scale units to fit the values, or print base units [default: base for CSV, else auto]
     #[arg(long, alias = "units", value_name = "UNITS")]
-    pub print_units: Option<Units>,
+    pub print_units: Option<UnitMode>,
     /// How much of each section to print
     #[arg(long, value_name = "PART")]
-    pub print_details: Option<Depth>,
-    /// What to call each value on the details page
+    pub print_details: Option<DetailLevel>,
+    /// Whether the details page shows each metric's label, its name, or both
     #[arg(long, value_name = "NAMING", default_value = "label")]
-    pub print_metric_name: Naming,
+    pub print_metric_name: MetricNaming,
     /// On the raw page, follow a metric with its values for each instruction, opcode or sample
     #[arg(long, value_name = "WHAT", default_value = "none")]
-    pub print_metric_instances: Instances,
-    /// Print the least, the most and the average over launches of one kernel and shape
+    pub print_metric_instances: InstanceMode,
+    /// Print the minimum, maximum and average over the launches of each kernel, grid and block size
     #[arg(long, alias = "summary", value_name = "GROUPS", default_value = "none")]
-    pub print_summary: Summary,
+    pub print_summary: SummaryMode,
     /// Which of a kernel's names to print
     #[arg(long, value_name = "BASE", default_value = "demangled")]
-    pub print_kernel_base: Name,
+    pub print_kernel_base: NameBaseFlag,
     /// Drop namespaces and casts from demangled names
     #[arg(long, value_name = "BOOL", default_value = "true", action = clap::ArgAction::Set)]
     #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
@@ -275,11 +289,13 @@ impl PrintArgs {
         self.page.unwrap_or(if self.print_source.is_some() { Page::Source } else { Page::Details })
     }
 
+    /// Returns whether a flag asks for a page, which is then printed even when `-o` writes a report.
     pub fn asks_for_output(&self) -> bool {
-        self.page.is_some() || self.print_source.is_some() || self.csv || self.print_summary != Summary::None
+        self.page.is_some() || self.print_source.is_some() || self.csv || self.print_summary != SummaryMode::None
     }
 }
 
+/// The flags that choose the rules for the details page.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Advice")]
 pub struct AdviceArgs {
@@ -293,15 +309,17 @@ pub struct AdviceArgs {
     pub rules: RuleArgs,
 }
 
+/// The values of `--query-metrics-mode`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum QueryMode {
     /// Names without suffixes
     Base,
-    /// Every suffix of each
+    /// Names with every suffix
     #[value(alias = "all")]
     Suffix,
 }
 
+/// The flags that list sets, sections, rules, chips or metrics.
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Listings, which need no report")]
 pub struct ListArgs {
@@ -317,7 +335,7 @@ pub struct ListArgs {
     /// List the metrics that the chosen sections read; with --chips, those to collect and their number of passes
     #[arg(long, group = "listing")]
     pub list_metrics: bool,
-    /// List the chips that CUPTI knows
+    /// List the chips that CUPTI supports
     #[arg(long, group = "listing")]
     pub list_chips: bool,
     /// List the metrics of this machine's GPUs or of --chips, or those of them that --metrics names

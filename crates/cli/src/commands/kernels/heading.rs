@@ -1,26 +1,26 @@
-//! What tells launches apart: the lines above a launch's values, and the first columns of CSV.
+//! Prints what identifies a launch: the heading above its metrics, and the first columns of CSV.
 
 use std::io;
 
 use gpuscope_engine::kernel::Launch;
 use gpuscope_engine::model::tables::launch_range;
 
-use super::flags::Name;
+use super::flags::NameBaseFlag;
 use super::output::Output;
 use crate::table::shorten;
 
-const PUSHED: &str = "thread Domain:Push/Pop_Range:PL_Type:PL_Value:CLR_Type:Color:Msg_Type:Msg";
-const STARTED: &str = "Id:Domain:Start/Stop_Range:PL_Type:PL_Value:CLR_Type:Color:Msg_Type:Msg";
+const PUSH_POP_HEADING: &str = "thread Domain:Push/Pop_Range:PL_Type:PL_Value:CLR_Type:Color:Msg_Type:Msg";
+const START_END_HEADING: &str = "Id:Domain:Start/Stop_Range:PL_Type:PL_Value:CLR_Type:Color:Msg_Type:Msg";
 
-/// A column of CSV that describes a launch.
+/// A property that identifies a launch, and its column in CSV.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Field {
+pub enum LaunchColumn {
     Id,
     Pid,
     Process,
     Host,
-    Pushed,
-    Started,
+    PushPopRanges,
+    StartEndRanges,
     Kernel,
     Context,
     Stream,
@@ -30,8 +30,8 @@ pub enum Field {
     Capability,
 }
 
-impl Field {
-    /// ncu's columns for these launches, with their headings.
+impl LaunchColumn {
+    /// Returns the columns that ncu prints for these launches, with their headings.
     pub fn all(launches: &[Launch]) -> Vec<(Self, &'static str)> {
         let has_ranges = launches.iter().any(|launch| !launch.ranges.is_empty());
         let has_shapes = launches.iter().any(|launch| launch.grid().is_some());
@@ -40,8 +40,8 @@ impl Field {
             (Self::Pid, "Process ID", true),
             (Self::Process, "Process Name", true),
             (Self::Host, "Host Name", true),
-            (Self::Pushed, PUSHED, has_ranges),
-            (Self::Started, STARTED, has_ranges),
+            (Self::PushPopRanges, PUSH_POP_HEADING, has_ranges),
+            (Self::StartEndRanges, START_END_HEADING, has_ranges),
             (Self::Kernel, "Kernel Name", true),
             (Self::Context, "Context", true),
             (Self::Stream, "Stream", true),
@@ -53,6 +53,7 @@ impl Field {
         fields.into_iter().filter(|(.., is_shown)| *is_shown).map(|(field, heading, _)| (field, heading)).collect()
     }
 
+    /// Returns the value of this column for a launch, or `n/a`.
     pub fn of(self, launch: &Launch, out: &Output) -> String {
         let row = &launch.row;
         let number = |number: Option<u32>| number.map(|number| number.to_string());
@@ -62,16 +63,16 @@ impl Field {
             Self::Pid => number(Some(row.thread.pid())),
             Self::Process => launch.process_name.rsplit(['/', '\\']).next().map(str::to_owned),
             Self::Host => Some(launch.host.clone()),
-            Self::Pushed => Some(match ranges(launch, true) {
+            Self::PushPopRanges => Some(match ranges(launch, true) {
                 ranges if ranges.is_empty() => ranges,
                 ranges => format!("{} {ranges}", row.thread.tid()),
             }),
-            Self::Started => Some(ranges(launch, false)),
+            Self::StartEndRanges => Some(ranges(launch, false)),
             Self::Kernel => Some(match out.flags.print_kernel_base {
-                Name::Function => row.short_name.clone(),
-                Name::Demangled if out.flags.rename_kernels => launch.simple_name(),
-                Name::Demangled => row.demangled_name.clone(),
-                Name::Mangled => row.mangled_name.clone(),
+                NameBaseFlag::Function => row.short_name.clone(),
+                NameBaseFlag::Demangled if out.flags.rename_kernels => launch.simple_name(),
+                NameBaseFlag::Demangled => row.demangled_name.clone(),
+                NameBaseFlag::Mangled => row.mangled_name.clone(),
             }),
             Self::Context => number(row.context),
             Self::Stream => number(row.stream),
@@ -84,27 +85,32 @@ impl Field {
     }
 }
 
-/// In ncu's spelling. The six places are for a payload, a colour and a message, which are not read.
-fn ranges(launch: &Launch, pushed: bool) -> String {
-    let spell = |range: &launch_range::Row| {
+/// Formats a launch's push/pop or start/end NVTX ranges as ncu does. The six `none` fields stand for the payload,
+/// colour and message, which are not read.
+fn ranges(launch: &Launch, is_push_pop: bool) -> String {
+    let format_range = |range: &launch_range::Row| {
         let id = range.range_id.map(|id| format!("{id}:")).unwrap_or_default();
         let domain = range.domain.as_deref().unwrap_or("<default domain>");
         format!(" \"{id}{domain}:{}{}\" ", range.name, ":none".repeat(6))
     };
-    launch.ranges.iter().filter(|range| range.range_id.is_none() == pushed).map(spell).collect()
+    launch.ranges.iter().filter(|range| range.range_id.is_none() == is_push_pop).map(format_range).collect()
 }
 
-/// Prints `lead` and the kernel's name, then its shape and `facts`.
-pub fn print(launch: &Launch, lead: &str, facts: &[(&str, String)], out: &mut Output) -> io::Result<()> {
-    let room = out.medium.width.map_or(usize::MAX, |width| width.saturating_sub(lead.len() + 1).max(1));
-    let name = shorten(&Field::Kernel.of(launch, out), room);
-    out.title(0, &format!("{lead} {name}"))?;
-    let field = |field: Field| field.of(launch, out);
-    let process = format!("{} ({})", field(Field::Pid), field(Field::Process));
-    let all =
-        [&[("grid", field(Field::Grid)), ("block", field(Field::Block))], facts, &[("process", process)]].concat();
+/// Prints `prefix` and the kernel's name, then its grid and block sizes, the given `properties` and its process.
+pub fn print(launch: &Launch, prefix: &str, properties: &[(&str, String)], out: &mut Output) -> io::Result<()> {
+    let available_width = out.terminal.width.map_or(usize::MAX, |width| width.saturating_sub(prefix.len() + 1).max(1));
+    let name = shorten(&LaunchColumn::Kernel.of(launch, out), available_width);
+    out.title(0, &format!("{prefix} {name}"))?;
+    let field = |field: LaunchColumn| field.of(launch, out);
+    let process = format!("{} ({})", field(LaunchColumn::Pid), field(LaunchColumn::Process));
+    let all = [
+        &[("grid", field(LaunchColumn::Grid)), ("block", field(LaunchColumn::Block))],
+        properties,
+        &[("process", process)],
+    ]
+    .concat();
     let known = all.iter().filter(|(_, value)| value != "n/a").map(|(name, value)| format!("{name} {value}"));
-    out.prose(1, &known.collect::<Vec<_>>().join(", "))
+    out.paragraph(1, &known.collect::<Vec<_>>().join(", "))
 }
 
 pub fn print_ranges(launch: &Launch, out: &mut Output) -> io::Result<()> {
@@ -113,13 +119,22 @@ pub fn print_ranges(launch: &Launch, out: &mut Output) -> io::Result<()> {
         None => range.name.clone(),
     };
     let names: Vec<String> = launch.ranges.iter().map(name).collect();
-    if names.is_empty() { Ok(()) } else { out.prose(1, &format!("inside {}", names.join(", "))) }
+    if names.is_empty() { Ok(()) } else { out.paragraph(1, &format!("inside {}", names.join(", "))) }
 }
 
 pub fn print_launch(launch: &Launch, out: &mut Output) -> io::Result<()> {
-    let facts =
-        [("context", Field::Context), ("stream", Field::Stream), ("GPU", Field::Device), ("CC", Field::Capability)];
-    print(launch, &format!("[{}]", launch.row.launch), &facts.map(|(name, field)| (name, field.of(launch, out))), out)?;
-    launch.rotation().into_iter().try_for_each(|rotated| out.prose(1, &rotated.describe()))?;
+    let properties = [
+        ("context", LaunchColumn::Context),
+        ("stream", LaunchColumn::Stream),
+        ("GPU", LaunchColumn::Device),
+        ("CC", LaunchColumn::Capability),
+    ];
+    print(
+        launch,
+        &format!("[{}]", launch.row.launch),
+        &properties.map(|(name, field)| (name, field.of(launch, out))),
+        out,
+    )?;
+    launch.rotation().into_iter().try_for_each(|rotated| out.paragraph(1, &rotated.describe()))?;
     print_ranges(launch, out)
 }

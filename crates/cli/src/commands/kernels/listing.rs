@@ -1,4 +1,4 @@
-//! What can be asked for: sets, sections, chips and metrics.
+//! Lists the available sets, sections, rules, chips and metrics.
 
 use std::path::Path;
 
@@ -9,10 +9,10 @@ use gpuscope_engine::kernel::{Content, unit_of};
 use gpuscope_engine::rules::{RuleKind, RuleRegistry};
 
 use super::flags::{ListArgs, QueryMode};
-use super::output::{Output, left};
+use super::output::{Output, text_column};
 use crate::message;
 
-/// Returns false if no listing was asked for.
+/// Prints the listing that the flags ask for, and returns false if they ask for none.
 pub fn print(args: &ListArgs, cupti: Option<&Path>, content: &Content, out: &mut Output) -> Result<bool> {
     let chips = || Chips::load(cupti);
     if args.list_sets {
@@ -20,7 +20,11 @@ pub fn print(args: &ListArgs, cupti: Option<&Path>, content: &Content, out: &mut
     } else if args.list_sections {
         sections(content.library, out)?;
     } else if args.list_chips {
-        out.table(0, vec![left("Chip")], chips()?.names()?.iter().map(|name| vec![name.to_lowercase()]).collect())?;
+        out.table(
+            0,
+            vec![text_column("Chip")],
+            chips()?.names()?.iter().map(|name| vec![name.to_lowercase()]).collect(),
+        )?;
     } else if args.query_metrics {
         query(&chips()?, args, content, out)?;
     } else if args.list_metrics {
@@ -41,18 +45,22 @@ pub fn rules(registry: &RuleRegistry, out: &mut Output) -> Result<()> {
         let file = rule.path.as_ref().map_or("built in".to_owned(), |path| path.display().to_string());
         vec![rule.id.clone(), rule.title.clone(), file]
     });
-    Ok(out.uncut_table(0, vec![left("Identifier"), left("Description"), left("File")], rows.collect())?)
+    Ok(out.full_width_table(
+        0,
+        vec![text_column("Identifier"), text_column("Description"), text_column("File")],
+        rows.collect(),
+    )?)
 }
 
 fn sets(library: &Library, out: &mut Output) -> Result<()> {
     let ids = |sections: &[&Section]| sections.iter().map(|section| &*section.id).collect::<Vec<_>>().join(", ");
     if out.flags.csv {
         let rows = library.sets().into_iter().map(|(set, sections)| vec![set.to_owned(), ids(&sections)]);
-        return Ok(out.table(0, vec![left("Identifier"), left("Sections")], rows.collect())?);
+        return Ok(out.table(0, vec![text_column("Identifier"), text_column("Sections")], rows.collect())?);
     }
     for (set, sections) in library.sets() {
         out.title(0, set)?;
-        out.prose(1, &ids(&sections))?;
+        out.paragraph(1, &ids(&sections))?;
     }
     Ok(())
 }
@@ -62,8 +70,12 @@ fn sections(library: &Library, out: &mut Output) -> Result<()> {
         let file = section.path.as_ref().map_or_else(|| "built in".to_owned(), |path| path.display().to_string());
         vec![section.id.clone(), section.title.clone(), section.sets.join(" "), file]
     };
-    let columns =
-        vec![left("Identifier"), left("Display Name").with_detail(2), left("Sets"), left("File").with_detail(1)];
+    let columns = vec![
+        text_column("Identifier"),
+        text_column("Display Name").with_detail(2),
+        text_column("Sets"),
+        text_column("File").with_detail(1),
+    ];
     Ok(out.table(0, columns, library.sections().iter().map(row).collect())?)
 }
 
@@ -71,11 +83,12 @@ fn metrics(content: &Content, out: &mut Output) -> Result<()> {
     let names = content.library.all_metrics(&content.sections).into_iter().map(str::to_owned);
     let rows =
         names.chain(content.metrics.iter().map(ToString::to_string)).map(|name| vec![name.clone(), unit_of(&name)]);
-    Ok(out.uncut_table(0, vec![left("Metric Name"), left("Metric Unit")], rows.collect())?)
+    Ok(out.full_width_table(0, vec![text_column("Metric Name"), text_column("Metric Unit")], rows.collect())?)
 }
 
 fn plans(chips: &Chips, names: &[String], content: &Content, out: &mut Output) -> Result<()> {
-    let (mut rows, mut totals) = (Vec::new(), Vec::new());
+    let mut rows = Vec::new();
+    let mut totals = Vec::new();
     for chip in names {
         let plan = chips.plan(chip, content)?;
         for (source, metrics) in
@@ -86,7 +99,7 @@ fn plans(chips: &Chips, names: &[String], content: &Content, out: &mut Output) -
         let passes = if plan.passes == 1 { "pass" } else { "passes" };
         totals.push(format!("{chip}: {} {passes} for {} of the chip's metrics", plan.passes, plan.counters.len()));
     }
-    out.uncut_table(0, vec![left("Chip"), left("Source"), left("Metric Name")], rows)?;
+    out.full_width_table(0, vec![text_column("Chip"), text_column("Source"), text_column("Metric Name")], rows)?;
     out.flush()?;
     totals.into_iter().for_each(message::note);
     Ok(())
@@ -105,5 +118,5 @@ fn query(chips: &Chips, args: &ListArgs, content: &Content, out: &mut Output) ->
         );
     }
     let headings = ["Chip", "Metric Name", "Metric Type", "Metric Unit", "Metric Description"];
-    Ok(out.uncut_table(0, headings.map(left).into(), rows)?)
+    Ok(out.full_width_table(0, headings.map(text_column).into(), rows)?)
 }

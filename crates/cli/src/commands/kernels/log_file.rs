@@ -1,4 +1,4 @@
-//! The file of `--log-file`.
+//! Opens the file of `--log-file`, and refuses to overwrite an input or a report with it.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -12,15 +12,16 @@ use super::Args;
 
 const REPORT_EXTENSIONS: [&str; 5] = ["gsrep", "ncu-rep", "ncu-repz", "nsys-rep", "sqlite"];
 
-/// An open log, which replaces the old one when it is published.
+/// An open log, which replaces an existing file of its name when it is published.
 pub struct LogFile {
     pub file: File,
-    /// `None` for a stream, and for a log that is in its place already.
+    /// The pending replacement. It is `None` for a stream, and for a log that is already published.
     staging: Option<StagedOutput>,
 }
 
 impl LogFile {
-    /// The log of a program's run takes its place at once, so that it can be followed and outlives a crash.
+    /// Opens the log. When a program is launched, the log is published at once, so that it can be followed and survives
+    /// a crash.
     pub fn open(path: &Path, args: &Args) -> Result<Self> {
         if let Some(stream) = open_stream(path) {
             return Ok(Self {
@@ -50,7 +51,7 @@ impl LogFile {
     }
 }
 
-/// Opens a standard stream, a descriptor, a device or a pipe. `None` for the name of an ordinary file.
+/// Opens a standard stream, a descriptor, a device or a pipe. It returns `None` for the name of an ordinary file.
 fn open_stream(path: &Path) -> Option<io::Result<File>> {
     let is_descriptor = path.starts_with("/dev/fd") || path.starts_with("/proc");
     match path.to_str() {
@@ -61,7 +62,7 @@ fn open_stream(path: &Path) -> Option<io::Result<File>> {
     }
 }
 
-/// The files that the command reads, and those that the program's words may name.
+/// Returns the files that the command reads, and the existing files that the program's arguments name.
 fn inputs(args: &Args) -> Vec<PathBuf> {
     let words = args.program.iter().flat_map(|word| {
         let value = word.to_str().and_then(|word| word.split_once('=')).map(|(_, value)| PathBuf::from(value));

@@ -1,4 +1,4 @@
-//! `gpuscope kernels`
+//! `gpuscope kernels` collects or prints the hardware counters of kernels, as `ncu` does.
 
 mod collecting;
 mod details;
@@ -8,6 +8,7 @@ mod listing;
 mod log_file;
 mod ncu_only;
 mod output;
+mod pages;
 mod progress;
 mod raw;
 mod run;
@@ -16,38 +17,29 @@ mod source;
 mod summary;
 mod values;
 
-use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
-use gpuscope_engine::kernel::{Content, Grouping, Launch};
+use anyhow::{Result, bail};
+use gpuscope_engine::KernelReport;
 use gpuscope_engine::record::counters::clocks;
 use gpuscope_engine::rules::RuleRegistry;
 use gpuscope_engine::select::Filter;
-use gpuscope_engine::{Config, KernelDiagnoses, KernelReport};
 
 use collecting::Clocks;
 pub use flags::{Args, ContentArgs};
-use flags::{Instances, Page, Summary};
 use log_file::LogFile;
 use output::Output;
+use pages::{Advisor, print_report};
 pub use progress::Display;
 
-use crate::reporting::describe_loss;
 use crate::{advice, ignored, message};
 
-/// The rules that end each launch on the details page, and how many of their findings to print.
-struct Advisor<'c> {
-    config: &'c Config,
-    most_findings: usize,
-}
-
 pub fn run(mut args: Args) -> Result<ExitCode> {
-    args.import = args.import.map(with_extension);
+    args.import = args.import.map(resolve_import_path);
     let Some(path) = args.log_file.clone() else { return run_with_log(args, None) };
     let mut log = LogFile::open(&path, &args)?;
     let code =
@@ -82,7 +74,7 @@ fn run_with_log(args: Args, log: Option<File>) -> Result<ExitCode> {
         return out.finish();
     }
     let advisor =
-        args.advice.apply_rules.then_some(Advisor { config: &config, most_findings: args.advice.rules.findings });
+        args.advice.apply_rules.then_some(Advisor { config: &config, max_findings: args.advice.rules.findings });
     if listing::print(&args.list, args.cupti.as_deref(), &content, &mut out)? {
         return out.finish();
     } else if let Some(file) = args.import {
@@ -103,82 +95,8 @@ fn run_with_log(args: Args, log: Option<File>) -> Result<ExitCode> {
     run.go(filter, &content, advisor, out)
 }
 
-fn print_report(
-    file: &Path,
-    report: &KernelReport,
-    filter: Filter,
-    content: &Content,
-    advisor: Option<Advisor>,
-    mut out: Output,
-) -> Result<ExitCode> {
-    describe_loss(&report.loss()?).iter().for_each(|loss| message::warning(format_args!("{}: {loss}", file.display())));
-    if out.flags.page() == Page::Session {
-        session::print(&report.session()?, &mut out)?;
-        return out.finish();
-    }
-
-    let instanced = |metric: &str| match out.flags.page() {
-        Page::Raw if out.flags.print_metric_instances == Instances::None => false,
-        Page::Raw => content.metrics.is_empty() || content.metrics.iter().any(|choice| choice.may_include(metric)),
-        _ => content.shows_instances_of(metric) || KernelReport::rules_read_instances_of(metric),
-    };
-    let mut profile = report.profile(filter, &instanced)?;
-    let launches = &profile.launches;
-    if launches.is_empty() {
-        let advice = "`--page raw --metrics launch__grid_size` without filters lists them";
-        message::warning(format_args!(
-            "{}: none of its {} launches passes the filters; {advice}",
-            file.display(),
-            profile.total
-        ));
-        return out.finish();
-    }
-    if out.flags.page() == Page::Source {
-        let modules = report.modules(&mut profile.launches)?;
-        source::print(&profile.launches, modules, &mut out).with_context(|| file.display().to_string())?;
-        return out.finish();
-    }
-    check_metrics(file, content, launches)?;
-    match (out.flags.print_summary, out.flags.page()) {
-        (Summary::PerKernel, _) => summary::print(launches, Grouping::Kernel, content, &mut out),
-        (Summary::PerGpu, _) => summary::print(launches, Grouping::Gpu, content, &mut out),
-        (Summary::PerNvtx, _) => summary::print(launches, Grouping::Nvtx, content, &mut out),
-        (Summary::None, Page::Raw) => raw::print(launches, content, &mut out),
-        (Summary::None, _) => match advisor.filter(|_| !out.flags.csv) {
-            Some(advisor) => return print_with_advice(file, report, launches, content, advisor, out),
-            None => details::print(launches, content, &mut out, |_, _| Ok(())),
-        },
-    }?;
-    out.finish()
-}
-
-fn print_with_advice(
-    file: &Path,
-    report: &KernelReport,
-    launches: &[Launch],
-    content: &Content,
-    advisor: Advisor,
-    mut out: Output,
-) -> Result<ExitCode> {
-    let KernelDiagnoses { mut diagnoses, rule_failures } = report.diagnose(launches, advisor.config)?;
-    // Whoever asks for a few metrics wants no advice, and no word of what it lacks.
-    diagnoses.retain(|diagnosis| diagnosis.typical().advice.roof.is_some());
-    let advised = diagnoses.iter().flat_map(|diagnosis| &diagnosis.launches);
-    let by_id: HashMap<u32, _> = advised.map(|advised| (advised.launch.row.launch, &advised.advice)).collect();
-    details::print(launches, content, &mut out, |launch, out| {
-        let Some(advice) = by_id.get(&launch.row.launch) else { return Ok(()) };
-        out.blank()?;
-        out.title(1, "Advice")?;
-        advice::print(advice, advisor.most_findings, 2, out)
-    })?;
-    out.flush()?;
-    advice::warn_of_failures(&rule_failures);
-    advice::note_gaps(&file.display().to_string(), &diagnoses);
-    out.finish()
-}
-
-/// As in ncu, `-i NAME` finds the report that `-o NAME` wrote.
-fn with_extension(file: PathBuf) -> PathBuf {
+/// Finds the report that `-o NAME` wrote when the user gives `-i NAME`, as ncu does.
+fn resolve_import_path(file: PathBuf) -> PathBuf {
     let stem =
         if file.extension().is_some_and(|end| end == "ncu-rep") { file.with_extension("") } else { file.clone() };
     let extended = ["gsrep", "ncu-rep", "ncu-repz"].map(|extension| {
@@ -187,18 +105,4 @@ fn with_extension(file: PathBuf) -> PathBuf {
         PathBuf::from(name)
     });
     extended.into_iter().find(|extended| extended.is_file()).filter(|_| !file.exists()).unwrap_or(file)
-}
-
-/// A metric that the report lacks is an error only if nothing else is left to show.
-fn check_metrics(file: &Path, content: &Content, launches: &[Launch]) -> Result<()> {
-    let unknown = content.unknown_metrics(launches);
-    let is_all = content.sections.is_empty() && unknown.len() == content.metrics.len();
-    for metric in unknown {
-        let text = format!("{}: it has no metric {metric}", file.display());
-        if is_all {
-            bail!(text);
-        }
-        message::warning(text);
-    }
-    Ok(())
 }

@@ -1,7 +1,8 @@
-//! The flags of `ncu` that we do not support.
+//! Lists the flags of `ncu` that gpuscope accepts and ignores.
 
 use crate::ignored::Unsupported;
 
+/// The unsupported flags of `gpuscope kernels`.
 #[derive(Debug)]
 pub struct NcuOnly;
 

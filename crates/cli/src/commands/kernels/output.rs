@@ -1,26 +1,27 @@
-//! A page, with the flags that say how to print on it.
+//! Combines the page writer with the print flags of `gpuscope kernels`.
 
 use std::fs::File;
 use std::ops::{Deref, DerefMut};
 use std::process::ExitCode;
 
-use super::flags::{PrintArgs, Units};
-use crate::page::Page;
-pub use crate::page::{left, right};
+use super::flags::{PrintArgs, UnitMode};
+use crate::page::PageWriter;
+pub use crate::page::{number_column, text_column};
 
+/// The writer for the pages of a kernel report, with the flags that say how values are printed.
 pub struct Output {
     pub flags: PrintArgs,
-    page: Page,
+    page: PageWriter,
 }
 
 impl Output {
-    /// It goes to `log` if there is one, and else to standard output.
+    /// Creates a writer that prints to `log` if there is one, and otherwise to standard output.
     pub fn new(flags: PrintArgs, log: Option<File>) -> Self {
-        Self { page: Page::new(log).with_csv(flags.csv, flags.raw_text), flags }
+        Self { page: PageWriter::new(log).with_csv(flags.csv, flags.raw_text), flags }
     }
 
     pub fn scales_units(&self) -> bool {
-        self.flags.print_units.map_or(!self.flags.csv, |units| units == Units::Auto)
+        self.flags.print_units.map_or(!self.flags.csv, |units| units == UnitMode::Auto)
     }
 
     pub fn finish(self) -> anyhow::Result<ExitCode> {
@@ -29,15 +30,15 @@ impl Output {
 }
 
 impl Deref for Output {
-    type Target = Page;
+    type Target = PageWriter;
 
-    fn deref(&self) -> &Page {
+    fn deref(&self) -> &PageWriter {
         &self.page
     }
 }
 
 impl DerefMut for Output {
-    fn deref_mut(&mut self) -> &mut Page {
+    fn deref_mut(&mut self) -> &mut PageWriter {
         &mut self.page
     }
 }

@@ -1,4 +1,4 @@
-//! The raw page: metrics by name.
+//! Prints the raw page, which lists metrics by name.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -7,9 +7,9 @@ use gpuscope_engine::kernel::section::Entry;
 use gpuscope_engine::kernel::{Content, Instance, Launch, ScaledUnit, Value};
 use gpuscope_engine::model::tables::missing;
 
-use super::flags::Instances;
-use super::heading::{self, Field};
-use super::output::{Output, left, right};
+use super::flags::InstanceMode;
+use super::heading::{self, LaunchColumn};
+use super::output::{Output, number_column, text_column};
 use super::values;
 
 pub fn print(launches: &[Launch], content: &Content, out: &mut Output) -> io::Result<()> {
@@ -20,19 +20,20 @@ pub fn print(launches: &[Launch], content: &Content, out: &mut Output) -> io::Re
         heading::print_launch(launch, out)?;
         out.blank()?;
         let row = |entry: Entry| {
-            let ((value, unit), scale) = (out.show(&entry), out.unit(&entry.unit, entry.value.number()));
+            let (value, unit) = out.show(&entry);
+            let scale = out.unit(&entry.unit, entry.value.number());
             vec![entry.metric.clone(), value, unit, instances(launch, &entry.metric, &scale, out)]
         };
         let rows = content.raw(launch).into_iter().map(row).collect();
-        out.uncut_table(1, vec![left(""), right(""), left(""), left("")], rows)?;
+        out.full_width_table(1, vec![text_column(""), number_column(""), text_column(""), text_column("")], rows)?;
         out.blank()?;
     }
     Ok(())
 }
 
-/// One line for each launch, under a line of names and a line of units.
+/// Prints a line of metric names, a line of units, and then one line for each launch.
 fn csv(launches: &[Launch], content: &Content, out: &mut Output) -> io::Result<()> {
-    // Looking up a unit is slow beside looking up a value, so it is done once a column.
+    // Looking up a unit is much slower than looking up a value, so it is done once for each column.
     let value = |metric: &str, launch: &Launch| {
         launch.metrics.get(metric).cloned().unwrap_or_else(|| content.library.metric(metric, &launch.metrics).value)
     };
@@ -45,7 +46,7 @@ fn csv(launches: &[Launch], content: &Content, out: &mut Output) -> io::Result<(
         }
     }
     let units: Vec<ScaledUnit> = largest.values().map(|(unit, value)| out.unit(unit, Some(*value))).collect();
-    let fields = Field::all(launches);
+    let fields = LaunchColumn::all(launches);
     out.record(fields.iter().map(|(_, heading)| *heading).chain(largest.keys().copied()))?;
     out.record(fields.iter().map(|_| "").chain(units.iter().map(|unit| unit.name.as_str())))?;
     for launch in launches {
@@ -60,8 +61,8 @@ fn csv(launches: &[Launch], content: &Content, out: &mut Output) -> io::Result<(
                 instances => format!("{value} {instances}").trim_start().to_owned(),
             }
         };
-        let described = fields.iter().map(|(field, _)| field.of(launch, out));
-        let cells: Vec<String> = described.chain(largest.keys().zip(&units).map(cell)).collect();
+        let launch_columns = fields.iter().map(|(field, _)| field.of(launch, out));
+        let cells: Vec<String> = launch_columns.chain(largest.keys().zip(&units).map(cell)).collect();
         out.record(cells)?;
     }
     Ok(())
@@ -71,7 +72,7 @@ fn instances(launch: &Launch, metric: &str, unit: &ScaledUnit, out: &Output) -> 
     let show = |Instance { key, value }: &Instance| {
         let value = values::text(value, unit, 2);
         match out.flags.print_metric_instances {
-            Instances::Details => format!("{}: {value}", values::text(key, &ScaledUnit::base(""), 2)),
+            InstanceMode::Details => format!("{}: {value}", values::text(key, &ScaledUnit::base(""), 2)),
             _ => value,
         }
     };

@@ -1,4 +1,4 @@
-//! `--print-summary`: the range of each value over launches of one kernel and shape.
+//! Prints `--print-summary`: the minimum, maximum and average of each metric over a group of launches.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -8,14 +8,15 @@ use gpuscope_engine::kernel::{Content, Grouping, Launch, Spread, group_launches}
 use rustc_hash::FxHashMap;
 
 use super::flags::Page;
-use super::heading::{self, Field};
-use super::output::{Output, left, right};
+use super::heading::{self, LaunchColumn};
+use super::output::{Output, number_column, text_column};
 use super::values;
 
 const VALUE_HEADINGS: [&str; 5] = ["Metric Name", "Metric Unit", "Minimum", "Maximum", "Average"];
 
-struct Line {
-    /// Empty on the raw page.
+/// One metric, with its minimum, maximum and average over a group of launches.
+struct SummaryRow {
+    /// The title of the metric's section, which is empty on the raw page.
     section: String,
     entry: Entry,
     spread: Spread,
@@ -23,10 +24,10 @@ struct Line {
 
 pub fn print(launches: &[Launch], grouping: Grouping, content: &Content, out: &mut Output) -> io::Result<()> {
     let has_sections = out.flags.page() == Page::Details;
-    let mut fields = Field::all(launches);
+    let mut fields = LaunchColumn::all(launches);
     fields.retain(|(field, _)| match field {
-        Field::Id | Field::Context | Field::Stream => false,
-        Field::Pushed | Field::Started => grouping == Grouping::Nvtx,
+        LaunchColumn::Id | LaunchColumn::Context | LaunchColumn::Stream => false,
+        LaunchColumn::PushPopRanges | LaunchColumn::StartEndRanges => grouping == Grouping::Nvtx,
         _ => true,
     });
     if out.flags.csv {
@@ -35,30 +36,35 @@ pub fn print(launches: &[Launch], grouping: Grouping, content: &Content, out: &m
     }
     for group in group_launches(launches, grouping) {
         let lines = lines(&group, content, has_sections);
-        let across = |field: Field, out: &Output| match field {
-            Field::Device | Field::Capability => {
+        let group_value = |field: LaunchColumn, out: &Output| match field {
+            LaunchColumn::Device | LaunchColumn::Capability => {
                 Vec::from_iter(group.iter().map(|launch| field.of(launch, out)).collect::<BTreeSet<_>>()).join(" ")
             }
             _ => field.of(group[0], out),
         };
         if out.flags.csv {
-            let mut lead: Vec<String> = fields.iter().map(|(field, _)| across(*field, out)).collect();
-            lead.push(group.len().to_string());
+            let mut prefix: Vec<String> = fields.iter().map(|(field, _)| group_value(*field, out)).collect();
+            prefix.push(group.len().to_string());
             for line in &lines {
                 let cells = cells(line, out);
-                out.record(lead.iter().chain(has_sections.then_some(&line.section)).chain(&cells))?;
+                out.record(prefix.iter().chain(has_sections.then_some(&line.section)).chain(&cells))?;
             }
             continue;
         }
-        heading::print(group[0], &format!("{} ×", group.len()), &[("GPU", across(Field::Device, out))], out)?;
+        heading::print(
+            group[0],
+            &format!("{} ×", group.len()),
+            &[("GPU", group_value(LaunchColumn::Device, out))],
+            out,
+        )?;
         if grouping == Grouping::Nvtx {
             heading::print_ranges(group[0], out)?;
         }
         for lines in lines.chunk_by(|a, b| a.section == b.section) {
             out.blank()?;
-            let columns = [left(&lines[0].section), left("Unit")]
+            let columns = [text_column(&lines[0].section), text_column("Unit")]
                 .into_iter()
-                .chain(VALUE_HEADINGS[2..].iter().map(|name| right(name)));
+                .chain(VALUE_HEADINGS[2..].iter().map(|name| number_column(name)));
             let rows = lines.iter().map(|line| cells(line, out)).collect();
             out.table(1, columns.collect(), rows)?;
         }
@@ -67,8 +73,8 @@ pub fn print(launches: &[Launch], grouping: Grouping, content: &Content, out: &m
     Ok(())
 }
 
-/// Only numbers have a range. They come in the order of their first appearance.
-fn lines(group: &[&Launch], content: &Content, has_sections: bool) -> Vec<Line> {
+/// Returns a row for each numeric metric, in the order in which the metrics first appear.
+fn lines(group: &[&Launch], content: &Content, has_sections: bool) -> Vec<SummaryRow> {
     let entries = |launch: &&Launch| -> Vec<(String, Entry)> {
         if !has_sections {
             return content.raw(launch).into_iter().map(|entry| (String::new(), entry)).collect();
@@ -79,19 +85,20 @@ fn lines(group: &[&Launch], content: &Content, has_sections: bool) -> Vec<Line> 
             .flat_map(|part| part.reading.values.iter().map(|entry| (part.title().to_owned(), entry.clone())))
             .collect()
     };
-    let (mut lines, mut places) = (Vec::<Line>::new(), FxHashMap::default());
+    let mut lines = Vec::<SummaryRow>::new();
+    let mut row_indices = FxHashMap::default();
     for (section, entry) in group.iter().flat_map(entries) {
         let Some(value) = entry.value.number() else { continue };
-        let place = *places.entry((section.clone(), entry.label.clone())).or_insert(lines.len());
-        match lines.get_mut(place) {
+        let index = *row_indices.entry((section.clone(), entry.label.clone())).or_insert(lines.len());
+        match lines.get_mut(index) {
             Some(line) => line.spread = line.spread.with(value),
-            None => lines.push(Line { section, entry, spread: Spread::of(value) }),
+            None => lines.push(SummaryRow { section, entry, spread: Spread::of(value) }),
         }
     }
     lines
 }
 
-fn cells(Line { entry, spread, .. }: &Line, out: &Output) -> Vec<String> {
+fn cells(SummaryRow { entry, spread, .. }: &SummaryRow, out: &Output) -> Vec<String> {
     let unit = out.unit(&entry.unit, Some(spread.max));
     let numbers = [spread.min, spread.max, spread.mean()].map(|value| out.grouped(values::number(value, &unit, 2)));
     [out.name(&entry.label, &entry.metric), unit.name].into_iter().chain(numbers).collect()

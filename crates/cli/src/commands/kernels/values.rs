@@ -1,13 +1,13 @@
-//! Values and their units as text.
+//! Formats metric values and their units as text.
 
 use gpuscope_engine::kernel::section::Entry;
 use gpuscope_engine::kernel::{ScaledUnit, Value};
 
-use super::flags::Naming;
+use super::flags::MetricNaming;
 use super::output::Output;
 use crate::table::with_separators;
 
-/// As ncu prints it: whole if it is whole and not scaled, else with these decimals.
+/// Formats a number as ncu does: as an integer if it is whole and unscaled, and otherwise with `decimals` decimals.
 pub fn number(value: f64, unit: &ScaledUnit, decimals: usize) -> String {
     match value {
         _ if value.is_nan() => "nan".to_owned(),
@@ -16,7 +16,7 @@ pub fn number(value: f64, unit: &ScaledUnit, decimals: usize) -> String {
     }
 }
 
-/// Gives the reason in place of a missing value.
+/// Formats a value. For a missing value it returns the reason why it is missing.
 pub fn text(value: &Value, unit: &ScaledUnit, decimals: usize) -> String {
     match value {
         Value::Integer(value) if unit.size == 1.0 => value.to_string(),
@@ -27,17 +27,19 @@ pub fn text(value: &Value, unit: &ScaledUnit, decimals: usize) -> String {
 }
 
 impl Output {
+    /// Returns the unit in which to print values up to `largest`.
     pub fn unit(&self, base: &str, largest: Option<f64>) -> ScaledUnit {
         largest
             .filter(|_| self.scales_units())
             .map_or_else(|| ScaledUnit::base(base), |value| ScaledUnit::fitting(base, value))
     }
 
+    /// Adds thousands separators, except in CSV.
     pub fn grouped(&self, number: String) -> String {
         if self.flags.csv { number } else { with_separators(&number) }
     }
 
-    /// An entry's value, and the unit that it is in.
+    /// Returns an entry's formatted value and the name of its unit.
     pub fn show(&self, entry: &Entry) -> (String, String) {
         let unit = self.unit(&entry.unit, entry.value.number());
         match &entry.value {
@@ -48,10 +50,11 @@ impl Output {
         }
     }
 
+    /// Returns a metric's label, its name or both, as `--print-metric-name` says.
     pub fn name(&self, label: &str, metric: &str) -> String {
         match self.flags.print_metric_name {
-            Naming::LabelName if label != metric => format!("{label} ({metric})"),
-            Naming::Name => metric.to_owned(),
+            MetricNaming::LabelName if label != metric => format!("{label} ({metric})"),
+            MetricNaming::Name => metric.to_owned(),
             _ => label.to_owned(),
         }
     }

@@ -1,4 +1,4 @@
-//! The text of source files: from the report, or else from this machine.
+//! Reads source files from the report, or from this machine if the report does not hold them.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -6,35 +6,36 @@ use std::rc::Rc;
 
 use gpuscope_engine::kernel::source::read_source;
 
-pub struct Files {
+/// Finds and caches source files, and collects warnings about those that are not in the report.
+pub struct SourceFiles {
     folders: Vec<PathBuf>,
     on_disk: HashMap<String, Rc<[String]>>,
     pub warnings: BTreeSet<String>,
 }
 
-fn split(bytes: &[u8]) -> Rc<[String]> {
+fn split_lines(bytes: &[u8]) -> Rc<[String]> {
     String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').lines().map(str::to_owned).collect()
 }
 
-impl Files {
+impl SourceFiles {
     pub fn new(folders: Vec<PathBuf>) -> Self {
         Self { folders, on_disk: HashMap::new(), warnings: BTreeSet::new() }
     }
 
-    /// None if the file is nowhere.
+    /// Returns the lines of a source file, or no lines if the file is not found.
     pub fn lines(&mut self, path: &str, in_report: Option<&[u8]>) -> Rc<[String]> {
         if let Some(bytes) = in_report {
-            return split(bytes);
+            return split_lines(bytes);
         }
         let find = || {
             let name = Path::new(path).file_name().unwrap_or_default();
-            let mut places = self.folders.iter().map(|folder| folder.join(name)).chain([path.into()]);
-            let found = places.find_map(|place| Some((read_source(&place)?, place)));
+            let mut candidates = self.folders.iter().map(|folder| folder.join(name)).chain([path.into()]);
+            let found = candidates.find_map(|candidate| Some((read_source(&candidate)?, candidate)));
             self.warnings.insert(match &found {
-                Some((_, place)) => format!("{} is not from the report, and may have changed since", place.display()),
+                Some((_, local)) => format!("{} is not from the report, and may have changed since", local.display()),
                 None => format!("{path} is not in the report; name its folder in --source-folders, or collect with --import-source yes"),
             });
-            found.map(|(bytes, _)| split(&bytes)).unwrap_or_default()
+            found.map(|(bytes, _)| split_lines(&bytes)).unwrap_or_default()
         };
         self.on_disk.entry(path.to_owned()).or_insert_with(find).clone()
     }
