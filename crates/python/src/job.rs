@@ -1,4 +1,4 @@
-//! The two steps of a job's analysis, which may run on different machines.
+//! The two steps of a job's analysis, which may run on different machines: reading each rank, and merging the results.
 
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -8,70 +8,76 @@ use gpuscope_engine::job::{self, PartialJob};
 use gpuscope_engine::{Config, ConfigOptions};
 use pyo3::prelude::*;
 
-use crate::failure::{Failure, Result};
-use crate::trace::{Narrowing, Trace, Warned};
-use crate::work;
+use crate::error::{BindingError, Result};
+use crate::report::{FilterArgs, ReportHandle, WithWarnings};
+use crate::thread_pool;
 
+/// Lists the trace files of a job, given as files or folders.
 #[pyfunction]
 pub fn find_files(py: Python, paths: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
-    work::run(py, || Ok(job::find_files(&paths)?))
+    thread_pool::run(py, || Ok(job::find_files(&paths)?))
 }
 
+/// Reads one rank's file, and returns its partial result in serialized form.
 #[pyfunction]
-pub fn read_rank(py: Python, path: PathBuf, filter: Narrowing, families: Option<PathBuf>) -> Result<Vec<u8>> {
-    work::run(py, || Ok(job::encode(&job::read_file(&path, &config(families)?, &filter.parse()?))))
+pub fn read_rank(py: Python, path: PathBuf, filter: FilterArgs, families: Option<PathBuf>) -> Result<Vec<u8>> {
+    thread_pool::run(py, || Ok(job::encode(&job::read_file(&path, &config(families)?, &filter.parse()?))))
 }
 
 fn config(families: Option<PathBuf>) -> Result<Config> {
     Ok(Config::load(ConfigOptions { families, ..ConfigOptions::default() })?)
 }
 
+/// Merges the partial results of a job's ranks.
 #[derive(Default)]
 #[pyclass(frozen, module = "gpuscope._native")]
-pub struct Merger(Mutex<PartialJob>);
+pub struct JobMerger(Mutex<PartialJob>);
 
-impl Merger {
-    fn whole(&self) -> MutexGuard<'_, PartialJob> {
+impl JobMerger {
+    fn merged(&self) -> MutexGuard<'_, PartialJob> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 #[pymethods]
-impl Merger {
+impl JobMerger {
     #[new]
     fn new() -> Self {
         Self::default()
     }
 
-    /// Takes a result of [`read_rank`].
+    /// Merges a result of [`read_rank`].
     fn add(&self, py: Python, partial: &[u8]) -> Result<()> {
-        work::run(py, || job::decode(partial).map(|partial| self.whole().merge(partial)).map_err(Failure::format))
+        thread_pool::run(py, || {
+            job::decode(partial).map(|partial| self.merged().merge(partial)).map_err(BindingError::format)
+        })
     }
 
+    /// Records that a rank's file could not be read.
     fn add_unreadable(&self, path: PathBuf, cause: String) {
-        self.whole().merge(PartialJob::of_unreadable(&path.to_string_lossy(), cause));
+        self.merged().merge(PartialJob::of_unreadable(&path.to_string_lossy(), cause));
     }
 
-    /// Reads them on this machine.
-    fn add_files(&self, py: Python, files: Vec<PathBuf>, filter: Narrowing, families: Option<PathBuf>) -> Result<()> {
-        work::run(py, || {
+    /// Reads files on this machine, and merges their results.
+    fn add_files(&self, py: Python, files: Vec<PathBuf>, filter: FilterArgs, families: Option<PathBuf>) -> Result<()> {
+        thread_pool::run(py, || {
             let partial = job::read_files(&files, &config(families)?, &filter.parse()?, &Default::default());
-            self.whole().merge(partial);
+            self.merged().merge(partial);
             Ok(())
         })
     }
 
-    /// The document of `analyze`, and the tables of the reports.
-    fn finish(&self, py: Python, name: PathBuf) -> Result<Warned<(String, Trace)>> {
-        work::run(py, || {
-            let (job, report) = job::finish(&self.whole(), &name);
+    /// Returns the JSON document of `analyze`, and the tables of the job's reports.
+    fn finish(&self, py: Python, name: PathBuf) -> Result<WithWarnings<(String, ReportHandle)>> {
+        thread_pool::run(py, || {
+            let (job, report) = job::finish(&self.merged(), &name);
             let warnings = job.missing.warnings();
             if job.ranks.is_empty() {
                 let first = warnings.first().map(|cause| format!(": {cause}")).unwrap_or_default();
-                return Err(Failure::no_data(format_args!("none of the job's files can be read{first}")));
+                return Err(BindingError::no_data(format_args!("none of the job's files can be read{first}")));
             }
             let document = serde_json::to_string(&AnalysisDocument::of_job(name.display().to_string(), job));
-            Ok(((document.map_err(Failure::internal)?, Trace(report)), warnings))
+            Ok(((document.map_err(BindingError::internal)?, ReportHandle(report)), warnings))
         })
     }
 }

@@ -1,4 +1,4 @@
-//! The profiled launches of a report. Each is addressed by its place among them.
+//! The profiled launches of a report. Python refers to a launch by its index in the list.
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
@@ -11,10 +11,11 @@ use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use serde_json::json;
 
-use crate::failure::{Failure, Result};
-use crate::trace::Warned;
-use crate::work;
+use crate::error::{BindingError, Result};
+use crate::report::WithWarnings;
+use crate::thread_pool;
 
+/// A metric's value, which becomes a Python `int`, `float` or `str`.
 #[derive(IntoPyObject)]
 pub enum Scalar<'a> {
     Integer(i64),
@@ -31,17 +32,20 @@ fn scalar(value: &Value) -> Option<Scalar<'_>> {
     }
 }
 
+/// The keys and the values of a metric's instances.
 type Instances<'a> = (Vec<Option<Scalar<'a>>>, Vec<Option<Scalar<'a>>>);
 
+/// The profiled launches of one report, with their metrics and code.
 #[pyclass(frozen, module = "gpuscope._native")]
-pub struct Kernels {
+pub struct LaunchList {
     report: KernelReport,
     launches: Vec<Launch>,
-    /// Instances are most of a report, and many scripts want none.
+    /// The launches with their per-instance values. These are loaded on first use, because they are most of a report
+    /// and many scripts need none.
     with_instances: OnceLock<Vec<Launch>>,
 }
 
-fn nth(launches: &[Launch], index: usize) -> Result<&Launch> {
+fn launch_at(launches: &[Launch], index: usize) -> Result<&Launch> {
     Ok(launches.get(index).ok_or_else(|| PyIndexError::new_err("there is no such launch"))?)
 }
 
@@ -63,7 +67,7 @@ fn describe(instruction: &Instruction) -> serde_json::Value {
     })
 }
 
-impl Kernels {
+impl LaunchList {
     pub fn load(report: KernelReport) -> Result<Self> {
         let launches = report.profile(Default::default(), &|_| false)?.launches;
         Ok(Self { report, launches, with_instances: OnceLock::new() })
@@ -71,7 +75,8 @@ impl Kernels {
 }
 
 #[pymethods]
-impl Kernels {
+impl LaunchList {
+    /// Returns a JSON array that describes each launch.
     fn launches(&self) -> String {
         let describe = |launch: &Launch| {
             let ranges = launch.ranges.iter().map(|range| (&range.domain, &range.name, range.range_id.is_none()));
@@ -93,58 +98,60 @@ impl Kernels {
     }
 
     fn metric_names(&self, launch: usize) -> Result<Vec<&str>> {
-        Ok(nth(&self.launches, launch)?.metrics.iter_all().map(|(name, _)| name).collect())
+        Ok(launch_at(&self.launches, launch)?.metrics.iter_all().map(|(name, _)| name).collect())
     }
 
-    /// With the reason if it has no value. `None` if the launch has no such metric.
+    /// Returns a metric's value, or the reason why it has none. Returns `None` if the launch has no such metric.
     fn metric(&self, launch: usize, name: &str) -> Result<Option<(Option<Scalar<'_>>, Option<&str>)>> {
-        Ok(nth(&self.launches, launch)?.metrics.get(name).map(|value| match value {
+        Ok(launch_at(&self.launches, launch)?.metrics.get(name).map(|value| match value {
             Value::Missing(reason) => (None, Some(&**reason)),
             _ => (scalar(value), None),
         }))
     }
 
-    /// Their keys, and their values.
+    /// Returns the keys and the values of a metric's instances.
     fn instances(&self, py: Python, launch: usize, name: &str) -> Result<Instances<'_>> {
         let launches = match self.with_instances.get() {
             Some(launches) => launches,
             None => {
-                let loaded = work::run(py, || Ok(self.report.profile(Default::default(), &|_| true)?.launches))?;
+                let loaded = thread_pool::run(py, || Ok(self.report.profile(Default::default(), &|_| true)?.launches))?;
                 self.with_instances.get_or_init(|| loaded)
             }
         };
-        let instances = nth(launches, launch)?.metrics.instances(name).iter();
+        let instances = launch_at(launches, launch)?.metrics.instances(name).iter();
         Ok(instances.map(|instance| (scalar(&instance.key), scalar(&instance.value))).unzip())
     }
 
-    /// The ids of the launches.
-    fn choose_by_nvtx(&self, py: Python, includes: Vec<String>, excludes: Vec<String>) -> Result<Vec<u32>> {
-        work::run(py, || {
-            let parse =
-                |texts: &[String]| texts.iter().map(|text| text.parse().map_err(Failure::value)).collect::<Result<_>>();
+    /// Returns the ids of the launches that these NVTX filters select.
+    fn select_by_nvtx(&self, py: Python, includes: Vec<String>, excludes: Vec<String>) -> Result<Vec<u32>> {
+        thread_pool::run(py, || {
+            let parse = |texts: &[String]| {
+                texts.iter().map(|text| text.parse().map_err(BindingError::value)).collect::<Result<_>>()
+            };
             let filter =
                 Filter { nvtx_include: parse(&includes)?, nvtx_exclude: parse(&excludes)?, ..Filter::default() };
             Ok(self.report.profile(filter, &|_| false)?.launches.iter().map(|launch| launch.row.launch).collect())
         })
     }
 
-    /// Its instructions and its source files. The warning is for instructions without their SASS.
-    fn code(&self, py: Python, launch: usize) -> Result<Warned<String>> {
-        work::run(py, || {
-            let mut launches = [nth(&self.launches, launch)?.clone()];
-            let (mut modules, [launch]) = (self.report.modules(&mut launches)?, &launches);
-            let failure =
+    /// Returns a launch's instructions and source files as JSON, with a warning if its SASS is unavailable.
+    fn code(&self, py: Python, launch: usize) -> Result<WithWarnings<String>> {
+        thread_pool::run(py, || {
+            let mut launches = [launch_at(&self.launches, launch)?.clone()];
+            let mut modules = self.report.modules(&mut launches)?;
+            let [launch] = &launches;
+            let warning =
                 modules.disassemble(launch, &disassembler()).err().map(|cause| format!("there is no SASS: {cause}"));
             let text = |path| String::from_utf8_lossy(modules.file(launch, path).unwrap_or_default());
             let files = BTreeMap::from_iter(modules.paths(launch).map(|path| (path, text(path))));
             let instructions = Vec::from_iter(modules.listing(launch).instructions.iter().map(describe));
-            let code = serde_json::to_string(&(instructions, files)).map_err(Failure::internal)?;
-            Ok((code, failure.into_iter().collect()))
+            let code = serde_json::to_string(&(instructions, files)).map_err(BindingError::internal)?;
+            Ok((code, warning.into_iter().collect()))
         })
     }
 }
 
-/// Its unit, and what it counts.
+/// Returns a metric's unit and its description.
 #[pyfunction]
 pub fn describe_metric(name: &str) -> (String, Option<String>) {
     (unit_of(name), explain(name))

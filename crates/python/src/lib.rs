@@ -1,11 +1,12 @@
-//! `gpuscope._native`, on which the Python package rests. `package/gpuscope/_native.pyi` has its types.
+//! The extension module `gpuscope._native`, which the Python package wraps. Its type stubs are in
+//! `package/gpuscope/_native.pyi`.
 
-mod failure;
+mod error;
 mod job;
 mod kernels;
+mod report;
 mod table;
-mod trace;
-mod work;
+mod thread_pool;
 
 use pyo3::prelude::*;
 
@@ -20,13 +21,13 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use super::job::{Merger, find_files, read_rank};
+    use super::job::{JobMerger, find_files, read_rank};
     #[pymodule_export]
-    use super::kernels::{Kernels, describe_metric};
+    use super::kernels::{LaunchList, describe_metric};
+    #[pymodule_export]
+    use super::report::{ReportHandle, diff, reports};
     #[pymodule_export]
     use super::table::Table;
-    #[pymodule_export]
-    use super::trace::{Trace, diff, reports};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -37,10 +38,10 @@ mod _native {
         Ok(())
     }
 
-    /// The command. It takes over the process.
+    /// Runs the `gpuscope` command, which takes over the process, and returns its exit code.
     #[pyfunction]
-    fn main(py: Python, words: Vec<OsString>, script: PathBuf) -> u8 {
-        let code = py.detach(|| gpuscope::run(words, Some(script)));
+    fn main(py: Python, args: Vec<OsString>, script: PathBuf) -> u8 {
+        let code = py.detach(|| gpuscope::run(args, Some(script)));
         let _ = std::io::stdout().flush();
         (0..=u8::MAX).find(|number| ExitCode::from(*number) == code).unwrap_or(1)
     }

@@ -1,4 +1,4 @@
-//! Arrow data for Python, through the PyCapsule interface, which shares the buffers.
+//! Passes Arrow tables to Python through the PyCapsule interface, which shares their buffers.
 
 use arrow_array::cast::AsArray;
 use arrow_array::ffi::FFI_ArrowSchema;
@@ -10,8 +10,9 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-use crate::failure::{Failure, Result};
+use crate::error::{BindingError, Result};
 
+/// An Arrow table that Python can read without copying it.
 #[pyclass(frozen, module = "gpuscope._native")]
 pub struct Table(pub ArrowTable);
 
@@ -39,15 +40,15 @@ impl Table {
         self.0.batches.iter().map(|batch| batch.num_rows()).sum()
     }
 
-    fn rows(&self, py: Python, most: usize) -> PyResult<Vec<Vec<Py<PyAny>>>> {
+    fn rows(&self, py: Python, max_rows: usize) -> PyResult<Vec<Vec<Py<PyAny>>>> {
         let rows = self.0.batches.iter().flat_map(|batch| (0..batch.num_rows()).map(move |row| (batch, row)));
-        rows.take(most)
+        rows.take(max_rows)
             .map(|(batch, row)| batch.columns().iter().map(|column| value(py, column, row)).collect())
             .collect()
     }
 
     fn schema_capsule<'py>(&self, py: Python<'py>) -> Result<Bound<'py, PyCapsule>> {
-        let schema = FFI_ArrowSchema::try_from(&*self.0.schema).map_err(Failure::format)?;
+        let schema = FFI_ArrowSchema::try_from(&*self.0.schema).map_err(BindingError::format)?;
         Ok(PyCapsule::new_with_value(py, schema, c"arrow_schema")?)
     }
 

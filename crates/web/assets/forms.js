@@ -1,4 +1,4 @@
-// Forms that act as soon as they change.
+// Submits the drop-down lists and the occupancy calculator as soon as they change.
 
 for (const list of document.querySelectorAll(".chooser select")) {
   if (!(list instanceof HTMLSelectElement)) continue;
@@ -28,7 +28,7 @@ for (const form of document.querySelectorAll("form[data-fills]")) {
     const request = ++latest;
     query.set("revision", document.documentElement.dataset.revision ?? "");
     const response = await fetch(`${form.dataset.fills}?${query}`);
-    // The file has changed, and what this page holds is of the old one.
+    // The file has changed, so this page shows stale data.
     if (response.status === 409) return location.reload();
     const html = await response.text();
     if (request === latest && form.nextElementSibling) form.nextElementSibling.innerHTML = html;

@@ -1,12 +1,13 @@
-// Sorts and filters the tables that a page holds whole.
+// Sorts and filters, in the browser, the tables whose rows are all on the page.
 
 const isServed = !document.body.classList.contains("exported");
 
 /**
+ * Stores a parameter in the URL, so that a reload or a link keeps it.
  * @param {string} name
  * @param {string} value
  */
-function remember(name, value) {
+function saveInUrl(name, value) {
   if (!isServed) return;
   const query = new URLSearchParams(location.search);
   if (value) query.set(name, value);
@@ -20,7 +21,8 @@ function remember(name, value) {
  */
 function sort(table, order) {
   const column = Math.abs(order) - 1;
-  const [body, headings] = [table.tBodies[0], [...(table.tHead?.rows[0]?.cells ?? [])]];
+  const body = table.tBodies[0];
+  const headings = [...(table.tHead?.rows[0]?.cells ?? [])];
   if (!body || !headings[column]) return;
   for (const heading of headings) heading.removeAttribute("aria-sort");
   headings[column].setAttribute("aria-sort", order < 0 ? "descending" : "ascending");
@@ -42,7 +44,7 @@ for (const table of document.querySelectorAll("table")) {
       const descends = current ? current === "ascending" : heading?.classList.contains("number");
       const order = (descends ? -1 : 1) * (index + 1);
       sort(table, order);
-      remember("sort", String(order));
+      saveInUrl("sort", String(order));
     });
   }
   const order = Number(new URLSearchParams(location.search).get("sort"));
@@ -61,7 +63,7 @@ for (const input of document.querySelectorAll("input.filter")) {
   };
   input.addEventListener("input", () => {
     filter();
-    remember("q", input.value);
+    saveInUrl("q", input.value);
   });
   if (input.value) filter();
 }

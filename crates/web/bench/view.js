@@ -6,8 +6,8 @@ import { chromium } from "@playwright/test";
 import { serve } from "../tests/serve.js";
 
 const MOVES = 400;
-const MOST_MILLISECONDS = 50;
-const MOST_MEGABYTES = 300;
+const MAX_MILLISECONDS = 50;
+const MAX_MEGABYTES = 300;
 
 /** @param {number | undefined} pid */
 const peakMegabytes = (pid) =>
@@ -23,14 +23,14 @@ async function zoomAndPan(moves) {
   const times = [];
   for (let move = 0; move < moves; move++) {
     // It zooms in 40 steps, from the whole trace to single kernels, and out again. Every other move pans.
-    const turn =
+    const wheel =
       move % 2 ? { deltaX: move % 8 < 4 ? 300 : -300 } : { ctrlKey: true, deltaY: move % 160 < 80 ? -33 : 33 };
     await new Promise((resolve) => setTimeout(resolve, 10 + (move % 17)));
     const began = performance.now();
     await new Promise((resolve) => {
       const observer = new MutationObserver(() => canvas.ariaBusy === "false" && resolve(observer.disconnect()));
       observer.observe(canvas, { attributeFilter: ["aria-busy"] });
-      canvas.dispatchEvent(new WheelEvent("wheel", { ...turn, bubbles: true, cancelable: true }));
+      canvas.dispatchEvent(new WheelEvent("wheel", { ...wheel, bubbles: true, cancelable: true }));
     });
     times.push(performance.now() - began);
   }
@@ -67,7 +67,7 @@ const [gpuscope = "gpuscope", ...traces] = process.argv.slice(2);
 console.log("| Trace | Timeline shown | Median move | 95% of moves | Page | Server |\n|---|---:|---:|---:|---:|---:|");
 for (const [trace = "", goal] of traces.map((word) => word.split(":"))) {
   const { seconds, median, tail, page, server } = await measure(gpuscope, trace);
-  const isMet = seconds <= Number(goal) && tail <= MOST_MILLISECONDS && page <= MOST_MEGABYTES;
+  const isMet = seconds <= Number(goal) && tail <= MAX_MILLISECONDS && page <= MAX_MEGABYTES;
   const figures = [
     `${seconds.toFixed(2)} s`,
     `${median.toFixed(0)} ms`,

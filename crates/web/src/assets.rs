@@ -4,10 +4,12 @@ macro_rules! assets {
     ($($name:literal),+ $(,)?) => { [$(($name, include_str!(concat!("../assets/", $name)))),+] };
 }
 
+/// The file name and the text of a style sheet or script.
 type Asset = (&'static str, &'static str);
 
+/// The style sheets of every page.
 pub const STYLES: &[Asset] = &assets!["page.css", "charts.css", "source.css"];
-/// They import nothing, so an export can hold them as they are.
+/// The scripts of every page. They import nothing, so an export can inline them unchanged.
 pub const SCRIPTS: &[Asset] = &assets!["tables.js", "source.js"];
 const SERVED_ONLY: &[Asset] = &assets![
     "forms.js",
@@ -24,9 +26,9 @@ const SERVED_ONLY: &[Asset] = &assets![
     "timeline/viewer.js",
 ];
 
-/// The media type and the text.
+/// Returns the media type and the text of the asset at a route.
 pub fn find(route: &str) -> Option<Asset> {
     let name = route.strip_prefix("assets/")?;
-    let (_, text) = [STYLES, SCRIPTS, SERVED_ONLY].into_iter().flatten().find(|(own, _)| *own == name)?;
+    let (_, text) = [STYLES, SCRIPTS, SERVED_ONLY].into_iter().flatten().find(|(asset_name, _)| *asset_name == name)?;
     Some((if name.ends_with(".css") { "text/css; charset=utf-8" } else { "text/javascript; charset=utf-8" }, text))
 }

@@ -1,69 +1,73 @@
-//! The pages of one file as one HTML document, which makes no request.
+//! Exports the pages of one file as a single HTML document that makes no network request.
 
 use std::collections::BTreeSet;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use crate::place::{Page, Place};
-use crate::visit::Visit;
+use crate::page_context::PageContext;
+use crate::page_url::{Page, PageUrl};
 use crate::{Result, Site, assets, pages};
 
-/// A launch's pages take about half a megabyte, and a pull request takes 25.
-const MOST_LAUNCHES: usize = 30;
-const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
+/// A launch's pages take about half a megabyte, and an attachment to a pull request may have 25.
+const MAX_LAUNCHES: usize = 30;
+const CONTENT_SECURITY_POLICY: &str =
+    "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
 
-fn places(site: &Site) -> Result<Vec<Place>> {
-    let (file, home) = (site.file(0)?, Place::default());
-    let mut places = vec![home.clone()];
+/// Lists the pages that an export contains.
+fn exported_urls(file_set: &Site) -> Result<Vec<PageUrl>> {
+    let file = file_set.file(0)?;
+    let home = PageUrl::default();
+    let mut urls = vec![home.clone()];
     if file.has_timeline() {
-        let report = |name: &str| Place { report: Some(name.to_owned()), ..home.on(Page::Reports) };
-        places.extend(pages::reports_with_data(file).into_iter().map(|own| report(own.name)));
-        places.extend(pages::has_samples(file).then(|| home.on(Page::Flame)));
+        let report = |name: &str| PageUrl { report: Some(name.to_owned()), ..home.with_page(Page::Reports) };
+        urls.extend(pages::reports_with_data(file).into_iter().map(|with_data| report(with_data.name)));
+        urls.extend(pages::has_samples(file).then(|| home.with_page(Page::Flame)));
     }
     if file.has_counters() {
         let counters = file.counters()?;
         let mut launches = counters.ranked();
-        launches.sort_by_key(|advised| !advised.is_typical);
-        launches.truncate(MOST_LAUNCHES);
-        counters.load_code(&launches, site.config)?;
-        places.push(home.on(Page::Kernels));
-        for advised in launches {
-            places.extend([Page::Details, Page::Source, Page::Raw].map(|page| home.of_launch(page, advised.id())));
+        launches.sort_by_key(|indexed| !indexed.is_typical);
+        launches.truncate(MAX_LAUNCHES);
+        counters.load_code(&launches, file_set.config)?;
+        urls.push(home.with_page(Page::Kernels));
+        for indexed in launches {
+            urls.extend([Page::Details, Page::Source, Page::Raw].map(|page| home.of_launch(page, indexed.id())));
         }
     }
-    Ok(places)
+    Ok(urls)
 }
 
-/// Of the site's first file.
-pub fn export(site: &Site) -> Result<String> {
-    let places = places(site)?;
-    let anchors: BTreeSet<String> = places.iter().map(Place::anchor).collect();
+/// Renders all pages of the first file as one HTML document.
+pub fn export(file_set: &Site) -> Result<String> {
+    let urls = exported_urls(file_set)?;
+    let anchors: BTreeSet<String> = urls.iter().map(PageUrl::anchor).collect();
     let mut pages = Vec::new();
-    for place in places {
-        let visit = Visit::new(site, place)?.among(&anchors);
-        pages.push(html! { .page id=(visit.place.anchor()) { (pages::body(&visit)?) } });
+    for url in urls {
+        let context = PageContext::new(file_set, url)?.in_export(&anchors);
+        pages.push(html! { .page id=(context.url.anchor()) { (pages::body(&context)?) } });
     }
-    document(site, &pages)
+    document(file_set, &pages)
 }
 
-/// What a notebook shows of the site's first file: its overview, or the rooflines of one launch.
-pub fn excerpt(site: &Site, rooflines_of: Option<u32>) -> Result<String> {
-    let (home, no_anchors) = (Place::default(), BTreeSet::new());
-    let place = rooflines_of.map_or(home.clone(), |launch| home.of_launch(Page::Details, launch));
-    let visit = Visit::new(site, place)?.among(&no_anchors);
-    let content = if rooflines_of.is_some() { pages::rooflines(&visit) } else { pages::content(&visit) }?;
-    document(site, &[html! { .page { main class=(visit.place.page.route()) { (content) } } }])
+/// Renders a page of the first file for a notebook: its overview, or the rooflines of one launch.
+pub fn excerpt(file_set: &Site, rooflines_of: Option<u32>) -> Result<String> {
+    let home = PageUrl::default();
+    let no_anchors = BTreeSet::new();
+    let url = rooflines_of.map_or(home.clone(), |launch| home.of_launch(Page::Details, launch));
+    let context = PageContext::new(file_set, url)?.in_export(&no_anchors);
+    let content = if rooflines_of.is_some() { pages::rooflines(&context) } else { pages::content(&context) }?;
+    document(file_set, &[html! { .page { main class=(context.url.page.route()) { (content) } } }])
 }
 
-fn document(site: &Site, pages: &[Markup]) -> Result<String> {
+fn document(file_set: &Site, pages: &[Markup]) -> Result<String> {
     let document = html! {
         (DOCTYPE)
         html lang="en" {
             head {
-                meta http-equiv="Content-Security-Policy" content=(POLICY);
-                (pages::head(site.file(0)?.name))
-                @for (_, sheet) in assets::STYLES {
-                    style { (PreEscaped(sheet)) }
+                meta http-equiv="Content-Security-Policy" content=(CONTENT_SECURITY_POLICY);
+                (pages::head(file_set.file(0)?.name))
+                @for (_, css) in assets::STYLES {
+                    style { (PreEscaped(css)) }
                 }
             }
             body.exported {

@@ -1,34 +1,36 @@
-//! The pages of gpuscope, served or as one file. See `docs/view.md`.
+//! The HTML pages of gpuscope, served by `gpuscope view` or exported as one file. See `docs/view.md`.
 
 mod assets;
 mod charts;
-mod compare;
+mod display_value;
 mod export;
+mod file_set;
+mod page_context;
+mod page_url;
 mod pages;
-mod place;
-mod report;
 mod server;
-mod site;
+mod sorted_report;
 mod timeline;
-mod visit;
 
 pub use export::{excerpt, export};
+pub use file_set::Site;
 pub use server::{CsvWriter, Files, Server};
-pub use site::Site;
 
+/// The reason why a page or a request cannot be answered.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// The request names something that the files do not have.
     #[error("{0}")]
     NotFound(String),
+    /// A file cannot be read or analyzed.
     #[error("{0}")]
     Unreadable(String),
-    /// A file is not what it was when it was opened.
+    /// A file has changed since it was opened.
     #[error("{0}")]
     Changed(String),
 }
 
-macro_rules! unreadable {
+macro_rules! impl_from_as_unreadable {
     ($($error:ty),+) => {$(
         impl From<$error> for Error {
             fn from(error: $error) -> Self {
@@ -38,15 +40,16 @@ macro_rules! unreadable {
     )+};
 }
 
-unreadable!(gpuscope_engine::model::Error, gpuscope_engine::stats::Error);
+impl_from_as_unreadable!(gpuscope_engine::model::Error, gpuscope_engine::stats::Error);
 
 impl From<gpuscope_engine::Error> for Error {
-    /// Pages get shared, so the file's path is left out.
+    /// Leaves out the file's path, because pages get shared.
     fn from(error: gpuscope_engine::Error) -> Self {
         Self::Unreadable(error.cause.to_string())
     }
 }
 
+/// The result of rendering a page or answering a request.
 pub type Result<T> = std::result::Result<T, Error>;
 
 fn not_found(what: impl std::fmt::Display) -> Error {

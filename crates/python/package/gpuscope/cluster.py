@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from . import _native
-from .errors import unpack
+from .errors import issue_warnings
 from .filters import EVERYTHING, Filter, PathLike
 from .jobs import Job, find_files
 
@@ -31,13 +31,14 @@ def open_job(
     scheduler: Any = None,
     workers: int | None = None,
 ) -> Job:
-    """As `gpuscope.open_job`, and with the same result, but each file is read by a worker.
+    """Gives the same result as `gpuscope.open_job`, but each file is read by a Dask worker.
 
     `scheduler` is a `distributed.Client` or a scheduler's address. Without one, this starts a local cluster of
     `workers` processes. Workers need this version of gpuscope, and the files under the same absolute paths. The files
     of a worker that dies go to another; a file that kills several is reported as damaged.
     """
-    (files, name), merger = find_files(paths, absolute=True), _native.Merger()
+    files, name = find_files(paths, absolute=True)
+    merger = _native.JobMerger()
     families = families and Path(families).absolute()
     with contextlib.ExitStack() as stack:
         if scheduler is None:
@@ -57,4 +58,4 @@ def open_job(
                 merger.add_unreadable(pending[future], "every worker that read it died")
             del pending[future]
             future.release()
-    return Job(*unpack(merger.finish(name)))
+    return Job(*issue_warnings(merger.finish(name)))

@@ -1,4 +1,7 @@
-"""What can go wrong. A file that cannot be opened raises an `OSError`, and a bad argument a `ValueError`."""
+"""The exceptions and warnings of gpuscope.
+
+A file that cannot be opened raises an `OSError`, and a bad argument raises a `ValueError`.
+"""
 
 from __future__ import annotations
 
@@ -16,11 +19,11 @@ class Error(Exception):
 
 
 class FormatError(Error):
-    """A file is of no kind that gpuscope reads, or is too damaged for what was asked."""
+    """A file is not in a format that gpuscope reads, or is too damaged for the request."""
 
 
 class NoDataError(Error):
-    """A file lacks the kind of data that was asked for, as a timeline lacks counters."""
+    """A file lacks the kind of data that was requested, such as counters in a timeline."""
 
 
 class UnknownNameError(Error, LookupError):
@@ -28,7 +31,7 @@ class UnknownNameError(Error, LookupError):
 
 
 class QueryError(Error):
-    """The SQL is wrong, or would change the trace."""
+    """An SQL query is invalid, or would modify the trace."""
 
 
 class InternalError(Error):
@@ -43,16 +46,16 @@ class ProgramError(Error):
         self.returncode = returncode
         """The program's exit code, or the negative number of the signal that ended it."""
         self.report = report
-        """What was recorded until then, if anything."""
+        """The report of what was recorded before the failure, if there is one."""
 
 
 class TraceWarning(UserWarning):
-    """A result rests on a trace that lacks something."""
+    """A result is based on a trace that is incomplete."""
 
 
-def unpack(warned: tuple[_T, list[str]], source: object = None) -> _T:
-    """Passes on the warnings of the native module, as coming from the caller's caller."""
-    result, messages = warned
+def issue_warnings(outcome: tuple[_T, list[str]], source: object = None) -> _T:
+    """Issues the warnings of a native call at the caller's caller, and returns the call's result."""
+    result, messages = outcome
     for message in messages:
         warnings.warn(message if source is None else f"{source}: {message}", TraceWarning, stacklevel=3)
     return result

@@ -1,4 +1,4 @@
-"""Choosing the events that a report sees."""
+"""Filters that select the events of a timeline."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ PathLike = Union[str, "os.PathLike[str]"]
 
 @dataclass(frozen=True)
 class Filter:
-    """As the `--filter-*` flags. The default keeps everything."""
+    """Selects events as the `--filter-*` flags do. The default keeps every event."""
 
     start_ns: int | None = None
-    """Keep the events that overlap the span from here to `end_ns`."""
+    """Keep the events that overlap the span from `start_ns` to `end_ns`."""
     end_ns: int | None = None
     nvtx: str | None = None
     """Keep the events that overlap a range, as `TEXT[@DOMAIN][/INDEX]`. It overrides the span."""

@@ -1,4 +1,4 @@
-"""Jobs with a file for each rank or machine."""
+"""Analysis of distributed jobs, which have a file for each rank or machine."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from . import _native
-from .errors import NoDataError, unpack
+from .errors import NoDataError, issue_warnings
 from .filters import EVERYTHING, Filter, PathLike
 from .tables import Table
 
@@ -18,11 +18,12 @@ from .tables import Table
 class Job:
     """The merged results of a job's files."""
 
-    def __init__(self, document: str, tables: _native.Trace) -> None:
-        self._document, self._tables = document, tables
+    def __init__(self, document: str, tables: _native.ReportHandle) -> None:
+        self._document = document
+        self._tables = tables
 
     def analyze(self) -> dict[str, Any]:
-        """What `gpuscope analyze -f json` prints for the job. Its results are under the key `job`."""
+        """Returns what `gpuscope analyze -f json` prints for the job. Its results are under the key `job`."""
         return dict(json.loads(self._document))
 
     @property
@@ -32,22 +33,22 @@ class Job:
         return rank
 
     def stats(self, name: str) -> Table:
-        """One of the reports whose names start with `job_`."""
+        """Runs one of the reports whose names start with `job_`."""
         if name in dict(_native.reports()) and not name.startswith("job_"):
             raise NoDataError(f"{name} is for one file; a job has the reports whose names start with job_")
-        return Table(unpack(self._tables.stats(name, EVERYTHING)))
+        return Table(issue_warnings(self._tables.stats(name, EVERYTHING)))
 
     def __repr__(self) -> str:
         job = self.analyze()["job"]
         return f"<gpuscope.Job of {len(job['ranks']):,} ranks, straggler {job['straggler']}>"
 
     def _repr_html_(self) -> str:
-        stragglers = "".join(f"<p>{html.escape(own['message'])}</p>" for own in self.analyze()["job"]["stragglers"])
+        stragglers = "".join(f"<p>{html.escape(entry['message'])}</p>" for entry in self.analyze()["job"]["stragglers"])
         return stragglers + self.stats("job_rank_sum")._repr_html_()
 
 
 def find_files(paths: PathLike | Iterable[PathLike], absolute: bool = False) -> tuple[list[Path], Path]:
-    """Each trace once, and the name that the command gives them together."""
+    """Returns the job's trace files without duplicates, and the name that the command gives the job."""
     given = [Path(paths)] if isinstance(paths, (str, os.PathLike)) else [Path(path) for path in paths]
     if not given:
         raise ValueError("name the job's files, or their folder")
@@ -59,6 +60,7 @@ def open_job(
     paths: PathLike | Iterable[PathLike], filter: Filter = EVERYTHING, *, families: PathLike | None = None
 ) -> Job:
     """Reads a folder or several files on this machine. A missing or damaged rank gives a `TraceWarning`."""
-    (files, name), merger = find_files(paths), _native.Merger()
+    files, name = find_files(paths)
+    merger = _native.JobMerger()
     merger.add_files(files, filter, families)
-    return Job(*unpack(merger.finish(name)))
+    return Job(*issue_warnings(merger.finish(name)))

@@ -1,4 +1,4 @@
-"""The counters of one launch, its code, and the advice on it."""
+"""The metrics, code and findings of a profiled launch."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Union
 
 from . import _native
-from .errors import unpack
+from .errors import issue_warnings
 from .notebook import Page
 
 if TYPE_CHECKING:
@@ -19,12 +19,14 @@ Value = Union[int, float, str, None]
 
 
 class SourceLine(NamedTuple):
+    """A line of a source file."""
+
     path: str
     line: int
 
 
 class NvtxRange(NamedTuple):
-    """One that was open at a launch. The default domain is `None`."""
+    """An NVTX range that was open at a launch. The default domain is `None`."""
 
     domain: str | None
     name: str
@@ -33,26 +35,26 @@ class NvtxRange(NamedTuple):
 
 @dataclass(frozen=True)
 class Instruction:
-    """One instruction of a kernel. What the report does not have is `None`."""
+    """One instruction of a kernel. A field that the report lacks is `None`."""
 
     function: str
     """The mangled name of the kernel, or of a function that it called."""
     offset: int
     address: int | None
-    """The key of its values in `Metric.instances`."""
+    """The key of the instruction's values in `Metric.instances`."""
     line: SourceLine | None
-    """The innermost of `inlined` that is not in a library."""
+    """The innermost line of `inlined` that is not in a library."""
     inlined: tuple[SourceLine, ...]
-    """Its own line, then the calls that it was inlined into."""
+    """The instruction's own line, then the lines of the calls that it was inlined into."""
     first_line: SourceLine | None
-    """The one of `inlined` that the line table lists first."""
+    """The line of `inlined` that the line table lists first."""
     ptx: str | None
     sass: str | None
     live_registers: int | None
     executed: int | None
     samples: int | None
     stalls: dict[str, int]
-    """The samples, by what the warp was waiting for."""
+    """The number of PC samples for each stall reason."""
 
 
 class Metric:
@@ -62,9 +64,9 @@ class Metric:
         self._launch = launch
         self.name = name
         self.value = value
-        """For the whole launch, in `unit`."""
+        """The value for the whole launch, in `unit`."""
         self.missing = missing
-        """Why `value` is `None`."""
+        """The reason why `value` is `None`, if it is."""
 
     @property
     def unit(self) -> str:
@@ -73,11 +75,12 @@ class Metric:
 
     @property
     def description(self) -> str | None:
+        """What the metric counts, if gpuscope has a description of it."""
         return _native.describe_metric(self.name)[1]
 
     @cached_property
     def instances(self) -> list[tuple[Value, Value]]:
-        """Its key and value for each instruction, opcode or sample. The key of an instruction is its address."""
+        """The key and value for each instruction, opcode or sample. The key of an instruction is its address."""
         return list(zip(*self._launch._kernels.instances(self._launch._index, self.name)))
 
     def __repr__(self) -> str:
@@ -104,45 +107,50 @@ class _Metrics(Mapping[str, Metric]):
 class Launch:
     """A kernel, graph or range whose counters were collected. A range has no grid, block or stream."""
 
-    def __init__(self, report: Report, kernels: _native.Kernels, index: int, facts: dict[str, Any]) -> None:
-        self._report, self._kernels, self._index = report, kernels, index
-        self.id: int = facts["id"]
-        self.name: str = facts["name"]
-        self.demangled_name: str = facts["demangled_name"]
-        self.mangled_name: str = facts["mangled_name"]
-        self.grid: tuple[int, ...] | None = facts["grid"] and tuple(facts["grid"])
-        self.block: tuple[int, ...] | None = facts["block"] and tuple(facts["block"])
-        self.pid: int = facts["pid"]
-        self.device: int | None = facts["device"]
-        self.stream: int | None = facts["stream"]
-        self.ranges = [NvtxRange(*range) for range in facts["ranges"]]
+    def __init__(self, report: Report, kernels: _native.LaunchList, index: int, fields: dict[str, Any]) -> None:
+        self._report = report
+        self._kernels = kernels
+        self._index = index
+        self.id: int = fields["id"]
+        self.name: str = fields["name"]
+        self.demangled_name: str = fields["demangled_name"]
+        self.mangled_name: str = fields["mangled_name"]
+        self.grid: tuple[int, ...] | None = fields["grid"] and tuple(fields["grid"])
+        self.block: tuple[int, ...] | None = fields["block"] and tuple(fields["block"])
+        self.pid: int = fields["pid"]
+        self.device: int | None = fields["device"]
+        self.stream: int | None = fields["stream"]
+        self.ranges = [NvtxRange(*range) for range in fields["ranges"]]
         self.metrics: Mapping[str, Metric] = _Metrics(self)
 
     @cached_property
     def _code(self) -> tuple[list[dict[str, Any]], dict[str, str]]:
-        instructions, files = json.loads(unpack(self._kernels.code(self._index), self._report.path))
+        instructions, files = json.loads(issue_warnings(self._kernels.code(self._index), self._report.path))
         return instructions, files
 
     @cached_property
     def instructions(self) -> list[Instruction]:
-        """Empty unless the section `SourceCounters` was collected. SASS that the report lacks takes `nvdisasm`."""
+        """The kernel's instructions, or an empty list unless the section `SourceCounters` was collected.
+
+        If the report has no SASS, it is disassembled with `nvdisasm`.
+        """
 
         def instruction(line: Any, inlined: Any, first_line: Any, **rest: Any) -> Instruction:
-            line, first_line = (place and SourceLine(*place) for place in (line, first_line))
+            line, first_line = (location and SourceLine(*location) for location in (line, first_line))
             return Instruction(line=line, inlined=tuple(map(SourceLine._make, inlined)), first_line=first_line, **rest)
 
-        return [instruction(**facts) for facts in self._code[0]]
+        return [instruction(**fields) for fields in self._code[0]]
 
     @property
     def source_files(self) -> dict[str, str]:
-        """The text of each that the report holds, by its path."""
+        """The text of each source file that the report holds, by its path."""
         return dict(self._code[1])
 
     @property
     def advice(self) -> dict[str, Any]:
-        """Its entry among the `kernels` of `Report.analyze`, with all findings.
+        """The launch's entry among the `kernels` of `Report.analyze`, with all findings.
 
-        Launches of one kernel and shape that do the same work share that of the one with the median duration.
+        Launches of one kernel and shape that do the same work share the entry of the median-duration launch.
         """
         return self._report._advice[self.id]
 
@@ -152,8 +160,8 @@ class Launch:
         return list(self.advice["findings"])
 
     def roofline(self) -> Page:
-        """Its roofline charts, for a notebook."""
-        return Page(self._report._trace.html(self.id), height=520)
+        """Returns the launch's roofline charts, for a notebook."""
+        return Page(self._report._handle.html(self.id), height=520)
 
     def __repr__(self) -> str:
         return f"<gpuscope.Launch {self.id}: {self.name!r}>"

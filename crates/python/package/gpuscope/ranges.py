@@ -33,15 +33,15 @@ class range:
         _native.pop_range()
 
     def __call__(self, function: _F) -> _F:
-        async def awaiting(*args: Any, **kwargs: Any) -> Any:
-            started = _native.start_range(self.name)
+        async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
+            range_id = _native.start_range(self.name)
             try:
                 return await function(*args, **kwargs)
             finally:
-                _native.end_range(started)
+                _native.end_range(range_id)
 
-        def calling(*args: Any, **kwargs: Any) -> Any:
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
             with self:
                 return function(*args, **kwargs)
 
-        return cast(_F, functools.wraps(function)(awaiting if inspect.iscoroutinefunction(function) else calling))
+        return cast(_F, functools.wraps(function)(async_wrapper if inspect.iscoroutinefunction(function) else wrapper))

@@ -1,4 +1,4 @@
-"""Opening a file of any kind, and asking it questions."""
+"""Opening, querying, analyzing and comparing reports of any format."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from . import _native
-from .errors import FormatError, unpack
+from .errors import FormatError, issue_warnings
 from .filters import EVERYTHING, Filter, PathLike
 from .jobs import open_job
 from .launches import Launch
@@ -19,7 +19,7 @@ from .tables import Table
 
 
 def _stamp(path: Path) -> tuple[int, ...] | None:
-    """What changes when a file is written to or replaced, or None if there is no such file."""
+    """Returns values that change when a file is written to or replaced, or `None` if there is no such file."""
     try:
         status = path.stat()
     except OSError:
@@ -28,16 +28,16 @@ def _stamp(path: Path) -> tuple[int, ...] | None:
 
 
 class Report:
-    """A timeline, the counters of kernels, or both. Several threads may use one at once."""
+    """An open file with a timeline, kernel counters, or both. Several threads may use it at once."""
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
         self._absolute_path = self.path.absolute()
         self._stamp = _stamp(self.path)
-        self._trace = _native.Trace(self.path)
+        self._handle = _native.ReportHandle(self.path)
 
     def _unchanged_path(self) -> Path:
-        """A path for whatever opens the file again. It raises if another run has taken the file's place."""
+        """Returns a path for opening the file again. Raises `FormatError` if the file has changed or was replaced."""
         for path in (self.path, self._absolute_path):
             if _stamp(path) == self._stamp:
                 return path
@@ -45,31 +45,31 @@ class Report:
 
     @property
     def has_timeline(self) -> bool:
-        """Whether `stats` has anything to read."""
-        return self._trace.has_timeline()
+        """Whether the file has a timeline, which `stats` needs."""
+        return self._handle.has_timeline()
 
     @property
     def has_counters(self) -> bool:
-        """Whether there are `launches`."""
-        return self._trace.has_counters()
+        """Whether the file has kernel counters, which `launches` needs."""
+        return self._handle.has_counters()
 
     def stats(self, name: str, filter: Filter = EVERYTHING) -> Table:
-        """One of `list_reports()`, with any options after colons, as in `cuda_gpu_kern_sum:base`."""
+        """Runs one of `list_reports()`, with any options after colons, as in `cuda_gpu_kern_sum:base`."""
         if name.startswith("job_"):
             return open_job(self._unchanged_path(), filter).stats(name)
-        return Table(unpack(self._trace.stats(name, filter), self.path))
+        return Table(issue_warnings(self._handle.stats(name, filter), self.path))
 
     def tables(self) -> list[str]:
-        """The names of the tables that have rows, as in an SQLite export of nsys."""
-        return self._trace.tables()
+        """Returns the names of the tables that have rows, as in an SQLite export of nsys."""
+        return self._handle.tables()
 
     def table(self, name: str) -> Table:
-        """One whole table."""
-        return Table(unpack(self._trace.table(name), self.path))
+        """Returns all rows of one of `tables()`."""
+        return Table(issue_warnings(self._handle.table(name), self.path))
 
     def query(self, sql: str) -> Table:
-        """The result of a SELECT on those tables, in SQLite's dialect."""
-        return Table(unpack(self._trace.query(sql), self.path))
+        """Runs a SELECT statement on `tables()`, in SQLite's dialect."""
+        return Table(issue_warnings(self._handle.query(sql), self.path))
 
     def analyze(
         self,
@@ -79,33 +79,33 @@ class Report:
         findings: int = 3,
         rule_folders: Sequence[PathLike] = (),
     ) -> dict[str, Any]:
-        """What `gpuscope analyze -f json` prints.
+        """Returns what `gpuscope analyze -f json` prints.
 
-        `filter` and `families` are for a timeline. `findings`, the most for a kernel, and `rule_folders` are for
-        counters.
+        `filter` and `families` are for a timeline. `findings` is the maximum number of findings for each kernel in a
+        report of counters. `rule_folders` names folders with further rules.
         """
         if self.has_timeline:
-            result = self._trace.analyze_timeline(filter, families, rule_folders)
+            result = self._handle.analyze_timeline(filter, families, rule_folders)
         elif filter != EVERYTHING:
             raise ValueError("a filter is for timelines, and this report holds counters")
         else:
-            result = self._trace.analyze_counters(findings, rule_folders)
-        return dict(json.loads(unpack(result, self.path)))
+            result = self._handle.analyze_counters(findings, rule_folders)
+        return dict(json.loads(issue_warnings(result, self.path)))
 
     @cached_property
     def launches(self) -> list[Launch]:
         """The kernels, graphs and ranges whose counters were collected, in order."""
-        kernels = unpack(self._trace.kernels(), self.path)
-        return [Launch(self, kernels, index, facts) for index, facts in enumerate(json.loads(kernels.launches()))]
+        kernels = issue_warnings(self._handle.kernels(), self.path)
+        return [Launch(self, kernels, index, fields) for index, fields in enumerate(json.loads(kernels.launches()))]
 
     @cached_property
     def _advice(self) -> dict[int, dict[str, Any]]:
-        document = json.loads(unpack(self._trace.analyze_counters(sys.maxsize, ()), self.path))
+        document = json.loads(issue_warnings(self._handle.analyze_counters(sys.maxsize, ()), self.path))
         return {launch: kernel for kernel in document["kernels"] for launch in kernel["launches"]}
 
     def overview(self) -> Page:
-        """The first page of `gpuscope view`, which is also how a notebook displays the report."""
-        return Page(self._trace.html(None))
+        """Returns the overview page of `gpuscope view`, which is also how a notebook displays the report."""
+        return Page(self._handle.html(None))
 
     def _repr_html_(self) -> str:
         return self.overview()._repr_html_()
@@ -123,7 +123,7 @@ def open(path: PathLike) -> Report:
 
 
 def list_reports() -> dict[str, str]:
-    """The names that `Report.stats` takes, the rules of `nsys analyze` among them, and what each shows."""
+    """Returns the help text of each name that `Report.stats` takes, including the rules of `nsys analyze`."""
     return dict(_native.reports())
 
 
@@ -134,6 +134,6 @@ def diff(
     pairs: Sequence[str] = (),
     rule_folders: Sequence[PathLike] = (),
 ) -> dict[str, Any]:
-    """What `gpuscope diff -f json` prints. Each of `pairs` takes two kernels for the same, as `BEFORE=AFTER`."""
+    """Returns what `gpuscope diff -f json` prints. Each of `pairs` matches two kernels, as `BEFORE=AFTER`."""
     first, second = (side._unchanged_path() if isinstance(side, Report) else side for side in (before, after))
-    return dict(json.loads(unpack(_native.diff(first, second, pairs, rule_folders))))
+    return dict(json.loads(issue_warnings(_native.diff(first, second, pairs, rule_folders))))

@@ -15,8 +15,8 @@ from .errors import Error, ProgramError
 from .filters import PathLike
 from .reports import Report
 
-_ENDINGS = (".gsrep", ".nsys-rep", ".qdrep", ".ncu-rep")
-# These take no value.
+_REPORT_SUFFIXES = (".gsrep", ".nsys-rep", ".qdrep", ".ncu-rep")
+# These flags take no value.
 _BARE_FLAGS = {"nvtx", "quiet"}
 
 
@@ -75,7 +75,8 @@ def explain(
     return _run("explain", command, output, overwrite, check, cwd, env, flags)
 
 
-def _words(flags: Mapping[str, object]) -> Iterator[str]:
+def _flag_args(flags: Mapping[str, object]) -> Iterator[str]:
+    """Converts keyword arguments to command-line flags."""
     for name, given in flags.items():
         flag = "--" + name.replace("_", "-")
         for value in given if isinstance(given, (list, tuple)) else [given]:
@@ -85,19 +86,19 @@ def _words(flags: Mapping[str, object]) -> Iterator[str]:
                 yield f"{flag}={str(value).lower() if isinstance(value, bool) else value}"
 
 
-def _pattern(output: PathLike | None, overwrite: bool) -> str:
-    """The value for `-o`, which holds in any working folder."""
+def _output_pattern(output: PathLike | None, overwrite: bool) -> str:
+    """Returns the value for `-o`. It is absolute, so it does not depend on the program's working directory."""
     if output is None:
         return str(Path.cwd()).replace("%", "%%") + "/report%n"
     path = Path(output).absolute()
-    path = path.with_suffix(".gsrep") if path.suffix in _ENDINGS else path.with_name(f"{path.name}.gsrep")
+    path = path.with_suffix(".gsrep") if path.suffix in _REPORT_SUFFIXES else path.with_name(f"{path.name}.gsrep")
     if not overwrite and os.path.lexists(path):
         raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(path))
     return str(path).replace("%", "%%")
 
 
 def _run(
-    tool: str,
+    subcommand: str,
     command: str | Sequence[PathLike],
     output: PathLike | None,
     overwrite: bool,
@@ -109,13 +110,21 @@ def _run(
     program = shlex.split(command) if isinstance(command, str) else [os.fspath(word) for word in command]
     if not program:
         raise ValueError("name the program to run")
-    words = [tool, "-o", _pattern(output, overwrite), *(["-f"] if overwrite else []), *_words(flags), "--", *program]
-    # The report gets another name if this one is taken or removed meanwhile.
-    with tempfile.NamedTemporaryFile() as answer:
-        own = [sys.executable, "-m", "gpuscope", "--write-report-path-to", answer.name]
-        with subprocess.Popen([*own, *words], cwd=cwd, env={**os.environ, **(env or {})}) as process:
+    args = [
+        subcommand,
+        "-o",
+        _output_pattern(output, overwrite),
+        *(["-f"] if overwrite else []),
+        *_flag_args(flags),
+        "--",
+        *program,
+    ]
+    # The command reports the final path, because it picks another if this one is taken or removed meanwhile.
+    with tempfile.NamedTemporaryFile() as path_file:
+        launcher = [sys.executable, "-m", "gpuscope", "--write-report-path-to", path_file.name]
+        with subprocess.Popen([*launcher, *args], cwd=cwd, env={**os.environ, **(env or {})}) as process:
             code = _wait(process)
-        written = os.fsdecode(answer.read())
+        written = os.fsdecode(path_file.read())
     if not written:
         raise ProgramError(f"nothing was recorded of {program[0]}; gpuscope's standard error says why", code)
     path = Path(written)
@@ -132,7 +141,7 @@ def _wait(process: subprocess.Popen[bytes]) -> int:
     try:
         return process.wait()
     except KeyboardInterrupt:
-        # A notebook interrupts only us. The recorder passes this on, and finishes the file.
+        # A notebook interrupts only this process. The recorder forwards SIGTERM to the program, and finishes the file.
         process.terminate()
         process.wait()
         raise

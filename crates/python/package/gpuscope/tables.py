@@ -13,7 +13,7 @@ _SHOWN_CHARACTERS = 120
 
 
 class Table:
-    """Arrow data, which pyarrow, pandas, Polars and DuckDB take as it is. It needs none of them.
+    """An Arrow table, which pyarrow, pandas, Polars and DuckDB accept directly. It needs none of them.
 
     Times are nanoseconds and sizes are bytes. A missing value is null.
     """
@@ -23,7 +23,7 @@ class Table:
 
     @property
     def columns(self) -> list[str]:
-        """Their names."""
+        """The names of the columns."""
         return self._native.columns()
 
     def __len__(self) -> int:
@@ -36,20 +36,20 @@ class Table:
         return self._native.stream_capsule()
 
     def to_pylist(self) -> list[dict[str, Any]]:
-        """A copy, as a dictionary for each row."""
+        """Returns a copy of the table, as a dictionary for each row."""
         columns = self.columns
         return [dict(zip(columns, row)) for row in self._native.rows(len(self))]
 
     def to_arrow(self) -> Any:
-        """A `pyarrow.Table` on the same memory."""
+        """Returns a `pyarrow.Table` that shares this table's memory."""
         return importlib.import_module("pyarrow").table(self)
 
     def to_pandas(self) -> Any:
-        """A `pandas.DataFrame` on the same memory. It needs pyarrow too."""
+        """Returns a `pandas.DataFrame` that shares this table's memory. It needs pyarrow too."""
         return self.to_arrow().to_pandas(types_mapper=importlib.import_module("pandas").ArrowDtype)
 
     def to_polars(self) -> Any:
-        """A `polars.DataFrame`, whose numbers are on the same memory."""
+        """Returns a `polars.DataFrame` whose numeric columns share this table's memory."""
         return importlib.import_module("polars").DataFrame(self)
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-// What the server says of the timeline. Times are nanoseconds.
+// The client of the server's timeline routes, and the types of their responses. Times are in nanoseconds.
 
 /**
  * @typedef {object} Row
@@ -7,7 +7,7 @@
  * @property {"group" | "slices" | "curve"} kind
  * @property {number} lanes
  * @property {number} highest The top of a curve's axis.
- * @property {boolean} collapsed Until the user opens it.
+ * @property {boolean} collapsed Whether the row starts collapsed.
  *
  * @typedef {{start: number, end: number, rows: Row[]}} Outline
  * @typedef {{short: string, name: string, kind: string, colour: number}} Label
@@ -16,31 +16,32 @@
  * @typedef {object} Pixels
  * @property {number} from
  * @property {number} to
- * @property {number} step The length of a column.
- * @property {Record<string, Lane>} lanes By `ROW.LANE`.
+ * @property {number} step The duration of one pixel column.
+ * @property {Record<string, Lane>} lanes The lanes, keyed by `ROW.LANE`.
  * @property {Record<string, (number | null)[]>} curves
  * @property {Record<string, Label>} labels
  *
- * @typedef {{id: string, row: number, lane: number, index: number, count: number, start: number, end: number}} Spot
- * @typedef {{spot: Spot, links: Spot[], onGpu: boolean, html: string}} Selection
- * @typedef {{count: number, number: number, spot: Spot | null}} Match
- * @typedef {{rows: Outline, pixels: Pixels, event: Selection, search: Match, span: {html: string}}} Answers
+ * @typedef {{id: string, row: number, lane: number, index: number, count: number, start: number, end: number}} EventPosition
+ * @typedef {{spot: EventPosition, links: EventPosition[], onGpu: boolean, html: string}} Selection
+ * @typedef {{count: number, number: number, spot: EventPosition | null}} Match
+ * @typedef {{rows: Outline, pixels: Pixels, event: Selection, search: Match, span: {html: string}}} Responses
  */
 
 const file = new URLSearchParams(location.search).get("file") ?? "";
 const revision = document.documentElement.dataset.revision ?? "";
 
 /**
- * @template {keyof Answers} Route
+ * Sends a request to a timeline route, and returns the parsed response.
+ * @template {keyof Responses} Route
  * @param {Route} route
- * @param {Record<string, string | number | boolean>} question
- * @returns {Promise<Answers[Route]>}
+ * @param {Record<string, string | number | boolean>} params
+ * @returns {Promise<Responses[Route]>}
  */
-export async function ask(route, question) {
+export async function request(route, params) {
   const query = new URLSearchParams({ file, revision });
-  for (const [name, value] of Object.entries(question)) query.set(name, String(value));
+  for (const [name, value] of Object.entries(params)) query.set(name, String(value));
   const response = await fetch(`timeline/${route}?${query}`);
-  // The file has changed, and what this page holds is of the old one.
+  // The file has changed, so this page shows stale data.
   if (response.status === 409) location.reload();
   if (!response.ok) throw new Error(await response.text());
   return response.json();
@@ -49,10 +50,10 @@ export async function ask(route, question) {
 /**
  * The server sends a lane's slices and its columns as flat lists of four numbers each.
  * @param {number[]} flat
- * @param {(first: number, second: number, third: number, fourth: number) => void} take
+ * @param {(first: number, second: number, third: number, fourth: number) => void} callback
  */
-export function eachFour(flat, take) {
+export function forEachTuple(flat, callback) {
   for (let at = 0; at < flat.length; at += 4) {
-    take(flat[at] ?? 0, flat[at + 1] ?? 0, flat[at + 2] ?? 0, flat[at + 3] ?? 0);
+    callback(flat[at] ?? 0, flat[at + 1] ?? 0, flat[at + 2] ?? 0, flat[at + 3] ?? 0);
   }
 }

@@ -1,27 +1,27 @@
-// What is under the pointer.
+// Finds the event under the pointer, and shows its tooltip.
 
 /** @import { Layout } from "./layout.js" */
 /** @import { State } from "./state.js" */
 
-import { eachFour } from "./api.js";
+import { forEachTuple } from "./api.js";
 import { duration } from "./time.js";
 
-/** A thin event is hit from this many pixels away. */
-const REACH = 3;
+/** A narrow event is hit from up to this many pixels away. */
+const HIT_RADIUS = 3;
 
 /**
  * @typedef {object} Hit
  * @property {string} name
- * @property {string} facts
+ * @property {string} details
  * @property {string} [event] The id of a single event.
- * @property {[number, number]} [crowd] The span of a column of many.
+ * @property {[number, number]} [denseColumn] The time span of a pixel column that has many events.
  */
 
 /** @param {number[]} flat */
-function fours(flat = []) {
+function toTuples(flat = []) {
   /** @type {[number, number, number, number][]} */
   const all = [];
-  eachFour(flat, (...four) => all.push(four));
+  forEachTuple(flat, (...four) => all.push(four));
   return all;
 }
 
@@ -30,7 +30,7 @@ function fours(flat = []) {
  * @param {Layout} layout
  * @param {number} time
  * @param {number} y
- * @param {number} pixel Its length in time.
+ * @param {number} pixel The duration of one pixel.
  * @returns {Hit | undefined}
  */
 export function hitAt({ pixels }, layout, time, y, pixel) {
@@ -39,25 +39,28 @@ export function hitAt({ pixels }, layout, time, y, pixel) {
   const { id, row } = found.placed;
   const column = Math.floor((time - pixels.from) / pixels.step);
   const mean = pixels.curves[id]?.[column];
-  if (typeof mean === "number") return { name: row.title, facts: mean.toLocaleString("en") };
+  if (typeof mean === "number") return { name: row.title, details: mean.toLocaleString("en") };
 
   const key = `${id}.${found.lane}`;
   const lane = pixels.lanes[key];
-  const slices = fours(lane?.slices).map((slice) => ({
+  const slices = toTuples(lane?.slices).map((slice) => ({
     slice,
-    away: Math.max(slice[0] - time, time - slice[1]),
+    distance: Math.max(slice[0] - time, time - slice[1]),
   }));
-  const nearest = slices.filter(({ away }) => away <= REACH * pixel).sort((a, b) => a.away - b.away)[0];
-  const crowd = fours(lane?.columns).find(([own]) => own === column);
-  if (crowd && !(nearest && nearest.away <= 0)) {
-    const [[, busy, label, count], start] = [crowd, pixels.from + column * pixels.step];
-    const facts = `and others: ${count.toLocaleString("en")} events, ${busy}% busy. Click to zoom in.`;
-    return { name: pixels.labels[label]?.short ?? "", facts, crowd: [start, start + pixels.step] };
+  const nearest = slices
+    .filter(({ distance }) => distance <= HIT_RADIUS * pixel)
+    .sort((a, b) => a.distance - b.distance)[0];
+  const denseColumn = toTuples(lane?.columns).find(([index]) => index === column);
+  if (denseColumn && !(nearest && nearest.distance <= 0)) {
+    const [, busy, label, count] = denseColumn;
+    const start = pixels.from + column * pixels.step;
+    const details = `and others: ${count.toLocaleString("en")} events, ${busy}% busy. Click to zoom in.`;
+    return { name: pixels.labels[label]?.short ?? "", details, denseColumn: [start, start + pixels.step] };
   }
   if (!nearest) return undefined;
   const [start, end, label, index] = nearest.slice;
   const { name = "", kind = "" } = pixels.labels[label] ?? {};
-  return { name, facts: `${kind} · ${duration(end - start)}`, event: `${key}.${index}` };
+  return { name, details: `${kind} · ${duration(end - start)}`, event: `${key}.${index}` };
 }
 
 /**
@@ -71,7 +74,7 @@ export function showTip(tip, hit, { clientX, clientY }) {
   if (!hit || !stage) return;
   tip.replaceChildren(
     Object.assign(document.createElement("span"), { className: "symbol", textContent: hit.name }),
-    hit.facts,
+    hit.details,
   );
   tip.style.left = "0";
   const [x, y] = [clientX - stage.left, clientY - stage.top];

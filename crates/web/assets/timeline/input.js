@@ -1,18 +1,18 @@
-// The mouse, the trackpad and the keyboard.
+// Handles input from the mouse, the trackpad and the keyboard.
 
 /** @import { Viewer } from "./viewer.js" */
 
 import { hitAt, showTip } from "./hover.js";
-import { RULER } from "./layout.js";
+import { RULER_HEIGHT } from "./layout.js";
 import { toggle } from "./state.js";
 import { byId } from "./viewer.js";
 
 /** A press that moves fewer pixels is a click. */
-const SLACK = 4;
+const DRAG_THRESHOLD = 4;
 /** One press of W, A, S or D moves as far as holding it for this many milliseconds. */
-const PRESS = 100;
+const KEY_PRESS_MS = 100;
 
-/** Where the pointer is, as a share of the width. Zooming keeps that time in place. */
+/** The pointer's position as a share of the width. Zooming keeps the time under it in place. */
 let anchor = 0.5;
 
 /** @param {Viewer} viewer */
@@ -28,14 +28,14 @@ export function watchPointer(viewer) {
 
   canvas.addEventListener("pointerdown", ({ button, offsetX: x, offsetY: y, shiftKey, pointerId }) => {
     if (button !== 0) return;
-    press = { x, y, time: timeAt(x), selects: shiftKey || y < RULER, hasMoved: false };
+    press = { x, y, time: timeAt(x), selects: shiftKey || y < RULER_HEIGHT, hasMoved: false };
     canvas.setPointerCapture(pointerId);
   });
   canvas.addEventListener("pointermove", (event) => {
     const { offsetX: x, offsetY: y } = event;
     anchor = Math.min(Math.max(x / canvas.clientWidth, 0), 1);
     showTip(tip, press ? undefined : hit(event), event);
-    if (!press || (!press.hasMoved && Math.hypot(x - press.x, y - press.y) < SLACK)) return;
+    if (!press || (!press.hasMoved && Math.hypot(x - press.x, y - press.y) < DRAG_THRESHOLD)) return;
     if (press.selects) {
       state.span = [Math.min(press.time, timeAt(x)), Math.max(press.time, timeAt(x))];
     } else {
@@ -46,14 +46,15 @@ export function watchPointer(viewer) {
     viewer.refresh();
   });
   canvas.addEventListener("pointerup", (event) => {
-    const [ended, found] = [press, hit(event)];
+    const ended = press;
+    const found = hit(event);
     press = null;
     if (!ended) return;
     if (ended.hasMoved) {
       if (ended.selects && state.span) viewer.selectSpan(...state.span);
     } else if (found?.event) {
       viewer.select(found.event);
-    } else if (found?.crowd) {
+    } else if (found?.denseColumn) {
       state.zoom(1 / 16, anchor);
       viewer.refresh();
     } else {
@@ -72,22 +73,22 @@ export function watchPointer(viewer) {
 export function watchWheel(viewer) {
   const { canvas, scroller, state } = viewer;
   /** @param {WheelEvent} event */
-  const turn = (event) => {
+  const onWheel = (event) => {
     event.preventDefault();
     const scale = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30;
     const [across, down] = [scale * event.deltaX, scale * event.deltaY];
-    const scrolls = viewer.layout.wholeHeight > viewer.layout.height;
+    const scrolls = viewer.layout.contentHeight > viewer.layout.height;
     if (event.shiftKey || Math.abs(across) > Math.abs(down)) {
       state.pan((across || down) / canvas.clientWidth);
     } else if (event.ctrlKey || event.metaKey || !scrolls) {
-      // A pinch comes as many small turns with Ctrl, and a wheel as a few large ones.
+      // A pinch arrives as many small wheel events with Ctrl, and a mouse wheel as a few large ones.
       state.zoom(Math.exp(Math.min(Math.max(down, -40), 40) / 100), anchor);
     } else {
       scroller.scrollTop += down;
     }
     viewer.refresh();
   };
-  byId("stage", HTMLElement).addEventListener("wheel", turn, { passive: false });
+  byId("stage", HTMLElement).addEventListener("wheel", onWheel, { passive: false });
   scroller.addEventListener("scroll", () => {
     state.scroll = scroller.scrollTop;
     viewer.arrange();
@@ -97,7 +98,7 @@ export function watchWheel(viewer) {
 /** @param {Viewer} viewer */
 export function watchKeys(viewer) {
   const { state } = viewer;
-  /** @type {Record<string, (milliseconds: number) => void>} By their place, whatever the layout of the keyboard. */
+  /** @type {Record<string, (milliseconds: number) => void>} Keyed by physical key, whatever the layout. */
   const moves = {
     KeyW: (time) => state.zoom(2 ** (-time / 200), anchor),
     KeyS: (time) => state.zoom(2 ** (time / 200), anchor),
@@ -121,27 +122,28 @@ export function watchKeys(viewer) {
   const held = new Map();
   let frame = 0;
   /** @param {number} now */
-  const glide = (now) => {
+  const applyHeldKeys = (now) => {
     for (const [code, until] of held) {
       if (now <= until) continue;
-      moves[code]?.(Math.min(now - until, PRESS));
+      moves[code]?.(Math.min(now - until, KEY_PRESS_MS));
       held.set(code, now);
       viewer.refresh();
     }
-    frame = held.size > 0 ? requestAnimationFrame(glide) : 0;
+    frame = held.size > 0 ? requestAnimationFrame(applyHeldKeys) : 0;
   };
 
   addEventListener("keydown", (event) => {
     const isTyping = event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement;
-    const [move, command] = [moves[event.code], commands[event.key]];
+    const move = moves[event.code];
+    const command = commands[event.key];
     if (isTyping || event.ctrlKey || event.metaKey || event.altKey || !(move || command)) return;
     event.preventDefault();
     if (!move) return void command?.();
     if (held.has(event.code)) return;
-    move(PRESS);
+    move(KEY_PRESS_MS);
     viewer.refresh();
-    held.set(event.code, performance.now() + PRESS);
-    if (!frame) frame = requestAnimationFrame(glide);
+    held.set(event.code, performance.now() + KEY_PRESS_MS);
+    if (!frame) frame = requestAnimationFrame(applyHeldKeys);
   });
   addEventListener("keyup", ({ code }) => held.delete(code));
   addEventListener("blur", () => held.clear());

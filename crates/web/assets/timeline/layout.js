@@ -1,103 +1,107 @@
-// Where each row is on the screen.
+// Computes the position of each row on the screen.
 
 /** @import { Row } from "./api.js" */
 /** @import { State } from "./state.js" */
 
-export const RULER = 24;
-export const LANE = 20;
+export const RULER_HEIGHT = 24;
+export const LANE_HEIGHT = 20;
 const PADDING = 2;
-const CURVE = 34;
+const CURVE_HEIGHT = 34;
 /** A pinned row shows no more lanes than this. */
-const PINNED_LANES = 6;
+const MAX_PINNED_LANES = 6;
 
 /**
- * @typedef {object} Placed
+ * @typedef {object} RowBox
  * @property {number} id
  * @property {Row} row
  * @property {number} top
  * @property {number} height
- * @property {number} lanes Those that are shown.
+ * @property {number} lanes The number of lanes that are shown.
  * @property {boolean} isPinned
  */
 
 export class Layout {
   /**
    * @param {State} state
-   * @param {number} height Of the screen.
+   * @param {number} height The height of the canvas.
    */
   constructor(state, height) {
-    /** @type {Placed[]} With those that are scrolled out of view. */
+    /** @type {RowBox[]} All rows, including those that are scrolled out of view. */
     this.all = [];
-    let top = RULER;
+    let top = RULER_HEIGHT;
     /**
      * @param {number} id
      * @param {Row | undefined} row
      * @param {boolean} isPinned
      */
-    const place = (id, row, isPinned) => {
+    const addRow = (id, row, isPinned) => {
       if (!row) return;
-      const lanes = Math.min(row.lanes, state.isCollapsed(id) ? 1 : isPinned ? PINNED_LANES : row.lanes);
-      const own = row.kind === "curve" ? CURVE : Math.max(1, lanes) * LANE + 2 * PADDING;
-      this.all.push({ id, row, top, height: own, lanes, isPinned });
-      top += own;
+      const lanes = Math.min(row.lanes, state.isCollapsed(id) ? 1 : isPinned ? MAX_PINNED_LANES : row.lanes);
+      const rowHeight = row.kind === "curve" ? CURVE_HEIGHT : Math.max(1, lanes) * LANE_HEIGHT + 2 * PADDING;
+      this.all.push({ id, row, top, height: rowHeight, lanes, isPinned });
+      top += rowHeight;
     };
-    for (const id of state.pinned) place(id, state.rows[id], true);
-    /** Where the rows that scroll begin. */
-    this.fold = top;
+    for (const id of state.pinned) addRow(id, state.rows[id], true);
+    /** The bottom of the pinned rows, where the scrolling rows begin. */
+    this.pinnedBottom = top;
     top -= state.scroll;
     let hiddenBelow = Number.POSITIVE_INFINITY;
     for (const [id, row] of state.rows.entries()) {
       if (row.depth > hiddenBelow) continue;
       hiddenBelow = row.kind === "group" && state.isCollapsed(id) ? row.depth : Number.POSITIVE_INFINITY;
-      if (!state.pinned.has(id)) place(id, row, false);
+      if (!state.pinned.has(id)) addRow(id, row, false);
     }
     this.height = height;
-    this.wholeHeight = top + state.scroll;
-    this.visible = this.all.filter((own) => own.top < height && (own.isPinned || own.top + own.height > this.fold));
+    this.contentHeight = top + state.scroll;
+    this.visible = this.all.filter(
+      (box) => box.top < height && (box.isPinned || box.top + box.height > this.pinnedBottom),
+    );
   }
 
   /**
-   * The first visible lane of a row, and the one beyond the last.
-   * @param {Placed} placed
+   * Returns the range of a row's visible lanes, with an exclusive end.
+   * @param {RowBox} placed
    * @returns {[number, number]}
    */
   lanesOf({ top, lanes, isPinned }) {
-    const first = isPinned ? 0 : Math.max(0, Math.floor((this.fold - top) / LANE) - 1);
-    return [first, Math.min(lanes, Math.ceil((this.height - top) / LANE))];
+    const first = isPinned ? 0 : Math.max(0, Math.floor((this.pinnedBottom - top) / LANE_HEIGHT) - 1);
+    return [first, Math.min(lanes, Math.ceil((this.height - top) / LANE_HEIGHT))];
   }
 
   /**
-   * `undefined` for one that is collapsed away.
+   * Returns the top of a lane, or `undefined` if the lane is hidden by a collapsed row.
    * @param {{row: number, lane: number}} spot
    */
   topOf({ row, lane }) {
-    const placed = this.all.find((own) => own.id === row);
+    const placed = this.all.find((box) => box.id === row);
     return placed && lane < placed.lanes ? laneTop(placed, lane) : undefined;
   }
 
   /** @param {number} y */
   at(y) {
     const placed = this.visible.find(
-      (own) => own.isPinned === y < this.fold && y >= own.top && y < own.top + own.height,
+      (box) => box.isPinned === y < this.pinnedBottom && y >= box.top && y < box.top + box.height,
     );
-    const lane = placed ? Math.min(Math.max(Math.floor((y - placed.top - PADDING) / LANE), 0), placed.lanes - 1) : 0;
+    const lane = placed
+      ? Math.min(Math.max(Math.floor((y - placed.top - PADDING) / LANE_HEIGHT), 0), placed.lanes - 1)
+      : 0;
     return placed && { placed, lane };
   }
 
-  /** As the server wants them. */
+  /** Returns the visible lanes in the form of the server's `lanes` parameter: `ROW.FIRST.COUNT,...`. */
   wantedLanes() {
     const runs = this.visible
-      .filter((own) => own.row.kind !== "group")
-      .map((own) => {
-        const [first, beyond] = this.lanesOf(own);
-        return `${own.id}.${first}.${Math.max(0, beyond - first)}`;
+      .filter((box) => box.row.kind !== "group")
+      .map((box) => {
+        const [first, endLane] = this.lanesOf(box);
+        return `${box.id}.${first}.${Math.max(0, endLane - first)}`;
       });
     return runs.join(",");
   }
 }
 
 /**
- * @param {Placed} placed
+ * @param {RowBox} placed
  * @param {number} lane
  */
-export const laneTop = (placed, lane) => placed.top + PADDING + lane * LANE;
+export const laneTop = (placed, lane) => placed.top + PADDING + lane * LANE_HEIGHT;

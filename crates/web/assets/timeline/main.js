@@ -1,6 +1,6 @@
 // Starts the timeline.
 
-import { ask } from "./api.js";
+import { request } from "./api.js";
 import { watchControls, watchKeys, watchPointer, watchWheel } from "./input.js";
 import { State } from "./state.js";
 import { byId, Viewer } from "./viewer.js";
@@ -13,10 +13,10 @@ addEventListener("unhandledrejection", (event) => {
 
 async function start() {
   const event = new URLSearchParams(location.search).get("event");
-  const viewer = new Viewer(new State(await ask("rows", {})));
+  const viewer = new Viewer(new State(await request("rows", {})));
   for (const watch of [watchPointer, watchWheel, watchKeys, watchControls]) watch(viewer);
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => viewer.refresh());
-  // The panel takes room from the rows, so it comes before the scroll position is fitted to them.
+  // The panel takes room from the rows, so it is opened before the scroll position is clamped.
   try {
     if (event) await viewer.select(event);
     else if (viewer.state.span) await viewer.selectSpan(...viewer.state.span);

@@ -1,9 +1,9 @@
 // The column of row names, with the buttons that collapse and pin them.
 
-/** @import { Layout, Placed } from "./layout.js" */
+/** @import { Layout, RowBox } from "./layout.js" */
 /** @import { State } from "./state.js" */
 
-import { RULER } from "./layout.js";
+import { RULER_HEIGHT } from "./layout.js";
 
 const INDENT = 12;
 
@@ -15,9 +15,9 @@ const INDENT = 12;
 const element = (tag, className, text) => Object.assign(document.createElement(tag), { className, textContent: text });
 
 /**
- * With those of its groups, from the inside out.
+ * Returns a row's title followed by the titles of its groups, innermost first.
  * @param {State} state
- * @param {Placed} placed
+ * @param {RowBox} placed
  */
 function fullTitle(state, { id, row }) {
   const titles = [row.title];
@@ -31,7 +31,7 @@ function fullTitle(state, { id, row }) {
 
 /**
  * @param {State} state
- * @param {Placed} placed
+ * @param {RowBox} placed
  * @param {number} offset The top of its container.
  */
 function name(state, placed, offset) {
@@ -39,10 +39,10 @@ function name(state, placed, offset) {
   const line = element("div", row.kind, "");
   const indent = 6 + (isPinned ? 0 : INDENT * row.depth);
   Object.assign(line.style, { top: `${top - offset}px`, height: `${height}px`, paddingLeft: `${indent}px` });
-  const folds = row.kind === "group" || row.lanes > 1;
-  const title = element(folds ? "button" : "span", "title", isPinned ? fullTitle(state, placed) : row.title);
+  const isCollapsible = row.kind === "group" || row.lanes > 1;
+  const title = element(isCollapsible ? "button" : "span", "title", isPinned ? fullTitle(state, placed) : row.title);
   title.title = fullTitle(state, placed);
-  if (folds) {
+  if (isCollapsible) {
     title.id = `flip-${id}`;
     title.setAttribute("aria-expanded", String(!state.isCollapsed(id)));
   }
@@ -66,13 +66,13 @@ export function showNames(state, layout, pinned, others) {
   const focused = document.activeElement?.id;
   /** @type {[HTMLElement, number, number][]} */
   const columns = [
-    [pinned, RULER, layout.fold],
-    [others, layout.fold, layout.height],
+    [pinned, RULER_HEIGHT, layout.pinnedBottom],
+    [others, layout.pinnedBottom, layout.height],
   ];
   for (const [column, top, bottom] of columns) {
     Object.assign(column.style, { top: `${top}px`, height: `${Math.max(0, bottom - top)}px` });
-    const own = layout.visible.filter((placed) => placed.isPinned === (column === pinned));
-    column.replaceChildren(...own.map((placed) => name(state, placed, top)));
+    const rows = layout.visible.filter((placed) => placed.isPinned === (column === pinned));
+    column.replaceChildren(...rows.map((placed) => name(state, placed, top)));
   }
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
 }

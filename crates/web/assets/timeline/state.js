@@ -1,9 +1,9 @@
-// What the user has chosen, which the address holds too.
+// The state of the timeline's view, which is also saved in the URL.
 
 /** @import { Outline, Pixels, Selection } from "./api.js" */
 
-/** In nanoseconds. */
-const NARROWEST = 50;
+/** The shortest time span that can be shown, in nanoseconds. */
+const MIN_SPAN = 50;
 
 /** @param {string | null} text */
 const numbers = (text) => (text ? text.split("_").map(Number).filter(Number.isFinite) : []);
@@ -13,7 +13,7 @@ export class State {
   constructor(outline) {
     const query = new URLSearchParams(location.search);
     this.rows = outline.rows;
-    const margin = Math.max(NARROWEST, (outline.end - outline.start) / 100);
+    const margin = Math.max(MIN_SPAN, (outline.end - outline.start) / 100);
     this.first = outline.start - margin;
     this.last = outline.end + margin;
     this.from = this.first;
@@ -22,14 +22,14 @@ export class State {
     this.scroll = numbers(query.get("y"))[0] ?? 0;
     this.search = query.get("q") ?? "";
     this.pinned = new Set(numbers(query.get("pin")).filter((row) => this.rows[row]));
-    /** The rows that are not as the server had them: opened or collapsed. */
+    /** The rows that the user has expanded or collapsed, against their default. */
     this.flipped = new Set(numbers(query.get("flip")));
     const [start, end] = numbers(query.get("span"));
     /** @type {[number, number] | null} */
     this.span = start !== undefined && end !== undefined && start < end ? [start, end] : null;
     /** @type {Selection | null} */
     this.selection = null;
-    /** @type {Pixels | null} The latest, which may be for an earlier view. */
+    /** @type {Pixels | null} The latest response, which may be for an earlier view. */
     this.pixels = null;
   }
 
@@ -38,22 +38,22 @@ export class State {
    * @param {number} to
    */
   show(from, to) {
-    const length = Math.min(Math.max(to - from, NARROWEST), this.last - this.first);
+    const length = Math.min(Math.max(to - from, MIN_SPAN), this.last - this.first);
     this.from = Math.min(Math.max((from + to - length) / 2, this.first), this.last - length);
     this.to = this.from + length;
   }
 
   /**
-   * @param {number} factor On the length of the view.
+   * @param {number} factor The factor by which the visible time span grows.
    * @param {number} anchor The share of the width that stays in place.
    */
   zoom(factor, anchor) {
     const length = this.to - this.from;
-    const change = Math.max(factor * length, NARROWEST) - length;
+    const change = Math.max(factor * length, MIN_SPAN) - length;
     this.show(this.from - anchor * change, this.to + (1 - anchor) * change);
   }
 
-  /** @param {number} share Of the width. */
+  /** @param {number} share The distance to move, as a share of the width. */
   pan(share) {
     const step = share * (this.to - this.from);
     this.show(this.from + step, this.to + step);
@@ -63,7 +63,7 @@ export class State {
    * @param {number} start
    * @param {number} end
    */
-  frame(start, end) {
+  zoomTo(start, end) {
     this.show(start - (end - start) / 8, end + (end - start) / 8);
   }
 
@@ -79,9 +79,9 @@ export class State {
   expand(row) {
     let depth = Number.POSITIVE_INFINITY;
     for (let at = row; at >= 0; at--) {
-      const own = this.rows[at]?.depth ?? 0;
-      if (own < depth && this.isCollapsed(at)) toggle(this.flipped, at);
-      depth = Math.min(depth, own);
+      const rowDepth = this.rows[at]?.depth ?? 0;
+      if (rowDepth < depth && this.isCollapsed(at)) toggle(this.flipped, at);
+      depth = Math.min(depth, rowDepth);
     }
   }
 

@@ -1,4 +1,4 @@
-// Times as people read them.
+// Formats durations, and chooses the ticks of the ruler.
 
 /** @type {[number, string][]} */
 const UNITS = [
@@ -17,20 +17,21 @@ export function duration(nanoseconds) {
 }
 
 /**
- * Round times for a ruler. The first has its whole time, and the others their distance from it.
+ * Returns round times for the ruler. The first is labelled with its absolute time and, at fine scales, the others with
+ * their distance from it.
  * @param {number} from
  * @param {number} to
- * @param {number} most
+ * @param {number} maxTicks
  */
-export function ticks(from, to, most) {
-  const least = Math.max(1, (to - from) / most);
-  const power = 10 ** Math.floor(Math.log10(least));
-  const step = power * ([1, 2, 5].find((factor) => factor * power >= least) ?? 10);
+export function ticks(from, to, maxTicks) {
+  const minStep = Math.max(1, (to - from) / maxTicks);
+  const power = 10 ** Math.floor(Math.log10(minStep));
+  const step = power * ([1, 2, 5].find((factor) => factor * power >= minStep) ?? 10);
   const decimals = Math.max(0, 9 - Math.floor(Math.log10(step)));
   const first = Math.ceil(from / step) * step;
   return Array.from({ length: Math.floor((to - first) / step) + 1 }, (_, index) => {
     const time = first + index * step;
-    const isWhole = index === 0 || decimals <= 3;
-    return { time, text: isWhole ? `${(time / 1e9).toFixed(decimals)} s` : `+${duration(index * step)}` };
+    const isAbsolute = index === 0 || decimals <= 3;
+    return { time, text: isAbsolute ? `${(time / 1e9).toFixed(decimals)} s` : `+${duration(index * step)}` };
   });
 }

@@ -1,15 +1,15 @@
-// Keeps the screen in step with the state, and does what the user asks for.
+// Keeps the screen in sync with the state, and carries out the user's commands.
 
-/** @import { Spot } from "./api.js" */
+/** @import { EventPosition } from "./api.js" */
 /** @import { State } from "./state.js" */
 
-import { ask } from "./api.js";
+import { request } from "./api.js";
 import { draw } from "./draw.js";
-import { LANE, Layout } from "./layout.js";
+import { LANE_HEIGHT, Layout } from "./layout.js";
 import { showNames } from "./names.js";
 import { duration } from "./time.js";
 
-/** In milliseconds. Browsers refuse to change the address at every frame. */
+/** The delay before the URL is updated, in milliseconds. Browsers refuse to update it at every frame. */
 const SAVE_DELAY = 150;
 
 /**
@@ -27,13 +27,13 @@ export class Viewer {
   canvas = byId("plot", HTMLCanvasElement);
   scroller = byId("scroller", HTMLElement);
   panel = byId("panel", HTMLElement);
-  /** The questions for the pixels that were last asked and last answered. */
-  #asked = "";
+  /** The parameters of the last pixel request that was sent, and of the last one that was answered. */
+  #requested = "";
   #answered = "";
   #frame = 0;
-  #saving = 0;
-  /** Counts selections, so that a late answer cannot replace a newer one. */
-  #choice = 0;
+  #saveTimer = 0;
+  /** Counts selections, so that a late response cannot replace a newer one. */
+  #selectionId = 0;
 
   /** @param {State} state */
   constructor(state) {
@@ -41,28 +41,28 @@ export class Viewer {
     this.layout = new Layout(state, this.canvas.clientHeight);
   }
 
-  /** After rows have moved. */
+  /** Lays out the rows again, after they have moved. */
   arrange() {
     const { state, scroller } = this;
-    const { wholeHeight, height } = new Layout(state, this.canvas.clientHeight);
-    byId("height", HTMLElement).style.height = `${wholeHeight}px`;
-    state.scroll = Math.max(0, Math.min(state.scroll, wholeHeight - height));
+    const { contentHeight, height } = new Layout(state, this.canvas.clientHeight);
+    byId("height", HTMLElement).style.height = `${contentHeight}px`;
+    state.scroll = Math.max(0, Math.min(state.scroll, contentHeight - height));
     scroller.scrollTop = state.scroll;
     this.layout = new Layout(state, height);
     showNames(state, this.layout, byId("pinned", HTMLElement), byId("names", HTMLElement));
     this.refresh();
   }
 
-  /** It paints what it has at once, and again when the server has answered. */
+  /** Paints the data at hand at once, and paints again when the server has responded. */
   refresh() {
     this.canvas.ariaBusy = "true";
     this.#fetch();
     this.#frame ||= requestAnimationFrame(() => this.#paint());
-    clearTimeout(this.#saving);
-    this.#saving = window.setTimeout(() => this.state.save(), SAVE_DELAY);
+    clearTimeout(this.#saveTimer);
+    this.#saveTimer = window.setTimeout(() => this.state.save(), SAVE_DELAY);
   }
 
-  #question() {
+  #pixelParams() {
     const { from, to } = this.state;
     return {
       from: Math.floor(from),
@@ -75,27 +75,27 @@ export class Viewer {
   #paint() {
     this.#frame = 0;
     draw(this.canvas, this.state, this.layout);
-    this.canvas.ariaBusy = String(this.#answered !== JSON.stringify(this.#question()));
+    this.canvas.ariaBusy = String(this.#answered !== JSON.stringify(this.#pixelParams()));
     const status = byId("status", HTMLElement);
     status.className = "muted";
     status.textContent = `${duration(this.state.to - this.state.from)} shown`;
   }
 
-  /** One question at a time, so that fast moves do not queue up. */
+  /** Fetches the pixels of the view. Only one request is in flight, so that fast moves do not queue up. */
   async #fetch() {
-    const question = this.#question();
-    if (this.#asked !== this.#answered || JSON.stringify(question) === this.#answered) return;
-    this.#asked = JSON.stringify(question);
+    const params = this.#pixelParams();
+    if (this.#requested !== this.#answered || JSON.stringify(params) === this.#answered) return;
+    this.#requested = JSON.stringify(params);
     try {
-      this.state.pixels = await ask("pixels", question);
-      this.#answered = this.#asked;
+      this.state.pixels = await request("pixels", params);
+      this.#answered = this.#requested;
     } finally {
-      this.#asked = this.#answered;
+      this.#requested = this.#answered;
     }
     this.refresh();
   }
 
-  /** @param {string} html From the server, which has escaped every name. */
+  /** @param {string} html Markup from the server, which has escaped every name. */
   #fillPanel(html) {
     if (this.panel.contains(document.activeElement)) this.canvas.focus();
     this.panel.innerHTML = html;
@@ -104,19 +104,19 @@ export class Viewer {
   }
 
   deselect() {
-    this.#choice++;
+    this.#selectionId++;
     Object.assign(this.state, { selection: null, span: null });
     this.#fillPanel("");
   }
 
   /**
    * @param {string} event
-   * @param {number} [near] Takes the event of that lane at this time.
+   * @param {number} [near] If given, selects the lane's first event that reaches this time.
    */
   async select(event, near) {
-    const choice = ++this.#choice;
-    const selection = await ask("event", { event, near: near === undefined ? "" : Math.round(near) });
-    if (choice !== this.#choice) return;
+    const selectionId = ++this.#selectionId;
+    const selection = await request("event", { event, near: near === undefined ? "" : Math.round(near) });
+    if (selectionId !== this.#selectionId) return;
     Object.assign(this.state, { selection, span: null });
     this.#fillPanel(selection.html);
     return selection.spot;
@@ -127,48 +127,51 @@ export class Viewer {
    * @param {number} end
    */
   async selectSpan(start, end) {
-    const [choice, from] = [++this.#choice, Math.round(start)];
+    const selectionId = ++this.#selectionId;
+    const from = Math.round(start);
     const to = Math.max(Math.round(end), from + 1);
     Object.assign(this.state, { selection: null, span: [from, to] });
-    const { html } = await ask("span", { from, to });
-    if (choice === this.#choice) this.#fillPanel(html);
+    const { html } = await request("span", { from, to });
+    if (selectionId === this.#selectionId) this.#fillPanel(html);
   }
 
   /**
    * Brings an event into view, at a size that can be seen.
-   * @param {Spot | undefined} spot
+   * @param {EventPosition | undefined} spot
    */
   reveal(spot) {
     if (!spot) return;
     const { state } = this;
-    const [length, middle] = [spot.end - spot.start, (spot.start + spot.end) / 2];
+    const length = spot.end - spot.start;
+    const middle = (spot.start + spot.end) / 2;
     if (length > 0 && length < (state.to - state.from) / 500) state.show(middle - 20 * length, middle + 20 * length);
     if (spot.end < state.from || spot.start > state.to)
       state.pan((spot.start - state.from) / (state.to - state.from) - 0.4);
     if (this.layout.topOf(spot) === undefined) state.expand(spot.row);
     const layout = new Layout(state, this.canvas.clientHeight);
     const top = state.pinned.has(spot.row) ? undefined : layout.topOf(spot);
-    if (top !== undefined && (top < layout.fold || top + LANE > layout.height))
-      state.scroll += top - (layout.fold + layout.height) / 2;
+    if (top !== undefined && (top < layout.pinnedBottom || top + LANE_HEIGHT > layout.height))
+      state.scroll += top - (layout.pinnedBottom + layout.height) / 2;
     this.arrange();
   }
 
   zoomToSelection() {
     const { selection, span } = this.state;
     const [start, end] = span ?? [selection?.spot.start, selection?.spot.end];
-    if (start !== undefined && end !== undefined) this.state.frame(start, end);
+    if (start !== undefined && end !== undefined) this.state.zoomTo(start, end);
     this.refresh();
   }
 
-  /** From work to its call or back, with both in view. */
+  /** Moves the selection from GPU work to the API call that launched it, or back, and brings both into view. */
   async follow() {
     const { state } = this;
-    const [own, other] = [state.selection?.spot, state.selection?.links[0]];
-    if (!own || !other) return;
+    const current = state.selection?.spot;
+    const other = state.selection?.links[0];
+    if (!current || !other) return;
     const spot = await this.select(other.id);
     this.reveal(spot);
-    const [start, end] = [Math.min(own.start, other.start), Math.max(own.end, other.end)];
-    if (start < state.from || end > state.to) state.frame(start, end);
+    const [start, end] = [Math.min(current.start, other.start), Math.max(current.end, other.end)];
+    if (start < state.from || end > state.to) state.zoomTo(start, end);
     this.refresh();
   }
 
@@ -193,7 +196,7 @@ export class Viewer {
   /** @param {boolean} back */
   async findNext(back) {
     const { search, selection, from } = this.state;
-    const { count, number, spot } = await ask("search", {
+    const { count, number, spot } = await request("search", {
       q: search,
       back,
       event: selection?.spot.id ?? "",

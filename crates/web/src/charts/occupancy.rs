@@ -1,34 +1,38 @@
-//! Occupancy over the range of each variable, and the calculator.
+//! The occupancy calculator, and its charts of occupancy against block size, registers and shared memory.
 
 use gpuscope_engine::kernel::Launch;
 use gpuscope_engine::kernel::occupancy::{Architecture, Block, Error, Resource, Step, Variable};
 use gpuscope_engine::stats::readable::{count, size};
 use maud::{Markup, html};
 
-use super::Subject;
-use crate::compare::{Figure, per_cent};
-use crate::place::Place;
-use crate::visit::Visit;
+use super::section_data::SectionData;
+use crate::display_value::{DisplayValue, format_percent};
+use crate::page_context::PageContext;
+use crate::page_url::PageUrl;
 
 const VARIABLES: [Variable; 3] = [Variable::Threads, Variable::Registers, Variable::SharedMemory];
-/// The left, top, right and bottom of a plot.
-const FRAME: [f64; 4] = [38.0, 8.0, 300.0, 128.0];
+/// The left, top, right and bottom edges of a plot.
+const PLOT_AREA: [f64; 4] = [38.0, 8.0, 300.0, 128.0];
 
-fn launched(launch: &Launch) -> Option<(Architecture, Block)> {
+fn launch_config(launch: &Launch) -> Option<(Architecture, Block)> {
     Some((launch.compute_capability()?.parse().ok()?, Block::of(&launch.metrics)?))
 }
 
-fn as_given(block: Block, place: &Place) -> Block {
+/// Applies the calculator's inputs from the URL to a launch's block.
+fn with_inputs(block: Block, url: &PageUrl) -> Block {
     Block {
-        threads: place.threads.unwrap_or(block.threads),
-        registers: place.registers.unwrap_or(block.registers),
-        shared_memory: place.shared.unwrap_or(block.shared_memory),
+        threads: url.threads.unwrap_or(block.threads),
+        registers: url.registers.unwrap_or(block.registers),
+        shared_memory: url.shared.unwrap_or(block.shared_memory),
         ..block
     }
 }
 
-pub fn calculator(visit: &Visit, subject: &Subject) -> Markup {
-    let Some(block) = launched(subject.launch).map(|(_, block)| as_given(block, &visit.place)) else { return html! {} };
+/// Renders the calculator's form and its first result.
+pub fn calculator(context: &PageContext, data: &SectionData) -> Markup {
+    let Some(block) = launch_config(data.launch).map(|(_, block)| with_inputs(block, &context.url)) else {
+        return html! {};
+    };
     let fields = [
         ("threads", "Threads", block.threads, 32),
         ("registers", "Registers", block.registers, 1),
@@ -36,7 +40,7 @@ pub fn calculator(visit: &Visit, subject: &Subject) -> Markup {
     ];
     html! {
         .calculator {
-            @if visit.is_served() {
+            @if context.is_served() {
                 form.toolbar data-fills="occupancy" novalidate {
                     strong { "What if" }
                     @for (name, label, value, step) in fields {
@@ -49,31 +53,31 @@ pub fn calculator(visit: &Visit, subject: &Subject) -> Markup {
                 }
             }
             div aria-live="polite" {
-                (outcome(&visit.place, subject.launch, subject.base.map(|(launch, _)| launch)))
+                (result(&context.url, data.launch, data.base.map(|(launch, _)| launch)))
             }
         }
     }
 }
 
-/// For the launch's block, with what the place changes.
-pub fn outcome(place: &Place, launch: &Launch, base: Option<&Launch>) -> Markup {
-    let Some((architecture, block)) = launched(launch) else { return html! {} };
-    charts((architecture, as_given(block, place)), base.and_then(launched)).unwrap_or_else(|cause| {
+/// Renders the calculator's result for a launch's block, with the inputs from the URL applied.
+pub fn result(url: &PageUrl, launch: &Launch, base: Option<&Launch>) -> Markup {
+    let Some((architecture, block)) = launch_config(launch) else { return html! {} };
+    charts((architecture, with_inputs(block, url)), base.and_then(launch_config)).unwrap_or_else(|cause| {
         html! {
             p.warning { (cause) }
         }
     })
 }
 
-fn charts(own: (Architecture, Block), base: Option<(Architecture, Block)>) -> Result<Markup, Error> {
-    let occupancy = own.0.occupancy(own.1)?;
+fn charts(current: (Architecture, Block), base: Option<(Architecture, Block)>) -> Result<Markup, Error> {
+    let occupancy = current.0.occupancy(current.1)?;
     let base = base.filter(|(architecture, block)| architecture.occupancy(*block).is_ok());
     let before = base.map(|(architecture, block)| architecture.occupancy(block)).transpose()?;
-    let percent =
-        Figure::new(occupancy.percent(), per_cent).beside(before.map(|before| Figure::new(before.percent(), per_cent)));
+    let percent = DisplayValue::new(occupancy.percent(), format_percent)
+        .with_baseline(before.map(|before| DisplayValue::new(before.percent(), format_percent)));
     Ok(html! {
         p {
-            output { (percent.own.text) }
+            output { (percent.current.text) }
             " occupancy: "
             (occupancy.blocks)
             " blocks and "
@@ -81,20 +85,24 @@ fn charts(own: (Architecture, Block), base: Option<(Architecture, Block)>) -> Re
             " warps on each SM, limited by "
             (Vec::from_iter(occupancy.limiters().into_iter().map(Resource::name)).join(" and "))
             ". "
-            @if let Some(remark) = percent.remark() {
-                span.base { "Baseline " (remark) }
+            @if let Some(comparison) = percent.baseline_text() {
+                span.base { "Baseline " (comparison) }
             }
         }
         .charts {
-            @for variable in VARIABLES { (curve(variable, own, base)?) }
+            @for variable in VARIABLES { (curve(variable, current, base)?) }
         }
     })
 }
 
-fn curve(variable: Variable, own: (Architecture, Block), base: Option<(Architecture, Block)>) -> Result<Markup, Error> {
-    let [left, top, right, bottom] = FRAME;
-    let most = own.0.steps(own.1, variable)?.last().map_or(1, |step| step.to.max(1));
-    let x = |value: u32| format!("{:.1}", left + (right - left) * (f64::from(value) / f64::from(most)).min(1.0));
+fn curve(
+    variable: Variable,
+    current: (Architecture, Block),
+    base: Option<(Architecture, Block)>,
+) -> Result<Markup, Error> {
+    let [left, top, right, bottom] = PLOT_AREA;
+    let max_value = current.0.steps(current.1, variable)?.last().map_or(1, |step| step.to.max(1));
+    let x = |value: u32| format!("{:.1}", left + (right - left) * (f64::from(value) / f64::from(max_value)).min(1.0));
     let y = |percent: f64| bottom + (top - bottom) * percent / 100.0;
     let show = if variable == Variable::SharedMemory { size } else { count };
     let line = |steps: Vec<Step>| -> String {
@@ -108,18 +116,19 @@ fn curve(variable: Variable, own: (Architecture, Block), base: Option<(Architect
                     path.grid d={ "M" (left) "," (y(percent)) "H" (right) } {}
                     text.tick x=(left - 5.0) y=(y(percent) + 4.0) text-anchor="end" { (percent) "%" }
                 }
-                @for value in (0..=4).map(|quarter| (most * quarter).div_ceil(4)) {
+                @for value in (0..=4).map(|quarter| (max_value * quarter).div_ceil(4)) {
                     text.tick x=(x(value)) y=(bottom + 15.0) text-anchor="middle" { (show(value.into())) }
                 }
                 text x=(left.midpoint(right)) y="162" text-anchor="middle" { (variable.name()) }
-                @for ((architecture, block), is_base) in base.map(|base| (base, true)).into_iter().chain([(own, false)]) {
+                @let series = base.map(|base| (base, true)).into_iter().chain([(current, false)]);
+                @for ((architecture, block), is_base) in series {
                     @let (value, percent) = (
                         variable.of(&architecture, block),
                         architecture.occupancy(block)?.percent(),
                     );
                     path.steps.before[is_base] d=(line(architecture.steps(block, variable)?)) {}
                     circle.point.level-0.before[is_base] cx=(x(value)) cy=(y(percent)) r="4.5" {
-                        title { (show(value.into())) ": " (per_cent(percent)) }
+                        title { (show(value.into())) ": " (format_percent(percent)) }
                     }
                 }
             }

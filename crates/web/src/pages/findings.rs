@@ -1,4 +1,4 @@
-//! The findings on one launch.
+//! Renders the findings of one launch.
 
 use gpuscope_engine::Finding;
 use gpuscope_engine::IndexedLaunch;
@@ -6,38 +6,38 @@ use gpuscope_engine::kernel::section::Library;
 use gpuscope_engine::stats::readable::factor;
 use maud::{Markup, html};
 
-use crate::compare::{Figure, Pair, help};
-use crate::place::{Page, Place};
-use crate::visit::Visit;
+use crate::display_value::{ComparedValue, DisplayValue, metric_tooltip};
+use crate::page_context::PageContext;
+use crate::page_url::{Page, PageUrl};
 
-fn gain(finding: &Finding) -> Markup {
+fn speedup(finding: &Finding) -> Markup {
     html! {
         span.gain { "about " (factor(finding.speedup)) " faster" }
     }
 }
 
-/// One line, for the section or the line of source that it is about.
-pub fn remark(finding: &Finding) -> Markup {
+/// Renders a finding as one line, for the section or the source line that it is about.
+pub fn one_line(finding: &Finding) -> Markup {
     html! {
         p.warning {
             strong { (finding.rule) }
-            (gain(finding))
+            (speedup(finding))
             (finding.message)
         }
     }
 }
 
-fn evidence(library: &Library, finding: &Finding, advised: &IndexedLaunch, base: Option<&IndexedLaunch>) -> Markup {
+fn evidence(library: &Library, finding: &Finding, indexed: &IndexedLaunch, base: Option<&IndexedLaunch>) -> Markup {
     html! {
         details {
             summary { "Evidence" }
             table {
                 tbody {
                     @for (metric, _) in &finding.evidence {
-                        @let entry = |advised: &IndexedLaunch| { library.metric(metric, &advised.launch.metrics) };
+                        @let entry = |indexed: &IndexedLaunch| { library.metric(metric, &indexed.launch.metrics) };
                         tr {
-                            td.symbol title=(help(&entry(advised))) { (metric) }
-                            (Pair::of(advised, base, |own| Figure::of(&entry(own))).cell())
+                            td.symbol title=(metric_tooltip(&entry(indexed))) { (metric) }
+                            (ComparedValue::of(indexed, base, |launch| DisplayValue::of(&entry(launch))).cell())
                         }
                     }
                 }
@@ -46,13 +46,14 @@ fn evidence(library: &Library, finding: &Finding, advised: &IndexedLaunch, base:
     }
 }
 
-pub fn card(visit: &Visit, finding: &Finding, advised: &IndexedLaunch, base: Option<&IndexedLaunch>) -> Markup {
+/// Renders a finding in full, with its source line, fix and evidence.
+pub fn card(context: &PageContext, finding: &Finding, indexed: &IndexedLaunch, base: Option<&IndexedLaunch>) -> Markup {
     let is_new = base.is_some_and(|base| base.advice.findings.iter().all(|other| other.rule != finding.rule));
     html! {
         article.finding {
             h3 {
                 (finding.rule)
-                (gain(finding))
+                (speedup(finding))
                 @if let Some(other) = &finding.together_with {
                     span.muted { "together with " (other) }
                 }
@@ -67,30 +68,32 @@ pub fn card(visit: &Visit, finding: &Finding, advised: &IndexedLaunch, base: Opt
                 }
             }
             @if let Some(source) = &finding.source {
-                @let place = Place {
+                @let url = PageUrl {
                     line: Some(source.line.to_string()),
-                    ..visit.place.of_launch(Page::Source, advised.id())
+                    ..context.url.of_launch(Page::Source, indexed.id())
                 };
-                p.code { (visit.link(&place, source.line.to_string())) "  " (source.text.as_deref().unwrap_or_default()) }
+                p.code {
+                    (context.link(&url, source.line.to_string())) "  " (source.text.as_deref().unwrap_or_default())
+                }
             }
             p { (finding.message) }
             @if !finding.fix.is_empty() {
                 p.fix { (finding.fix) }
             }
-            @if !finding.evidence.is_empty() { (evidence(visit.site.config.sections(), finding, advised, base)) }
+            @if !finding.evidence.is_empty() { (evidence(context.file_set.config.sections(), finding, indexed, base)) }
         }
     }
 }
 
-/// The verdict, each finding, and what could not be checked.
-pub fn all(visit: &Visit, advised: &IndexedLaunch, base: Option<&IndexedLaunch>) -> Markup {
-    let advice = &advised.advice;
-    let is_gone = |rule: &&String| {
-        advice.findings.iter().all(|own| own.rule != **rule)
-            && !advice.unchecked.values().flatten().any(|own| own == *rule)
+/// Renders a launch's verdict, its findings, and the rules that lacked the metrics to run.
+pub fn all(context: &PageContext, indexed: &IndexedLaunch, base: Option<&IndexedLaunch>) -> Markup {
+    let advice = &indexed.advice;
+    let is_fixed = |rule: &&String| {
+        advice.findings.iter().all(|finding| finding.rule != **rule)
+            && !advice.unchecked.values().flatten().any(|unchecked| unchecked == *rule)
     };
     let fixed = Vec::from_iter(
-        base.iter().flat_map(|base| &base.advice.findings).map(|finding| &finding.rule).filter(is_gone).cloned(),
+        base.iter().flat_map(|base| &base.advice.findings).map(|finding| &finding.rule).filter(is_fixed).cloned(),
     );
     html! {
         section.verdict {
@@ -99,7 +102,7 @@ pub fn all(visit: &Visit, advised: &IndexedLaunch, base: Option<&IndexedLaunch>)
                 p.base { "Fixed since the baseline: " (fixed.join(", ")) }
             }
             .findings {
-                @for finding in &advice.findings { (card(visit, finding, advised, base)) }
+                @for finding in &advice.findings { (card(context, finding, indexed, base)) }
             }
             @for (flag, rules) in &advice.unchecked {
                 p.muted {

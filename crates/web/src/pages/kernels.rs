@@ -1,48 +1,57 @@
-//! The summary of all profiled launches.
+//! The kernels page, which lists all profiled launches, and its summary on the overview.
 
 use gpuscope_engine::IndexedLaunch;
 use gpuscope_engine::kernel::rules::{COMPUTE, MEMORY};
 use gpuscope_engine::stats::readable::{count, factor, time};
 use maud::{Markup, html};
 
+use super::common::{hidden_fields, row_filter, sortable};
 use super::findings;
-use super::frame::{hidden_fields, row_filter, sortable};
 use crate::Result;
-use crate::compare::{Figure, Pair, per_cent};
-use crate::place::{Page, Place};
-use crate::visit::{Visit, symbol};
+use crate::display_value::{ComparedValue, DisplayValue, format_percent};
+use crate::page_context::{PageContext, symbol};
+use crate::page_url::{Page, PageUrl};
 
-/// A browser is slow with longer tables.
+/// The number of rows on one page. A browser is slow with longer tables.
 const PAGE_ROWS: usize = 2000;
-const MOST_FINDINGS: usize = 5;
-const MOST_KERNELS: usize = 8;
+const MAX_FINDINGS: usize = 5;
+const MAX_KERNELS: usize = 8;
 
-type Column = (&'static str, &'static str, fn(&IndexedLaunch) -> Figure);
+/// A column's title, its tooltip, and the function that gives its value for a launch.
+type LaunchColumn = (&'static str, &'static str, fn(&IndexedLaunch) -> DisplayValue);
 
-const COLUMNS: [Column; 10] = [
-    ("Duration", "Alone on the GPU", |own| Figure::new(own.launch.duration(), time)),
-    ("Speed-up", "The estimate of its first finding", |own| Figure::new(own.speedup(), factor)),
-    ("Saved", "The time that this would save", |own| Figure::new(own.time_saved(), time)),
-    ("Finding", "The first", |own| Figure::text(own.advice.findings.first().map_or("", |finding| &finding.rule))),
-    ("Bound", "By its busiest unit", |own| Figure::text(own.advice.bound.name())),
-    ("Compute", "The load on the busiest part of the SMs", |own| {
-        Figure::new(own.launch.metrics.number(COMPUTE), per_cent)
+const COLUMNS: [LaunchColumn; 10] = [
+    ("Duration", "Measured with no other work on the GPU", |indexed| {
+        DisplayValue::new(indexed.launch.duration(), time)
     }),
-    ("Memory", "The load on the busiest part of L1, L2 and DRAM", |own| {
-        Figure::new(own.launch.metrics.number(MEMORY), per_cent)
+    ("Speed-up", "Estimated for the launch's top finding", |indexed| DisplayValue::new(indexed.speedup(), factor)),
+    ("Saved", "The time that fixing the top finding would save", |indexed| {
+        DisplayValue::new(indexed.time_saved(), time)
     }),
-    ("Registers", "Of each thread", |own| {
-        Figure::new(own.launch.metrics.number("launch__registers_per_thread"), count)
+    ("Finding", "The finding with the largest estimated speed-up", |indexed| {
+        DisplayValue::text(indexed.advice.findings.first().map_or("", |finding| &finding.rule))
     }),
-    ("Grid", "", |own| Figure::text(&own.shape_texts()[0])),
-    ("Block", "", |own| Figure::text(&own.shape_texts()[1])),
+    ("Bound", "What limits the launch, judged by its busiest unit", |indexed| {
+        DisplayValue::text(indexed.advice.bound.name())
+    }),
+    ("Compute", "The utilization of the busiest part of the SMs", |indexed| {
+        DisplayValue::new(indexed.launch.metrics.number(COMPUTE), format_percent)
+    }),
+    ("Memory", "The utilization of the busiest part of L1, L2 and DRAM", |indexed| {
+        DisplayValue::new(indexed.launch.metrics.number(MEMORY), format_percent)
+    }),
+    ("Registers", "Registers per thread", |indexed| {
+        DisplayValue::new(indexed.launch.metrics.number("launch__registers_per_thread"), count)
+    }),
+    ("Grid", "", |indexed| DisplayValue::text(&indexed.shape_texts()[0])),
+    ("Block", "", |indexed| DisplayValue::text(&indexed.shape_texts()[1])),
 ];
 
-fn name(visit: &Visit, advised: &IndexedLaunch) -> Markup {
-    visit.link(&visit.place.of_launch(Page::Details, advised.id()), symbol(&advised.launch.simple_name()))
+fn name(context: &PageContext, indexed: &IndexedLaunch) -> Markup {
+    context.link(&context.url.of_launch(Page::Details, indexed.id()), symbol(&indexed.launch.simple_name()))
 }
 
-fn table(visit: &Visit, launches: &[&IndexedLaunch]) -> Result<Markup> {
+fn table(context: &PageContext, launches: &[&IndexedLaunch]) -> Result<Markup> {
     Ok(html! {
         .scroll {
             table {
@@ -54,12 +63,12 @@ fn table(visit: &Visit, launches: &[&IndexedLaunch]) -> Result<Markup> {
                     }
                 }
                 tbody {
-                    @for advised in launches {
-                        @let base = visit.baseline_of(advised)?;
+                    @for indexed in launches {
+                        @let base = context.baseline_of(indexed)?;
                         tr {
-                            td.number data-value=(advised.id()) { (advised.id()) }
-                            td { (name(visit, advised)) }
-                            @for (.., figure) in COLUMNS { (Pair::of(*advised, base, figure).cell()) }
+                            td.number data-value=(indexed.id()) { (indexed.id()) }
+                            td { (name(context, indexed)) }
+                            @for (.., value_of) in COLUMNS { (ComparedValue::of(*indexed, base, value_of).cell()) }
                         }
                     }
                 }
@@ -68,14 +77,15 @@ fn table(visit: &Visit, launches: &[&IndexedLaunch]) -> Result<Markup> {
     })
 }
 
-pub fn page(visit: &Visit) -> Result<Markup> {
-    let counters = visit.file.counters()?;
-    let (mut launches, all) = (counters.ranked(), counters.launches.len());
-    let is_paged = all > PAGE_ROWS && visit.is_served();
-    if let Some(text) = visit.place.q.as_ref().filter(|_| is_paged).map(|text| text.to_lowercase()) {
-        launches.retain(|advised| advised.launch.row.demangled_name.to_lowercase().contains(&text));
+pub fn page(context: &PageContext) -> Result<Markup> {
+    let counters = context.file.counters()?;
+    let mut launches = counters.ranked();
+    let launch_count = counters.launches.len();
+    let is_paged = launch_count > PAGE_ROWS && context.is_served();
+    if let Some(text) = context.url.q.as_ref().filter(|_| is_paged).map(|text| text.to_lowercase()) {
+        launches.retain(|indexed| indexed.launch.row.demangled_name.to_lowercase().contains(&text));
     }
-    let first = visit.place.skip.unwrap_or(0).min(launches.len());
+    let first = context.url.skip.unwrap_or(0).min(launches.len());
     let shown = &launches[first..launches.len().min(first + PAGE_ROWS)];
     Ok(html! {
         h1 { "Kernels" }
@@ -85,45 +95,45 @@ pub fn page(visit: &Visit) -> Result<Markup> {
         .toolbar {
             @if is_paged {
                 form action="kernels" {
-                    (hidden_fields(&visit.place.on(Page::Kernels)))
+                    (hidden_fields(&context.url.with_page(Page::Kernels)))
                     input
                         type="search"
                         name="q"
-                        value=[&visit.place.q]
+                        value=[&context.url.q]
                         placeholder="Filter by name"
                         aria-label="Filter by name";
                 }
-            } @else { (row_filter(visit, "Filter launches")) }
+            } @else { (row_filter(context, "Filter launches")) }
             span.muted {
-                @if shown.len() < all { (count(shown.len() as f64)) " of " }
-                (count(all as f64))
+                @if shown.len() < launch_count { (count(shown.len() as f64)) " of " }
+                (count(launch_count as f64))
                 " launches, by the time that their first finding would save"
             }
             @if is_paged && first + shown.len() < launches.len() {
-                (visit.link(&Place { skip: Some(first + PAGE_ROWS),..visit.place.clone() }, "Next"))
+                (context.link(&PageUrl { skip: Some(first + PAGE_ROWS),..context.url.clone() }, "Next"))
             }
         }
-        (table(visit, shown)?)
+        (table(context, shown)?)
     })
 }
 
-/// For the overview.
-pub fn highlights(visit: &Visit) -> Result<Markup> {
-    let counters = visit.file.counters()?;
-    let whole: f64 = counters.launches.iter().filter_map(|advised| advised.launch.duration()).sum();
+/// Renders the overview's summary of the launches: the top kernels and the top findings.
+pub fn highlights(context: &PageContext) -> Result<Markup> {
+    let counters = context.file.counters()?;
+    let total: f64 = counters.launches.iter().filter_map(|indexed| indexed.launch.duration()).sum();
     let saved = counters.launches.iter().filter_map(IndexedLaunch::time_saved).fold(0.0, |all, saved| all + saved);
     let mut typical = counters.ranked();
-    typical.retain(|advised| advised.is_typical);
-    let with_findings = typical.iter().filter_map(|advised| Some((*advised, advised.advice.findings.first()?)));
-    let findings = Vec::from_iter(with_findings.take(MOST_FINDINGS));
+    typical.retain(|indexed| indexed.is_typical);
+    let with_findings = typical.iter().filter_map(|indexed| Some((*indexed, indexed.advice.findings.first()?)));
+    let findings = Vec::from_iter(with_findings.take(MAX_FINDINGS));
     typical.sort_by(|a, b| b.launch.duration().unwrap_or(0.0).total_cmp(&a.launch.duration().unwrap_or(0.0)));
-    typical.truncate(MOST_KERNELS);
+    typical.truncate(MAX_KERNELS);
     Ok(html! {
         section.verdict {
             h1 {
                 (count(counters.launches.len() as f64))
                 @if counters.launches.len() == 1 { " launch takes " } @else { " launches take " }
-                (time(whole))
+                (time(total))
                 ". "
                 @if saved > 0.0 { "The first finding of each would save about " (time(saved)) "." } @else {
                     "No rule that ran found a gain."
@@ -132,17 +142,17 @@ pub fn highlights(visit: &Visit) -> Result<Markup> {
         }
         section {
             h2 { "Top kernels" }
-            (table(visit, &typical)?)
+            (table(context, &typical)?)
         }
         @if !findings.is_empty() {
             section {
                 h2 { "Findings" }
-                @for (advised, finding) in findings {
+                @for (indexed, finding) in findings {
                     h3 {
-                        (name(visit, advised))
-                        span.muted { " · saves " (advised.time_saved().map(time).unwrap_or_default()) }
+                        (name(context, indexed))
+                        span.muted { " · saves " (indexed.time_saved().map(time).unwrap_or_default()) }
                     }
-                    (findings::card(visit, finding, advised, visit.baseline_of(advised)?))
+                    (findings::card(context, finding, indexed, context.baseline_of(indexed)?))
                 }
             }
         }

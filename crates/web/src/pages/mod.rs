@@ -1,9 +1,9 @@
-//! The pages, and the frame around each.
+//! Renders the pages, and the HTML document around each.
 
+mod common;
 mod details;
 mod findings;
 mod flame;
-mod frame;
 mod kernels;
 mod overview;
 mod phases;
@@ -18,13 +18,14 @@ use maud::{DOCTYPE, Markup, html};
 pub use reports::{chosen_report, reports_with_data};
 
 pub use self::details::rooflines;
-use crate::place::Page;
-use crate::visit::Visit;
+use crate::page_context::PageContext;
+use crate::page_url::Page;
 use crate::{Error, Result, assets};
 
 const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E%3Cpath \
                     d='M1 2h9v3H1zM4 7h11v3H4zM2 12h6v3H2z' fill='%230072b2'/%3E%3C/svg%3E";
 
+/// Renders the elements of `<head>` that served and exported pages share.
 pub fn head(title: &str) -> Markup {
     html! {
         meta charset="utf-8";
@@ -34,7 +35,7 @@ pub fn head(title: &str) -> Markup {
     }
 }
 
-fn served(title: &str, body: Markup) -> Markup {
+fn served_document(title: &str, body: Markup) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -55,12 +56,14 @@ fn served(title: &str, body: Markup) -> Markup {
     }
 }
 
-pub fn document(visit: &Visit) -> Result<Markup> {
-    Ok(served(&format!("{} · {}", visit.place.page.title(), visit.file.name), body(visit)?))
+/// Renders a served page as a whole HTML document.
+pub fn document(context: &PageContext) -> Result<Markup> {
+    Ok(served_document(&format!("{} · {}", context.url.page.title(), context.file.name), body(context)?))
 }
 
-pub fn failure(error: &Error) -> Markup {
-    served(
+/// Renders the page that explains an error.
+pub fn error_page(error: &Error) -> Markup {
+    served_document(
         "Error",
         html! {
             main {
@@ -74,23 +77,25 @@ pub fn failure(error: &Error) -> Markup {
     )
 }
 
-pub fn content(visit: &Visit) -> Result<Markup> {
-    match visit.place.page {
-        Page::Overview => overview::page(visit),
+/// Renders a page without its header.
+pub fn content(context: &PageContext) -> Result<Markup> {
+    match context.url.page {
+        Page::Overview => overview::page(context),
         Page::Timeline => Ok(timeline::page()),
-        Page::Reports => reports::page(visit),
-        Page::Flame => flame::page(visit),
-        Page::Kernels => kernels::page(visit),
-        Page::Details => details::page(visit),
-        Page::Source => source::page(visit),
-        Page::Raw => raw::page(visit),
+        Page::Reports => reports::page(context),
+        Page::Flame => flame::page(context),
+        Page::Kernels => kernels::page(context),
+        Page::Details => details::page(context),
+        Page::Source => source::page(context),
+        Page::Raw => raw::page(context),
     }
 }
 
-pub fn body(visit: &Visit) -> Result<Markup> {
-    let content = content(visit)?;
+/// Renders a page with its header.
+pub fn body(context: &PageContext) -> Result<Markup> {
+    let content = content(context)?;
     Ok(html! {
-        (frame::header(visit)?)
-        main class=(visit.place.page.route()) { (content) }
+        (common::header(context)?)
+        main class=(context.url.page.route()) { (content) }
     })
 }

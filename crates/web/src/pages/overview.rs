@@ -1,4 +1,4 @@
-//! The first page: the verdict, where time went, the findings and the top kernels.
+//! The overview page: the verdict, the breakdown of time, the findings and the top kernels.
 
 use gpuscope_engine::EventFilter;
 use gpuscope_engine::kernel::Value;
@@ -9,40 +9,43 @@ use maud::{Markup, html};
 
 use super::{kernels, phases};
 use crate::Result;
-use crate::visit::Visit;
+use crate::page_context::PageContext;
 
-const FACTS: [&str; 3] = ["command", "host", "recorder"];
-/// Of the recorder's warnings.
-const MOST_NOTICES: usize = 5;
+/// The properties of the recording that the page lists.
+const PROPERTIES: [&str; 3] = ["command", "host", "recorder"];
+/// The maximum number of the recorder's warnings that the page lists.
+const MAX_NOTICES: usize = 5;
 
-pub fn page(visit: &Visit) -> Result<Markup> {
-    let (file, span) = (visit.file, visit.place.from.zip(visit.place.to));
+pub fn page(context: &PageContext) -> Result<Markup> {
+    let file = context.file;
+    let span = context.url.from.zip(context.url.to);
     let timeline = match span {
         _ if !file.has_timeline() => None,
-        None => Some(phases::diagnosis(visit, file.analysis()?)?),
+        None => Some(phases::diagnosis(context, file.analysis()?)?),
         Some((start, end)) => {
             let filter = EventFilter { window: Window { start, end }, ..EventFilter::default() };
-            Some(phases::diagnosis(visit, &file.analyze(&filter)?)?)
+            Some(phases::diagnosis(context, &file.analyze(&filter)?)?)
         }
     };
     Ok(html! {
         @for gap in describe_gaps(file.view)? {
-            p.warning { "Lost or in doubt: " (gap) "." }
+            p.warning { "Missing or unreliable data: " (gap) "." }
         }
         @if let Some((start, end)) = span {
             p.note {
                 (format!("This is the span from {:.6} s to {:.6} s. ", start as f64 / 1e9, end as f64 / 1e9))
-                (visit.link(&visit.place.on(visit.place.page), "Show the whole run"))
+                (context.link(&context.url.with_page(context.url.page), "Show the whole run"))
             }
         }
         @if let Some(timeline) = timeline { (timeline) }
-        @if file.has_counters() { (kernels::highlights(visit)?) }
-        (recording(visit)?)
+        @if file.has_counters() { (kernels::highlights(context)?) }
+        (recording(context)?)
     })
 }
 
-fn recording(visit: &Visit) -> Result<Markup> {
-    let (file, trace) = (visit.file, visit.file.view.trace());
+fn recording(context: &PageContext) -> Result<Markup> {
+    let file = context.file;
+    let trace = file.view.trace();
     let properties = trace.rows::<property::Row>()?;
     let mut gpus = Vec::from_iter(trace.rows::<gpu::Row>()?.into_iter().filter_map(|gpu| {
         Some(format!(
@@ -54,7 +57,7 @@ fn recording(visit: &Visit) -> Result<Markup> {
     }));
     if gpus.is_empty() && file.has_counters() {
         let launches = &file.counters()?.launches;
-        let name = launches.first().and_then(|advised| advised.launch.metrics.get("device__attribute_display_name"));
+        let name = launches.first().and_then(|indexed| indexed.launch.metrics.get("device__attribute_display_name"));
         gpus.extend(name.and_then(|name| if let Value::Text(name) = name { Some(name.to_string()) } else { None }));
     }
     let notices = trace.rows::<notice::Row>()?;
@@ -65,10 +68,10 @@ fn recording(visit: &Visit) -> Result<Markup> {
             dl.about {
                 dt { "file" }
                 dd { (file.name) }
-                @for name in FACTS {
-                    @if let Some(fact) = properties.iter().find(|fact| fact.name == name) {
+                @for name in PROPERTIES {
+                    @if let Some(property) = properties.iter().find(|property| property.name == name) {
                         dt { (name) }
-                        dd { (fact.value) }
+                        dd { (property.value) }
                     }
                 }
                 @for gpu in gpus {
@@ -79,7 +82,7 @@ fn recording(visit: &Visit) -> Result<Markup> {
                 dd {
                     @if file.view.loss()?.is_complete() { "Nothing" } @else { "See the top of this page" }
                 }
-                @for notice in warnings.take(MOST_NOTICES) {
+                @for notice in warnings.take(MAX_NOTICES) {
                     dt { "warning" }
                     dd { (notice.text) }
                 }

@@ -1,4 +1,4 @@
-//! The diagnosis of a timeline, as part of the overview.
+//! The analysis of a timeline on the overview page: its phases, their findings and the top kernels.
 
 use gpuscope_engine::Finding;
 use gpuscope_engine::rules::related_report;
@@ -8,24 +8,29 @@ use maud::{Markup, html};
 
 use crate::Result;
 use crate::charts::{Bar, bars, stacked};
-use crate::compare::{Figure, Pair};
-use crate::place::{Page, Place};
-use crate::visit::{Visit, symbol};
+use crate::display_value::{ComparedValue, DisplayValue};
+use crate::page_context::{PageContext, symbol};
+use crate::page_url::{Page, PageUrl};
 
-const MOST_KERNELS: usize = 12;
-const MOST_SHARES: usize = 8;
+const MAX_KERNELS: usize = 12;
+const MAX_SHARES: usize = 8;
 
-fn partner<'a>(base: Option<&'a Analysis>, phase: &Phase) -> Option<&'a Phase> {
+/// Returns the baseline's phase of the same name, or its whole run if `phase` is the whole run.
+fn baseline_phase<'a>(base: Option<&'a Analysis>, phase: &Phase) -> Option<&'a Phase> {
     let base = base?;
     if phase.ranges == 0 { Some(&base.run) } else { base.phases.iter().find(|other| other.name == phase.name) }
 }
 
-fn duration(nanoseconds: i64) -> Figure {
-    Figure::new(nanoseconds as f64, |nanoseconds| if nanoseconds == 0.0 { "–".to_owned() } else { time(nanoseconds) })
+fn duration(nanoseconds: i64) -> DisplayValue {
+    DisplayValue::new(
+        nanoseconds as f64,
+        |nanoseconds| if nanoseconds == 0.0 { "–".to_owned() } else { time(nanoseconds) },
+    )
 }
 
-pub fn diagnosis(visit: &Visit, analysis: &Analysis) -> Result<Markup> {
-    let base = visit.base_timeline().map(|file| file.analysis()).transpose()?;
+/// Renders the analysis of a timeline, compared with that of the baseline file.
+pub fn diagnosis(context: &PageContext, analysis: &Analysis) -> Result<Markup> {
+    let base = context.base_timeline().map(|file| file.analysis()).transpose()?;
     Ok(html! {
         section.verdict {
             h1 { (analysis.run.verdict) }
@@ -45,18 +50,18 @@ pub fn diagnosis(visit: &Visit, analysis: &Analysis) -> Result<Markup> {
         @if !analysis.gpus.is_empty() {
             section {
                 h2 { "Where the time went" }
-                (time_table(visit, analysis, base))
+                (time_table(context, analysis, base))
             }
-            @for phase in analysis.highlights() { (details(visit, phase, partner(base, phase))) }
+            @for phase in analysis.highlights() { (details(context, phase, baseline_phase(base, phase))) }
             section {
                 h2 { "Top kernels" }
-                (top_kernels(visit, analysis, base))
+                (top_kernels(context, analysis, base))
             }
         }
     })
 }
 
-fn time_table(visit: &Visit, analysis: &Analysis, base: Option<&Analysis>) -> Markup {
+fn time_table(context: &PageContext, analysis: &Analysis, base: Option<&Analysis>) -> Markup {
     html! {
         .scroll {
             table.phases {
@@ -76,23 +81,24 @@ fn time_table(visit: &Visit, analysis: &Analysis, base: Option<&Analysis>) -> Ma
                 }
                 tbody {
                     @for phase in [&analysis.run].into_iter().chain(analysis.main_phases()) {
-                        @let other = partner(base, phase);
+                        @let other = baseline_phase(base, phase);
                         tr {
                             td {
-                                (visit.link(&visit.place.during(phase.start_ns, phase.end_ns), symbol(&phase.name)))
+                                @let url = context.url.timeline_at(phase.start_ns, phase.end_ns);
+                                (context.link(&url, symbol(&phase.name)))
                                 @if phase.ranges > 1 {
                                     span.muted { " ×" (count(phase.ranges as f64)) }
                                 }
                             }
                             td {
-                                (Pair::of(phase, other, |phase| Figure::text(<&str>::from(phase.bound))))
+                                (ComparedValue::of(phase, other, |phase| DisplayValue::text(<&str>::from(phase.bound))))
                             }
-                            (Pair::of(phase, other, |phase| duration(phase.wall_ns)).cell())
+                            (ComparedValue::of(phase, other, |phase| duration(phase.wall_ns)).cell())
                             td.shares {
-                                @for own in [phase].into_iter().chain(other) { (stacked(&own.time)) }
+                                @for shown in [phase].into_iter().chain(other) { (stacked(&shown.time)) }
                             }
                             @for part in 0..TimeBreakdown::LABELS.len() {
-                                (Pair::of(phase, other, |phase| duration(phase.time.values()[part])).cell())
+                                (ComparedValue::of(phase, other, |phase| duration(phase.time.values()[part])).cell())
                             }
                         }
                     }
@@ -102,37 +108,37 @@ fn time_table(visit: &Visit, analysis: &Analysis, base: Option<&Analysis>) -> Ma
     }
 }
 
-/// Where a finding can be seen.
-fn evidence(visit: &Visit, phase: &Phase, finding: &Finding) -> Place {
-    let report = |name: &str| Place { report: Some(name.to_owned()), ..visit.place.on(Page::Reports) };
+/// Returns the URL of the time span or the report that shows a finding's evidence.
+fn evidence_url(context: &PageContext, phase: &Phase, finding: &Finding) -> PageUrl {
+    let report = |name: &str| PageUrl { report: Some(name.to_owned()), ..context.url.with_page(Page::Reports) };
     let number = |key| finding.evidence.iter().find(|(name, _)| name == key).map(|(_, value)| *value as i64);
     match (related_report(&finding.rule), number("longest_gap_start_ns").zip(number("longest_gap_ns"))) {
-        (_, Some((start, length))) => visit.place.during(start, start.saturating_add(length)),
+        (_, Some((start, length))) => context.url.timeline_at(start, start.saturating_add(length)),
         (Some(name), _) => report(name),
-        _ => visit.place.during(phase.start_ns, phase.end_ns),
+        _ => context.url.timeline_at(phase.start_ns, phase.end_ns),
     }
 }
 
-fn shares(title: &str, own: &[KernelShare], base: Option<&[KernelShare]>) -> Markup {
-    let whole: f64 = own.iter().map(|share| share.time_ns).sum();
+fn share_bars(title: &str, current: &[KernelShare], base: Option<&[KernelShare]>) -> Markup {
+    let total: f64 = current.iter().map(|share| share.time_ns).sum();
     let bar = |share: &KernelShare| {
-        let before = base.map(|base| {
-            Figure::new(base.iter().find(|other| other.name == share.name).map(|other| other.time_ns), time)
+        let baseline = base.map(|base| {
+            DisplayValue::new(base.iter().find(|other| other.name == share.name).map(|other| other.time_ns), time)
         });
         let figure =
-            Figure::new(share.time_ns, |taken| format!("{} · {}", time(taken), percent(taken / whole.max(1.0))));
+            DisplayValue::new(share.time_ns, |taken| format!("{} · {}", time(taken), percent(taken / total.max(1.0))));
         Bar {
             label: share.name.clone(),
             help: format!("{} launches", count(share.count)),
-            value: figure.beside(before),
+            value: figure.with_baseline(baseline),
         }
     };
     html! {
-        @if !own.is_empty() { (bars(title, &Vec::from_iter(own.iter().take(MOST_SHARES).map(bar)), None)) }
+        @if !current.is_empty() { (bars(title, &Vec::from_iter(current.iter().take(MAX_SHARES).map(bar)), None)) }
     }
 }
 
-fn details(visit: &Visit, phase: &Phase, base: Option<&Phase>) -> Markup {
+fn details(context: &PageContext, phase: &Phase, base: Option<&Phase>) -> Markup {
     html! {
         section {
             h2 { "Findings · " (symbol(&phase.name)) }
@@ -142,10 +148,10 @@ fn details(visit: &Visit, phase: &Phase, base: Option<&Phase>) -> Markup {
             @if let Some(steps) = &phase.steps {
                 p.muted {
                     (steps.describe())
-                    @if let Some(worst) = steps.outliers.first().filter(|_| visit.is_served()) {
+                    @if let Some(worst) = steps.outliers.first().filter(|_| context.is_served()) {
                         " "
                         @let end = worst.start_ns.saturating_add(worst.duration_ns);
-                        (visit.link(&visit.place.during(worst.start_ns, end), "Show it"))
+                        (context.link(&context.url.timeline_at(worst.start_ns, end), "Show it"))
                     }
                 }
             }
@@ -154,7 +160,7 @@ fn details(visit: &Visit, phase: &Phase, base: Option<&Phase>) -> Markup {
                     @for finding in &phase.findings {
                         article.finding {
                             h3 {
-                                (visit.link(&evidence(visit, phase, finding), &*finding.rule))
+                                (context.link(&evidence_url(context, phase, finding), &*finding.rule))
                                 span.gain { "up to " (factor(finding.speedup)) " faster" }
                                 span.muted { (time(finding.at_stake_ns)) " at stake" }
                             }
@@ -167,17 +173,17 @@ fn details(visit: &Visit, phase: &Phase, base: Option<&Phase>) -> Markup {
                     }
                 }
                 div {
-                    (shares("Kernel time by family", &phase.families, base.map(|base| &*base.families)))
-                    @let before = base.map(|base| &*base.captured_ranges);
-                    (shares("In graphs, by captured range", &phase.captured_ranges, before))
+                    (share_bars("Kernel time by family", &phase.families, base.map(|base| &*base.families)))
+                    @let baseline = base.map(|base| &*base.captured_ranges);
+                    (share_bars("In graphs, by captured range", &phase.captured_ranges, baseline))
                 }
             }
         }
     }
 }
 
-fn top_kernels(visit: &Visit, analysis: &Analysis, base: Option<&Analysis>) -> Markup {
-    let partner = |kernel: &KernelSummary| {
+fn top_kernels(context: &PageContext, analysis: &Analysis, base: Option<&Analysis>) -> Markup {
+    let baseline_kernel = |kernel: &KernelSummary| {
         let named = base?.kernels.iter().filter(|other| other.name == kernel.name);
         named.min_by_key(|other| {
             ((other.grid, other.block) != (kernel.grid, kernel.block), other.count.abs_diff(kernel.count))
@@ -200,23 +206,24 @@ fn top_kernels(visit: &Visit, analysis: &Analysis, base: Option<&Analysis>) -> M
                     }
                 }
                 tbody {
-                    @for kernel in analysis.kernels.iter().take(MOST_KERNELS) {
-                        @let other = partner(kernel);
-                        @let typical = visit
-                            .place
-                            .during(
+                    @for kernel in analysis.kernels.iter().take(MAX_KERNELS) {
+                        @let other = baseline_kernel(kernel);
+                        @let typical = context
+                            .url
+                            .timeline_at(
                                 kernel.start_ns,
                                 kernel.start_ns.saturating_add(kernel.duration_ns),
                             );
                         tr {
-                            td { (visit.link(&typical, symbol(&kernel.name))) }
+                            td { (context.link(&typical, symbol(&kernel.name))) }
                             td { (kernel.family) }
                             td.number { (percent(kernel.share)) }
-                            (Pair::of(kernel, other, |kernel| Figure::new(kernel.total_ns, time)).cell())
-                            (Pair::of(kernel, other, |kernel| Figure::new(kernel.count as f64, count)).cell())
-                            (Pair::of(kernel, other, |kernel| duration(kernel.duration_ns)).cell())
-                            (Pair::of(kernel, other, |kernel| Figure::text(shape(kernel.grid))).cell())
-                            (Pair::of(kernel, other, |kernel| Figure::text(shape(kernel.block))).cell())
+                            (ComparedValue::of(kernel, other, |kernel| DisplayValue::new(kernel.total_ns, time)).cell())
+                            @let launches = |kernel: &KernelSummary| DisplayValue::new(kernel.count as f64, count);
+                            (ComparedValue::of(kernel, other, launches).cell())
+                            (ComparedValue::of(kernel, other, |kernel| duration(kernel.duration_ns)).cell())
+                            (ComparedValue::of(kernel, other, |kernel| DisplayValue::text(shape(kernel.grid))).cell())
+                            (ComparedValue::of(kernel, other, |kernel| DisplayValue::text(shape(kernel.block))).cell())
                             td {
                                 @for finding in &kernel.findings {
                                     span.tag title=(finding.message) { (finding.rule) }

@@ -1,21 +1,22 @@
-//! Every metric of one launch, by name.
+//! The raw page, which lists every metric of one launch by name.
 
 use gpuscope_engine::kernel::{Content, explain};
 use maud::{Markup, html};
 
-use super::frame::{launch_heading, row_filter, sortable};
+use super::common::{launch_heading, row_filter, sortable};
 use crate::Result;
-use crate::compare::Figure;
-use crate::visit::Visit;
+use crate::display_value::DisplayValue;
+use crate::page_context::PageContext;
 
-pub fn page(visit: &Visit) -> Result<Markup> {
-    let (advised, library) = (visit.launch()?, visit.site.config.sections());
-    let base = visit.baseline_of(advised)?;
-    let entries = Content { library, sections: Vec::new(), metrics: Vec::new() }.raw(&advised.launch);
+pub fn page(context: &PageContext) -> Result<Markup> {
+    let indexed = context.launch()?;
+    let library = context.file_set.config.sections();
+    let base = context.baseline_of(indexed)?;
+    let entries = Content { library, sections: Vec::new(), metrics: Vec::new() }.raw(&indexed.launch);
     Ok(html! {
-        (launch_heading(visit, advised, base)?)
+        (launch_heading(context, indexed, base)?)
         .toolbar {
-            (row_filter(visit, "Search metrics"))
+            (row_filter(context, "Search metrics"))
             span.muted { (entries.len()) " metrics" }
         }
         .scroll {
@@ -25,11 +26,12 @@ pub fn page(visit: &Visit) -> Result<Markup> {
                 }
                 tbody {
                     @for entry in &entries {
-                        @let before = base.map(|base| Figure::of(&library.metric(&entry.metric, &base.launch.metrics)));
-                        // The explanations would double the size of an export.
+                        @let baseline = base
+                            .map(|base| DisplayValue::of(&library.metric(&entry.metric, &base.launch.metrics)));
+                        // An export omits the descriptions, which would double its size.
                         tr {
-                            td.symbol title=[explain(&entry.metric).filter(|_| visit.is_served())] { (entry.metric) }
-                            (Figure::of(entry).beside(before).cell())
+                            td.symbol title=[explain(&entry.metric).filter(|_| context.is_served())] { (entry.metric) }
+                            (DisplayValue::of(entry).with_baseline(baseline).cell())
                         }
                     }
                 }

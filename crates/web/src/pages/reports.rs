@@ -1,4 +1,4 @@
-//! The statistics reports.
+//! The page of the statistics reports.
 
 use std::sync::Arc;
 
@@ -6,64 +6,72 @@ use gpuscope_engine::stats::readable::{self, count};
 use gpuscope_engine::stats::{Cell, Column, Unit};
 use maud::{Markup, html};
 
-use super::frame::{hidden_fields, prose, row_filter, sortable};
+use super::common::{hidden_fields, prose, row_filter, sortable};
 use crate::Result;
-use crate::compare::Figure;
-use crate::place::{Page, Place};
-use crate::report::{Ordering, Report, known, number};
-use crate::site::File;
-use crate::visit::{Visit, symbol};
+use crate::display_value::DisplayValue;
+use crate::file_set::CachedFile;
+use crate::page_context::{PageContext, symbol};
+use crate::page_url::{Page, PageUrl};
+use crate::sorted_report::{RowOrder, SortedReport, known_reports, number};
 
 const PAGE_ROWS: usize = 200;
-const FIRST: &str = "cuda_gpu_kern_sum";
+/// The report that is shown first, if the file has data for it.
+const DEFAULT_REPORT: &str = "cuda_gpu_kern_sum";
 
-pub fn reports_with_data(file: &File) -> Vec<&'static gpuscope_engine::stats::Report> {
-    let mut reports = known();
+/// Lists the reports for which a file has data, with the default one first.
+pub fn reports_with_data(file: &CachedFile) -> Vec<&'static gpuscope_engine::stats::Report> {
+    let mut reports = known_reports();
     reports.retain(|report| report.missing_data(file.view.trace()).is_none());
-    reports.sort_by_key(|report| report.name != FIRST);
+    reports.sort_by_key(|report| report.name != DEFAULT_REPORT);
     reports
 }
 
-fn request<'v>(visit: &'v Visit) -> &'v str {
-    visit.place.report.as_deref().or_else(|| Some(reports_with_data(visit.file).first()?.name)).unwrap_or(FIRST)
+fn request<'v>(context: &'v PageContext) -> &'v str {
+    context
+        .url
+        .report
+        .as_deref()
+        .or_else(|| Some(reports_with_data(context.file).first()?.name))
+        .unwrap_or(DEFAULT_REPORT)
 }
 
-/// The place's report, on some file.
-pub fn chosen_report<'s>(visit: &Visit, file: &File<'s>) -> Result<Arc<Report<'s>>> {
-    let sort = visit.place.sort.unwrap_or(0);
-    let ordering = Ordering {
+/// Runs the report that the URL names on a file, with the URL's filter and sort order.
+pub fn chosen_report<'s>(context: &PageContext, file: &CachedFile<'s>) -> Result<Arc<SortedReport<'s>>> {
+    let sort = context.url.sort.unwrap_or(0);
+    let ordering = RowOrder {
         column: (sort.unsigned_abs() as usize).checked_sub(1),
         is_descending: sort < 0,
-        filter: visit.place.q.clone().unwrap_or_default(),
+        filter: context.url.q.clone().unwrap_or_default(),
     };
-    file.report(request(visit), &ordering)
+    file.report(request(context), &ordering)
 }
 
-pub fn page(visit: &Visit) -> Result<Markup> {
-    let report = chosen_report(visit, visit.file)?;
-    let base = visit.base_timeline().map(|file| file.report(request(visit), &Ordering::default())).transpose()?;
-    let here = Place { report: Some(report.request.text.clone()), skip: None, ..visit.place.clone() };
-    let first = visit.place.skip.unwrap_or(0).min(report.len());
-    let beyond = report.len().min(first + PAGE_ROWS);
-    let rows = Vec::from_iter((first..beyond).map(|place| report.row_at(place)));
-    let partners = base.as_ref().map(|base| report.partners(&rows, base)).unwrap_or_default();
-    let (about, columns) = (report.request.report, &report.table().columns);
+pub fn page(context: &PageContext) -> Result<Markup> {
+    let report = chosen_report(context, context.file)?;
+    let base = context.base_timeline().map(|file| file.report(request(context), &RowOrder::default())).transpose()?;
+    let here = PageUrl { report: Some(report.request.text.clone()), skip: None, ..context.url.clone() };
+    let first = context.url.skip.unwrap_or(0).min(report.len());
+    let end = report.len().min(first + PAGE_ROWS);
+    let rows = Vec::from_iter((first..end).map(|position| report.row_at(position)));
+    let baseline_rows = base.as_ref().map(|base| report.baseline_rows(&rows, base)).unwrap_or_default();
+    let definition = report.request.report;
+    let columns = &report.table().columns;
     Ok(html! {
-        (index(visit, about.name))
+        (index(context, definition.name))
         div {
-            h1 { (about.title) }
-            (prose(about.help))
+            h1 { (definition.title) }
+            (prose(definition.help))
             .toolbar {
-                @if visit.is_served() {
+                @if context.is_served() {
                     form action="reports" {
-                        (hidden_fields(&Place { q: None, ..here.clone() }))
+                        (hidden_fields(&PageUrl { q: None, ..here.clone() }))
                         input type="search" name="q" value=[&here.q] placeholder="Filter rows" aria-label="Filter rows";
                     }
-                    (options(visit, &report))
+                    (options(context, &report))
                     a.button href={ "report.csv?" (here.query()) } download { "Download CSV" }
-                } @else { (row_filter(visit, "Filter rows")) }
+                } @else { (row_filter(context, "Filter rows")) }
                 span.muted {
-                    @if report.len() > PAGE_ROWS { (count(first as f64 + 1.0)) " to " (count(beyond as f64)) " of " }
+                    @if report.len() > PAGE_ROWS { (count(first as f64 + 1.0)) " to " (count(end as f64)) " of " }
                     (count(report.len() as f64))
                     @if report.len() == 1 { " row" } @else { " rows" }
                 }
@@ -73,33 +81,35 @@ pub fn page(visit: &Visit) -> Result<Markup> {
                             "Previous",
                             first.checked_sub(1).map(|_| first.saturating_sub(PAGE_ROWS)),
                         ),
-                        ("Next", Some(beyond)),
+                        ("Next", Some(end)),
                     ]
                 {
-                    @if visit.is_served() && skip.is_some_and(|skip| skip < report.len()) {
-                        (visit.link(&Place { skip, ..here.clone() }, text))
+                    @if context.is_served() && skip.is_some_and(|skip| skip < report.len()) {
+                        (context.link(&PageUrl { skip, ..here.clone() }, text))
                     }
                 }
             }
-            @if let Some(data) = about.missing_data(visit.file.view.trace()) {
+            @if let Some(data) = definition.missing_data(context.file.view.trace()) {
                 p.note { "The trace has no " (data) "." }
             }
             .scroll {
                 table {
                     thead {
                         tr {
-                            @for (index, column) in columns.iter().enumerate() { (heading(visit, &here, index, column)) }
+                            @for (index, column) in columns.iter().enumerate() {
+                                (heading(context, &here, index, column))
+                            }
                         }
                     }
                     tbody {
                         @for (at, row) in rows.iter().enumerate() {
-                            @let before = base
+                            @let baseline = base
                                 .as_ref()
-                                .zip(partners.get(at).copied().flatten())
+                                .zip(baseline_rows.get(at).copied().flatten())
                                 .map(|(base, row)| base.cells(row));
                             tr {
-                                @for (index, (own, column)) in report.cells(*row).iter().zip(columns).enumerate() {
-                                    (cell(own, before.as_ref().map(|cells| &cells[index]), column.unit))
+                                @for (index, (shown, column)) in report.cells(*row).iter().zip(columns).enumerate() {
+                                    (cell(shown, baseline.as_ref().map(|cells| &cells[index]), column.unit))
                                 }
                             }
                         }
@@ -110,14 +120,15 @@ pub fn page(visit: &Visit) -> Result<Markup> {
     })
 }
 
-fn index(visit: &Visit, current: &str) -> Markup {
-    let place = |name: &str| Place { report: Some(name.to_owned()), ..visit.place.on(Page::Reports) };
+/// Renders the list of reports at the side of the page.
+fn index(context: &PageContext, current: &str) -> Markup {
+    let url = |name: &str| PageUrl { report: Some(name.to_owned()), ..context.url.with_page(Page::Reports) };
     let (present, absent): (Vec<_>, Vec<_>) =
-        known().into_iter().partition(|report| report.missing_data(visit.file.view.trace()).is_none());
+        known_reports().into_iter().partition(|report| report.missing_data(context.file.view.trace()).is_none());
     let list = |reports: &[&gpuscope_engine::stats::Report]| {
         html! {
             @for report in reports {
-                a   href=[visit.href(&place(report.name))]
+                a   href=[context.href(&url(report.name))]
                     title=(report.title)
                     aria-current=[(report.name == current).then_some("page")]
                 { (report.name) }
@@ -127,7 +138,7 @@ fn index(visit: &Visit, current: &str) -> Markup {
     html! {
         nav.index aria-label="Reports" {
             (list(&present))
-            @if visit.is_served() && !absent.is_empty() {
+            @if context.is_served() && !absent.is_empty() {
                 details open[absent.iter().any(|report| report.name == current)] {
                     summary { (absent.len()) " without data" }
                     (list(&absent))
@@ -137,19 +148,22 @@ fn index(visit: &Visit, current: &str) -> Markup {
     }
 }
 
-/// Links that switch the report's plain options on and off.
-fn options(visit: &Visit, report: &Report) -> Markup {
-    let (about, words) = (report.request.report, Vec::from_iter(report.request.text.split(':')));
+/// Renders links that switch those of the report's options that take no value.
+fn options(context: &PageContext, report: &SortedReport) -> Markup {
+    let definition = report.request.report;
+    let words = Vec::from_iter(report.request.text.split(':'));
     html! {
-        @for option in about.options.iter().filter(|option| option.usage() == option.name) {
+        @for option in definition.options.iter().filter(|option| option.usage() == option.name) {
             @let is_set = words.contains(&option.name);
             @let toggled = words
                 .iter()
                 .copied()
                 .filter(|word| *word != option.name)
                 .chain((!is_set).then_some(option.name));
-            @let place = Place { report: Some(Vec::from_iter(toggled).join(":")), skip: None,..visit.place.clone() };
-            a.button href=(place.url()) title=(option.help) aria-current=[is_set.then_some("true")] { (option.name) }
+            @let url = PageUrl { report: Some(Vec::from_iter(toggled).join(":")), skip: None,..context.url.clone() };
+            a.button href=(url.to_relative()) title=(option.help) aria-current=[is_set.then_some("true")] {
+                (option.name)
+            }
         }
     }
 }
@@ -158,33 +172,35 @@ fn is_number(unit: Unit) -> bool {
     !matches!(unit, Unit::None | Unit::Symbol)
 }
 
-fn heading(visit: &Visit, here: &Place, index: usize, column: &Column) -> Markup {
+fn heading(context: &PageContext, here: &PageUrl, index: usize, column: &Column) -> Markup {
     let title = if column.unit == Unit::Percent { format!("{} (%)", column.name) } else { column.name.to_string() };
-    if !visit.is_served() {
+    if !context.is_served() {
         return sortable(&title, column.help, is_number(column.unit));
     }
-    let own = index as i32 + 1;
-    let current = here.sort.filter(|sort| sort.unsigned_abs() == own.unsigned_abs());
-    let next = current.map_or(if is_number(column.unit) { -own } else { own }, |sort| -sort);
+    let ascending = index as i32 + 1;
+    let current = here.sort.filter(|sort| sort.unsigned_abs() == ascending.unsigned_abs());
+    let next = current.map_or(if is_number(column.unit) { -ascending } else { ascending }, |sort| -sort);
     html! {
         th.number[is_number(column.unit)]
             title=(column.help)
             aria-sort=[current.map(|sort| if sort < 0 { "descending" } else { "ascending" })]
         {
-            (visit.link(&Place { sort: Some(next),..here.clone() }, title))
+            (context.link(&PageUrl { sort: Some(next),..here.clone() }, title))
         }
     }
 }
 
-fn cell(own: &Cell, base: Option<&Cell>, unit: Unit) -> Markup {
-    let figure = |cell: &Cell| Figure { number: number(cell), text: readable::cell(cell, unit) };
-    match own {
+fn cell(shown: &Cell, base: Option<&Cell>, unit: Unit) -> Markup {
+    let display = |cell: &Cell| DisplayValue { number: number(cell), text: readable::cell(cell, unit) };
+    match shown {
         Cell::Text(text) => html! {
             td { (symbol(text)) }
         },
-        _ if is_number(unit) => figure(own).beside(base.filter(|_| unit != Unit::Address).map(figure)).cell(),
+        _ if is_number(unit) => {
+            display(shown).with_baseline(base.filter(|_| unit != Unit::Address).map(display)).cell()
+        }
         _ => html! {
-            td data-value=[number(own)] { (figure(own).text) }
+            td data-value=[number(shown)] { (display(shown).text) }
         },
     }
 }

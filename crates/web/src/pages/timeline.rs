@@ -1,8 +1,8 @@
-//! The frame of the timeline, which its scripts fill.
+//! The timeline page's static elements, which the scripts in `assets/timeline` fill.
 
 use maud::{Markup, html};
 
-const KEYS: [(&str, &str); 11] = [
+const SHORTCUTS: [(&str, &str); 11] = [
     ("W, S", "Zoom in and out. So do Ctrl with the wheel, and a pinch"),
     ("A, D", "Pan. So do dragging, Shift with the wheel, and a swipe"),
     ("Click", "Select an event"),
@@ -10,7 +10,7 @@ const KEYS: [(&str, &str); 11] = [
     ("Arrows", "Select the next event, in time or in the rows"),
     ("M", "Select the span of the selected event, or of the view"),
     ("F", "Zoom to the selection"),
-    ("L", "Follow a launch"),
+    ("L", "Go from GPU work to the API call that launched it, or back"),
     ("0", "Show everything"),
     ("/", "Search. Enter goes to the next match, and Shift-Enter back"),
     ("Esc", "Clear the selection"),
@@ -28,7 +28,7 @@ pub fn page() -> Markup {
             details.keys {
                 summary { "Keys" }
                 dl.about {
-                    @for (key, effect) in KEYS {
+                    @for (key, effect) in SHORTCUTS {
                         dt { (key) }
                         dd { (effect) }
                     }

@@ -1,4 +1,4 @@
-//! Sends a report as CSV while it is being written, so that a long one never sits in memory.
+//! Streams a report as CSV while it is being written, so that a long one is never held in memory.
 
 use std::io::{self, BufWriter, Write};
 use std::pin::Pin;
@@ -10,9 +10,10 @@ use tokio_stream::Stream;
 
 const CHUNK_BYTES: usize = 1 << 16;
 
-struct Pipe(mpsc::Sender<io::Result<Vec<u8>>>);
+/// A writer that sends its bytes to the response through a bounded channel.
+struct ChannelWriter(mpsc::Sender<io::Result<Vec<u8>>>);
 
-impl Write for Pipe {
+impl Write for ChannelWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.blocking_send(Ok(bytes.to_vec())).map_err(|_| io::ErrorKind::BrokenPipe)?;
         Ok(bytes.len())
@@ -23,10 +24,10 @@ impl Write for Pipe {
     }
 }
 
-/// The receiving end of a [`Pipe`].
-struct Chunks(mpsc::Receiver<io::Result<Vec<u8>>>);
+/// The receiving end of a [`ChannelWriter`].
+struct ChunkStream(mpsc::Receiver<io::Result<Vec<u8>>>);
 
-impl Stream for Chunks {
+impl Stream for ChunkStream {
     type Item = io::Result<Vec<u8>>;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
@@ -39,16 +40,17 @@ impl Stream for Chunks {
     }
 }
 
+/// Returns a response body that streams what `write` writes on another thread.
 pub fn body(write: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<()> + Send + 'static) -> Body {
     let (sender, receiver) = mpsc::channel(4);
     std::thread::spawn(move || {
-        let mut pipe = BufWriter::with_capacity(CHUNK_BYTES, Pipe(sender.clone()));
-        // In the common pool, a stalled download would hold up every page.
+        let mut writer = BufWriter::with_capacity(CHUNK_BYTES, ChannelWriter(sender.clone()));
+        // In the global thread pool, a stalled download would block every page.
         let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().map_err(io::Error::other);
-        if let Err(cause) = pool.and_then(|pool| pool.install(|| write(&mut pipe))) {
-            // The browser then shows the download as failed, unless it is the one that left.
+        if let Err(cause) = pool.and_then(|pool| pool.install(|| write(&mut writer))) {
+            // The browser then shows the download as failed, unless it has disconnected already.
             _ = sender.blocking_send(Err(cause));
         }
     });
-    Body::from_stream(Chunks(receiver))
+    Body::from_stream(ChunkStream(receiver))
 }

@@ -8,7 +8,7 @@ use self_cell::self_cell;
 
 use crate::{Error, Result, Site};
 
-/// The stamps of a file and of the write-ahead log that SQLite may keep beside it.
+/// The size and modification stamps of a file and of the write-ahead log that SQLite may keep beside it.
 type Stamps = [Option<FileStamp>; 2];
 
 fn stamps_of(path: &Path) -> Stamps {
@@ -17,15 +17,16 @@ fn stamps_of(path: &Path) -> Stamps {
     [FileStamp::at(path), FileStamp::at(log.as_ref())]
 }
 
+/// An open file, with the stamps that it had when it was opened.
 #[derive(Clone)]
-struct ShownFile {
+struct WatchedFile {
     path: PathBuf,
     stamps: Stamps,
     opened: Arc<OpenedFile>,
     report: Report,
 }
 
-impl ShownFile {
+impl WatchedFile {
     fn open(path: &Path) -> gpuscope_engine::Result<Self> {
         let stamps = stamps_of(path);
         let report = Report::open(path)?;
@@ -34,7 +35,8 @@ impl ShownFile {
         Ok(Self { path: path.to_owned(), stamps, opened: Arc::new(opened), report })
     }
 
-    /// A file that was removed can still be read, as it is open.
+    /// Opens the file again if it has changed. A file that was removed is kept, because it can still be read while it
+    /// is open.
     fn reopened(&self) -> gpuscope_engine::Result<Self> {
         match stamps_of(&self.path) {
             stamps if stamps == self.stamps || stamps[0].is_none() && self.opened.is_intact() => {
@@ -59,48 +61,49 @@ type Views<'v> = Vec<(String, ReportView<'v>)>;
 
 self_cell!(
     struct ViewedFiles {
-        owner: Vec<ShownFile>,
+        owner: Vec<WatchedFile>,
         #[covariant]
         dependent: Views,
     }
 );
 
 self_cell!(
-    struct OwnedSite {
+    struct OwnedFileSet {
         owner: (Arc<Config>, ViewedFiles),
         #[not_covariant]
         dependent: Site,
     }
 );
 
-/// The files as they were at one time, and all that has been worked out from them.
+/// The files as they were at one time, with everything that has been computed from them.
 pub(super) struct Revision {
-    /// It rises each time the files are read again.
+    /// The number increases each time the files are read again.
     pub number: u64,
-    site: OwnedSite,
+    file_set: OwnedFileSet,
 }
 
 impl Revision {
-    fn new(number: u64, files: Vec<ShownFile>, config: Arc<Config>) -> Self {
+    fn new(number: u64, files: Vec<WatchedFile>, config: Arc<Config>) -> Self {
         let viewed =
             ViewedFiles::new(files, |files| files.iter().map(|file| (file.title(), file.report.view())).collect());
-        let site = OwnedSite::new((config, viewed), |(config, files)| Site::new(files.borrow_dependent(), config));
-        Self { number, site }
+        let file_set =
+            OwnedFileSet::new((config, viewed), |(config, files)| Site::new(files.borrow_dependent(), config));
+        Self { number, file_set }
     }
 
-    pub fn with_site<T>(&self, work: impl FnOnce(&Site) -> T) -> T {
-        self.site.with_dependent(|_, site| work(site))
+    pub fn with_file_set<T>(&self, action: impl FnOnce(&Site) -> T) -> T {
+        self.file_set.with_dependent(|_, file_set| action(file_set))
     }
 
-    fn files(&self) -> &[ShownFile] {
-        self.site.borrow_owner().1.borrow_owner()
+    fn files(&self) -> &[WatchedFile] {
+        self.file_set.borrow_owner().1.borrow_owner()
     }
 
     fn is_current(&self) -> bool {
         self.files().iter().all(|file| stamps_of(&file.path) == file.stamps)
     }
 
-    /// Fails if a file has changed, other than by being recorded further.
+    /// Fails if a file has changed, unless a recording in progress has only appended to it.
     pub fn check(&self) -> Result<()> {
         let changed = self.files().iter().find(|file| stamps_of(&file.path) != file.stamps && !file.has_only_grown());
         changed.map_or(Ok(()), |file| Err(Error::Changed(format!("{} has changed; reload the page", file.title()))))
@@ -115,16 +118,16 @@ pub struct Files {
 
 impl Files {
     pub fn open(paths: &[PathBuf], config: Config) -> gpuscope_engine::Result<Self> {
-        let files = paths.iter().map(|path| ShownFile::open(path)).collect::<gpuscope_engine::Result<_>>()?;
+        let files = paths.iter().map(|path| WatchedFile::open(path)).collect::<gpuscope_engine::Result<_>>()?;
         let config = Arc::new(config);
         Ok(Self { latest: Mutex::new(Arc::new(Revision::new(1, files, config.clone()))), config })
     }
 
-    /// The files as they are now. Those that have changed are opened again.
+    /// Returns the current revision, after opening again any file that has changed.
     pub(super) fn current(&self) -> Result<Arc<Revision>> {
         let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
         if !latest.is_current() {
-            let files = latest.files().iter().map(ShownFile::reopened).collect::<gpuscope_engine::Result<_>>();
+            let files = latest.files().iter().map(WatchedFile::reopened).collect::<gpuscope_engine::Result<_>>();
             let files = files.map_err(|error| {
                 Error::Changed(format!("{} has changed, and cannot be read now: {}", error.path.display(), error.cause))
             })?;
@@ -133,7 +136,7 @@ impl Files {
         Ok(latest.clone())
     }
 
-    /// The revision that an open page shows, if that can still answer for it.
+    /// Returns the revision that an open page shows, or an error if the files have changed since.
     pub(super) fn revision(&self, number: u64) -> Result<Arc<Revision>> {
         let latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner).clone();
         if latest.number != number {

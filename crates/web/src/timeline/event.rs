@@ -13,8 +13,8 @@ use super::index::{SliceId, Timeline};
 use super::lane::Slice;
 use super::query::TimelineQuery;
 use super::sources::SliceSource;
-use crate::place::{Page, Place};
-use crate::visit::Visit;
+use crate::page_context::PageContext;
+use crate::page_url::{Page, PageUrl};
 use crate::{Result, not_found};
 
 /// The most links that are returned. A graph's launch can have thousands.
@@ -196,23 +196,25 @@ impl Timeline<'_> {
 }
 
 /// The page of a launch of the same kernel, in this file or else in another.
-fn counters_of(record: &EventRecord, visit: &Visit, strings: &Strings) -> Result<Option<Place>> {
+fn counters_of(record: &EventRecord, context: &PageContext, strings: &Strings) -> Result<Option<PageUrl>> {
     let Some(shape) = record.shape() else { return Ok(None) };
     let [mangled, name] = [kernel::MANGLED_NAME, kernel::DEMANGLED_NAME]
         .map(|name| strings.get(record.batch.column(name).get(record.row)?));
-    for index in [visit.place.file.unwrap_or(0)].into_iter().chain(0..visit.site.files.len()) {
-        let file = visit.site.file(index)?;
+    for index in [context.url.file.unwrap_or(0)].into_iter().chain(0..context.file_set.files.len()) {
+        let file = context.file_set.file(index)?;
         if file.has_counters()
-            && let Some(advised) = file.counters()?.find(mangled, name.unwrap_or_default(), shape)
+            && let Some(indexed) = file.counters()?.find(mangled, name.unwrap_or_default(), shape)
         {
-            return Ok(Some(Place { file: Some(index), ..Place::default() }.of_launch(Page::Details, advised.id())));
+            return Ok(Some(
+                PageUrl { file: Some(index), ..PageUrl::default() }.of_launch(Page::Details, indexed.id()),
+            ));
         }
     }
     Ok(None)
 }
 
 /// Answers `timeline/event` with the details and links of one event.
-pub fn answer(timeline: &Timeline, visit: &Visit, query: &TimelineQuery) -> Result<Value> {
+pub fn answer(timeline: &Timeline, context: &PageContext, query: &TimelineQuery) -> Result<Value> {
     let mut slice_id: SliceId = query.event.as_deref().ok_or_else(|| not_found("`event`"))?.parse()?;
     if let Some(time) = query.near {
         let lane = timeline.lane(slice_id)?;
@@ -238,7 +240,7 @@ pub fn answer(timeline: &Timeline, visit: &Visit, query: &TimelineQuery) -> Resu
             @if !links.is_empty() {
                 button type="button" data-action="follow" { (follow) }
             }
-            @if let Some(place) = counters_of(&record, visit, strings)? { (visit.link(&place, "Open its counters")) }
+            @if let Some(url) = counters_of(&record, context, strings)? { (context.link(&url, "Open its counters")) }
         }
         dl.facts {
             div {

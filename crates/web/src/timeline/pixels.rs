@@ -15,7 +15,7 @@ use super::query::{TimelineQuery, window};
 use super::rows::RowContent;
 use super::sources::SliceLabel;
 use crate::Result;
-use crate::visit::Visit;
+use crate::page_context::PageContext;
 
 /// Events too short to show alone are gathered into columns of this many pixels.
 const COLUMN_PIXELS: usize = 2;
@@ -40,8 +40,8 @@ impl TimeScale {
 }
 
 /// Answers `timeline/pixels` with the slices, columns and curves of the requested lanes.
-pub fn answer(timeline: &Timeline, visit: &Visit, query: &TimelineQuery) -> Result<Value> {
-    let (from, to) = window(visit)?;
+pub fn answer(timeline: &Timeline, context: &PageContext, query: &TimelineQuery) -> Result<Value> {
+    let (from, to) = window(context)?;
     let columns = query.width.clamp(1, MAX_PIXELS).div_ceil(COLUMN_PIXELS);
     let scale = TimeScale { from, to, step: (to as f64 - from as f64).max(1.0) / columns as f64 };
     let mut lanes = Map::new();

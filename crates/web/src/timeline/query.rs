@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::visit::Visit;
+use crate::page_context::PageContext;
 use crate::{Result, not_found};
 
 /// The parameters of a timeline request, besides the file and span that every page has.
@@ -22,7 +22,7 @@ pub struct TimelineQuery {
 }
 
 /// The start and end of the span that a request gives.
-pub fn window(visit: &Visit) -> Result<(i64, i64)> {
-    let span = visit.place.from.zip(visit.place.to).filter(|(from, to)| from < to);
+pub fn window(context: &PageContext) -> Result<(i64, i64)> {
+    let span = context.url.from.zip(context.url.to).filter(|(from, to)| from < to);
     span.ok_or_else(|| not_found("span: `from` must be before `to`"))
 }

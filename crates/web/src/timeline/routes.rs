@@ -6,12 +6,12 @@ use super::index::Timeline;
 use super::query::TimelineQuery;
 use super::{event, pixels, search, span};
 use crate::Result;
-use crate::visit::Visit;
+use crate::page_context::PageContext;
 
 impl Timeline<'_> {
     /// Answers a request, or returns `None` for a route that is not the timeline's.
-    pub fn answer(route: &str, visit: &Visit, query: &TimelineQuery) -> Option<Result<Value>> {
-        let handler: fn(&Timeline, &Visit, &TimelineQuery) -> Result<Value> = match route {
+    pub fn answer(route: &str, context: &PageContext, query: &TimelineQuery) -> Option<Result<Value>> {
+        let handler: fn(&Timeline, &PageContext, &TimelineQuery) -> Result<Value> = match route {
             "timeline/rows" => |timeline, _, _| Ok(timeline.outline()),
             "timeline/pixels" => pixels::answer,
             "timeline/event" => event::answer,
@@ -19,6 +19,6 @@ impl Timeline<'_> {
             "timeline/span" => span::answer,
             _ => return None,
         };
-        Some(visit.file.timeline().and_then(|timeline| handler(timeline, visit, query)))
+        Some(context.file.timeline().and_then(|timeline| handler(timeline, context, query)))
     }
 }

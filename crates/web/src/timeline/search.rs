@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::index::{SliceId, Timeline};
 use super::query::TimelineQuery;
 use crate::Result;
-use crate::visit::Visit;
+use crate::page_context::PageContext;
 
 /// The start and id of a match. Matches are visited in this order.
 type MatchPosition = (i64, SliceId);
@@ -28,12 +28,12 @@ impl Matches {
 
 /// Answers `timeline/search` with the next match after the event, or else from the start of the visible span. With
 /// `back` it finds the previous match. The search wraps round.
-pub fn answer(timeline: &Timeline, visit: &Visit, query: &TimelineQuery) -> Result<Value> {
-    let text = visit.place.q.as_deref().unwrap_or_default().to_lowercase();
+pub fn answer(timeline: &Timeline, context: &PageContext, query: &TimelineQuery) -> Result<Value> {
+    let text = context.url.q.as_deref().unwrap_or_default().to_lowercase();
     let matches = Vec::from_par_iter(timeline.labels.par_iter().map(|label| label.name.to_lowercase().contains(&text)));
     let event = query.event.as_deref().map(str::parse::<SliceId>).transpose()?;
     let start =
-        event.map(|slice_id| timeline.slice(slice_id)).transpose()?.map(|slice| slice.start).or(visit.place.from);
+        event.map(|slice_id| timeline.slice(slice_id)).transpose()?.map(|slice| slice.start).or(context.url.from);
     let is_before = |(time, slice_id): MatchPosition| match (Some(time), Some(slice_id)).cmp(&(start, event)) {
         std::cmp::Ordering::Equal => !query.back,
         order => order.is_lt(),

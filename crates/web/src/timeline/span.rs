@@ -10,8 +10,8 @@ use super::index::Timeline;
 use super::query::{TimelineQuery, window};
 use super::rows::RowContent;
 use crate::Result;
-use crate::place::{Page, Place};
-use crate::visit::{Visit, symbol};
+use crate::page_context::{PageContext, symbol};
+use crate::page_url::{Page, PageUrl};
 
 const MAX_ROWS: usize = 30;
 
@@ -24,8 +24,8 @@ fn add(sums: &mut Sums, label: u32, more: (f64, f64)) {
 }
 
 /// Answers `timeline/span` with the time that each name takes within the span.
-pub fn answer(timeline: &Timeline, visit: &Visit, _: &TimelineQuery) -> Result<Value> {
-    let (from, to) = window(visit)?;
+pub fn answer(timeline: &Timeline, context: &PageContext, _: &TimelineQuery) -> Result<Value> {
+    let (from, to) = window(context)?;
     let sums = Vec::from_iter(timeline.lanes()).into_par_iter().fold(Sums::default, |mut sums, (_, lane)| {
         for (_, slice) in lane.slices(lane.overlapping(from, to)) {
             add(&mut sums, slice.label, (1.0, slice.end.min(to).saturating_sub(slice.start.max(from)) as f64));
@@ -47,12 +47,12 @@ pub fn answer(timeline: &Timeline, visit: &Visit, _: &TimelineQuery) -> Result<V
         _ => None,
     });
     let curves = Vec::from_iter(curves);
-    let diagnosis = Place { from: Some(from), to: Some(to), ..visit.place.on(Page::Overview) };
+    let diagnosis = PageUrl { from: Some(from), to: Some(to), ..context.url.with_page(Page::Overview) };
     let page = html! {
         h2 { (time(length)) " selected" }
         p.actions {
             button type="button" data-action="zoom" { "Zoom to it" }
-            (visit.link(&diagnosis, "Diagnose this span"))
+            (context.link(&diagnosis, "Diagnose this span"))
         }
         .columns {
             @for (title, sums) in [("On the GPU", on_gpu), ("On the host", on_host)] {

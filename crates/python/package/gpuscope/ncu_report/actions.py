@@ -14,11 +14,13 @@ from .metrics import IMetric
 from .nvtx import INvtxState
 
 _T = TypeVar("_T")
-# ncu gives these the address of their target, where a listing has its offset.
+# ncu prints the target of these jumps as an absolute address, but a disassembly prints it as an offset.
 _JUMP = re.compile(r"^((?:BRA|BSSY|CALL\.REL|JMP|PBK|RET\.REL|SSY|WARPSYNC\.COLLECTIVE)\b.*?)0x([0-9a-f]+)$")
 
 
 class ISourceInfo:
+    """The source file and line of an instruction."""
+
     def __init__(self, line: SourceLine) -> None:
         self._line = line
 
@@ -30,11 +32,14 @@ class ISourceInfo:
 
 
 class IAction:
+    """A profiled kernel, graph or range, with its metrics."""
+
     NameBase_FUNCTION, NameBase_DEMANGLED, NameBase_MANGLED = 0, 1, 2
     WorkloadType_KERNEL, WorkloadType_RANGE, WorkloadType_CMDLIST, WorkloadType_GRAPH = 0, 1, 2, 3
 
     def __init__(self, launch: Launch, domains: Sequence[str | None]) -> None:
-        self._launch, self._domains = launch, domains
+        self._launch = launch
+        self._domains = domains
 
     def name(self, name_base: int = NameBase_FUNCTION) -> str:
         return (self._launch.name, self._launch.demangled_name, self._launch.mangled_name)[name_base]
@@ -64,7 +69,7 @@ class IAction:
         return IMetric(self._launch.metrics[key])
 
     def nvtx_state(self) -> INvtxState | None:
-        """`None` for a launch in no range."""
+        """Returns the NVTX ranges that were open at the launch, or `None` if there were none."""
         return INvtxState(self._domains, self._launch.ranges) if self._launch.ranges else None
 
     @cached_property
@@ -73,13 +78,13 @@ class IAction:
 
     @cached_property
     def _padding(self) -> set[Value]:
-        """The addresses behind a function's end, which ncu counts and a disassembly leaves out."""
+        """The addresses after a function's end, which ncu counts and a disassembly leaves out."""
         listed = {address for address, instruction in self._instructions.items() if instruction.sass}
         executed = self._launch.metrics.get("inst_executed") if listed else None
         return {address for address, _ in executed.instances} - listed if executed else set()
 
     def source_info(self, address: int) -> ISourceInfo | None:
-        """The line of an instruction; at the start of an inlined call, that of the call."""
+        """Returns the line of an instruction. At the start of an inlined call, this is the line of the call."""
         instruction = self._instructions.get(address)
         return ISourceInfo(instruction.first_line) if instruction and instruction.first_line else None
 
@@ -100,7 +105,7 @@ class IAction:
         return f"{predicate:<5} " + _JUMP.sub(lambda jump: f"{jump[1]}{start + int(jump[2], 16):#x}", text)
 
     def rule_results_as_dicts(self) -> list[dict[str, object]]:
-        """The findings of gpuscope's rules, under the main keys of ncu's."""
+        """Returns the findings of gpuscope's rules, under the main keys of ncu's rule results."""
         return [
             {
                 "rule_identifier": finding["rule"],
@@ -112,7 +117,7 @@ class IAction:
         ]
 
 
-class _Items(Generic[_T]):
+class _Sequence(Generic[_T]):
     def __init__(self, items: Sequence[_T]) -> None:
         self._items = items
 
@@ -129,7 +134,9 @@ class _Items(Generic[_T]):
         return self._items[key]
 
 
-class IRange(_Items[IAction]):
+class IRange(_Sequence[IAction]):
+    """A sequence of actions."""
+
     def num_actions(self) -> int:
         return len(self)
 
@@ -137,12 +144,14 @@ class IRange(_Items[IAction]):
         return self._nth(idx)
 
     def actions_by_nvtx(self, includes: Sequence[str], excludes: Sequence[str]) -> tuple[int, ...]:
-        """The indices of the actions that `--nvtx-include` and `--nvtx-exclude` with these would choose."""
-        chosen = set(self[0]._launch._kernels.choose_by_nvtx(includes, excludes))
+        """Returns the indices of the actions that these `--nvtx-include` and `--nvtx-exclude` filters select."""
+        chosen = set(self[0]._launch._kernels.select_by_nvtx(includes, excludes))
         return tuple(index for index, action in enumerate(self) if action._launch.id in chosen)
 
 
-class IContext(_Items[IRange]):
+class IContext(_Sequence[IRange]):
+    """A loaded report, which is a sequence of ranges."""
+
     def num_ranges(self) -> int:
         return len(self)
 
@@ -151,7 +160,7 @@ class IContext(_Items[IRange]):
 
 
 def load_report(file_name: PathLike) -> IContext:
-    """All its launches are in one range."""
+    """Opens a report. All of its launches are in one range."""
     launches = Report(file_name).launches
     named = dict.fromkeys(range.domain for launch in launches for range in launch.ranges)
     domains = list({None: None, **named})

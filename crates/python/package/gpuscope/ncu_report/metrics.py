@@ -1,4 +1,4 @@
-"""A metric's value, and those of its instances."""
+"""The value of a metric, and the values of its instances."""
 
 from __future__ import annotations
 
@@ -7,15 +7,15 @@ from functools import cached_property
 
 from ..launches import Metric, Value
 
-_UNSIGNED = 2**64
-# NVIDIA's module gives these other units than its command does.
-_UNITS = {
+_UINT64_MODULUS = 2**64
+# For these metrics, NVIDIA's module reports other units than the `ncu` command does.
+_UNIT_OVERRIDES = {
     r"breakdown:.*": "%",
     r"derived__memory_l2_.*_excessive": "byte",
     r"derived__sm(sp)?__sass_.*": "inst",
     r"idc__requests\.sum": "request",
 }
-_OTHER = ("breakdown:", "derived__", "device__", "launch__", "profiler__")
+_OTHER_TYPE_PREFIXES = ("breakdown:", "derived__", "device__", "launch__", "profiler__")
 _ROLLUPS = {"avg": 1, "max": 2, "min": 3, "sum": 4}
 _PEAKS = ["", "_active", "_active_per_second", "_elapsed", "_elapsed_per_second", "_frame", "_frame_per_second"]
 _SPANS = ["active", "elapsed", "frame", "region"]
@@ -29,7 +29,7 @@ _SUBTYPES = [
 
 
 class IMetric:
-    """Each call that takes an `instance` gives the value of the whole launch without one."""
+    """One metric of an action. Without an `instance`, each method refers to the value of the whole launch."""
 
     ValueKind_UNKNOWN, ValueKind_ANY, ValueKind_STRING, ValueKind_FLOAT = 0, 1, 2, 3
     ValueKind_DOUBLE, ValueKind_UINT32, ValueKind_UINT64 = 4, 5, 6
@@ -39,7 +39,8 @@ class IMetric:
     MetricSubtype_NONE = 0
 
     def __init__(self, metric: Metric, of_keys: bool = False) -> None:
-        self._metric, self._of_keys = metric, of_keys
+        self._metric = metric
+        self._of_keys = of_keys
 
     @cached_property
     def _instances(self) -> list[Value]:
@@ -52,10 +53,12 @@ class IMetric:
         return self.name()
 
     def unit(self) -> str:
-        return next((unit for names, unit in _UNITS.items() if re.fullmatch(names, self.name())), self._metric.unit)
+        return next(
+            (unit for names, unit in _UNIT_OVERRIDES.items() if re.fullmatch(names, self.name())), self._metric.unit
+        )
 
     def description(self) -> str:
-        """In gpuscope's words."""
+        """Returns gpuscope's description of the metric, which differs from NVIDIA's."""
         return self._metric.description or ""
 
     def num_instances(self) -> int:
@@ -69,7 +72,7 @@ class IMetric:
             value = None if self._of_keys else self._metric.value
         else:
             value = self._instances[instance] if 0 <= instance < len(self._instances) else None
-        return value % _UNSIGNED if isinstance(value, int) else value
+        return value % _UINT64_MODULUS if isinstance(value, int) else value
 
     def kind(self, instance: int | None = None) -> int:
         value = self._stored(instance)
@@ -96,18 +99,18 @@ class IMetric:
         value = self._stored(instance)
         if not isinstance(value, (int, float)):
             return 0
-        # What x86 makes of a float that fits no integer.
-        return int(value) % _UNSIGNED if abs(value) < _UNSIGNED else _UNSIGNED // 2
+        # A float that is out of range gives 2**63, as the conversion does on x86.
+        return int(value) % _UINT64_MODULUS if abs(value) < _UINT64_MODULUS else _UINT64_MODULUS // 2
 
     def has_correlation_ids(self) -> bool:
         return not self._of_keys and any(key is not None for key, _ in self._metric.instances)
 
     def correlation_ids(self) -> IMetric | None:
-        """The key of each instance, such as an instruction's address."""
+        """Returns the key of each instance, such as an instruction's address."""
         return IMetric(self._metric, of_keys=True) if self.has_correlation_ids() else None
 
     def _suffixes(self) -> list[str]:
-        """Empty for a sampled metric, which has a prefix."""
+        """Returns the name's parts after the base name. A sampled metric, whose name has a prefix, has none."""
         base, *suffixes = self.name().split(".")
         return suffixes if "__" in base else []
 
@@ -118,11 +121,11 @@ class IMetric:
         return next((_SUBTYPES.index(suffix) + 1 for suffix in self._suffixes()[1:2] if suffix in _SUBTYPES), None)
 
     def metric_type(self) -> int:
-        """By the form of its name."""
+        """Returns the metric's type, which is inferred from the form of its name."""
         name = self.name()
         if name.startswith("smsp__sass_inst_executed_memdesc_explicit_") and "prop_" in name:
             return self.MetricType_COUNTER
-        if "__" not in name or name.startswith(_OTHER) or "." not in name:
+        if "__" not in name or name.startswith(_OTHER_TYPE_PREFIXES) or "." not in name:
             return self.MetricType_OTHER
         if name.endswith((".max_rate", ".pct", ".ratio")):
             return self.MetricType_RATIO

@@ -8,6 +8,8 @@ from ..launches import NvtxRange
 
 
 class INvtxRange:
+    """An NVTX range that was open at a launch."""
+
     def __init__(self, name: str) -> None:
         self._name = name
 
@@ -16,8 +18,11 @@ class INvtxRange:
 
 
 class INvtxDomainInfo:
+    """The ranges of one NVTX domain that were open at a launch."""
+
     def __init__(self, name: str | None, ranges: Sequence[NvtxRange]) -> None:
-        self._name, self._ranges = name, [range for range in ranges if range.domain == name]
+        self._name = name
+        self._ranges = [range for range in ranges if range.domain == name]
 
     def name(self) -> str:
         return "<default domain>" if self._name is None else self._name
@@ -26,7 +31,7 @@ class INvtxDomainInfo:
         return self.name()
 
     def push_pop_ranges(self) -> tuple[str, ...]:
-        """From the outermost."""
+        """Returns the names of the open push/pop ranges, outermost first."""
         return tuple(range.name for range in self._ranges if range.is_pushed)
 
     def start_end_ranges(self) -> tuple[str, ...]:
@@ -44,7 +49,7 @@ def _nth(names: Sequence[str], index: int) -> INvtxRange | None:
 
 
 class INvtxState:
-    """Its domains have ids from 0, which is the default one."""
+    """The NVTX domains at a launch. Their ids count from 0, which is the default domain."""
 
     def __init__(self, domains: Sequence[str | None], ranges: Sequence[NvtxRange]) -> None:
         self._domains = {id: INvtxDomainInfo(name, ranges) for id, name in enumerate(domains)}

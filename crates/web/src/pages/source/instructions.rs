@@ -1,33 +1,34 @@
-//! The pane of SASS or PTX.
+//! The pane of the source page that shows SASS or PTX.
 
 use gpuscope_engine::kernel::source::{Instruction, Listing};
 use maud::{Markup, html};
 
-use super::columns::{Columns, total};
+use super::columns::{CountColumns, total};
 
-/// A browser is slow with longer tables.
-pub const MOST_INSTRUCTIONS: usize = 20_000;
+/// The maximum number of SASS instructions that are shown. A browser is slow with longer tables.
+pub const MAX_INSTRUCTIONS: usize = 20_000;
 
 fn ptx_of(instruction: &Instruction) -> Option<(u32, &str)> {
     instruction.ptx.as_ref().map(|ptx| (ptx.line, &*ptx.text))
 }
 
-/// An instruction is the baseline's only if it has the same place and text.
-fn identity(instruction: &Instruction) -> Option<(&str, u64, Option<&str>)> {
+/// Returns the key by which an instruction matches one of the baseline: its function, offset and text.
+fn match_key(instruction: &Instruction) -> Option<(&str, u64, Option<&str>)> {
     Some((&instruction.function, instruction.offset, instruction.sass.as_ref().map(|sass| &*sass.text)))
 }
 
-pub fn ptx(listing: &Listing, base: Option<&Listing>, columns: &Columns) -> Markup {
-    let (groups, before) = (listing.group_by(ptx_of), base.map(|base| base.group_by(ptx_of)).unwrap_or_default());
+pub fn ptx(listing: &Listing, base: Option<&Listing>, columns: &CountColumns) -> Markup {
+    let groups = listing.group_by(ptx_of);
+    let baseline = base.map(|base| base.group_by(ptx_of)).unwrap_or_default();
     html! {
         table.code {
-            (columns.head_of_lines())
+            (columns.line_table_header())
             tbody {
                 @for ((number, text), instructions) in groups {
                     tr data-line=[instructions[0].line().map(ToString::to_string)] tabindex="-1" {
                         td.number.muted { (number) }
-                        @let before = before.get(&(number, text)).map(|before| total(before));
-                        (columns.cells(Some(&total(&instructions)), before.as_ref()))
+                        @let baseline = baseline.get(&(number, text)).map(|baseline| total(baseline));
+                        (columns.cells(Some(&total(&instructions)), baseline.as_ref()))
                         td.text { (Vec::from_iter(text.split_whitespace()).join(" ")) }
                     }
                 }
@@ -36,16 +37,16 @@ pub fn ptx(listing: &Listing, base: Option<&Listing>, columns: &Columns) -> Mark
     }
 }
 
-pub fn sass(listing: &Listing, base: Option<&Listing>, columns: &Columns) -> Markup {
-    let before = base.map(|base| base.group_by(identity)).unwrap_or_default();
-    let shown = &listing.instructions[..listing.instructions.len().min(MOST_INSTRUCTIONS)];
+pub fn sass(listing: &Listing, base: Option<&Listing>, columns: &CountColumns) -> Markup {
+    let baseline = base.map(|base| base.group_by(match_key)).unwrap_or_default();
+    let shown = &listing.instructions[..listing.instructions.len().min(MAX_INSTRUCTIONS)];
     html! {
         table.code {
             thead {
                 tr {
                     th.number { "Offset" }
                     (columns.headings())
-                    th.number title="The registers that hold a value" { "Live" }
+                    th.number title="Live registers" { "Live" }
                     th { "Code" }
                 }
             }
@@ -58,22 +59,22 @@ pub fn sass(listing: &Listing, base: Option<&Listing>, columns: &Columns) -> Mar
                     }
                     @for instruction in function {
                         @let sass = instruction.sass.as_ref();
-                        @let needs = sass
+                        @let dependencies = sass
                             .map(|sass| {
                                 Vec::from_iter(sass.depends_on.iter().map(u64::to_string))
                                     .join(" ")
                             });
                         tr  data-line=[instruction.line().map(ToString::to_string)]
                             data-offset=(instruction.offset)
-                            data-needs=[needs]
+                            data-needs=[dependencies]
                             tabindex="-1"
                         {
                             td.number
                                 .muted
                                 title=(Vec::from_iter(instruction.lines.iter().map(ToString::to_string)).join(" in "))
                             { (format!("{:04x}", instruction.offset)) }
-                            @let before = identity(instruction).and_then(|own| before.get(&own));
-                            (columns.cells(Some(&instruction.counts), before.map(|before| &before[0].counts)))
+                            @let baseline = match_key(instruction).and_then(|key| baseline.get(&key));
+                            (columns.cells(Some(&instruction.counts), baseline.map(|baseline| &baseline[0].counts)))
                             td.number.muted {
                                 @if let Some(live) = sass.and_then(|sass| sass.live_registers) { (live) }
                             }

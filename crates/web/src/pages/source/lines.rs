@@ -1,4 +1,4 @@
-//! The pane of source lines.
+//! The pane of the source page that shows source lines.
 
 use std::collections::BTreeMap;
 
@@ -7,20 +7,21 @@ use gpuscope_engine::kernel::source::{Counts, Instruction, Listing, SourceLine};
 use gpuscope_engine::{IndexedLaunch, LaunchCode};
 use maud::{Markup, html};
 
-use super::columns::{Columns, total};
+use super::columns::{CountColumns, total};
 use crate::pages::findings;
 
-/// The lines that are shown around one with instructions.
-const CONTEXT: u32 = 4;
+/// The number of lines that are shown before and after a line that has instructions.
+const CONTEXT_LINES: u32 = 4;
 
 fn is_on(finding: &Finding, line: &SourceLine) -> bool {
     finding.source.as_ref().is_some_and(|source| source.line == *line)
 }
 
-/// The lines of a file that have instructions, and those around them.
+/// Returns the numbers of the lines to show: those that have instructions, and those around them.
 fn with_context(used: impl Iterator<Item = u32>, length: usize) -> Vec<u32> {
     let around = |line: u32| {
-        line.saturating_sub(CONTEXT).max(1).min(line)..=line.saturating_add(CONTEXT).min(length as u32).max(line)
+        line.saturating_sub(CONTEXT_LINES).max(1).min(line)
+            ..=line.saturating_add(CONTEXT_LINES).min(length as u32).max(line)
     };
     let mut shown =
         Vec::from_iter(used.flat_map(|line| if line as usize > length { line..=line } else { around(line) }));
@@ -29,18 +30,20 @@ fn with_context(used: impl Iterator<Item = u32>, length: usize) -> Vec<u32> {
     shown
 }
 
-pub fn lines(code: &LaunchCode, advised: &IndexedLaunch, base: Option<&Listing>, columns: &Columns) -> Markup {
-    // A baseline may have been built in another folder.
+pub fn lines(code: &LaunchCode, indexed: &IndexedLaunch, base: Option<&Listing>, columns: &CountColumns) -> Markup {
+    // Lines are matched by file name and number, because the baseline may have been built in another folder.
     let by_line = |listing: &Listing| -> BTreeMap<String, Counts> {
         let groups = listing.group_by(|instruction| instruction.line().map(ToString::to_string));
         groups.into_iter().map(|(line, instructions)| (line, total(&instructions))).collect()
     };
-    let (own, before) = (code.listing.group_by(Instruction::line), base.map(by_line));
+    let groups = code.listing.group_by(Instruction::line);
+    let baseline = base.map(by_line);
     html! {
         table.code {
-            (columns.head_of_lines())
-            @for used in Vec::from_iter(own.keys()).chunk_by(|a, b| a.path == b.path) {
-                @let (path, text) = (&used[0].path, code.files.get(&used[0].path).map_or(&[][..], Vec::as_slice));
+            (columns.line_table_header())
+            @for used in Vec::from_iter(groups.keys()).chunk_by(|a, b| a.path == b.path) {
+                @let path = &used[0].path;
+                @let text = code.files.get(path).map_or(&[][..], Vec::as_slice);
                 @let shown = with_context(used.iter().map(|line| line.line), text.len());
                 tbody {
                     tr.file {
@@ -53,21 +56,21 @@ pub fn lines(code: &LaunchCode, advised: &IndexedLaunch, base: Option<&Listing>,
                     }
                     @for (at, number) in shown.iter().enumerate() {
                         @let line = SourceLine { path: path.clone(), line: *number };
-                        @let counts = own.get(&line).map(|instructions| total(instructions));
+                        @let counts = groups.get(&line).map(|instructions| total(instructions));
                         tr.gap[at > 0 && shown[at - 1] + 1 < *number]
                             data-line=[counts.as_ref().map(|_| line.to_string())]
                             tabindex=[counts.as_ref().map(|_| -1)]
                         {
                             td.number.muted { (number) }
-                            @let before = before.as_ref().and_then(|before| before.get(&line.to_string()));
-                            (columns.cells(counts.as_ref(), before))
+                            @let baseline = baseline.as_ref().and_then(|baseline| baseline.get(&line.to_string()));
+                            (columns.cells(counts.as_ref(), baseline))
                             td.text {
                                 (text.get((*number as usize).wrapping_sub(1)).map_or("", String::as_str))
                             }
                         }
-                        @for finding in advised.advice.findings.iter().filter(|finding| is_on(finding, &line)) {
+                        @for finding in indexed.advice.findings.iter().filter(|finding| is_on(finding, &line)) {
                             tr.remark {
-                                td colspan="99" { (findings::remark(finding)) }
+                                td colspan="99" { (findings::one_line(finding)) }
                             }
                         }
                     }

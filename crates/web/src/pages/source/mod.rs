@@ -1,39 +1,41 @@
-//! A kernel's source beside its SASS or PTX.
+//! The source page, which shows a kernel's source beside its SASS or PTX.
 
 mod columns;
 mod instructions;
 mod lines;
 
-use columns::Columns;
+use columns::CountColumns;
 use gpuscope_engine::kernel::source::{Counts, Instruction, NO_CODE, NO_LINES};
-use instructions::{MOST_INSTRUCTIONS, ptx, sass};
+use instructions::{MAX_INSTRUCTIONS, ptx, sass};
 use lines::lines;
 use maud::{Markup, html};
 
-use super::frame;
+use super::common;
 use crate::Result;
-use crate::place::{Page, Place};
-use crate::visit::Visit;
+use crate::page_context::PageContext;
+use crate::page_url::{Page, PageUrl};
 
-pub fn page(visit: &Visit) -> Result<Markup> {
-    let (advised, config) = (visit.launch()?, visit.site.config);
-    let base = visit.baseline_of(advised)?;
-    let code = visit.file.counters()?.code(advised, config)?;
-    let base_code = visit
+pub fn page(context: &PageContext) -> Result<Markup> {
+    let indexed = context.launch()?;
+    let config = context.file_set.config;
+    let base = context.baseline_of(indexed)?;
+    let code = context.file.counters()?.code(indexed, config)?;
+    let base_code = context
         .base_file
         .zip(base)
         .map(|(file, base)| -> Result<_> { Ok(file.counters()?.code(base, config)?) })
         .transpose()?;
-    let (listing, before) = (&code.listing, base_code.as_ref().map(|code| &code.listing));
-    let columns = Columns::new(listing, before);
+    let (listing, baseline) = (&code.listing, base_code.as_ref().map(|code| &code.listing));
+    let columns = CountColumns::new(listing, baseline);
 
     let has = |part: fn(&Instruction) -> bool| listing.instructions.iter().any(part);
-    let (has_sass, has_ptx) = (has(|own| own.sass.is_some()), has(|own| own.ptx.is_some()));
-    let shows_ptx = has_ptx && visit.place.code.as_deref().map_or(!has_sass, |code| code == "ptx");
+    let (has_sass, has_ptx) =
+        (has(|instruction| instruction.sass.is_some()), has(|instruction| instruction.ptx.is_some()));
+    let shows_ptx = has_ptx && context.url.code.as_deref().map_or(!has_sass, |code| code == "ptx");
     let switch =
-        |name: &str| Place { code: Some(name.to_lowercase()), ..visit.place.of_launch(Page::Source, advised.id()) };
+        |name: &str| PageUrl { code: Some(name.to_lowercase()), ..context.url.of_launch(Page::Source, indexed.id()) };
     Ok(html! {
-        (frame::launch_heading(visit, advised, base)?)
+        (common::launch_heading(context, indexed, base)?)
         @if listing.instructions.is_empty() {
             p.note { "The report lacks this kernel's code; " (NO_CODE) "." }
         } @else {
@@ -41,16 +43,16 @@ pub fn page(visit: &Visit) -> Result<Markup> {
                 p.note { "The kernel has no line information; " (NO_LINES) "." }
             }
             @if listing.total() == Counts::default() {
-                p.note { "The report has no counts for each instruction, which SourceCounters gives under kernel replay." }
+                p.note { "The report has no per-instruction counts. Collect SourceCounters with kernel replay." }
             }
             @if let Some(failure) = code.failure.as_ref().filter(|_| !shows_ptx) {
-                p.note { "The instructions have no text, as " (failure) "." }
+                p.note { "The SASS is missing, because " (failure) "." }
             }
-            .panes data-chosen=[&visit.place.line] {
+            .panes data-chosen=[&context.url.line] {
                 @if listing.has_lines() {
                     .pane.lines {
                         .caption { "Source" }
-                        .scroll { (lines(&code, advised, before, &columns)) }
+                        .scroll { (lines(&code, indexed, baseline, &columns)) }
                     }
                 }
                 .pane.instructions {
@@ -58,22 +60,26 @@ pub fn page(visit: &Visit) -> Result<Markup> {
                         @for (name, is_shown) in [("SASS", !shows_ptx), ("PTX", shows_ptx)] {
                             @if is_shown {
                                 strong { (name) }
-                            } @else if visit.is_served() && has_ptx { (visit.link(&switch(name), name)) }
+                            } @else if context.is_served() && has_ptx { (context.link(&switch(name), name)) }
                         }
                         @if has_sass && !shows_ptx {
                             span.legend {
                                 span.key.feeds {}
-                                "writes what the selected one reads"
+                                "writes a register that the selected instruction reads"
                                 span.key.uses {}
-                                "reads what it writes"
+                                "reads a register that it writes"
                             }
                         }
-                        @if listing.instructions.len() > MOST_INSTRUCTIONS && !shows_ptx {
-                            span.muted { "The first " (MOST_INSTRUCTIONS) }
+                        @if listing.instructions.len() > MAX_INSTRUCTIONS && !shows_ptx {
+                            span.muted { "Only the first " (MAX_INSTRUCTIONS) " instructions are shown" }
                         }
                     }
                     .scroll {
-                        @if shows_ptx { (ptx(listing, before, &columns)) } @else { (sass(listing, before, &columns)) }
+                        @if shows_ptx {
+                            (ptx(listing, baseline, &columns))
+                        } @else {
+                            (sass(listing, baseline, &columns))
+                        }
                     }
                 }
             }

@@ -1,4 +1,4 @@
-//! An open file of any kind, or the tables of a job.
+//! The Python bindings of an open report: statistics, queries, analysis and comparison.
 
 use std::path::PathBuf;
 
@@ -12,17 +12,17 @@ use gpuscope_engine::{
 use gpuscope_web::Site;
 use pyo3::prelude::*;
 
-use crate::failure::{Failure, Result};
-use crate::kernels::Kernels;
+use crate::error::{BindingError, Result};
+use crate::kernels::LaunchList;
 use crate::table::Table;
-use crate::work;
+use crate::thread_pool;
 
-/// A result, and what the user should be warned of.
-pub type Warned<T> = (T, Vec<String>);
+/// A result, and the warnings that Python should issue with it.
+pub type WithWarnings<T> = (T, Vec<String>);
 
-/// `gpuscope.Filter`
+/// The fields of a `gpuscope.Filter`.
 #[derive(FromPyObject)]
-pub struct Narrowing {
+pub struct FilterArgs {
     start_ns: Option<i64>,
     end_ns: Option<i64>,
     nvtx: Option<String>,
@@ -30,20 +30,24 @@ pub struct Narrowing {
     pids: Vec<u32>,
 }
 
-impl Narrowing {
+impl FilterArgs {
     pub fn parse(&self) -> Result<EventFilter> {
-        let whole = Window::default();
+        let unbounded = Window::default();
         Ok(EventFilter {
-            window: Window { start: self.start_ns.unwrap_or(whole.start), end: self.end_ns.unwrap_or(whole.end) },
-            nvtx_range: self.nvtx.as_deref().map(str::parse).transpose().map_err(Failure::unknown)?,
+            window: Window {
+                start: self.start_ns.unwrap_or(unbounded.start),
+                end: self.end_ns.unwrap_or(unbounded.end),
+            },
+            nvtx_range: self.nvtx.as_deref().map(str::parse).transpose().map_err(BindingError::unknown)?,
             devices: self.devices.clone(),
             pids: self.pids.clone(),
         })
     }
 }
 
+/// An open file of any format, or the merged tables of a job.
 #[pyclass(frozen, module = "gpuscope._native")]
-pub struct Trace(pub Report);
+pub struct ReportHandle(pub Report);
 
 fn known_reports() -> Vec<&'static stats::Report> {
     stats::reports::ALL.iter().copied().chain(rules::ALL.map(|rule| &rule.report)).collect()
@@ -53,30 +57,33 @@ fn config(families: Option<PathBuf>, rule_folders: Vec<PathBuf>) -> Result<Confi
     Ok(Config::load(ConfigOptions { families, rule_folders, ..ConfigOptions::default() })?)
 }
 
-impl Trace {
+impl ReportHandle {
     fn name(&self) -> String {
         self.0.path().display().to_string()
     }
 
     fn timeline(&self) -> Result<&Report> {
-        let lacking = || Failure::no_data(format_args!("{} holds counters of kernels and no timeline", self.name()));
-        self.0.has_timeline().then_some(&self.0).ok_or_else(lacking)
+        let no_timeline =
+            || BindingError::no_data(format_args!("{} holds counters of kernels and no timeline", self.name()));
+        self.0.has_timeline().then_some(&self.0).ok_or_else(no_timeline)
     }
 
     fn counters(&self) -> Result<KernelReport> {
-        self.0.kernels().map_err(|_| Failure::no_data(format_args!("{} holds no counters of kernels", self.name())))
+        self.0
+            .kernels()
+            .map_err(|_| BindingError::no_data(format_args!("{} holds no counters of kernels", self.name())))
     }
 
-    fn gaps(&self) -> Result<Vec<String>> {
+    fn warnings(&self) -> Result<Vec<String>> {
         Ok(self.0.view().warnings()?)
     }
 }
 
 #[pymethods]
-impl Trace {
+impl ReportHandle {
     #[new]
     fn open(py: Python, path: PathBuf) -> Result<Self> {
-        work::run(py, || Ok(Self(Report::open(&path)?)))
+        thread_pool::run(py, || Ok(Self(Report::open(&path)?)))
     }
 
     fn has_timeline(&self) -> bool {
@@ -87,8 +94,8 @@ impl Trace {
         self.0.has_counters()
     }
 
-    fn stats(&self, py: Python, name: &str, filter: Narrowing) -> Result<Warned<Table>> {
-        work::run(py, || {
+    fn stats(&self, py: Python, name: &str, filter: FilterArgs) -> Result<WithWarnings<Table>> {
+        thread_pool::run(py, || {
             let request = Request::parse(name, &known_reports())?;
             let (table, warnings) = self.timeline()?.stats(&request, &filter.parse()?)?;
             Ok((Table(table), warnings))
@@ -96,37 +103,43 @@ impl Trace {
     }
 
     fn tables(&self, py: Python) -> Result<Vec<String>> {
-        work::run(py, || Ok(self.0.table_names()?))
+        thread_pool::run(py, || Ok(self.0.table_names()?))
     }
 
-    fn table(&self, py: Python, name: &str) -> Result<Warned<Table>> {
-        work::run(py, || {
-            let unknown = || Failure::unknown(format_args!("there is no table {name}; tables() lists those with rows"));
-            Ok((Table(self.0.table(name)?.ok_or_else(unknown)?), self.gaps()?))
+    fn table(&self, py: Python, name: &str) -> Result<WithWarnings<Table>> {
+        thread_pool::run(py, || {
+            let unknown =
+                || BindingError::unknown(format_args!("there is no table {name}; tables() lists those with rows"));
+            Ok((Table(self.0.table(name)?.ok_or_else(unknown)?), self.warnings()?))
         })
     }
 
-    fn query(&self, py: Python, sql: &str) -> Result<Warned<Table>> {
-        work::run(py, || Ok((Table(self.0.query(sql, ArrowTable::of_query)??), self.gaps()?)))
+    fn query(&self, py: Python, sql: &str) -> Result<WithWarnings<Table>> {
+        thread_pool::run(py, || Ok((Table(self.0.query(sql, ArrowTable::of_query)??), self.warnings()?)))
     }
 
     fn analyze_timeline(
         &self,
         py: Python,
-        filter: Narrowing,
+        filter: FilterArgs,
         families: Option<PathBuf>,
         rule_folders: Vec<PathBuf>,
-    ) -> Result<Warned<String>> {
-        work::run(py, || {
+    ) -> Result<WithWarnings<String>> {
+        thread_pool::run(py, || {
             let TimelineDiagnosis { analysis, loss, warnings, rule_failures } =
                 self.timeline()?.analyze(&config(families, rule_folders)?, &filter.parse()?)?;
             let document = AnalysisDocument::of_timeline(self.name(), &loss, analysis);
-            Ok((serde_json::to_string(&document).map_err(Failure::internal)?, [warnings, rule_failures].concat()))
+            Ok((serde_json::to_string(&document).map_err(BindingError::internal)?, [warnings, rule_failures].concat()))
         })
     }
 
-    fn analyze_counters(&self, py: Python, findings: usize, rule_folders: Vec<PathBuf>) -> Result<Warned<String>> {
-        work::run(py, || {
+    fn analyze_counters(
+        &self,
+        py: Python,
+        findings: usize,
+        rule_folders: Vec<PathBuf>,
+    ) -> Result<WithWarnings<String>> {
+        thread_pool::run(py, || {
             let report = self.counters()?;
             let launches = report.launches()?;
             let KernelDiagnoses { diagnoses, rule_failures } =
@@ -134,17 +147,17 @@ impl Trace {
             let loss = report.loss()?;
             let document = AnalysisDocument::of_counters(self.name(), &loss, &diagnoses, findings);
             let warnings = [rule_failures, report.notices()?, describe_loss(&loss)].concat();
-            Ok((serde_json::to_string(&document).map_err(Failure::internal)?, warnings))
+            Ok((serde_json::to_string(&document).map_err(BindingError::internal)?, warnings))
         })
     }
 
-    fn kernels(&self, py: Python) -> Result<Warned<Kernels>> {
-        work::run(py, || Ok((Kernels::load(self.counters()?)?, self.gaps()?)))
+    fn kernels(&self, py: Python) -> Result<WithWarnings<LaunchList>> {
+        thread_pool::run(py, || Ok((LaunchList::load(self.counters()?)?, self.warnings()?)))
     }
 
     fn html(&self, py: Python, rooflines_of: Option<u32>) -> Result<String> {
-        work::run(py, || {
-            // A notebook gets shared, and the folders of this machine are no part of it.
+        thread_pool::run(py, || {
+            // Only the file name is shown, because notebooks get shared.
             let name = self.0.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
             let files = [(name, self.0.view())];
             Ok(gpuscope_web::excerpt(&Site::new(&files, &Config::default()), rooflines_of)?)
@@ -152,11 +165,13 @@ impl Trace {
     }
 }
 
+/// Lists the name and the help text of each statistics report.
 #[pyfunction]
 pub fn reports() -> Vec<(&'static str, &'static str)> {
     known_reports().into_iter().map(|report| (report.name, report.help)).collect()
 }
 
+/// Compares two files, and returns the JSON document of `gpuscope diff`.
 #[pyfunction]
 pub fn diff(
     py: Python,
@@ -164,10 +179,12 @@ pub fn diff(
     after: PathBuf,
     pairs: Vec<String>,
     rule_folders: Vec<PathBuf>,
-) -> Result<Warned<String>> {
-    work::run(py, || {
-        let pairs =
-            pairs.iter().map(|pair| pair.parse::<KernelPair>().map_err(Failure::value)).collect::<Result<Vec<_>>>()?;
+) -> Result<WithWarnings<String>> {
+    thread_pool::run(py, || {
+        let pairs = pairs
+            .iter()
+            .map(|pair| pair.parse::<KernelPair>().map_err(BindingError::value))
+            .collect::<Result<Vec<_>>>()?;
         let config = config(None, rule_folders)?;
         let Diff { comparison, warnings, rule_failures } =
             Report::open(&before)?.diff(&Report::open(&after)?, &pairs, &config)?;

@@ -1,7 +1,8 @@
-//! A page and its whole state, which is what a link holds.
+//! The URLs of pages. A URL holds a page's whole state, so that every view can be linked to.
 
 use serde::{Deserialize, Serialize};
 
+/// One of the pages of the viewer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Page {
     #[default]
@@ -15,6 +16,7 @@ pub enum Page {
     Raw,
 }
 
+/// The route and title of each page, in the order of [`Page`].
 const PAGES: [(Page, &str, &str); 8] = [
     (Page::Overview, "overview", "Overview"),
     (Page::Timeline, "timeline", "Timeline"),
@@ -27,8 +29,13 @@ const PAGES: [(Page, &str, &str); 8] = [
 ];
 
 impl Page {
-    pub fn at(route: &str) -> Option<Self> {
-        PAGES.iter().find(|(_, own, _)| *own == route).map(|(page, ..)| *page).or(route.is_empty().then(Self::default))
+    /// Returns the page at a route. The empty route is the overview.
+    pub fn from_route(route: &str) -> Option<Self> {
+        PAGES
+            .iter()
+            .find(|(_, page_route, _)| *page_route == route)
+            .map(|(page, ..)| *page)
+            .or(route.is_empty().then(Self::default))
     }
 
     pub fn route(self) -> &'static str {
@@ -39,59 +46,62 @@ impl Page {
         PAGES[self as usize].2
     }
 
-    pub fn is_of_one_launch(self) -> bool {
+    pub fn is_per_launch(self) -> bool {
         matches!(self, Self::Details | Self::Source | Self::Raw)
     }
 }
 
+/// A page and the parameters of its query string.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Place {
+pub struct PageUrl {
     #[serde(skip)]
     pub page: Page,
-    /// Its position on the command line, from 0.
+    /// The file's position on the command line, from 0.
     pub file: Option<usize>,
     pub launch: Option<u32>,
-    /// `FILE`, or `FILE.LAUNCH`.
+    /// The baseline, as `FILE` or `FILE.LAUNCH`.
     pub base: Option<String>,
     pub report: Option<String>,
-    /// A column, counted from 1; negative for descending.
+    /// The column to sort by, counted from 1 and negative for descending order.
     pub sort: Option<i32>,
+    /// The text to filter or search by.
     pub q: Option<String>,
-    /// The rows before this page of them.
+    /// The number of rows before the first one that is shown.
     pub skip: Option<usize>,
-    /// In nanoseconds.
+    /// The start of the time span, in nanoseconds.
     pub from: Option<i64>,
     pub to: Option<i64>,
-    /// `sass` or `ptx`.
+    /// The code that the source page shows: `sass` or `ptx`.
     pub code: Option<String>,
-    /// `FILE:LINE`
+    /// The selected source line, as `FILE:LINE`.
     pub line: Option<String>,
-    /// The call that fills the flame graph.
+    /// The node of the call tree that the flame graph is zoomed to.
     pub focus: Option<usize>,
-    /// What the occupancy calculator was given.
+    /// The block size in the occupancy calculator. `registers` and `shared` are its other inputs.
     pub threads: Option<u32>,
     pub registers: Option<u32>,
     pub shared: Option<u32>,
 }
 
-impl Place {
-    /// Another page of the same file, against the same baseline.
-    pub fn on(&self, page: Page) -> Self {
-        let launch = self.launch.filter(|_| page.is_of_one_launch());
+impl PageUrl {
+    /// Returns the URL of another page with the same file and baseline.
+    pub fn with_page(&self, page: Page) -> Self {
+        let launch = self.launch.filter(|_| page.is_per_launch());
         Self { page, launch, file: self.file, base: self.base.clone(), ..Self::default() }
     }
 
+    /// Returns the URL of one of a launch's pages.
     pub fn of_launch(&self, page: Page, launch: u32) -> Self {
-        Self { launch: Some(launch), ..self.on(page) }
+        Self { launch: Some(launch), ..self.with_page(page) }
     }
 
-    /// The timeline around a span.
-    pub fn during(&self, start: i64, end: i64) -> Self {
+    /// Returns the URL of the timeline, zoomed to a time span with a margin.
+    pub fn timeline_at(&self, start: i64, end: i64) -> Self {
         let margin = (end.saturating_sub(start) / 10).max(100);
         Self {
             from: Some(start.saturating_sub(margin)),
             to: Some(end.saturating_add(margin)),
-            ..self.on(Page::Timeline)
+            ..self.with_page(Page::Timeline)
         }
     }
 
@@ -99,15 +109,15 @@ impl Place {
         serde_urlencoded::to_string(self).unwrap_or_default()
     }
 
-    /// It is relative, so no page holds the token.
-    pub fn url(&self) -> String {
+    /// Formats the URL relative to the server's root, so that no page contains the access token.
+    pub fn to_relative(&self) -> String {
         match self.query() {
             query if query.is_empty() => self.page.route().to_owned(),
             query => format!("{}?{query}", self.page.route()),
         }
     }
 
-    /// Its id among the pages of one file.
+    /// Returns the id of the page's element in an export.
     pub fn anchor(&self) -> String {
         let part = self.launch.map(|launch| launch.to_string()).or_else(|| self.report.clone());
         [self.page.route().to_owned()].into_iter().chain(part).collect::<Vec<_>>().join("-")

@@ -1,11 +1,11 @@
-//! Values in tables and charts, each beside its baseline.
+//! Formats the values of tables and charts, and compares each with its baseline.
 
 use gpuscope_engine::kernel::section::Entry;
 use gpuscope_engine::kernel::{ScaledUnit, Value, explain};
 use gpuscope_engine::stats::readable::with_separators;
 use maud::{Markup, Render, html};
 
-/// A value's label says what these count.
+/// These units are not printed, because the value's label already names them.
 const IMPLIED_UNITS: [&str; 12] = [
     "",
     "inst",
@@ -21,13 +21,14 @@ const IMPLIED_UNITS: [&str; 12] = [
     "register/thread",
 ];
 
+/// A value as a page shows it: its text and, if it is numeric, the number for sorting and comparing.
 #[derive(Clone, Debug, Default)]
-pub struct Figure {
+pub struct DisplayValue {
     pub number: Option<f64>,
     pub text: String,
 }
 
-impl Figure {
+impl DisplayValue {
     pub fn new(number: impl Into<Option<f64>>, show: impl Fn(f64) -> String) -> Self {
         let number = number.into();
         Self { number, text: number.map(show).unwrap_or_default() }
@@ -41,17 +42,17 @@ impl Figure {
         match &entry.value {
             Value::Text(text) | Value::Missing(text) => Self::text(&**text),
             Value::Real(number) if !number.is_finite() => Self::text("undefined"),
-            value => Self::new(value.number(), |number| quantity(number, &entry.unit)),
+            value => Self::new(value.number(), |number| format_quantity(number, &entry.unit)),
         }
     }
 
-    pub fn beside(self, base: Option<Self>) -> Pair {
-        Pair { own: self, base }
+    pub fn with_baseline(self, base: Option<Self>) -> ComparedValue {
+        ComparedValue { current: self, base }
     }
 }
 
-/// In the multiple of a base unit that fits.
-pub fn quantity(number: f64, unit: &str) -> String {
+/// Formats a number with the multiple of its base unit that suits its size, such as `1.50 GB/s`.
+pub fn format_quantity(number: f64, unit: &str) -> String {
     let scaled = ScaledUnit::fitting(unit, number);
     let value = number / scaled.size;
     let decimals = if value.fract() == 0.0 || value.abs() >= 999.5 { 0 } else { 1 + usize::from(value.abs() < 9.995) };
@@ -65,28 +66,29 @@ pub fn quantity(number: f64, unit: &str) -> String {
     format!("{digits} {name}")
 }
 
-pub fn per_cent(value: f64) -> String {
+pub fn format_percent(value: f64) -> String {
     format!("{value:.1}%")
 }
 
+/// A value and, if a baseline is selected, the baseline's value.
 #[derive(Clone, Debug, Default)]
-pub struct Pair {
-    pub own: Figure,
-    pub base: Option<Figure>,
+pub struct ComparedValue {
+    pub current: DisplayValue,
+    pub base: Option<DisplayValue>,
 }
 
-impl Pair {
-    /// The same figure of a thing and of its baseline.
-    pub fn of<T>(own: &T, base: Option<&T>, figure: impl Fn(&T) -> Figure) -> Self {
-        figure(own).beside(base.map(&figure))
+impl ComparedValue {
+    /// Takes the same value from an item and from its baseline.
+    pub fn of<T>(current: &T, base: Option<&T>, value_of: impl Fn(&T) -> DisplayValue) -> Self {
+        value_of(current).with_baseline(base.map(&value_of))
     }
 
-    /// From the baseline. Empty where there is no ratio.
+    /// Formats the change from the baseline in per cent. The text is empty if there is no ratio.
     pub fn change(&self) -> String {
-        match (self.own.number, self.base.as_ref().and_then(|base| base.number)) {
-            (Some(own), Some(base)) if own == base => "±0%".to_owned(),
-            (Some(own), Some(base)) if base != 0.0 => {
-                let change = 100.0 * (own - base) / base.abs();
+        match (self.current.number, self.base.as_ref().and_then(|base| base.number)) {
+            (Some(current), Some(base)) if current == base => "±0%".to_owned(),
+            (Some(current), Some(base)) if base != 0.0 => {
+                let change = 100.0 * (current - base) / base.abs();
                 let digits = with_separators(&format!("{:.*}", usize::from(change.abs() < 99.95), change.abs()));
                 format!("{}{digits}%", if change < 0.0 { '−' } else { '+' })
             }
@@ -94,33 +96,34 @@ impl Pair {
         }
     }
 
-    /// The baseline's value and the change, unless they say nothing.
-    pub fn remark(&self) -> Option<String> {
-        let base = self.base.as_ref().filter(|base| base.number.is_some() || base.text != self.own.text)?;
+    /// Formats the baseline's value and the change. Returns `None` without a baseline, or if both are the same text.
+    pub fn baseline_text(&self) -> Option<String> {
+        let base = self.base.as_ref().filter(|base| base.number.is_some() || base.text != self.current.text)?;
         let text = if base.text.is_empty() { "none" } else { &base.text };
         Some(format!("{text}  {}", self.change()).trim_end().to_owned())
     }
 
+    /// Renders the value as a table cell that the browser can sort.
     pub fn cell(&self) -> Markup {
         html! {
-            td.number data-value=[self.own.number] { (self) }
+            td.number data-value=[self.current.number] { (self) }
         }
     }
 }
 
-impl Render for Pair {
+impl Render for ComparedValue {
     fn render(&self) -> Markup {
         html! {
-            (self.own.text)
-            @if let Some(remark) = self.remark() {
-                small.base { (remark) }
+            (self.current.text)
+            @if let Some(comparison) = self.baseline_text() {
+                small.base { (comparison) }
             }
         }
     }
 }
 
-/// What a metric says of itself on hover.
-pub fn help(entry: &Entry) -> String {
+/// Returns the tooltip of a metric: its description and its name.
+pub fn metric_tooltip(entry: &Entry) -> String {
     let meaning = Some(entry.help.clone()).filter(|help| !help.is_empty()).or_else(|| explain(&entry.metric));
     meaning.into_iter().chain([entry.metric.clone()]).collect::<Vec<_>>().join("\n")
 }

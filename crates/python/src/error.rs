@@ -1,4 +1,4 @@
-//! Which Python exception each of our errors becomes.
+//! Converts gpuscope's errors to Python exceptions.
 
 use std::fmt::Display;
 
@@ -7,7 +7,7 @@ use gpuscope_engine::{ConfigError, ErrorCause, QueryError};
 use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
 
-mod class {
+mod exceptions {
     pyo3::import_exception!(gpuscope.errors, FormatError);
     pyo3::import_exception!(gpuscope.errors, InternalError);
     pyo3::import_exception!(gpuscope.errors, NoDataError);
@@ -15,26 +15,27 @@ mod class {
     pyo3::import_exception!(gpuscope.errors, UnknownNameError);
 }
 
-/// It can be made without the GIL.
-pub struct Failure(PyErr);
+/// An error that is raised as a Python exception. It can be created without holding the GIL.
+pub struct BindingError(PyErr);
 
-pub type Result<T> = std::result::Result<T, Failure>;
+/// The result of a function that Python calls.
+pub type Result<T> = std::result::Result<T, BindingError>;
 
-impl Failure {
+impl BindingError {
     pub fn format(cause: impl Display) -> Self {
-        Self(class::FormatError::new_err(cause.to_string()))
+        Self(exceptions::FormatError::new_err(cause.to_string()))
     }
 
     pub fn internal(cause: impl Display) -> Self {
-        Self(class::InternalError::new_err(format!("a bug in gpuscope: {cause}")))
+        Self(exceptions::InternalError::new_err(format!("a bug in gpuscope: {cause}")))
     }
 
     pub fn no_data(cause: impl Display) -> Self {
-        Self(class::NoDataError::new_err(cause.to_string()))
+        Self(exceptions::NoDataError::new_err(cause.to_string()))
     }
 
     pub fn unknown(cause: impl Display) -> Self {
-        Self(class::UnknownNameError::new_err(cause.to_string()))
+        Self(exceptions::UnknownNameError::new_err(cause.to_string()))
     }
 
     pub fn value(cause: impl Display) -> Self {
@@ -42,24 +43,24 @@ impl Failure {
     }
 }
 
-impl From<Failure> for PyErr {
-    fn from(failure: Failure) -> Self {
-        failure.0
+impl From<BindingError> for PyErr {
+    fn from(error: BindingError) -> Self {
+        error.0
     }
 }
 
-impl From<PyErr> for Failure {
+impl From<PyErr> for BindingError {
     fn from(error: PyErr) -> Self {
         Self(error)
     }
 }
 
-impl From<gpuscope_engine::Error> for Failure {
+impl From<gpuscope_engine::Error> for BindingError {
     fn from(error: gpuscope_engine::Error) -> Self {
         match error.cause {
             ErrorCause::Stats(cause) => cause.into(),
             ErrorCause::Query(cause) => cause.into(),
-            // With its number, Python makes it a `FileNotFoundError` or the like.
+            // Given the errno, Python raises the matching subclass, such as `FileNotFoundError`.
             ErrorCause::Io(ref cause) if cause.raw_os_error().is_some() => {
                 let arguments = (cause.raw_os_error(), cause.kind().to_string(), error.path.into_os_string());
                 Self(PyOSError::new_err(arguments))
@@ -72,7 +73,7 @@ impl From<gpuscope_engine::Error> for Failure {
     }
 }
 
-impl From<gpuscope_engine::stats::Error> for Failure {
+impl From<gpuscope_engine::stats::Error> for BindingError {
     fn from(error: gpuscope_engine::stats::Error) -> Self {
         use gpuscope_engine::stats::Error::{BadOption, NoSuchRange, UnknownReport};
         match error {
@@ -83,25 +84,25 @@ impl From<gpuscope_engine::stats::Error> for Failure {
     }
 }
 
-impl From<gpuscope_web::Error> for Failure {
+impl From<gpuscope_web::Error> for BindingError {
     fn from(error: gpuscope_web::Error) -> Self {
         if matches!(error, gpuscope_web::Error::NotFound(_)) { Self::no_data(error) } else { Self::format(error) }
     }
 }
 
-impl From<QueryError> for Failure {
+impl From<QueryError> for BindingError {
     fn from(error: QueryError) -> Self {
-        Self(class::QueryError::new_err(error.to_string()))
+        Self(exceptions::QueryError::new_err(error.to_string()))
     }
 }
 
-impl From<ConfigError> for Failure {
+impl From<ConfigError> for BindingError {
     fn from(error: ConfigError) -> Self {
         Self::format(error)
     }
 }
 
-impl From<DiffError> for Failure {
+impl From<DiffError> for BindingError {
     fn from(error: DiffError) -> Self {
         match error {
             DiffError::Report(error) => error.into(),

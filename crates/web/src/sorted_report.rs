@@ -1,4 +1,4 @@
-//! A statistics report, filtered and sorted.
+//! Filters and sorts the rows of a statistics report, and matches them with a baseline's rows.
 
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
@@ -9,31 +9,33 @@ use rustc_hash::{FxHashMap, FxHasher};
 
 use crate::{Error, Result};
 
+/// The sort column and the filter of a report's page.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Ordering {
+pub struct RowOrder {
     pub column: Option<usize>,
     pub is_descending: bool,
-    /// Text that a cell of each row must hold, in any case.
+    /// The text that some cell of a row must contain, ignoring case.
     pub filter: String,
 }
 
-/// A report's rows, and what tells them apart from run to run.
-struct Whole<'s> {
+/// All rows of a report, and the keys that identify a row across runs.
+struct FullTable<'s> {
     table: Table<'s>,
-    /// For each row, a hash of its text, and how many earlier rows have the same.
+    /// For each row, a hash of its text cells and the number of earlier rows with the same hash.
     keys: OnceLock<Vec<(u64, u32)>>,
 }
 
-pub struct Report<'s> {
+/// A statistics report with a filter and a sort order applied.
+pub struct SortedReport<'s> {
     pub request: Request,
-    pub ordering: Ordering,
-    whole: Arc<Whole<'s>>,
-    /// The rows that pass, in order. `None` for all, as they are.
+    pub ordering: RowOrder,
+    full: Arc<FullTable<'s>>,
+    /// The indices of the rows that pass the filter, in sort order. `None` stands for all rows, unsorted.
     order: Option<Vec<u32>>,
 }
 
-/// The reports on one file, then the rules of nsys.
-pub fn known() -> Vec<&'static gpuscope_engine::stats::Report> {
+/// Lists the reports that apply to a single file, then the rules of `nsys analyze`.
+pub fn known_reports() -> Vec<&'static gpuscope_engine::stats::Report> {
     reports::ALL
         .iter()
         .copied()
@@ -50,7 +52,7 @@ pub fn number(cell: &Cell) -> Option<f64> {
     }
 }
 
-/// What `read` gives for each of these rows.
+/// Calls `read` for each row in parallel, and collects the results that are `Some`.
 fn map_rows<'t, T: Send>(
     table: &'t Table,
     rows: impl IndexedParallelIterator<Item = u32>,
@@ -63,45 +65,47 @@ fn map_rows<'t, T: Send>(
     results.flatten_iter().collect()
 }
 
-impl<'s> Report<'s> {
-    pub fn run(view: &'s View<'s>, request: &str, ordering: &Ordering) -> Result<Self> {
-        let request = Request::parse(request, &known()).map_err(|cause| Error::NotFound(cause.to_string()))?;
-        let whole = Arc::new(Whole { table: request.run(view)?, keys: OnceLock::new() });
-        Ok(Self { request, ordering: Ordering::default(), whole, order: None }.reordered(ordering))
+impl<'s> SortedReport<'s> {
+    pub fn run(view: &'s View<'s>, request: &str, ordering: &RowOrder) -> Result<Self> {
+        let request = Request::parse(request, &known_reports()).map_err(|cause| Error::NotFound(cause.to_string()))?;
+        let full = Arc::new(FullTable { table: request.run(view)?, keys: OnceLock::new() });
+        Ok(Self { request, ordering: RowOrder::default(), full, order: None }.reordered(ordering))
     }
 
-    pub fn reordered(&self, ordering: &Ordering) -> Self {
-        let (table, filter) = (self.table(), ordering.filter.to_lowercase());
+    /// Applies another filter and sort order without running the report again.
+    pub fn reordered(&self, ordering: &RowOrder) -> Self {
+        let table = self.table();
+        let filter = ordering.filter.to_lowercase();
         let all = || (0..table.len() as u32).into_par_iter();
-        let holds = |cell: &Cell| match cell {
+        let matches_filter = |cell: &Cell| match cell {
             Cell::Text(text) => text.to_lowercase().contains(&filter),
             Cell::Int(value) => filter.parse() == Ok(*value),
             Cell::Null | Cell::Real(_) => false,
         };
-        let mut order =
-            (!filter.is_empty()).then(|| map_rows(table, all(), |row, cells| cells.iter().any(holds).then_some(row)));
+        let mut order = (!filter.is_empty())
+            .then(|| map_rows(table, all(), |row, cells| cells.iter().any(matches_filter).then_some(row)));
         if let Some(column) = ordering.column.filter(|column| *column < table.columns.len()) {
             let rows = order.unwrap_or_else(|| all().collect());
             let mut keyed = map_rows(table, rows.into_par_iter(), |row, cells| Some((cells.swap_remove(column), row)));
             keyed.par_sort_by(|(a, _), (b, _)| if ordering.is_descending { compare(b, a) } else { compare(a, b) });
             order = Some(keyed.into_iter().map(|(_, row)| row).collect());
         }
-        Self { request: self.request.clone(), ordering: ordering.clone(), whole: self.whole.clone(), order }
+        Self { request: self.request.clone(), ordering: ordering.clone(), full: self.full.clone(), order }
     }
 
-    /// With all its rows.
+    /// Returns the table with all rows, unfiltered and unsorted.
     pub fn table(&self) -> &Table<'s> {
-        &self.whole.table
+        &self.full.table
     }
 
-    /// How many rows pass the filter.
+    /// Returns the number of rows that pass the filter.
     pub fn len(&self) -> usize {
         self.order.as_ref().map_or(self.table().len(), Vec::len)
     }
 
-    /// The row of the table that is shown at this place.
-    pub fn row_at(&self, place: usize) -> usize {
-        self.order.as_ref().map_or(place, |order| order[place] as usize)
+    /// Returns the index in the full table of the row that is shown at a position.
+    pub fn row_at(&self, position: usize) -> usize {
+        self.order.as_ref().map_or(position, |order| order[position] as usize)
     }
 
     pub fn cells(&self, row: usize) -> Vec<Cell<'_>> {
@@ -110,14 +114,16 @@ impl<'s> Report<'s> {
         cells
     }
 
+    /// Returns the filtered and sorted rows as a table.
     pub fn as_shown(&self) -> Table<'_> {
-        let rows =
-            Rows::lazy(self.len(), self, |report, place, cells| report.table().read_row(report.row_at(place), cells));
+        let rows = Rows::lazy(self.len(), self, |report, position, cells| {
+            report.table().read_row(report.row_at(position), cells)
+        });
         Table::new(self.table().columns.clone(), rows)
     }
 
     fn keys(&self) -> &[(u64, u32)] {
-        self.whole.keys.get_or_init(|| {
+        self.full.keys.get_or_init(|| {
             let hashes = map_rows(self.table(), (0..self.table().len() as u32).into_par_iter(), |_, cells| {
                 let mut hasher = FxHasher::default();
                 cells.iter().for_each(|cell| {
@@ -135,17 +141,18 @@ impl<'s> Report<'s> {
         })
     }
 
-    /// For each of these rows, the baseline's that has the same text as often before it.
-    pub fn partners(&self, rows: &[usize], baseline: &Self) -> Vec<Option<usize>> {
+    /// Finds the baseline's row for each of `rows`. The nth row with some text matches the baseline's nth row with that
+    /// text.
+    pub fn baseline_rows(&self, rows: &[usize], baseline: &Self) -> Vec<Option<usize>> {
         let mut wanted: FxHashMap<_, _> = rows.iter().map(|row| (self.keys()[*row], None)).collect();
         for (row, key) in baseline.keys().iter().enumerate() {
-            wanted.get_mut(key).into_iter().for_each(|partner| *partner = Some(row));
+            wanted.get_mut(key).into_iter().for_each(|matched| *matched = Some(row));
         }
         rows.iter().map(|row| wanted[&self.keys()[*row]]).collect()
     }
 }
 
-/// Nulls come first, then numbers, then text.
+/// Orders cells: nulls first, then numbers, then text.
 fn compare(a: &Cell, b: &Cell) -> std::cmp::Ordering {
     match (a, b) {
         (Cell::Int(a), Cell::Int(b)) => a.cmp(b),

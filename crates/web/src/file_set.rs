@@ -1,4 +1,4 @@
-//! The files that are shown, and what has been worked out from each.
+//! The files that the pages show, with a cache of what has been computed from each.
 
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -7,17 +7,18 @@ use gpuscope_engine::stats::stacks::{Call, Stacks};
 use gpuscope_engine::timeline::Analysis;
 use gpuscope_engine::{Config, EventFilter, LaunchIndex, ReportView};
 
-use crate::report::{Ordering, Report};
+use crate::sorted_report::{RowOrder, SortedReport};
 use crate::timeline::Timeline;
 use crate::{Result, not_found};
 
+/// The open files that pages are rendered from, and the configuration for their analysis.
 pub struct Site<'s> {
-    pub(crate) files: Vec<File<'s>>,
+    pub(crate) files: Vec<CachedFile<'s>>,
     pub(crate) config: &'s Config,
 }
 
-/// Each part is made when it is first asked for.
-pub(crate) struct File<'s> {
+/// One open file. Each analysis and index is computed on first use, and then cached.
+pub(crate) struct CachedFile<'s> {
     pub name: &'s str,
     pub view: &'s View<'s>,
     source: &'s ReportView<'s>,
@@ -26,14 +27,14 @@ pub(crate) struct File<'s> {
     timeline: OnceLock<Result<Timeline<'s>>>,
     counters: OnceLock<Result<LaunchIndex>>,
     calls: OnceLock<Result<Vec<Call>>>,
-    /// A long report takes much memory, so only the last stays.
-    report: Mutex<Option<Arc<Report<'s>>>>,
+    /// Only the most recent report is cached, because a long one takes much memory.
+    report: Mutex<Option<Arc<SortedReport<'s>>>>,
 }
 
 impl<'s> Site<'s> {
-    /// Takes the name of each file, and a view of it.
+    /// Takes the display name and a view of each file.
     pub fn new(files: &'s [(String, ReportView<'s>)], config: &'s Config) -> Self {
-        let file = |(name, view): &'s (String, ReportView<'s>)| File {
+        let file = |(name, view): &'s (String, ReportView<'s>)| CachedFile {
             name,
             view: view.events(),
             source: view,
@@ -47,22 +48,22 @@ impl<'s> Site<'s> {
         Self { files: files.iter().map(file).collect(), config }
     }
 
-    /// What the first steps of a user will need. A failure is kept, and shown on its page.
+    /// Builds the indexes that a user is likely to need first. An error is cached, and shown on its page.
     pub(crate) fn preload(&self) {
         self.files.iter().filter(|file| file.has_timeline()).take(1).for_each(|file| _ = file.timeline());
         self.files.iter().filter(|file| file.has_counters()).for_each(|file| _ = file.counters());
     }
 
-    pub(crate) fn file(&self, index: usize) -> Result<&File<'s>> {
+    pub(crate) fn file(&self, index: usize) -> Result<&CachedFile<'s>> {
         self.files.get(index).ok_or_else(|| not_found(format_args!("file {index}")))
     }
 }
 
-fn made<T>(cell: &OnceLock<Result<T>>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
-    cell.get_or_init(make).as_ref().map_err(Clone::clone)
+fn cached<T>(cell: &OnceLock<Result<T>>, compute: impl FnOnce() -> Result<T>) -> Result<&T> {
+    cell.get_or_init(compute).as_ref().map_err(Clone::clone)
 }
 
-impl<'s> File<'s> {
+impl<'s> CachedFile<'s> {
     pub fn has_timeline(&self) -> bool {
         self.source.report().has_timeline()
     }
@@ -72,32 +73,32 @@ impl<'s> File<'s> {
     }
 
     pub fn analysis(&self) -> Result<&Analysis> {
-        made(&self.analysis, || Ok(self.source.analyze(self.config)?.analysis))
+        cached(&self.analysis, || Ok(self.source.analyze(self.config)?.analysis))
     }
 
-    /// Analyzes a part of this file. The result is not kept.
+    /// Analyzes the events that pass a filter. The result is not cached.
     pub fn analyze(&self, filter: &EventFilter) -> Result<Analysis> {
         Ok(self.source.report().analyze(self.config, filter)?.analysis)
     }
 
     pub fn timeline(&self) -> Result<&Timeline<'s>> {
-        made(&self.timeline, || Timeline::load(self.view))
+        cached(&self.timeline, || Timeline::load(self.view))
     }
 
     pub fn counters(&self) -> Result<&LaunchIndex> {
-        made(&self.counters, || Ok(LaunchIndex::load(self.source.report(), self.config)?))
+        cached(&self.counters, || Ok(LaunchIndex::load(self.source.report(), self.config)?))
     }
 
     pub fn calls(&self) -> Result<&[Call]> {
-        made(&self.calls, || Ok(Stacks::load_all(self.view)?.call_tree())).map(Vec::as_slice)
+        cached(&self.calls, || Ok(Stacks::load_all(self.view)?.call_tree())).map(Vec::as_slice)
     }
 
-    pub fn report(&self, request: &str, ordering: &Ordering) -> Result<Arc<Report<'s>>> {
+    pub fn report(&self, request: &str, ordering: &RowOrder) -> Result<Arc<SortedReport<'s>>> {
         let mut last = self.report.lock().unwrap_or_else(PoisonError::into_inner);
         let report = match last.take().filter(|report| report.request.text == request) {
             Some(report) if report.ordering == *ordering => report,
             Some(report) => Arc::new(report.reordered(ordering)),
-            None => Arc::new(Report::run(self.view, request, ordering)?),
+            None => Arc::new(SortedReport::run(self.view, request, ordering)?),
         };
         Ok(last.insert(report).clone())
     }
