@@ -1,4 +1,5 @@
-//! Each function reads any bytes as one kind of input. An error is a good answer; a panic, a hang or much memory is not.
+//! The fuzz targets. Each function reads arbitrary bytes as one kind of input. An error is a correct result; a panic, a
+//! hang or excessive memory use is a bug.
 
 mod edited;
 mod readers;
@@ -13,6 +14,7 @@ use gpuscope_kernel::{Content, Launch};
 use gpuscope_model::Trace;
 use tempfile::TempDir;
 
+/// Defines the libFuzzer entry point that calls the function of this name.
 #[macro_export]
 macro_rules! target {
     ($name:ident) => {
@@ -28,11 +30,12 @@ fn fixture(name: &str) -> Arc<dyn Trace> {
 
 fn folder_with(name: &str, bytes: &[u8]) -> TempDir {
     let folder = TempDir::new().expect("there is a temporary folder");
-    std::fs::write(folder.path().join(name), bytes).expect("it has room");
+    std::fs::write(folder.path().join(name), bytes).expect("the file can be written");
     folder
 }
 
-/// Content decides what a file is, so the targets for SQLite, PyTorch and ncu differ only in their seeds.
+/// Opens the bytes as a report. The format is detected from the content, so the targets for SQLite, PyTorch and ncu
+/// differ only in their seeds.
 pub fn file(bytes: &[u8]) {
     // Such a file would be handed to the user's nsys.
     if !bytes.starts_with(gpuscope_interop::nsys::REPORT_MAGIC) {
@@ -41,7 +44,7 @@ pub fn file(bytes: &[u8]) {
     }
 }
 
-/// Checksums are made right first, or no change would get past them.
+/// Opens the bytes as a `.gsrep` file. The checksums are recomputed first, or they would reject every mutation.
 pub fn gsrep(bytes: &[u8]) {
     const FIRST_FRAME: usize = 16;
     let mut bytes = bytes.to_vec();
@@ -57,15 +60,17 @@ pub fn gsrep(bytes: &[u8]) {
     file(&bytes);
 }
 
-/// What a parser lets through: the first byte picks a reader, and the others change values in a trace with every table.
+/// Runs a reader on values that a parser would accept. The first byte picks the reader, and the other bytes edit a
+/// trace that has every table.
 pub fn tables(bytes: &[u8]) {
-    static WHOLE: LazyLock<edited::Tables> =
+    static ALL_TABLES: LazyLock<edited::Tables> =
         LazyLock::new(|| edited::Tables::of(&*fixture("format_v1/every_table.gsrep")));
     if let Some((reader, edits)) = bytes.split_first() {
-        readers::run(usize::from(*reader), Arc::new(WHOLE.edited(edits, |_| true)));
+        readers::run(usize::from(*reader), Arc::new(ALL_TABLES.edited(edits, |_| true)));
     }
 }
 
+/// Parses the bytes as a cubin, and reads the names, lines and PTX of its kernels.
 pub fn cubin(bytes: &[u8]) {
     let (Some(contents), Some(code)) = (Contents::of(bytes), Code::of(bytes)) else { return };
     for (name, _) in contents.kernels {
@@ -76,18 +81,20 @@ pub fn cubin(bytes: &[u8]) {
     }
 }
 
-/// The text of `nvdisasm`, which has the names of kernels too.
+/// Parses the bytes as the output of `nvdisasm`, and demangles the first line as a kernel name.
 pub fn disassembly(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     Sass::parse(&text).iter().for_each(|instruction| _ = opcode(&instruction.text));
     text.lines().take(1).for_each(|name| drop(simplify(&KernelNames::from_symbol(name).demangled)));
 }
 
+/// Loads the bytes as a section file, and evaluates it on the launches of a fixture.
 pub fn sections(bytes: &[u8]) {
     static LAUNCHES: LazyLock<Vec<Launch>> = LazyLock::new(|| {
-        let report =
-            Report::from_trace(Path::new(""), fixture("kernels/sharpen.ncu-repz")).kernels().expect("it has counters");
-        report.profile(Default::default(), &|_| true).expect("they are whole").launches
+        let report = Report::from_trace(Path::new(""), fixture("kernels/sharpen.ncu-repz"))
+            .kernels()
+            .expect("the fixture has counters");
+        report.profile(Default::default(), &|_| true).expect("the fixture is valid").launches
     });
     let folder = folder_with("own.toml", bytes);
     let Ok(library) = Library::load(&[folder.path().to_owned()]) else { return };

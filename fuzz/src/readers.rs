@@ -1,4 +1,4 @@
-//! All that reads a trace.
+//! Runs each consumer of a trace: the reports, the analysis, the web pages and the exports.
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -11,18 +11,19 @@ use gpuscope_web::Site;
 
 static CONFIG: LazyLock<Config> = LazyLock::new(Config::default);
 
-const OTHERS: [fn(&Report); 4] = [diagnosis, pages, perfetto, sqlite];
+const OTHER_READERS: [fn(&Report); 4] = [analyze, pages, perfetto, sqlite];
 
-/// Any number picks one. Half of them pick a report.
+/// Runs the reader that `reader` picks. Even numbers pick a `stats` report or rule, and odd numbers another reader.
 pub fn run(reader: usize, trace: Arc<dyn Trace>) {
     let opened = Report::from_trace(Path::new(""), trace);
     let known = Vec::from_iter(reports::ALL.iter().copied().chain(rules::ALL.map(|rule| &rule.report)));
     match reader.is_multiple_of(2) {
         true => report(known[reader / 2 % known.len()], opened.trace()),
-        false => OTHERS[reader / 2 % OTHERS.len()](&opened),
+        false => OTHER_READERS[reader / 2 % OTHER_READERS.len()](&opened),
     }
 }
 
+/// Reads every part of every table, and ignores errors.
 pub fn every_table(trace: &dyn Trace) {
     for table in trace.tables() {
         let columns = trace.columns(&table).unwrap_or_default();
@@ -37,7 +38,7 @@ fn report(report: &'static gpuscope_stats::Report, trace: &dyn Trace) {
     request.run(&view).iter().for_each(|table| table.rows().for_each(drop));
 }
 
-fn diagnosis(report: &Report) {
+fn analyze(report: &Report) {
     let _ = report.view().analyze(&CONFIG);
 }
 

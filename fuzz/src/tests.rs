@@ -1,4 +1,4 @@
-//! The same few cases in every run.
+//! Property tests that run the fuzz targets with a fixed seed, so that every run checks the same cases.
 
 use gpuscope_interop::nsys;
 use gpuscope_model::Trace;
@@ -37,11 +37,12 @@ proptest! {
     #[test]
     fn export_then_import_changes_no_report(edits in vec((any::<[u8; 3]>(), 0..96_u8), 0..40)) {
         let edits = Vec::from_iter(edits.into_iter().flat_map(|([table, column, row], small)| [table, column, row, small]));
-        // A code that nsys lacks has no table to go to.
+        // Only quantities are edited, because an enum code that nsys lacks cannot be exported.
         let is_quantity = |column: &str| matches!(column, "start" | "duration" | "bytes" | "correlation");
         let trace = Tables::of(&*crate::fixture("format_v1/every_table.gsrep")).edited(&edits, is_quantity);
         let folder = tempfile::tempdir().unwrap();
-        let (path, all) = (folder.path().join("export"), nsys::Selection { empty_tables: false, patterns: Vec::new() });
+        let path = folder.path().join("export");
+let all = nsys::Selection { empty_tables: false, patterns: Vec::new() };
         nsys::write_sqlite(&trace, &path, &all).unwrap();
         for (after, before) in every_report(&*gpuscope_engine::open(&path).unwrap()).iter().zip(every_report(&trace)) {
             prop_assert_eq!(after, &before);

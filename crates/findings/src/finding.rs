@@ -1,4 +1,4 @@
-//! The one type for what any rule finds, in a timeline or in the counters of a kernel.
+//! The `Finding` type, which timeline rules and kernel rules both return.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use serde::{Serialize, Serializer};
 /// Its serialized fields are the keys of a timeline's findings in `analyze -f json`, which are fixed.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Finding {
-    /// The id of the rule.
+    /// The id of the rule that reported the finding.
     pub rule: String,
     /// The factor by which the fix would speed up the phase or the kernel.
     pub speedup: f64,
@@ -20,7 +20,7 @@ pub struct Finding {
     pub message: String,
     pub fix: String,
     /// The names and values of the measurements that the finding rests on, in the rule's order.
-    #[serde(serialize_with = "as_map")]
+    #[serde(serialize_with = "serialize_as_map")]
     pub evidence: Vec<(String, f64)>,
     /// The line of the user's code that is at fault, where that is known.
     pub source: Option<Source>,
@@ -36,22 +36,22 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// The share of the time that the fix would save, from 0 to 1.
+    /// Returns the fraction of the time that the fix would save, from 0 to 1.
     pub fn saving(&self) -> f64 {
         1.0 - 1.0 / self.speedup
     }
 }
 
-fn as_map<S: Serializer>(evidence: &[(String, f64)], serializer: S) -> Result<S::Ok, S::Error> {
+fn serialize_as_map<S: Serializer>(evidence: &[(String, f64)], serializer: S) -> Result<S::Ok, S::Error> {
     BTreeMap::from_iter(evidence.iter().map(|(name, value)| (name, value))).serialize(serializer)
 }
 
 /// The hardware unit whose peak rate limits the gain of a fix.
 #[derive(Clone, Copy, Debug)]
 pub struct NextRoof {
-    /// Its name in JSON and in rules.
+    /// The unit's name in JSON and in rule scripts.
     pub id: &'static str,
-    /// Its name in sentences.
+    /// The unit's name in messages.
     pub label: &'static str,
 }
 

@@ -1,5 +1,5 @@
-//! What the analyses of timelines and of kernels share, so that neither depends on the other: findings, and the reading
-//! of the files in which users add rules, sections and kernel families.
+//! Code that timeline analysis and kernel analysis share, so that neither depends on the other: the finding type, and
+//! the readers of the files in which users add rules, sections and kernel families.
 
 mod finding;
 mod rotated;
@@ -7,4 +7,4 @@ mod user_files;
 
 pub use finding::{Finding, NextRoof, Source};
 pub use rotated::Rotated;
-pub use user_files::{FileError, files, read_text};
+pub use user_files::{FileError, list_files, read_text};

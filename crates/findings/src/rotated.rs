@@ -1,4 +1,4 @@
-//! The basis of counters that were multiplexed, with each pass counted on another launch of the kernel.
+//! Describes a measurement made by counter multiplexing, in which each pass is collected on a different kernel launch.
 
 use gpuscope_stats::readable::time;
 use serde::Serialize;
@@ -7,24 +7,26 @@ use serde::Serialize;
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Rotated {
     pub launches: u32,
-    /// The shortest and the longest duration among them.
+    /// The shortest and the longest duration of the launches.
     pub range_ns: Option<[f64; 2]>,
+    /// How much the durations of the launches differ, in per cent.
     pub spread_pct: Option<f64>,
-    /// The launches did different work, so values from different passes cannot be combined.
+    /// Whether the launches did different work, so that values from different passes cannot be combined.
     pub work_varies: bool,
 }
 
 impl Rotated {
+    /// Returns a note for users that says how many launches the values come from, and warns if their work varies.
     pub fn describe(&self) -> String {
         let spread = self.range_ns.zip(self.spread_pct).filter(|_| self.launches > 1);
         let spread = spread
             .map(|([low, high], spread)| format!(" of {} to {}, a spread of {spread:.0}%", time(low), time(high)));
         let launches = if self.launches == 1 { "1 launch".to_owned() } else { format!("{} launches", self.launches) };
-        let doubt = if self.work_varies {
+        let warning = if self.work_varies {
             " ITS WORK VARIES, so values from different passes do not fit together."
         } else {
             ""
         };
-        format!("The values rest on {launches}{}.{doubt}", spread.unwrap_or_default())
+        format!("The values rest on {launches}{}.{warning}", spread.unwrap_or_default())
     }
 }

@@ -13,20 +13,29 @@ pub enum FileError {
     Io { path: PathBuf, cause: std::io::Error },
     #[error("{}:{line}: {message}", path.display())]
     Invalid { path: PathBuf, line: usize, message: String },
-    #[error("{}: the folder has no .{ours} file (ncu's .{theirs} files are not read)", path.display())]
-    EmptyFolder { path: PathBuf, ours: &'static str, theirs: &'static str },
+    #[error("{}: the folder has no .{extension} file (ncu's .{ncu_extension} files are not read)", path.display())]
+    EmptyFolder { path: PathBuf, extension: &'static str, ncu_extension: &'static str },
 }
 
-/// Lists the files that end in `ours`, sorted by name. `theirs` is the ending of ncu's files for the same job.
-pub fn files(folder: &Path, ours: &'static str, theirs: &'static str) -> Result<Vec<PathBuf>, FileError> {
+/// Lists the files in a folder that have the given extension, sorted by name. `ncu_extension` is that of ncu's
+/// equivalent files, which the error for an empty folder mentions.
+pub fn list_files(
+    folder: &Path,
+    extension: &'static str,
+    ncu_extension: &'static str,
+) -> Result<Vec<PathBuf>, FileError> {
     let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> = entries.map_err(|cause| FileError::Io { path: folder.to_owned(), cause })?;
-    // Editors and macOS leave hidden files with the same ending.
+    // Editors and macOS leave hidden files with the same extension.
     let is_hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    let is_ours = |path: &Path| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(ours));
-    paths.retain(|path| is_ours(path) && !is_hidden(path) && path.is_file());
+    let has_extension = |path: &Path| path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension));
+    paths.retain(|path| has_extension(path) && !is_hidden(path) && path.is_file());
     paths.sort();
-    if paths.is_empty() { Err(FileError::EmptyFolder { path: folder.to_owned(), ours, theirs }) } else { Ok(paths) }
+    if paths.is_empty() {
+        Err(FileError::EmptyFolder { path: folder.to_owned(), extension, ncu_extension })
+    } else {
+        Ok(paths)
+    }
 }
 
 /// Reads a UTF-8 file of at most 1 MiB.

@@ -3,8 +3,9 @@
 //! Atomics on one address run one after another: those on global memory in the one slice of L2 that holds it, at about
 //! three cycles each, and those on shared memory as extra wavefronts. The GPU as a whole looks idle meanwhile.
 //!
-//! Model: the busiest slice's time beyond the average is the queue. Combining a warp's values first divides it by the
-//! sectors of a request. In shared memory the conflicts go. What is left at one atomic a warp is found by imbalance.
+//! Model: the time that the busiest L2 slice works beyond the average is time spent queuing. Combining a warp's values
+//! first divides it by the sectors per request. In shared memory, the fix removes the bank conflicts of atomics.
+//! Contention that remains at one atomic per warp is reported by the imbalance rule.
 
 let requests = 0.0;
 let sectors = 0.0;

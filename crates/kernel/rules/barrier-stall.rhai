@@ -3,7 +3,7 @@
 //! At __syncthreads every warp of a block waits for the slowest. That is often a symptom: whatever makes one warp slow
 //! shows here as the wait of all the others.
 //!
-//! Model: three quarters of the wait go, as some barriers must stay.
+//! Model: the fix removes three quarters of the barrier stalls, because some barriers must stay.
 
 let waited = kernel.stall("barrier");
 if waited < 0.2 {

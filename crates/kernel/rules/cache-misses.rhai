@@ -1,11 +1,12 @@
 //! The same data misses L1 again and again, or DRAM delivers data that nobody asked for
 //!
-//! The first shows as many more bytes from L2 than from DRAM. The second comes from scattered reads, as DRAM delivers
-//! 64 bytes at least. Data that is read twice from DRAM because it does not fit in L2 looks like any other stream, and
-//! is not found. If the caches were not flushed before the launch, data that was already in L2 looks like reuse.
+//! Repeated L1 misses show as many more bytes read from L2 than from DRAM. Unrequested data comes from scattered reads,
+//! because DRAM delivers at least 64 bytes at a time. Data that is read twice from DRAM because it does not fit in L2
+//! looks like any other streaming access, and is not detected. If the caches were not flushed before the launch, data
+//! that was already in L2 looks like reuse.
 //!
-//! Model: reuse in L1 or shared memory cuts the reads of L2 to those of DRAM, and to a quarter at best. Without the
-//! scatter, DRAM reads only what L1 asked for.
+//! Model: reuse in L1 or shared memory cuts the reads from L2 to those from DRAM, and to a quarter at best. Without
+//! scattered reads, DRAM delivers only what L1 requested.
 
 let evidence = ["lts__t_sectors_srcunit_tex_op_read.sum", "dram__bytes_read.sum", "l1tex__t_sector_hit_rate.pct"];
 let asked = 32.0 * kernel[evidence[0]];

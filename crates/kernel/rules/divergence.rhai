@@ -1,11 +1,11 @@
 //! The threads of a warp take different paths
 //!
-//! A warp runs each path that any of its threads takes, while the others idle. Threads that a predicate switches off
-//! count as idle. Those that a small block never had are left to partial-warps.
+//! A warp executes each path that any of its threads takes, while the other threads idle. Threads that are predicated
+//! off count as idle. Lanes that are empty because of the block size are reported by the partial-warps rule.
 //!
-//! Model: the instructions shrink to the share of threads that worked, as if each warp held threads of one path. So do
-//! the waits that come with each instruction. Threads can seldom be sorted perfectly, and the few long warps hide
-//! latency less well, so 3% of the loss is taken to stay.
+//! Model: the instruction count shrinks to the fraction of threads that were active, as if all threads of each warp
+//! took one path. The stalls that come with each instruction shrink likewise. Threads can seldom be sorted perfectly,
+//! and the few long-running warps hide latency less well, so 3% of the loss is assumed to remain.
 
 let threads = kernel["launch__block_size"];
 let lanes = threads / ceiling(threads / 32.0);

@@ -4,8 +4,8 @@
 //! or a call such as exp, turns float arithmetic into double. Each such change of type also takes a conversion, which
 //! runs on a pipe with an eighth of the FP32 rate.
 //!
-//! Model: the FP64 pipe's work goes, and the conversions with it. As many instructions still have to be issued. Where
-//! the report does not count opcodes, up to two conversions are assumed for each FP64 instruction.
+//! Model: the fix removes the work of the FP64 pipe and the conversions. The number of issued instructions stays the
+//! same. If the report has no opcode counts, up to two conversions are assumed for each FP64 instruction.
 
 let ratio = kernel.get("device__attribute_single_to_double_precision_perf_ratio") ?? 2.0;
 let busy = kernel.roof("fp64");

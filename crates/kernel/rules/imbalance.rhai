@@ -1,10 +1,10 @@
 //! Some SMs, warps or slices of L2 have much more to do than the others
 //!
-//! A kernel ends with its slowest SM, and a block keeps its place until its slowest warp ends. Each address belongs to
-//! one slice of L2, so a few hot addresses load one slice alone.
+//! A kernel ends when its slowest SM does, and a block holds its resources until its slowest warp ends. Each address
+//! belongs to one L2 slice, so a few hot addresses can overload one slice.
 //!
-//! Model: with even work, the busiest SM or slice takes the average's time. Where warps end early, their places are
-//! filled, and the time that warps spend waiting shrinks in proportion. The largest of the three is reported.
+//! Model: with balanced work, the busiest SM or L2 slice takes the average time. Where warps end early, their slots are
+//! refilled, and stall time shrinks in proportion. The largest of these three gains is reported.
 
 let waves = kernel["launch__waves_per_multiprocessor"];
 let best = #{ time: 0.85 };
@@ -43,7 +43,7 @@ if even < min(best.time, 0.5) && kernel[slice[1]] > 0.8 * elapsed {
 let warps = ["sm__warps_active.avg.pct_of_peak_sustained_active", "sm__maximum_warps_per_active_cycle_pct"];
 let present = share(kernel[warps[0]], kernel[warps[1]]);
 even = 1.0 - kernel.waiting * (1.0 - present);
-// Blocks that end as fast as they can be started leave places empty too.
+// Blocks that end as fast as they can be started leave warp slots empty too.
 if even < best.time && present < 0.6 && waves > 3.0 && kernel.roof("blocks") < 0.5 {
     best = #{
         message: `Only ${percent(present)} of the warps that fit on an SM are running, as some end long before the

@@ -1,9 +1,10 @@
 //! Threads keep data in local memory, which is as far away as global memory
 //!
-//! An array goes there when it is indexed by a value that the compiler cannot know, and other variables when the
-//! registers run out.
+//! An array is placed in local memory when it is indexed by a value that is unknown at compile time. Other variables
+//! are spilled there when the registers run out.
 //!
-//! Model: the local requests go, and their share of L1's sectors. L2 and DRAM keep at most the sectors of global memory.
+//! Model: the fix removes the local memory requests and their share of the L1 sectors. L2 and DRAM then move at most
+//! the sectors of global memory.
 
 let local = 0.0;
 let local_requests = 0.0;

@@ -1,9 +1,9 @@
 //! Registers, shared memory, barriers or the block's size leave room for few warps on an SM
 //!
-//! While one warp waits, an SM runs another. With few of them it has nothing to run.
+//! An SM hides latency by running other warps while one is stalled. With few resident warps, it often has none to run.
 //!
-//! Model: the time that warps spend waiting shrinks in proportion to the warps that could be added, as far as the grid
-//! has blocks for them. Time in the queue of a busy unit stays.
+//! Model: stall time shrinks in proportion to the warps that could be added, as far as the grid has blocks for them.
+//! Time spent queuing for a busy unit stays the same.
 
 let metric = "sm__maximum_warps_per_active_cycle_pct";
 let occupancy = kernel[metric] / 100.0;

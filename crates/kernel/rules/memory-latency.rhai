@@ -3,7 +3,8 @@
 //! A load from DRAM takes several hundred cycles. The bytes in flight, divided by that time, are the bandwidth that a
 //! kernel gets.
 //!
-//! Model: each thread has twice the bytes in flight, which halves the wait and the number of blocks.
+//! Model: the fix doubles the bytes that each thread has in flight, which halves the stall time and the number of
+//! blocks.
 
 let waited = kernel.stall("long_scoreboard");
 if waited < 0.3 {

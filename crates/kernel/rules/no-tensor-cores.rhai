@@ -1,8 +1,8 @@
 //! What looks like a matrix product runs without the tensor cores
 //!
-//! The counters cannot show what a kernel computes. This looks for the marks of a matrix product: multiply-adds are a
-//! large share of the instructions, each byte from DRAM feeds many, their operands are loaded over and over, and there
-//! are hardly any special functions.
+//! Counters cannot show what a kernel computes, so this rule looks for the signs of a matrix product: multiply-adds are
+//! a large share of the instructions, there are many of them per DRAM byte, their operands are loaded repeatedly, and
+//! there are hardly any special functions.
 //!
 //! Model: the instructions and the traffic in L1 fall to a third. That is what a plain WMMA kernel gains; a tuned
 //! library gains several times more.

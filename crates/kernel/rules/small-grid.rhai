@@ -1,6 +1,6 @@
 //! The grid has too few blocks to fill the GPU
 //!
-//! A block runs on one SM, and an SM needs many warps to cover their waits.
+//! A block runs on one SM, and an SM needs many warps to hide latency.
 //!
 //! Model: the same work in more blocks uses every SM. The time that warps spend waiting then shrinks further, in
 //! proportion to the blocks that each SM still has room for.

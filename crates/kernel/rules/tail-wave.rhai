@@ -3,8 +3,8 @@
 //! A wave is as many blocks as fit on the GPU at once. Blocks of equal length end together, so a last wave that is
 //! nearly empty can take as long as a full one.
 //!
-//! Model: the time shrinks from the whole number of waves to their real number, but by no more than the share of warps
-//! that were measured to be missing.
+//! Model: the time shrinks from the rounded-up number of waves to the fractional number, but by no more than the
+//! measured shortfall of achieved against theoretical occupancy.
 
 let waves = kernel["launch__waves_per_multiprocessor"];
 let whole = ceiling(waves);

@@ -1,11 +1,11 @@
 //! The threads of a warp reach global memory at addresses that are far apart
 //!
 //! Memory moves in sectors of 32 bytes, and a request costs L1 and L2 one unit of work for each sector that it touches.
-//! The ideal is the sectors that its bytes would fill if they were adjacent. That comes from the counts of each
-//! instruction where the report has them, and else from the bytes used of each sector.
+//! The ideal is the number of sectors that its bytes would fill if they were adjacent. It comes from the
+//! per-instruction counts if the report has them, and otherwise from the bytes used per sector.
 //!
-//! Model: the global part of the work of L1 and L2 shrinks to the ideal. DRAM's shrinks only where it moved more than
-//! the ideal, because the caches often merge the waste.
+//! Model: the work of L1 and L2 for global memory shrinks to the ideal. DRAM traffic shrinks only if it exceeded the
+//! ideal, because the caches often absorb the wasted sectors.
 
 let requests = 0.0;
 let sectors = 0.0;
@@ -21,7 +21,7 @@ for op in ["ld", "st"] {
     let asked = kernel[names[0]];
     let moved = kernel[names[1]];
     let bytes = kernel.get(names[2]) ?? 0.0;
-    // Four sectors a request may be a broadcast, which wastes nothing. Sixteen may be 16 bytes for each thread.
+    // Four sectors per request may be a broadcast, which wastes nothing. Sixteen may be a 16-byte load per thread.
     ideal += if bytes > 0.0 { max(moved * bytes / 32.0, min(moved, 4.0 * asked)) } else { min(moved, 16.0 * asked) };
     requests += asked;
     sectors += moved;

@@ -1,4 +1,4 @@
-//! What to show of each launch: sections, single metrics, or whatever was collected.
+//! Selects the sections and metrics to collect or show for each launch.
 
 use std::collections::BTreeSet;
 
@@ -6,9 +6,9 @@ use crate::section::{Entry, Library, Reading, Section};
 use crate::{Launch, MetricChoice, Unknown};
 
 /// ncu's id and title for the metrics that were asked for by name.
-const NAMED_METRICS: &str = "Command line profiler metrics";
+const COMMAND_LINE_SECTION: &str = "Command line profiler metrics";
 
-/// With neither sections nor metrics, it is all that the report holds.
+/// The sections and single metrics that the user selected. An empty selection shows everything in the report.
 #[derive(Clone, Debug)]
 pub struct Content<'l> {
     pub library: &'l Library,
@@ -16,50 +16,56 @@ pub struct Content<'l> {
     pub metrics: Vec<MetricChoice>,
 }
 
-/// One part of a launch's details.
+/// One section of a launch's details page, with its values.
 #[derive(Clone, Debug)]
 pub struct Part<'l> {
-    /// `None` for metrics outside any section.
+    /// The section, or `None` for the metrics that belong to no section.
     pub section: Option<&'l Section>,
     pub reading: Reading<'l>,
 }
 
 impl Part<'_> {
     pub fn title(&self) -> &str {
-        self.section.map_or(NAMED_METRICS, |section| &section.title)
+        self.section.map_or(COMMAND_LINE_SECTION, |section| &section.title)
     }
 }
 
 impl<'l> Content<'l> {
+    /// Returns whether the selection is empty, and so stands for everything in the report.
     pub fn is_everything(&self) -> bool {
         self.sections.is_empty() && self.metrics.is_empty()
     }
 
-    /// What is collected for it.
+    /// Returns this selection or, if it is empty, the sections of the named set.
     pub fn or_set(&self, set: &str) -> crate::section::Result<Self> {
         let sections =
             if self.is_everything() { self.library.choose(&[set.to_owned()], &[])? } else { self.sections.clone() };
         Ok(Self { sections, ..self.clone() })
     }
 
-    /// What a launch that is collected with this content gives as its sections.
+    /// Returns the section ids to store with a launch that is collected with this selection.
     pub fn section_ids(&self) -> Vec<&str> {
-        self.sections.iter().map(|section| &*section.id).chain(self.metrics.first().map(|_| NAMED_METRICS)).collect()
+        self.sections
+            .iter()
+            .map(|section| &*section.id)
+            .chain(self.metrics.first().map(|_| COMMAND_LINE_SECTION))
+            .collect()
     }
 
-    /// Whether a section may show this metric's instances.
+    /// Returns whether a selected section may show the instances of this metric.
     pub fn shows_instances_of(&self, metric: &str) -> bool {
         let shows = |section: &Section| section.instanced_metrics().any(|name| name == metric);
         self.is_everything() && self.library.sections().iter().any(shows) || self.sections.iter().copied().any(shows)
     }
 
+    /// Evaluates the selected sections and metrics for a launch's details page.
     pub fn details(&self, launch: &Launch) -> Vec<Part<'l>> {
         let sections = if self.is_everything() { self.library.collected(launch) } else { self.sections.clone() };
         let read = |section| Part { section: Some(section), reading: self.library.read(section, &launch.metrics) };
         let mut parts: Vec<Part> = sections.into_iter().map(read).collect();
-        let has_loose_metrics = parts.is_empty() || launch.sections().any(|id| id == NAMED_METRICS);
-        let names = match self.is_everything() && has_loose_metrics {
-            true => self.loose_metrics(launch, &parts),
+        let shows_other_metrics = parts.is_empty() || launch.sections().any(|id| id == COMMAND_LINE_SECTION);
+        let names = match self.is_everything() && shows_other_metrics {
+            true => self.metrics_outside_sections(launch, &parts),
             false => self.named_metrics(launch),
         };
         if !names.is_empty() {
@@ -69,11 +75,12 @@ impl<'l> Content<'l> {
         parts
     }
 
-    /// Metrics under their own names, in the order of those.
+    /// Returns the selected metrics for the raw page, labelled and sorted by metric name.
     pub fn raw(&self, launch: &Launch) -> Vec<Entry> {
         self.entries(self.raw_names(launch), launch)
     }
 
+    /// Returns the names of the metrics that [`Self::raw`] returns.
     pub fn raw_names<'n>(&'n self, launch: &'n Launch) -> BTreeSet<&'n str> {
         let mut names = self.named_metrics(launch);
         for section in &self.sections {
@@ -85,7 +92,7 @@ impl<'l> Content<'l> {
         names
     }
 
-    /// The report's metrics on a section's subject that the section does not show itself.
+    /// Returns the launch's metrics that are related to a section, but that the section does not show.
     pub fn related(&self, part: &Part, launch: &Launch) -> Vec<Entry> {
         let Some(section) = part.section else { return Vec::new() };
         let mut names = self.metrics_of(section, &part.reading, launch);
@@ -93,7 +100,7 @@ impl<'l> Content<'l> {
         self.entries(names, launch)
     }
 
-    /// The items of `metrics` that none of the launches has.
+    /// Returns the items of `--metrics` that match no metric of any launch.
     pub fn unknown_metrics(&self, launches: &[Launch]) -> Vec<Unknown> {
         let is_known = |choice: &&MetricChoice| {
             launches.iter().any(|launch| !choice.expand(&launch.metrics).is_empty())
@@ -111,7 +118,7 @@ impl<'l> Content<'l> {
         names.into_iter().map(|name| self.library.metric(name, &launch.metrics)).collect()
     }
 
-    /// A name that the launch lacks is kept, to be shown as unavailable.
+    /// Returns the metrics that `--metrics` selects. A name that the launch lacks is kept, to be shown as unavailable.
     fn named_metrics<'n>(&'n self, launch: &'n Launch) -> BTreeSet<&'n str> {
         let expand = |choice: &'n MetricChoice| match (choice, choice.expand(&launch.metrics)) {
             (MetricChoice::Name(name), found) if found.is_empty() => vec![name.as_str()],
@@ -120,7 +127,7 @@ impl<'l> Content<'l> {
         self.metrics.iter().flat_map(expand).collect()
     }
 
-    /// The launch's metrics that a section reads, shows or calls related.
+    /// Returns the launch's metrics that a section reads, shows or lists as related.
     fn metrics_of<'n>(&self, section: &Section, reading: &Reading, launch: &'n Launch) -> BTreeSet<&'n str> {
         let mut own = self.library.all_metrics(&[section]);
         own.extend(reading.entries().map(|entry| entry.metric.as_str()));
@@ -128,8 +135,8 @@ impl<'l> Content<'l> {
         names.filter(|name| own.contains(name) || section.is_related(name)).collect()
     }
 
-    /// The measured metrics that belong to none of the parts.
-    fn loose_metrics<'n>(&self, launch: &'n Launch, parts: &[Part]) -> BTreeSet<&'n str> {
+    /// Returns the measured metrics that belong to none of the sections in `parts`.
+    fn metrics_outside_sections<'n>(&self, launch: &'n Launch, parts: &[Part]) -> BTreeSet<&'n str> {
         // ncu stores these with every launch, whatever was asked for.
         const ALWAYS_STORED: [&str; 7] =
             ["device__", "launch__", "profiler__", "nvlink__", "numa__", "c2clink__", "maximum_warps"];

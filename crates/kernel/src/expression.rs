@@ -1,10 +1,12 @@
-//! Arithmetic on metrics: `+ - * /`, parentheses, `min` and `max`, and `a ?? b` for the first that is available.
+//! Parses the expressions of section files: `+ - * /`, parentheses, `min`, `max`, and `a ?? b`, which takes the first
+//! operand that is available.
 
 use std::str::FromStr;
 
-/// Bounds recursion, both here and wherever an expression is walked.
+/// This limit bounds the recursion of the parser, and of all code that walks an expression.
 const MAX_TOKENS: usize = 400;
 
+/// A binary arithmetic operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operator {
     Add,
@@ -28,24 +30,26 @@ impl Operator {
     }
 }
 
+/// The syntax tree of an expression over metrics.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expression {
     Number(f64),
     Metric(String),
     Apply(Operator, Box<[Expression; 2]>),
+    /// `a ?? b`, whose value is the first operand that is available.
     Either(Box<[Expression; 2]>),
 }
 
 impl Expression {
-    /// How many numbers, names and operators it has.
-    pub fn part_count(&self) -> usize {
+    /// Returns how many numbers, names and operators the expression has.
+    pub fn node_count(&self) -> usize {
         match self {
             Self::Number(_) | Self::Metric(_) => 1,
-            Self::Apply(_, parts) | Self::Either(parts) => 1 + parts.iter().map(Self::part_count).sum::<usize>(),
+            Self::Apply(_, parts) | Self::Either(parts) => 1 + parts.iter().map(Self::node_count).sum::<usize>(),
         }
     }
 
-    /// Every name in it, in all alternatives.
+    /// Returns every metric name in the expression, from both sides of each `??`.
     pub fn names(&self) -> Vec<&str> {
         match self {
             Self::Number(_) => Vec::new(),
@@ -65,89 +69,98 @@ impl FromStr for Expression {
     }
 }
 
-type Parsed = Result<Expression, String>;
+type ParseResult = Result<Expression, String>;
 
+/// A recursive-descent parser. `rest` is the text that it has not consumed yet.
 struct Parser<'t> {
     rest: &'t str,
     tokens: usize,
 }
 
 impl<'t> Parser<'t> {
-    fn alternatives(&mut self) -> Parsed {
+    fn alternatives(&mut self) -> ParseResult {
         let mut first = self.sum()?;
-        while self.take("??") {
+        while self.consume("??") {
             first = Expression::Either(Box::new([first, self.sum()?]));
         }
         Ok(first)
     }
 
-    fn sum(&mut self) -> Parsed {
-        self.chain([("+", Operator::Add), ("-", Operator::Subtract)], Self::product)
+    fn sum(&mut self) -> ParseResult {
+        self.left_associative([("+", Operator::Add), ("-", Operator::Subtract)], Self::product)
     }
 
-    fn product(&mut self) -> Parsed {
-        self.chain([("*", Operator::Multiply), ("/", Operator::Divide)], Self::operand)
+    fn product(&mut self) -> ParseResult {
+        self.left_associative([("*", Operator::Multiply), ("/", Operator::Divide)], Self::operand)
     }
 
-    fn chain(&mut self, operators: [(&str, Operator); 2], operand: fn(&mut Self) -> Parsed) -> Parsed {
+    fn left_associative(
+        &mut self,
+        operators: [(&str, Operator); 2],
+        operand: fn(&mut Self) -> ParseResult,
+    ) -> ParseResult {
         let mut left = operand(self)?;
-        while let Some((_, operator)) = operators.iter().find(|(symbol, _)| self.take(symbol)) {
+        while let Some((_, operator)) = operators.iter().find(|(symbol, _)| self.consume(symbol)) {
             left = Expression::Apply(*operator, Box::new([left, operand(self)?]));
         }
         Ok(left)
     }
 
-    fn operand(&mut self) -> Parsed {
+    fn operand(&mut self) -> ParseResult {
         if self.tokens > MAX_TOKENS {
             return Err(format!("the expression has more than {MAX_TOKENS} parts"));
-        } else if self.take("-") {
+        } else if self.consume("-") {
             return Ok(Expression::Apply(Operator::Subtract, Box::new([Expression::Number(0.0), self.operand()?])));
-        } else if self.take("(") {
+        } else if self.consume("(") {
             let inner = self.alternatives()?;
-            return self.close(inner);
+            return self.expect_closing_parenthesis(inner);
         }
         match self.word() {
             "" => Err(self.expected("a metric or a number")),
             number if number.starts_with(|c: char| c.is_ascii_digit() || c == '.') => {
                 number.parse().map(Expression::Number).map_err(|_| format!("`{number}` is not a number"))
             }
-            function if self.take("(") => self.call(function),
+            function if self.consume("(") => self.call(function),
             name => Ok(Expression::Metric(name.to_owned())),
         }
     }
 
-    fn call(&mut self, function: &str) -> Parsed {
+    fn call(&mut self, function: &str) -> ParseResult {
         let operator = match function {
             "min" => Operator::Min,
             "max" => Operator::Max,
             _ => return Err(format!("there is no function `{function}`, only `min` and `max`")),
         };
         let mut result = self.alternatives()?;
-        while self.take(",") {
+        while self.consume(",") {
             result = Expression::Apply(operator, Box::new([result, self.alternatives()?]));
         }
-        self.close(result)
+        self.expect_closing_parenthesis(result)
     }
 
-    fn close(&mut self, inner: Expression) -> Parsed {
-        if self.take(")") { Ok(inner) } else { Err(self.expected("`)`")) }
+    fn expect_closing_parenthesis(&mut self, inner: Expression) -> ParseResult {
+        if self.consume(")") { Ok(inner) } else { Err(self.expected("`)`")) }
     }
 
     fn word(&mut self) -> &'t str {
         let text = self.rest.trim_start();
         let is_exponent_sign =
             |at: usize| text.starts_with(|c: char| c.is_ascii_digit()) && text[..at].ends_with(['e', 'E']);
-        let belongs = |&(at, c): &(usize, char)| {
+        let is_word_char = |&(at, c): &(usize, char)| {
             c.is_ascii_alphanumeric() || "_.:".contains(c) || "+-".contains(c) && is_exponent_sign(at)
         };
-        let (word, rest) = text.split_at(text.char_indices().take_while(belongs).count());
-        (self.rest, self.tokens) = (rest, self.tokens + 1);
+        let (word, rest) = text.split_at(text.char_indices().take_while(is_word_char).count());
+        self.rest = rest;
+        self.tokens += 1;
         word
     }
 
-    fn take(&mut self, symbol: &str) -> bool {
-        let rest = self.rest.trim_start().strip_prefix(symbol);
-        rest.inspect(|rest| (self.rest, self.tokens) = (rest, self.tokens + 1)).is_some()
+    /// Consumes `symbol` if it comes next, and returns whether it did.
+    fn consume(&mut self, symbol: &str) -> bool {
+        let Some(rest) = self.rest.trim_start().strip_prefix(symbol) else { return false };
+        self.rest = rest;
+        self.tokens += 1;
+        true
     }
 
     fn expected(&self, what: &str) -> String {

@@ -1,6 +1,6 @@
-//! What a metric's name says, in words. A name is `UNIT__QUANTITY.ROLLUP.SUBMETRIC`.
+//! Explains a metric's name in words. A name has the form `UNIT__QUANTITY.ROLLUP.SUBMETRIC`.
 
-const UNITS: [(&str, &str); 23] = [
+const HARDWARE_UNITS: [(&str, &str); 23] = [
     ("sm", "the SMs"),
     ("smsp", "the four schedulers of each SM"),
     ("tpc", "the pairs of SMs"),
@@ -19,14 +19,14 @@ const UNITS: [(&str, &str); 23] = [
     ("idc", "the cache for indexed constants"),
     ("gcc", "the cache for constants and instructions"),
     ("launch", "the launch"),
-    ("device", "the GPU's data sheet"),
+    ("device", "the GPU's device attributes"),
     ("sass", "the kernel's instructions"),
     ("profiler", "the collection"),
-    ("rotation", "the launches that gave one kernel its passes"),
+    ("rotation", "the launches over which a kernel's passes were multiplexed"),
     ("derived", "other metrics"),
 ];
 
-const WORDS: [(&str, &str); 20] = [
+const ABBREVIATIONS: [(&str, &str); 20] = [
     ("inst", "instructions"),
     ("ld", "loads"),
     ("st", "stores"),
@@ -70,13 +70,13 @@ fn look_up<'a>(glossary: &[(&str, &'a str)], word: &'a str) -> &'a str {
     glossary.iter().find(|(known, _)| *known == word).map_or(word, |(_, meaning)| meaning)
 }
 
-/// `None` for an expression, or a name of another form.
+/// Returns a sentence that explains a metric's name, or `None` for an expression or a name of another form.
 pub fn explain(metric: &str) -> Option<String> {
     let (unit, rest) = metric.split_once("__").filter(|_| !metric.contains([' ', '[']))?;
     let mut parts = rest.split('.');
-    let quantity = Vec::from_iter(parts.next()?.split('_').map(|word| look_up(&WORDS, word))).join(" ");
+    let quantity = Vec::from_iter(parts.next()?.split('_').map(|word| look_up(&ABBREVIATIONS, word))).join(" ");
     let suffixes: String = parts.flat_map(|suffix| ["; ", look_up(&SUFFIXES, suffix)]).collect();
-    Some(format!("Of {}: {quantity}{suffixes}.", look_up(&UNITS, unit)))
+    Some(format!("Of {}: {quantity}{suffixes}.", look_up(&HARDWARE_UNITS, unit)))
 }
 
 #[cfg(test)]

@@ -1,5 +1,5 @@
-//! The analysis of a kernel's counters: sections, rules, source lines and occupancy. It never knows how the counters
-//! were collected.
+//! Analyzes the hardware counters of kernels: sections, rules, source lines and occupancy. This crate never knows how
+//! the counters were collected.
 
 mod content;
 mod expression;

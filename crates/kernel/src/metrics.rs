@@ -1,4 +1,4 @@
-//! The metrics of one launch.
+//! The metric values of one kernel launch, and the selection of metrics by `--metrics`.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -6,15 +6,16 @@ use std::sync::Arc;
 
 use gpuscope_select::Pattern;
 
-/// Such a metric's text lists the metrics that make up the throughput after the colon.
-const BREAKDOWN: &str = "breakdown:";
+/// The prefix of a pseudo-metric whose text lists the sub-metrics of the throughput named after the colon.
+const BREAKDOWN_PREFIX: &str = "breakdown:";
 
+/// The value of a metric.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
     Integer(i64),
     Real(f64),
     Text(Box<str>),
-    /// Why there is none.
+    /// The metric has no value. The text gives the reason.
     Missing(Box<str>),
 }
 
@@ -39,9 +40,10 @@ pub struct Instance {
     pub value: Value,
 }
 
+/// All metric values of one launch, by name.
 #[derive(Clone, Debug, Default)]
 pub struct Metrics {
-    /// Sorted by name. All launches of a report share the names.
+    /// The values, sorted by name. All launches of a report share the name strings.
     values: Vec<(Arc<str>, Value)>,
     pub(crate) instances: BTreeMap<Arc<str>, Vec<Instance>>,
 }
@@ -49,7 +51,7 @@ pub struct Metrics {
 impl FromIterator<(Arc<str>, Value)> for Metrics {
     fn from_iter<I: IntoIterator<Item = (Arc<str>, Value)>>(values: I) -> Self {
         let mut values = Vec::from_iter(values);
-        // Of a metric that was measured twice, ncu shows the later value.
+        // If a metric was measured twice, the later value is kept, as in ncu.
         values.reverse();
         values.sort_by(|a, b| a.0.cmp(&b.0));
         values.dedup_by(|a, b| a.0 == b.0);
@@ -67,28 +69,28 @@ impl Metrics {
         self.get(name)?.number()
     }
 
-    /// In order of name, without the lists of other metrics.
+    /// Iterates over the metrics in order of name, without the `breakdown:` and `group:` lists.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
-        let is_list = |name: &str| name.starts_with(BREAKDOWN) || name.starts_with("group:");
+        let is_list = |name: &str| name.starts_with(BREAKDOWN_PREFIX) || name.starts_with("group:");
         self.values.iter().map(|(name, value)| (&**name, value)).filter(move |(name, _)| !is_list(name))
     }
 
-    /// The same with those lists.
+    /// Iterates over the metrics in order of name, including the `breakdown:` and `group:` lists.
     pub fn iter_all(&self) -> impl Iterator<Item = (&str, &Value)> {
         self.values.iter().map(|(name, value)| (&**name, value))
     }
 
-    /// Empty unless the profile was loaded with this metric's instances.
+    /// Returns a metric's instances. There are none unless the profile was loaded with them.
     pub fn instances(&self, name: &str) -> &[Instance] {
         self.instances.get(name).map_or(&[], Vec::as_slice)
     }
 
-    /// The metrics that make up a throughput.
+    /// Returns the names of the sub-metrics that make up a throughput metric.
     pub fn breakdown(&self, throughput: &str) -> impl Iterator<Item = &str> + use<'_> {
-        self.members(&format!("{BREAKDOWN}{throughput}"))
+        self.list_members(&format!("{BREAKDOWN_PREFIX}{throughput}"))
     }
 
-    fn members(&self, list: &str) -> impl Iterator<Item = &str> + use<'_> {
+    fn list_members(&self, list: &str) -> impl Iterator<Item = &str> + use<'_> {
         let text = if let Some(Value::Text(text)) = self.get(list) { &**text } else { "" };
         text.split(',').map(str::trim).filter(|name| !name.is_empty())
     }
@@ -97,10 +99,10 @@ impl Metrics {
 /// One item of `--metrics`.
 #[derive(Clone, Debug)]
 pub enum MetricChoice {
-    /// A whole name, or one without its suffix.
+    /// A full metric name, or a base name without its suffix.
     Name(String),
     Regex(Pattern),
-    /// `breakdown:NAME` or `group:NAME`, with its prefix.
+    /// `breakdown:NAME` or `group:NAME`, stored with its prefix.
     List(String),
 }
 
@@ -127,17 +129,17 @@ impl std::fmt::Display for MetricChoice {
 }
 
 impl MetricChoice {
-    /// The throughput, if this asks for the parts of one.
+    /// Returns the name of the throughput metric, if this item is `breakdown:NAME`.
     pub fn breakdown(&self) -> Option<&str> {
-        if let Self::List(list) = self { list.strip_prefix(BREAKDOWN) } else { None }
+        if let Self::List(list) = self { list.strip_prefix(BREAKDOWN_PREFIX) } else { None }
     }
 
-    /// Whether it can stand for `metric` in some report.
+    /// Returns whether this item could expand to `metric` in some report.
     pub fn may_include(&self, metric: &str) -> bool {
         matches!(self, Self::List(_)) || self.matches(metric)
     }
 
-    /// Whether it names `metric` outright. A list does not.
+    /// Returns whether this item matches `metric` by name. A `breakdown:` or `group:` list never does.
     pub fn matches(&self, metric: &str) -> bool {
         match self {
             Self::Name(name) => metric.strip_prefix(name).is_some_and(|suffix| match suffix.strip_prefix('.') {
@@ -149,10 +151,10 @@ impl MetricChoice {
         }
     }
 
-    /// The names that it stands for among those of a launch.
+    /// Returns the names of the launch's metrics that this item selects.
     pub fn expand<'m>(&self, metrics: &'m Metrics) -> Vec<&'m str> {
         match self {
-            Self::List(list) => metrics.members(list).collect(),
+            Self::List(list) => metrics.list_members(list).collect(),
             _ => metrics.iter().map(|(name, _)| name).filter(|name| self.matches(name)).collect(),
         }
     }

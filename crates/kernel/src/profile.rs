@@ -1,4 +1,4 @@
-//! The profiled launches of a trace, with their metrics.
+//! Loads the profiled kernel launches of a trace, with their metrics.
 
 use std::sync::Arc;
 
@@ -16,48 +16,51 @@ use crate::{Instance, Metrics, Value};
 pub(crate) const DURATION: &str = "gpu__time_duration.sum";
 const DYNAMIC_SHARED_MEMORY: &str = "launch__shared_mem_per_block_dynamic";
 
+/// One profiled kernel launch or range, with its metrics.
 #[derive(Clone, Debug)]
 pub struct Launch {
     pub row: profiled_launch::Row,
-    /// The program's path.
+    /// The path of the program that made the launch.
     pub process_name: String,
     pub host: String,
+    /// The NVTX ranges that were open at the launch.
     pub ranges: Vec<launch_range::Row>,
     pub metrics: Metrics,
 }
 
 impl Launch {
-    /// A range has none.
+    /// Returns the grid dimensions, or `None` for a profiled range.
     pub fn grid(&self) -> Option<[u32; 3]> {
         Some([self.row.grid_x?, self.row.grid_y?, self.row.grid_z?])
     }
 
+    /// Returns the block dimensions, or `None` for a profiled range.
     pub fn block(&self) -> Option<[u32; 3]> {
         Some([self.row.block_x?, self.row.block_y?, self.row.block_z?])
     }
 
-    /// As in `9.0`.
+    /// Returns the GPU's compute capability, such as `9.0`.
     pub fn compute_capability(&self) -> Option<String> {
         let part = |part| self.metrics.number(&format!("device__attribute_compute_capability_{part}"));
         Some(format!("{}.{}", part("major")?, part("minor")?))
     }
 
-    /// In nanoseconds.
+    /// Returns the duration in nanoseconds.
     pub fn duration(&self) -> Option<f64> {
         self.metrics.number(DURATION)
     }
 
-    /// The ids of the sections that were collected.
+    /// Returns the ids of the sections that were collected.
     pub fn sections(&self) -> impl Iterator<Item = &str> {
         self.row.sections.split(',').filter(|id| !id.is_empty())
     }
 
-    /// The demangled name without namespaces, and without casts on template arguments.
+    /// Returns the demangled name without namespaces, and without casts on template arguments.
     pub fn simple_name(&self) -> String {
         gpuscope_cubin::simplify(&self.row.demangled_name)
     }
 
-    /// The launches that its passes were spread over. It returns `None` if one launch was replayed.
+    /// Returns the launches over which the passes were multiplexed, or `None` if one launch was replayed.
     pub fn rotation(&self) -> Option<Rotated> {
         let number = |metric| self.metrics.number(metric);
         Some(Rotated {
@@ -68,7 +71,7 @@ impl Launch {
         })
     }
 
-    fn is_admitted_by(&self, selector: &mut Selector) -> bool {
+    fn is_selected_by(&self, selector: &mut Selector) -> bool {
         let ranges = self.ranges.iter().map(|range| OpenRange {
             domain: range.domain.as_deref(),
             name: &range.name,
@@ -89,42 +92,44 @@ impl Launch {
     }
 }
 
+/// The profiled launches of a trace that match a filter.
 #[derive(Clone, Debug)]
 pub struct Profile {
-    /// Those that the filter let through, in order.
+    /// The launches that match the filter, in launch order.
     pub launches: Vec<Launch>,
-    /// How many the trace holds.
+    /// The number of profiled launches in the trace, before filtering.
     pub total: usize,
 }
 
-type Names = FxHashMap<StringId, Arc<str>>;
+type MetricNames = FxHashMap<StringId, Arc<str>>;
 type ByLaunch<T> = FxHashMap<u32, Vec<(Arc<str>, T)>>;
 
 impl Profile {
-    /// Instances are many times the size of the rest, so only those of the metrics that pass `instanced` are read.
+    /// Loads the launches that match `filter`. Instances are many times the size of all other values, so they are read
+    /// only for the metrics that `instanced` accepts.
     pub fn load(trace: &dyn Trace, filter: Filter, instanced: &dyn Fn(&str) -> bool) -> Result<Self> {
-        let mut launches = bare_launches(trace)?;
+        let mut launches = read_launches_without_metrics(trace)?;
         let total = launches.len();
         if total == 0 {
             return Ok(Self { launches, total });
         }
         if filter.id.is_some() || filter.mode == FilterMode::PerLaunchConfig {
-            add_values(trace, &names(trace, &|name| name == DYNAMIC_SHARED_MEMORY)?, &mut launches)?;
+            add_values(trace, &read_metric_names(trace, &|name| name == DYNAMIC_SHARED_MEMORY)?, &mut launches)?;
         }
         let mut selector = Selector::new(filter);
-        launches.retain(|launch| launch.is_admitted_by(&mut selector));
-        add_values(trace, &names(trace, &|_| true)?, &mut launches)?;
+        launches.retain(|launch| launch.is_selected_by(&mut selector));
+        add_values(trace, &read_metric_names(trace, &|_| true)?, &mut launches)?;
         add_instances(trace, instanced, &mut launches)?;
         Ok(Self { launches, total })
     }
 }
 
-fn names(trace: &dyn Trace, wanted: &dyn Fn(&str) -> bool) -> Result<Names> {
+fn read_metric_names(trace: &dyn Trace, wanted: &dyn Fn(&str) -> bool) -> Result<MetricNames> {
     let rows = trace.rows::<string::Row>()?.into_iter();
     Ok(rows.filter(|row| wanted(&row.value)).map(|row| (row.id, row.value.into())).collect())
 }
 
-fn bare_launches(trace: &dyn Trace) -> Result<Vec<Launch>> {
+fn read_launches_without_metrics(trace: &dyn Trace) -> Result<Vec<Launch>> {
     let names: FxHashMap<_, _> =
         trace.rows::<process::Row>()?.into_iter().filter_map(|row| Some((row.process, row.name?))).collect();
     let hosts = trace.rows::<property::Row>()?.into_iter().filter(|row| row.name == "host");
@@ -155,7 +160,7 @@ fn bare_launches(trace: &dyn Trace) -> Result<Vec<Launch>> {
 fn read_by_launch<T: Send>(
     trace: &dyn Trace,
     table: &TableDef,
-    names: &Names,
+    names: &MetricNames,
     launches: &[Launch],
     read: impl Fn(&Batch, usize) -> T + Sync,
 ) -> Result<ByLaunch<T>> {
@@ -176,21 +181,25 @@ fn read_by_launch<T: Send>(
     Ok(groups)
 }
 
-fn cell(batch: &Batch, row: usize, integer: Col<i64>, text: Col<String>) -> Option<Value> {
+fn integer_or_text(batch: &Batch, row: usize, integer: Col<i64>, text: Col<String>) -> Option<Value> {
     let text = || batch.text(text).get(row).map(|text| Value::Text(text.into()));
     batch.column(integer).get(row).map(Value::Integer).or_else(text)
 }
 
-/// Both tables keep their values under the same column names.
+/// Reads a row's value. `counter` and `counter_instance` use the same column names for it.
 fn value(batch: &Batch, row: usize) -> Option<Value> {
-    batch.column(counter::REAL).get(row).map(Value::Real).or_else(|| cell(batch, row, counter::INTEGER, counter::TEXT))
+    batch
+        .column(counter::REAL)
+        .get(row)
+        .map(Value::Real)
+        .or_else(|| integer_or_text(batch, row, counter::INTEGER, counter::TEXT))
 }
 
 fn missing(reason: Option<&str>) -> Value {
     Value::Missing(reason.unwrap_or(gpuscope_model::tables::missing::NO_DATA).into())
 }
 
-fn add_values(trace: &dyn Trace, names: &Names, launches: &mut [Launch]) -> Result<()> {
+fn add_values(trace: &dyn Trace, names: &MetricNames, launches: &mut [Launch]) -> Result<()> {
     let mut groups = read_by_launch(trace, counter::TABLE, names, launches, |batch, row| {
         value(batch, row).unwrap_or_else(|| missing(batch.text(counter::MISSING).get(row)))
     })?;
@@ -200,10 +209,12 @@ fn add_values(trace: &dyn Trace, names: &Names, launches: &mut [Launch]) -> Resu
     Ok(())
 }
 
+/// Loads the instances of the metrics that `wanted` accepts into the launches.
 pub(crate) fn add_instances(trace: &dyn Trace, wanted: &dyn Fn(&str) -> bool, launches: &mut [Launch]) -> Result<()> {
-    let names = &names(trace, wanted)?;
+    let names = &read_metric_names(trace, wanted)?;
     let mut groups = read_by_launch(trace, counter_instance::TABLE, names, launches, |batch, row| Instance {
-        key: cell(batch, row, counter_instance::KEY, counter_instance::KEY_TEXT).unwrap_or_else(|| missing(None)),
+        key: integer_or_text(batch, row, counter_instance::KEY, counter_instance::KEY_TEXT)
+            .unwrap_or_else(|| missing(None)),
         value: value(batch, row).unwrap_or_else(|| missing(None)),
     })?;
     for launch in launches {

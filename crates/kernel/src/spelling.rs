@@ -1,8 +1,8 @@
-//! Suggestions for misspelt names.
+//! Suggests corrections for misspelt names.
 
 use std::fmt::{self, Display};
 
-/// A name that nothing has, and the nearest one that something does.
+/// A name that was not found, with the most similar known name if one is close enough.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unknown {
     pub name: String,
@@ -10,8 +10,10 @@ pub struct Unknown {
 }
 
 impl Unknown {
+    /// Searches `known` for the name with the smallest edit distance to `name`.
     pub fn among<'k>(name: &str, known: impl IntoIterator<Item = &'k str>) -> Self {
-        let (wanted, tolerance) = (name.to_lowercase(), (name.len() / 6).clamp(2, 4));
+        let wanted = name.to_lowercase();
+        let tolerance = (name.len() / 6).clamp(2, 4);
         let similar_in_length = known.into_iter().filter(|known| known.len().abs_diff(name.len()) <= tolerance);
         let nearest =
             similar_in_length.map(|known| (strsim::osa_distance(&wanted, &known.to_lowercase()), known)).min();

@@ -1,21 +1,23 @@
-//! Launches of one kernel and shape, taken together.
+//! Groups launches of the same kernel and launch configuration, and summarizes their metrics.
 
 use rustc_hash::FxHashMap;
 
 use crate::Launch;
 
-/// What launches must share besides their process, kernel, grid and block.
+/// What the launches of a group must share besides their process, kernel, grid and block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Grouping {
+    /// The launches need share nothing more.
     Kernel,
+    /// The launches must run on the same GPU.
     Gpu,
-    /// The names of the open NVTX ranges.
+    /// The launches must have the same NVTX ranges open.
     Nvtx,
 }
 
-/// Groups come in the order of their first launches, by GPU if that divides them.
+/// Groups launches. The groups are in order of their first launch, and sorted by device for [`Grouping::Gpu`].
 pub fn group_launches(launches: &[Launch], grouping: Grouping) -> Vec<Vec<&Launch>> {
-    let mut places = FxHashMap::default();
+    let mut group_indices = FxHashMap::default();
     let mut groups: Vec<Vec<&Launch>> = Vec::new();
     for launch in launches {
         let row = &launch.row;
@@ -23,11 +25,11 @@ pub fn group_launches(launches: &[Launch], grouping: Grouping) -> Vec<Vec<&Launc
         let ranges = launch.ranges.iter().filter(|_| grouping == Grouping::Nvtx);
         let ranges: Vec<_> = ranges.map(|range| (&range.domain, &range.name)).collect();
         let key = (row.thread.process(), &row.mangled_name, launch.grid(), launch.block(), device, ranges);
-        let place = *places.entry(key).or_insert_with(|| {
+        let index = *group_indices.entry(key).or_insert_with(|| {
             groups.push(Vec::new());
             groups.len() - 1
         });
-        groups[place].push(launch);
+        groups[index].push(launch);
     }
     if grouping == Grouping::Gpu {
         groups.sort_by_key(|group| group[0].row.device);
@@ -35,22 +37,24 @@ pub fn group_launches(launches: &[Launch], grouping: Grouping) -> Vec<Vec<&Launc
     groups
 }
 
-/// Splits launches of one kernel and shape where they do different work. Each part is in order of duration.
+/// Splits the launches of one group by the amount of work that they do. Each part is sorted by duration.
 pub fn split_by_work(mut launches: Vec<&Launch>) -> Vec<Vec<&Launch>> {
     let instructions = |launch: &Launch| launch.metrics.number("smsp__inst_executed.sum");
-    // Times are noisy, so they must differ by more.
-    let is_counted = launches.iter().all(|launch| instructions(launch).is_some());
-    let step = if is_counted { 1.1 } else { 1.5 };
-    let work = |launch: &Launch| if is_counted { instructions(launch) } else { launch.duration() }.unwrap_or(0.0);
+    // Durations are noisier than instruction counts, so they must differ by a larger ratio to split a group.
+    let has_instruction_counts = launches.iter().all(|launch| instructions(launch).is_some());
+    let max_ratio = if has_instruction_counts { 1.1 } else { 1.5 };
+    let work =
+        |launch: &Launch| if has_instruction_counts { instructions(launch) } else { launch.duration() }.unwrap_or(0.0);
     launches.sort_by(|a, b| work(a).total_cmp(&work(b)));
-    let mut parts: Vec<Vec<&Launch>> = launches.chunk_by(|a, b| work(b) <= step * work(a)).map(<[_]>::to_vec).collect();
+    let mut parts: Vec<Vec<&Launch>> =
+        launches.chunk_by(|a, b| work(b) <= max_ratio * work(a)).map(<[_]>::to_vec).collect();
     for part in &mut parts {
         part.sort_by(|a, b| a.duration().unwrap_or(0.0).total_cmp(&b.duration().unwrap_or(0.0)));
     }
     parts
 }
 
-/// The range of a metric over the launches that have it.
+/// The minimum, maximum and mean of a metric over the launches that have it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Spread {
     pub min: f64,

@@ -1,6 +1,7 @@
-//! The units of metrics, as ncu prints them. Reports do not store them, so they follow from the names.
+//! Derives the unit of a metric, as ncu prints it, from the metric's name. Reports do not store units.
 
-/// Metrics whose unit the words of their name do not give, by a part of the name. The first that fits counts.
+/// Units that do not follow from [`UNIT_OF_WORD`], each with the substrings of names that have it. The first match
+/// applies.
 const EXCEPTIONS: &[(&str, &[&str])] = &[
     ("%/register", &["pct_occupancy_per_register_count"]),
     ("%/byte", &["pct_occupancy_per_shared_mem_size"]),
@@ -66,8 +67,8 @@ const EXCEPTIONS: &[(&str, &[&str])] = &[
     ),
 ];
 
-/// Otherwise the first of these words in the name decides.
-const WORDS: &[(&str, &str)] = &[
+/// The unit that each word implies. The first word of a metric's name that is listed here decides.
+const UNIT_OF_WORD: &[(&str, &str)] = &[
     ("bytes", "byte"),
     ("sectors", "sector"),
     ("cycles", "cycle"),
@@ -81,10 +82,10 @@ const WORDS: &[(&str, &str)] = &[
     ("conflicts", ""),
 ];
 
-/// Only requests to these caches have a unit.
+/// Request counts have the unit `request` only for these caches.
 const OUTER_CACHES: [&str; 5] = ["lts", "syslts", "lrc", "syslrc", "gcc"];
 
-/// The base unit of a metric, such as `byte/s`. Empty for a plain number.
+/// Returns the base unit of a metric, such as `byte/s`. It is empty for a plain number.
 pub fn unit_of(metric: &str) -> String {
     // A sampled metric has a prefix, as in `pmsampling:NAME` or `SM_A.Triage.NAME`.
     let start = metric.find("__").and_then(|at| metric[..at].rfind(['.', ':'])).map_or(0, |at| at + 1);
@@ -114,18 +115,18 @@ fn quantity_of(name: &str, with_suffix: &str) -> &'static str {
         return unit;
     }
     let hardware = name.split("__").next().unwrap_or_default();
-    match name.split('_').find_map(|word| WORDS.iter().find(|(known, _)| *known == word)) {
+    match name.split('_').find_map(|word| UNIT_OF_WORD.iter().find(|(known, _)| *known == word)) {
         Some((_, "request")) if !OUTER_CACHES.contains(&hardware) => "",
         Some((_, unit)) => unit,
         None => "",
     }
 }
 
-/// A multiple of a base unit.
+/// A multiple of a base unit, such as `Kbyte` or `us`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ScaledUnit {
     pub name: String,
-    /// In the base unit.
+    /// The size of this unit in base units.
     pub size: f64,
 }
 
@@ -134,9 +135,9 @@ impl ScaledUnit {
         Self { name: unit.to_owned(), size: 1.0 }
     }
 
-    /// The largest multiple of `unit` that leaves a digit of `value` before the point.
+    /// Returns the largest multiple of `unit` in which the magnitude of `value` is at least 1.
     pub fn fitting(unit: &str, value: f64) -> Self {
-        let ladder: Vec<String> = match unit.split_once('/').unwrap_or((unit, "")) {
+        let multiples: Vec<String> = match unit.split_once('/').unwrap_or((unit, "")) {
             ("ns", "") => ["ns", "us", "ms", "s"].map(String::from).into(),
             ("hz", "") => ["", "K", "M", "G"].map(|prefix| format!("{prefix}{unit}")).into(),
             ("byte", _) | ("flop" | "op", "s") => {
@@ -145,7 +146,7 @@ impl ScaledUnit {
             (what, "s") => ["s", "ms", "us", "ns"].map(|time| format!("{what}/{time}")).into(),
             _ => Vec::new(),
         };
-        let steps = (0..).zip(ladder).map(|(step, name)| Self { name, size: 1000_f64.powi(step) });
+        let steps = (0..).zip(multiples).map(|(step, name)| Self { name, size: 1000_f64.powi(step) });
         steps.filter(|step| value.is_finite() && step.size <= value.abs()).last().unwrap_or_else(|| Self::base(unit))
     }
 }

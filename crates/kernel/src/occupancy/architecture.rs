@@ -1,19 +1,20 @@
-//! What one SM of each compute capability can hold.
+//! The resource limits of an SM for each compute capability.
 
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use super::Error;
 
+/// A compute capability, with the resource limits of one of its SMs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Architecture {
     pub major: u32,
     pub minor: u32,
     pub max_warps: u32,
     pub max_blocks: u32,
-    /// Before Hopper, barriers never run out.
+    /// The barriers per SM. It is `None` before Hopper, where barriers never limit occupancy.
     pub barriers: Option<u32>,
-    /// The sizes in KiB that the shared part of L1 can be set to, smallest first.
+    /// The shared memory carve-outs that L1 supports, in KiB, smallest first.
     carve_outs: &'static [u32],
 }
 
@@ -51,7 +52,7 @@ impl Architecture {
         sm(121, 48, 24, Some(24), UP_TO_100),
     ];
 
-    /// In bytes, smallest first.
+    /// Returns the supported shared memory carve-outs in bytes, smallest first.
     pub fn carve_outs(&self) -> impl Iterator<Item = u32> + use<> {
         self.carve_outs.iter().map(|kibibytes| kibibytes * 1024)
     }
@@ -60,11 +61,12 @@ impl Architecture {
         self.carve_outs().max().unwrap_or_default()
     }
 
-    /// The shared memory that the driver adds to each block's own.
+    /// Returns the bytes of shared memory that the driver reserves for each block.
     pub fn reserved_shared_memory(&self) -> u32 {
         if self.major >= 8 { 1024 } else { 0 }
     }
 
+    /// Returns the granularity, in bytes, in which shared memory is allocated.
     pub(super) fn shared_memory_unit(&self) -> u32 {
         if self.major >= 8 { 128 } else { 256 }
     }
@@ -76,7 +78,7 @@ impl Display for Architecture {
     }
 }
 
-/// Takes `9.0`, `90`, `sm_90` and `sm_90a`.
+/// Parses a compute capability written as `9.0`, `90`, `sm_90` or `sm_90a`.
 impl FromStr for Architecture {
     type Err = Error;
 

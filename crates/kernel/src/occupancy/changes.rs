@@ -1,9 +1,10 @@
-//! What changing one thing about a block would give.
+//! Computes how occupancy changes when one launch parameter varies.
 
 use super::{
     Architecture, Block, Error, MAX_BLOCK_BARRIERS, MAX_BLOCK_THREADS, MAX_THREAD_REGISTERS, Occupancy, WARP_THREADS,
 };
 
+/// A launch parameter that affects occupancy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Variable {
     Threads,
@@ -13,7 +14,7 @@ pub enum Variable {
     CarveOut,
 }
 
-/// A run of values that all give one occupancy.
+/// An inclusive range of a parameter's values that all give the same occupancy.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Step {
     pub from: u32,
@@ -34,6 +35,7 @@ impl Variable {
         }
     }
 
+    /// Returns the value of this parameter for a block.
     pub fn of(self, architecture: &Architecture, block: Block) -> u32 {
         match self {
             Self::Threads => block.threads,
@@ -44,7 +46,7 @@ impl Variable {
         }
     }
 
-    fn set(self, block: Block, value: u32) -> Block {
+    fn with_value(self, block: Block, value: u32) -> Block {
         match self {
             Self::Threads => Block { threads: value, ..block },
             Self::Registers => Block { registers: value, ..block },
@@ -64,28 +66,29 @@ impl Variable {
         }
     }
 
-    /// The values at which occupancy can change, each the last of its run.
-    fn stops(self, architecture: &Architecture) -> Vec<u32> {
-        let (_, most) = self.bounds(architecture);
+    /// Returns the values to evaluate. Each is the last of a range within which occupancy cannot change.
+    fn candidates(self, architecture: &Architecture) -> Vec<u32> {
+        let (_, max) = self.bounds(architecture);
         match self {
-            Self::Threads => (1..=most / WARP_THREADS).map(|warps| warps * WARP_THREADS).collect(),
-            Self::SharedMemory => (0..=most).step_by(architecture.shared_memory_unit() as usize).collect(),
-            Self::Registers | Self::Barriers => (0..=most).collect(),
+            Self::Threads => (1..=max / WARP_THREADS).map(|warps| warps * WARP_THREADS).collect(),
+            Self::SharedMemory => (0..=max).step_by(architecture.shared_memory_unit() as usize).collect(),
+            Self::Registers | Self::Barriers => (0..=max).collect(),
             Self::CarveOut => architecture.carve_outs().collect(),
         }
     }
 }
 
 impl Architecture {
-    /// Occupancy over the whole range of one variable, with the others as they are.
+    /// Returns the occupancy over the whole range of one parameter, with the other parameters fixed.
     pub fn steps(&self, block: Block, variable: Variable) -> Result<Vec<Step>, Error> {
         self.occupancy(block)?;
         let mut steps: Vec<Step> = Vec::new();
-        for to in variable.stops(self) {
-            let occupancy = self.fit(variable.set(block, to));
+        for to in variable.candidates(self) {
+            let occupancy = self.occupancy_unchecked(variable.with_value(block, to));
             match steps.last_mut() {
                 Some(last) if (last.occupancy.blocks, last.occupancy.warps) == (occupancy.blocks, occupancy.warps) => {
-                    (last.to, last.occupancy) = (to, occupancy);
+                    last.to = to;
+                    last.occupancy = occupancy;
                 }
                 last => {
                     let from = last.map_or(variable.bounds(self).0, |last| last.to + 1);
@@ -96,12 +99,15 @@ impl Architecture {
         Ok(steps)
     }
 
-    /// The smallest changes of one variable that each give more warps than any smaller change: nearest first.
+    /// Returns the values of one parameter that give more warps than any value nearer to the current one, nearest
+    /// first.
     pub fn gains(&self, block: Block, variable: Variable) -> Result<Vec<(u32, Occupancy)>, Error> {
-        let (now, mut best) = (variable.of(self, block), self.occupancy(block)?.warps);
-        let mut stops = variable.stops(self);
-        stops.sort_by_key(|stop| stop.abs_diff(now));
-        let outcomes = stops.into_iter().map(|stop| (stop, self.fit(variable.set(block, stop))));
+        let current = variable.of(self, block);
+        let mut best = self.occupancy(block)?.warps;
+        let mut candidates = variable.candidates(self);
+        candidates.sort_by_key(|value| value.abs_diff(current));
+        let outcomes =
+            candidates.into_iter().map(|value| (value, self.occupancy_unchecked(variable.with_value(block, value))));
         let is_gain = |(_, occupancy): &(u32, Occupancy)| {
             let before = best;
             best = best.max(occupancy.warps);

@@ -1,4 +1,5 @@
-//! How many blocks of a kernel fit on one SM, and what stops more. See `docs/occupancy.md`.
+//! The occupancy calculator: how many blocks of a kernel fit on one SM, and which resource limits them. See
+//! `docs/occupancy.md`.
 
 mod architecture;
 mod changes;
@@ -10,12 +11,13 @@ const WARP_THREADS: u32 = 32;
 const MAX_BLOCK_THREADS: u32 = 1024;
 const MAX_THREAD_REGISTERS: u32 = 255;
 const MAX_BLOCK_BARRIERS: u32 = 16;
-/// An SM has four schedulers, each with its own registers, and a warp lives on one of them.
+/// An SM has four warp schedulers, each with its own register file. A warp is resident on one of them.
 const SCHEDULERS: u32 = 4;
 const SCHEDULER_REGISTERS: u32 = 16_384;
-/// A warp gets its registers in lots of this many.
-const REGISTER_UNIT: u32 = 256;
+/// Registers are allocated to a warp in multiples of this number.
+const REGISTER_GRANULARITY: u32 = 256;
 
+/// The reason why occupancy cannot be calculated.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     #[error("the known compute capabilities are {0}")]
@@ -24,33 +26,35 @@ pub enum Error {
     OutOfRange { what: &'static str, least: u32, most: u32, found: u32, architecture: Architecture },
 }
 
-/// What one block of a kernel asks for.
+/// The resources that one thread block of a kernel requests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Block {
     pub threads: u32,
-    /// For each thread.
+    /// The registers per thread.
     pub registers: u32,
-    /// Static and dynamic, in bytes, without the driver's part.
+    /// The bytes of static and dynamic shared memory, without the part that the driver reserves.
     pub shared_memory: u32,
     pub barriers: u32,
-    /// The bytes of an SM that it prefers to be shared memory. `None` for as many as there can be.
+    /// The preferred shared memory carve-out in bytes. `None` stands for the largest.
     pub carve_out: Option<u32>,
 }
 
 impl Block {
-    /// That of a launch, if its statistics were collected.
+    /// Reads a block's resources from a launch's metrics. It returns `None` if launch statistics were not collected.
     pub fn of(metrics: &crate::Metrics) -> Option<Self> {
-        let fact = |name: &str| metrics.number(&format!("launch__{name}")).map(|value| value as u32);
+        let launch_metric = |name: &str| metrics.number(&format!("launch__{name}")).map(|value| value as u32);
         Some(Self {
-            threads: fact("block_size")?,
-            registers: fact("registers_per_thread")?,
-            shared_memory: fact("shared_mem_per_block_static")?.saturating_add(fact("shared_mem_per_block_dynamic")?),
-            barriers: fact("barrier_count").unwrap_or(0),
+            threads: launch_metric("block_size")?,
+            registers: launch_metric("registers_per_thread")?,
+            shared_memory: launch_metric("shared_mem_per_block_static")?
+                .saturating_add(launch_metric("shared_mem_per_block_dynamic")?),
+            barriers: launch_metric("barrier_count").unwrap_or(0),
             carve_out: None,
         })
     }
 }
 
+/// A resource of an SM that can limit occupancy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Resource {
     Warps,
@@ -66,24 +70,25 @@ impl Resource {
     }
 }
 
-/// How one resource of an SM bounds its blocks.
+/// The limit that one resource puts on the number of blocks per SM.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Limit {
+pub struct ResourceLimit {
     pub resource: Resource,
-    /// After rounding up to the unit in which it is handed out.
+    /// The amount that a block takes, rounded up to the allocation granularity.
     pub per_block: u32,
     pub per_sm: u32,
-    /// `None` if a block takes none of it.
+    /// The blocks that this resource has room for, or `None` if a block does not use it.
     pub blocks: Option<u32>,
 }
 
+/// The theoretical occupancy of one SM.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Occupancy {
-    /// Zero if the kernel cannot be launched.
+    /// The resident blocks per SM. It is zero if the kernel cannot be launched.
     pub blocks: u32,
     pub warps: u32,
     pub max_warps: u32,
-    pub limits: Vec<Limit>,
+    pub limits: Vec<ResourceLimit>,
 }
 
 impl Occupancy {
@@ -91,40 +96,42 @@ impl Occupancy {
         100.0 * f64::from(self.warps) / f64::from(self.max_warps)
     }
 
-    /// The resources that leave no room for another block.
+    /// Returns the resources that leave no room for another block.
     pub fn limiters(&self) -> Vec<Resource> {
         self.limits.iter().filter(|limit| limit.blocks == Some(self.blocks)).map(|limit| limit.resource).collect()
     }
 }
 
 impl Architecture {
+    /// Calculates theoretical occupancy. It fails if a parameter is out of range for this compute capability.
     pub fn occupancy(&self, block: Block) -> Result<Occupancy, Error> {
         for variable in Variable::ALL {
-            let (found, (least, most)) = (variable.of(self, block), variable.bounds(self));
+            let found = variable.of(self, block);
+            let (least, most) = variable.bounds(self);
             if !(least..=most).contains(&found) {
                 return Err(Error::OutOfRange { what: variable.name(), least, most, found, architecture: *self });
             }
         }
-        Ok(self.fit(block))
+        Ok(self.occupancy_unchecked(block))
     }
 
-    fn fit(&self, block: Block) -> Occupancy {
-        let limit = |resource, per_block: u32, per_sm: u32| Limit {
+    fn occupancy_unchecked(&self, block: Block) -> Occupancy {
+        let limit = |resource, per_block: u32, per_sm: u32| ResourceLimit {
             resource,
             per_block,
             per_sm,
             blocks: per_sm.checked_div(per_block),
         };
         let warps = block.threads.div_ceil(WARP_THREADS);
-        let warp_registers = (block.registers * WARP_THREADS).next_multiple_of(REGISTER_UNIT);
-        let registers = Limit {
+        let warp_registers = (block.registers * WARP_THREADS).next_multiple_of(REGISTER_GRANULARITY);
+        let registers = ResourceLimit {
             blocks: SCHEDULER_REGISTERS
                 .checked_div(warp_registers)
                 .map(|per_scheduler| per_scheduler * SCHEDULERS / warps),
             ..limit(Resource::Registers, warp_registers * warps, SCHEDULER_REGISTERS * SCHEDULERS)
         };
         let shared = (block.shared_memory + self.reserved_shared_memory()).next_multiple_of(self.shared_memory_unit());
-        // A preference gives way to what a single block needs.
+        // The preferred carve-out is raised if a single block needs more.
         let wanted = block.carve_out.map_or(u32::MAX, |preferred| preferred.max(shared));
         let carve_out = self.carve_outs().find(|size| *size >= wanted).unwrap_or(self.max_shared_memory());
 

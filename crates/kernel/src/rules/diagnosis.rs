@@ -1,4 +1,4 @@
-//! Advice for all launches of a report, with its source lines.
+//! Runs the rules on all launches of a report, and finds the source line of each finding.
 
 use gpuscope_findings::Source;
 use gpuscope_model::{Result, Trace};
@@ -7,6 +7,7 @@ use super::{Advice, Rulebook};
 use crate::source::Modules;
 use crate::{Grouping, Launch, group_launches, split_by_work};
 
+/// A launch, with the result of running the rules on it.
 #[derive(Clone, Debug)]
 pub struct Advised<'l> {
     pub launch: &'l Launch,
@@ -14,42 +15,43 @@ pub struct Advised<'l> {
 }
 
 impl Advised<'_> {
-    /// Of the first finding.
+    /// Returns the estimated speed-up of the top finding.
     pub fn speedup(&self) -> Option<f64> {
         Some(self.advice.findings.first()?.speedup)
     }
 
-    /// In nanoseconds.
+    /// Returns the nanoseconds that the fix of the top finding would save.
     pub fn time_saved(&self) -> Option<f64> {
         Some(self.advice.findings.first()?.saving() * self.launch.duration()?)
     }
 }
 
-/// Whether findings can name lines.
+/// Whether source line information is available for a kernel's findings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lines {
     Known,
-    /// The kernel was compiled without them.
+    /// The kernel was compiled without line information.
     NotCompiled,
     /// The report lacks the kernel's code.
     NotCollected,
 }
 
-/// The launches of one kernel and shape that do the same work.
+/// The advice for a group of launches that have the same kernel, launch configuration and amount of work.
 #[derive(Clone, Debug)]
 pub struct Diagnosis<'l> {
-    /// By duration.
+    /// The launches, sorted by duration.
     pub launches: Vec<Advised<'l>>,
-    /// `None` if there is nothing to place.
+    /// Whether line information is available. It is `None` if there are no findings.
     pub lines: Option<Lines>,
 }
 
 impl<'l> Diagnosis<'l> {
-    /// The launch with the median duration.
+    /// Returns the launch with the median duration.
     pub fn typical(&self) -> &Advised<'l> {
         &self.launches[(self.launches.len() - 1) / 2]
     }
 
+    /// Returns the nanoseconds that the top findings would save, summed over the launches.
     pub fn time_saved(&self) -> f64 {
         self.launches.iter().filter_map(Advised::time_saved).fold(0.0, |total, saved| total + saved)
     }
@@ -59,7 +61,7 @@ impl<'l> Diagnosis<'l> {
     }
 }
 
-/// Those that save the most time come first.
+/// Groups the launches and runs the rules on each. The groups with the largest estimated saving come first.
 pub fn diagnose<'l>(trace: &dyn Trace, launches: &'l [Launch], rules: &mut Rulebook) -> Result<Vec<Diagnosis<'l>>> {
     let groups = group_launches(launches, Grouping::Kernel).into_iter().flat_map(split_by_work);
     let mut advise = |launch| Advised { launch, advice: rules.advise(launch) };
@@ -67,7 +69,7 @@ pub fn diagnose<'l>(trace: &dyn Trace, launches: &'l [Launch], rules: &mut Ruleb
         groups.map(|group| Diagnosis { launches: group.into_iter().map(&mut advise).collect(), lines: None }),
     );
 
-    // The counts of each instruction are most of a report, so one launch stands for its group.
+    // Per-instruction counts are most of a report's size, so they are loaded only for each group's median launch.
     let wanted = diagnoses.iter().filter(|diagnosis| diagnosis.has_findings());
     let mut typical = Vec::from_iter(wanted.map(|diagnosis| diagnosis.typical().launch.clone()));
     let modules = Modules::load(trace, &mut typical)?;

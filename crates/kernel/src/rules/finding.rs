@@ -1,21 +1,21 @@
-//! What a rule returns, and the order of findings.
+//! Converts the map that a rule's script returns into a finding, and filters and ranks findings.
 
 use std::collections::BTreeMap;
 
 use gpuscope_findings::{Finding, NextRoof};
 use rhai::{Array, Dynamic, Map};
 
-use super::roofs::{self, Estimate, Repair, Roofs};
-use super::script::Facts;
+use super::roofs::{self, FixEffect, RoofUtilization, SpeedupEstimate};
+use super::script::RuleInputs;
 use crate::Metrics;
 use crate::profile::DURATION;
 use crate::source::LineLocator;
 use crate::whole_regex::WholeRegex;
 
-/// A smaller gain is within the model's error.
-pub(super) const WORTHWHILE: f64 = 1.1;
-/// Two fixes are more work than one, and their errors add up.
-const WORTH_TWO_FIXES: f64 = 1.5;
+/// The smallest speed-up that is reported. A smaller one is within the model's error.
+pub(super) const MIN_SPEEDUP: f64 = 1.1;
+/// The smallest speed-up that is reported for a pair of fixes. Two are more work than one, and their errors add up.
+const MIN_PAIR_SPEEDUP: f64 = 1.5;
 
 /// A finding as a rule returns it, with what is needed to combine it with others, rank it and find its line.
 #[derive(Clone, Debug)]
@@ -23,19 +23,19 @@ pub(super) struct RuleOutput {
     pub finding: Finding,
     pub locator: LineLocator,
     possible_causes: Vec<String>,
-    repair: Repair,
+    effect: FixEffect,
 }
 
-/// The keys of a script's map that have not been read yet.
-struct Fields(Map);
+/// The entries of a script's returned map that have not been read yet.
+struct ReturnedMap(Map);
 
-impl Fields {
+impl ReturnedMap {
     fn take<T: Clone + 'static>(&mut self, key: &str, kind: &str) -> Result<Option<T>, String> {
         let value = self.0.remove(key).filter(|value| !value.is_unit());
         value.map(|value| value.try_cast().ok_or_else(|| format!("`{key}` must be {kind}"))).transpose()
     }
 
-    /// A script's long strings run over several lines.
+    /// Takes a string and collapses its white space, because long strings in scripts span several lines.
     fn text(&mut self, key: &str) -> Result<Option<String>, String> {
         Ok(self.take::<String>(key, "text")?.map(|text| Vec::from_iter(text.split_whitespace()).join(" ")))
     }
@@ -59,12 +59,18 @@ fn factor(name: &str, value: &Dynamic) -> Result<f64, String> {
 }
 
 impl RuleOutput {
-    pub(super) fn read(rule: &str, returned: Dynamic, facts: &Facts, roofs: &Roofs) -> Result<Self, String> {
-        let mut fields = Fields(returned.try_cast().ok_or("a rule must return a map, or nothing")?);
+    /// Validates the value that a script returned, and estimates the speed-up of its fix.
+    pub(super) fn read(
+        rule: &str,
+        returned: Dynamic,
+        inputs: &RuleInputs,
+        roofs: &RoofUtilization,
+    ) -> Result<Self, String> {
+        let mut fields = ReturnedMap(returned.try_cast().ok_or("a rule must return a map, or nothing")?);
         let time = fields.0.remove("time").map(|time| factor("time", &time)).transpose()?;
-        let repair = Repair { roofs: fields.factors("roofs")?, stalls: fields.factors("stalls")?, time };
-        repair.roofs.keys().filter(|id| *id != "sm").try_for_each(|id| roofs::index_of(id).map(drop))?;
-        if repair.time.is_none() && repair.roofs.is_empty() && repair.stalls.is_empty() {
+        let effect = FixEffect { roofs: fields.factors("roofs")?, stalls: fields.factors("stalls")?, time };
+        effect.roofs.keys().filter(|id| *id != "sm").try_for_each(|id| roofs::roof_index(id).map(drop))?;
+        if effect.time.is_none() && effect.roofs.is_empty() && effect.stalls.is_empty() {
             return Err("a finding needs `time`, `roofs` or `stalls`, from which its speed-up comes".into());
         }
         let opcodes = fields.text("opcodes")?.map(|text| WholeRegex::new(&text)).transpose();
@@ -73,35 +79,39 @@ impl RuleOutput {
             rule: rule.to_owned(),
             message: fields.text("message")?.ok_or("a finding needs a `message`")?,
             fix: fields.text("fix")?.unwrap_or_default(),
-            evidence: evidence.filter_map(|metric| facts.get(&metric).map(|value| (metric, value))).collect(),
+            evidence: evidence.filter_map(|metric| inputs.get(&metric).map(|value| (metric, value))).collect(),
             ..Finding::default()
         };
         let measure = fields.text("at")?;
         let locator = LineLocator::new(measure.as_deref(), opcodes.map_err(|cause| format!("`opcodes`: {cause}"))?)?;
-        let estimate = roofs.estimate(&repair, &facts.metrics);
-        let mut output = Self { finding, locator, possible_causes: fields.names("causes")?, repair };
-        output.set_estimate(estimate, &facts.metrics);
+        let estimate = roofs.estimate(&effect, &inputs.metrics);
+        let mut output = Self { finding, locator, possible_causes: fields.names("causes")?, effect };
+        output.set_estimate(estimate, &inputs.metrics);
         fields.0.keys().next().map_or(Ok(output), |key| Err(format!("a finding has no `{key}`")))
     }
 
-    fn set_estimate(&mut self, estimate: Estimate, metrics: &Metrics) {
+    fn set_estimate(&mut self, estimate: SpeedupEstimate, metrics: &Metrics) {
         self.finding.speedup = estimate.speedup;
         self.finding.next_roof = estimate.next_roof.map(|roof| NextRoof { id: roof.id, label: roof.label });
         self.finding.at_stake_ns = self.finding.saving() * metrics.number(DURATION).unwrap_or(0.0);
     }
 }
 
-/// Drops the findings that gain little. Two faults can hide each other, when each is the other's next roof; the best
-/// such pair stays.
-pub(super) fn worthwhile(outputs: Vec<RuleOutput>, roofs: &Roofs, metrics: &Metrics) -> Vec<RuleOutput> {
+/// Drops the findings whose speed-up is small. Two bottlenecks can hide each other, when fixing either one only exposes
+/// the other, so the best such pair is kept.
+pub(super) fn drop_small_gains(
+    outputs: Vec<RuleOutput>,
+    roofs: &RoofUtilization,
+    metrics: &Metrics,
+) -> Vec<RuleOutput> {
     let (mut kept, mut small): (Vec<_>, Vec<_>) =
-        outputs.into_iter().partition(|output| output.finding.speedup >= WORTHWHILE);
+        outputs.into_iter().partition(|output| output.finding.speedup >= MIN_SPEEDUP);
     small.retain(|output| output.possible_causes.is_empty());
     let pairs =
         small.iter().enumerate().flat_map(|(at, first)| small[at + 1..].iter().map(move |second| (first, second)));
-    let estimates = pairs.map(|(a, b)| (a, b, roofs.estimate(&a.repair.with(&b.repair), metrics)));
+    let estimates = pairs.map(|(a, b)| (a, b, roofs.estimate(&a.effect.with(&b.effect), metrics)));
     let best = estimates.max_by(|x, y| x.2.speedup.total_cmp(&y.2.speedup));
-    if let Some((a, b, estimate)) = best.filter(|(.., estimate)| estimate.speedup >= WORTH_TWO_FIXES) {
+    if let Some((a, b, estimate)) = best.filter(|(.., estimate)| estimate.speedup >= MIN_PAIR_SPEEDUP) {
         let joint = |own: &RuleOutput, other: &RuleOutput| {
             let mut output = own.clone();
             output.set_estimate(estimate, metrics);
@@ -113,7 +123,8 @@ pub(super) fn worthwhile(outputs: Vec<RuleOutput>, roofs: &Roofs, metrics: &Metr
     kept
 }
 
-/// Best first, but each symptom after its cause: the best of its possible causes that saves at least half as much.
+/// Sorts findings by speed-up, but puts each symptom after its cause. The cause is the best of the symptom's possible
+/// causes that saves at least half as much time.
 pub(super) fn rank(mut outputs: Vec<RuleOutput>) -> Vec<RuleOutput> {
     outputs.sort_by(|a, b| b.finding.speedup.total_cmp(&a.finding.speedup));
     for at in 0..outputs.len() {
@@ -128,10 +139,10 @@ pub(super) fn rank(mut outputs: Vec<RuleOutput>) -> Vec<RuleOutput> {
     }
     let mut ranked = Vec::new();
     while !outputs.is_empty() {
-        let is_free =
+        let has_no_pending_cause =
             |own: &RuleOutput| outputs.iter().all(|other| Some(&other.finding.rule) != own.finding.cause.as_ref());
-        // Users' rules may name each other.
-        ranked.push(outputs.remove(outputs.iter().position(is_free).unwrap_or(0)));
+        // Users' rules may name each other as causes in a cycle. Then the best remaining finding goes first.
+        ranked.push(outputs.remove(outputs.iter().position(has_no_pending_cause).unwrap_or(0)));
     }
     ranked
 }

@@ -1,4 +1,4 @@
-//! The limits of time, memory and depth for the rules that users write.
+//! Enforces limits of time, memory and nesting depth on the rules that users write.
 //!
 //! Rhai counts steps and the sizes of single values. That leaves out steps that take long, many values that are each
 //! small enough, what closures capture, and values so deep that copying or dropping them overflows the stack.
@@ -14,55 +14,57 @@ use super::script::{self, MAX_STRING_BYTES};
 
 const MAX_TIME: Duration = Duration::from_secs(2);
 const MAX_MEMORY_BYTES: u64 = 64 << 20;
-/// Lists, maps and closures may be this deep inside each other.
+/// The deepest allowed nesting of lists, maps and closures.
 const MAX_DEPTH: usize = 32;
-/// The size of one value with all that it holds or captures.
+/// The largest allowed size of one value, with all that it holds or captures.
 const MAX_VALUE_BYTES: usize = 1 << 20;
-/// Memory is measured this often. Nearly every rule has ended before the first time.
+/// The interval between measurements of memory. Nearly every rule ends before the first one.
 const MEASURING_INTERVAL: Duration = Duration::from_millis(2);
-/// Values grow only through variables, which are checked at each use. These words would get around that.
-const DISABLED_WORDS: [&str; 2] = ["this", "curry"];
+/// Values grow only through variables, which are checked at each use. These keywords would bypass that check.
+const DISABLED_KEYWORDS: [&str; 2] = ["this", "curry"];
 
-/// An engine that stops a script at the limits.
+/// A Rhai engine that terminates a script when it exceeds a limit.
 pub(super) struct LimitedEngine {
     pub engine: Engine,
-    usage: Rc<RefCell<Usage>>,
+    usage: Rc<RefCell<ScriptUsage>>,
 }
 
-/// What the running script has used.
-struct Usage {
+/// The resources that the running script has used.
+struct ScriptUsage {
     started: Instant,
     /// The time from the start at which memory is measured next.
     next_measurement: Duration,
     /// The memory of the process at the first measurement.
-    first_memory: Option<u64>,
+    baseline_memory: Option<u64>,
     /// The variables that closures have captured, by their addresses.
     captured: FxHashMap<*const Dynamic, Dynamic>,
-    /// The limit that was passed. Some built-in functions ignore an error in a closure, so it is kept.
+    /// The message of the limit that was exceeded. It is kept because some built-in functions ignore errors in
+    /// closures.
     exceeded: Option<String>,
 }
 
 impl LimitedEngine {
     pub fn new() -> Self {
-        let (mut engine, usage) = (script::engine(), Rc::new(RefCell::new(Usage::new())));
+        let mut engine = script::engine();
+        let usage = Rc::new(RefCell::new(ScriptUsage::new()));
         // The optimizer would work out constants while it compiles, where no limit holds.
         engine.set_optimization_level(OptimizationLevel::None);
-        for word in DISABLED_WORDS {
+        for word in DISABLED_KEYWORDS {
             engine.disable_symbol(word);
         }
-        // The standard ones can make a string of 256 MiB in one step.
+        // Rhai's own `replace` functions can make a string of 256 MiB in one step.
         engine
             .register_fn("replace", replace)
             .register_fn("replace", |text: &mut ImmutableString, old: char, new: &str| {
                 replace(text, &old.to_string(), new)
             });
 
-        let of_steps = usage.clone();
-        engine.on_progress(move |_| of_steps.borrow_mut().check_step().map(Dynamic::from));
-        let of_variables = usage.clone();
+        let step_usage = usage.clone();
+        engine.on_progress(move |_| step_usage.borrow_mut().check_step().map(Dynamic::from));
+        let variable_usage = usage.clone();
         #[expect(deprecated, reason = "Rhai marks this function as volatile, and does not mean to remove it")]
         engine.on_var(move |name, _, context| {
-            let mut usage = of_variables.borrow_mut();
+            let mut usage = variable_usage.borrow_mut();
             match context.scope().get(name).and_then(|value| usage.check_variable(name, value)) {
                 Some(message) => Err(EvalAltResult::ErrorTerminated(message.into(), Position::NONE).into()),
                 None => Ok(None),
@@ -73,10 +75,10 @@ impl LimitedEngine {
 
     /// Runs one script, with the limits counted from now.
     pub fn run<T>(&self, script: impl FnOnce(&Engine) -> T) -> T {
-        self.usage.replace(Usage::new());
+        self.usage.replace(ScriptUsage::new());
         let result = script(&self.engine);
         // Closures can capture each other in a cycle, or in a chain that is too long to drop by recursion.
-        let mut captured = self.usage.replace(Usage::new()).captured;
+        let mut captured = self.usage.replace(ScriptUsage::new()).captured;
         for variable in captured.values_mut() {
             if let Some(mut value) = variable.write_lock::<Dynamic>() {
                 *value = Dynamic::UNIT;
@@ -86,24 +88,24 @@ impl LimitedEngine {
     }
 }
 
-impl Usage {
+impl ScriptUsage {
     fn new() -> Self {
         Self {
             started: Instant::now(),
             next_measurement: MEASURING_INTERVAL,
-            first_memory: None,
+            baseline_memory: None,
             captured: FxHashMap::default(),
             exceeded: None,
         }
     }
 
-    /// Returns the message of the limit that has been passed, if any.
+    /// Checks time and memory, and returns the message of the limit that has been exceeded, if any.
     fn check_step(&mut self) -> Option<String> {
         let elapsed = self.started.elapsed();
         if elapsed >= self.next_measurement && self.exceeded.is_none() {
             self.next_measurement = elapsed + MEASURING_INTERVAL;
             let memory = gpuscope_memory::used();
-            if memory > *self.first_memory.get_or_insert(memory) + MAX_MEMORY_BYTES {
+            if memory > *self.baseline_memory.get_or_insert(memory) + MAX_MEMORY_BYTES {
                 self.exceeded = Some(format!("the rule took more than {} MiB of memory", MAX_MEMORY_BYTES >> 20));
             } else if elapsed > MAX_TIME {
                 self.exceeded = Some(format!("the rule took more than {} seconds", MAX_TIME.as_secs()));
@@ -112,7 +114,7 @@ impl Usage {
         self.exceeded.clone()
     }
 
-    /// The same for the limits on the value of a variable.
+    /// Checks the size and depth of a variable, and returns the message of the limit that has been exceeded, if any.
     fn check_variable(&mut self, name: &str, value: &Dynamic) -> Option<String> {
         if let Err(problem) = self.measure(value, 0, &mut 0) {
             self.exceeded.get_or_insert(format!("`{name}` {problem}"));
@@ -149,12 +151,12 @@ impl Usage {
     }
 }
 
-/// The message for a syntax error at a disabled word, which Rhai does not name.
-pub(super) fn disabled_word_at(script: &str, position: Position) -> Option<String> {
+/// Returns the message for a syntax error at a disabled keyword, because Rhai's own message does not name it.
+pub(super) fn disabled_keyword_at(script: &str, position: Position) -> Option<String> {
     let line = script.lines().nth(position.line()? - 1)?;
     let rest = line.chars().skip(position.position()? - 1);
     let word = String::from_iter(rest.take_while(|c| c.is_alphanumeric() || *c == '_'));
-    DISABLED_WORDS.contains(&word.as_str()).then(|| format!("a rule may not use `{word}`"))
+    DISABLED_KEYWORDS.contains(&word.as_str()).then(|| format!("a rule may not use `{word}`"))
 }
 
 fn replace(text: &mut ImmutableString, old: &str, new: &str) -> Result<(), Box<EvalAltResult>> {

@@ -1,4 +1,5 @@
-//! Rules: Rhai scripts that each look for one cause of a kernel's slowness. See `docs/advice.md` and `docs/rules.md`.
+//! Kernel rules, which are Rhai scripts that each look for one cause of a kernel's slowness. See
+//! `docs/kernel-advice.md` and `docs/custom-rules.md`.
 
 mod diagnosis;
 mod finding;
@@ -12,13 +13,13 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 pub use diagnosis::{Advised, Diagnosis, Lines, diagnose};
-use finding::{RuleOutput, WORTHWHILE};
-use gpuscope_findings::{Finding, files, read_text};
+use finding::{MIN_SPEEDUP, RuleOutput};
+use gpuscope_findings::{Finding, list_files, read_text};
 use limits::LimitedEngine;
 use rhai::{AST, Dynamic, Engine, EvalAltResult, Position, Scope};
-use roofs::{ATTAINABLE, Roofs};
+use roofs::{ATTAINABLE_UTILIZATION, RoofUtilization};
 pub use roofs::{Bound, COMPUTE, MEMORY, Roof};
-use script::{Facts, Kernel, Lacks, MAX_CALL_DEPTH, MAX_ITEMS, MAX_STEPS, MAX_STRING_BYTES, OPCODES};
+use script::{Kernel, MAX_CALL_DEPTH, MAX_ITEMS, MAX_STEPS, MAX_STRING_BYTES, MissingMetric, OPCODES, RuleInputs};
 
 use crate::profile::DURATION;
 use crate::section::Library;
@@ -47,42 +48,46 @@ const BUILT_IN: &[(&str, &str)] = &built_in![
     "imbalance",
 ];
 
+/// One kernel rule: its compiled script and its help text.
 pub struct Rule {
     pub id: String,
-    /// The first of the `//!` lines at the top of its file.
+    /// The first `//!` line at the top of the rule's file.
     pub title: String,
-    /// The paragraphs of the others.
+    /// The paragraphs of the remaining `//!` lines.
     pub help: Vec<String>,
-    /// `None` for a built-in one.
+    /// The rule's file, or `None` for a built-in rule.
     pub path: Option<PathBuf>,
-    /// `None` once it has failed.
+    /// The compiled script, or `None` after it has failed to compile or run.
     script: Option<AST>,
 }
 
+/// The result of running the rules on one launch: its bottleneck and its findings.
 #[derive(Clone, Debug)]
 pub struct Advice {
     pub bound: Bound,
-    /// The busiest unit, and the share of its peak that it had.
+    /// The busiest hardware unit, and its utilization as a fraction of its peak.
     pub roof: Option<(&'static Roof, f64)>,
-    /// Best first.
+    /// The findings, best first.
     pub findings: Vec<Finding>,
-    /// The rules that lacked a metric, by the flag that collects it.
+    /// The ids of the rules that lacked a metric, keyed by the flag that collects that metric.
     pub unchecked: BTreeMap<String, Vec<String>>,
-    /// The way to find the source line of each of `findings`.
+    /// The source line locator for each of `findings`, in the same order.
     locators: Vec<LineLocator>,
 }
 
 impl Advice {
-    /// Only doing less work on its busiest unit would make it notably faster.
+    /// Returns whether the busiest unit is so near its peak that only less work on it would make the kernel faster.
     pub fn is_at_roof(&self) -> bool {
-        self.roof.is_some_and(|(_, share)| share * WORTHWHILE > ATTAINABLE)
+        self.roof.is_some_and(|(_, share)| share * MIN_SPEEDUP > ATTAINABLE_UTILIZATION)
     }
 
+    /// Returns the text that says what bounds the kernel.
     pub fn verdict(&self) -> String {
         let Some((roof, share)) = self.roof else {
             return "There is no verdict without the kernel's throughputs.".into();
         };
-        let (unit, share) = (roof.label, format!("{:.0}% of its peak", 100.0 * share));
+        let unit = roof.label;
+        let share = format!("{:.0}% of its peak", 100.0 * share);
         let bound = match self.bound {
             Bound::Memory => format!("Memory bound, by {unit} at {share}."),
             Bound::Compute => format!("Compute bound, by {unit} at {share}."),
@@ -96,42 +101,46 @@ impl Advice {
     }
 }
 
+/// The built-in kernel rules and the user's, with the engines that run them.
 pub struct Rulebook {
-    /// It runs the built-in rules.
+    /// The engine that runs the built-in rules.
     engine: Engine,
-    /// It runs the rules of users.
-    limited: LazyCell<LimitedEngine>,
+    /// The engine that runs the user's rules, under resource limits.
+    limited_engine: LazyCell<LimitedEngine>,
     rules: Vec<Rule>,
     library: Rc<Library>,
-    /// The first section that collects each metric.
+    /// The id of the first section that collects each metric, by metric name.
     sections: BTreeMap<String, String>,
     failures: Vec<FileError>,
 }
 
 impl Rulebook {
-    /// The built-in rules, then the `.rhai` files of each folder. A later one replaces an earlier of its name.
+    /// Loads the built-in rules, then the `.rhai` files of each folder. A rule replaces an earlier one of the same
+    /// name.
     pub fn load(library: &Library, folders: &[PathBuf]) -> Result<Self, FileError> {
         let sections = library.sections().iter().rev().flat_map(|section| {
             library.all_metrics(&[section]).into_iter().map(|metric| (metric.to_owned(), section.id.clone()))
         });
-        let mut book = Self {
+        let mut rule_set = Self {
             engine: script::engine(),
-            limited: LazyCell::new(LimitedEngine::new),
+            limited_engine: LazyCell::new(LimitedEngine::new),
             rules: Vec::new(),
             library: Rc::new(library.clone()),
             sections: sections.collect(),
             failures: Vec::new(),
         };
-        BUILT_IN.iter().for_each(|(id, text)| book.add(id, text, None));
+        BUILT_IN.iter().for_each(|(id, text)| rule_set.add(id, text, None));
         for folder in folders {
-            for path in files(folder, "rhai", "py")? {
+            for path in list_files(folder, "rhai", "py")? {
                 match read_text(&path) {
-                    Ok(text) => book.add(&path.file_stem().unwrap_or_default().to_string_lossy(), &text, Some(&path)),
-                    Err(error) => book.failures.push(error),
+                    Ok(text) => {
+                        rule_set.add(&path.file_stem().unwrap_or_default().to_string_lossy(), &text, Some(&path))
+                    }
+                    Err(error) => rule_set.failures.push(error),
                 }
             }
         }
-        Ok(book)
+        Ok(rule_set)
     }
 
     fn add(&mut self, id: &str, text: &str, path: Option<&Path>) {
@@ -141,11 +150,11 @@ impl Rulebook {
         let help = help.split(|line| line.is_empty()).filter(|lines| !lines.is_empty()).map(|lines| lines.join(" "));
         let path = path.map(Path::to_owned);
         let mut rule = Rule { id: id.to_owned(), title: (*title).to_owned(), help: help.collect(), path, script: None };
-        let engine = if rule.path.is_some() { &self.limited.engine } else { &self.engine };
+        let engine = if rule.path.is_some() { &self.limited_engine.engine } else { &self.engine };
         match engine.compile(text) {
             Ok(script) => rule.script = Some(script),
             Err(error) => {
-                let message = limits::disabled_word_at(text, error.1).unwrap_or_else(|| error.0.to_string());
+                let message = limits::disabled_keyword_at(text, error.1).unwrap_or_else(|| error.0.to_string());
                 self.failures.push(rule.failure(error.1, message));
             }
         }
@@ -162,54 +171,56 @@ impl Rulebook {
         found.ok_or_else(|| Unknown::among(id, self.rules.iter().map(|rule| rule.id.as_str())))
     }
 
-    /// Drops the other rules, unless there are no ids.
+    /// Keeps only the rules with these ids. An empty list keeps all rules.
     pub fn keep_only(&mut self, ids: &[String]) -> Result<(), Unknown> {
         ids.iter().try_for_each(|id| self.rule(id).map(drop))?;
         self.rules.retain(|rule| ids.is_empty() || ids.contains(&rule.id));
         Ok(())
     }
 
-    /// Whether rules read this metric's instances.
+    /// Returns whether rules read the instances of this metric.
     pub fn reads_instances_of(metric: &str) -> bool {
         metric == OPCODES
     }
 
-    /// The errors of scripts since the last call. A script that has failed is not run again.
+    /// Returns the script errors since the last call. A script that has failed is not run again.
     pub fn take_failures(&mut self) -> Vec<FileError> {
         std::mem::take(&mut self.failures)
     }
 
+    /// Runs every rule on one launch.
     pub fn advise(&mut self, launch: &Launch) -> Advice {
-        let facts = Rc::new(Facts {
+        let inputs = Rc::new(RuleInputs {
             metrics: launch.metrics.clone(),
-            roofs: Roofs::of(&launch.metrics),
+            roofs: RoofUtilization::of(&launch.metrics),
             library: self.library.clone(),
             name: launch.simple_name(),
             architecture: launch.compute_capability().and_then(|capability| capability.parse().ok()),
         });
-        let (mut findings, mut unchecked) = (Vec::new(), BTreeMap::<String, Vec<String>>::new());
+        let mut findings = Vec::new();
+        let mut unchecked = BTreeMap::<String, Vec<String>>::new();
         for rule in &mut self.rules {
             let outcome = match rule.path {
-                Some(_) => self.limited.run(|engine| rule.run(engine, &facts)),
-                None => rule.run(&self.engine, &facts),
+                Some(_) => self.limited_engine.run(|engine| rule.run(engine, &inputs)),
+                None => rule.run(&self.engine, &inputs),
             };
             match outcome {
                 Ok(finding) => findings.extend(finding),
-                Err(Stop::Lacks(metric)) => {
+                Err(ScriptError::MissingMetric(metric)) => {
                     let section = self.sections.get(&metric).map(|section| format!("--section {section}"));
                     unchecked
                         .entry(section.unwrap_or(format!("--metrics {metric}")))
                         .or_default()
                         .push(rule.id.clone());
                 }
-                Err(Stop::Failed(position, message)) => {
+                Err(ScriptError::Failed(position, message)) => {
                     self.failures.push(rule.failure(position, message));
                     rule.script = None;
                 }
             }
         }
-        let verdict = facts.roofs.as_ref().map(Roofs::verdict);
-        let findings = facts.roofs.as_ref().map(|roofs| finding::worthwhile(findings, roofs, &facts.metrics));
+        let verdict = inputs.roofs.as_ref().map(RoofUtilization::verdict);
+        let findings = inputs.roofs.as_ref().map(|roofs| finding::drop_small_gains(findings, roofs, &inputs.metrics));
         let ranked = finding::rank(findings.unwrap_or_default());
         let (findings, locators) = ranked.into_iter().map(|output| (output.finding, output.locator)).unzip();
         Advice {
@@ -222,25 +233,28 @@ impl Rulebook {
     }
 }
 
-enum Stop {
-    Lacks(String),
+/// The reason why a script ended without a result.
+enum ScriptError {
+    MissingMetric(String),
     Failed(Position, String),
 }
 
 impl Rule {
-    fn run(&self, engine: &Engine, facts: &Rc<Facts>) -> Result<Option<RuleOutput>, Stop> {
+    fn run(&self, engine: &Engine, inputs: &Rc<RuleInputs>) -> Result<Option<RuleOutput>, ScriptError> {
         let Some(script) = &self.script else { return Ok(None) };
-        facts.get(DURATION).ok_or_else(|| Stop::Lacks(DURATION.to_owned()))?;
-        let roofs = facts.roofs.as_ref().ok_or_else(|| Stop::Lacks(COMPUTE.to_owned()))?;
+        inputs.get(DURATION).ok_or_else(|| ScriptError::MissingMetric(DURATION.to_owned()))?;
+        let roofs = inputs.roofs.as_ref().ok_or_else(|| ScriptError::MissingMetric(COMPUTE.to_owned()))?;
         let mut scope = Scope::new();
-        scope.push("kernel", Kernel(facts.clone()));
-        let returned: Dynamic = engine.eval_ast_with_scope(&mut scope, script).map_err(|error| stop(*error))?;
+        scope.push("kernel", Kernel(inputs.clone()));
+        let returned: Dynamic = engine.eval_ast_with_scope(&mut scope, script).map_err(|error| script_error(*error))?;
         if returned.is_unit() {
             return Ok(None);
         }
         // What a script returns is nearly always its last statement.
         let last = || script.statements().last().map_or(Position::NONE, rhai::Stmt::position);
-        RuleOutput::read(&self.id, returned, facts, roofs).map(Some).map_err(|message| Stop::Failed(last(), message))
+        RuleOutput::read(&self.id, returned, inputs, roofs)
+            .map(Some)
+            .map_err(|message| ScriptError::Failed(last(), message))
     }
 
     fn failure(&self, position: Position, message: String) -> FileError {
@@ -249,28 +263,29 @@ impl Rule {
     }
 }
 
-fn stop(mut error: EvalAltResult) -> Stop {
+/// Converts a Rhai error, and names the limit if the script exceeded one.
+fn script_error(mut error: EvalAltResult) -> ScriptError {
     let position = error.take_position();
     match error {
-        EvalAltResult::ErrorInFunctionCall(.., inner, _) => match stop(*inner) {
-            Stop::Failed(inner, message) => Stop::Failed(inner.or_else(position), message),
-            lacks => lacks,
+        EvalAltResult::ErrorInFunctionCall(.., inner, _) => match script_error(*inner) {
+            ScriptError::Failed(inner, message) => ScriptError::Failed(inner.or_else(position), message),
+            missing => missing,
         },
-        EvalAltResult::ErrorRuntime(value, _) => match value.try_cast_result::<Lacks>() {
-            Ok(Lacks(metric)) => Stop::Lacks(metric),
-            Err(thrown) => Stop::Failed(position, thrown.to_string()),
+        EvalAltResult::ErrorRuntime(value, _) => match value.try_cast_result::<MissingMetric>() {
+            Ok(MissingMetric(metric)) => ScriptError::MissingMetric(metric),
+            Err(thrown) => ScriptError::Failed(position, thrown.to_string()),
         },
         EvalAltResult::ErrorTooManyOperations(_) => {
-            Stop::Failed(position, format!("the rule took more than {MAX_STEPS} steps"))
+            ScriptError::Failed(position, format!("the rule took more than {MAX_STEPS} steps"))
         }
-        EvalAltResult::ErrorTerminated(limit, _) => Stop::Failed(position, limit.to_string()),
+        EvalAltResult::ErrorTerminated(limit, _) => ScriptError::Failed(position, limit.to_string()),
         EvalAltResult::ErrorStackOverflow(_) => {
-            Stop::Failed(position, format!("the rule nests more than {MAX_CALL_DEPTH} calls"))
+            ScriptError::Failed(position, format!("the rule nests more than {MAX_CALL_DEPTH} calls"))
         }
         EvalAltResult::ErrorDataTooLarge(..) => {
             let limit = format!("{} KiB of text or {MAX_ITEMS} items", MAX_STRING_BYTES >> 10);
-            Stop::Failed(position, format!("a value holds more than {limit}"))
+            ScriptError::Failed(position, format!("a value holds more than {limit}"))
         }
-        error => Stop::Failed(position, error.to_string()),
+        error => ScriptError::Failed(position, error.to_string()),
     }
 }

@@ -1,26 +1,31 @@
-//! The model behind every verdict and estimate. `docs/advice.md` gives it in words.
+//! The bottleneck model behind every verdict and speed-up estimate. A roof is the peak rate of one hardware unit, as in
+//! a roofline chart. `docs/kernel-advice.md` describes the model.
 
 use std::collections::BTreeMap;
 
 use crate::Metrics;
 use crate::profile::DURATION;
 
-/// Good kernels reach about this share of a unit's peak, so there the unit counts as always busy.
-pub const ATTAINABLE: f64 = 0.85;
-/// Under this share of every peak, a kernel is waiting and no unit bounds it.
-const BOUNDING: f64 = 0.6;
-/// What starting and draining a kernel takes, whatever it does.
+/// Well-tuned kernels reach about this fraction of a unit's peak, so at this fraction the unit counts as saturated.
+pub const ATTAINABLE_UTILIZATION: f64 = 0.85;
+/// A kernel that is below this fraction of every unit's peak is latency bound.
+const LATENCY_BOUND_BELOW: f64 = 0.6;
+/// The fixed time to start and drain a kernel, which no fix removes.
 const OVERHEAD_NS: f64 = 2500.0;
 /// A GPU starts about one block in a cycle.
 const CYCLES_PER_BLOCK: f64 = 1.0;
 
+/// The metric for the throughput of the SMs, in per cent of peak.
 pub const COMPUTE: &str = "sm__throughput.avg.pct_of_peak_sustained_elapsed";
+/// The metric for the throughput of the memory system, in per cent of peak.
 pub const MEMORY: &str = "gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed";
-/// Unlike the parts of [`MEMORY`], it counts the link between the halves of L2, which streams fill before DRAM.
-const WHOLE_L2: &str = "lts__throughput.avg.pct_of_peak_sustained_elapsed";
+/// The metric for L2 throughput. Unlike the sub-metrics of [`MEMORY`], it includes the link between the two L2
+/// partitions, which streaming kernels saturate before DRAM.
+const L2_THROUGHPUT: &str = "lts__throughput.avg.pct_of_peak_sustained_elapsed";
 pub(super) const CYCLES: &str = "gpc__cycles_elapsed.max";
 pub(super) const WARP_LATENCY: &str = "smsp__average_warp_latency_per_inst_issued.ratio";
 
+/// The kind of bottleneck that a kernel has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bound {
     Memory,
@@ -40,13 +45,13 @@ impl Bound {
     }
 }
 
-/// A unit whose peak rate can bound a kernel.
+/// A hardware unit whose peak rate can bound a kernel.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Roof {
     pub id: &'static str,
     pub label: &'static str,
     bound: Bound,
-    /// Its work grows with the number of warp instructions.
+    /// Whether the unit's work grows with the number of warp instructions.
     is_in_sm: bool,
 }
 
@@ -73,9 +78,9 @@ static ROOFS: [Roof; 13] = [
     roof("blocks", "the starting of blocks", Bound::Latency, false),
 ];
 
-/// The roof of each part of a throughput, by the first of these that its name holds. Those with none only queue or add
-/// up the work of others.
-const PARTS: [(&str, &str); 33] = [
+/// Maps the sub-metrics of a throughput to roof ids. The first substring that a metric's name contains applies. An
+/// empty id marks the metrics that only queue or add up the work of other units.
+const ROOF_OF_SUBMETRIC: [(&str, &str); 33] = [
     ("internal_activity", ""),
     ("sm__mio_pq", ""),
     ("sm__pipe_shared", ""),
@@ -111,46 +116,47 @@ const PARTS: [(&str, &str); 33] = [
     ("idc__", "control"),
 ];
 
-/// What a fix leaves of a kernel's work. Each number is a factor.
+/// The effect of a fix. Each number is the fraction of some work or time that remains after the fix.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Repair {
-    /// On the work of roofs, by id. `sm` stands for each one in the SM that is not named.
+pub(super) struct FixEffect {
+    /// The remaining work of each roof, by id. `sm` stands for every roof in the SM that is not listed.
     pub roofs: BTreeMap<String, f64>,
-    /// On the time that warps spend in a state.
+    /// The remaining time that warps spend stalled, by stall reason.
     pub stalls: BTreeMap<String, f64>,
-    /// On the whole time, if no roof were in the way.
+    /// The remaining fraction of the whole duration, if no roof limited the gain.
     pub time: Option<f64>,
 }
 
-impl Repair {
+impl FixEffect {
     fn factor(&self, roof: &Roof) -> f64 {
-        let of_all = self.roofs.get("sm").filter(|_| roof.is_in_sm);
-        self.roofs.get(roof.id).or(of_all).copied().unwrap_or(1.0)
+        let sm_factor = self.roofs.get("sm").filter(|_| roof.is_in_sm);
+        self.roofs.get(roof.id).or(sm_factor).copied().unwrap_or(1.0)
     }
 
-    /// Both fixes. They may remove the same work, so the smaller factor counts, and not their product.
+    /// Combines two fixes. They may remove the same work, so the smaller factor applies, and not the product.
     pub fn with(&self, other: &Self) -> Self {
         let roofs = ROOFS.iter().map(|roof| (roof.id.to_owned(), self.factor(roof).min(other.factor(roof))));
         let mut stalls = self.stalls.clone();
-        for (state, left) in &other.stalls {
-            stalls.entry(state.clone()).and_modify(|own| *own = own.min(*left)).or_insert(*left);
+        for (state, remaining) in &other.stalls {
+            stalls.entry(state.clone()).and_modify(|own| *own = own.min(*remaining)).or_insert(*remaining);
         }
         Self { roofs: roofs.collect(), stalls, time: self.time.into_iter().chain(other.time).reduce(f64::min) }
     }
 }
 
+/// The estimated gain of a fix.
 #[derive(Clone, Copy, Debug)]
-pub struct Estimate {
+pub struct SpeedupEstimate {
     pub speedup: f64,
-    /// The roof that the repaired kernel would hit, if that is what stops it.
+    /// The roof that the fixed kernel would reach, if that is what limits the gain.
     pub next_roof: Option<&'static Roof>,
 }
 
-/// The share of its peak that each roof had.
+/// The utilization of each roof as a fraction of its peak, in the order of [`ROOFS`].
 #[derive(Clone, Debug)]
-pub(super) struct Roofs([f64; ROOFS.len()]);
+pub(super) struct RoofUtilization([f64; ROOFS.len()]);
 
-pub(super) fn index_of(id: &str) -> Result<usize, String> {
+pub(super) fn roof_index(id: &str) -> Result<usize, String> {
     ROOFS.iter().position(|roof| roof.id == id).ok_or_else(|| {
         format!("there is no roof `{id}`; they are {}", Vec::from_iter(ROOFS.iter().map(|roof| roof.id)).join(", "))
     })
@@ -160,14 +166,14 @@ pub(super) fn stall_metric(state: &str) -> String {
     format!("smsp__average_warps_issue_stalled_{state}_per_issue_active.ratio")
 }
 
-/// The share of their time that warps spent in a state.
+/// Returns the fraction of their time that warps spent stalled for one reason.
 pub(super) fn stall_share(metrics: &Metrics, state: &str) -> Option<f64> {
     let share = metrics.number(&stall_metric(state))? / metrics.number(WARP_LATENCY)?;
     share.is_finite().then(|| share.clamp(0.0, 1.0))
 }
 
-impl Roofs {
-    /// `None` without the throughputs of the section SpeedOfLight.
+impl RoofUtilization {
+    /// Reads the utilizations. It returns `None` if the throughputs of the SpeedOfLight section were not collected.
     pub fn of(metrics: &Metrics) -> Option<Self> {
         let mut shares = [0.0_f64; ROOFS.len()];
         for throughput in [COMPUTE, MEMORY] {
@@ -177,7 +183,9 @@ impl Roofs {
                 parts.push(throughput);
             }
             for part in parts {
-                if let Some(Ok(roof)) = PARTS.iter().find(|(name, _)| part.contains(name)).map(|(_, id)| index_of(id)) {
+                if let Some(Ok(roof)) =
+                    ROOF_OF_SUBMETRIC.iter().find(|(name, _)| part.contains(name)).map(|(_, id)| roof_index(id))
+                {
                     shares[roof] = shares[roof].max(metrics.number(part)? / 100.0);
                 }
             }
@@ -192,34 +200,38 @@ impl Roofs {
         self.0[roof]
     }
 
-    /// What bounds the kernel, its busiest roof, and the share of that one's peak.
+    /// Returns the kind of bottleneck, the busiest roof, and the utilization of that roof.
     pub fn verdict(&self) -> (Bound, &'static Roof, f64) {
         let (roof, share) = highest(ROOFS.iter().zip(self.0));
-        (if share >= BOUNDING { roof.bound } else { Bound::Latency }, roof, share)
+        (if share >= LATENCY_BOUND_BELOW { roof.bound } else { Bound::Latency }, roof, share)
     }
 
-    /// A fix saves at most the time that the work it removes kept one unit, or the warps, busy. It stops at the next roof.
-    pub fn estimate(&self, repair: &Repair, metrics: &Metrics) -> Estimate {
-        let factor = |roof| repair.factor(roof);
-        let busy = || ROOFS.iter().zip(self.0).map(|(roof, share)| (roof, (share / ATTAINABLE).min(1.0)));
-        let (_, unit_time) = highest(busy().map(|(roof, busy)| (roof, busy * (1.0 - factor(roof)))));
-        let waits = repair.stalls.iter().map(|(state, left)| stall_share(metrics, state).unwrap_or(0.0) * (1.0 - left));
-        let uncapped = (1.0 - unit_time.max(waits.sum())).min(repair.time.unwrap_or(1.0));
-        let left_busy = || busy().map(|(roof, busy)| (roof, busy * factor(roof)));
-        // The link goes by the name of the busier of the two units that it lies between.
-        let (name, _) = highest(left_busy().filter(|(roof, _)| [&L2, &DRAM].contains(roof)));
-        let whole_l2 = (metrics.number(WHOLE_L2).unwrap_or(0.0) / 100.0 / ATTAINABLE).min(1.0);
+    /// Estimates the speed-up of a fix. The fix saves at most the time for which the removed work kept one unit busy or
+    /// the warps stalled, and the next roof caps the gain.
+    pub fn estimate(&self, effect: &FixEffect, metrics: &Metrics) -> SpeedupEstimate {
+        let factor = |roof| effect.factor(roof);
+        let busy = || ROOFS.iter().zip(self.0).map(|(roof, share)| (roof, (share / ATTAINABLE_UTILIZATION).min(1.0)));
+        let (_, unit_saving) = highest(busy().map(|(roof, busy)| (roof, busy * (1.0 - factor(roof)))));
+        let stall_savings = effect
+            .stalls
+            .iter()
+            .map(|(state, remaining)| stall_share(metrics, state).unwrap_or(0.0) * (1.0 - remaining));
+        let uncapped = (1.0 - unit_saving.max(stall_savings.sum())).min(effect.time.unwrap_or(1.0));
+        let busy_after_fix = || busy().map(|(roof, busy)| (roof, busy * factor(roof)));
+        // The link between the L2 partitions is reported as L2 or DRAM, whichever is busier.
+        let (name, _) = highest(busy_after_fix().filter(|(roof, _)| [&L2, &DRAM].contains(roof)));
+        let whole_l2 = (metrics.number(L2_THROUGHPUT).unwrap_or(0.0) / 100.0 / ATTAINABLE_UTILIZATION).min(1.0);
         let link = (name, whole_l2 * factor(&L2).min(factor(&DRAM)));
-        let (roof, floor) = highest(left_busy().chain([link]));
+        let (roof, floor) = highest(busy_after_fix().chain([link]));
 
         let overhead = (OVERHEAD_NS / metrics.number(DURATION).unwrap_or(0.0)).clamp(f64::EPSILON, 1.0);
-        let left = overhead + (1.0 - overhead) * uncapped.max(floor);
-        let is_in_the_way = floor > uncapped && factor(roof) == 1.0 && left > 2.0 * overhead;
-        Estimate { speedup: 1.0 / left, next_roof: is_in_the_way.then_some(roof) }
+        let remaining = overhead + (1.0 - overhead) * uncapped.max(floor);
+        let limits_gain = floor > uncapped && factor(roof) == 1.0 && remaining > 2.0 * overhead;
+        SpeedupEstimate { speedup: 1.0 / remaining, next_roof: limits_gain.then_some(roof) }
     }
 }
 
-/// The first, among equals.
+/// Returns the roof with the highest value, and the first such roof in a tie.
 fn highest(values: impl Iterator<Item = (&'static Roof, f64)>) -> (&'static Roof, f64) {
     values.fold((&ROOFS[0], 0.0), |best, next| if next.1 > best.1 { next } else { best })
 }

@@ -1,77 +1,80 @@
-//! What a rule's script can see and do.
+//! The Rhai engine for rules, and the functions and properties that it offers to scripts.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use rhai::{Dynamic, Engine, EvalAltResult, Map, Position};
 
-use super::roofs::{self, COMPUTE, Roofs, WARP_LATENCY};
+use super::roofs::{self, COMPUTE, RoofUtilization, WARP_LATENCY};
 use crate::Metrics;
 use crate::occupancy::{Architecture, Block, Resource, Variable};
 use crate::profile::DURATION;
 use crate::section::Library;
 
-/// The built-in rules take under a thousand.
+/// The most operations that one script may run. The built-in rules take under a thousand.
 pub(super) const MAX_STEPS: u64 = 1_000_000;
 pub(super) const MAX_STRING_BYTES: usize = 16 << 10;
 pub(super) const MAX_ITEMS: usize = 10_000;
 pub(super) const MAX_CALL_DEPTH: usize = 16;
 pub(super) const OPCODES: &str = "sass__inst_executed_per_opcode";
-/// In these states a warp is issuing, or queues for a busy unit, so more warps would not help.
-const CONTENDING: [&str; 6] =
+/// In these states a warp is issuing or is queued for a busy unit, so more warps would not help.
+const CONTENTION_STATES: [&str; 6] =
     ["selected", "not_selected", "math_pipe_throttle", "mio_throttle", "lg_throttle", "tex_throttle"];
 
 type Result<T> = std::result::Result<T, Box<EvalAltResult>>;
 
-/// The metric that ended a script, because the launch lacks it.
+/// The error value that ends a script when the launch lacks a metric. It holds the metric's name.
 #[derive(Clone)]
-pub(super) struct Lacks(pub String);
+pub(super) struct MissingMetric(pub String);
 
-pub(super) struct Facts {
+/// Everything that a script can read about one launch.
+pub(super) struct RuleInputs {
     pub metrics: Metrics,
-    pub roofs: Option<Roofs>,
+    pub roofs: Option<RoofUtilization>,
     pub library: Rc<Library>,
     pub name: String,
     pub architecture: Option<Architecture>,
 }
 
+/// The `kernel` variable of a script.
 #[derive(Clone)]
-pub(super) struct Kernel(pub Rc<Facts>);
+pub(super) struct Kernel(pub Rc<RuleInputs>);
 
-fn lacks(metric: &str) -> Box<EvalAltResult> {
-    EvalAltResult::ErrorRuntime(Dynamic::from(Lacks(metric.to_owned())), Position::NONE).into()
+fn missing_metric(metric: &str) -> Box<EvalAltResult> {
+    EvalAltResult::ErrorRuntime(Dynamic::from(MissingMetric(metric.to_owned())), Position::NONE).into()
 }
 
-impl Facts {
-    /// Of the report, or derived by a section.
+impl RuleInputs {
+    /// Returns the finite value of a measured metric, or of one that a section derives.
     pub fn get(&self, metric: &str) -> Option<f64> {
         let derived = || self.library.metric(metric, &self.metrics).value.number();
         self.metrics.number(metric).or_else(derived).filter(|value| value.is_finite())
     }
 
-    fn need(&self, metric: &str) -> Result<f64> {
-        self.get(metric).ok_or_else(|| lacks(metric))
+    fn require(&self, metric: &str) -> Result<f64> {
+        self.get(metric).ok_or_else(|| missing_metric(metric))
     }
 
-    /// Chips name these differently, and some reports have only the sectors.
+    /// Returns the DRAM bytes read or written. The metric's name differs by chip, and some reports have only sectors.
     fn dram_bytes(&self, direction: &str) -> Result<f64> {
         let usual = format!("dram__bytes_{direction}.sum");
         let others = || {
             let sectors = self.get(&format!("dram__sectors_{direction}.sum")).map(|sectors| 32.0 * sectors);
             self.get(&format!("dram__bytes_op_{direction}.sum")).or(sectors)
         };
-        self.need(&usual).or_else(|lack| others().ok_or(lack))
+        self.require(&usual).or_else(|error| others().ok_or(error))
     }
 
-    /// L2 has a clock of its own, which is near the SMs'.
+    /// Returns the elapsed L2 cycles. L2 has its own clock; if its rate was not collected, the similar SM clock is
+    /// used.
     fn l2_cycles(&self) -> Result<f64> {
         match self.get("lts__cycles_elapsed.avg.per_second") {
-            Some(rate) => Ok(rate * self.need(DURATION)? / 1e9),
-            None => self.need(roofs::CYCLES),
+            Some(rate) => Ok(rate * self.require(DURATION)? / 1e9),
+            None => self.require(roofs::CYCLES),
         }
     }
 
-    /// What limits the resident warps, and the smallest change that gives more. Empty if that is not known.
+    /// Returns the occupancy limiter and the smallest change that gives more warps, or `None` if they are unknown.
     fn occupancy(&self) -> Option<Map> {
         let block = Block::of(&self.metrics)?;
         let architecture = self.architecture?;
@@ -81,15 +84,15 @@ impl Facts {
             Resource::Barriers => ("barriers", Variable::Barriers),
             Resource::Warps | Resource::Blocks => ("block size", Variable::Threads),
         };
-        let mut known = Map::from([("limiter".into(), limiter.into())]);
+        let mut properties = Map::from([("limiter".into(), limiter.into())]);
         if let Some((value, gain)) = architecture.gains(block, variable).ok()?.first() {
             let step = format!("{value} in place of {} for {}", variable.of(&architecture, block), variable.name());
-            known.insert("step".into(), format!("{step} would give {:.0}%", gain.percent()).into());
+            properties.insert("step".into(), format!("{step} would give {:.0}%", gain.percent()).into());
         }
-        Some(known)
+        Some(properties)
     }
 
-    /// How often each opcode ran.
+    /// Returns how often each opcode was executed.
     fn opcodes(&self) -> Map {
         let counts = self.metrics.instances(OPCODES).iter().filter_map(|instance| match &instance.key {
             crate::Value::Text(opcode) => Some(((**opcode).into(), instance.value.number()?.into())),
@@ -99,42 +102,42 @@ impl Facts {
     }
 }
 
-/// A script has no files, no clock, no output and no `eval`, and its steps and the sizes of its values are bounded.
+/// Builds an engine whose scripts have no files, clock, output or `eval`, and bounded operations and value sizes.
 pub(super) fn engine() -> Engine {
     let mut engine = Engine::new();
     engine.set_max_operations(MAX_STEPS).set_max_call_levels(MAX_CALL_DEPTH).set_max_expr_depths(64, 32);
     engine.set_max_string_size(MAX_STRING_BYTES).set_max_array_size(MAX_ITEMS).set_max_map_size(MAX_ITEMS);
     engine.set_max_variables(1000);
     engine.disable_symbol("eval").on_print(|_| {}).on_debug(|_, _, _| {});
-    // The standard one would hold the whole run up within a single step.
+    // Rhai's own `sleep` would block the whole run within a single operation, where no limit is checked.
     engine.register_fn("sleep", |_: i64| ()).register_fn("sleep", |_: f64| ());
 
     engine
         .register_type_with_name::<Kernel>("Kernel")
-        .register_indexer_get(|kernel: &mut Kernel, metric: &str| kernel.0.need(metric))
+        .register_indexer_get(|kernel: &mut Kernel, metric: &str| kernel.0.require(metric))
         .register_fn("get", |kernel: &mut Kernel, metric: &str| {
             kernel.0.get(metric).map_or(Dynamic::UNIT, Dynamic::from)
         })
         .register_fn("roof", |kernel: &mut Kernel, id: &str| -> Result<f64> {
-            Ok(kernel.0.roofs.as_ref().ok_or_else(|| lacks(COMPUTE))?.share(roofs::index_of(id)?))
+            Ok(kernel.0.roofs.as_ref().ok_or_else(|| missing_metric(COMPUTE))?.share(roofs::roof_index(id)?))
         })
         .register_fn("stall", |kernel: &mut Kernel, state: &str| -> Result<f64> {
-            kernel.0.need(WARP_LATENCY)?;
-            roofs::stall_share(&kernel.0.metrics, state).ok_or_else(|| lacks(&roofs::stall_metric(state)))
+            kernel.0.require(WARP_LATENCY)?;
+            roofs::stall_share(&kernel.0.metrics, state).ok_or_else(|| missing_metric(&roofs::stall_metric(state)))
         })
         .register_fn("dram_bytes", |kernel: &mut Kernel, direction: &str| kernel.0.dram_bytes(direction))
         .register_get("waiting", |kernel: &mut Kernel| {
-            let contending = CONTENDING.iter().filter_map(|state| roofs::stall_share(&kernel.0.metrics, state));
+            let contending = CONTENTION_STATES.iter().filter_map(|state| roofs::stall_share(&kernel.0.metrics, state));
             (1.0 - contending.sum::<f64>()).max(0.0)
         })
         .register_get("name", |kernel: &mut Kernel| kernel.0.name.clone())
         .register_get("sms", |kernel: &mut Kernel| {
             kernel
                 .0
-                .need("launch__sm_count")
-                .or_else(|lack| kernel.0.get("device__attribute_multiprocessor_count").ok_or(lack))
+                .require("launch__sm_count")
+                .or_else(|error| kernel.0.get("device__attribute_multiprocessor_count").ok_or(error))
         })
-        .register_get("cycles", |kernel: &mut Kernel| kernel.0.need(roofs::CYCLES))
+        .register_get("cycles", |kernel: &mut Kernel| kernel.0.require(roofs::CYCLES))
         .register_get("l2_cycles", |kernel: &mut Kernel| kernel.0.l2_cycles())
         .register_get("opcodes", |kernel: &mut Kernel| kernel.0.opcodes())
         .register_get("occupancy", |kernel: &mut Kernel| kernel.0.occupancy().unwrap_or_default())

@@ -1,4 +1,4 @@
-//! Metrics that are computed from others. All sections share them.
+//! Derived metrics, which are computed from other metrics. All sections share one set of definitions.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -7,37 +7,40 @@ use super::{Formula, Result, Section};
 use crate::expression::Expression;
 use crate::{FileError, Metrics, Value};
 
-/// Together these bound the time and the stack that evaluating takes.
+/// This limit and [`MAX_NODES`] bound the time and the stack that evaluating a derived metric takes.
 const MAX_DEPTH: usize = 8;
-const MAX_PARTS: usize = 2000;
-/// The parts of all the expressions of one section, with its derived metrics written out.
-const MAX_SECTION_PARTS: usize = 1_000_000;
+const MAX_NODES: usize = 2000;
+/// The most nodes in all expressions of one section, with its derived metrics expanded.
+const MAX_SECTION_NODES: usize = 1_000_000;
 
+/// The definition of a derived metric, with its place in a section file.
 #[derive(Clone, Debug)]
-pub struct Derived {
+pub struct DerivedMetric {
     pub formula: Formula,
     pub path: PathBuf,
     pub line: usize,
 }
 
+/// The definitions of all derived metrics, by name.
 #[derive(Clone, Debug, Default)]
-pub struct Definitions(pub BTreeMap<String, Derived>);
+pub struct DerivedMetrics(pub BTreeMap<String, DerivedMetric>);
 
-impl Definitions {
-    /// Refuses a metric that needs itself, and a metric or section that expands past the limits.
+impl DerivedMetrics {
+    /// Rejects a metric that depends on itself, and a metric or section that expands past the limits.
     pub fn check(&self, sections: &[Section]) -> Result<()> {
         let mut sizes = BTreeMap::new();
-        for (name, Derived { path, line, .. }) in &self.0 {
-            let (invalid, mut parts) = (|message| FileError::Invalid { path: path.clone(), line: *line, message }, 0);
-            self.expand(name, &mut Vec::new(), &mut parts).map_err(invalid)?;
-            sizes.insert(name.as_str(), parts);
+        for (name, DerivedMetric { path, line, .. }) in &self.0 {
+            let invalid = |message| FileError::Invalid { path: path.clone(), line: *line, message };
+            let mut nodes = 0;
+            self.expand(name, &mut Vec::new(), &mut nodes).map_err(invalid)?;
+            sizes.insert(name.as_str(), nodes);
         }
         for section in sections {
             let size = |Formula { expression, .. }: &Formula| {
-                expression.part_count() + expression.names().iter().filter_map(|name| sizes.get(name)).sum::<usize>()
+                expression.node_count() + expression.names().iter().filter_map(|name| sizes.get(name)).sum::<usize>()
             };
-            if section.formulas().iter().map(|(formula, _)| size(formula)).sum::<usize>() > MAX_SECTION_PARTS {
-                let message = format!("the section's expressions expand to over {MAX_SECTION_PARTS} parts");
+            if section.formulas().iter().map(|(formula, _)| size(formula)).sum::<usize>() > MAX_SECTION_NODES {
+                let message = format!("the section's expressions expand to over {MAX_SECTION_NODES} parts");
                 let path = section.path.clone().unwrap_or_else(|| section.id.clone().into());
                 return Err(FileError::Invalid { path, line: 1, message }.into());
             }
@@ -45,22 +48,26 @@ impl Definitions {
         Ok(())
     }
 
+    /// Adds the size of a metric's expanded definition to `nodes`. `dependents` is the chain of metrics that led here.
     fn expand<'d>(
         &'d self,
         name: &'d str,
-        users: &mut Vec<&'d str>,
-        parts: &mut usize,
+        dependents: &mut Vec<&'d str>,
+        nodes: &mut usize,
     ) -> std::result::Result<(), String> {
-        if users.contains(&name) {
-            return Err(format!("a derived metric needs itself: {} -> {name}", users.join(" -> ")));
-        } else if users.len() > MAX_DEPTH || *parts > MAX_PARTS {
-            return Err(format!("`{}` nests deeper than {MAX_DEPTH} or expands to over {MAX_PARTS} parts", users[0]));
+        if dependents.contains(&name) {
+            return Err(format!("a derived metric needs itself: {} -> {name}", dependents.join(" -> ")));
+        } else if dependents.len() > MAX_DEPTH || *nodes > MAX_NODES {
+            return Err(format!(
+                "`{}` nests deeper than {MAX_DEPTH} or expands to over {MAX_NODES} parts",
+                dependents[0]
+            ));
         }
         let Some(expression) = self.definition(name) else { return Ok(()) };
-        *parts += expression.part_count();
-        users.push(name);
-        expression.names().into_iter().try_for_each(|part| self.expand(part, users, parts))?;
-        users.pop();
+        *nodes += expression.node_count();
+        dependents.push(name);
+        expression.names().into_iter().try_for_each(|part| self.expand(part, dependents, nodes))?;
+        dependents.pop();
         Ok(())
     }
 
@@ -68,7 +75,8 @@ impl Definitions {
         self.0.get(name).map(|derived| &derived.formula.expression)
     }
 
-    /// `None` if a metric is unavailable. A report's own value goes before a definition.
+    /// Evaluates an expression, or returns `None` if a metric is unavailable. A value in the report takes precedence
+    /// over a definition of the same name.
     pub fn evaluate(&self, expression: &Expression, metrics: &Metrics) -> Option<Value> {
         match expression {
             Expression::Number(number) => Some(Value::Real(*number)),
@@ -77,16 +85,17 @@ impl Definitions {
                 own.or_else(|| self.evaluate(self.definition(name)?, metrics))
             }
             Expression::Either(choices) => choices.iter().find_map(|choice| self.evaluate(choice, metrics)),
-            Expression::Apply(operator, parts) => {
-                let [left, right] = [0, 1].map(|side| self.evaluate(&parts[side], metrics)?.number());
+            Expression::Apply(operator, operands) => {
+                let [left, right] = [0, 1].map(|side| self.evaluate(&operands[side], metrics)?.number());
                 let (left, right) = (left?, right?);
-                // `min` and `max` would otherwise pass over 0 / 0.
+                // `min` and `max` would otherwise ignore the NaN of 0 / 0.
                 Some(Value::Real(if left.is_nan() || right.is_nan() { f64::NAN } else { operator.apply(left, right) }))
             }
         }
     }
 
-    /// Adds the metrics that an expression reads where only those that pass `exists` do, or returns false.
+    /// Adds to `inputs` the metrics that an expression reads on a chip whose metrics `exists` accepts. If the
+    /// expression cannot be evaluated there, it adds nothing and returns false.
     pub fn inputs<'d>(
         &'d self,
         expression: &'d Expression,
@@ -104,7 +113,7 @@ impl Definitions {
                 }
             },
             Expression::Either(choices) => choices.iter().any(|choice| self.inputs(choice, exists, inputs)),
-            Expression::Apply(_, parts) => parts.iter().all(|part| self.inputs(part, exists, inputs)),
+            Expression::Apply(_, operands) => operands.iter().all(|operand| self.inputs(operand, exists, inputs)),
         };
         if !is_available {
             inputs.truncate(before);
@@ -112,7 +121,7 @@ impl Definitions {
         is_available
     }
 
-    /// Adds every metric that an expression could read.
+    /// Adds to `inputs` every metric that an expression could read on any chip.
     pub fn all_inputs<'d>(&'d self, expression: &'d Expression, inputs: &mut BTreeSet<&'d str>) {
         for name in expression.names() {
             match self.definition(name) {

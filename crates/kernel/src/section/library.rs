@@ -1,13 +1,13 @@
-//! The built-in sections, and the user's.
+//! Loads the built-in sections and the user's, and selects sections by set or id.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use gpuscope_findings::{files, read_text};
+use gpuscope_findings::{list_files, read_text};
 use gpuscope_select::Pattern;
 
-use super::derived::Definitions;
-use super::file::Origin;
+use super::derived::DerivedMetrics;
+use super::file::SectionSource;
 use super::{Error, Result, Section};
 use crate::{Launch, Unknown};
 
@@ -36,27 +36,29 @@ const BUILT_IN: &[(&str, &str)] = &built_in![
     "rule_inputs.toml",
 ];
 
+/// All known sections, built-in and the user's, with their derived metrics.
 #[derive(Clone, Debug, Default)]
 pub struct Library {
     sections: Vec<Section>,
-    pub(super) derived: Definitions,
+    pub(super) derived: DerivedMetrics,
 }
 
 impl Library {
     /// The set that is collected when none is named.
     pub const DEFAULT_SET: &str = "basic";
-    /// All that the built-in rules read, in the fewest passes.
+    /// The set that collects every metric that the built-in rules read, in the fewest passes.
     pub const ADVICE_SET: &str = "advice";
 
-    /// The built-in sections, then the `.toml` files of each folder. A later id or derived metric replaces an earlier.
+    /// Loads the built-in sections, then the `.toml` files of each folder. A section or derived metric replaces an
+    /// earlier one of the same name.
     pub fn load(folders: &[PathBuf]) -> Result<Self> {
         let mut library = Self::default();
         for (name, text) in BUILT_IN {
-            library.add(&Origin { path: Path::new(name), text }, None)?;
+            library.add(&SectionSource { path: Path::new(name), text }, None)?;
         }
         for folder in folders {
-            for path in files(folder, "toml", "section")? {
-                library.add(&Origin { path: &path, text: &read_text(&path)? }, Some(&path))?;
+            for path in list_files(folder, "toml", "section")? {
+                library.add(&SectionSource { path: &path, text: &read_text(&path)? }, Some(&path))?;
             }
         }
         library.derived.check(&library.sections)?;
@@ -64,26 +66,28 @@ impl Library {
         Ok(library)
     }
 
-    fn add(&mut self, origin: &Origin, path: Option<&Path>) -> Result<()> {
-        let (section, derived) = origin.parse()?;
+    fn add(&mut self, source: &SectionSource, path: Option<&Path>) -> Result<()> {
+        let (section, derived) = source.parse()?;
         let replaced = self.sections.iter().position(|known| known.id == section.id).map(|at| self.sections.remove(at));
-        // Within one folder, which of the two was meant is anyone's guess.
-        if let Some(twin) = replaced.and_then(|known| known.path).filter(|twin| twin.parent() == origin.path.parent())
-            && twin != origin.path
+        // Two files in one folder with the same id are an error, because neither clearly overrides the other.
+        if let Some(duplicate) =
+            replaced.and_then(|known| known.path).filter(|duplicate| duplicate.parent() == source.path.parent())
+            && duplicate != source.path
         {
-            let at = origin.text.find(&section.id).unwrap_or_default();
-            return Err(origin.error(at..at, format!("{} has the id `{}` too", twin.display(), section.id)));
+            let at = source.text.find(&section.id).unwrap_or_default();
+            return Err(source.error(at..at, format!("{} has the id `{}` too", duplicate.display(), section.id)));
         }
         self.sections.push(Section { path: path.map(Path::to_owned), ..section });
         self.derived.0.extend(derived);
         Ok(())
     }
 
-    /// In the order in which they are shown.
+    /// Returns all sections in display order.
     pub fn sections(&self) -> &[Section] {
         &self.sections
     }
 
+    /// Returns the sections of each set, by set name.
     pub fn sets(&self) -> BTreeMap<&str, Vec<&Section>> {
         let mut sets = BTreeMap::<&str, Vec<_>>::new();
         for section in &self.sections {
@@ -92,7 +96,7 @@ impl Library {
         sets
     }
 
-    /// The sections that are in one of the sets or match one of the ids.
+    /// Returns the sections that are in one of the sets or match one of the ids.
     pub fn choose(&self, sets: &[String], ids: &[Pattern]) -> Result<Vec<&Section>> {
         let known_sets = self.sets();
         if let Some(set) = sets.iter().find(|set| !known_sets.contains_key(set.as_str())) {
@@ -112,7 +116,7 @@ impl Library {
         self.derived.0.keys().map(String::as_str)
     }
 
-    /// The sections that were collected for a launch, and all of the user's.
+    /// Returns the sections that were collected for a launch, and all of the user's sections.
     pub fn collected(&self, launch: &Launch) -> Vec<&Section> {
         let is_shown = |section: &&Section| section.path.is_some() || launch.sections().any(|id| id == section.id);
         self.sections.iter().filter(is_shown).collect()

@@ -1,22 +1,23 @@
-//! Sections: named groups of values and tables, each defined by a TOML file. See `docs/sections.md`.
+//! Sections, which are named groups of values and tables, each defined by a TOML file. See `docs/sections.md`.
 
 mod derived;
+mod evaluate;
 mod file;
 mod library;
-mod needs;
-mod reading;
+mod required;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+pub use evaluate::{Entry, Reading, RowReading, TableReading};
 pub use library::Library;
-pub use needs::Needs;
-pub use reading::{Entry, Reading, RowReading, TableReading};
+pub use required::RequiredMetrics;
 
 use crate::expression::Expression;
 use crate::whole_regex::WholeRegex;
 use crate::{FileError, Unknown};
 
+/// The reason why sections could not be loaded or selected.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -27,23 +28,26 @@ pub enum Error {
     UnknownSet(Unknown),
 }
 
+/// The result of loading or selecting sections.
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// The definition of one section, as read from its TOML file.
 #[derive(Clone, Debug)]
 pub struct Section {
     pub id: String,
     pub title: String,
     pub about: String,
     pub sets: Vec<String>,
-    /// `None` for a built-in one.
+    /// The section's file, or `None` for a built-in section.
     pub path: Option<PathBuf>,
     order: i64,
-    values: Vec<Item>,
-    tables: Vec<Table>,
-    /// Metrics that are listed where a report has them, and never collected.
+    values: Vec<ValueDefinition>,
+    tables: Vec<TableDefinition>,
+    /// Patterns of metrics that are listed if a report has them, but are never collected for this section.
     related: Vec<WholeRegex>,
 }
 
+/// A parsed expression, with its text and its unit.
 #[derive(Clone, Debug)]
 struct Formula {
     text: String,
@@ -51,63 +55,64 @@ struct Formula {
     unit: Option<String>,
 }
 
+/// The definition of one `[[value]]` of a section.
 #[derive(Clone, Debug)]
-struct Item {
+struct ValueDefinition {
     label: String,
     help: String,
-    /// Left out where it is unavailable, as only some GPUs or reports have it.
+    /// Whether the value is left out when it is unavailable, because only some GPUs or reports have it.
     optional: bool,
-    source: Source,
+    source: ValueSource,
 }
 
+/// How a `[[value]]` is computed.
 #[derive(Clone, Debug)]
-enum Source {
+enum ValueSource {
     Formula(Formula),
-    /// The labels of the formulas with the lowest value.
+    /// The value is the labels of the formulas with the lowest result.
     Lowest(Vec<(String, Formula)>),
 }
 
+/// The definition of one `[[table]]` of a section.
 #[derive(Clone, Debug)]
-struct Table {
+struct TableDefinition {
     title: String,
     /// The heading of the rows' labels, then those of the values.
     headings: Vec<String>,
     rank: bool,
     top: Option<usize>,
-    rows: Rows,
+    rows: RowSource,
+}
+
+/// Where the rows of a table come from.
+#[derive(Clone, Debug)]
+enum RowSource {
+    /// The file lists the rows.
+    Listed(Vec<RowDefinition>),
+    /// There is one row for each sub-metric of a throughput. `labels` is keyed by metric name without its suffix.
+    Breakdown { throughput: String, labels: BTreeMap<String, String> },
+    /// There is one row for each instance of a metric.
+    Instances { metric: String },
 }
 
 #[derive(Clone, Debug)]
-enum Rows {
-    Listed(Vec<Row>),
-    /// One for each part of a throughput, labelled by its name without a suffix.
-    Breakdown {
-        throughput: String,
-        labels: BTreeMap<String, String>,
-    },
-    Instances {
-        metric: String,
-    },
-}
-
-#[derive(Clone, Debug)]
-struct Row {
+struct RowDefinition {
     label: String,
     optional: bool,
-    /// `None` where a column does not apply.
+    /// One formula for each column, or `None` where the column does not apply to this row.
     cells: Vec<Option<Formula>>,
 }
 
 impl Section {
-    /// The label and the help of each value.
+    /// Returns the label and the help text of each value.
     pub fn glossary(&self) -> impl Iterator<Item = (&str, &str)> {
         self.values.iter().map(|item| (&*item.label, &*item.help))
     }
 
-    /// The metrics whose instances it shows.
+    /// Returns the metrics whose instances the section shows.
     pub fn instanced_metrics(&self) -> impl Iterator<Item = &str> {
         self.tables.iter().filter_map(|table| match &table.rows {
-            Rows::Instances { metric } => Some(metric.as_str()),
+            RowSource::Instances { metric } => Some(metric.as_str()),
             _ => None,
         })
     }
@@ -116,17 +121,17 @@ impl Section {
         self.related.iter().any(|pattern| pattern.matches(metric))
     }
 
-    /// Each formula, and whether it is optional.
+    /// Returns each formula of the section, and whether it is optional.
     fn formulas(&self) -> Vec<(&Formula, bool)> {
         let mut formulas = Vec::new();
         for item in &self.values {
             match &item.source {
-                Source::Formula(formula) => formulas.push((formula, item.optional)),
-                Source::Lowest(choices) => formulas.extend(choices.iter().map(|(_, formula)| (formula, true))),
+                ValueSource::Formula(formula) => formulas.push((formula, item.optional)),
+                ValueSource::Lowest(choices) => formulas.extend(choices.iter().map(|(_, formula)| (formula, true))),
             }
         }
         for table in &self.tables {
-            if let Rows::Listed(rows) = &table.rows {
+            if let RowSource::Listed(rows) = &table.rows {
                 formulas
                     .extend(rows.iter().flat_map(|row| row.cells.iter().flatten().map(|cell| (cell, row.optional))));
             }

@@ -1,4 +1,4 @@
-//! What was counted for an instruction, or for several.
+//! The per-instruction counters of the source page, and their sums.
 
 use std::collections::BTreeMap;
 use std::iter::Sum;
@@ -8,12 +8,16 @@ use gpuscope_model::tables::stall_of;
 
 use crate::Metrics;
 
+/// A counter that is collected for each instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Count {
+    /// The PC samples.
     Samples,
+    /// The executions by warps.
     Executed,
+    /// The executions by active threads.
     Threads,
-    /// Those that no predicate switched off.
+    /// The executions by active threads that were not predicated off.
     WorkingThreads,
     Sectors,
     IdealSectors,
@@ -22,7 +26,7 @@ pub enum Count {
     LocalSectors,
 }
 
-/// ncu's names, with those of 2020.
+/// ncu's metric names for the counters, including the names that its 2020 versions use.
 const METRICS: [(&str, Count); 13] = [
     ("inst_executed", Count::Executed),
     ("thread_inst_executed", Count::Threads),
@@ -43,20 +47,21 @@ fn count_of(metric: &str) -> Option<Count> {
     METRICS.iter().find(|(name, _)| *name == metric).map(|(_, count)| *count)
 }
 
-/// Whether a listing reads this metric's instances.
+/// Returns whether a source listing reads the instances of this metric.
 pub fn is_per_instruction(metric: &str) -> bool {
     count_of(metric).is_some() || stall_of(metric).is_some()
 }
 
+/// The counter values of one instruction, or their sums over several instructions.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
     values: [Option<u64>; Count::LocalSectors as usize + 1],
-    /// The samples, by what the warp was waiting for.
+    /// The PC samples, by stall reason.
     stalls: BTreeMap<Arc<str>, u64>,
 }
 
 impl Counts {
-    /// By the address of each instruction on the GPU.
+    /// Returns the counts of a launch's instructions, keyed by their addresses on the GPU.
     pub(super) fn by_address(metrics: &Metrics) -> BTreeMap<u64, Self> {
         let mut all = BTreeMap::<u64, Self>::new();
         for (metric, instances) in &metrics.instances {
@@ -83,7 +88,7 @@ impl Counts {
         *known = known.saturating_add(samples);
     }
 
-    /// `None` where it does not apply, or was not collected.
+    /// Returns a counter's value, or `None` if it does not apply or was not collected.
     pub fn get(&self, count: Count) -> Option<u64> {
         self.values[count as usize]
     }

@@ -1,4 +1,4 @@
-//! A launch's instructions, with their lines and what was counted for each. See `docs/source.md`.
+//! A launch's instructions, with their source lines and per-instruction counters. See `docs/source.md`.
 
 mod counts;
 mod line_locator;
@@ -12,13 +12,14 @@ pub use gpuscope_cubin::{Disassembler, DisassemblyError, PtxLine, Sass, SourceLi
 pub use line_locator::LineLocator;
 pub use modules::Modules;
 
-/// What gives a report its lines, and its code.
+/// The hint for a kernel that has no line information.
 pub const NO_LINES: &str = "compile with -lineinfo (nvcc, NVRTC), -gline-tables-only (clang) or lineinfo=True (Numba), \
                             and leave TRITON_DISABLE_LINE_INFO unset";
+/// The hint for a report that lacks the kernel's code.
 pub const NO_CODE: &str = "collect with --section SourceCounters or --set full";
 
-/// Parts of the paths of toolkits, the standard library and Python's packages for writing kernels.
-const LIBRARIES: [&str; 10] = [
+/// Substrings of the paths of toolkit headers, the standard library and Python's packages for writing kernels.
+const LIBRARY_PATHS: [&str; 10] = [
     "/usr/include/",
     "-linux/include/",
     "/cuda/include/",
@@ -31,14 +32,15 @@ const LIBRARIES: [&str; 10] = [
     "/triton/language/",
 ];
 
+/// One machine instruction of a kernel, with its source lines and counters.
 #[derive(Clone, Debug)]
 pub struct Instruction {
     /// The mangled name of the kernel, or of a function that it called.
     pub function: Arc<str>,
     pub offset: u64,
-    /// On the GPU, where the report says so.
+    /// The instruction's address on the GPU, if the report has it.
     pub address: Option<u64>,
-    /// Its own line, then the calls that it was inlined into.
+    /// The instruction's own source line, then the call sites that it was inlined into.
     pub lines: Vec<SourceLine>,
     /// The one of `lines` that the line table lists first, which is what ncu's Python module gives.
     pub first_line: Option<SourceLine>,
@@ -48,21 +50,23 @@ pub struct Instruction {
 }
 
 impl Instruction {
-    /// The innermost of its lines that is not in a library, which is the one that the kernel's author can change.
+    /// Returns the innermost source line that is not in a library, which is the one that the kernel's author can
+    /// change.
     pub fn line(&self) -> Option<&SourceLine> {
-        let is_own = |line: &&SourceLine| !LIBRARIES.iter().any(|library| line.path.contains(library));
-        self.lines.iter().find(is_own).or(self.lines.last())
+        let is_user_code = |line: &&SourceLine| !LIBRARY_PATHS.iter().any(|library| line.path.contains(library));
+        self.lines.iter().find(is_user_code).or(self.lines.last())
     }
 
-    /// From its SASS, or else its PTX.
+    /// Returns the SASS opcode or, without SASS, the PTX opcode.
     fn opcode(&self) -> Option<&str> {
         self.sass.as_ref().map(|sass| &*sass.text).or(self.ptx.as_ref().map(|ptx| &*ptx.text)).map(opcode)
     }
 }
 
+/// The instructions of a kernel and of the functions that it called.
 #[derive(Clone, Debug, Default)]
 pub struct Listing {
-    /// The kernel's come first.
+    /// The instructions, with those of the kernel itself first.
     pub instructions: Vec<Instruction>,
 }
 
@@ -75,7 +79,7 @@ impl Listing {
         self.instructions.iter().map(|instruction| &instruction.counts).sum()
     }
 
-    /// Leaves out the instructions that have no key.
+    /// Groups the instructions by a key, and leaves out those that have no key.
     pub fn group_by<'l, K: Ord>(
         &'l self,
         key: impl Fn(&'l Instruction) -> Option<K>,
@@ -87,14 +91,14 @@ impl Listing {
         groups
     }
 
-    /// For each opcode without its modifiers, how often it is in the code and how often it ran. The busiest come first.
+    /// Returns each opcode without its modifiers, with its static and its executed count, most executed first.
     pub fn opcodes(&self) -> Vec<(&str, usize, Option<u64>)> {
         let groups = self.group_by(|instruction| opcode(&instruction.sass.as_ref()?.text).split('.').next());
         let mut opcodes = Vec::from_iter(groups.into_iter().map(|(name, instructions)| {
             let counts: Counts = instructions.iter().map(|instruction| &instruction.counts).sum();
             (name, instructions.len(), counts.get(Count::Executed))
         }));
-        opcodes.sort_by_key(|(_, written, executed)| std::cmp::Reverse((*executed, *written)));
+        opcodes.sort_by_key(|(_, static_count, executed)| std::cmp::Reverse((*executed, *static_count)));
         opcodes
     }
 }

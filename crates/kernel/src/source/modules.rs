@@ -1,4 +1,4 @@
-//! The code that a report holds for some launches.
+//! Loads the CUDA modules that a report holds: cubins, disassembly and source files.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,26 +12,27 @@ use super::{Count, Counts, Instruction, Listing, is_per_instruction};
 use crate::Launch;
 use crate::profile::add_instances;
 
-type Key = (ProcessId, i64);
+type ModuleKey = (ProcessId, i64);
 
 #[derive(Default)]
 struct Module {
     cubin: Vec<u8>,
     code: Option<Code>,
-    /// Where each function was loaded.
+    /// The mangled name of each function, by its load address.
     functions: BTreeMap<u64, String>,
     files: FxHashMap<String, Vec<u8>>,
     disassembly: FxHashMap<String, String>,
 }
 
-pub struct Modules(FxHashMap<Key, Module>);
+/// The CUDA modules of some launches, from which their source listings are built.
+pub struct Modules(FxHashMap<ModuleKey, Module>);
 
-fn key_of(launch: &Launch) -> Option<Key> {
+fn module_key(launch: &Launch) -> Option<ModuleKey> {
     Some((launch.row.thread.process(), launch.row.module?))
 }
 
-/// Of one of the tables of modules, which all begin with the same two columns.
-fn rows_of<R: Row>(trace: &dyn Trace, wanted: &FxHashSet<Key>) -> Result<Vec<R>> {
+/// Reads the rows of the wanted modules from a module table. All such tables begin with the same two columns.
+fn rows_of<R: Row>(trace: &dyn Trace, wanted: &FxHashSet<ModuleKey>) -> Result<Vec<R>> {
     let parts = trace.map_batches(R::TABLE, &R::TABLE.column_names(), |batch| {
         let (process, module) = (batch.column(module::PROCESS), batch.column(module::MODULE));
         let is_wanted = |row: usize| wanted.contains(&(process.value(row), module.value(row)));
@@ -42,15 +43,16 @@ fn rows_of<R: Row>(trace: &dyn Trace, wanted: &FxHashSet<Key>) -> Result<Vec<R>>
 }
 
 impl Modules {
-    /// Also gives the launches their counts for each instruction.
+    /// Loads the modules of the launches, and adds the per-instruction counters to the launches' metrics.
     pub fn load(trace: &dyn Trace, launches: &mut [Launch]) -> Result<Self> {
         add_instances(trace, &is_per_instruction, launches)?;
-        let wanted = launches.iter().filter_map(key_of).collect();
-        let mut modules = FxHashMap::<Key, Module>::default();
+        let wanted = launches.iter().filter_map(module_key).collect();
+        let mut modules = FxHashMap::<ModuleKey, Module>::default();
         // ncu repeats a module without its cubin, to add to it.
         for row in rows_of::<module::Row>(trace, &wanted)?.into_iter().filter(|row| !row.cubin.is_empty()) {
             let module = modules.entry((row.process, row.module)).or_default();
-            (module.code, module.cubin) = (Code::of(&row.cubin), row.cubin);
+            module.code = Code::of(&row.cubin);
+            module.cubin = row.cubin;
         }
         for row in rows_of::<module_function::Row>(trace, &wanted)? {
             modules
@@ -68,31 +70,35 @@ impl Modules {
         Ok(Self(modules))
     }
 
-    /// The text of a source file, if the report holds it.
+    /// Returns the text of a source file, if the report holds it.
     pub fn file(&self, launch: &Launch, path: &str) -> Option<&[u8]> {
-        self.0.get(&key_of(launch)?)?.files.get(path).map(Vec::as_slice)
+        self.0.get(&module_key(launch)?)?.files.get(path).map(Vec::as_slice)
     }
 
-    /// The paths of all that it holds for a launch's module.
+    /// Returns the paths of all source files that the report holds for a launch's module.
     pub fn paths(&self, launch: &Launch) -> impl Iterator<Item = &str> {
-        let module = key_of(launch).and_then(|key| self.0.get(&key));
+        let module = module_key(launch).and_then(|key| self.0.get(&key));
         module.into_iter().flat_map(|module| module.files.keys()).map(String::as_str)
     }
 
-    /// Adds the instructions that the report lacks for a launch's listing.
-    pub fn disassemble(&mut self, launch: &Launch, with: &Disassembler) -> std::result::Result<(), DisassemblyError> {
-        let Some(module) = key_of(launch).and_then(|key| self.0.get_mut(&key)) else { return Ok(()) };
+    /// Disassembles the functions of a launch's listing for which the report has no SASS.
+    pub fn disassemble(
+        &mut self,
+        launch: &Launch,
+        disassembler: &Disassembler,
+    ) -> std::result::Result<(), DisassemblyError> {
+        let Some(module) = module_key(launch).and_then(|key| self.0.get_mut(&key)) else { return Ok(()) };
         for (name, ..) in module.functions_of(launch, &Counts::by_address(&launch.metrics)) {
             if !module.disassembly.contains_key(&*name) {
-                module.disassembly.extend(with.run(&module.cubin, &name)?);
+                module.disassembly.extend(disassembler.run(&module.cubin, &name)?);
             }
         }
         Ok(())
     }
 
-    /// Empty if the report lacks the kernel's code.
+    /// Builds a launch's listing, which is empty if the report lacks the kernel's code.
     pub fn listing(&self, launch: &Launch) -> Listing {
-        let module = key_of(launch).and_then(|key| self.0.get(&key));
+        let module = module_key(launch).and_then(|key| self.0.get(&key));
         let Some((module, code)) = module.and_then(|module| Some((module, module.code.as_ref()?))) else {
             return Listing::default();
         };
@@ -124,14 +130,15 @@ impl Modules {
 }
 
 impl Module {
-    /// The kernel, then the other functions in which something was counted, each with its address.
+    /// Returns the kernel, then the other functions that have counts, each with its load address.
     fn functions_of(&self, launch: &Launch, counts: &BTreeMap<u64, Counts>) -> Vec<(Arc<str>, Function, Option<u64>)> {
         let name = launch.row.mangled_name.as_str();
         let function_of = |name: &str| self.code.as_ref()?.function(name);
         let Some(kernel) = function_of(name) else { return Vec::new() };
         let listed = self.functions.iter().find(|(_, known)| *known == name).map(|(address, _)| *address);
-        let first_run = || counts.iter().find(|(_, counts)| counts.get(Count::Executed).is_some()).map(|(at, _)| *at);
-        let mut functions = vec![(name.into(), kernel, listed.or(kernel.address).or_else(first_run))];
+        let first_executed =
+            || counts.iter().find(|(_, counts)| counts.get(Count::Executed).is_some()).map(|(at, _)| *at);
+        let mut functions = vec![(name.into(), kernel, listed.or(kernel.address).or_else(first_executed))];
         for (address, other) in self.functions.iter().filter(|(_, other)| *other != name) {
             let has_counts =
                 |function: &Function| counts.range(*address..address.saturating_add(function.bytes)).next().is_some();

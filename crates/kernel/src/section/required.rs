@@ -1,32 +1,33 @@
-//! The metrics that sections read.
+//! Works out which metrics must be collected for a list of sections.
 
 use std::collections::BTreeSet;
 
-use super::{Library, Rows, Section};
+use super::{Library, RowSource, Section};
 
-/// What to collect for some sections on one chip.
+/// The metrics to collect for some sections on one chip.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Needs<'l> {
+pub struct RequiredMetrics<'l> {
     pub metrics: BTreeSet<&'l str>,
-    /// Throughputs whose parts are shown too.
+    /// The throughput metrics whose sub-metrics are shown too.
     pub breakdowns: BTreeSet<&'l str>,
-    /// The expressions that are not optional, and that the chip cannot give.
+    /// The expressions that are not optional, and that cannot be evaluated on this chip.
     pub unavailable: BTreeSet<&'l str>,
 }
 
 impl Section {
     fn throughputs(&self) -> impl Iterator<Item = &str> {
         self.tables.iter().filter_map(|table| match &table.rows {
-            Rows::Breakdown { throughput, .. } => Some(throughput.as_str()),
+            RowSource::Breakdown { throughput, .. } => Some(throughput.as_str()),
             _ => None,
         })
     }
 }
 
 impl Library {
-    /// Takes the first alternative of each expression that the metrics that pass `exists` can give.
-    pub fn needs<'l>(&'l self, sections: &[&'l Section], exists: &dyn Fn(&str) -> bool) -> Needs<'l> {
-        let mut needs = Needs::default();
+    /// Returns the metrics to collect on a chip whose metrics `exists` accepts. Of each `a ?? b`, it takes the first
+    /// operand that the chip supports.
+    pub fn needs<'l>(&'l self, sections: &[&'l Section], exists: &dyn Fn(&str) -> bool) -> RequiredMetrics<'l> {
+        let mut needs = RequiredMetrics::default();
         let mut inputs = Vec::new();
         for section in sections {
             for (formula, optional) in section.formulas() {
@@ -41,14 +42,15 @@ impl Library {
         needs
     }
 
-    /// `None` unless `name` is a derived metric; empty if the metrics that pass `exists` cannot give it.
+    /// Returns the metrics that a derived metric reads, or `None` if `name` is not a derived metric. The list is empty
+    /// if the metrics that `exists` accepts are not enough to compute it.
     pub fn inputs_of(&self, name: &str, exists: &dyn Fn(&str) -> bool) -> Option<Vec<&str>> {
         let mut inputs = Vec::new();
         self.derived.inputs(&self.derived.0.get(name)?.formula.expression, exists, &mut inputs);
         Some(inputs)
     }
 
-    /// Every metric that the sections read on any chip.
+    /// Returns every metric that the sections read on any chip.
     pub fn all_metrics<'l>(&'l self, sections: &[&'l Section]) -> BTreeSet<&'l str> {
         let mut names = BTreeSet::new();
         for section in sections {

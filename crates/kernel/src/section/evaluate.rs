@@ -1,14 +1,14 @@
-//! A section's values for one launch.
+//! Evaluates a section's values and tables for one launch.
 
-use super::{Formula, Item, Library, Row, Rows, Section, Source, Table};
+use super::{Formula, Library, RowDefinition, RowSource, Section, TableDefinition, ValueDefinition, ValueSource};
 use crate::expression::Expression;
 use crate::{Metrics, Value, unit_of};
 
-/// One value, in its base unit.
+/// One evaluated value with its label, in its base unit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     pub label: String,
-    /// The metric that gave it, or else its expression.
+    /// The name of the metric that gave the value, or else the text of its expression.
     pub metric: String,
     pub unit: String,
     pub value: Value,
@@ -26,15 +26,16 @@ fn unavailable() -> Value {
     Value::Missing("unavailable".into())
 }
 
-/// The result of dividing by zero, as for the hit rate of a cache that nothing asked.
-fn defined(value: Value) -> Value {
+/// Marks the result of a division by zero as undefined, such as the hit rate of a cache that had no requests.
+fn finite_or_undefined(value: Value) -> Value {
     if value.number().is_some_and(|number| !number.is_finite()) { Value::Missing("undefined".into()) } else { value }
 }
 
+/// One evaluated row of a section's table.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RowReading {
     pub label: String,
-    /// `None` where a column does not apply.
+    /// One value for each column, or `None` where the column does not apply to this row.
     pub cells: Vec<Option<Entry>>,
 }
 
@@ -43,23 +44,25 @@ impl RowReading {
         self.cells.first().and_then(|cell| cell.as_ref()?.value.number()).unwrap_or(f64::NEG_INFINITY)
     }
 
-    /// Whether its first value is zero, and so nothing of its kind happened.
+    /// Returns whether the row's first value is zero, which means that the kernel did no work of this kind.
     pub fn is_idle(&self) -> bool {
         self.cells.iter().flatten().next().is_some_and(|cell| cell.value.number() == Some(0.0))
     }
 }
 
+/// One evaluated table of a section.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TableReading<'l> {
     pub title: &'l str,
-    /// That of the rows' labels, then those of the cells.
+    /// The heading of the label column, then those of the value columns.
     pub headings: &'l [String],
-    /// How many rows matter at a glance.
+    /// How many rows a short view shows.
     pub top: Option<usize>,
-    /// Empty if the report has nothing for this table.
+    /// The rows. There are none if the report has no data for this table.
     pub rows: Vec<RowReading>,
 }
 
+/// The evaluated values and tables of one section for one launch.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reading<'l> {
     pub values: Vec<Entry>,
@@ -67,6 +70,7 @@ pub struct Reading<'l> {
 }
 
 impl Reading<'_> {
+    /// Iterates over all values, then over all table cells.
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
         let rows = self.tables.iter().flat_map(|table| &table.rows);
         self.values.iter().chain(rows.flat_map(|row| row.cells.iter().flatten()))
@@ -74,6 +78,7 @@ impl Reading<'_> {
 }
 
 impl Library {
+    /// Evaluates a section with the metrics of one launch.
     pub fn read<'l>(&self, section: &'l Section, metrics: &Metrics) -> Reading<'l> {
         Reading {
             values: section.values.iter().filter_map(|item| self.item(item, metrics)).collect(),
@@ -81,7 +86,7 @@ impl Library {
         }
     }
 
-    /// A metric of the report or a derived one, under its own name.
+    /// Returns a measured or derived metric, labelled with its name.
     pub fn metric(&self, name: &str, metrics: &Metrics) -> Entry {
         if metrics.get(name).is_some() {
             return Entry::raw(name, metrics);
@@ -90,10 +95,10 @@ impl Library {
         self.entry(name, &formula, metrics)
     }
 
-    fn item(&self, item: &Item, metrics: &Metrics) -> Option<Entry> {
+    fn item(&self, item: &ValueDefinition, metrics: &Metrics) -> Option<Entry> {
         let entry = match &item.source {
-            Source::Formula(formula) => self.entry(&item.label, formula, metrics),
-            Source::Lowest(choices) => self.lowest(&item.label, choices, metrics),
+            ValueSource::Formula(formula) => self.entry(&item.label, formula, metrics),
+            ValueSource::Lowest(choices) => self.lowest(&item.label, choices, metrics),
         };
         (!item.optional || entry.value != unavailable()).then(|| Entry { help: item.help.clone(), ..entry })
     }
@@ -118,12 +123,12 @@ impl Library {
             label: label.to_owned(),
             metric: name.unwrap_or(&formula.text).to_owned(),
             unit: formula.unit.clone().or_else(|| name.map(own_unit)).unwrap_or_default(),
-            value: self.derived.evaluate(&formula.expression, metrics).map_or_else(unavailable, defined),
+            value: self.derived.evaluate(&formula.expression, metrics).map_or_else(unavailable, finite_or_undefined),
             help: String::new(),
         }
     }
 
-    /// The one metric whose value an expression takes, if it does no arithmetic.
+    /// Returns the metric whose value an expression takes, or `None` if the expression does arithmetic.
     fn sole_metric<'e>(&self, expression: &'e Expression, metrics: &Metrics) -> Option<&'e str> {
         match expression {
             Expression::Metric(name) => Some(name),
@@ -135,10 +140,12 @@ impl Library {
         }
     }
 
-    fn table<'l>(&self, table: &'l Table, metrics: &Metrics) -> TableReading<'l> {
+    fn table<'l>(&self, table: &'l TableDefinition, metrics: &Metrics) -> TableReading<'l> {
         let mut rows: Vec<RowReading> = match &table.rows {
-            Rows::Listed(rows) => rows.iter().filter_map(|row| self.row(row, &table.headings[1..], metrics)).collect(),
-            Rows::Breakdown { throughput, labels } => {
+            RowSource::Listed(rows) => {
+                rows.iter().filter_map(|row| self.row(row, &table.headings[1..], metrics)).collect()
+            }
+            RowSource::Breakdown { throughput, labels } => {
                 let row = |part: &str| {
                     let counter = part.split('.').next().unwrap_or(part);
                     let label = labels.get(counter).map_or(counter, String::as_str).to_owned();
@@ -147,7 +154,7 @@ impl Library {
                 };
                 metrics.breakdown(throughput).map(row).collect()
             }
-            Rows::Instances { metric } => instance_rows(metric, &table.headings[1..], metrics),
+            RowSource::Instances { metric } => instance_rows(metric, &table.headings[1..], metrics),
         };
         if table.rank {
             rows.sort_by(|a, b| b.rank().total_cmp(&a.rank()));
@@ -155,7 +162,7 @@ impl Library {
         TableReading { title: &table.title, headings: &table.headings, top: table.top, rows }
     }
 
-    fn row(&self, row: &Row, headings: &[String], metrics: &Metrics) -> Option<RowReading> {
+    fn row(&self, row: &RowDefinition, headings: &[String], metrics: &Metrics) -> Option<RowReading> {
         let cell = |(cell, heading): (&Option<Formula>, &String)| Some(self.entry(heading, cell.as_ref()?, metrics));
         let cells: Vec<_> = row.cells.iter().zip(headings).map(cell).collect();
         let is_available = cells.iter().flatten().any(|cell| cell.value != unavailable());
@@ -175,8 +182,10 @@ fn instance_rows(metric: &str, headings: &[String], metrics: &Metrics) -> Vec<Ro
         let cell = |label_at: usize, metric: String, unit: String, value| {
             Some(Entry { label: headings[label_at].clone(), metric, unit, value, help: String::new() })
         };
-        let share =
-            instance.value.number().map_or_else(unavailable, |count| defined(Value::Real(100.0 * count / total)));
+        let share = instance
+            .value
+            .number()
+            .map_or_else(unavailable, |count| finite_or_undefined(Value::Real(100.0 * count / total)));
         let cells = vec![
             cell(0, format!("{metric}[{label}]"), unit_of(metric), instance.value.clone()),
             cell(1, format!("100 * {metric}[{label}] / {metric}"), "%".to_owned(), share),
