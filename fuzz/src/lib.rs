@@ -24,7 +24,7 @@ macro_rules! target {
 }
 
 fn fixture(name: &str) -> Arc<dyn Trace> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates/cli/tests/fixtures").join(name);
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates/fixtures/data").join(name);
     gpuscope_engine::open(&path).expect("the fixture opens").into()
 }
 

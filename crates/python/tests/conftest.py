@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[3]
-FIXTURES = ROOT / "crates/cli/tests/fixtures"
+FIXTURES = ROOT / "crates/fixtures/data"
 RECORDING = ROOT / "crates/testing"
 TIMELINE = ROOT / "examples/timeline.gsrep"
 PLANTED = FIXTURES / "kernels/planted.ncu-repz"

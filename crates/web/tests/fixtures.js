@@ -10,7 +10,7 @@ import { serve } from "./serve.js";
 const inRepository = (path) => fileURLToPath(new URL(`../../../${path}`, import.meta.url));
 
 export const GPUSCOPE = process.env.GPUSCOPE ?? inRepository("target/debug/gpuscope");
-export const PLANTED = inRepository("crates/cli/tests/fixtures/kernels/planted.ncu-repz");
+export const PLANTED = inRepository("crates/fixtures/data/kernels/planted.ncu-repz");
 export const HOSTILE = `<script>window.attacked = 1</script><img src=x onerror="window.attacked = 1">`;
 
 /** In microseconds: a step of 1000 with three kernels, two of which overlap, then 5000 tiny kernels. */

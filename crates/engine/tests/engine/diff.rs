@@ -1,0 +1,101 @@
+//! `gpuscope diff`, on reports whose differences we made.
+
+use gpuscope_fixtures::{TestFolder, edited_planted, ncu_folder, records, run};
+use serde_json::{Value, json};
+
+/// Makes `NAME.sqlite` with only these kernels: each a name, a grid, and microseconds for its launches.
+fn timeline(folder: &TestFolder, name: &str, kernels: &[(&str, u32, &[u32])]) {
+    let file = format!("{name}.sqlite");
+    std::fs::copy(folder.path("trace.sqlite"), folder.path(&file)).unwrap();
+    let mut sql = "CREATE TEMP TABLE one AS SELECT * FROM CUPTI_ACTIVITY_KIND_KERNEL LIMIT 1;
+                   DELETE FROM CUPTI_ACTIVITY_KIND_KERNEL;"
+        .to_owned();
+    for (id, (kernel, grid, times)) in (9000..).zip(kernels) {
+        sql.push_str(&format!("INSERT INTO StringIds VALUES ({id}, '{kernel}');"));
+        for time in *times {
+            sql.push_str(&format!(
+                "UPDATE one SET start = end, end = end + 1000 * {time}, gridX = {grid},
+                     demangledName = {id}, shortName = {id}, mangledName = {id};
+                 INSERT INTO CUPTI_ACTIVITY_KIND_KERNEL SELECT * FROM one;"
+            ));
+        }
+    }
+    folder.edit(&file, &sql);
+}
+
+fn two_runs() -> TestFolder {
+    let folder = TestFolder::with_trace("");
+    let (steady, noisy): (&[u32], &[u32]) = (&[99, 100, 101], &[70, 100, 130]);
+    timeline(&folder, "a", &[("k", 1, steady), ("k", 2, steady), ("noisy", 1, noisy), ("old", 1, &[400])]);
+    let (slower, noisier): (&[u32], &[u32]) = (&[119, 120, 121], &[90, 120, 150]);
+    timeline(&folder, "b", &[("k", 1, steady), ("k", 2, slower), ("noisy", 1, noisier), ("=new", 4, &[100])]);
+    folder
+}
+
+/// The name, status and change of each kernel.
+fn kernels(document: &Value) -> Vec<Value> {
+    let kernels = document["changes"].as_array().unwrap().iter().filter(|change| change["kind"] == "kernel");
+    kernels.map(|change| json!([change["name"], change["status"], change["change_percent"]])).collect()
+}
+
+#[test]
+fn shapes_are_told_apart_and_change_from_noise() {
+    let expected = [
+        json!(["old", "vanished", null]),
+        json!(["=new", "appeared", null]),
+        json!(["k", "slower", 20.0]),
+        json!(["noisy", "same", 20.0]),
+        json!(["k", "same", 0.0]),
+    ];
+    let folder = two_runs();
+    assert_eq!(kernels(&folder.json("diff a.sqlite b.sqlite")), expected);
+    folder.succeed("export -t gsrep -o b.gsrep b.sqlite");
+    assert_eq!(kernels(&folder.json("diff a.sqlite b.gsrep")), expected);
+    assert_eq!(records(&folder.succeed("diff a.sqlite b.sqlite -f csv").stdout)[1]["Name After"], "'=new");
+}
+
+#[test]
+fn the_user_pairs_kernels_whose_names_differ() {
+    let folder = two_runs();
+    assert!(folder.succeed("diff a.sqlite b.sqlite").stdout.contains("--pair"));
+    assert_eq!(
+        kernels(&folder.json("diff a.sqlite b.sqlite --pair old=regex:new"))[0],
+        json!(["=new", "faster", -75.0])
+    );
+    assert!(folder.fail("diff a.sqlite b.sqlite --pair oold=k").contains("the first report has no kernel"));
+}
+
+#[test]
+fn the_exit_code_is_three_only_for_a_real_change_over_the_limit() {
+    let folder = two_runs();
+    let code = |flags| folder.command(&format!("diff {flags}")).output().unwrap().status.code();
+    assert_eq!(code("a.sqlite b.sqlite --fail-above 15"), Some(3));
+    assert_eq!(code("a.sqlite b.sqlite --fail-above 25%"), Some(0));
+    assert_eq!(code("a.sqlite a.sqlite --fail-above 0"), Some(0));
+    assert_eq!((code("a.sqlite b.sqlite"), code("a.sqlite none --fail-above 1")), (Some(0), Some(1)));
+    let errors = run(&mut folder.command("diff a.sqlite b.sqlite --fail-above 15")).stderr;
+    assert!(errors.contains("k: +20.0%") && !errors.contains("noisy"), "{errors}");
+}
+
+#[test]
+fn a_repair_shows_its_gain_and_the_finding_that_it_fixed() {
+    let document = ncu_folder().json("diff planted planted --pair transpose<0>=transpose<1>");
+    let change = &document["changes"][0];
+    assert_eq!((&change["status"], &change["fixed_findings"]), (&"faster".into(), &json!(["bank-conflicts"])));
+    assert!((change["change_percent"].as_f64().unwrap() + 50.0).abs() < 2.0, "{change}");
+    let back = ncu_folder().json("diff planted planted --pair transpose<1>=transpose<0>");
+    assert_eq!(back["changes"][0]["new_findings"], json!(["bank-conflicts"]));
+}
+
+#[test]
+fn other_gpus_clocks_and_kinds_of_report_get_a_warning() {
+    let folder = ncu_folder();
+    assert!(folder.succeed("diff planted sharpen").stderr.contains("the GPUs differ: NVIDIA H100"));
+    assert!(folder.succeed("diff planted trace.sqlite").stderr.contains("one report is a timeline"));
+    assert_eq!(folder.succeed("diff planted planted").stderr, "");
+    let slow = edited_planted(
+        "UPDATE GPUSCOPE_COUNTER SET integer = 2 * integer, real = 2 * real
+         WHERE metric = (SELECT id FROM named WHERE name = 'gpu__time_duration.sum')",
+    );
+    assert!(slow.succeed("diff planted edited.sqlite").stderr.contains("the clocks differ"));
+}

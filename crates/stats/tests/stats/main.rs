@@ -1,0 +1,8 @@
+//! Tests of the statistics reports and of nsys's rules, through the `gpuscope` executable.
+
+mod nsys;
+mod nvtx_ranges;
+mod odd_traces;
+mod other_reports;
+mod rules;
+mod unnamed_kernels;

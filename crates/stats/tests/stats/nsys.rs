@@ -1,0 +1,53 @@
+//! The reports and rules against what the real nsys printed for the same traces.
+
+use gpuscope_fixtures::{TestFolder, read_fixture};
+
+/// Also after conversion to .gsrep.
+fn assert_equal_to_nsys(command: &str, fixture: &str) {
+    let folder = TestFolder::with_fixture(fixture, "");
+    folder.succeed("export -t gsrep -o trace.gsrep trace.sqlite");
+    let cases = read_fixture(fixture, "nsys.txt");
+    for (args, expected) in cases.split("$ ").skip(1).map(|case| case.split_once('\n').unwrap()) {
+        for file in ["trace.sqlite", "trace.gsrep"] {
+            let ours = folder.succeed(&format!("{command} -q --raw-text {args} {file}")).stdout;
+            assert_eq!(ours.trim_end(), expected.trim_end(), "{args} {file}");
+        }
+    }
+}
+
+#[test]
+fn the_cuda_and_nvtx_reports_give_the_bytes_that_nsys_gives() {
+    assert_equal_to_nsys("stats", "stats");
+}
+
+#[test]
+fn so_do_the_reports_on_the_host_unified_memory_and_the_network() {
+    assert_equal_to_nsys("stats", "host");
+}
+
+#[test]
+fn so_do_the_reports_on_graphics_and_video() {
+    assert_equal_to_nsys("stats", "graphics");
+}
+
+#[test]
+fn so_do_the_rules() {
+    assert_equal_to_nsys("analyze", "analyze");
+}
+
+#[test]
+fn every_report_that_nsys_has_is_compared() {
+    let folder = TestFolder::with_trace("");
+    let listing =
+        folder.succeed("stats --help-reports").stdout + folder.succeed("analyze --help-rules").stdout.as_str();
+    let cases = ["stats", "host", "graphics", "analyze"].map(|name| read_fixture(name, "nsys.txt")).concat();
+    let names = listing.lines().filter_map(|line| line.trim().split(['[', ' ']).next());
+    // The rules for counters of kernels come last.
+    let names = names.take_while(|name| *name != "uncoalesced-global");
+    let untested: Vec<&str> = names.filter(|name| !cases.contains(&format!("-r {name}\n"))).collect();
+    let ours = ["cpu_", "cuda_green_", "cuda_kern_origin_", "gpu_metrics_", "job_", "nccl_", "python_"];
+    assert!(
+        !untested.is_empty() && untested.iter().all(|name| ours.iter().any(|start| name.starts_with(start))),
+        "{untested:?}"
+    );
+}
