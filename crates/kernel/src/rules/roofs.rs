@@ -75,7 +75,7 @@ static ROOFS: [Roof; 13] = [
     roof("l1", "L1 and shared memory", Bound::Memory, false),
     L2,
     DRAM,
-    roof("blocks", "the starting of blocks", Bound::Latency, false),
+    roof("blocks", "the block launch rate", Bound::Latency, false),
 ];
 
 /// Maps the sub-metrics of a throughput to roof ids. The first substring that a metric's name contains applies. An
