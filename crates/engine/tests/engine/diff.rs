@@ -1,10 +1,10 @@
-//! `gpuscope diff`, on reports whose differences we made.
+//! Tests of `gpuscope diff` on reports with known differences.
 
 use gpuscope_fixtures::{TestFolder, edited_planted, ncu_folder, records, run};
 use serde_json::{Value, json};
 
-/// Makes `NAME.sqlite` with only these kernels: each a name, a grid, and microseconds for its launches.
-fn timeline(folder: &TestFolder, name: &str, kernels: &[(&str, u32, &[u32])]) {
+/// Writes `NAME.sqlite` with only these kernels. Each has a name, a grid size and the microseconds of each launch.
+fn write_timeline(folder: &TestFolder, name: &str, kernels: &[(&str, u32, &[u32])]) {
     let file = format!("{name}.sqlite");
     std::fs::copy(folder.path("trace.sqlite"), folder.path(&file)).unwrap();
     let mut sql = "CREATE TEMP TABLE one AS SELECT * FROM CUPTI_ACTIVITY_KIND_KERNEL LIMIT 1;
@@ -26,20 +26,20 @@ fn timeline(folder: &TestFolder, name: &str, kernels: &[(&str, u32, &[u32])]) {
 fn two_runs() -> TestFolder {
     let folder = TestFolder::with_trace("");
     let (steady, noisy): (&[u32], &[u32]) = (&[99, 100, 101], &[70, 100, 130]);
-    timeline(&folder, "a", &[("k", 1, steady), ("k", 2, steady), ("noisy", 1, noisy), ("old", 1, &[400])]);
+    write_timeline(&folder, "a", &[("k", 1, steady), ("k", 2, steady), ("noisy", 1, noisy), ("old", 1, &[400])]);
     let (slower, noisier): (&[u32], &[u32]) = (&[119, 120, 121], &[90, 120, 150]);
-    timeline(&folder, "b", &[("k", 1, steady), ("k", 2, slower), ("noisy", 1, noisier), ("=new", 4, &[100])]);
+    write_timeline(&folder, "b", &[("k", 1, steady), ("k", 2, slower), ("noisy", 1, noisier), ("=new", 4, &[100])]);
     folder
 }
 
-/// The name, status and change of each kernel.
-fn kernels(document: &Value) -> Vec<Value> {
+/// Returns the name, status and change of each kernel.
+fn kernel_changes(document: &Value) -> Vec<Value> {
     let kernels = document["changes"].as_array().unwrap().iter().filter(|change| change["kind"] == "kernel");
     kernels.map(|change| json!([change["name"], change["status"], change["change_percent"]])).collect()
 }
 
 #[test]
-fn shapes_are_told_apart_and_change_from_noise() {
+fn launch_shapes_are_compared_separately_and_noise_is_not_a_change() {
     let expected = [
         json!(["old", "vanished", null]),
         json!(["=new", "appeared", null]),
@@ -48,9 +48,9 @@ fn shapes_are_told_apart_and_change_from_noise() {
         json!(["k", "same", 0.0]),
     ];
     let folder = two_runs();
-    assert_eq!(kernels(&folder.json("diff a.sqlite b.sqlite")), expected);
+    assert_eq!(kernel_changes(&folder.json("diff a.sqlite b.sqlite")), expected);
     folder.succeed("export -t gsrep -o b.gsrep b.sqlite");
-    assert_eq!(kernels(&folder.json("diff a.sqlite b.gsrep")), expected);
+    assert_eq!(kernel_changes(&folder.json("diff a.sqlite b.gsrep")), expected);
     assert_eq!(records(&folder.succeed("diff a.sqlite b.sqlite -f csv").stdout)[1]["Name After"], "'=new");
 }
 
@@ -59,7 +59,7 @@ fn the_user_pairs_kernels_whose_names_differ() {
     let folder = two_runs();
     assert!(folder.succeed("diff a.sqlite b.sqlite").stdout.contains("--pair"));
     assert_eq!(
-        kernels(&folder.json("diff a.sqlite b.sqlite --pair old=regex:new"))[0],
+        kernel_changes(&folder.json("diff a.sqlite b.sqlite --pair old=regex:new"))[0],
         json!(["=new", "faster", -75.0])
     );
     assert!(folder.fail("diff a.sqlite b.sqlite --pair oold=k").contains("the first report has no kernel"));

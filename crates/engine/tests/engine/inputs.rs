@@ -1,4 +1,4 @@
-//! Telling inputs apart, and reading odd or broken ones.
+//! Tests of format detection, and of reading unusual or damaged inputs.
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -8,7 +8,7 @@ use gpuscope_fixtures::{CommandOutput, TestFolder, column, executable, run};
 const COUNT: &str = "SELECT count(*) FROM CUPTI_ACTIVITY_KIND_KERNEL";
 
 #[test]
-fn content_decides_and_reading_changes_nothing() {
+fn the_format_is_detected_from_content_and_reading_changes_no_file() {
     let folder = TestFolder::with_trace("");
     folder.succeed("export -t gsrep -o converted.sqlite trace.sqlite");
     fs::rename(folder.path("trace.sqlite"), folder.path("trace.json")).unwrap();
@@ -24,13 +24,14 @@ fn content_decides_and_reading_changes_nothing() {
 }
 
 #[test]
-fn what_cannot_be_read_gets_one_line_and_leaves_no_output() {
+fn an_unreadable_input_gets_a_one_line_error_and_leaves_no_output() {
     let folder = TestFolder::with_trace("");
     let export = fs::read(folder.path("trace.sqlite")).unwrap();
     rusqlite::Connection::open(folder.path("bad")).unwrap().execute("CREATE TABLE shop (item)", []).unwrap();
     let foreign = fs::read(folder.path("bad")).unwrap();
     let scrambled = [&export[..export.len() - 4096], &[0xab; 4096]].concat();
-    let (deep, long) = ("[".repeat(100_000), format!("[\"{}\"]", "x".repeat(17 << 20)));
+    let deep = "[".repeat(100_000);
+    let long = format!("[\"{}\"]", "x".repeat(17 << 20));
     let cases: [(&[u8], &str); 13] = [
         (b"", "is empty"),
         (b"hello", "not a trace"),
@@ -82,7 +83,7 @@ fn a_time_that_is_no_number_makes_its_event_invalid() {
 }
 
 /// Runs `stats` on a `.nsys-rep`, with `bin` as the whole `PATH`.
-fn stats_on_a_report(folder: &TestFolder) -> CommandOutput {
+fn stats_on_nsys_rep(folder: &TestFolder) -> CommandOutput {
     fs::write(folder.path("it's.nsys-rep"), "NVIDIA Tegra Profiler Report 1.\n").unwrap();
     let mut command = folder.command("stats -r cuda_gpu_kern_sum -f csv it's.nsys-rep");
     let output = run(command.env("PATH", folder.path("bin")).env("TMPDIR", folder.path("tmp")));
@@ -103,18 +104,18 @@ fn folder_with_nsys(script: Option<&str>) -> TestFolder {
 }
 
 #[test]
-fn a_report_is_converted_by_the_users_nsys_in_a_private_place() {
+fn an_nsys_rep_is_converted_by_the_users_nsys_in_a_private_folder() {
     let folder = folder_with_nsys(Some(
         r#"[ "$1 $2 $3 $4" = "export --type sqlite --output" ] && [ -s "$6" ] && /bin/cp trace.sqlite "$5""#,
     ));
     let expected = folder.succeed("stats -r cuda_gpu_kern_sum -f csv trace.sqlite").stdout;
-    assert_eq!(stats_on_a_report(&folder).stdout, expected);
+    assert_eq!(stats_on_nsys_rep(&folder).stdout, expected);
     assert_eq!(folder.file_names(), ["bin", "it's.nsys-rep", "tmp", "trace.sqlite"]);
 }
 
 #[test]
-fn the_complaint_of_nsys_is_passed_on() {
-    let output = stats_on_a_report(&folder_with_nsys(Some("echo progress; echo 'Report is too new' >&2; exit 1")));
+fn the_error_message_of_nsys_is_passed_on() {
+    let output = stats_on_nsys_rep(&folder_with_nsys(Some("echo progress; echo 'Report is too new' >&2; exit 1")));
     assert!(!output.succeeded && output.stderr.ends_with("nsys could not convert it: Report is too new\n"));
 }
 
@@ -125,7 +126,7 @@ fn without_nsys_or_with_gpuscope_in_its_place_the_command_is_named() {
     symlink(gpuscope, linked.path("bin/nsys")).unwrap();
     let wrapped = folder_with_nsys(Some(&format!(r#"exec '{gpuscope}' "$@""#)));
     for folder in [folder_with_nsys(None), linked, wrapped] {
-        let CommandOutput { succeeded, stderr, .. } = stats_on_a_report(&folder);
+        let CommandOutput { succeeded, stderr, .. } = stats_on_nsys_rep(&folder);
         assert!(!succeeded && stderr.lines().count() == 1, "{stderr}");
         assert!(stderr.contains(r"`nsys export --type sqlite 'it'\''s.nsys-rep'`"), "{stderr}");
     }

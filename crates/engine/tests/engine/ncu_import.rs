@@ -35,7 +35,8 @@ fn code_and_source_keep_every_byte_through_sql() {
 
 #[test]
 fn a_kernel_of_an_ncu_report_without_a_demangled_name_gets_one_from_its_symbol() {
-    let (folder, mut report) = (ncu_folder(), decompress(PLANTED));
+    let folder = ncu_folder();
+    let mut report = decompress(PLANTED);
     // The demangled name is field 7. As field 2, which is not read, it is absent.
     let is_name = |bytes: &[u8]| bytes[0] == (7 << 3 | 2) && bytes[2..] == *b"small_grid(";
     let field = report.windows(13).position(is_name).unwrap();

@@ -1,4 +1,4 @@
-//! No command destroys an input or someone's files, and an output appears whole or not at all.
+//! Tests that no command destroys an input or an unrelated file, and that outputs are written atomically.
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use gpuscope_fixtures::{LAUNCHES, TestFolder, dump_tables, executable, ncu_folder, plain_text, run, sqlite_rows};
 
-/// gpuscope, started by a shell after `setup`.
+/// Returns a command in which a shell runs `setup` and then gpuscope.
 fn after_shell(folder: &TestFolder, setup: &str, args: &str) -> Command {
     let mut command = Command::new("sh");
     command.args(["-c", &format!("{setup}; exec \"$0\" {args}"), executable()]);
@@ -21,7 +21,7 @@ fn read(folder: &TestFolder, name: &str) -> Vec<u8> {
 }
 
 #[test]
-fn no_spelling_of_an_input_can_be_an_output() {
+fn no_path_to_an_input_is_accepted_as_an_output() {
     let folder = ncu_folder();
     fs::rename(folder.path("launches"), folder.path("r.ncu-rep")).unwrap();
     fs::create_dir(folder.path("sub")).unwrap();
@@ -159,7 +159,8 @@ fn a_write_that_fails_names_the_output_and_keeps_the_old_one() {
     folder.succeed("export -t gsrep trace.sqlite");
     folder.succeed("export -t parquet -o tables trace.gsrep");
     ["out", "x_nvtx_sum.csv"].iter().for_each(|name| fs::write(folder.path(name), "old").unwrap());
-    let (names, strings) = (folder.file_names(), read(&folder, "tables/StringIds.parquet"));
+    let names = folder.file_names();
+    let strings = read(&folder, "tables/StringIds.parquet");
     let exports = ["gsrep", "sqlite", "perfetto", "html"].map(|kind| format!("export -t {kind} -f -o out trace.gsrep"));
     for (line, output) in exports.iter().map(|line| (line.as_str(), "out")).chain([
         ("export -t parquet -f -o tables trace.gsrep", "tables"),
@@ -184,7 +185,7 @@ fn a_write_that_fails_names_the_output_and_keeps_the_old_one() {
 #[test]
 fn a_signal_leaves_nothing_behind_unless_it_is_ignored() {
     let folder = TestFolder::with_trace("");
-    // This stands in for nsys, and holds the export up until it is told to go on.
+    // This script stands in for nsys, and blocks the export until the test lets it continue.
     let nsys = "#!/bin/sh\n: >started; while [ -e started ]; do sleep 0.05; done; cp trace.sqlite \"$5\"\n";
     fs::write(folder.path("script"), nsys).unwrap();
     assert!(Command::new("install").args(["script", "nsys"]).current_dir(folder.path("")).status().unwrap().success());
@@ -214,7 +215,7 @@ fn a_signal_leaves_nothing_behind_unless_it_is_ignored() {
 }
 
 #[test]
-fn a_formula_after_white_space_gets_its_apostrophe() {
+fn a_spreadsheet_formula_after_white_space_is_escaped() {
     let folder = TestFolder::with_trace("");
     let sql = "SELECT ' =1' AS a, char(9) || '@x' AS b, char(160) || '+1' AS c, ' x=1' AS d";
     let printed = run(folder.command("query -f csv:nohdr").args([sql, "trace.sqlite"])).stdout;

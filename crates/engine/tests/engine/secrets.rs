@@ -1,4 +1,4 @@
-//! Credentials stay out of recordings, and out of all that is shown or exported from any file.
+//! Tests that credentials stay out of recordings, and out of all that is shown or exported from any file.
 
 use std::fs::{self, File};
 use std::sync::Arc;
@@ -12,7 +12,7 @@ const SECRET: &str = "hunter2";
 const COMMAND: &str = "app --api-key=hunter2 --hf-token hunter2 postgres://u:hunter2@db.invalid --max-tokens 512";
 const MASKED: &str = "app --api-key=*** --hf-token *** postgres://u:***@db.invalid --max-tokens 512";
 
-/// What nsys 2026 stores of a run.
+/// SQL that adds what nsys 2026 stores about a run.
 const RECORDED_BY_NSYS: &str = r#"
     CREATE TABLE META_DATA_CAPTURE (name TEXT, value TEXT);
     INSERT INTO META_DATA_CAPTURE VALUES ('PROCESS_0:COMMAND', 'sh'), ('PROCESS_0:ARGUMENT_0', '-c'),
@@ -28,17 +28,17 @@ const RECORDED_BY_NSYS: &str = r#"
     CREATE TABLE ANALYSIS_FILE (id INTEGER PRIMARY KEY, filename TEXT, contentId INTEGER, globalPid INTEGER);
     INSERT INTO ANALYSIS_FILE VALUES (1, 'stderr.log', 93, 1)"#;
 
-fn holds(folder: &TestFolder, file: &str, text: &str) -> bool {
+fn file_contains(folder: &TestFolder, file: &str, text: &str) -> bool {
     String::from_utf8_lossy(&fs::read(folder.path(file)).unwrap()).contains(text)
 }
 
-/// The rows as they are stored, with nothing removed by the reader.
-fn stored<R: Row>(folder: &TestFolder, file: &str) -> Vec<R> {
+/// Returns the rows as they are stored, with nothing removed by the reader.
+fn stored_rows<R: Row>(folder: &TestFolder, file: &str) -> Vec<R> {
     (&gpuscope_format::Reader::open(&folder.path(file)).unwrap() as &dyn Trace).rows().unwrap()
 }
 
 fn stored_command(folder: &TestFolder, file: &str) -> String {
-    stored::<property::Row>(folder, file).into_iter().find(|row| row.name == "command").unwrap().value
+    stored_rows::<property::Row>(folder, file).into_iter().find(|row| row.name == "command").unwrap().value
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn a_recording_holds_no_credentials() {
     let output = run(profile.env("XDG_CACHE_HOME", folder.path("cache")));
     assert!(output.succeeded && !output.stderr.contains(SECRET), "{}", output.stderr);
     assert_eq!(stored_command(&folder, "r.gsrep"), format!("sh -c true {MASKED}"));
-    let variables = format!("{:?}", stored::<environment::Row>(&folder, "r.gsrep"));
+    let variables = format!("{:?}", stored_rows::<environment::Row>(&folder, "r.gsrep"));
     assert!(variables.contains("Ring") && !variables.contains(SECRET), "{variables}");
 }
 
@@ -66,11 +66,14 @@ fn an_older_recording_is_masked_wherever_it_is_shown_or_exported() {
 
     for (kind, shows_command) in [("sqlite", true), ("html", true), ("perfetto", false)] {
         folder.succeed(&format!("export -t {kind} -o {kind} old.gsrep"));
-        assert!(!holds(&folder, kind, SECRET) && (!shows_command || holds(&folder, kind, MASKED)), "{kind}");
+        assert!(
+            !file_contains(&folder, kind, SECRET) && (!shows_command || file_contains(&folder, kind, MASKED)),
+            "{kind}"
+        );
     }
     folder.succeed("export -t gsrep -o new.gsrep old.gsrep");
     assert_eq!(stored_command(&folder, "new.gsrep"), MASKED);
-    assert_eq!(stored::<environment::Row>(&folder, "new.gsrep"), [variable(("NCCL_ALGO", "Ring"))]);
+    assert_eq!(stored_rows::<environment::Row>(&folder, "new.gsrep"), [variable(("NCCL_ALGO", "Ring"))]);
     let query = |sql| folder.try_query(sql, "old.gsrep").stdout;
     assert!(query("SELECT value FROM GPUSCOPE_PROPERTY").contains(MASKED));
     assert_eq!(query("SELECT count(*) FROM GPUSCOPE_ENVIRONMENT").split_whitespace().last(), Some("1"));
@@ -106,7 +109,7 @@ fn the_arguments_and_environment_of_an_nsys_export_are_masked() {
 
     for input in ["trace.sqlite", "old.gsrep"] {
         folder.succeed(&format!("export -t sqlite -f -o out {input}"));
-        assert!(!holds(&folder, "out", SECRET), "{input}");
+        assert!(!file_contains(&folder, "out", SECRET), "{input}");
         let values = |table| sqlite_rows(&folder.path("out"), &format!("SELECT value FROM {table}"), plain_text);
         let expected =
             ["sh", "-c", "TOKEN=*** app --tokenizer gpt2", "--password", "***", "NCCL_ALGO=\"Ring\"", "1000"];

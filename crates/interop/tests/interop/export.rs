@@ -1,4 +1,4 @@
-//! `gpuscope export`, but for Perfetto.
+//! Tests of `gpuscope export` to SQLite, Parquet and `.gsrep`.
 
 use std::fs::{self, File};
 use std::os::unix::fs::symlink;
@@ -26,13 +26,14 @@ fn a_round_trip_gives_back_every_table_column_and_value() {
     let folder = TestFolder::with_trace(UNKNOWN_TO_THE_MODEL);
     folder.succeed("export -t gsrep trace.sqlite");
     folder.succeed("export -t sqlite -o back.sqlite trace.gsrep");
-    let (original, mut back) = (dump_tables(&folder.path("trace.sqlite")), dump_tables(&folder.path("back.sqlite")));
+    let original = dump_tables(&folder.path("trace.sqlite"));
+    let mut back = dump_tables(&folder.path("back.sqlite"));
     back.retain(|table, _| original.contains_key(table) || !table.starts_with("ENUM_"));
     assert_eq!(back, original);
 }
 
 #[test]
-fn only_shareable_variables_leave_an_export() {
+fn only_shareable_environment_variables_are_exported() {
     let folder = TestFolder::with_trace(
         r#"CREATE TABLE META_DATA_CAPTURE (name TEXT, value TEXT);
            INSERT INTO META_DATA_CAPTURE VALUES ('PROCESS_0:ENVIRONMENT_VARIABLE', 'TOKEN="hunter2;RANK=hunter2"'),
@@ -52,10 +53,11 @@ fn only_shareable_variables_leave_an_export() {
     assert_eq!(values("GPUSCOPE_ENVIRONMENT"), ["3"]);
 }
 
-/// A file as the recorder leaves it when it is killed.
+/// Writes a `.gsrep` file as the recorder leaves it when it is killed.
 fn write_recording(folder: &TestFolder) {
     let process = ProcessId::local(965);
-    let (thread, name) = (process.thread(996), StringId(0));
+    let thread = process.thread(996);
+    let name = StringId(0);
     let mut writer = gpuscope_format::Writer::new(File::create(folder.path("own.gsrep")).unwrap()).unwrap();
     writer.write_rows(&[session::Row { utc_epoch: Some(1_798_176_809_661_575_235), duration: None }]).unwrap();
     writer.write_rows(&[string::Row { id: name, value: "scale".into() }]).unwrap();
@@ -156,7 +158,7 @@ fn an_output_is_replaced_only_on_request() {
 }
 
 #[test]
-fn the_input_and_other_peoples_folders_are_never_replaced() {
+fn the_input_and_unrelated_folders_are_never_replaced() {
     let folder = TestFolder::with_trace("");
     symlink("trace.sqlite", folder.path("link")).unwrap();
     assert!(folder.fail("export -t sqlite -f trace.sqlite").contains("would replace the input"));
@@ -174,7 +176,7 @@ fn the_input_and_other_peoples_folders_are_never_replaced() {
 }
 
 #[test]
-fn a_flag_of_nsys_that_we_lack_gives_one_warning() {
+fn an_unsupported_nsys_flag_gives_one_warning() {
     let warnings =
         TestFolder::with_trace("").succeed("export -t gsrep -q true --include-json=true trace.sqlite").stderr;
     assert_eq!(warnings, "gpuscope: warning: --include-json is not supported, and is ignored\n");

@@ -1,4 +1,4 @@
-//! Small files that stand for more data than the process may hold.
+//! Tests of small files that expand to more data than the process may hold in memory.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -23,11 +23,12 @@ fn gzip(text: &str) -> Vec<u8> {
     encoder.finish().unwrap()
 }
 
-/// Holds `trace.json.gz`, with `count` times the same event.
+/// Creates a folder with `trace.json.gz`, which has `count` copies of one event.
 fn with_events(category: &str, name: &str, count: usize) -> TestFolder {
     let event =
         format!(r#"{{"ph": "X", "cat": "{category}", "name": "{name}", "pid": 1, "tid": 1, "ts": 5, "dur": 1}},"#);
-    let (folder, members) = (TestFolder::with_trace(""), [gzip("["), gzip(&event).repeat(count), gzip("]")]);
+    let folder = TestFolder::with_trace("");
+    let members = [gzip("["), gzip(&event).repeat(count), gzip("]")];
     fs::write(folder.path("trace.json.gz"), members.concat()).unwrap();
     folder
 }
@@ -40,7 +41,7 @@ fn gzip_that_expands_too_far_is_refused() {
 
 #[test]
 fn a_trace_whose_tables_outgrow_the_memory_cap_is_refused() {
-    // Digits that do not repeat keep it under the limit of expansion.
+    // Digits that do not repeat keep the file under the limit on the compression ratio.
     let name = String::from_iter((1..5000_u64).map(|at| (at.pow(3) % 99_991).to_string())) + &*"x".repeat(1 << 20);
     assert_refused(&with_events("cpu_op", &name, 1000), "stats", "trace.json.gz", OVER_THE_CAP);
     succeed_capped(&with_events("cpu_op", &name, 20), "stats -r cuda_api_sum trace.json.gz");
@@ -50,7 +51,7 @@ fn a_trace_whose_tables_outgrow_the_memory_cap_is_refused() {
 fn an_ncu_report_that_expands_too_far_is_refused() {
     let folder = TestFolder::with_trace("");
     let zeros = zstd::encode_all(&vec![0; 1 << 24][..], 1).unwrap().repeat(64);
-    // The first is a block of 2^30 bytes that holds nothing that we read, and the second a header of that size.
+    // The first report has a block of 2^30 bytes that the importer skips, and the second a header of that size.
     for (start, limit) in [
         (&b"\x06\0\0\0\x28\x80\x80\x80\x80\x04"[..], "zstd data expands more than 1000 times"),
         (b"\0\0\0\x40", OVER_THE_CAP),
@@ -76,7 +77,8 @@ fn a_gsrep_file_of_more_rows_than_fit_in_memory_is_refused() {
 
 #[test]
 fn a_frame_that_repeats_a_long_text_past_the_memory_cap_is_refused() {
-    let (folder, text) = (TestFolder::with_trace(""), Some("x".repeat(1 << 16)));
+    let folder = TestFolder::with_trace("");
+    let text = Some("x".repeat(1 << 16));
     let range = nvtx::Row { start: 5, duration: Some(1), event_type: 59, text, ..Default::default() };
     let mut writer = Writer::new(File::create(folder.path("long.gsrep")).unwrap()).unwrap();
     writer.write_rows(&vec![range; 3500]).unwrap();

@@ -1,11 +1,13 @@
-//! `export -t perfetto`, decoded by field number. `scripts/check-perfetto` holds those to Perfetto's definitions.
+//! Tests of `export -t perfetto`.
+//!
+//! They decode the output by field number. `scripts/check-perfetto` checks the numbers against Perfetto's definitions.
 
 use std::collections::BTreeMap;
 
 use gpuscope_fixtures::TestFolder;
 use prost::encoding::decode_varint;
 
-/// A protobuf message: each field's number, and its number or bytes.
+/// A protobuf message, as the field number, integer value and bytes of each field.
 #[derive(Default)]
 struct Message<'a>(Vec<(u64, u64, &'a [u8])>);
 
@@ -39,25 +41,28 @@ impl<'a> Message<'a> {
     }
 }
 
+/// The content of a decoded Perfetto trace, and the warnings of its export.
 #[derive(Default)]
 struct Timeline {
-    /// `PID/TRACK START-END NAME`
+    /// Each slice, as `PID/TRACK START-END NAME`
     slices: Vec<String>,
-    /// The slices at both ends.
+    /// The source slice and the target slice of each flow.
     flows: Vec<(String, String)>,
-    /// `PID/TRACK TIME VALUE`
+    /// Each counter sample, as `PID/TRACK TIME VALUE`
     counters: Vec<String>,
     warnings: String,
 }
 
-fn timeline(edit: &str) -> Timeline {
+fn export_and_decode(edit: &str) -> Timeline {
     let folder = TestFolder::with_trace(edit);
     let warnings = folder.succeed("export -q -t perfetto trace.sqlite").stderr;
     let bytes = std::fs::read(folder.path("trace.pftrace")).unwrap();
     let mut packets: Vec<Message> = Message::new(&bytes).all(1).map(|packet| Message::new(packet.1)).collect();
-    let (mut tracks, mut names) = (BTreeMap::from([(0, String::new())]), BTreeMap::new());
+    let mut tracks = BTreeMap::from([(0, String::new())]);
+    let mut names = BTreeMap::new();
     for packet in &packets {
-        let (track, name) = (packet.child(60), packet.child(12).child(2));
+        let track = packet.child(60);
+        let name = packet.child(12).child(2);
         names.insert(name.number(1), name.text(2));
         let own = track.text(2).unwrap_or_else(|| (track.child(3).number(1) + track.child(4).number(2)).to_string());
         if track.number(1) != 0 {
@@ -69,8 +74,8 @@ fn timeline(edit: &str) -> Timeline {
     let mut timeline = Timeline { warnings, ..Default::default() };
     let (mut open, mut sources, mut targets) = (BTreeMap::<u64, Vec<_>>::new(), BTreeMap::new(), Vec::new());
     for (time, event) in packets.iter().map(|packet| (packet.number(8), packet.child(11))) {
-        let (stack, track) =
-            (open.entry(event.number(11)).or_default(), tracks[&event.number(11)].trim_start_matches('/'));
+        let stack = open.entry(event.number(11)).or_default();
+        let track = tracks[&event.number(11)].trim_start_matches('/');
         match event.number(9) {
             1 => stack.push((time, event)),
             2 => {
@@ -91,7 +96,7 @@ fn timeline(edit: &str) -> Timeline {
 }
 
 #[track_caller]
-fn assert_has(timeline: &Timeline, starts_of_slices: &[&str]) {
+fn assert_has_slices(timeline: &Timeline, starts_of_slices: &[&str]) {
     for start in starts_of_slices {
         assert!(timeline.slices.iter().any(|slice| slice.starts_with(start)), "{start} in {:#?}", timeline.slices);
     }
@@ -99,9 +104,9 @@ fn assert_has(timeline: &Timeline, starts_of_slices: &[&str]) {
 
 #[test]
 fn every_event_is_a_slice_on_its_thread_or_stream() {
-    let timeline = timeline("");
+    let timeline = export_and_decode("");
     assert_eq!(timeline.slices.len(), 12 + 13 + 11 + 4 + 1);
-    assert_has(
+    assert_has_slices(
         &timeline,
         &[
             "100/100 1000-9000 step",
@@ -111,7 +116,7 @@ fn every_event_is_a_slice_on_its_thread_or_stream() {
             "100/NVTX start/end ranges 5400-9500 epoch",
             "100/GPU 0 stream 7 6450-9783 [CUDA memcpy Host-to-Device]",
             "200/GPU 1 stream 7 1390-4390 ",
-            // These two overlap on one stream, and this call crosses the end of a range.
+            // Two of these slices overlap on one stream, and the call crosses the end of a range.
             "100/GPU 0 stream 7 1350-2351 ",
             "100/GPU 0 stream 7 2300-2800 ",
             "100/main 100 (overlapping) 4900-5050 ",
@@ -121,18 +126,19 @@ fn every_event_is_a_slice_on_its_thread_or_stream() {
 
 #[test]
 fn flows_join_each_launch_to_all_its_work_within_the_process() {
-    let flows = timeline("").flows;
+    let flows = export_and_decode("").flows;
     let from =
         |call: &str| flows.iter().filter(|(from, _)| from.starts_with(call)).map(|(_, to)| to).collect::<Vec<_>>();
     assert_eq!(from("100/100 3100-3600").len(), 4);
     assert!(matches!(from("200/200 1250-1400")[..], [to] if to.starts_with("200/GPU 1 stream 7 1390")));
-    // All 16 pieces of work but a migration, and a kernel whose id only the other process has a call for.
+    // Of the 16 GPU operations, two have no flow: a migration, and a kernel whose correlation id matches only a call of
+    // the other process.
     assert_eq!(flows.len(), 14);
 }
 
 #[test]
 fn metrics_and_memory_in_use_are_counters() {
-    let timeline = timeline(
+    let timeline = export_and_decode(
         "CREATE TABLE TARGET_INFO_GPU_METRICS (typeId, metricId, metricName);
          INSERT INTO TARGET_INFO_GPU_METRICS VALUES (1, 3, 'SMs Active');
          CREATE TABLE GPU_METRICS (timestamp, typeId, metricId, value);
@@ -148,12 +154,12 @@ fn metrics_and_memory_in_use_are_counters() {
 
 #[test]
 fn odd_times_are_shifted_closed_or_counted() {
-    let timeline = timeline(
+    let timeline = export_and_decode(
         "UPDATE NVTX_EVENTS SET start = -100, end = NULL WHERE text = 'epoch';
          UPDATE CUPTI_ACTIVITY_KIND_KERNEL SET start = 0, end = 0 WHERE start = 1350;
          UPDATE CUPTI_ACTIVITY_KIND_KERNEL SET end = 1 WHERE start = 2300",
     );
-    assert_has(&timeline, &["100/NVTX start/end ranges 0-100100 epoch", "100/100 1100-9100 step"]);
+    assert_has_slices(&timeline, &["100/NVTX start/end ranges 0-100100 epoch", "100/100 1100-9100 step"]);
     assert_eq!(timeline.slices.len(), 39);
     assert!(timeline.warnings.contains("2 events have invalid times"), "{}", timeline.warnings);
 }

@@ -1,4 +1,4 @@
-//! PyTorch profiler traces. The expected values follow from the fixture's text.
+//! Tests of the importer for PyTorch profiler traces. The expected values follow from the fixture's text.
 
 use std::fs;
 use std::io::Write;

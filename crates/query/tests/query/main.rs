@@ -1,4 +1,4 @@
-//! `gpuscope query`
+//! Tests of SQL on traces, through `gpuscope query`.
 
 use std::fs;
 
@@ -46,7 +46,7 @@ fn queries_give_what_sqlite_gives_on_the_export() {
 
 /// A join that scanned one table for each row of the other would take 5 billion steps.
 #[test]
-fn a_join_of_long_tables_is_searched_and_its_result_is_whole() {
+fn a_join_of_long_tables_uses_lookups_and_returns_every_row() {
     let folder = TestFolder::with_trace(
         "CREATE TABLE LONG (i INTEGER, end INTEGER);
          INSERT INTO LONG WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 70000)

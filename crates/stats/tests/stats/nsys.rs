@@ -1,8 +1,8 @@
-//! The reports and rules against what the real nsys printed for the same traces.
+//! Compares the reports and rules with what the real nsys printed for the same traces.
 
 use gpuscope_fixtures::{TestFolder, read_fixture};
 
-/// Also after conversion to .gsrep.
+/// Asserts that each case of a fixture prints what nsys printed, from the SQLite export and from its `.gsrep`.
 fn assert_equal_to_nsys(command: &str, fixture: &str) {
     let folder = TestFolder::with_fixture(fixture, "");
     folder.succeed("export -t gsrep -o trace.gsrep trace.sqlite");
@@ -16,22 +16,22 @@ fn assert_equal_to_nsys(command: &str, fixture: &str) {
 }
 
 #[test]
-fn the_cuda_and_nvtx_reports_give_the_bytes_that_nsys_gives() {
+fn cuda_and_nvtx_reports_match_nsys() {
     assert_equal_to_nsys("stats", "stats");
 }
 
 #[test]
-fn so_do_the_reports_on_the_host_unified_memory_and_the_network() {
+fn host_unified_memory_and_network_reports_match_nsys() {
     assert_equal_to_nsys("stats", "host");
 }
 
 #[test]
-fn so_do_the_reports_on_graphics_and_video() {
+fn graphics_and_video_reports_match_nsys() {
     assert_equal_to_nsys("stats", "graphics");
 }
 
 #[test]
-fn so_do_the_rules() {
+fn analysis_rules_match_nsys() {
     assert_equal_to_nsys("analyze", "analyze");
 }
 

@@ -1,10 +1,12 @@
-//! Many NVTX ranges that are open at once. Expected values come from SQLite's join of every range with every call.
+//! Tests of many NVTX ranges that are open at once.
+//!
+//! Expected values come from SQLite's join of every range with every call.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpuscope_fixtures::{CsvRow, TestFolder, TraceBuilder, column, records, succeed_capped};
 
-/// Every pair of a call and a range that contains it, with the call's kernel.
+/// Selects every pair of a call and a range that contains it, with the call's kernel.
 const PAIRS: &str = "
     SELECT n.rowid, coalesce(':' || n.text, ''), c.globalTid % 16777216, s.value, k.rowid, k.start, k.end
     FROM CUPTI_ACTIVITY_KIND_RUNTIME c
@@ -20,8 +22,9 @@ struct Pair {
     end: i64,
 }
 
-/// Ranges and calls that overlap, nest and tie in every way, on two threads. Some kernels have several calls.
-fn overlapping() -> (TestFolder, Vec<Pair>) {
+/// Builds a trace whose ranges and calls overlap, nest and tie in every way, on two threads. Some kernels have several
+/// calls.
+fn overlapping_ranges() -> (TestFolder, Vec<Pair>) {
     let mut state = 1_u64;
     let mut below = |limit: i64| {
         state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
@@ -38,7 +41,8 @@ fn overlapping() -> (TestFolder, Vec<Pair>) {
     let mut sql = "BEGIN; DELETE FROM CUPTI_ACTIVITY_KIND_RUNTIME; DELETE FROM NVTX_EVENTS;".to_owned();
     let thread = |tid: i64| format!("(SELECT globalPid + {tid} FROM CUPTI_ACTIVITY_KIND_KERNEL)");
     for id in 1..=400 {
-        let (near, thread) = (1 + below(1000), thread(1 + below(2)));
+        let near = 1 + below(1000);
+        let thread = thread(1 + below(2));
         for _ in 0..1 + below(3) * i64::from(id % 3 != 1) {
             let start = near + below(12);
             let end = start + below(10);
@@ -49,7 +53,8 @@ fn overlapping() -> (TestFolder, Vec<Pair>) {
         }
     }
     for index in 0..150 {
-        let (start, thread) = (1 + below(900), thread(1 + below(2)));
+        let start = 1 + below(900);
+        let thread = thread(1 + below(2));
         let end = start + below([15, 120][index % 2]);
         let text = if index % 3 == 0 { format!("own {index}") } else { format!("shared {}", below(3)) };
         sql += &format!(
@@ -74,7 +79,7 @@ fn numbers<const N: usize>(row: &CsvRow, headings: [&str; N]) -> [f64; N] {
 
 #[test]
 fn a_kernel_counts_in_every_range_around_its_call() {
-    let ((folder, pairs), mut groups) = (overlapping(), BTreeMap::<_, Vec<Pair>>::new());
+    let ((folder, pairs), mut groups) = (overlapping_ranges(), BTreeMap::<_, Vec<Pair>>::new());
     pairs.into_iter().for_each(|pair| groups.entry(pair.key.clone()).or_default().push(pair));
     let expected = BTreeMap::from_iter(groups.into_iter().map(|(key, pairs)| {
         let mut times = Vec::from_iter(pairs.iter().map(|pair| (pair.end - pair.start) as f64));
@@ -98,7 +103,7 @@ fn a_kernel_counts_in_every_range_around_its_call() {
 
 #[test]
 fn a_projection_spans_the_work_of_the_calls_in_its_range() {
-    let ((folder, pairs), mut groups) = (overlapping(), BTreeMap::<i64, Vec<Pair>>::new());
+    let ((folder, pairs), mut groups) = (overlapping_ranges(), BTreeMap::<i64, Vec<Pair>>::new());
     for (range, pair) in pairs.into_iter().filter_map(|pair| Some((pair.range?, pair))) {
         groups.entry(range).or_default().push(pair);
     }
@@ -115,8 +120,8 @@ fn a_projection_spans_the_work_of_the_calls_in_its_range() {
     assert_eq!(Vec::from_iter(rows.iter().map(|row| numbers(row, headings))), expected);
 }
 
-/// 20,000 kernels of 2 µs, one every 10 µs, and these ranges.
-fn busy(ranges: impl Iterator<Item = (String, i64, i64)>) -> TestFolder {
+/// Builds a trace with these ranges and 20,000 kernels of 2 µs, one every 10 µs.
+fn with_many_kernels(ranges: impl Iterator<Item = (String, i64, i64)>) -> TestFolder {
     let mut trace = TraceBuilder::default();
     for index in 0..20_000 {
         trace.launch("gemm", 10_010 + 10 * index, 2);
@@ -129,7 +134,7 @@ fn busy(ranges: impl Iterator<Item = (String, i64, i64)>) -> TestFolder {
 fn eighty_million_pairs_of_a_range_and_a_kernel_fit_under_a_memory_cap() {
     for is_nested in [false, true] {
         let end = |index: i64| if is_nested { 300_000 - index } else { 300_000 + index };
-        let folder = busy((0..4000).map(|index| ("request".to_owned(), index, end(index))));
+        let folder = with_many_kernels((0..4000).map(|index| ("request".to_owned(), index, end(index))));
         let report = |name| records(&succeed_capped(&folder, &format!("stats -f csv -r {name} run.gsrep")).stdout);
         let headings = ["NVTX Inst", "Kern Inst", "Total Time (ns)", "Med (ns)"];
         assert_eq!(numbers(&report("nvtx_kern_sum")[0], headings), [4000.0, 20_000.0, 160e9, 2000.0]);
@@ -160,7 +165,8 @@ fn ranges_of_many_names_over_the_same_kernels_have_their_exact_medians() {
 #[test]
 fn requests_that_are_open_together_are_one_phase() {
     let phases = |count: i64, name: fn(i64) -> String| {
-        let folder = busy((0..count).map(|index| (name(index), 10_000 + 100 * index, 110_000 + 100 * index)));
+        let folder =
+            with_many_kernels((0..count).map(|index| (name(index), 10_000 + 100 * index, 110_000 + 100 * index)));
         let document = folder.json("analyze run.gsrep");
         let phases = document["phases"].as_array().unwrap().iter();
         Vec::from_iter(phases.map(|phase| format!("{} {}", phase["ranges"], phase["name"].as_str().unwrap())))

@@ -1,12 +1,12 @@
-//! Traces that are old, odd or broken.
+//! Tests of the reports on old, unusual and damaged traces.
 
 use gpuscope_fixtures::{TestFolder, column, records};
 
 const KERNEL: &str = "CUPTI_ACTIVITY_KIND_KERNEL";
 const RUNTIME: &str = "CUPTI_ACTIVITY_KIND_RUNTIME";
 
-/// SQL that replaces the rows of a table with `count` copies of one, in which `i` counts from 1.
-fn repeated(table: &str, columns: &str, values: &str, count: usize) -> String {
+/// Returns SQL that replaces the rows of a table with `count` copies of `values`, in which `i` counts from 1.
+fn repeat_row_sql(table: &str, columns: &str, values: &str, count: usize) -> String {
     format!(
         "DELETE FROM {table};
          WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count})
@@ -24,7 +24,7 @@ fn cuda_and_nvtx_reports(folder: &TestFolder) -> Vec<String> {
 }
 
 #[test]
-fn without_a_table_the_other_reports_work_and_an_empty_one_names_what_is_missing() {
+fn a_missing_table_is_named_by_its_reports_and_does_not_affect_the_others() {
     let folder = TestFolder::with_trace("DROP TABLE NVTX_EVENTS; DROP TABLE CUPTI_ACTIVITY_KIND_MEMSET");
     assert_eq!(folder.report("cuda_gpu_trace:nvtx-name").len(), 15);
     let output = folder.succeed("stats -q -f json -r nvtx_kern_sum trace.sqlite");
@@ -76,7 +76,7 @@ fn no_launch_is_matched_across_processes() {
 #[test]
 fn a_graph_keeps_all_its_kernels_and_its_call_counts_once() {
     let columns = "start, end, globalPid, correlationId, demangledName";
-    let folder = TestFolder::with_trace(&repeated(
+    let folder = TestFolder::with_trace(&repeat_row_sql(
         KERNEL,
         columns,
         "4000 + 10 * i, 4005 + 10 * i, 1 << 48 | 100 << 24, 10, 15",
@@ -105,14 +105,14 @@ fn nested_calls_in_different_parts_launch_their_kernel_once() {
          INSERT INTO {RUNTIME} SELECT * FROM calls WHERE eventClass = 0;
          UPDATE {RUNTIME} SET (start, end, globalTid, correlationId) =
              (SELECT start, end, globalTid, correlationId FROM calls WHERE eventClass = 1) WHERE rowid = 1",
-        repeated(RUNTIME, "start, end, globalTid, nameId", "i, i, 1, 6", 70_000)
+        repeat_row_sql(RUNTIME, "start, end, globalTid, nameId", "i, i, 1, 6", 70_000)
     ));
     assert_eq!(folder.report("nvtx_gpu_proj_sum"), TestFolder::with_trace("").report("nvtx_gpu_proj_sum"));
 }
 
 #[test]
 fn kernels_that_overlap_on_a_stream_are_both_shown() {
-    let folder = TestFolder::with_trace(&repeated(
+    let folder = TestFolder::with_trace(&repeat_row_sql(
         KERNEL,
         "start, end, streamId, demangledName",
         "8 * i - 8, 5 + 5 * i, 7, 15",
@@ -134,7 +134,7 @@ fn impossible_times_are_left_out_and_counted_once() {
 }
 
 #[test]
-fn absurd_times_and_sizes_overflow_nothing() {
+fn extreme_times_and_sizes_do_not_overflow() {
     let folder = TestFolder::with_trace(&format!(
         "UPDATE {KERNEL} SET start = 1, end = 0x7ffffffffffffff0 WHERE rowid % 2;
          UPDATE {RUNTIME} SET start = -0x7000000000000000, end = -0x6000000000000000;
@@ -153,19 +153,19 @@ fn a_trace_of_many_parts_joins_across_them() {
     let thread = "1 << 48 | 100 << 24 | 100";
     let folder = TestFolder::with_trace(
         &[
-            repeated(
+            repeat_row_sql(
                 RUNTIME,
                 "start, end, globalTid, correlationId, nameId",
                 &format!("10 * i, 10 * i + 3, {thread}, i, 1"),
                 LAUNCHES,
             ),
-            repeated(
+            repeat_row_sql(
                 KERNEL,
                 "start, end, globalPid, correlationId, demangledName",
                 &format!("1000000 + i, 1000000 + 2 * i, 1 << 48 | 100 << 24, {LAUNCHES} + 1 - i, 15"),
                 LAUNCHES,
             ),
-            repeated(
+            repeat_row_sql(
                 "NVTX_EVENTS",
                 "start, end, eventType, text, globalTid",
                 &format!("10 * i, 10 * i + 5, 59, 'r', {thread}"),
@@ -180,20 +180,20 @@ fn a_trace_of_many_parts_joins_across_them() {
 }
 
 #[test]
-fn limits_are_refused_in_one_line() {
-    let nested = repeated("NVTX_EVENTS", "start, end, eventType, globalTid", "i, 50000 - i, 59, 1", 10_001);
+fn input_past_a_limit_is_refused_in_one_line() {
+    let nested = repeat_row_sql("NVTX_EVENTS", "start, end, eventType, globalTid", "i, 50000 - i, 59, 1", 10_001);
     let folder = TestFolder::with_trace(&nested);
     assert!(folder.fail("stats -r nvtx_pushpop_trace trace.sqlite").contains("nest more than 10000 deep"));
     assert_eq!(column(&folder.report("nvtx_sum"), "Instances"), ["10001"]);
 
-    let calls = repeated(RUNTIME, "start, end, globalTid, correlationId", "i, i, 1, 7", 2000);
-    let kernels = repeated(KERNEL, "start, end, globalPid, correlationId", "i, i, 0, 7", 2000);
+    let calls = repeat_row_sql(RUNTIME, "start, end, globalTid, correlationId", "i, i, 1, 7", 2000);
+    let kernels = repeat_row_sql(KERNEL, "start, end, globalPid, correlationId", "i, i, 0, 7", 2000);
     let stderr = TestFolder::with_trace(&(calls + kernels.as_str())).fail("stats -r cuda_kern_exec_sum trace.sqlite");
     assert!(stderr.contains("trace.sqlite: correlation ids repeat"), "{stderr}");
 }
 
 #[test]
-fn a_file_that_was_cut_short_gives_its_rows_and_says_so() {
+fn a_truncated_file_gives_its_rows_and_a_warning() {
     let folder = TestFolder::with_trace("");
     folder.succeed("export -t gsrep -o cut.gsrep trace.sqlite");
     let bytes = std::fs::read(folder.path("cut.gsrep")).unwrap();

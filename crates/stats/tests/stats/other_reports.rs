@@ -1,4 +1,4 @@
-//! The reports beyond CUDA's summaries and NVTX, where nsys gives no answer or not ours.
+//! Tests of the reports beyond CUDA summaries and NVTX, in cases where nsys prints nothing or a different result.
 
 use gpuscope_fixtures::{TestFolder, column};
 
@@ -40,7 +40,7 @@ fn migrations_are_reported_without_page_faults() {
 }
 
 #[test]
-fn the_default_reports_leave_out_totals_of_nothing() {
+fn the_default_reports_leave_out_empty_totals() {
     let edit = "DELETE FROM CUPTI_ACTIVITY_KIND_MEMCPY WHERE copyKind = 11";
     assert!(TestFolder::with_trace("").succeed("stats trace.sqlite").stdout.contains("um_total_sum"));
     assert!(!TestFolder::with_trace(edit).succeed("stats trace.sqlite").stdout.contains("um_total_sum"));

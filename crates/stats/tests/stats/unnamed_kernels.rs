@@ -1,11 +1,11 @@
-//! Kernels to which their file gives an empty name.
+//! Tests of kernels whose name is empty in the input file.
 
 use std::fs;
 
 use gpuscope_fixtures::{TraceBuilder, column, records};
 
 #[test]
-fn a_kernel_of_a_timeline_goes_by_the_name_that_it_has() {
+fn a_kernel_with_an_empty_name_falls_back_to_its_other_names() {
     let mut trace = TraceBuilder::default();
     let empty = trace.launch("", 10, 1).demangled_name;
     trace.launch("triton_add", 20, 4).demangled_name = empty;

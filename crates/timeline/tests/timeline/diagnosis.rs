@@ -1,4 +1,4 @@
-//! `analyze` on timelines whose truth we wrote. Times are in microseconds.
+//! Tests of `gpuscope analyze` on synthetic timelines with known answers. Times are in microseconds.
 
 use gpuscope_fixtures::{CsvRow, TraceBuilder, records, timestamp};
 use gpuscope_model::tables::graph_node;
@@ -8,25 +8,26 @@ fn analyze(trace: TraceBuilder) -> Value {
     trace.save().json("analyze run.gsrep")
 }
 
-fn each(list: &Value, key: &str) -> Value {
+fn field_of_each(list: &Value, key: &str) -> Value {
     list.as_array().unwrap().iter().map(|item| item[key].clone()).collect()
 }
 
-/// Compute, communication, copies, launch, sync and host.
-fn parts(phase: &Value) -> [i64; 6] {
+/// Returns the microseconds that a phase spends on compute, communication, copies, launch, sync and host work.
+fn time_breakdown(phase: &Value) -> [i64; 6] {
     let parts = ["compute", "communication", "copies", "launch", "sync", "host"];
     let parts = parts.map(|part| phase["time"][format!("{part}_ns")].as_i64().unwrap());
     assert_eq!(phase["wall_ns"], parts.iter().sum::<i64>());
     parts.map(|nanoseconds| nanoseconds / 1000)
 }
 
+/// Returns the microseconds that the finding of a rule estimates can be saved in a phase.
 #[track_caller]
-fn stake(phase: &Value, rule: &str) -> Option<i64> {
+fn estimated_saving(phase: &Value, rule: &str) -> Option<i64> {
     let finding = phase["findings"].as_array().unwrap().iter().find(|finding| finding["rule"] == rule)?;
     Some(finding["at_stake_ns"].as_f64().unwrap() as i64 / 1000)
 }
 
-/// Each takes 10 ms.
+/// Builds six phases of 10 ms, each named for its bottleneck.
 fn six_phases(has_metrics: bool) -> TraceBuilder {
     let mut trace = TraceBuilder::default();
     for (index, name) in ["memory", "compute", "latency", "launch", "transfer", "host"].into_iter().enumerate() {
@@ -49,12 +50,12 @@ fn six_phases(has_metrics: bool) -> TraceBuilder {
 #[test]
 fn each_phase_gets_its_verdict_and_without_metrics_none_is_guessed() {
     let phases = &analyze(six_phases(true))["phases"];
-    assert_eq!(each(phases, "bound"), each(phases, "name"));
-    assert_eq!(each(phases, "wall_ns"), json!([10_000_000_i64; 6].to_vec()));
+    assert_eq!(field_of_each(phases, "bound"), field_of_each(phases, "name"));
+    assert_eq!(field_of_each(phases, "wall_ns"), json!([10_000_000_i64; 6].to_vec()));
     assert_eq!(phases[1]["metrics"]["tensor_active"], 90.0);
 
     let phases = &analyze(six_phases(false))["phases"];
-    assert_eq!(each(phases, "bound"), json!(["unknown", "unknown", "unknown", "launch", "transfer", "host"]));
+    assert_eq!(field_of_each(phases, "bound"), json!(["unknown", "unknown", "unknown", "launch", "transfer", "host"]));
     assert!(phases[0]["verdict"].as_str().unwrap().contains("cannot tell"));
 }
 
@@ -83,7 +84,7 @@ fn wall_time_is_split_by_cause_and_overlap_counts_once() {
     trace.launch("c", 700, 100);
     trace.launch("d", 2_805, 100);
     let document = analyze(trace);
-    assert_eq!(parts(&document["phases"][0]), [350, 200, 300, 25, 30, 2_000]);
+    assert_eq!(time_breakdown(&document["phases"][0]), [350, 200, 300, 25, 30, 2_000]);
     assert_eq!(document["gpus"], json!([{"device": 0, "name": null, "busy_ns": 850_000, "span_ns": 2_905_000}]));
 }
 
@@ -96,8 +97,11 @@ fn a_phase_follows_its_work_when_the_host_runs_ahead() {
     trace.range("inner", 10, 15);
     trace.call("cudaMemcpyAsync", 10, 5).copy(1_005, 3_000);
     let phases = &analyze(trace)["phases"];
-    assert_eq!(each(phases, "name"), json!(["first", "second"]));
-    assert_eq!([parts(&phases[0]), parts(&phases[1])], [[1_000, 0, 0, 5, 0, 0], [0, 0, 3_000, 0, 0, 0]]);
+    assert_eq!(field_of_each(phases, "name"), json!(["first", "second"]));
+    assert_eq!(
+        [time_breakdown(&phases[0]), time_breakdown(&phases[1])],
+        [[1_000, 0, 0, 5, 0, 0], [0, 0, 3_000, 0, 0, 0]]
+    );
 }
 
 #[test]
@@ -110,20 +114,20 @@ fn a_sync_is_charged_with_the_gap_that_the_host_could_have_filled() {
                 trace.call("cudaStreamSynchronize_v3020", start + 150, 155);
             }
         }
-        stake(&analyze(trace)["run"], "needless-syncs")
+        estimated_saving(&analyze(trace)["run"], "needless-syncs")
     };
     assert_eq!((run(true), run(false)), (Some(9 * 150), None));
 }
 
 #[test]
-fn pageable_blocking_copies_that_overlap_nothing_are_all_three_named() {
+fn copies_get_findings_for_pageable_memory_blocking_and_no_overlap() {
     let mut trace = TraceBuilder::default();
     for start in (0..10).map(|step| 3_200 * step) {
         trace.call("cudaMemcpy_v3020", start - 5, 2_010).copy(start, 2_000).source_kind = Some(0);
         trace.launch("k", start + 2_200, 900);
     }
     let run = &analyze(trace)["run"];
-    let stakes = ["pageable-copies", "copy-overlap", "blocking-copies"].map(|rule| stake(run, rule));
+    let stakes = ["pageable-copies", "copy-overlap", "blocking-copies"].map(|rule| estimated_saving(run, rule));
     assert_eq!((stakes, &run["bound"]), ([Some(10_000), Some(9_000), Some(2_000)], &"transfer".into()));
 }
 
@@ -136,9 +140,9 @@ fn kernels_are_judged_by_name_grid_and_clock() {
     trace.gpu_metrics(0, 10_000, [80, 0, 0, 0, 1_500]);
     let folder = trace.save();
     let run = &folder.json("analyze run.gsrep")["run"];
-    assert_eq!(each(&run["findings"], "rule"), json!(["small-grid", "throttled-clocks", "no-tensor-cores"]));
-    assert_eq!(each(&run["findings"], "at_stake_ns"), json!([4.5e6, 2.5e6, 2e6]));
-    assert_eq!(each(&run["families"], "name"), json!(["GEMM", "other"]));
+    assert_eq!(field_of_each(&run["findings"], "rule"), json!(["small-grid", "throttled-clocks", "no-tensor-cores"]));
+    assert_eq!(field_of_each(&run["findings"], "at_stake_ns"), json!([4.5e6, 2.5e6, 2e6]));
+    assert_eq!(field_of_each(&run["families"], "name"), json!(["GEMM", "other"]));
 
     std::fs::write(folder.path("mine.toml"), "[[family]]\nname = 'ours'\nwords = ['MINE', 'nvjet']").unwrap();
     let families = &folder.json("analyze run.gsrep --families mine.toml")["run"]["families"];
@@ -148,7 +152,7 @@ fn kernels_are_judged_by_name_grid_and_clock() {
 }
 
 #[test]
-fn short_kernels_call_for_a_graph_and_fusion_unless_they_are_in_one() {
+fn graphs_and_fusion_are_advised_for_short_kernels_outside_a_graph() {
     let run = |is_in_graph: bool| {
         let mut trace = TraceBuilder::default();
         for at in 0..101 {
@@ -157,12 +161,12 @@ fn short_kernels_call_for_a_graph_and_fusion_unless_they_are_in_one() {
         analyze(trace)["run"].clone()
     };
     // There are 100 gaps of 18 µs.
-    assert_eq!(["cuda-graphs", "fusion"].map(|rule| stake(&run(false), rule)), [Some(1_699), Some(1_882)]);
-    assert_eq!(stake(&run(true), "cuda-graphs"), None);
+    assert_eq!(["cuda-graphs", "fusion"].map(|rule| estimated_saving(&run(false), rule)), [Some(1_699), Some(1_882)]);
+    assert_eq!(estimated_saving(&run(true), "cuda-graphs"), None);
 }
 
 #[test]
-fn the_rank_that_the_others_wait_for_is_named() {
+fn the_straggler_rank_is_named() {
     let mut trace = TraceBuilder::default();
     for (rank, start) in (0..3).flat_map(|rank| (0..5).map(move |step| (rank, 1_000 * step))) {
         trace.rank = rank;
@@ -171,7 +175,7 @@ fn the_rank_that_the_others_wait_for_is_named() {
         trace.launch("ncclDevKernel_AllReduce", start + work, 1_000 - work);
     }
     let run = &analyze(trace)["run"];
-    assert_eq!(stake(run, "late-rank"), Some(3_000));
+    assert_eq!(estimated_saving(run, "late-rank"), Some(3_000));
     assert_eq!(run["findings"][0]["evidence"], json!({"pid": 101.0, "device": 1.0, "waited_ns": 3e6}));
 }
 
@@ -199,7 +203,7 @@ fn one_shape_with_two_workloads_is_two_kernels() {
     (0..100).for_each(|at| _ = trace.launch("noisy", 100 * at + 50, if at == 3 { 40 } else { 3 + at % 2 }));
     let kernels = &analyze(trace)["kernels"];
     assert_eq!(
-        (each(kernels, "count"), each(kernels, "duration_ns")),
+        (field_of_each(kernels, "count"), field_of_each(kernels, "duration_ns")),
         (json!([80, 20, 100]), json!([11_000, 24_000, 4_000]))
     );
 }
@@ -219,12 +223,15 @@ fn a_graphs_kernels_keep_the_ranges_of_their_capture() {
     trace.call("cudaGraphLaunch_v10000", 300, 5).kernel("a", 305, 30).graph_node = Some(11);
     trace.kernel("b", 335, 10).graph_node = Some(12);
     let document = analyze(trace);
-    assert_eq!(each(&document["phases"][1]["captured_ranges"], "name"), json!(["capture/attention", "capture"]));
+    assert_eq!(
+        field_of_each(&document["phases"][1]["captured_ranges"], "name"),
+        json!(["capture/attention", "capture"])
+    );
     assert_eq!(document["kernels"][0]["captured_in"], json!(["capture/attention"]));
 }
 
 #[test]
-fn impossible_times_are_counted_and_absurd_ones_do_not_overflow() {
+fn impossible_times_are_counted_and_extreme_ones_do_not_overflow() {
     let mut trace = six_phases(true);
     (trace.kernels[0].start, trace.kernels[0].duration) = (0, 0);
     (trace.kernels[1].start, trace.kernels[2].duration) = (i64::MIN + 1, i64::MAX / 2);

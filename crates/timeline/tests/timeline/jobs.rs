@@ -1,4 +1,4 @@
-//! Jobs of many ranks, from `bench/generate_job.py`, which also gives the truth.
+//! Tests of jobs with many ranks. `bench/generate_job.py` writes the traces and the expected values.
 
 use std::fs;
 use std::process::Command;
@@ -6,14 +6,15 @@ use std::process::Command;
 use gpuscope_fixtures::{TestFolder, run};
 use serde_json::{Value, json};
 
-fn generate(flags: &str) -> (TestFolder, Vec<Value>) {
-    let (folder, mut generator) = (TestFolder::with_trace(""), Command::new("python3"));
+fn generate_job(flags: &str) -> (TestFolder, Vec<Value>) {
+    let folder = TestFolder::with_trace("");
+    let mut generator = Command::new("python3");
     generator.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../../bench/generate_job.py")).arg(folder.path("job"));
     let truth = serde_json::from_str(&run(generator.args(flags.split(' '))).stdout).unwrap();
     (folder, truth)
 }
 
-fn job(folder: &TestFolder, inputs: &str) -> Value {
+fn analyze_job(folder: &TestFolder, inputs: &str) -> Value {
     folder.json(&format!("analyze {inputs}"))["job"].take()
 }
 
@@ -24,9 +25,9 @@ fn assert_near(found: &Value, truth: &Value, key: &str, tolerance: f64) {
 }
 
 #[test]
-fn the_straggler_among_a_thousand_ranks_is_named_whatever_their_clocks_say() {
-    let (folder, truth) = generate("--ranks 1024 --steps 10 --kernels 5 --straggler 777");
-    let job = job(&folder, "job");
+fn the_straggler_among_a_thousand_ranks_is_named_despite_clock_offsets() {
+    let (folder, truth) = generate_job("--ranks 1024 --steps 10 --kernels 5 --straggler 777");
+    let job = analyze_job(&folder, "job");
     assert_eq!((&job["straggler"], &job["hosts"], &job["collectives"]), (&json!(777), &json!(128), &json!(10)));
     assert_eq!(job["stragglers"].as_array().unwrap().len(), 1);
     assert_eq!((&job["stragglers"][0]["host"], &job["stragglers"][0]["cause"]), (&json!("node97"), &json!("compute")));
@@ -41,21 +42,25 @@ fn the_straggler_among_a_thousand_ranks_is_named_whatever_their_clocks_say() {
 }
 
 #[test]
-fn a_late_host_is_told_from_slow_kernels_and_an_even_job_has_no_straggler() {
-    let (folder, _) = generate("--ranks 2 --straggler 0 --cause host");
-    assert_eq!(job(&folder, "job/rank1.json job/rank0.json")["stragglers"][0]["cause"], "host");
+fn a_late_host_is_distinguished_from_slow_kernels_and_a_balanced_job_has_no_straggler() {
+    let (folder, _) = generate_job("--ranks 2 --straggler 0 --cause host");
+    assert_eq!(analyze_job(&folder, "job/rank1.json job/rank0.json")["stragglers"][0]["cause"], "host");
     assert!(
         folder.succeed("analyze job").stdout.contains("Rank 0 on node0 is the straggler: it comes last to 20 of 20")
     );
     for ranks in [2, 3, 16] {
-        assert_eq!(job(&generate(&format!("--ranks {ranks}")).0, "job")["stragglers"], json!([]), "{ranks}");
+        assert_eq!(
+            analyze_job(&generate_job(&format!("--ranks {ranks}")).0, "job")["stragglers"],
+            json!([]),
+            "{ranks}"
+        );
     }
 }
 
 #[test]
-fn groups_are_kept_apart_and_a_late_recording_is_lined_up() {
-    let (folder, truth) = generate("--ranks 16 --groups 2 --straggler 5 --late 10");
-    let job = job(&folder, "job");
+fn groups_are_kept_apart_and_a_late_recording_is_aligned() {
+    let (folder, truth) = generate_job("--ranks 16 --groups 2 --straggler 5 --late 10");
+    let job = analyze_job(&folder, "job");
     assert_eq!(
         (&job["straggler"], &job["collectives"], &job["unmatched_collectives"]),
         (&json!(5), &json!(40), &json!(0))
@@ -69,11 +74,11 @@ fn groups_are_kept_apart_and_a_late_recording_is_lined_up() {
 
 #[test]
 fn missing_and_damaged_ranks_are_named_and_the_others_reported() {
-    let (folder, _) = generate("--ranks 8 --straggler 3");
+    let (folder, _) = generate_job("--ranks 8 --straggler 3");
     fs::remove_file(folder.path("job/rank7.json")).unwrap();
     fs::write(folder.path("job/rank0.json"), &fs::read(folder.path("job/rank0.json")).unwrap()[..5000]).unwrap();
     fs::write(folder.path("job/notes.txt"), "no trace").unwrap();
-    // Of two forms of one trace, the .gsrep counts; this one lacks its end.
+    // When a trace exists in two formats, the .gsrep is read. This .gsrep is truncated.
     folder.succeed("export -t gsrep job/rank2.json");
     let recording = fs::read(folder.path("job/rank2.gsrep")).unwrap();
     fs::write(folder.path("job/rank2.gsrep"), &recording[..recording.len() - 46]).unwrap();
@@ -94,7 +99,7 @@ fn missing_and_damaged_ranks_are_named_and_the_others_reported() {
 
 #[test]
 fn merged_statistics_are_those_of_all_durations_together() {
-    let (folder, _) = generate("--ranks 3 --straggler 1");
+    let (folder, _) = generate_job("--ranks 3 --straggler 1");
     let mut durations = Vec::new();
     for rank in 0..3 {
         let trace: Value =
@@ -113,13 +118,13 @@ fn merged_statistics_are_those_of_all_durations_together() {
 
 #[test]
 fn files_are_one_job_only_if_they_are_different_ranks_or_that_is_asked_for() {
-    let (folder, _) = generate("--ranks 2");
+    let (folder, _) = generate_job("--ranks 2");
     fs::copy(folder.path("job/rank0.json"), folder.path("again.json")).unwrap();
     assert!(folder.succeed("stats job/rank0.json job/rank1.json").stdout.contains("Job Rank Summary"));
     assert_eq!(folder.json("analyze job/rank0.json again.json").as_array().unwrap().len(), 2);
     assert_eq!(folder.json("analyze --each job").as_array().unwrap().len(), 2);
-    assert_eq!(job(&folder, "--job job/rank0.json again.json")["repeated_ranks"], json!([0]));
-    assert_eq!(job(&folder, "--job trace.sqlite")["collectives"], 0);
+    assert_eq!(analyze_job(&folder, "--job job/rank0.json again.json")["repeated_ranks"], json!([0]));
+    assert_eq!(analyze_job(&folder, "--job trace.sqlite")["collectives"], 0);
     let repeated = run(&mut folder.command("export -t parquet -o out job/rank0.json again.json"));
     assert!(repeated.stderr.contains("of rank 0 too") && !folder.path("out").exists());
     fs::create_dir(folder.path("empty")).unwrap();
