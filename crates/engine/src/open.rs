@@ -66,7 +66,9 @@ fn open_by_content(path: &Path) -> std::result::Result<Box<dyn Trace>, ErrorCaus
     match head_of(path)?.as_slice() {
         [] => Err(ErrorCause::Empty),
         head if head.starts_with(&gpuscope_format::MAGIC) => watched(path, gpuscope_format::Reader::open),
-        head if head.starts_with(SQLITE_MAGIC) => watched(path, nsys::Export::open),
+        head if head.starts_with(SQLITE_MAGIC) => {
+            watched(path, |path| nsys::Export::open_with_scratch(path, || ScratchFolder::new_in(&std::env::temp_dir())))
+        }
         head if head.starts_with(nsys::REPORT_MAGIC) => {
             Ok(Box::new(nsys::open_report(path, ScratchFolder::new_in(&std::env::temp_dir())?.path())?))
         }

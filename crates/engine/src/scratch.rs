@@ -42,6 +42,12 @@ impl ScratchFolder {
     }
 }
 
+impl AsRef<Path> for ScratchFolder {
+    fn as_ref(&self) -> &Path {
+        self.path()
+    }
+}
+
 impl Drop for ScratchFolder {
     fn drop(&mut self) {
         let mut folders = folders();

@@ -1,20 +1,26 @@
 //! The edges between crates, as ARCHITECTURE.md gives them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 
 use serde_json::Value;
 
-const EDGES: [(&str, &str); 19] = [
-    ("fuzz", "advisor cubin engine interop model stats web"),
-    ("python", "gpuscope advisor engine model select stats web"),
-    ("gpuscope", "advisor engine model select stats web"),
-    ("web", "advisor engine model stats"),
-    ("engine", "advisor cuda format interop model record select stats"),
-    ("advisor", "cubin memory model select stats"),
+const EDGES: [(&str, &str); 25] = [
+    ("fuzz", "cubin engine interop kernel model stats web"),
+    ("testing", "engine fixtures model"),
+    ("fixtures", "format model"),
+    ("python", "engine gpuscope web"),
+    ("gpuscope", "engine web"),
+    ("web", "engine"),
+    ("engine", "counters cubin cuda findings format interop kernel model query record select stats timeline"),
+    ("counters", "cubin cuda kernel model record select wire"),
+    ("timeline", "cubin findings model stats"),
+    ("kernel", "cubin findings memory model select"),
+    ("findings", "cubin stats"),
     ("stats", "model"),
+    ("query", "interop model"),
     ("interop", "cubin memory model"),
-    ("record", "cubin cuda format model select wire"),
+    ("record", "cubin cuda format model wire"),
     ("collector", "cubin cuda wire"),
     ("preload", "wire"),
     ("preload-mpi", "wire"),
@@ -38,7 +44,8 @@ fn each_crate_depends_only_on_those_that_it_may_know() {
     let edges = metadata["packages"].as_array().unwrap().iter().map(|package| {
         let dependencies = package["dependencies"].as_array().unwrap().iter();
         let ours = dependencies.filter(|dependency| dependency["path"].is_string() && dependency["kind"].is_null());
-        (short_name(package), ours.map(short_name).collect::<Vec<_>>().join(" "))
+        let sorted = BTreeSet::from_iter(ours.map(short_name));
+        (short_name(package), Vec::from_iter(sorted).join(" "))
     });
     assert_eq!(BTreeMap::from_iter(edges), BTreeMap::from(EDGES.map(|(name, edges)| (name, edges.to_owned()))));
 }

@@ -1,4 +1,4 @@
-//! The document of `analyze -f json`. Its keys are fixed; see `docs/analyze.md` and `docs/advice.md`.
+//! The document of `analyze -f json`. Its keys are fixed; see `docs/analyze.md` and `docs/kernel-advice.md`.
 
 use std::collections::BTreeMap;
 
