@@ -9,8 +9,8 @@ use std::sync::{Arc, LazyLock};
 
 use gpuscope_cubin::{Code, Contents, KernelNames, Sass, opcode, simplify};
 use gpuscope_engine::Report;
-use gpuscope_kernel::section::Library;
-use gpuscope_kernel::{Content, Launch};
+use gpuscope_kernel::section::SectionLibrary;
+use gpuscope_kernel::{Launch, MetricSelection};
 use gpuscope_model::Trace;
 use tempfile::TempDir;
 
@@ -97,10 +97,10 @@ pub fn sections(bytes: &[u8]) {
         report.profile(Default::default(), &|_| true).expect("the fixture is valid").launches
     });
     let folder = folder_with("own.toml", bytes);
-    let Ok(library) = Library::load(&[folder.path().to_owned()]) else { return };
+    let Ok(library) = SectionLibrary::load(&[folder.path().to_owned()]) else { return };
     let sections = Vec::from_iter(library.sections().iter().filter(|section| section.path.is_some()));
     library.needs(&sections, &|_| true);
-    let content = Content { library: &library, sections, metrics: Vec::new() };
+    let content = MetricSelection { library: &library, sections, metrics: Vec::new() };
     for launch in LAUNCHES.iter() {
         content.details(launch).iter().for_each(|part| drop(content.related(part, launch)));
     }

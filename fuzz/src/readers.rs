@@ -6,8 +6,8 @@ use std::sync::{Arc, LazyLock};
 use gpuscope_engine::{Config, Report};
 use gpuscope_interop::{nsys, write_perfetto};
 use gpuscope_model::Trace;
-use gpuscope_stats::{Filter, Request, View, reports, rules};
-use gpuscope_web::Site;
+use gpuscope_stats::{ReportRequest, View, ViewFilter, reports, rules};
+use gpuscope_web::FileSet;
 
 static CONFIG: LazyLock<Config> = LazyLock::new(Config::default);
 
@@ -33,8 +33,8 @@ pub fn every_table(trace: &dyn Trace) {
 }
 
 fn report(report: &'static gpuscope_stats::Report, trace: &dyn Trace) {
-    let view = View::new(trace, Filter::default());
-    let request = Request::parse(report.name, &[report]).expect("a report needs no option");
+    let view = View::new(trace, ViewFilter::default());
+    let request = ReportRequest::parse(report.name, &[report]).expect("a report needs no option");
     request.run(&view).iter().for_each(|table| table.rows().for_each(drop));
 }
 
@@ -43,7 +43,7 @@ fn analyze(report: &Report) {
 }
 
 fn pages(report: &Report) {
-    let _ = gpuscope_web::export(&Site::new(&[(String::new(), report.view())], &CONFIG));
+    let _ = gpuscope_web::export(&FileSet::new(&[(String::new(), report.view())], &CONFIG));
 }
 
 fn perfetto(report: &Report) {
@@ -52,6 +52,6 @@ fn perfetto(report: &Report) {
 
 fn sqlite(report: &Report) {
     let folder = tempfile::tempdir().expect("there is a temporary folder");
-    let all = nsys::Selection { empty_tables: false, patterns: Vec::new() };
+    let all = nsys::TableSelection { empty_tables: false, patterns: Vec::new() };
     let _ = nsys::write_sqlite(report.trace(), &folder.path().join("export"), &all);
 }

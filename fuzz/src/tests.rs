@@ -2,7 +2,7 @@
 
 use gpuscope_interop::nsys;
 use gpuscope_model::Trace;
-use gpuscope_stats::{Filter, Request, View, reports};
+use gpuscope_stats::{ReportRequest, View, ViewFilter, reports};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -10,9 +10,9 @@ use proptest::test_runner::RngSeed;
 use crate::edited::Tables;
 
 fn every_report(trace: &dyn Trace) -> Vec<String> {
-    let view = View::new(trace, Filter::default());
+    let view = View::new(trace, ViewFilter::default());
     let print = |name| {
-        let table = Request::parse(name, reports::ALL).unwrap().run(&view).unwrap();
+        let table = ReportRequest::parse(name, reports::ALL).unwrap().run(&view).unwrap();
         format!("{name}: {:?}", Vec::from_iter(table.rows()))
     };
     reports::ALL.iter().map(|report| print(report.name)).collect()
@@ -42,7 +42,7 @@ proptest! {
         let trace = Tables::of(&*crate::fixture("format_v1/every_table.gsrep")).edited(&edits, is_quantity);
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("export");
-let all = nsys::Selection { empty_tables: false, patterns: Vec::new() };
+let all = nsys::TableSelection { empty_tables: false, patterns: Vec::new() };
         nsys::write_sqlite(&trace, &path, &all).unwrap();
         for (after, before) in every_report(&*gpuscope_engine::open(&path).unwrap()).iter().zip(every_report(&trace)) {
             prop_assert_eq!(after, &before);

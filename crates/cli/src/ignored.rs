@@ -9,7 +9,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 const OFF_VALUES: [&str; 5] = ["none", "false", "no", "off", "0"];
 
 /// Lists the unsupported flags of one command.
-pub trait Unsupported {
+pub trait UnsupportedFlags {
     const WITH_VALUE: &[&str];
     /// The flags that have a short form and take a value.
     const WITH_SHORT_FORM: &[(char, &str)];
@@ -18,9 +18,9 @@ pub trait Unsupported {
 
 /// The unsupported flags that the user gave, apart from those whose value turns a feature off.
 #[derive(Debug)]
-pub struct Ignored<U>(Vec<&'static str>, PhantomData<U>);
+pub struct IgnoredFlags<U>(Vec<&'static str>, PhantomData<U>);
 
-impl<U> Ignored<U> {
+impl<U> IgnoredFlags<U> {
     pub fn flags(&self) -> impl Iterator<Item = String> {
         self.0.iter().map(|flag| format!("--{flag}"))
     }
@@ -31,12 +31,12 @@ pub fn warning(flag: &str) -> String {
     format!("{flag} is not supported, and is ignored")
 }
 
-fn flags_with_value<U: Unsupported>() -> impl Iterator<Item = (Option<char>, &'static str)> {
+fn flags_with_value<U: UnsupportedFlags>() -> impl Iterator<Item = (Option<char>, &'static str)> {
     let short = U::WITH_SHORT_FORM.iter().map(|(short, long)| (Some(*short), *long));
     short.chain(U::WITH_VALUE.iter().map(|long| (None, *long)))
 }
 
-impl<U: Unsupported> clap::Args for Ignored<U> {
+impl<U: UnsupportedFlags> clap::Args for IgnoredFlags<U> {
     fn augment_args(command: Command) -> Command {
         let flag = |long: &'static str| Arg::new(long).long(long).hide(true);
         command
@@ -49,7 +49,7 @@ impl<U: Unsupported> clap::Args for Ignored<U> {
     }
 }
 
-impl<U: Unsupported> clap::FromArgMatches for Ignored<U> {
+impl<U: UnsupportedFlags> clap::FromArgMatches for IgnoredFlags<U> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let is_on = |name: &&str| {
             matches.get_many::<String>(name).into_iter().flatten().any(|value| !OFF_VALUES.contains(&value.as_str()))

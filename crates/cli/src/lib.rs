@@ -41,7 +41,7 @@ pub fn init_logging() {
 
 /// Runs a command line, and may end the process. `script` is the Python package's entry script, if that is the caller.
 pub fn run(mut args: Vec<OsString>, script: Option<PathBuf>) -> ExitCode {
-    gpuscope_engine::record::save_inherited_state();
+    gpuscope_engine::save_inherited_state();
     init_logging();
     if let Some(script) = script {
         executable::set_script(script);

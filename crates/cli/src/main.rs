@@ -5,7 +5,7 @@
 #[allow(unsafe_code)]
 #[used]
 #[unsafe(link_section = ".preinit_array")]
-static BEFORE_MAIN: extern "C" fn() = gpuscope_engine::record::save_state_before_main;
+static BEFORE_MAIN: extern "C" fn() = gpuscope_engine::save_state_before_main;
 
 fn main() -> std::process::ExitCode {
     gpuscope::run(std::env::args_os().collect(), None)

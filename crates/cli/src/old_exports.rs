@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use gpuscope_engine::model::tables::property;
-use gpuscope_engine::{ExportType, OutputKind, Target};
+use gpuscope_engine::{ExportType, OutputKind, OutputTarget};
 
 use crate::message;
 
@@ -24,7 +24,7 @@ pub fn is_own(path: &Path, kind: ExportType) -> bool {
             let mut start = [0; PERFETTO_START.len()];
             File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == PERFETTO_START
         }
-        ExportType::Parquet if file.is_dir() => Target::new(path, OutputKind::ParquetFolder, true, &[]).is_ok(),
+        ExportType::Parquet if file.is_dir() => OutputTarget::new(path, OutputKind::ParquetFolder, true, &[]).is_ok(),
         _ => false,
     }
 }

@@ -8,7 +8,7 @@ use gpuscope_engine::stats::{Cell, Column, Progress, Table, Unit};
 use unicode_width::UnicodeWidthStr;
 
 use crate::message::{printable, wrap};
-use crate::table::{FormatKind, Medium, TableFormat, TablePrinter, is_formula};
+use crate::table::{FormatKind, TableFormat, TablePrinter, TerminalInfo, is_formula};
 
 const INDENT: &str = "  ";
 /// Long lines of prose are hard to read, however wide the terminal.
@@ -19,7 +19,7 @@ pub struct PageWriter {
     is_csv: bool,
     /// Whether CSV text that a spreadsheet would take for a formula is left unescaped.
     raw_text: bool,
-    pub terminal: Medium,
+    pub terminal: TerminalInfo,
     writer: BufWriter<Box<dyn Write>>,
 }
 
@@ -46,8 +46,8 @@ impl PageWriter {
     /// Creates a writer that prints to `log` if there is one, and otherwise to standard output.
     pub fn new(log: Option<File>) -> Self {
         let (terminal, writer): (_, Box<dyn Write>) = match log {
-            Some(log) => (Medium { is_terminal: log.is_terminal(), ..Medium::FILE }, Box::new(log)),
-            None => (Medium::stdout(), Box::new(io::stdout())),
+            Some(log) => (TerminalInfo { is_terminal: log.is_terminal(), ..TerminalInfo::FILE }, Box::new(log)),
+            None => (TerminalInfo::stdout(), Box::new(io::stdout())),
         };
         Self { is_csv: false, raw_text: false, terminal, writer: BufWriter::new(writer) }
     }
@@ -153,7 +153,7 @@ impl PageWriter {
         styles: &[TextStyle],
     ) -> io::Result<()> {
         let available_width = |width: usize| width.saturating_sub(INDENT.len() * depth).max(1);
-        let terminal = Medium { width: self.terminal.width.map(available_width), ..self.terminal };
+        let terminal = TerminalInfo { width: self.terminal.width.map(available_width), ..self.terminal };
         let mut text = Vec::new();
         let mut printer = TablePrinter::new(&mut text, format, terminal);
         printer.page(table, &Progress::default())?;

@@ -4,13 +4,13 @@ use std::process::Command;
 use std::time::Duration;
 
 use gpuscope_cubin::Disassembler;
-use gpuscope_select::Filter;
+use gpuscope_select::LaunchFilter;
 
 /// The options of a collection that only the launcher needs. The collector's are in
 /// [`CounterSettings`](gpuscope_wire::counters::CounterSettings).
 #[derive(Debug, Default)]
 pub struct CollectOptions {
-    pub filter: Filter,
+    pub filter: LaunchFilter,
     /// Whether to leave the program's child processes unmeasured.
     pub only_launched_process: bool,
     /// Whether to shut the program down once the filter will select no more launches.

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use gpuscope_kernel::rules::Rulebook;
-use gpuscope_kernel::section::{self, Library};
-use gpuscope_kernel::{FileError, Unknown};
+use gpuscope_kernel::rules::KernelRules;
+use gpuscope_kernel::section::{self, SectionLibrary};
+use gpuscope_kernel::{FileError, UnknownName};
 use gpuscope_timeline::Families;
 
 /// The user's additions to the built-in sections, rules and kernel families. The default adds nothing.
@@ -46,14 +46,14 @@ pub enum ConfigError {
     #[error(transparent)]
     File(#[from] FileError),
     #[error("for counters of kernels there is no rule {0}")]
-    UnknownRule(Unknown),
+    UnknownRule(UnknownName),
 }
 
 /// The sections, rules and kernel families that every analysis uses. The default has only the built-in ones.
 pub struct Config {
     options: ConfigOptions,
     /// The built-in sections alone are parsed on first use, as most timelines need none.
-    sections: OnceLock<Library>,
+    sections: OnceLock<SectionLibrary>,
     families: Families,
     rule_failures: Vec<String>,
 }
@@ -70,7 +70,7 @@ impl Config {
         log::debug!("loading {options:?}");
         let sections = match options.section_folders.as_slice() {
             [] => OnceLock::new(),
-            folders => Library::load(folders)?.into(),
+            folders => SectionLibrary::load(folders)?.into(),
         };
         let families = Families::load(options.families.as_deref())?;
         let mut config = Self { options, sections, families, rule_failures: Vec::new() };
@@ -81,8 +81,8 @@ impl Config {
     }
 
     /// The built-in sections and the user's.
-    pub fn sections(&self) -> &Library {
-        self.sections.get_or_init(|| Library::load(&[]).expect("the built-in sections are valid"))
+    pub fn sections(&self) -> &SectionLibrary {
+        self.sections.get_or_init(|| SectionLibrary::load(&[]).expect("the built-in sections are valid"))
     }
 
     /// A warning for each of the user's rules that does not compile. Such a rule is left out.
@@ -99,14 +99,14 @@ impl Config {
     }
 
     /// Compiles the kernel rules. Compiled scripts cannot be shared between threads, so each analysis has its own.
-    pub(crate) fn rulebook(&self) -> Result<Rulebook, ConfigError> {
-        let mut rules = Rulebook::load(self.sections(), &self.options.rule_folders)?;
+    pub(crate) fn rulebook(&self) -> Result<KernelRules, ConfigError> {
+        let mut rules = KernelRules::load(self.sections(), &self.options.rule_folders)?;
         rules.keep_only(&self.options.only_rules).map_err(ConfigError::UnknownRule)?;
         Ok(rules)
     }
 }
 
 /// Returns a warning for each rule that has failed to compile or to run.
-pub(crate) fn take_failures(rules: &mut Rulebook) -> Vec<String> {
+pub(crate) fn take_failures(rules: &mut KernelRules) -> Vec<String> {
     rules.take_failures().iter().map(|failure| format!("{failure}; the rule is left out")).collect()
 }

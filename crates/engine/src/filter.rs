@@ -1,13 +1,13 @@
 //! The choice of the timeline events that an analysis sees.
 
 use gpuscope_model::Trace;
-use gpuscope_stats::{Filter, RangeSelector, Window};
+use gpuscope_stats::{RangeSelector, TimeWindow, ViewFilter};
 
 /// The events to keep, as a user states them. The default keeps all.
 #[derive(Clone, Debug, Default)]
 pub struct EventFilter {
     /// The span of time that events must overlap.
-    pub window: Window,
+    pub window: TimeWindow,
     /// An NVTX range, whose span replaces `window` and whose process is the only one kept.
     pub nvtx_range: Option<RangeSelector>,
     /// The GPUs whose work is kept. All are kept if it is empty.
@@ -18,9 +18,9 @@ pub struct EventFilter {
 
 impl EventFilter {
     /// Looks up the NVTX range in a trace.
-    pub(crate) fn resolve(&self, trace: &dyn Trace) -> gpuscope_stats::Result<Filter> {
+    pub(crate) fn resolve(&self, trace: &dyn Trace) -> gpuscope_stats::Result<ViewFilter> {
         let filter =
-            Filter { window: self.window, devices: self.devices.clone(), pids: self.pids.clone(), thread: None };
+            ViewFilter { window: self.window, devices: self.devices.clone(), pids: self.pids.clone(), thread: None };
         match &self.nvtx_range {
             Some(range) => range.narrow(trace, filter),
             None => Ok(filter),

@@ -1,8 +1,8 @@
 //! Joins the kernels of a timeline to their counters, where one file has both.
 
 use gpuscope_findings::Finding;
-use gpuscope_kernel::rules::{Advised, Bound, Diagnosis};
-use gpuscope_model::is_other_work;
+use gpuscope_kernel::rules::{Bound, Diagnosis, LaunchAdvice};
+use gpuscope_model::durations_differ;
 use gpuscope_model::tables::rotation;
 use gpuscope_timeline::{KernelCounters, KernelSummary, TimelineBound};
 
@@ -19,12 +19,12 @@ pub(crate) fn add_counters(kernels: &mut [KernelSummary], diagnoses: &[Diagnosis
         let nearest = kernels.iter_mut().filter(is_same).min_by_key(|kernel| kernel.duration_ns.abs_diff(expected));
         // Launches that were measured as two groups may be one group in the timeline.
         let is_better =
-            |kernel: &&mut KernelSummary| kernel.counters.is_none() || !is_other_work(kernel.duration_ns, expected);
+            |kernel: &&mut KernelSummary| kernel.counters.is_none() || !durations_differ(kernel.duration_ns, expected);
         nearest.filter(is_better).into_iter().for_each(|kernel| add_advice(kernel, advised));
     }
 }
 
-fn add_advice(kernel: &mut KernelSummary, Advised { launch, advice }: &Advised) {
+fn add_advice(kernel: &mut KernelSummary, LaunchAdvice { launch, advice }: &LaunchAdvice) {
     let rotation = launch.rotation();
     kernel.counters = Some(KernelCounters {
         launch: launch.row.launch,

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use gpuscope_cuda::CuptiSearch;
-use gpuscope_kernel::rules::{Diagnosis, Rulebook, diagnose};
+use gpuscope_kernel::rules::{Diagnosis, KernelRules, diagnose};
 use gpuscope_kernel::source::{Disassembler, Modules};
 use gpuscope_kernel::{Launch, Profile};
 use gpuscope_model::codes::severity;
 use gpuscope_model::tables::{gpu, notice, process, property, session};
 use gpuscope_model::{Loss, Trace};
-use gpuscope_select::Filter;
+use gpuscope_select::LaunchFilter;
 
 use crate::config::take_failures;
 use crate::{Config, Report, Result};
@@ -56,16 +56,16 @@ impl KernelReport {
 
     /// Reads all launches, with the metric instances that rules need and no others.
     pub fn launches(&self) -> Result<Vec<Launch>> {
-        Ok(self.profile(Filter::default(), &Self::rules_read_instances_of)?.launches)
+        Ok(self.profile(LaunchFilter::default(), &Self::rules_read_instances_of)?.launches)
     }
 
     /// Whether [`diagnose`](Self::diagnose) needs the launches to have this metric's instances.
     pub fn rules_read_instances_of(metric: &str) -> bool {
-        Rulebook::reads_instances_of(metric)
+        KernelRules::reads_instances_of(metric)
     }
 
     /// Reads the launches that pass a filter, with the instances of the metrics that `instanced` accepts.
-    pub fn profile(&self, filter: Filter, instanced: &dyn Fn(&str) -> bool) -> Result<Profile> {
+    pub fn profile(&self, filter: LaunchFilter, instanced: &dyn Fn(&str) -> bool) -> Result<Profile> {
         self.read(|trace| Profile::load(trace, filter, instanced))
     }
 

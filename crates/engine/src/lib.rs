@@ -33,7 +33,7 @@ pub use file_changes::{FileStamp, OpenedFile};
 pub use filter::EventFilter;
 pub use gpuscope_cuda::nvtx;
 pub use gpuscope_findings::{Finding, Source};
-pub use gpuscope_interop::nsys::{Selection, TablePattern};
+pub use gpuscope_interop::nsys::{TablePattern, TableSelection};
 pub use gpuscope_model as model;
 pub use gpuscope_query::{Query, QueryError, SqlValue};
 pub use gpuscope_select as select;
@@ -41,7 +41,7 @@ pub use gpuscope_stats as stats;
 pub use kernel_report::{KernelDiagnoses, KernelReport, SessionInfo, disassembler};
 pub use launch_index::{IndexedLaunch, LaunchCode, LaunchIndex};
 pub use open::{is_kernel_report, open};
-pub use output::{OutputKind, StagedOutput, Target};
+pub use output::{OutputKind, OutputTarget, StagedOutput};
 pub use report::{Report, ReportView, TimelineDiagnosis};
 pub use scratch::remove_scratch_folders;
 
@@ -53,29 +53,33 @@ pub mod timeline {
 /// The counters of profiled launches, and what is derived from them.
 pub mod kernel {
     pub use gpuscope_kernel::{
-        Content, Grouping, Instance, Launch, MetricChoice, Metrics, Part, ScaledUnit, Spread, Unknown, Value, explain,
-        group_launches, unit_of,
+        DetailsPart, Grouping, Instance, Launch, MetricChoice, MetricSelection, Metrics, ScaledUnit, UnknownName,
+        Value, ValueSummary, explain, group_launches, unit_of,
     };
 
     /// The occupancy calculator.
     pub mod occupancy {
-        pub use gpuscope_kernel::occupancy::{Architecture, Block, Error, Occupancy, Resource, Step, Variable};
+        pub use gpuscope_kernel::occupancy::{
+            Architecture, Block, Error, Occupancy, OccupancyParameter, OccupancyStep, Resource,
+        };
     }
 
     /// The verdicts and findings of kernel rules.
     pub mod rules {
-        pub use gpuscope_kernel::rules::{Advice, Advised, COMPUTE, Diagnosis, Lines, MEMORY};
+        pub use gpuscope_kernel::rules::{Advice, COMPUTE, Diagnosis, LaunchAdvice, LineInfoStatus, MEMORY};
     }
 
     /// Sections, and their values for one launch.
     pub mod section {
-        pub use gpuscope_kernel::section::{Entry, Error, Library, Reading, RowReading, Section, TableReading};
+        pub use gpuscope_kernel::section::{
+            Error, MetricEntry, RowValues, Section, SectionLibrary, SectionValues, TableValues,
+        };
     }
 
     /// A kernel's instructions and source lines, with what was counted for each.
     pub mod source {
         pub use gpuscope_kernel::source::{
-            Count, Counts, Instruction, Listing, Modules, NO_CODE, NO_LINES, SourceLine, read_source,
+            Count, Counts, Instruction, Listing, Modules, NO_CODE_HINT, NO_LINES_HINT, SourceLine, read_source,
         };
     }
 }

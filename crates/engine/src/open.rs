@@ -66,13 +66,13 @@ fn open_by_content(path: &Path) -> std::result::Result<Box<dyn Trace>, ErrorCaus
     match head_of(path)?.as_slice() {
         [] => Err(ErrorCause::Empty),
         head if head.starts_with(&gpuscope_format::MAGIC) => watched(path, gpuscope_format::Reader::open),
-        head if head.starts_with(SQLITE_MAGIC) => {
-            watched(path, |path| nsys::Export::open_with_scratch(path, || ScratchFolder::new_in(&std::env::temp_dir())))
-        }
+        head if head.starts_with(SQLITE_MAGIC) => watched(path, |path| {
+            nsys::SqliteExport::open_with_scratch(path, || ScratchFolder::new_in(&std::env::temp_dir()))
+        }),
         head if head.starts_with(nsys::REPORT_MAGIC) => {
             Ok(Box::new(nsys::open_report(path, ScratchFolder::new_in(&std::env::temp_dir())?.path())?))
         }
-        head if ncu::is_report(path, head) => watched(path, ncu::Report::open),
+        head if ncu::is_report(path, head) => watched(path, ncu::NcuReport::open),
         head => match pytorch::open(path)? {
             Some(trace) => Ok(Box::new(trace)),
             None => {

@@ -7,7 +7,7 @@ use gpuscope_interop::arrow_tables;
 use gpuscope_model::{Loss, Trace};
 use gpuscope_query::{Database, Query};
 use gpuscope_stats::readable::describe_gaps;
-use gpuscope_stats::{Filter, Progress, Request, Table, View};
+use gpuscope_stats::{Progress, ReportRequest, Table, View, ViewFilter};
 use gpuscope_timeline::Analysis;
 
 use crate::diff::{self, Diff, DiffError, KernelPair};
@@ -60,7 +60,7 @@ impl Report {
 
     /// A view of all events.
     pub fn view(&self) -> ReportView<'_> {
-        ReportView { report: self, events: View::new(self.trace(), Filter::default()) }
+        ReportView { report: self, events: View::new(self.trace(), ViewFilter::default()) }
     }
 
     /// A view of the events that pass a filter. It fails for a report that has no timeline.
@@ -80,14 +80,14 @@ impl Report {
     /// Runs one statistics report or nsys rule, and returns its rows with warnings of what they lack.
     ///
     /// [`ReportView::stats`] shares work between several requests, and makes rows only as they are read.
-    pub fn stats(&self, request: &Request, filter: &EventFilter) -> Result<(ArrowTable, Vec<String>)> {
+    pub fn stats(&self, request: &ReportRequest, filter: &EventFilter) -> Result<(ArrowTable, Vec<String>)> {
         let view = self.timeline(filter)?;
         let table = ArrowTable::of_report(&view.stats(request)?);
         let mut warnings = view.warnings()?;
         if let Some(data) = request.report.missing_data(self.trace()) {
             warnings.push(format!("{} is empty: the trace has no {data}", request.text));
         }
-        if request.report.is_blind_to_graphs_of(self.trace()) {
+        if request.report.misses_graph_kernels_of(self.trace()) {
             warnings.push("CUDA graphs were traced as a whole, and their kernels are left out".to_owned());
         }
         Ok((table, warnings))
@@ -164,7 +164,7 @@ impl<'r> ReportView<'r> {
     }
 
     /// Runs one statistics report or nsys rule.
-    pub fn stats(&self, request: &Request) -> Result<Table<'_>> {
+    pub fn stats(&self, request: &ReportRequest) -> Result<Table<'_>> {
         request.run(&self.events).map_err(|cause| self.report.error(cause))
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gpuscope_kernel::Unknown;
+use gpuscope_kernel::UnknownName;
 
 use crate::{Config, ConfigError};
 
@@ -65,9 +65,9 @@ impl RuleRegistry {
     }
 
     /// Returns the rules with this id, or else the nearest id.
-    pub fn find(&self, id: &str) -> Result<Vec<&RuleInfo>, Unknown> {
+    pub fn find(&self, id: &str) -> Result<Vec<&RuleInfo>, UnknownName> {
         let found = Vec::from_iter(self.0.iter().filter(|rule| rule.id == id));
-        if found.is_empty() { Err(Unknown::among(id, self.0.iter().map(|rule| &*rule.id))) } else { Ok(found) }
+        if found.is_empty() { Err(UnknownName::among(id, self.0.iter().map(|rule| &*rule.id))) } else { Ok(found) }
     }
 }
 

@@ -6,5 +6,5 @@ mod rotated;
 mod user_files;
 
 pub use finding::{Finding, NextRoof, Source};
-pub use rotated::Rotated;
+pub use rotated::MultiplexedLaunches;
 pub use user_files::{FileError, list_files, read_text};

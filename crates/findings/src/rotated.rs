@@ -5,7 +5,7 @@ use serde::Serialize;
 
 /// The launches over which the passes of one measurement were spread.
 #[derive(Clone, Copy, Debug, Serialize)]
-pub struct Rotated {
+pub struct MultiplexedLaunches {
     pub launches: u32,
     /// The shortest and the longest duration of the launches.
     pub range_ns: Option<[f64; 2]>,
@@ -15,7 +15,7 @@ pub struct Rotated {
     pub work_varies: bool,
 }
 
-impl Rotated {
+impl MultiplexedLaunches {
     /// Returns a note for users that says how many launches the values come from, and warns if their work varies.
     pub fn describe(&self) -> String {
         let spread = self.range_ns.zip(self.spread_pct).filter(|_| self.launches > 1);

@@ -11,12 +11,12 @@ use parquet::file::properties::WriterProperties;
 
 use crate::Result;
 use crate::arrow_tables::{for_each_batch, schema_of};
-use crate::nsys::{NsysTable, Selection, nsys_tables};
+use crate::nsys::{NsysTable, TableSelection, nsys_tables};
 
 const ROW_GROUP_ROWS: usize = 262_144;
 
 /// Creates the folder and writes the selected tables. After an error the caller must discard the folder.
-pub fn write_parquet(trace: &dyn Trace, folder: &Path, selection: &Selection) -> Result<()> {
+pub fn write_parquet(trace: &dyn Trace, folder: &Path, selection: &TableSelection) -> Result<()> {
     fs::create_dir(folder)?;
     for nsys_table in nsys_tables(trace)? {
         if selection.includes(&nsys_table, trace)? {

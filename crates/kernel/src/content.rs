@@ -2,35 +2,35 @@
 
 use std::collections::BTreeSet;
 
-use crate::section::{Entry, Library, Reading, Section};
-use crate::{Launch, MetricChoice, Unknown};
+use crate::section::{MetricEntry, Section, SectionLibrary, SectionValues};
+use crate::{Launch, MetricChoice, UnknownName};
 
 /// ncu's id and title for the metrics that were asked for by name.
 const COMMAND_LINE_SECTION: &str = "Command line profiler metrics";
 
 /// The sections and single metrics that the user selected. An empty selection shows everything in the report.
 #[derive(Clone, Debug)]
-pub struct Content<'l> {
-    pub library: &'l Library,
+pub struct MetricSelection<'l> {
+    pub library: &'l SectionLibrary,
     pub sections: Vec<&'l Section>,
     pub metrics: Vec<MetricChoice>,
 }
 
 /// One section of a launch's details page, with its values.
 #[derive(Clone, Debug)]
-pub struct Part<'l> {
+pub struct DetailsPart<'l> {
     /// The section, or `None` for the metrics that belong to no section.
     pub section: Option<&'l Section>,
-    pub reading: Reading<'l>,
+    pub reading: SectionValues<'l>,
 }
 
-impl Part<'_> {
+impl DetailsPart<'_> {
     pub fn title(&self) -> &str {
         self.section.map_or(COMMAND_LINE_SECTION, |section| &section.title)
     }
 }
 
-impl<'l> Content<'l> {
+impl<'l> MetricSelection<'l> {
     /// Returns whether the selection is empty, and so stands for everything in the report.
     pub fn is_everything(&self) -> bool {
         self.sections.is_empty() && self.metrics.is_empty()
@@ -59,10 +59,11 @@ impl<'l> Content<'l> {
     }
 
     /// Evaluates the selected sections and metrics for a launch's details page.
-    pub fn details(&self, launch: &Launch) -> Vec<Part<'l>> {
+    pub fn details(&self, launch: &Launch) -> Vec<DetailsPart<'l>> {
         let sections = if self.is_everything() { self.library.collected(launch) } else { self.sections.clone() };
-        let read = |section| Part { section: Some(section), reading: self.library.read(section, &launch.metrics) };
-        let mut parts: Vec<Part> = sections.into_iter().map(read).collect();
+        let read =
+            |section| DetailsPart { section: Some(section), reading: self.library.read(section, &launch.metrics) };
+        let mut parts: Vec<DetailsPart> = sections.into_iter().map(read).collect();
         let shows_other_metrics = parts.is_empty() || launch.sections().any(|id| id == COMMAND_LINE_SECTION);
         let names = match self.is_everything() && shows_other_metrics {
             true => self.metrics_outside_sections(launch, &parts),
@@ -70,13 +71,13 @@ impl<'l> Content<'l> {
         };
         if !names.is_empty() {
             let values = self.entries(names, launch);
-            parts.push(Part { section: None, reading: Reading { values, tables: Vec::new() } });
+            parts.push(DetailsPart { section: None, reading: SectionValues { values, tables: Vec::new() } });
         }
         parts
     }
 
     /// Returns the selected metrics for the raw page, labelled and sorted by metric name.
-    pub fn raw(&self, launch: &Launch) -> Vec<Entry> {
+    pub fn raw(&self, launch: &Launch) -> Vec<MetricEntry> {
         self.entries(self.raw_names(launch), launch)
     }
 
@@ -93,7 +94,7 @@ impl<'l> Content<'l> {
     }
 
     /// Returns the launch's metrics that are related to a section, but that the section does not show.
-    pub fn related(&self, part: &Part, launch: &Launch) -> Vec<Entry> {
+    pub fn related(&self, part: &DetailsPart, launch: &Launch) -> Vec<MetricEntry> {
         let Some(section) = part.section else { return Vec::new() };
         let mut names = self.metrics_of(section, &part.reading, launch);
         part.reading.entries().for_each(|entry| _ = names.remove(&*entry.metric));
@@ -101,7 +102,7 @@ impl<'l> Content<'l> {
     }
 
     /// Returns the items of `--metrics` that match no metric of any launch.
-    pub fn unknown_metrics(&self, launches: &[Launch]) -> Vec<Unknown> {
+    pub fn unknown_metrics(&self, launches: &[Launch]) -> Vec<UnknownName> {
         let is_known = |choice: &&MetricChoice| {
             launches.iter().any(|launch| !choice.expand(&launch.metrics).is_empty())
                 || matches!(choice, MetricChoice::Name(name) if self.library.derived_metrics().any(|own| own == name))
@@ -109,12 +110,12 @@ impl<'l> Content<'l> {
         let unknown = self.metrics.iter().filter(|choice| !is_known(choice)).map(|choice| {
             let names = launches.iter().flat_map(|launch| launch.metrics.iter().map(|(name, _)| name));
             let names: BTreeSet<&str> = names.chain(self.library.derived_metrics()).collect();
-            Unknown::among(&choice.to_string(), names.iter().flat_map(|name| [*name, without_suffix(name)]))
+            UnknownName::among(&choice.to_string(), names.iter().flat_map(|name| [*name, without_suffix(name)]))
         });
         unknown.collect()
     }
 
-    fn entries(&self, names: BTreeSet<&str>, launch: &Launch) -> Vec<Entry> {
+    fn entries(&self, names: BTreeSet<&str>, launch: &Launch) -> Vec<MetricEntry> {
         names.into_iter().map(|name| self.library.metric(name, &launch.metrics)).collect()
     }
 
@@ -128,7 +129,7 @@ impl<'l> Content<'l> {
     }
 
     /// Returns the launch's metrics that a section reads, shows or lists as related.
-    fn metrics_of<'n>(&self, section: &Section, reading: &Reading, launch: &'n Launch) -> BTreeSet<&'n str> {
+    fn metrics_of<'n>(&self, section: &Section, reading: &SectionValues, launch: &'n Launch) -> BTreeSet<&'n str> {
         let mut own = self.library.all_metrics(&[section]);
         own.extend(reading.entries().map(|entry| entry.metric.as_str()));
         let names = launch.metrics.iter().map(|(name, _)| name);
@@ -136,7 +137,7 @@ impl<'l> Content<'l> {
     }
 
     /// Returns the measured metrics that belong to none of the sections in `parts`.
-    fn metrics_outside_sections<'n>(&self, launch: &'n Launch, parts: &[Part]) -> BTreeSet<&'n str> {
+    fn metrics_outside_sections<'n>(&self, launch: &'n Launch, parts: &[DetailsPart]) -> BTreeSet<&'n str> {
         // ncu stores these with every launch, whatever was asked for.
         const ALWAYS_STORED: [&str; 7] =
             ["device__", "launch__", "profiler__", "nvlink__", "numa__", "c2clink__", "maximum_warps"];

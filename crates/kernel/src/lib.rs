@@ -15,11 +15,11 @@ mod summary;
 mod units;
 mod whole_regex;
 
-pub use content::{Content, Part};
+pub use content::{DetailsPart, MetricSelection};
 pub use glossary::explain;
 pub use gpuscope_findings::FileError;
 pub use metrics::{Instance, MetricChoice, Metrics, Value};
 pub use profile::{Launch, Profile};
-pub use spelling::Unknown;
-pub use summary::{Grouping, Spread, group_launches, split_by_work};
+pub use spelling::UnknownName;
+pub use summary::{Grouping, ValueSummary, group_launches, split_by_work};
 pub use units::{ScaledUnit, unit_of};

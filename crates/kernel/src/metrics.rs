@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use gpuscope_select::Pattern;
+use gpuscope_select::NamePattern;
 
 /// The prefix of a pseudo-metric whose text lists the sub-metrics of the throughput named after the colon.
 const BREAKDOWN_PREFIX: &str = "breakdown:";
@@ -101,7 +101,7 @@ impl Metrics {
 pub enum MetricChoice {
     /// A full metric name, or a base name without its suffix.
     Name(String),
-    Regex(Pattern),
+    Regex(NamePattern),
     /// `breakdown:NAME` or `group:NAME`, stored with its prefix.
     List(String),
 }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use gpuscope_cubin::KernelNames;
-use gpuscope_findings::Rotated;
+use gpuscope_findings::MultiplexedLaunches;
 use gpuscope_model::tables::{
     counter, counter_instance, launch_range, process, profiled_launch, property, rotation, string,
 };
 use gpuscope_model::{Batch, Col, Result, StringId, TableDef, Trace};
-use gpuscope_select::{Candidate, Filter, FilterMode, OpenRange, Selector};
+use gpuscope_select::{FilterInput, FilterMode, LaunchFilter, OpenRange, Selector};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{Instance, Metrics, Value};
@@ -61,9 +61,9 @@ impl Launch {
     }
 
     /// Returns the launches over which the passes were multiplexed, or `None` if one launch was replayed.
-    pub fn rotation(&self) -> Option<Rotated> {
+    pub fn rotation(&self) -> Option<MultiplexedLaunches> {
         let number = |metric| self.metrics.number(metric);
-        Some(Rotated {
+        Some(MultiplexedLaunches {
             launches: number(rotation::LAUNCHES)? as u32,
             range_ns: number(rotation::SHORTEST).zip(number(rotation::LONGEST)).map(Into::into),
             spread_pct: number(rotation::SPREAD).map(|spread| (10.0 * spread).round() / 10.0),
@@ -77,7 +77,7 @@ impl Launch {
             name: &range.name,
             is_pushed: range.range_id.is_none(),
         });
-        selector.admits(&Candidate {
+        selector.admits(&FilterInput {
             function: &self.row.short_name,
             demangled: &self.row.demangled_name,
             mangled: &self.row.mangled_name,
@@ -107,7 +107,7 @@ type ByLaunch<T> = FxHashMap<u32, Vec<(Arc<str>, T)>>;
 impl Profile {
     /// Loads the launches that match `filter`. Instances are many times the size of all other values, so they are read
     /// only for the metrics that `instanced` accepts.
-    pub fn load(trace: &dyn Trace, filter: Filter, instanced: &dyn Fn(&str) -> bool) -> Result<Self> {
+    pub fn load(trace: &dyn Trace, filter: LaunchFilter, instanced: &dyn Fn(&str) -> bool) -> Result<Self> {
         let mut launches = read_launches_without_metrics(trace)?;
         let total = launches.len();
         if total == 0 {

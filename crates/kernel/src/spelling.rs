@@ -4,12 +4,12 @@ use std::fmt::{self, Display};
 
 /// A name that was not found, with the most similar known name if one is close enough.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Unknown {
+pub struct UnknownName {
     pub name: String,
     pub nearest: Option<String>,
 }
 
-impl Unknown {
+impl UnknownName {
     /// Searches `known` for the name with the smallest edit distance to `name`.
     pub fn among<'k>(name: &str, known: impl IntoIterator<Item = &'k str>) -> Self {
         let wanted = name.to_lowercase();
@@ -22,7 +22,7 @@ impl Unknown {
     }
 }
 
-impl Display for Unknown {
+impl Display for UnknownName {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "`{}`", self.name)?;
         self.nearest.as_ref().map_or(Ok(()), |nearest| write!(out, "; did you mean `{nearest}`?"))
@@ -36,7 +36,7 @@ mod tests {
     #[test]
     fn only_a_near_name_is_suggested() {
         let known = ["dram__bytes_read.sum", "dram__bytes_write.sum", "Occupancy"];
-        let nearest = |name| Unknown::among(name, known).nearest;
+        let nearest = |name| UnknownName::among(name, known).nearest;
         assert_eq!(nearest("dram_bytes_raed.sum").as_deref(), Some("dram__bytes_read.sum"));
         assert_eq!(nearest("occupancy").as_deref(), Some("Occupancy"));
         assert_eq!(nearest("lts__t_sectors.sum"), None);

@@ -56,14 +56,14 @@ pub fn split_by_work(mut launches: Vec<&Launch>) -> Vec<Vec<&Launch>> {
 
 /// The minimum, maximum and mean of a metric over the launches that have it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Spread {
+pub struct ValueSummary {
     pub min: f64,
     pub max: f64,
     sum: f64,
     count: usize,
 }
 
-impl Spread {
+impl ValueSummary {
     pub fn of(value: f64) -> Self {
         Self { min: value, max: value, sum: value, count: 1 }
     }

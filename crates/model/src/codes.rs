@@ -165,7 +165,7 @@ pub mod network_equipment {
 }
 
 /// The values of `job_time.kind`.
-pub mod timed {
+pub mod job_time_kind {
     pub const KERNEL: u32 = 0;
     pub const CALL: u32 = 1;
     pub const RANGE: u32 = 2;

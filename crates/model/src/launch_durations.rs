@@ -4,7 +4,7 @@
 const QUANTILES: usize = 20;
 
 /// Whether two durations, in nanoseconds, are too far apart for noise.
-pub fn is_other_work(one: i64, other: i64) -> bool {
+pub fn durations_differ(one: i64, other: i64) -> bool {
     let (low, high) = (one.min(other), one.max(other));
     high as f64 > 1.5 * low as f64 && high.saturating_sub(low) > 2_000
 }
@@ -18,7 +18,7 @@ pub fn split_by_duration<T>(launches: &[T], duration: impl Fn(&T) -> i64) -> Vec
     let mut since = 0;
     for quantile in (1..QUANTILES - 2).filter(|_| !launches.is_empty()) {
         let (low, high) = (at(quantile), at(quantile + 1));
-        if quantile + 1 >= since + 2 && is_other_work(low, high) {
+        if quantile + 1 >= since + 2 && durations_differ(low, high) {
             let (group, later) = rest.split_at(rest.partition_point(|launch| duration(launch) < low.midpoint(high)));
             groups.push(group);
             (rest, since) = (later, quantile + 1);

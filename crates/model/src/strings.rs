@@ -49,7 +49,7 @@ impl Interner {
     }
 
     /// Marks all strings as unwritten, so that the next output file gets them too.
-    pub fn renew(&mut self) {
+    pub fn mark_all_unwritten(&mut self) {
         self.new_rows = self.ids.iter().map(|(text, id)| string::Row { id: *id, value: text.to_string() }).collect();
         self.new_rows.sort_by_key(|row| row.id);
     }

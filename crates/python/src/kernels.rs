@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use gpuscope_engine::kernel::source::{Count, Instruction};
 use gpuscope_engine::kernel::{Launch, Value, explain, unit_of};
-use gpuscope_engine::select::Filter;
+use gpuscope_engine::select::LaunchFilter;
 use gpuscope_engine::{KernelReport, disassembler};
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
@@ -128,8 +128,11 @@ impl LaunchList {
             let parse = |texts: &[String]| {
                 texts.iter().map(|text| text.parse().map_err(BindingError::value)).collect::<Result<_>>()
             };
-            let filter =
-                Filter { nvtx_include: parse(&includes)?, nvtx_exclude: parse(&excludes)?, ..Filter::default() };
+            let filter = LaunchFilter {
+                nvtx_include: parse(&includes)?,
+                nvtx_exclude: parse(&excludes)?,
+                ..LaunchFilter::default()
+            };
             Ok(self.report.profile(filter, &|_| false)?.launches.iter().map(|launch| launch.row.launch).collect())
         })
     }

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use gpuscope_engine::diff::{Diff, KernelPair};
 use gpuscope_engine::documents::{AnalysisDocument, comparison};
 use gpuscope_engine::stats::readable::describe_loss;
-use gpuscope_engine::stats::{self, Request, Window, rules};
+use gpuscope_engine::stats::{self, ReportRequest, TimeWindow, rules};
 use gpuscope_engine::{
     ArrowTable, Config, ConfigOptions, EventFilter, KernelDiagnoses, KernelReport, Report, TimelineDiagnosis,
 };
-use gpuscope_web::Site;
+use gpuscope_web::FileSet;
 use pyo3::prelude::*;
 
 use crate::error::{BindingError, Result};
@@ -32,9 +32,9 @@ pub struct FilterArgs {
 
 impl FilterArgs {
     pub fn parse(&self) -> Result<EventFilter> {
-        let unbounded = Window::default();
+        let unbounded = TimeWindow::default();
         Ok(EventFilter {
-            window: Window {
+            window: TimeWindow {
                 start: self.start_ns.unwrap_or(unbounded.start),
                 end: self.end_ns.unwrap_or(unbounded.end),
             },
@@ -96,7 +96,7 @@ impl ReportHandle {
 
     fn stats(&self, py: Python, name: &str, filter: FilterArgs) -> Result<WithWarnings<Table>> {
         thread_pool::run(py, || {
-            let request = Request::parse(name, &known_reports())?;
+            let request = ReportRequest::parse(name, &known_reports())?;
             let (table, warnings) = self.timeline()?.stats(&request, &filter.parse()?)?;
             Ok((Table(table), warnings))
         })
@@ -160,7 +160,7 @@ impl ReportHandle {
             // Only the file name is shown, because notebooks get shared.
             let name = self.0.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
             let files = [(name, self.0.view())];
-            Ok(gpuscope_web::excerpt(&Site::new(&files, &Config::default()), rooflines_of)?)
+            Ok(gpuscope_web::excerpt(&FileSet::new(&files, &Config::default()), rooflines_of)?)
         })
     }
 }

@@ -2,16 +2,16 @@
 
 use std::str::FromStr;
 
-use crate::{Error, Pattern};
+use crate::{Error, NamePattern};
 
 /// A filter of the form `CONTEXT:STREAM:NAME:INVOCATION`. A part that is left out matches everything.
 #[derive(Clone, Debug)]
 pub struct KernelId {
-    pub(crate) context: Option<Pattern>,
-    pub(crate) stream: Option<Pattern>,
-    pub(crate) name: Option<Pattern>,
+    pub(crate) context: Option<NamePattern>,
+    pub(crate) stream: Option<NamePattern>,
+    pub(crate) name: Option<NamePattern>,
     /// Matches the number of a launch, from 1, among those of its name and shape.
-    pub(crate) invocation: Option<Pattern>,
+    pub(crate) invocation: Option<NamePattern>,
 }
 
 impl FromStr for KernelId {
@@ -22,7 +22,7 @@ impl FromStr for KernelId {
         let (context, rest) = text.split_once(':').ok_or(Error::KernelId)?;
         let (stream, rest) = rest.split_once(':').ok_or(Error::KernelId)?;
         let (name, invocation) = rest.rsplit_once(':').ok_or(Error::KernelId)?;
-        let number = |part: &str| (!part.is_empty()).then(|| Pattern::whole_regex(part)).transpose();
+        let number = |part: &str| (!part.is_empty()).then(|| NamePattern::whole_regex(part)).transpose();
         Ok(Self {
             context: number(context)?,
             stream: number(stream)?,

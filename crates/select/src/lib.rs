@@ -10,8 +10,8 @@ mod selector;
 
 pub use kernel_id::KernelId;
 pub use nvtx::{NvtxFilter, OpenRange};
-pub use pattern::Pattern;
-pub use selector::{Candidate, Filter, FilterMode, NameBase, Selector};
+pub use pattern::NamePattern;
+pub use selector::{FilterInput, FilterMode, LaunchFilter, NameBase, Selector};
 
 /// Why the value of a flag cannot be used.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

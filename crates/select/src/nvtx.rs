@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::{Error, Pattern};
+use crate::{Error, NamePattern};
 
 const QUANTIFIERS: [char; 7] = ['@', ',', '[', ']', '/', '*', '+'];
 const DEFAULT_DOMAIN: &str = "<default domain>";
@@ -20,7 +20,7 @@ pub struct OpenRange<'a> {
 /// One element of a pattern for the stack of push/pop ranges.
 #[derive(Clone, Debug)]
 enum StackPattern {
-    Named(Pattern),
+    Named(NamePattern),
     AnyOne,
     AnyNumber,
 }
@@ -31,13 +31,13 @@ enum RangeCondition {
     /// A pattern for the whole stack of push/pop ranges, from the bottom.
     Stack(Vec<StackPattern>),
     /// Patterns for start/end ranges, each of which must match an open range.
-    Started(Vec<Pattern>),
+    Started(Vec<NamePattern>),
 }
 
 /// A condition on the NVTX ranges that are open at a launch, in ncu's syntax.
 #[derive(Clone, Debug)]
 pub struct NvtxFilter {
-    domain: Pattern,
+    domain: NamePattern,
     ranges: RangeCondition,
 }
 
@@ -90,12 +90,12 @@ fn symbols(text: &str) -> Vec<EscapedChar> {
     std::iter::from_fn(next).collect()
 }
 
-fn pattern(name: &[EscapedChar], is_regex: bool) -> Result<Pattern, Error> {
+fn pattern(name: &[EscapedChar], is_regex: bool) -> Result<NamePattern, Error> {
     let spell = |&(c, escaped): &EscapedChar| (is_regex && escaped).then_some('\\').into_iter().chain([c]);
     match name.iter().flat_map(spell).collect::<String>() {
         name if name.is_empty() => Err(Error::Nvtx("a name is missing")),
-        name if is_regex => Pattern::partial_regex(&name),
-        name => Ok(Pattern::exact(&name)),
+        name if is_regex => NamePattern::partial_regex(&name),
+        name => Ok(NamePattern::exact(&name)),
     }
 }
 
@@ -106,7 +106,7 @@ impl FromStr for NvtxFilter {
         let (is_regex, text) = text.strip_prefix("regex:").map_or((false, text), |rest| (true, rest));
         let symbols = symbols(text);
         let (domain, ranges) = match *symbols.split(|symbol| *symbol == ('@', false)).collect::<Vec<_>>() {
-            [ranges] => (Pattern::exact(DEFAULT_DOMAIN), ranges),
+            [ranges] => (NamePattern::exact(DEFAULT_DOMAIN), ranges),
             [domain, ranges] => (pattern(domain, is_regex)?, ranges),
             _ => return Err(Error::Nvtx("one filter can name only one domain")),
         };

@@ -7,12 +7,12 @@ use crate::Error;
 
 /// An exact name, or `regex:` and an ECMAScript regular expression that may match any part of a name.
 #[derive(Clone, Debug)]
-pub struct Pattern {
+pub struct NamePattern {
     text: String,
     regex: Option<regress::Regex>,
 }
 
-impl Pattern {
+impl NamePattern {
     pub fn exact(name: &str) -> Self {
         Self { text: name.to_owned(), regex: None }
     }
@@ -33,7 +33,7 @@ impl Pattern {
     }
 }
 
-impl FromStr for Pattern {
+impl FromStr for NamePattern {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
@@ -41,7 +41,7 @@ impl FromStr for Pattern {
     }
 }
 
-impl Display for Pattern {
+impl Display for NamePattern {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str(&self.text)
     }
@@ -52,7 +52,7 @@ mod tests {
     use super::*;
 
     fn matches(pattern: &str, name: &str) -> bool {
-        pattern.parse::<Pattern>().unwrap().matches(name)
+        pattern.parse::<NamePattern>().unwrap().matches(name)
     }
 
     #[test]
@@ -60,6 +60,6 @@ mod tests {
         assert!(matches("gemm", "gemm") && !matches("gemm", "sgemm") && !matches("g.mm", "gemm"));
         assert!(matches("regex:g.mm", "sgemm_nt"));
         assert!(matches("regex:^(?!nccl)", "gemm") && !matches("regex:^(?!nccl)", "ncclAllReduce"));
-        assert!(matches!("regex:a(".parse::<Pattern>(), Err(Error::Regex { pattern, .. }) if pattern == "a("));
+        assert!(matches!("regex:a(".parse::<NamePattern>(), Err(Error::Regex { pattern, .. }) if pattern == "a("));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::{KernelId, NvtxFilter, OpenRange, Pattern};
+use crate::{KernelId, NamePattern, NvtxFilter, OpenRange};
 
 /// Which of a kernel's names is matched.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -13,7 +13,7 @@ pub enum NameBase {
     Mangled,
 }
 
-/// Which launches share one count for [`Filter::skip`] and [`Filter::count`].
+/// Which launches share one count for [`LaunchFilter::skip`] and [`LaunchFilter::count`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum FilterMode {
     #[default]
@@ -24,8 +24,8 @@ pub enum FilterMode {
 
 /// The conditions that a launch must meet to be selected. The default selects every launch.
 #[derive(Clone, Debug, Default)]
-pub struct Filter {
-    pub name: Option<Pattern>,
+pub struct LaunchFilter {
+    pub name: Option<NamePattern>,
     pub name_base: NameBase,
     pub id: Option<KernelId>,
     /// The devices to select. An empty list selects all.
@@ -41,7 +41,7 @@ pub struct Filter {
     pub mode: FilterMode,
 }
 
-impl Filter {
+impl LaunchFilter {
     pub fn admits_ranges(&self, ranges: &[OpenRange]) -> bool {
         let any_matches = |filters: &[NvtxFilter]| filters.iter().any(|filter| filter.matches(ranges));
         (self.nvtx_include.is_empty() || any_matches(&self.nvtx_include)) && !any_matches(&self.nvtx_exclude)
@@ -50,7 +50,7 @@ impl Filter {
 
 /// A launch that may be selected, with what is known of it before it runs.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Candidate<'a> {
+pub struct FilterInput<'a> {
     pub function: &'a str,
     pub demangled: &'a str,
     pub mangled: &'a str,
@@ -66,7 +66,7 @@ pub struct Candidate<'a> {
 /// The grid, the block and the shared memory of a launch.
 type LaunchConfig = ([u32; 3], [u32; 3], u64);
 
-impl Candidate<'_> {
+impl FilterInput<'_> {
     fn launch_config(&self) -> LaunchConfig {
         (self.grid, self.block, self.shared_memory)
     }
@@ -81,23 +81,23 @@ struct InvocationKey {
     stream: Option<u32>,
 }
 
-/// A [`Filter`] together with its launch counts. It must see every launch, in order.
+/// A [`LaunchFilter`] together with its launch counts. It must see every launch, in order.
 #[derive(Debug)]
 pub struct Selector {
-    filter: Filter,
+    filter: LaunchFilter,
     seen: u64,
     invocations: HashMap<InvocationKey, u64>,
     matches: HashMap<(Option<u32>, Option<LaunchConfig>), u64>,
 }
 
 impl Selector {
-    pub fn new(filter: Filter) -> Self {
+    pub fn new(filter: LaunchFilter) -> Self {
         Self { filter, seen: 0, invocations: HashMap::new(), matches: HashMap::new() }
     }
 
     /// Counts a launch, and returns whether it is selected.
-    pub fn admits(&mut self, launch: &Candidate) -> bool {
-        if !self.would_want(launch) {
+    pub fn admits(&mut self, launch: &FilterInput) -> bool {
+        if !self.matches_without_counting(launch) {
             return false;
         }
         let group = match self.filter.mode {
@@ -112,7 +112,7 @@ impl Selector {
 
     /// Whether a launch matches the filter. Call it in place of [`admits`](Self::admits) for a launch that must not use
     /// up `skip` or `count`.
-    pub fn would_want(&mut self, launch: &Candidate) -> bool {
+    pub fn matches_without_counting(&mut self, launch: &FilterInput) -> bool {
         self.seen += 1;
         let name = self.name_of(launch);
         self.matches_kernel_id(launch, name)
@@ -121,7 +121,7 @@ impl Selector {
     }
 
     /// Whether no further launch of this kernel will be selected or counted, so that the selector need not see them.
-    pub fn is_done_with(&self, launch: &Candidate) -> bool {
+    pub fn is_done_with(&self, launch: &FilterInput) -> bool {
         let patterns = [self.filter.name.as_ref(), self.filter.id.as_ref().and_then(|id| id.name.as_ref())];
         self.seen >= self.filter.skip_before_match
             && patterns.into_iter().flatten().any(|name| !name.matches(self.name_of(launch)))
@@ -134,7 +134,7 @@ impl Selector {
             && self.filter.count.is_some_and(|count| matches >= self.filter.skip.saturating_add(count))
     }
 
-    fn name_of<'a>(&self, launch: &Candidate<'a>) -> &'a str {
+    fn name_of<'a>(&self, launch: &FilterInput<'a>) -> &'a str {
         match self.filter.name_base {
             NameBase::Function => launch.function,
             NameBase::Demangled => launch.demangled,
@@ -142,16 +142,16 @@ impl Selector {
         }
     }
 
-    fn matches_name_device_and_ranges(&self, launch: &Candidate, name: &str) -> bool {
+    fn matches_name_device_and_ranges(&self, launch: &FilterInput, name: &str) -> bool {
         let devices = &self.filter.devices;
         self.filter.name.as_ref().is_none_or(|pattern| pattern.matches(name))
             && (devices.is_empty() || launch.device.is_some_and(|device| devices.contains(&device)))
             && self.filter.admits_ranges(launch.ranges)
     }
 
-    fn matches_kernel_id(&mut self, launch: &Candidate, name: &str) -> bool {
+    fn matches_kernel_id(&mut self, launch: &FilterInput, name: &str) -> bool {
         let Some(id) = &self.filter.id else { return true };
-        let fits = |pattern: &Option<Pattern>, number: Option<u64>| {
+        let fits = |pattern: &Option<NamePattern>, number: Option<u64>| {
             pattern.as_ref().is_none_or(|pattern| number.is_some_and(|number| pattern.matches(&number.to_string())))
         };
         if !(fits(&id.context, launch.context.map(u64::from))

@@ -4,12 +4,12 @@ use gpuscope_model::ThreadId;
 
 /// A span of time in nanoseconds, from `start` up to but not including `end`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Window {
+pub struct TimeWindow {
     pub start: i64,
     pub end: i64,
 }
 
-impl Window {
+impl TimeWindow {
     pub const ALL: Self = Self { start: i64::MIN, end: i64::MAX };
 
     /// As in nsys, an event that ends just as the window opens is inside, and one that starts as it closes is not.
@@ -18,7 +18,7 @@ impl Window {
     }
 }
 
-impl Default for Window {
+impl Default for TimeWindow {
     fn default() -> Self {
         Self::ALL
     }
@@ -26,8 +26,8 @@ impl Default for Window {
 
 /// The time window, GPUs, processes and thread whose events a report sees. The default keeps everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Filter {
-    pub window: Window,
+pub struct ViewFilter {
+    pub window: TimeWindow,
     /// The GPUs to keep, or none for all. Events on the host have no device, and always pass.
     pub devices: Vec<u32>,
     /// The processes to keep, or none for all.
@@ -36,7 +36,7 @@ pub struct Filter {
     pub thread: Option<ThreadId>,
 }
 
-impl Filter {
+impl ViewFilter {
     pub fn keeps_everything(&self) -> bool {
         *self == Self::default()
     }

@@ -26,7 +26,7 @@ pub const TIME_COLUMNS: &[Column] = &[
     Column::new("Name", Unit::Symbol, "What was timed"),
 ];
 
-/// The rows for one kind of event, which is a code in [`timed`](gpuscope_model::codes::timed).
+/// The rows for one kind of event, which is a code in [`timed`](gpuscope_model::codes::job_time_kind).
 pub fn time_rows<'v>(view: &View, kind: u32) -> Result<Rows<'v>> {
     let mut rows = view.trace().rows::<job_time::Row>()?;
     rows.retain(|row| row.kind == kind);

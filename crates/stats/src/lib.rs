@@ -1,6 +1,6 @@
 //! The statistics reports, and the joins and summaries that they and the analysis share.
 //!
-//! A [`Request`] names a [`Report`], which turns a [`View`] of a trace into a [`Table`].
+//! A [`ReportRequest`] names a [`Report`], which turns a [`View`] of a trace into a [`Table`].
 
 pub mod call_frames;
 pub mod cuda;
@@ -31,10 +31,10 @@ mod unified_memory;
 mod view;
 
 pub use error::{Error, Result};
-pub use filter::{Filter, Window};
+pub use filter::{TimeWindow, ViewFilter};
 pub use nvtx::RangeSelector;
 pub use progress::Progress;
 pub use report::{Report, ReportOption, RequiredData};
-pub use request::{Options, Request};
+pub use request::{ReportOptions, ReportRequest};
 pub use table::{Cell, Column, Rows, Table, Unit};
 pub use view::{Event, Events, View};

@@ -3,7 +3,7 @@
 use gpuscope_model::tables::{graph_run, kernel};
 use gpuscope_model::{TableDef, Trace};
 
-use crate::{Column, Options, Result, Rows, View};
+use crate::{Column, ReportOptions, Result, Rows, View};
 
 /// One report, such as `cuda_gpu_kern_sum`. Each file in [`reports`](crate::reports) declares one.
 pub struct Report {
@@ -16,7 +16,7 @@ pub struct Report {
     pub columns: &'static [&'static [Column]],
     /// The report has no rows unless the trace has all of this data.
     pub needs: &'static [RequiredData],
-    pub run: for<'v> fn(&'v View<'v>, &Options) -> Result<Rows<'v>>,
+    pub run: for<'v> fn(&'v View<'v>, &ReportOptions) -> Result<Rows<'v>>,
 }
 
 impl Report {
@@ -35,7 +35,7 @@ impl Report {
     }
 
     /// Whether the report shows kernels, and the trace has graphs whose kernels were not recorded.
-    pub fn is_blind_to_graphs_of(&self, trace: &dyn Trace) -> bool {
+    pub fn misses_graph_kernels_of(&self, trace: &dyn Trace) -> bool {
         let reads =
             |wanted: &TableDef| self.needs.iter().flat_map(|required| required.any_of).any(|t| t.name == wanted.name);
         trace.part_count(graph_run::TABLE.name) > 0 && reads(kernel::TABLE) && !reads(graph_run::TABLE)

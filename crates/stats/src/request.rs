@@ -5,9 +5,9 @@ use crate::{Error, Report, ReportOption, Result, Rows, Table, View};
 
 /// The options that the user gave to one report.
 #[derive(Clone, Debug, Default)]
-pub struct Options(Vec<(&'static str, String)>);
+pub struct ReportOptions(Vec<(&'static str, String)>);
 
-impl Options {
+impl ReportOptions {
     pub fn is_set(&self, option: &ReportOption) -> bool {
         self.text(option).is_some()
     }
@@ -35,14 +35,14 @@ impl Options {
 
 /// A report to run, with its options.
 #[derive(Clone, Debug)]
-pub struct Request {
+pub struct ReportRequest {
     pub report: &'static Report,
     /// The request as it was written, such as `cuda_gpu_kern_sum:base`.
     pub text: String,
-    options: Options,
+    options: ReportOptions,
 }
 
-impl Request {
+impl ReportRequest {
     /// Parses `NAME[:OPTION...]`, where the name is that of one of the `known` reports.
     pub fn parse(text: &str, known: &[&'static Report]) -> Result<Self> {
         let mut words = text.split(':');
@@ -50,7 +50,7 @@ impl Request {
         let options = words.filter(|word| !word.is_empty()).map(|word| {
             parse_option(word, report.options).map_err(|problem| Error::BadOption { problem, usage: report.usage() })
         });
-        Ok(Self { report, text: text.to_owned(), options: Options(options.collect::<Result<_>>()?) })
+        Ok(Self { report, text: text.to_owned(), options: ReportOptions(options.collect::<Result<_>>()?) })
     }
 
     /// Runs the report. A trace that lacks the report's data gives a table without rows.

@@ -45,7 +45,7 @@ pub struct Stacks<'v> {
 
 /// One node of a call tree.
 #[derive(Clone, Debug)]
-pub struct Call {
+pub struct CallTreeNode {
     pub function: String,
     /// The samples of this call, including those of all its callees.
     pub samples: u64,
@@ -125,7 +125,7 @@ impl<'v> Stacks<'v> {
 
     /// Loads the Python samples if there are any, and else the native ones. The native stacks of a Python program
     /// mostly show the interpreter.
-    pub fn load_most_telling(view: &'v View) -> Result<Self> {
+    pub fn load_python_or_native(view: &'v View) -> Result<Self> {
         let python = Self::load_python(view)?;
         if python.samples.is_empty() { Self::load(view) } else { Ok(python) }
     }
@@ -157,9 +157,9 @@ impl<'v> Stacks<'v> {
 
     /// Builds the call tree. Its first node is the root, which stands for all samples. A caller comes before its
     /// callees.
-    pub fn call_tree(&self) -> Vec<Call> {
-        let call = |function: &str| Call { function: function.to_owned(), samples: 0, callees: Vec::new() };
-        let mut tree = vec![Call { samples: self.samples.len() as u64, ..call("all") }];
+    pub fn call_tree(&self) -> Vec<CallTreeNode> {
+        let call = |function: &str| CallTreeNode { function: function.to_owned(), samples: 0, callees: Vec::new() };
+        let mut tree = vec![CallTreeNode { samples: self.samples.len() as u64, ..call("all") }];
         let mut known = FxHashMap::default();
         for sample in &self.samples {
             let mut caller = 0;

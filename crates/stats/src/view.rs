@@ -10,17 +10,17 @@ use rustc_hash::FxHashMap;
 
 use crate::kernel_names::KernelNameFiller;
 use crate::summary::concat;
-use crate::{Filter, Progress, Result, Window};
+use crate::{Progress, Result, TimeWindow, ViewFilter};
 
 // Every table names these columns alike.
 const START: Col<i64> = kernel::START;
 const DURATION: Col<i64> = kernel::DURATION;
 const DEVICE: Col<u32> = kernel::DEVICE;
 
-/// A trace together with a [`Filter`]. Reports read all their events through it.
+/// A trace together with a [`ViewFilter`]. Reports read all their events through it.
 pub struct View<'t> {
     trace: &'t dyn Trace,
-    filter: Filter,
+    filter: ViewFilter,
     shared: Arc<SharedState>,
 }
 
@@ -35,13 +35,13 @@ struct SharedState {
 }
 
 impl<'t> View<'t> {
-    pub fn new(trace: &'t dyn Trace, filter: Filter) -> Self {
+    pub fn new(trace: &'t dyn Trace, filter: ViewFilter) -> Self {
         Self { trace, filter, shared: Arc::default() }
     }
 
     /// A view of the same trace with no filter. The invalid events that it finds are counted in this view too.
     pub fn unfiltered(&self) -> Self {
-        Self { trace: self.trace, filter: Filter::default(), shared: self.shared.clone() }
+        Self { trace: self.trace, filter: ViewFilter::default(), shared: self.shared.clone() }
     }
 
     /// The trace with nothing left out, for tables that hold no events.
@@ -49,7 +49,7 @@ impl<'t> View<'t> {
         self.trace
     }
 
-    pub fn filter(&self) -> &Filter {
+    pub fn filter(&self) -> &ViewFilter {
         &self.filter
     }
 
@@ -104,7 +104,7 @@ impl<'t> View<'t> {
     /// Like [`scan`](Self::scan), with another filter in place of the view's.
     pub fn scan_filtered<T: Send>(
         &self,
-        filter: &Filter,
+        filter: &ViewFilter,
         table: &TableDef,
         columns: &[&str],
         work: impl Fn(&Events) -> T + Sync,
@@ -135,7 +135,7 @@ impl<'t> View<'t> {
 
     fn scan_with<T: Send>(
         &self,
-        filter: &Filter,
+        filter: &ViewFilter,
         table: &TableDef,
         columns: &[&str],
         open_end: Option<i64>,
@@ -170,7 +170,7 @@ impl<'t> View<'t> {
         if table.column(START.name).is_none() {
             return Ok(0);
         }
-        let everything = Filter::default();
+        let everything = ViewFilter::default();
         let table_filter = TableFilter::new(table, &everything, Some(i64::MIN));
         let last = |batch| table_filter.select(batch).0.iter().map(|event| event.end).max();
         let ends = self.trace.map_batches(table, &table_filter.columns().collect::<Vec<_>>(), last)?;
@@ -250,7 +250,7 @@ impl Deref for Events {
 
 /// A filter, fitted to the columns of one table.
 struct TableFilter<'f> {
-    filter: &'f Filter,
+    filter: &'f ViewFilter,
     open_end: Option<i64>,
     duration: Option<Col<i64>>,
     device: Option<Col<u32>>,
@@ -260,7 +260,7 @@ struct TableFilter<'f> {
 }
 
 impl<'f> TableFilter<'f> {
-    fn new(table: &TableDef, filter: &'f Filter, open_end: Option<i64>) -> Self {
+    fn new(table: &TableDef, filter: &'f ViewFilter, open_end: Option<i64>) -> Self {
         let owner =
             table.columns.iter().find(|column| matches!(column.kind, ColumnKind::ProcessId | ColumnKind::ThreadId));
         let device = table.column(DEVICE.name).filter(|column| column.kind == ColumnKind::U32);
@@ -310,7 +310,7 @@ impl<'f> TableFilter<'f> {
         }));
         let invalid = batch.len() - events.len();
 
-        if self.filter.window != Window::ALL {
+        if self.filter.window != TimeWindow::ALL {
             events.retain(|event| self.filter.window.overlaps(event.start, event.end));
         }
         if let Some(devices) = self.device.map(|column| batch.column(column)) {

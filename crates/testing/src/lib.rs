@@ -1,8 +1,6 @@
 //! The harness for the tests that run the `gpuscope` executable on a program, in `record`, `counters` and `cli`.
 //!
-//! `stand_in/` has the C sources of a driver and a CUPTI that need no GPU, and `programs/` has programs to record. The
-//! executable is the workspace's own, so no test links another copy: run the tests with `cargo test --workspace`, which
-//! builds it.
+//! `stand_in/` has the C sources of a driver and a CUPTI that need no GPU, and `programs/` has programs to record.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read};
@@ -10,8 +8,9 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::{Arc, LazyLock, Once};
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
+pub use gpuscope_fixtures::executable;
 use gpuscope_model::tables::{api_call, kernel, nvtx, session};
 use gpuscope_model::{Loss, Row, StringId, Strings, Trace};
 use signal_hook::consts::{SIGHUP, SIGINT};
@@ -26,27 +25,6 @@ const CUPTI_FLAGS: &str = "-shared -Wl,-soname,libcupti.so.13 libcuda.so.1";
 /// Returns cargo's folder for the current profile, such as `target/debug`. Tests are in its subfolder `deps`.
 fn profile_folder() -> PathBuf {
     std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned()
-}
-
-/// Returns the path of the `gpuscope` executable. Panics if that is older than the code that these tests are for.
-pub fn executable() -> &'static str {
-    static PATH: LazyLock<PathBuf> = LazyLock::new(|| {
-        let path = profile_folder().join("gpuscope");
-        let built = path.metadata().and_then(|file| file.modified()).ok();
-        let changed = ["../record/src", "../counters/src"].map(|folder| last_change(&Path::new(ROOT).join(folder)));
-        assert!(built >= changed.into_iter().max(), "{} is missing or stale; test with --workspace", path.display());
-        path
-    });
-    PATH.to_str().unwrap()
-}
-
-/// Returns the newest modification time of the Rust files in a folder and below it.
-fn last_change(path: &Path) -> SystemTime {
-    match path.read_dir() {
-        Ok(entries) => entries.map(|entry| last_change(&entry.unwrap().path())).max().unwrap_or(UNIX_EPOCH),
-        Err(_) if path.extension().is_some_and(|end| end == "rs") => path.metadata().unwrap().modified().unwrap(),
-        Err(_) => UNIX_EPOCH,
-    }
 }
 
 /// A folder with `libcuda.so.1`, `libcupti.so.13`, `program`, `program-with-cupti` and `hot`.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gpuscope_stats::cuda::Captures;
+use gpuscope_stats::cuda::GraphCaptures;
 use gpuscope_stats::{Result, View};
 use rayon::prelude::*;
 use serde::Serialize;
@@ -61,7 +61,7 @@ fn summarize_gpus(context: &AnalysisContext) -> Vec<GpuSummary> {
 /// Diagnoses the events that a view lets through.
 pub fn analyze(view: &View, families: &Families) -> Result<Analysis> {
     let ranges = visible_ranges(view)?;
-    let captures = Captures::load(view)?;
+    let captures = GraphCaptures::load(view)?;
     let context = &AnalysisContext::load(view, families, &captures, &ranges)?;
     let phase_ranges = phase_ranges::find(&ranges);
     let strings = view.strings()?;

@@ -2,7 +2,7 @@
 
 use gpuscope_model::tables::{api_call, mpi_call};
 use gpuscope_model::{StringId, ThreadId};
-use gpuscope_stats::nvtx::Ranges;
+use gpuscope_stats::nvtx::NvtxRanges;
 use gpuscope_stats::summary::Groups;
 use gpuscope_stats::{Result, View};
 use rustc_hash::FxHashMap;
@@ -43,7 +43,7 @@ fn cause_of(call: &str) -> Option<(BlockingCause, i64)> {
 }
 
 impl BlockingCalls {
-    pub fn load(view: &View, ranges: &Ranges) -> Result<Self> {
+    pub fn load(view: &View, ranges: &NvtxRanges) -> Result<Self> {
         let causes = view.strings()?.iter().filter_map(|(id, name)| Some((id, cause_of(name)?)));
         let causes: FxHashMap<StringId, _> = causes.collect();
         let mut parts: Vec<Groups<ThreadId, BlockingCall>> =

@@ -2,9 +2,9 @@
 
 use gpuscope_model::ProcessId;
 use gpuscope_model::tables::gpu;
-use gpuscope_stats::cuda::Captures;
+use gpuscope_stats::cuda::GraphCaptures;
 use gpuscope_stats::gpu_metrics::GpuMetrics;
-use gpuscope_stats::nvtx::Ranges;
+use gpuscope_stats::nvtx::NvtxRanges;
 use gpuscope_stats::stacks::Stacks;
 use gpuscope_stats::{Result, View};
 
@@ -29,8 +29,8 @@ pub struct AnalysisContext<'v> {
 }
 
 /// Loads the NVTX ranges, clipped to the view's window of time.
-pub fn visible_ranges(view: &View) -> Result<Ranges> {
-    let mut ranges = Ranges::load(view)?;
+pub fn visible_ranges(view: &View) -> Result<NvtxRanges> {
+    let mut ranges = NvtxRanges::load(view)?;
     let window = view.filter().window;
     for range in &mut ranges.all {
         (range.start, range.end) = (range.start.max(window.start), range.end.min(window.end));
@@ -40,7 +40,12 @@ pub fn visible_ranges(view: &View) -> Result<Ranges> {
 }
 
 impl<'v> AnalysisContext<'v> {
-    pub fn load(view: &'v View, families: &'v Families, captures: &'v Captures, ranges: &Ranges) -> Result<Self> {
+    pub fn load(
+        view: &'v View,
+        families: &'v Families,
+        captures: &'v GraphCaptures,
+        ranges: &NvtxRanges,
+    ) -> Result<Self> {
         let (kinds, lanes) = lane::load(view, families, captures, &BlockingCalls::load(view, ranges)?)?;
         let collective_waits = CollectiveWaits::new(&lanes, &kinds);
         Ok(Self {
@@ -49,7 +54,7 @@ impl<'v> AnalysisContext<'v> {
             collective_waits,
             pauses: Pauses::load(view)?,
             metrics: GpuMetrics::load_known(view)?,
-            stacks: Stacks::load_most_telling(view)?,
+            stacks: Stacks::load_python_or_native(view)?,
             gpus: view.trace().rows()?,
         })
     }

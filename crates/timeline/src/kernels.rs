@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use gpuscope_findings::{Finding, Rotated};
+use gpuscope_findings::{Finding, MultiplexedLaunches};
 use gpuscope_model::{Strings, split_by_duration};
-use gpuscope_stats::cuda::Class;
-use gpuscope_stats::gpu_metrics::Means;
+use gpuscope_stats::cuda::GpuWorkKind;
+use gpuscope_stats::gpu_metrics::MetricMeans;
 use gpuscope_stats::numbering::Numbering;
 use gpuscope_stats::summary::Groups;
 use rayon::prelude::*;
@@ -54,7 +54,7 @@ pub struct KernelCounters {
     pub isolated_ns: Option<f64>,
     pub verdict: String,
     /// The launches that the passes were spread over. This is `None` if one launch was replayed.
-    pub rotation: Option<Rotated>,
+    pub rotation: Option<MultiplexedLaunches>,
 }
 
 /// Summarizes all kernels, with those that take the most time first.
@@ -80,8 +80,8 @@ pub(super) fn all(context: &AnalysisContext, strings: &Strings) -> Vec<KernelSum
 fn summarize(ops: &[&GpuOp], context: &AnalysisContext, strings: &Strings) -> Option<KernelSummary> {
     let median = ops.get(ops.len() / 2)?;
     let kind = &context.kinds[median.kind as usize];
-    let Class::Kernel { mangled_name, grid, block } = kind.class else { return None };
-    let mut means = Means::default();
+    let GpuWorkKind::Kernel { mangled_name, grid, block } = kind.class else { return None };
+    let mut means = MetricMeans::default();
     let mut captured_in = BTreeSet::new();
     let mut time = 0.0;
     for op in ops {

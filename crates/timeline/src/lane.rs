@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gpuscope_model::{ProcessId, ThreadId};
-use gpuscope_stats::cuda::{Activity, Captures, Class, Work, by_op};
+use gpuscope_stats::cuda::{GpuOps, GpuWorkDetail, GpuWorkKind, GraphCaptures, by_op};
 use gpuscope_stats::{Result, View};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -85,10 +85,10 @@ impl GpuLane {
 pub fn load<'v>(
     view: &'v View,
     families: &'v Families,
-    captures: &'v Captures,
+    captures: &'v GraphCaptures,
     waits: &BlockingCalls,
 ) -> Result<(Vec<OpKind<'v>>, Vec<GpuLane>)> {
-    let work = Work::all(view)?;
+    let work = GpuOps::all(view)?;
     let (kinds, numbers) = distinct_kinds(&work, families, captures);
     let mut ops = Vec::from_iter(work.ops.iter().map(|op| GpuOp {
         start: op.start,
@@ -171,21 +171,21 @@ fn estimate_missing_call_times(ops: &mut [GpuOp], streams: &[u32]) {
 
 /// Merges the kinds of work that differ only in process or stream. It also returns the new index of each old kind.
 fn distinct_kinds<'v>(
-    work: &Work<'v, Activity>,
+    work: &GpuOps<'v, GpuWorkDetail>,
     families: &'v Families,
-    captures: &'v Captures,
+    captures: &'v GraphCaptures,
 ) -> (Vec<OpKind<'v>>, Vec<u32>) {
     let mut kinds = Vec::new();
     let mut known = FxHashMap::default();
     let mut by_name = FxHashMap::default();
     let numbers = work.kinds.iter().map(|kind| {
-        let Activity { device, class, graph_node, .. } = kind.detail;
-        let is_in_graph = graph_node.is_some() || class == Class::Graph;
+        let GpuWorkDetail { device, class, graph_node, .. } = kind.detail;
+        let is_in_graph = graph_node.is_some() || class == GpuWorkKind::Graph;
         let captured_in = graph_node.and_then(|node| captures.path(kind.process, node));
         *known.entry((&kind.name, device, class, is_in_graph, captured_in)).or_insert_with(|| {
             let family = match class {
-                Class::Kernel { .. } => *by_name.entry(&kind.name).or_insert_with(|| families.of(&kind.name)),
-                Class::Graph => Family { name: "whole graphs", ..Family::OTHER },
+                GpuWorkKind::Kernel { .. } => *by_name.entry(&kind.name).or_insert_with(|| families.of(&kind.name)),
+                GpuWorkKind::Graph => Family { name: "whole graphs", ..Family::OTHER },
                 _ => Family::OTHER,
             };
             kinds.push(OpKind { name: kind.name.clone(), device, class, family, is_in_graph, captured_in });

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use gpuscope_model::ThreadId;
 use gpuscope_model::codes::copy_kind;
-use gpuscope_stats::cuda::Class;
+use gpuscope_stats::cuda::GpuWorkKind;
 
 use crate::families::{Family, FamilyRole};
 
@@ -16,7 +16,7 @@ pub const SHORT_KERNEL_NS: i64 = 20_000;
 pub struct OpKind<'v> {
     pub name: Cow<'v, str>,
     pub device: u32,
-    pub class: Class,
+    pub class: GpuWorkKind,
     pub family: Family<'v>,
     pub is_in_graph: bool,
     /// The NVTX ranges under which the op's graph was captured.
@@ -27,22 +27,26 @@ impl OpKind<'_> {
     /// Returns the state that such an op puts the GPU in.
     pub fn state(&self) -> GpuState {
         match self.class {
-            Class::Kernel { .. } if self.family.role == Some(FamilyRole::Communication) => GpuState::Communication,
-            Class::Kernel { .. } | Class::Graph => GpuState::Compute,
-            Class::Memset | Class::Copy { copy_kind: copy_kind::DEVICE_TO_DEVICE, .. } => GpuState::LocalCopy,
-            Class::Copy { .. } => GpuState::Transfer,
+            GpuWorkKind::Kernel { .. } if self.family.role == Some(FamilyRole::Communication) => {
+                GpuState::Communication
+            }
+            GpuWorkKind::Kernel { .. } | GpuWorkKind::Graph => GpuState::Compute,
+            GpuWorkKind::Memset | GpuWorkKind::Copy { copy_kind: copy_kind::DEVICE_TO_DEVICE, .. } => {
+                GpuState::LocalCopy
+            }
+            GpuWorkKind::Copy { .. } => GpuState::Transfer,
         }
     }
 
     /// Whether it is a migration of unified memory.
     pub fn is_migration(&self) -> bool {
         use copy_kind::{UNIFIED_DEVICE_TO_DEVICE, UNIFIED_HOST_TO_DEVICE};
-        matches!(self.class, Class::Copy { copy_kind: UNIFIED_HOST_TO_DEVICE..=UNIFIED_DEVICE_TO_DEVICE, .. })
+        matches!(self.class, GpuWorkKind::Copy { copy_kind: UNIFIED_HOST_TO_DEVICE..=UNIFIED_DEVICE_TO_DEVICE, .. })
     }
 
     /// Returns the number of thread blocks, for a kernel whose grid is known.
     pub fn blocks(&self) -> Option<f64> {
-        let Class::Kernel { grid, .. } = self.class else { return None };
+        let GpuWorkKind::Kernel { grid, .. } = self.class else { return None };
         Some(grid.map(f64::from).iter().product()).filter(|blocks| *blocks > 0.0)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gpuscope_findings::Finding;
-use gpuscope_stats::nvtx::{Range, Ranges};
+use gpuscope_stats::nvtx::{NvtxRange, NvtxRanges};
 use serde::{Deserialize, Serialize};
 
 use crate::context::AnalysisContext;
@@ -128,7 +128,7 @@ impl Phase {
     }
 
     /// Diagnoses the whole run, from the first work of each lane to its last.
-    pub(super) fn of_run(phases: &[PhaseRanges], ranges: &Ranges, context: &AnalysisContext) -> Self {
+    pub(super) fn of_run(phases: &[PhaseRanges], ranges: &NvtxRanges, context: &AnalysisContext) -> Self {
         let mut totals = PhaseTotals::new(context);
         context.lanes.iter().for_each(|lane| totals.add_lane(lane, &[lane.whole()]));
         let span = bounding_span(context.lanes.iter().map(|lane| lane.span()));
@@ -144,7 +144,7 @@ impl Phase {
         Self::new(Self::WHOLE_RUN, 0, lane.span(), &totals, None)
     }
 
-    pub(super) fn of_ranges(phase: &PhaseRanges, ranges: &Ranges, context: &AnalysisContext) -> Self {
+    pub(super) fn of_ranges(phase: &PhaseRanges, ranges: &NvtxRanges, context: &AnalysisContext) -> Self {
         let mut totals = PhaseTotals::new(context);
         for own in phase.ranges.chunk_by(|a, b| a.thread.process() == b.thread.process()) {
             let spans = || own.iter().map(|range| (range.start, range.end));
@@ -159,7 +159,7 @@ impl Phase {
                 totals.add_host(own[0].thread.process(), &union(spans()));
             }
         }
-        let span = |range: &&Range| (range.start, range.end);
+        let span = |range: &&NvtxRange| (range.start, range.end);
         let first = phase.ranges.iter().map(span).min().unwrap_or_default();
         Self::new(&phase.name, phase.ranges.len(), first, &totals, Steps::of_phase(phase, ranges, context))
     }

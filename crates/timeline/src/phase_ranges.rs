@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use gpuscope_stats::nvtx::{Range, Ranges};
+use gpuscope_stats::nvtx::{NvtxRange, NvtxRanges};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// With more names of outermost ranges than this, the ranges are operators and not the phases of a program.
@@ -18,12 +18,12 @@ const CONCURRENT: &str = "concurrent ranges";
 #[derive(Default)]
 pub struct PhaseRanges<'r> {
     pub name: String,
-    pub ranges: Vec<&'r Range>,
-    pub children: Vec<&'r Range>,
+    pub ranges: Vec<&'r NvtxRange>,
+    pub children: Vec<&'r NvtxRange>,
 }
 
 /// Returns the ranges of each phase, in the order in which the phases first begin.
-pub fn find(ranges: &Ranges) -> Vec<PhaseRanges<'_>> {
+pub fn find(ranges: &NvtxRanges) -> Vec<PhaseRanges<'_>> {
     let mut phases = join_concurrent(by_name(ranges), ranges);
     for list in phases.iter_mut().flat_map(|phase| [&mut phase.ranges, &mut phase.children]) {
         list.sort_by_key(|range| (range.thread.process(), range.start));
@@ -44,7 +44,7 @@ pub fn without_numbers(name: &str) -> String {
     pattern
 }
 
-fn by_name(ranges: &Ranges) -> Vec<PhaseRanges<'_>> {
+fn by_name(ranges: &NvtxRanges) -> Vec<PhaseRanges<'_>> {
     let mut sorted = Vec::from_iter(&ranges.all);
     sorted.sort_by_key(|range| (range.thread, range.start, Reverse(range.end)));
     let mut phases = FxHashMap::<&str, PhaseRanges>::default();
@@ -67,7 +67,7 @@ fn by_name(ranges: &Ranges) -> Vec<PhaseRanges<'_>> {
 }
 
 /// Returns the names of the ranges that are open while more than [`MAX_OPEN_PHASES`] are.
-fn concurrent_names<'r>(phases: &[PhaseRanges], ranges: &'r Ranges) -> FxHashSet<&'r str> {
+fn concurrent_names<'r>(phases: &[PhaseRanges], ranges: &'r NvtxRanges) -> FxHashSet<&'r str> {
     let mut outermost = Vec::from_iter(phases.iter().flat_map(|phase| &phase.ranges));
     outermost.sort_by_key(|range| (range.thread.process(), range.start, range.id));
     let mut names = FxHashSet::default();
@@ -81,7 +81,7 @@ fn concurrent_names<'r>(phases: &[PhaseRanges], ranges: &'r Ranges) -> FxHashSet
             open_ends.push(Reverse(range.end));
             crowded_times.extend((open_ends.len() > MAX_OPEN_PHASES).then_some(range.start));
         }
-        let is_crowded = |range: &Range| {
+        let is_crowded = |range: &NvtxRange| {
             let next = crowded_times.get(crowded_times.partition_point(|time| *time < range.start));
             next.is_some_and(|time| *time < range.end)
         };
@@ -91,7 +91,7 @@ fn concurrent_names<'r>(phases: &[PhaseRanges], ranges: &'r Ranges) -> FxHashSet
 }
 
 /// Makes one phase of the concurrent ranges whose names differ only in their numbers, or else of all of them.
-fn join_concurrent<'r>(phases: Vec<PhaseRanges<'r>>, ranges: &Ranges) -> Vec<PhaseRanges<'r>> {
+fn join_concurrent<'r>(phases: Vec<PhaseRanges<'r>>, ranges: &NvtxRanges) -> Vec<PhaseRanges<'r>> {
     let patterns = FxHashSet::from_iter(concurrent_names(&phases, ranges).into_iter().map(without_numbers));
     if patterns.is_empty() {
         return phases;

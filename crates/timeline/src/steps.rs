@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use gpuscope_stats::nvtx::{Range, Ranges};
+use gpuscope_stats::nvtx::{NvtxRange, NvtxRanges};
 use gpuscope_stats::readable::{count, time};
 use gpuscope_stats::summary::Summary;
 use serde::Serialize;
@@ -42,11 +42,11 @@ pub struct Step {
     pub duration_ns: i64,
 }
 
-fn time_of(ranges: &[&Range]) -> f64 {
+fn time_of(ranges: &[&NvtxRange]) -> f64 {
     ranges.iter().map(|range| range.duration() as f64).sum()
 }
 
-fn repeats(ranges: &[&Range]) -> bool {
+fn repeats(ranges: &[&NvtxRange]) -> bool {
     ranges.chunk_by(|a, b| a.thread.process() == b.thread.process()).any(|own| own.len() >= MIN_STEPS)
 }
 
@@ -64,7 +64,7 @@ impl Steps {
     }
 
     /// Takes the phase's own ranges if they repeat, and else the repeated ranges inside it that take most of its time.
-    pub(super) fn of_phase(phase: &PhaseRanges, ranges: &Ranges, context: &AnalysisContext) -> Option<Self> {
+    pub(super) fn of_phase(phase: &PhaseRanges, ranges: &NvtxRanges, context: &AnalysisContext) -> Option<Self> {
         if repeats(&phase.ranges) {
             return Self::new(phase.name.clone(), &phase.ranges, context);
         }
@@ -73,8 +73,13 @@ impl Steps {
 
     /// Groups the ranges whose names differ only in their numbers, and takes the group with the most time, if that is
     /// at least `least` nanoseconds.
-    pub(super) fn among(candidates: &[&Range], least: f64, ranges: &Ranges, context: &AnalysisContext) -> Option<Self> {
-        let mut groups = BTreeMap::<String, Vec<&Range>>::new();
+    pub(super) fn among(
+        candidates: &[&NvtxRange],
+        least: f64,
+        ranges: &NvtxRanges,
+        context: &AnalysisContext,
+    ) -> Option<Self> {
+        let mut groups = BTreeMap::<String, Vec<&NvtxRange>>::new();
         candidates.iter().for_each(|range| groups.entry(without_numbers(ranges.text(range))).or_default().push(range));
         let repeated = groups.into_iter().filter(|(_, group)| repeats(group) && time_of(group) >= least);
         let (name, group) = repeated.max_by(|a, b| time_of(&a.1).total_cmp(&time_of(&b.1)))?;
@@ -82,8 +87,8 @@ impl Steps {
     }
 
     /// Summarizes ranges that are sorted by process and then by start.
-    fn new(name: String, ranges: &[&Range], context: &AnalysisContext) -> Option<Self> {
-        let step = |(index, range): (usize, &&Range)| {
+    fn new(name: String, ranges: &[&NvtxRange], context: &AnalysisContext) -> Option<Self> {
+        let step = |(index, range): (usize, &&NvtxRange)| {
             let windows =
                 context.lanes_of(range.thread.process()).iter().map(|lane| lane.window(range.start, range.end));
             let spans = windows.filter(|window| !window.ops.is_empty()).map(|window| (window.start, window.end));

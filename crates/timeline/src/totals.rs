@@ -1,7 +1,7 @@
 //! Adds up the time and the work of a phase, which its verdict and the rules then read.
 
 use gpuscope_model::ProcessId;
-use gpuscope_stats::gpu_metrics::{Means, Metric};
+use gpuscope_stats::gpu_metrics::{MetricMeans, SampledMetric};
 use gpuscope_stats::stacks::Stacks;
 use rustc_hash::FxHashMap;
 
@@ -47,7 +47,7 @@ pub struct PhaseTotals<'s> {
     pub longest_host_gap: (i64, i64),
     /// The CPU samples during host work, by their innermost function that has a name.
     host_samples: FxHashMap<u32, usize>,
-    pub means: Means,
+    pub means: MetricMeans,
     /// The highest clock of the SMs, in MHz.
     pub peak_clock: f64,
     /// The time that collectives waited for their last rank, by the index of that rank's lane.
@@ -66,7 +66,7 @@ impl<'s> PhaseTotals<'s> {
             copy_drains: CountAndTime::default(),
             longest_host_gap: (0, 0),
             host_samples: FxHashMap::default(),
-            means: Means::default(),
+            means: MetricMeans::default(),
             peak_clock: 0.0,
             late_lanes: FxHashMap::default(),
         }
@@ -75,7 +75,8 @@ impl<'s> PhaseTotals<'s> {
     pub fn add_lane(&mut self, lane: &GpuLane, windows: &[LaneWindow]) {
         self.lanes += 1;
         let series = self.context.metrics.of(lane.device);
-        let clocks = series.iter().filter(|series| series.metric == Some(Metric::Clock)).map(|series| series.highest);
+        let clocks =
+            series.iter().filter(|series| series.metric == Some(SampledMetric::Clock)).map(|series| series.highest);
         let nominal = self.context.gpu(lane.device).and_then(|gpu| gpu.clock_rate).map(|hertz| hertz as f64 / 1e6);
         self.peak_clock = clocks.chain(nominal).fold(self.peak_clock, f64::max);
         for (start, end) in windows.iter().flat_map(|window| self.context.pauses.remove_from(window.start, window.end))

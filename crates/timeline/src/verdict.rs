@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gpuscope_stats::gpu_metrics::{Means, Metric};
+use gpuscope_stats::gpu_metrics::{MetricMeans, SampledMetric};
 use gpuscope_stats::readable::{count, percent, time};
 use serde::Serialize;
 
@@ -38,23 +38,24 @@ impl From<TimelineBound> for &str {
 pub type GpuMetricMeans = BTreeMap<&'static str, f64>;
 
 /// Rounds the means for output. There are none for a span so short that its samples would mostly measure other work.
-pub fn rounded_means(means: &Means) -> GpuMetricMeans {
-    let known = Metric::all().into_iter().filter(|_| !means.is_too_short());
+pub fn rounded_means(means: &MetricMeans) -> GpuMetricMeans {
+    let known = SampledMetric::all().into_iter().filter(|_| !means.is_too_short());
     known.filter_map(|metric| Some((metric.key(), (10.0 * means.get(metric)?).round() / 10.0))).collect()
 }
 
 /// Gives the verdict from sampled GPU metrics. `busy` is the share of the sampled time in which the GPU had work.
-pub fn of_metrics(means: &Means, busy: f64) -> (TimelineBound, String) {
+pub fn of_metrics(means: &MetricMeans, busy: f64) -> (TimelineBound, String) {
     let load = |metric| means.get(metric).map(|mean| (mean / busy).min(100.0));
-    let dram = load(Metric::DramRead).map(|read| (read + load(Metric::DramWrite).unwrap_or(0.0)).min(100.0));
-    let (Some(dram), Some(issue)) = (dram, load(Metric::SmIssue)) else {
+    let dram =
+        load(SampledMetric::DramRead).map(|read| (read + load(SampledMetric::DramWrite).unwrap_or(0.0)).min(100.0));
+    let (Some(dram), Some(issue)) = (dram, load(SampledMetric::SmIssue)) else {
         let reason = "Without GPU metrics, a timeline cannot tell whether memory, compute or latency bounds it.";
         return (TimelineBound::Unknown, reason.to_owned());
     };
     if means.is_too_short() {
         return (TimelineBound::Unknown, "It is too short for the rate at which GPU metrics were sampled.".to_owned());
     }
-    let tensor = load(Metric::TensorActive);
+    let tensor = load(SampledMetric::TensorActive);
     let of_tensor = tensor.map(|tensor| format!(", the tensor cores at {tensor:.0}%")).unwrap_or_default();
     let loads = format!("DRAM is at {dram:.0}% of its peak{of_tensor}, and instruction issue at {issue:.0}%");
     match issue.max(tensor.unwrap_or(0.0)) {

@@ -1,6 +1,6 @@
 //! Formats the values of tables and charts, and compares each with its baseline.
 
-use gpuscope_engine::kernel::section::Entry;
+use gpuscope_engine::kernel::section::MetricEntry;
 use gpuscope_engine::kernel::{ScaledUnit, Value, explain};
 use gpuscope_engine::stats::readable::with_separators;
 use maud::{Markup, Render, html};
@@ -38,7 +38,7 @@ impl DisplayValue {
         Self { number: None, text: text.into() }
     }
 
-    pub fn of(entry: &Entry) -> Self {
+    pub fn of(entry: &MetricEntry) -> Self {
         match &entry.value {
             Value::Text(text) | Value::Missing(text) => Self::text(&**text),
             Value::Real(number) if !number.is_finite() => Self::text("undefined"),
@@ -123,7 +123,7 @@ impl Render for ComparedValue {
 }
 
 /// Returns the tooltip of a metric: its description and its name.
-pub fn metric_tooltip(entry: &Entry) -> String {
+pub fn metric_tooltip(entry: &MetricEntry) -> String {
     let meaning = Some(entry.help.clone()).filter(|help| !help.is_empty()).or_else(|| explain(&entry.metric));
     meaning.into_iter().chain([entry.metric.clone()]).collect::<Vec<_>>().join("\n")
 }

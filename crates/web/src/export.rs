@@ -6,7 +6,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::page_context::PageContext;
 use crate::page_url::{Page, PageUrl};
-use crate::{Result, Site, assets, pages};
+use crate::{FileSet, Result, assets, pages};
 
 /// A launch's pages take about half a megabyte, and an attachment to a pull request may have 25.
 const MAX_LAUNCHES: usize = 30;
@@ -14,7 +14,7 @@ const CONTENT_SECURITY_POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
 
 /// Lists the pages that an export contains.
-fn exported_urls(file_set: &Site) -> Result<Vec<PageUrl>> {
+fn exported_urls(file_set: &FileSet) -> Result<Vec<PageUrl>> {
     let file = file_set.file(0)?;
     let home = PageUrl::default();
     let mut urls = vec![home.clone()];
@@ -38,7 +38,7 @@ fn exported_urls(file_set: &Site) -> Result<Vec<PageUrl>> {
 }
 
 /// Renders all pages of the first file as one HTML document.
-pub fn export(file_set: &Site) -> Result<String> {
+pub fn export(file_set: &FileSet) -> Result<String> {
     let urls = exported_urls(file_set)?;
     let anchors: BTreeSet<String> = urls.iter().map(PageUrl::anchor).collect();
     let mut pages = Vec::new();
@@ -50,7 +50,7 @@ pub fn export(file_set: &Site) -> Result<String> {
 }
 
 /// Renders a page of the first file for a notebook: its overview, or the rooflines of one launch.
-pub fn excerpt(file_set: &Site, rooflines_of: Option<u32>) -> Result<String> {
+pub fn excerpt(file_set: &FileSet, rooflines_of: Option<u32>) -> Result<String> {
     let home = PageUrl::default();
     let no_anchors = BTreeSet::new();
     let url = rooflines_of.map_or(home.clone(), |launch| home.of_launch(Page::Details, launch));
@@ -59,7 +59,7 @@ pub fn excerpt(file_set: &Site, rooflines_of: Option<u32>) -> Result<String> {
     document(file_set, &[html! { .page { main class=(context.url.page.route()) { (content) } } }])
 }
 
-fn document(file_set: &Site, pages: &[Markup]) -> Result<String> {
+fn document(file_set: &FileSet, pages: &[Markup]) -> Result<String> {
     let document = html! {
         (DOCTYPE)
         html lang="en" {

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use gpuscope_engine::stats::View;
-use gpuscope_engine::stats::stacks::{Call, Stacks};
+use gpuscope_engine::stats::stacks::{CallTreeNode, Stacks};
 use gpuscope_engine::timeline::Analysis;
 use gpuscope_engine::{Config, EventFilter, LaunchIndex, ReportView};
 
@@ -12,7 +12,7 @@ use crate::timeline::Timeline;
 use crate::{Result, not_found};
 
 /// The open files that pages are rendered from, and the configuration for their analysis.
-pub struct Site<'s> {
+pub struct FileSet<'s> {
     pub(crate) files: Vec<CachedFile<'s>>,
     pub(crate) config: &'s Config,
 }
@@ -26,12 +26,12 @@ pub(crate) struct CachedFile<'s> {
     analysis: OnceLock<Result<Analysis>>,
     timeline: OnceLock<Result<Timeline<'s>>>,
     counters: OnceLock<Result<LaunchIndex>>,
-    calls: OnceLock<Result<Vec<Call>>>,
+    calls: OnceLock<Result<Vec<CallTreeNode>>>,
     /// Only the most recent report is cached, because a long one takes much memory.
     report: Mutex<Option<Arc<SortedReport<'s>>>>,
 }
 
-impl<'s> Site<'s> {
+impl<'s> FileSet<'s> {
     /// Takes the display name and a view of each file.
     pub fn new(files: &'s [(String, ReportView<'s>)], config: &'s Config) -> Self {
         let file = |(name, view): &'s (String, ReportView<'s>)| CachedFile {
@@ -89,7 +89,7 @@ impl<'s> CachedFile<'s> {
         cached(&self.counters, || Ok(LaunchIndex::load(self.source.report(), self.config)?))
     }
 
-    pub fn calls(&self) -> Result<&[Call]> {
+    pub fn calls(&self) -> Result<&[CallTreeNode]> {
         cached(&self.calls, || Ok(Stacks::load_all(self.view)?.call_tree())).map(Vec::as_slice)
     }
 

@@ -13,8 +13,8 @@ mod sorted_report;
 mod timeline;
 
 pub use export::{excerpt, export};
-pub use file_set::Site;
-pub use server::{CsvWriter, Files, Server};
+pub use file_set::FileSet;
+pub use server::{CsvWriter, Server, WatchedFiles};
 
 /// The reason why a page or a request cannot be answered.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -8,14 +8,14 @@ use maud::{Markup, Render, html};
 
 use crate::file_set::CachedFile;
 use crate::page_url::PageUrl;
-use crate::{Result, Site, not_found};
+use crate::{FileSet, Result, not_found};
 
 /// The maximum number of characters of a kernel's name in a table.
 pub const NAME_WIDTH: usize = 64;
 
 /// The inputs for rendering one page, whether it is served or exported.
 pub struct PageContext<'v, 's> {
-    pub file_set: &'v Site<'s>,
+    pub file_set: &'v FileSet<'s>,
     pub file: &'v CachedFile<'s>,
     pub url: PageUrl,
     /// The anchors of all pages of the export, or `None` if the page is served.
@@ -25,7 +25,7 @@ pub struct PageContext<'v, 's> {
 }
 
 impl<'v, 's> PageContext<'v, 's> {
-    pub fn new(file_set: &'v Site<'s>, url: PageUrl) -> Result<Self> {
+    pub fn new(file_set: &'v FileSet<'s>, url: PageUrl) -> Result<Self> {
         let file = file_set.file(url.file.unwrap_or(0))?;
         let (mut base_file, mut base_launch) = (None, None);
         if let Some(base) = &url.base {

@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, OnceLock};
 
-use gpuscope_engine::stats::{Cell, Request, Rows, Table, View, reports, rules};
+use gpuscope_engine::stats::{Cell, ReportRequest, Rows, Table, View, reports, rules};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHasher};
 
@@ -27,7 +27,7 @@ struct FullTable<'s> {
 
 /// A statistics report with a filter and a sort order applied.
 pub struct SortedReport<'s> {
-    pub request: Request,
+    pub request: ReportRequest,
     pub ordering: RowOrder,
     full: Arc<FullTable<'s>>,
     /// The indices of the rows that pass the filter, in sort order. `None` stands for all rows, unsorted.
@@ -67,7 +67,8 @@ fn map_rows<'t, T: Send>(
 
 impl<'s> SortedReport<'s> {
     pub fn run(view: &'s View<'s>, request: &str, ordering: &RowOrder) -> Result<Self> {
-        let request = Request::parse(request, &known_reports()).map_err(|cause| Error::NotFound(cause.to_string()))?;
+        let request =
+            ReportRequest::parse(request, &known_reports()).map_err(|cause| Error::NotFound(cause.to_string()))?;
         let full = Arc::new(FullTable { table: request.run(view)?, keys: OnceLock::new() });
         Ok(Self { request, ordering: RowOrder::default(), full, order: None }.reordered(ordering))
     }

@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
-use gpuscope_engine::kernel::rules::{Advice, Diagnosis, Lines};
-use gpuscope_engine::kernel::source::{NO_CODE, NO_LINES};
+use gpuscope_engine::kernel::rules::{Advice, Diagnosis, LineInfoStatus};
+use gpuscope_engine::kernel::source::{NO_CODE_HINT, NO_LINES_HINT};
 use gpuscope_engine::stats::readable::factor;
 use gpuscope_engine::{Config, ConfigOptions, Finding, Source};
 
@@ -100,7 +100,7 @@ pub fn note_missing_data(file: &str, diagnoses: &[Diagnosis]) {
     for (flag, rules) in unchecked {
         message::note(format_args!("{file}: collect with {flag} to check for {}", Vec::from_iter(rules).join(", ")));
     }
-    for (gap, remedy) in [(Lines::NotCompiled, NO_LINES), (Lines::NotCollected, NO_CODE)] {
+    for (gap, remedy) in [(LineInfoStatus::NotCompiled, NO_LINES_HINT), (LineInfoStatus::NotCollected, NO_CODE_HINT)] {
         if diagnoses.iter().any(|diagnosis| diagnosis.lines == Some(gap)) {
             message::note(format_args!("{file}: for the source lines of findings, {remedy}"));
         }

@@ -1,6 +1,6 @@
 //! Builds the summary table of `analyze` for kernel reports, with one row for each launch.
 
-use gpuscope_engine::kernel::rules::{Advised, COMPUTE, Diagnosis, MEMORY};
+use gpuscope_engine::kernel::rules::{COMPUTE, Diagnosis, LaunchAdvice, MEMORY};
 use gpuscope_engine::stats::readable::shape;
 use gpuscope_engine::stats::{Cell, Column, Table, Unit, cells};
 
@@ -27,11 +27,11 @@ const COLUMNS: [Column; 12] = [
 /// Returns the table, sorted by the time that each launch's first finding would save.
 pub fn table(diagnoses: &[Diagnosis], format: TableFormat) -> Table<'static> {
     let available_width = if format.kind.is_aligned() { MAX_NAME_WIDTH } else { usize::MAX };
-    let mut launches: Vec<&Advised> = diagnoses.iter().flat_map(|diagnosis| &diagnosis.launches).collect();
+    let mut launches: Vec<&LaunchAdvice> = diagnoses.iter().flat_map(|diagnosis| &diagnosis.launches).collect();
     let rounded = |nanoseconds: Option<f64>| nanoseconds.map(|nanoseconds| nanoseconds.round() as i64);
     launches.sort_by_key(|advised| (std::cmp::Reverse(rounded(advised.time_saved())), advised.launch.row.launch));
-    let row = |advised: &Advised| {
-        let Advised { launch, advice } = advised;
+    let row = |advised: &LaunchAdvice| {
+        let LaunchAdvice { launch, advice } = advised;
         let percent = |metric| launch.metrics.number(metric).map(Cell::tenths);
         cells![
             launch.row.launch,

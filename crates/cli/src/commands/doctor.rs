@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use gpuscope_engine::doctor::{self, CheckStatus};
 
 use crate::message;
-use crate::table::Medium;
+use crate::table::TerminalInfo;
 
 /// The flags of `gpuscope doctor`.
 #[derive(Debug, clap::Args)]
@@ -39,7 +39,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             CheckStatus::Failed => "FAILED",
         };
         let heading = format!("{status:<9}{:<13}", check.subject);
-        let width = Medium::stdout().width.unwrap_or(usize::MAX);
+        let width = TerminalInfo::stdout().width.unwrap_or(usize::MAX);
         let finding = message::wrap(&message::printable(&check.finding), &" ".repeat(heading.len()), width);
         writeln!(out, "{heading}{}", finding.trim())?;
     }

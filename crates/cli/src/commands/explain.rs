@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use gpuscope_engine::{ConfigOptions, ExplainOptions, ExplainOutcome};
 
-use super::kernels::{ContentArgs, Display};
+use super::kernels::{ContentArgs, ProgressDisplay};
 use super::{analyze, profile};
 use crate::advice::{self, RuleArgs};
 use crate::switch::Switch;
@@ -83,7 +83,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let config = advice::load_config(args.config_options())?;
     let content = args.content.choose(config.sections())?;
 
-    let mut display = Display::brief();
+    let mut display = ProgressDisplay::brief();
     let recorded = gpuscope_engine::explain(options, &content, move |update| display.show(update));
     let ExplainOutcome { summary, exit, could_collect_counters } = match recorded {
         Ok(recorded) => recorded,

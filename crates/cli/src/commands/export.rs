@@ -8,10 +8,10 @@ use anyhow::{Context, Result, bail};
 use gpuscope_engine::job::Inputs;
 use gpuscope_engine::stats::Progress;
 use gpuscope_engine::{
-    Config, Export, ExportOptions, ExportType, OutputKind, Report, Selection, StagedOutput, TablePattern, Target,
-    with_ending, write_data_set,
+    Config, Export, ExportOptions, ExportType, OutputKind, OutputTarget, Report, StagedOutput, TablePattern,
+    TableSelection, with_ending, write_data_set,
 };
-use gpuscope_web::Site;
+use gpuscope_web::FileSet;
 
 use super::view::PageArgs;
 use crate::interrupt::clean_up_on_signals;
@@ -130,7 +130,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         bail!("--tables applies only to sqlite and parquet");
     }
     let is_binary = matches!(args.kind, FormatFlag::Gsrep | FormatFlag::Sqlite | FormatFlag::Perfetto);
-    if is_binary && args.output.as_deref().is_some_and(Target::is_standard_output) && io::stdout().is_terminal() {
+    if is_binary && args.output.as_deref().is_some_and(OutputTarget::is_standard_output) && io::stdout().is_terminal() {
         bail!("this format is binary, and standard output is a terminal; redirect it, or name a file with -o");
     }
     let kind = match args.kind {
@@ -143,7 +143,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         FormatFlag::Html => return export_html(args),
     };
     let output = args.output.unwrap_or_else(|| kind.default_output(&args.files[0]));
-    let tables = Selection { empty_tables: !args.lazy, patterns: args.tables };
+    let tables = TableSelection { empty_tables: !args.lazy, patterns: args.tables };
     let options = ExportOptions { kind, overwrite: args.force_overwrite, tables };
     let export = Export::prepare(&args.files[0], &output, options)?.including_program_output(args.include_output);
     convert(export, &args.files[0], &output, args.quiet)?;
@@ -155,8 +155,8 @@ fn export_data_set(args: Args) -> Result<ExitCode> {
     let inputs = Inputs::find(&args.files)?;
     let output = args.output.unwrap_or_else(|| ExportType::Parquet.default_output(&inputs.name));
     let staging =
-        StagedOutput::new(Target::new(&output, OutputKind::ParquetFolder, args.force_overwrite, &inputs.files)?)?;
-    let tables = Selection { empty_tables: !args.lazy, patterns: args.tables };
+        StagedOutput::new(OutputTarget::new(&output, OutputKind::ParquetFolder, args.force_overwrite, &inputs.files)?)?;
+    let tables = TableSelection { empty_tables: !args.lazy, patterns: args.tables };
     let progress = Progress::default();
     let write = || write_data_set(&inputs.files, &staging, &tables, args.include_output, &progress);
     let warnings = progress::show("export", &progress, write)?;
@@ -168,14 +168,14 @@ fn export_data_set(args: Args) -> Result<ExitCode> {
 fn export_html(args: Args) -> Result<ExitCode> {
     let output = args.output.unwrap_or_else(|| with_ending(&args.files[0], ".html"));
     let inputs = [args.files.clone(), args.pages.options().input_files()].concat();
-    let staging = StagedOutput::new(Target::new(&output, OutputKind::File, args.force_overwrite, &inputs)?)?;
+    let staging = StagedOutput::new(OutputTarget::new(&output, OutputKind::File, args.force_overwrite, &inputs)?)?;
     let config = Config::load(args.pages.options())?;
     let report = Report::open(&args.files[0])?;
     // Only the file's name goes into the page, which may be shared and must not reveal local paths.
     let name = args.files[0].file_name().unwrap_or_default().to_string_lossy().into_owned();
     let files = [(name, report.view())];
     let document =
-        gpuscope_web::export(&Site::new(&files, &config)).with_context(|| args.files[0].display().to_string())?;
+        gpuscope_web::export(&FileSet::new(&files, &config)).with_context(|| args.files[0].display().to_string())?;
     std::fs::write(staging.draft(), document).with_context(|| output.display().to_string())?;
     staging.publish()?;
     loss::warn(&files[0].1)?;
@@ -201,7 +201,7 @@ fn convert(export: Export, input: &Path, output: &Path, quiet: bool) -> Result<(
 }
 
 fn note_written(output: &Path, quiet: bool) {
-    if !quiet && !Target::is_standard_output(output) {
+    if !quiet && !OutputTarget::is_standard_output(output) {
         message::note(format_args!("wrote {}", output.display()));
     }
 }

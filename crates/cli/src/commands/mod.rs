@@ -17,7 +17,7 @@ mod view;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
-use gpuscope_engine::record::Request;
+use gpuscope_engine::ControlRequest;
 use profile::remote;
 
 /// An open GPU profiler for CUDA programs
@@ -40,9 +40,9 @@ pub enum Command {
     /// Start recording a launched program
     Start(Box<remote::StartArgs>),
     /// Stop recording and write the report; the program keeps running
-    Stop(remote::Target),
+    Stop(remote::SessionArgs),
     /// Stop recording and discard the data
-    Cancel(remote::Target),
+    Cancel(remote::SessionArgs),
     /// Stop recording, write the report, and end the program
     Shutdown(remote::ShutdownArgs),
     /// List the sessions that start, stop and shutdown can control
@@ -90,8 +90,8 @@ impl Command {
             Self::Profile(args) => profile::run(args.resolve()?),
             Self::Launch(args) => profile::run(args.resolve()?),
             Self::Start(args) => remote::start(&args),
-            Self::Stop(target) => target.request(&Request::Stop),
-            Self::Cancel(target) => target.request(&Request::Cancel),
+            Self::Stop(target) => target.request(&ControlRequest::Stop),
+            Self::Cancel(target) => target.request(&ControlRequest::Cancel),
             Self::Shutdown(args) => remote::shut_down(&args),
             Self::Sessions(command) => remote::sessions(&command),
             Self::Doctor(args) => doctor::run(args),

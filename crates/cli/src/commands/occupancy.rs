@@ -4,10 +4,10 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use gpuscope_engine::kernel::occupancy::{Architecture, Block, Occupancy, Resource, Variable};
+use gpuscope_engine::kernel::occupancy::{Architecture, Block, Occupancy, OccupancyParameter, Resource};
 use gpuscope_engine::stats::{Cell, Column, Progress, Table, Unit, cells};
 
-use crate::table::{FormatKind, Medium, TableFormat, TablePrinter};
+use crate::table::{FormatKind, TableFormat, TablePrinter, TerminalInfo};
 
 /// The arguments of `gpuscope occupancy`.
 #[derive(Debug, clap::Args)]
@@ -91,7 +91,7 @@ fn occupancy_cells(occupancy: &Occupancy) -> [Cell<'static>; 4] {
 
 fn print(format: TableFormat, columns: Vec<Column>, rows: Vec<Vec<Cell>>) -> io::Result<()> {
     let mut out = io::stdout();
-    let mut printer = TablePrinter::new(&mut out, format, Medium::stdout());
+    let mut printer = TablePrinter::new(&mut out, format, TerminalInfo::stdout());
     printer.page(&Table::new(columns, rows.into_iter().collect()), &Progress::default())?;
     printer.finish()
 }
@@ -149,7 +149,7 @@ fn explain(args: &Args, block: Block, occupancy: &Occupancy) -> Result<()> {
 
 fn print_gains(args: &Args, block: Block) -> Result<()> {
     let mut rows = Vec::new();
-    for variable in Variable::ALL {
+    for variable in OccupancyParameter::ALL {
         for (value, gained) in args.cc.gains(block, variable)? {
             let change = cells![variable.name(), variable.of(&args.cc, block), value];
             rows.push(change.into_iter().chain(occupancy_cells(&gained)).collect());
@@ -167,7 +167,7 @@ fn print_gains(args: &Args, block: Block) -> Result<()> {
 
 fn print_steps(args: &Args, block: Block) -> Result<()> {
     let mut rows = Vec::new();
-    for variable in Variable::ALL {
+    for variable in OccupancyParameter::ALL {
         for step in args.cc.steps(block, variable)? {
             let now = (step.from..=step.to).contains(&variable.of(&args.cc, block)).then_some("now");
             let range = cells![variable.name(), step.from, step.to];

@@ -9,7 +9,7 @@ use gpuscope_engine::stats::{Cell, Column, Progress, Rows, Table, Unit};
 use gpuscope_engine::{Query, Report, SqlValue};
 
 use crate::reporting::loss;
-use crate::table::{Medium, TableFormat, TablePrinter};
+use crate::table::{TableFormat, TablePrinter, TerminalInfo};
 
 /// Rows are printed in pages, so that a long result needs no more memory than a short one.
 const PAGE_ROWS: usize = 16_384;
@@ -53,7 +53,7 @@ fn print(query: Query, format: TableFormat, out: &mut (dyn Write + Send)) -> Res
     let column = |name: &str| Column { name: name.to_owned().into(), ..Column::new("", Unit::None, "") };
     let columns: Vec<Column> = query.column_names().into_iter().map(column).collect();
     let width = columns.len();
-    let mut printer = TablePrinter::new(out, format, Medium::stdout());
+    let mut printer = TablePrinter::new(out, format, TerminalInfo::stdout());
     let mut print_page = |cells: Vec<Cell<'static>>| {
         let rows = Rows::lazy(cells.len() / width, cells, |all, row, cells| {
             cells.extend_from_slice(&all[row * width..][..width])

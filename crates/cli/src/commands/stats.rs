@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use gpuscope_engine::job::Inputs;
-use gpuscope_engine::stats::{Request, reports};
+use gpuscope_engine::stats::{ReportRequest, reports};
 
 use crate::reporting::{self, ReportSelection};
 
@@ -58,6 +58,6 @@ pub fn print_default_reports(path: &Path) -> Result<()> {
     reporting::Args::default().run(&parse_names(reports::DEFAULT)?, ReportSelection::Default, &[path.to_owned()])
 }
 
-fn parse_names(names: &[&str]) -> gpuscope_engine::stats::Result<Vec<Request>> {
-    names.iter().map(|name| Request::parse(name, reports::ALL)).collect()
+fn parse_names(names: &[&str]) -> gpuscope_engine::stats::Result<Vec<ReportRequest>> {
+    names.iter().map(|name| ReportRequest::parse(name, reports::ALL)).collect()
 }

@@ -7,10 +7,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use gpuscope_engine::stats::{Progress, Table};
 use gpuscope_engine::{Config, ConfigOptions};
-use gpuscope_web::{Files, Server};
+use gpuscope_web::{Server, WatchedFiles};
 
 use crate::message;
-use crate::table::{FormatKind, Medium, TableFormat, TablePrinter};
+use crate::table::{FormatKind, TableFormat, TablePrinter, TerminalInfo};
 
 /// This port is tried first, so that the same SSH tunnel works for every run.
 const DEFAULT_PORT: u16 = 7077;
@@ -59,7 +59,7 @@ impl PageArgs {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let files = Files::open(&args.files, Config::load(args.pages.options())?)?;
+    let files = WatchedFiles::open(&args.files, Config::load(args.pages.options())?)?;
 
     let server = match args.port {
         Some(port) => Server::bind(port).with_context(|| format!("cannot listen on port {port}")),
@@ -75,7 +75,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 fn write_csv(table: &Table, out: &mut (dyn Write + Send)) -> io::Result<()> {
-    let mut printer = TablePrinter::new(out, TableFormat::new(FormatKind::Csv), Medium::FILE);
+    let mut printer = TablePrinter::new(out, TableFormat::new(FormatKind::Csv), TerminalInfo::FILE);
     printer.page(table, &Progress::default())?;
     printer.finish()
 }

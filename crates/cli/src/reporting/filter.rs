@@ -1,7 +1,7 @@
 //! Defines the flags that filter the events of a timeline.
 
 use gpuscope_engine::EventFilter;
-use gpuscope_engine::stats::{RangeSelector, Window};
+use gpuscope_engine::stats::{RangeSelector, TimeWindow};
 
 use super::time;
 
@@ -10,7 +10,7 @@ use super::time;
 pub struct FilterArgs {
     /// Keep the events that overlap a time range, such as 1.5s/2s or 300ms/
     #[arg(long, value_name = "START/END", value_parser = time::parse_window, allow_hyphen_values = true)]
-    filter_time: Option<Window>,
+    filter_time: Option<TimeWindow>,
 
     /// Keep the events that overlap an NVTX range and belong to its process. INDEX counts the ranges of that name from
     /// 0, which is the default. It overrides --filter-time

@@ -3,16 +3,16 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use gpuscope_engine::stats::{Report, Request, rules};
+use gpuscope_engine::stats::{Report, ReportRequest, rules};
 
 use crate::message::wrap;
-use crate::table::Medium;
+use crate::table::TerminalInfo;
 
 const MAX_LINE_WIDTH: usize = 100;
 
 /// Returns the width to which paragraphs on standard output are wrapped.
 pub fn text_width() -> usize {
-    Medium::stdout().width.unwrap_or(usize::MAX).min(MAX_LINE_WIDTH)
+    TerminalInfo::stdout().width.unwrap_or(usize::MAX).min(MAX_LINE_WIDTH)
 }
 
 /// Lists the `known` reports if `name` is empty, explains them all if it is `ALL`, and else explains the one named.
@@ -21,7 +21,7 @@ pub fn print(name: &str, known: &[&'static Report]) -> Result<()> {
     let text = match name {
         "" => known.iter().map(|report| format!("  {} -- {}\n", report.usage(), report.title)).collect(),
         "ALL" | "all" => known.iter().map(|report| explain(report, width)).collect::<Vec<_>>().join("\n"),
-        name => explain(Request::parse(name, known)?.report, width),
+        name => explain(ReportRequest::parse(name, known)?.report, width),
     };
     Ok(io::stdout().write_all(text.as_bytes())?)
 }

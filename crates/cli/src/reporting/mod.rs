@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use gpuscope_engine::job::Inputs;
-use gpuscope_engine::stats::{Request, View};
+use gpuscope_engine::stats::{ReportRequest, View};
 use gpuscope_engine::{Config, Report, ReportView};
 
 use crate::switch::Switch;
@@ -89,7 +89,7 @@ impl Args {
     }
 
     /// Runs every request on every file.
-    pub fn run(&self, requests: &[Request], selection: ReportSelection, files: &[PathBuf]) -> Result<()> {
+    pub fn run(&self, requests: &[ReportRequest], selection: ReportSelection, files: &[PathBuf]) -> Result<()> {
         self.sqlite.iter().for_each(|_| message::warning(ignored::warning("--sqlite")));
         let tasks = plan::tasks(self, requests, files, files)?;
         let mut writer = ReportWriter::new(self, tasks.iter().flatten(), files.len());
@@ -112,7 +112,7 @@ impl Args {
     }
 
     /// Runs every request on the files together.
-    pub fn run_job(&self, requests: &[Request], selection: ReportSelection, inputs: &Inputs) -> Result<()> {
+    pub fn run_job(&self, requests: &[ReportRequest], selection: ReportSelection, inputs: &Inputs) -> Result<()> {
         let tasks = plan::tasks(self, requests, std::slice::from_ref(&inputs.name), &inputs.files)?.remove(0);
         let (_, report) = job::read(inputs, &Config::default(), &self.filter)?;
         let mut writer = ReportWriter::new(self, tasks.iter(), 1);
@@ -151,7 +151,7 @@ impl Args {
         } else if !left_out.is_empty() && !self.quiet {
             message::note(format_args!("{}: no data for {}", name(), left_out.join(", ")));
         }
-        if tasks.iter().any(|task| task.request.report.is_blind_to_graphs_of(view.trace())) {
+        if tasks.iter().any(|task| task.request.report.misses_graph_kernels_of(view.trace())) {
             let advice = "record with --cuda-graph-trace=node to see their kernels";
             message::warning(format_args!(
                 "{}: CUDA graphs were traced as a whole, and are left out; {advice}",

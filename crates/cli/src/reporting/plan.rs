@@ -5,23 +5,24 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use gpuscope_engine::stats::{Report, Request};
-use gpuscope_engine::{OutputKind, Target};
+use gpuscope_engine::stats::{Report, ReportRequest};
+use gpuscope_engine::{OutputKind, OutputTarget};
 
 use super::Args;
 use crate::table::{FormatKind, TableFormat};
 
 /// One report to run, with the format and the destination of its table.
 pub struct ReportTask<'r> {
-    pub request: &'r Request,
+    pub request: &'r ReportRequest,
     pub format: TableFormat,
     /// The output file, or `None` for standard output.
-    pub target: Option<Target>,
+    pub target: Option<OutputTarget>,
 }
 
 /// Parses a list of report names with their options. Errors name `flag`, which the list came from.
-pub fn parse_requests(list: &[String], known: &[&'static Report], flag: &str) -> Result<Vec<Request>> {
-    let parse = |index| Request::parse(entry(list, index).unwrap_or_default(), known).with_context(|| flag.to_owned());
+pub fn parse_requests(list: &[String], known: &[&'static Report], flag: &str) -> Result<Vec<ReportRequest>> {
+    let parse =
+        |index| ReportRequest::parse(entry(list, index).unwrap_or_default(), known).with_context(|| flag.to_owned());
     (0..list.len()).map(parse).collect()
 }
 
@@ -35,7 +36,7 @@ fn entry(list: &[String], index: usize) -> Option<&str> {
 /// `files` give their names to the outputs, and `inputs` are the files that are read.
 pub fn tasks<'r>(
     args: &Args,
-    requests: &'r [Request],
+    requests: &'r [ReportRequest],
     files: &[PathBuf],
     inputs: &[PathBuf],
 ) -> Result<Vec<Vec<ReportTask<'r>>>> {
@@ -48,7 +49,7 @@ pub fn tasks<'r>(
     let tasks = files.iter().map(tasks_of).collect::<Result<Vec<_>>>()?;
 
     let mut taken = HashSet::new();
-    for path in tasks.iter().flatten().filter_map(|task| task.target.as_ref()).map(Target::name) {
+    for path in tasks.iter().flatten().filter_map(|task| task.target.as_ref()).map(OutputTarget::name) {
         ensure!(taken.insert(path), "two reports would both be written to {}", path.display());
     }
     Ok(tasks)
@@ -57,7 +58,7 @@ pub fn tasks<'r>(
 fn task<'r>(
     args: &Args,
     index: usize,
-    request: &'r Request,
+    request: &'r ReportRequest,
     file: &Path,
     has_several_files: bool,
     inputs: &[PathBuf],
@@ -77,7 +78,8 @@ fn task<'r>(
         name.push(format!("_{}.{}", request.text.replace(':', "_"), format.kind.extension()));
         PathBuf::from(name)
     });
-    let target = path.map(|path| Target::new(&path, OutputKind::File, args.force_overwrite, inputs)).transpose()?;
+    let target =
+        path.map(|path| OutputTarget::new(&path, OutputKind::File, args.force_overwrite, inputs)).transpose()?;
     Ok(ReportTask { request, format, target })
 }
 

@@ -1,14 +1,15 @@
 //! Parses times in nsys's syntax: numbers with units that are added up, as in `1s500ms`.
 
-use gpuscope_engine::stats::Window;
+use gpuscope_engine::stats::TimeWindow;
 
 /// Parses `START/END`, where either time may be left out.
-pub fn parse_window(text: &str) -> Result<Window, String> {
+pub fn parse_window(text: &str) -> Result<TimeWindow, String> {
     let Some((start, end)) = text.split_once('/').filter(|_| text != "/") else {
         return Err("it takes START/END, of which one may be left out".to_owned());
     };
     let parse_or = |text: &str, open| if text.is_empty() { Ok(open) } else { parse_time(text) };
-    let window = Window { start: parse_or(start, Window::ALL.start)?, end: parse_or(end, Window::ALL.end)? };
+    let window =
+        TimeWindow { start: parse_or(start, TimeWindow::ALL.start)?, end: parse_or(end, TimeWindow::ALL.end)? };
     if window.start <= window.end { Ok(window) } else { Err("the start is after the end".to_owned()) }
 }
 
@@ -59,8 +60,8 @@ mod tests {
 
     #[test]
     fn one_side_of_a_window_may_be_open() {
-        assert_eq!(parse_window("5/"), Ok(Window { start: 5, end: i64::MAX }));
-        assert_eq!(parse_window("/5"), Ok(Window { start: i64::MIN, end: 5 }));
+        assert_eq!(parse_window("5/"), Ok(TimeWindow { start: 5, end: i64::MAX }));
+        assert_eq!(parse_window("/5"), Ok(TimeWindow { start: i64::MIN, end: 5 }));
         for bad in ["/", "5", "6/5", "s/", "1x/2", "nan/", "1/2/3"] {
             assert!(parse_window(bad).is_err(), "{bad}");
         }

@@ -11,12 +11,12 @@ use gpuscope_engine::stats::{Progress, Table, rules};
 use super::plan::ReportTask;
 use super::{Args, help, progress};
 use crate::message::{self, printable, wrap};
-use crate::table::{FormatKind, Medium, TablePrinter, json_string};
+use crate::table::{FormatKind, TablePrinter, TerminalInfo, json_string};
 
 /// Writes each report's table to its destination, with a title where the format has one.
 pub struct ReportWriter<'a> {
     args: &'a Args,
-    terminal: Medium,
+    terminal: TerminalInfo,
     /// Whether titles name the input file, which they do when there are several.
     names_files: bool,
     /// Whether several JSON tables go to standard output. They are joined in one array, to form one valid document.
@@ -28,7 +28,7 @@ impl<'a> ReportWriter<'a> {
     pub fn new<'j>(args: &'a Args, tasks: impl Iterator<Item = &'j ReportTask<'j>>, files: usize) -> Self {
         let kinds: Vec<FormatKind> = tasks.filter(|task| task.target.is_none()).map(|task| task.format.kind).collect();
         let joins_json = kinds.len() > 1 && kinds.iter().all(|kind| *kind == FormatKind::Json);
-        Self { args, terminal: Medium::stdout(), names_files: files > 1, joins_json, printed: 0 }
+        Self { args, terminal: TerminalInfo::stdout(), names_files: files > 1, joins_json, printed: 0 }
     }
 
     pub fn write(&mut self, input: &Path, task: &ReportTask, table: &Table, progress: &Progress) -> Result<()> {
@@ -37,7 +37,7 @@ impl<'a> ReportWriter<'a> {
         };
         let staging = StagedOutput::new(target.clone())?;
         let path = target.name();
-        let save = || write_table(&mut File::create(staging.draft())?, task, Medium::FILE, table, progress);
+        let save = || write_table(&mut File::create(staging.draft())?, task, TerminalInfo::FILE, table, progress);
         progress::show(&task.request.text, progress, save)
             .with_context(|| format!("cannot write {}", path.display()))?;
         staging.publish()?;
@@ -92,7 +92,7 @@ impl<'a> ReportWriter<'a> {
 fn write_table(
     out: &mut (dyn Write + Send),
     task: &ReportTask,
-    terminal: Medium,
+    terminal: TerminalInfo,
     table: &Table,
     progress: &Progress,
 ) -> io::Result<()> {

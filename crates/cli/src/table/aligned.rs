@@ -9,7 +9,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::cache::TextCache;
 use super::layout::{self, ColumnSize};
-use super::{FormatKind, Medium, TableEncoder, TableFormat, UnitScale, readable, shorten, truncate};
+use super::{FormatKind, TableEncoder, TableFormat, TerminalInfo, UnitScale, readable, shorten, truncate};
 use crate::message::{printable, wrap};
 
 /// Function names are cut to this width even when lines have no limit, as some have thousands of characters.
@@ -40,7 +40,7 @@ pub struct AlignedEncoder {
 }
 
 impl AlignedEncoder {
-    pub fn new(table: &Table, format: TableFormat, terminal: Medium) -> Self {
+    pub fn new(table: &Table, format: TableFormat, terminal: TerminalInfo) -> Self {
         let headings: Vec<String> =
             table.columns.iter().map(|column| printable(format.heading(column).trim()).into_owned()).collect();
         let mut sizes = measure(table, format);
@@ -79,7 +79,7 @@ impl AlignedEncoder {
     }
 
     fn cell(&self, column: &VisibleColumn, cell: &Cell) -> String {
-        let shown = readable::show(cell, column.unit, column.scale);
+        let shown = readable::format_cell(cell, column.unit, column.scale);
         let fitted = match cell {
             Cell::Text(_) if column.unit == Unit::Symbol => shorten(&shown, column.width),
             Cell::Text(_) if self.width.is_some() => truncate(shown, column.width),
@@ -171,7 +171,7 @@ fn measure(table: &Table, format: TableFormat) -> Vec<ColumnSize> {
         for row in rows {
             table.read_row(row, &mut cells);
             for ((size, column), cell) in sizes.iter_mut().zip(&table.columns).zip(&cells) {
-                let width = || readable::show(cell, column.unit, format.scale(column.unit)).width();
+                let width = || readable::format_cell(cell, column.unit, format.scale(column.unit)).width();
                 size.cells = size.cells.max(match cell {
                     Cell::Text(Cow::Borrowed(text)) => *cache.get(0, text, |_| width()),
                     _ => width(),

@@ -16,18 +16,18 @@ use gpuscope_engine::stats::{Progress, Table};
 
 pub use format::{FormatKind, TableFormat, UnitScale};
 pub use gpuscope_engine::stats::readable::{shorten, truncate, with_separators};
-pub use readable::show;
+pub use readable::format_cell;
 pub use records::{is_formula, json_string};
 
 /// Says whether output goes to a terminal, and how wide its lines may be.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Medium {
+pub struct TerminalInfo {
     /// The maximum width of a line in characters, or `None` for no limit.
     pub width: Option<usize>,
     pub is_terminal: bool,
 }
 
-impl Medium {
+impl TerminalInfo {
     pub const FILE: Self = Self { width: None, is_terminal: false };
 
     /// Describes standard output. The variable `COLUMNS` overrides the terminal's width.
@@ -52,13 +52,13 @@ trait TableEncoder: Sync {
 pub struct TablePrinter<'o> {
     out: &'o mut (dyn Write + Send),
     format: TableFormat,
-    terminal: Medium,
+    terminal: TerminalInfo,
     encoder: Option<Box<dyn TableEncoder>>,
     rows: usize,
 }
 
 impl<'o> TablePrinter<'o> {
-    pub fn new(out: &'o mut (dyn Write + Send), format: TableFormat, terminal: Medium) -> Self {
+    pub fn new(out: &'o mut (dyn Write + Send), format: TableFormat, terminal: TerminalInfo) -> Self {
         Self { out, format, terminal, encoder: None, rows: 0 }
     }
 

@@ -8,7 +8,7 @@ use gpuscope_engine::stats::{Cell, Column, Table, Unit};
 use rustc_hash::FxHashMap;
 
 use super::cache::TextCache;
-use super::{FormatKind, Medium, TableEncoder, TableFormat, UnitScale, number};
+use super::{FormatKind, TableEncoder, TableFormat, TerminalInfo, UnitScale, number};
 use crate::message::printable;
 
 /// Returns whether a spreadsheet would evaluate this text as a formula.
@@ -35,7 +35,7 @@ pub struct RecordEncoder {
 }
 
 impl RecordEncoder {
-    pub fn new(columns: &[Column], format: TableFormat, terminal: Medium) -> Self {
+    pub fn new(columns: &[Column], format: TableFormat, terminal: TerminalInfo) -> Self {
         let field = |(index, column): (usize, &Column)| {
             let heading = format.heading(column);
             let prefix = match (format.kind, index) {

@@ -1,6 +1,6 @@
 //! Turns the counts and PC samples of a launch's instructions into metrics, under ncu's names.
 
-use gpuscope_model::tables::stall_of;
+use gpuscope_model::tables::stall_reason;
 use gpuscope_record::{CounterValue, InstanceValues};
 use gpuscope_wire::counters::InstructionProfile;
 
@@ -11,7 +11,7 @@ pub fn totals(instructions: &InstructionProfile) -> Vec<(String, CounterValue)> 
         totals.push((metric, functions.values().flat_map(|values| values.values()).sum()));
     }
     if let Some((cycles, dropped)) = instructions.sampling {
-        let stalls = totals.iter().filter(|(metric, _)| stall_of(metric).is_some());
+        let stalls = totals.iter().filter(|(metric, _)| stall_reason(metric).is_some());
         let samples = stalls.map(|(_, samples)| samples).sum();
         totals.extend([
             ("smsp__pcsamp_sample_count", samples),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use gpuscope_cuda::{Chip, CounterApi, Cupti, Driver, MetricConfig, MetricHost, MetricKind};
-use gpuscope_kernel::{Content, MetricChoice, Unknown};
+use gpuscope_kernel::{MetricChoice, MetricSelection, UnknownName};
 
 use super::one_pass;
 use super::target::PassLimit;
@@ -29,9 +29,9 @@ pub enum ChipError {
     #[error("found no GPU ({0}); name a chip with --chips, as in --chips gh100")]
     NoGpu(gpuscope_cuda::Error),
     #[error("CUPTI knows no chip {0} (--list-chips names them all)")]
-    UnknownChip(Unknown),
+    UnknownChip(UnknownName),
     #[error("no chip has a metric {0}")]
-    UnknownMetric(Unknown),
+    UnknownMetric(UnknownName),
 }
 
 type Result<T> = std::result::Result<T, ChipError>;
@@ -51,7 +51,7 @@ pub struct MetricPlan {
     /// The metrics that the hardware counts.
     pub counters: BTreeSet<String>,
     /// The metrics that come from the launch and the driver.
-    pub launch_facts: BTreeSet<String>,
+    pub launch_metrics: BTreeSet<String>,
     /// Each throughput that is shown with its breakdown, and the `counters` that it consists of.
     pub breakdowns: Vec<(String, Vec<String>)>,
     /// The metrics that were asked for, and that this chip lacks.
@@ -120,7 +120,7 @@ impl Chips {
         let names = self.names()?;
         match names.iter().find(|known| known.eq_ignore_ascii_case(name)) {
             Some(known) => Ok(self.host()?.chip(known)?),
-            None => Err(ChipError::UnknownChip(Unknown::among(name, names.iter().map(String::as_str)))),
+            None => Err(ChipError::UnknownChip(UnknownName::among(name, names.iter().map(String::as_str)))),
         }
     }
 
@@ -148,7 +148,7 @@ impl Chips {
     }
 
     /// Returns the metrics and passes that the content needs on a chip.
-    pub fn plan(&self, chip: &str, content: &Content) -> Result<MetricPlan> {
+    pub fn plan(&self, chip: &str, content: &MetricSelection) -> Result<MetricPlan> {
         self.configure(chip, content, true, PassLimit::None).map(|(plan, _)| plan)
     }
 
@@ -156,7 +156,7 @@ impl Chips {
     pub(crate) fn configure(
         &self,
         chip: &str,
-        content: &Content,
+        content: &MetricSelection,
         may_patch: bool,
         pass_limit: PassLimit,
     ) -> Result<(MetricPlan, Option<MetricConfig<'_>>)> {
@@ -185,7 +185,7 @@ impl Chips {
             named.extend(found);
         }
         names.extend(named.iter().cloned());
-        (plan.launch_facts, plan.counters) = names.into_iter().partition(|name| is_launch_metric(name));
+        (plan.launch_metrics, plan.counters) = names.into_iter().partition(|name| is_launch_metric(name));
         if !may_patch {
             (plan.left_out, plan.counters) = plan.counters.into_iter().partition(|name| is_patched(name));
         }
@@ -212,7 +212,7 @@ impl Chips {
 
     /// Fails for a metric that no chip has, and suggests the nearest name. This needs no GPU, so it can run before the
     /// program.
-    pub fn check_spelling(&self, content: &Content) -> Result<()> {
+    pub fn check_spelling(&self, content: &MetricSelection) -> Result<()> {
         /// Any chip will do, as a name that it lacks is looked for in all chips. This one has the most metrics.
         const TYPICAL: &str = "GH100";
         let named = |choice: &&MetricChoice| content.library.inputs_of(&choice.to_string(), &|_| true).is_none();
@@ -248,7 +248,10 @@ impl Chips {
         }
         let mut near: Vec<String> = chip.metrics().keys().map(|base| format!("{base}{suffix}")).collect();
         near.extend(chip.suffixes(base)?.iter().map(|suffix| format!("{base}{suffix}")));
-        Err(ChipError::UnknownMetric(Unknown::among(name, near.iter().map(String::as_str).filter(|near| near != name))))
+        Err(ChipError::UnknownMetric(UnknownName::among(
+            name,
+            near.iter().map(String::as_str).filter(|near| near != name),
+        )))
     }
 
     fn any_chip_has(&self, base: &str) -> Result<bool> {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use gpuscope_cuda::MetricConfig;
-use gpuscope_kernel::{Content, MetricChoice};
+use gpuscope_kernel::{MetricChoice, MetricSelection};
 use gpuscope_model::tables::missing;
 use gpuscope_record::CounterValue;
 use gpuscope_wire::counters::{CounterConfig, GpuInfo, LaunchMeasurement, Workload};
@@ -20,7 +20,7 @@ const SPILLS: [&str; 2] = ["derived__local_spilling_requests", "derived__local_s
 /// Turns sections and metrics into counter configurations, and raw counts into values.
 pub struct MetricEvaluator<'a> {
     chips: &'a Chips,
-    content: &'a Content<'a>,
+    content: &'a MetricSelection<'a>,
     /// All metrics that the sections read.
     shown: Vec<&'a str>,
     plans: HashMap<MetricTarget, (MetricPlan, Option<MetricConfig<'a>>)>,
@@ -28,7 +28,7 @@ pub struct MetricEvaluator<'a> {
 
 impl<'a> MetricEvaluator<'a> {
     /// Creates an evaluator for the sections and metrics of `content`.
-    pub fn new(chips: &'a Chips, content: &'a Content<'a>) -> Self {
+    pub fn new(chips: &'a Chips, content: &'a MetricSelection<'a>) -> Self {
         Self {
             chips,
             content,

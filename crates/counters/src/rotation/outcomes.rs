@@ -1,9 +1,9 @@
 //! Tracks which groups of launches are wanted, and which have been measured or have failed.
 
 use gpuscope_cubin::{KernelNames, is_collective};
-use gpuscope_model::is_other_work;
+use gpuscope_model::durations_differ;
 use gpuscope_record::{RecentWork, lock};
-use gpuscope_select::{Candidate, Filter, Selector};
+use gpuscope_select::{FilterInput, LaunchFilter, Selector};
 use gpuscope_wire::rotation::{LaunchSignature, NameHash};
 use rustc_hash::FxHashMap;
 
@@ -33,8 +33,8 @@ pub struct GroupOutcomes {
 }
 
 impl GroupOutcomes {
-    pub fn new(Filter { name, name_base, count, .. }: Filter) -> Self {
-        let selector = Selector::new(Filter { name, name_base, ..Filter::default() });
+    pub fn new(LaunchFilter { name, name_base, count, .. }: LaunchFilter) -> Self {
+        let selector = Selector::new(LaunchFilter { name, name_base, ..LaunchFilter::default() });
         Self {
             selector,
             eligibilities: FxHashMap::default(),
@@ -51,7 +51,12 @@ impl GroupOutcomes {
         *self.eligibilities.entry(name).or_insert_with(|| {
             let mangled = &lock(recent_work).symbol(name).to_owned();
             let KernelNames { short, demangled, .. } = &KernelNames::from_symbol(mangled);
-            match self.selector.would_want(&Candidate { function: short, demangled, mangled, ..Candidate::default() }) {
+            match self.selector.matches_without_counting(&FilterInput {
+                function: short,
+                demangled,
+                mangled,
+                ..FilterInput::default()
+            }) {
                 _ if is_collective(mangled) => Eligibility::Excluded,
                 true => Eligibility::Wanted,
                 false => Eligibility::Unwanted,
@@ -61,7 +66,7 @@ impl GroupOutcomes {
 
     fn outcome(&self, group: &LaunchGroup) -> Outcome {
         let mut known = self.outcomes.get(&group.signature).into_iter().flatten();
-        known.find(|outcome| !is_other_work(outcome.duration, group.duration)).copied().unwrap_or_default()
+        known.find(|outcome| !durations_differ(outcome.duration, group.duration)).copied().unwrap_or_default()
     }
 
     pub fn is_measured(&self, group: &LaunchGroup) -> bool {
@@ -71,7 +76,7 @@ impl GroupOutcomes {
     pub fn note(&mut self, group: &LaunchGroup, is_measured: bool) {
         let failures = self.outcome(group).failures + u32::from(!is_measured);
         let known = self.outcomes.entry(group.signature).or_default();
-        known.retain(|outcome| is_other_work(outcome.duration, group.duration));
+        known.retain(|outcome| durations_differ(outcome.duration, group.duration));
         known.push(Outcome { duration: group.duration, failures, is_measured });
         self.remaining = self.remaining.saturating_sub(is_measured.into());
     }

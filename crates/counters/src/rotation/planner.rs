@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use gpuscope_cubin::KernelNames;
 use gpuscope_record::{PmSamplingLock, ProcessGpu, RecentWork, WorkItem, lock, procfs};
-use gpuscope_select::Filter;
+use gpuscope_select::LaunchFilter;
 use gpuscope_wire::{ControlPage, RunStage};
 
 use super::launch_groups::LaunchGroups;
@@ -47,7 +47,7 @@ impl RotationPlanner {
         recent_work: Arc<Mutex<RecentWork>>,
         pm_sampling_lock: PmSamplingLock,
         pacing: Option<Pacing>,
-        filter: Filter,
+        filter: LaunchFilter,
     ) -> Self {
         Self {
             rerun_list: Mutex::default(),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gpuscope_cubin::KernelNames;
 use gpuscope_record::CounterValue;
-use gpuscope_select::{Filter, Selector};
+use gpuscope_select::{LaunchFilter, Selector};
 use gpuscope_wire::counters::{
     LaunchCandidate, LaunchDecision, LaunchMeasurement, LaunchResults, MeasurementId, OpenRange, ResumeState,
     SkipReason, Workload,
@@ -31,7 +31,7 @@ pub struct LaunchSelector {
     /// The number of launches that have reached the filters.
     pub candidate_count: u64,
     pub mismatch: Option<ReplayMismatch>,
-    filter: Filter,
+    filter: LaunchFilter,
     selector: Selector,
     /// The demangled names, by symbol. Demangling is slow, and a program launches few kernels many times.
     names: FxHashMap<String, KernelNames>,
@@ -71,7 +71,7 @@ fn explain(skip_reason: SkipReason) -> &'static str {
 }
 
 impl LaunchSelector {
-    pub fn new(filter: Filter, replays_program: bool) -> Self {
+    pub fn new(filter: LaunchFilter, replays_program: bool) -> Self {
         Self {
             only_pid: None,
             candidate_count: 0,
@@ -107,7 +107,7 @@ impl LaunchSelector {
             Workload::Kernel { grid, block, dynamic_shared_memory, .. } => (grid, block, dynamic_shared_memory.into()),
             Workload::Graph | Workload::Range => Default::default(),
         };
-        let launch = gpuscope_select::Candidate {
+        let launch = gpuscope_select::FilterInput {
             function: &names.short,
             demangled: &names.demangled,
             mangled,
@@ -121,7 +121,7 @@ impl LaunchSelector {
         };
         match candidate.skip_reason {
             None if self.selector.admits(&launch) => return self.select(pid, candidate),
-            Some(skip_reason) if self.selector.would_want(&launch) => {
+            Some(skip_reason) if self.selector.matches_without_counting(&launch) => {
                 *self.skipped.entry((names.short.clone(), skip_reason)).or_default() += 1;
             }
             _ => {}

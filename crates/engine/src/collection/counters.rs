@@ -6,7 +6,7 @@ use gpuscope_counters::{
     ChipError, Chips, CodeOptions, CollectOptions, CollectOutcome, CollectUpdate, CounterProgress, CounterSettings,
     MetricEvaluator,
 };
-use gpuscope_kernel::Content;
+use gpuscope_kernel::MetricSelection;
 use gpuscope_record::{RunOptions, RunUpdate};
 use tempfile::TempDir;
 
@@ -38,7 +38,7 @@ pub enum CollectionUpdate<'a> {
 pub struct Collection<'a> {
     pub chips: &'a Chips,
     /// The sections and metrics to collect.
-    pub content: &'a Content<'a>,
+    pub content: &'a MetricSelection<'a>,
     /// The collector's settings. Their folders are set by [`run`](Self::run).
     pub settings: CounterSettings,
     /// The launcher's options. Their choice of code is set by [`run`](Self::run).

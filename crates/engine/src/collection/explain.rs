@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use gpuscope_counters::{Chips, CollectOptions, CounterSettings, Pacing, Replay};
-use gpuscope_kernel::Content;
-use gpuscope_kernel::section::Library;
+use gpuscope_kernel::MetricSelection;
+use gpuscope_kernel::section::SectionLibrary;
 use gpuscope_record::{ProgramExit, RunSummary};
 
 use super::counters::{Collection, CollectionNotice, CollectionUpdate};
@@ -60,11 +60,11 @@ impl ExplainOptions {
 /// This takes over the signals of the calling process and reaps its children.
 pub fn explain(
     options: ExplainOptions,
-    content: &Content,
+    content: &MetricSelection,
     mut update: impl FnMut(CollectionUpdate),
 ) -> Result<ExplainOutcome, CollectionError> {
     options.check()?;
-    let content = content.or_set(Library::ADVICE_SET)?;
+    let content = content.or_set(SectionLibrary::ADVICE_SET)?;
     let mut run = options.profile.into_run_options();
     run.session = None;
     let chips = match Chips::load(run.collector.cupti.as_deref()) {

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use gpuscope_counters::{Chips, CollectOptions, CollectOutcome, CounterSettings, Replay, ReplayHazard};
-use gpuscope_kernel::Content;
-use gpuscope_kernel::section::Library;
+use gpuscope_kernel::MetricSelection;
+use gpuscope_kernel::section::SectionLibrary;
 use gpuscope_record::{Destination, RunOptions, Settings, signal_number};
-use gpuscope_select::{Filter, FilterMode};
+use gpuscope_select::{FilterMode, LaunchFilter};
 use tempfile::TempDir;
 
 use super::counters::{Collection, CollectionNotice, CollectionUpdate, temporary_folder};
@@ -43,7 +43,7 @@ pub struct KernelsOptions {
     /// The CUPTI library to use. With `None` it is searched for.
     pub cupti: Option<PathBuf>,
     /// The launches to measure.
-    pub filter: Filter,
+    pub filter: LaunchFilter,
     pub replay_mode: ReplayMode,
     /// The hazards despite which a kernel is replayed.
     pub ignored_hazards: Vec<ReplayHazard>,
@@ -96,11 +96,11 @@ impl KernelsOutcome {
 /// This takes over the signals of the calling process and reaps its children.
 pub fn kernels(
     options: KernelsOptions,
-    content: &Content,
+    content: &MetricSelection,
     mut update: impl FnMut(CollectionUpdate),
 ) -> Result<KernelsOutcome, CollectionError> {
     let chips = Chips::load(options.cupti.as_deref())?;
-    let content = content.or_set(Library::DEFAULT_SET)?;
+    let content = content.or_set(SectionLibrary::DEFAULT_SET)?;
     chips.check_spelling(&content)?;
     let mut filter = options.filter;
     let notify = |notice| update(CollectionUpdate::Notice(notice));
@@ -153,7 +153,7 @@ pub fn kernels(
 fn choose_replay(
     mode: ReplayMode,
     whole_graphs: bool,
-    filter: &mut Filter,
+    filter: &mut LaunchFilter,
     mut notify: impl FnMut(CollectionNotice<'static>),
 ) -> Result<Replay, CollectionError> {
     match mode {
@@ -188,7 +188,7 @@ mod tests {
     #[test]
     fn rotation_refuses_whole_graphs_and_gives_notice_of_skipped_launches() {
         let mut notices = Vec::new();
-        let mut filter = Filter { skip: 3, ..Filter::default() };
+        let mut filter = LaunchFilter { skip: 3, ..LaunchFilter::default() };
         let mut rotate =
             |whole_graphs| choose_replay(ReplayMode::Rotate, whole_graphs, &mut filter, |notice| notices.push(notice));
         assert!(matches!(rotate(true), Err(CollectionError::Conflict(_))));

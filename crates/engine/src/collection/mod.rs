@@ -32,16 +32,3 @@ pub use sessions::{running_sessions, start_request};
 pub mod doctor {
     pub use gpuscope_record::{Check, CheckStatus, run_checks, run_trial};
 }
-
-/// The paths under which the command's entry points use some of the items above.
-pub mod record {
-    pub use super::{ControlRequest as Request, save_inherited_state, save_state_before_main};
-
-    /// Counter collection.
-    pub mod counters {
-        /// Clock control.
-        pub mod clocks {
-            pub use gpuscope_counters::{reset_clocks as reset, run_clock_locker as keep};
-        }
-    }
-}

@@ -3,15 +3,15 @@
 use std::hash::Hash;
 use std::str::FromStr;
 
-use gpuscope_kernel::Unknown;
-use gpuscope_select::Pattern;
+use gpuscope_kernel::UnknownName;
+use gpuscope_select::NamePattern;
 use rustc_hash::FxHashMap;
 
 use super::{ComparedItem, ItemKind, pool};
 
 /// Two kernels that the user wants compared with each other, written as `BEFORE=AFTER`.
 #[derive(Clone, Debug)]
-pub struct KernelPair([Pattern; 2]);
+pub struct KernelPair([NamePattern; 2]);
 
 impl FromStr for KernelPair {
     type Err = String;
@@ -28,7 +28,7 @@ impl FromStr for KernelPair {
 #[error("the {} report has no kernel {unknown}", ["first", "second"][*side])]
 pub struct UnknownKernel {
     side: usize,
-    unknown: Unknown,
+    unknown: UnknownName,
 }
 
 /// Removes a kernel's return type and parameters, which leaves a name such as `transpose<0>`.
@@ -83,8 +83,9 @@ impl ItemMatcher {
         let find = |side: usize| {
             let items = &self.unmatched[side];
             let pooled = items.iter().filter(|item| is_named(item, side)).cloned().reduce(ComparedItem::pooled);
-            let unknown =
-                || Unknown::among(&patterns[side].to_string(), items.iter().map(|item| without_signature(&item.name)));
+            let unknown = || {
+                UnknownName::among(&patterns[side].to_string(), items.iter().map(|item| without_signature(&item.name)))
+            };
             pooled.ok_or_else(|| UnknownKernel { side, unknown: unknown() })
         };
         self.matched.push([find(0)?, find(1)?]);

@@ -109,7 +109,7 @@ impl AnalysisDocument {
 }
 
 fn kernel(diagnosis: &Diagnosis, max_findings: usize) -> KernelJson {
-    let rules::Advised { launch, advice } = diagnosis.typical();
+    let rules::LaunchAdvice { launch, advice } = diagnosis.typical();
     let mut launches = Vec::from_iter(diagnosis.launches.iter().map(|advised| advised.launch.row.launch));
     launches.sort_unstable();
     KernelJson {

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use gpuscope_interop::nsys::Selection;
+use gpuscope_interop::nsys::TableSelection;
 use gpuscope_interop::write_parquet;
 use gpuscope_model::{Loss, Trace};
 use gpuscope_stats::Progress;
@@ -22,7 +22,7 @@ use crate::{Error, ErrorCause, Result, StagedOutput};
 pub fn write_data_set(
     files: &[PathBuf],
     staging: &StagedOutput,
-    tables: &Selection,
+    tables: &TableSelection,
     includes_output: bool,
     progress: &Progress,
 ) -> Result<Vec<String>> {
@@ -69,7 +69,7 @@ fn convert(
     trace: &dyn Trace,
     path: &Path,
     folder: &Path,
-    tables: &Selection,
+    tables: &TableSelection,
     output: &Path,
 ) -> Result<(Option<i64>, Loss)> {
     let with_path = |cause: ErrorCause| Error::new(if cause.is_from_reading() { path } else { output }, cause);

@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 
-use gpuscope_interop::nsys::{self, Selection};
+use gpuscope_interop::nsys::{self, TableSelection};
 use gpuscope_interop::{write_parquet, write_perfetto};
 use gpuscope_model::Loss;
 use gpuscope_stats::stacks::Stacks;
@@ -16,7 +16,7 @@ use gpuscope_stats::{Progress, View};
 
 use crate::open::{has_only_counters, open_redacted};
 use crate::redaction::RedactedTrace;
-use crate::{Error, ErrorCause, OutputKind, Result, StagedOutput, Target};
+use crate::{Error, ErrorCause, OutputKind, OutputTarget, Result, StagedOutput};
 pub use data_set::write_data_set;
 use source::ExportedTrace;
 
@@ -60,7 +60,7 @@ pub struct ExportOptions {
     pub kind: ExportType,
     pub overwrite: bool,
     /// The tables to write, for the formats that hold nsys's tables.
-    pub tables: Selection,
+    pub tables: TableSelection,
 }
 
 /// A conversion that is ready to run. Its output appears whole or not at all.
@@ -81,7 +81,7 @@ impl Export {
             ExportType::Parquet => OutputKind::ParquetFolder,
             ExportType::Gsrep | ExportType::Perfetto | ExportType::Folded => OutputKind::File,
         };
-        let staging = StagedOutput::new(Target::new(output, kind, options.overwrite, &[input.to_owned()])?)?;
+        let staging = StagedOutput::new(OutputTarget::new(output, kind, options.overwrite, &[input.to_owned()])?)?;
         Ok(Self { input: input.to_owned(), output: output.to_owned(), options, includes_output: false, staging })
     }
 

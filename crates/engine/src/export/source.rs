@@ -4,7 +4,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::Field;
 use gpuscope_model::tables::{loss, session};
 use gpuscope_model::{Error, LossKind, MemoryTrace, Result, Trace};
-use gpuscope_stats::{Filter, Progress, View};
+use gpuscope_stats::{Progress, View, ViewFilter};
 
 /// A trace in which damage to the file appears as rows of `loss`, which any format can hold. It counts the parts that
 /// are read, for the progress bar.
@@ -37,7 +37,7 @@ impl<'a> ExportedTrace<'a> {
     pub fn add_missing_end_time(&mut self) -> Result<()> {
         let last = self.trace.rows::<session::Row>()?.pop().unwrap_or_default();
         if last.duration.is_none() {
-            let end = View::new(self.trace, Filter::default()).end().map_err(Error::source_of)?;
+            let end = View::new(self.trace, ViewFilter::default()).end().map_err(Error::source_of)?;
             self.added.push_rows(&[session::Row { duration: Some(end), ..last }]);
         }
         Ok(())

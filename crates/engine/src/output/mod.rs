@@ -10,17 +10,17 @@ use std::path::{Path, PathBuf};
 
 use crate::scratch::ScratchFolder;
 use crate::{Error, ErrorCause, Result};
-pub use target::{OutputKind, Target};
+pub use target::{OutputKind, OutputTarget};
 
 /// An output that is being written. If it is dropped before it is published, nothing has changed.
 pub struct StagedOutput {
     folder: ScratchFolder,
-    target: Target,
+    target: OutputTarget,
 }
 
 impl StagedOutput {
     /// Fails if the output cannot be written, so that this is known before any long work.
-    pub fn new(target: Target) -> Result<Self> {
+    pub fn new(target: OutputTarget) -> Result<Self> {
         let near = match &target.destination {
             Some(destination) => {
                 destination.ancestors().skip(1).find(|folder| folder.exists()).unwrap_or(destination).to_owned()

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
-use super::Target;
+use super::OutputTarget;
 use crate::ErrorCause;
 
 /// Gives a draft the permissions of the output that it replaces, and syncs it to disk before the old output is removed.
@@ -25,7 +25,7 @@ fn sync(path: &Path) -> io::Result<()> {
 }
 
 /// Moves the draft. The old output ends up beside the draft, or back at the destination after a failure.
-pub(super) fn move_to_destination(draft: &Path, destination: &Path, target: &Target) -> Result<(), ErrorCause> {
+pub(super) fn move_to_destination(draft: &Path, destination: &Path, target: &OutputTarget) -> Result<(), ErrorCause> {
     // Another writer may have taken the destination while the draft was written.
     target.check_replaceable(destination)?;
     destination.parent().map(fs::create_dir_all).transpose()?;

@@ -24,7 +24,7 @@ pub enum OutputKind {
 
 /// The destination of an output, checked to hold no input and nothing that must not be replaced.
 #[derive(Clone, Debug)]
-pub struct Target {
+pub struct OutputTarget {
     pub(super) name: PathBuf,
     /// The absolute path with links resolved, or `None` for standard output.
     pub(super) destination: Option<PathBuf>,
@@ -32,7 +32,7 @@ pub struct Target {
     pub(super) overwrite: bool,
 }
 
-impl Target {
+impl OutputTarget {
     /// Checks the destination. `inputs` are all the files that the command reads.
     pub fn new(name: &Path, kind: OutputKind, overwrite: bool, inputs: &[PathBuf]) -> Result<Self> {
         let mut target = Self { name: name.to_owned(), destination: None, kind, overwrite };

@@ -8,10 +8,10 @@ use gpuscope_engine::diff::{DiffError, ItemKind};
 use gpuscope_engine::model::tables::{kernel, string};
 use gpuscope_engine::model::{MemoryTrace, StringId};
 use gpuscope_engine::rules::{RuleKind, RuleRegistry, related_report};
-use gpuscope_engine::stats::{Progress, Request, Window, reports};
+use gpuscope_engine::stats::{Progress, ReportRequest, TimeWindow, reports};
 use gpuscope_engine::{
     ArrowTable, Config, ConfigError, ConfigOptions, ErrorCause, EventFilter, Export, ExportOptions, ExportType,
-    QueryError, Report, Selection, SqlValue,
+    QueryError, Report, SqlValue, TableSelection,
 };
 use serde_json::json;
 use tempfile::TempDir;
@@ -98,11 +98,11 @@ fn total_kernel_time(report: &Report) -> i64 {
 #[test]
 fn stats_sees_only_the_events_that_pass_the_filter() {
     let report = timeline(&TempDir::new().unwrap(), 100);
-    let request = Request::parse("cuda_gpu_trace", reports::ALL).unwrap();
+    let request = ReportRequest::parse("cuda_gpu_trace", reports::ALL).unwrap();
     let count = |filter: EventFilter| rows(&report.stats(&request, &filter).unwrap().0);
     assert_eq!(count(EventFilter::default()), 8);
     assert_eq!(count(EventFilter { devices: vec![1], ..EventFilter::default() }), 0);
-    assert_eq!(count(EventFilter { window: Window { start: -2, end: -1 }, ..EventFilter::default() }), 0);
+    assert_eq!(count(EventFilter { window: TimeWindow { start: -2, end: -1 }, ..EventFilter::default() }), 0);
     let unknown = EventFilter { nvtx_range: "absent".parse().ok(), ..EventFilter::default() };
     assert!(matches!(report.stats(&request, &unknown).unwrap_err().cause, ErrorCause::Stats(_)));
 }
@@ -173,7 +173,7 @@ fn a_query_gives_the_same_on_an_export() {
     let folder = TempDir::new().unwrap();
     let report = timeline(&folder, 100);
     let output = folder.path().join("copy.gsrep");
-    let tables = Selection { empty_tables: false, patterns: Vec::new() };
+    let tables = TableSelection { empty_tables: false, patterns: Vec::new() };
     let options = ExportOptions { kind: ExportType::Gsrep, overwrite: false, tables };
     let export = Export::prepare(report.path(), &output, options).unwrap();
     assert!(report.export(export, &Progress::default()).unwrap().is_complete());
@@ -198,6 +198,10 @@ fn the_registry_describes_every_kind_of_rule() {
     assert_eq!(registry.find("cuda-graph").unwrap_err().nearest.as_deref(), Some("cuda-graphs"));
     for rule in registry.all() {
         assert!(!rule.title.is_empty() && !rule.help.is_empty(), "{}", rule.id);
-        assert!(related_report(&rule.id).is_none_or(|name| Request::parse(name, reports::ALL).is_ok()), "{}", rule.id);
+        assert!(
+            related_report(&rule.id).is_none_or(|name| ReportRequest::parse(name, reports::ALL).is_ok()),
+            "{}",
+            rule.id
+        );
     }
 }

@@ -4,13 +4,13 @@ use std::fs;
 
 use gpuscope_engine::KernelReport;
 use gpuscope_fixtures::{LAUNCHES, TestFolder, decompress, ncu_folder};
-use gpuscope_select::Filter;
+use gpuscope_select::LaunchFilter;
 
 /// Reads a report, and returns its number of launches or the error message.
 fn count_launches(folder: &TestFolder, report: &[u8]) -> Result<usize, String> {
     let path = folder.path("damaged");
     fs::write(&path, report).unwrap();
-    let profile = KernelReport::open(&path).and_then(|report| report.profile(Filter::default(), &|_| true));
+    let profile = KernelReport::open(&path).and_then(|report| report.profile(LaunchFilter::default(), &|_| true));
     profile.map(|profile| profile.total).map_err(|error| error.to_string())
 }
 

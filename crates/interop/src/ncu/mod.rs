@@ -7,4 +7,4 @@ mod report;
 mod session;
 
 pub use container::is_report;
-pub use report::Report;
+pub use report::NcuReport;

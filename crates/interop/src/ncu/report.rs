@@ -22,14 +22,14 @@ const MODULE_TABLES: [&TableDef; 3] = [module::TABLE, module_function::TABLE, so
 
 /// An Nsight Compute report, read as a [`Trace`].
 #[derive(Debug)]
-pub struct Report {
+pub struct NcuReport {
     file: File,
     small_tables: MemoryTrace,
     launch_parts: Vec<Vec<LaunchLocation>>,
     modules: Vec<(ProcessId, EntrySpan)>,
 }
 
-impl Report {
+impl NcuReport {
     pub fn open(path: &Path) -> Result<Self> {
         let (mut scanner, file) = Scanner::open(path)?;
         let mut session_info = SessionInfo::default();
@@ -123,7 +123,7 @@ impl Report {
     }
 }
 
-impl Trace for Report {
+impl Trace for NcuReport {
     fn tables(&self) -> Vec<String> {
         let large = LAUNCH_TABLES.iter().chain(&MODULE_TABLES).filter_map(|table| self.large_table(table.name));
         self.small_tables.tables().into_iter().chain(large.map(|(table, _)| table.name.to_owned())).collect()

@@ -34,7 +34,7 @@ type ColumnChunk = (usize, usize, Option<usize>);
 
 /// An nsys SQLite export, with all its secrets. [`read_redacted`](super::read_redacted) removes them.
 #[derive(Debug)]
-pub struct Export {
+pub struct SqliteExport {
     database: SqliteFile,
     tables: BTreeMap<String, Vec<RowSource>>,
     /// The number of values that did not fit, for each column of each part, so that reading a value twice counts it
@@ -42,7 +42,7 @@ pub struct Export {
     unreadable_values: Mutex<BTreeMap<ColumnChunk, usize>>,
 }
 
-impl Export {
+impl SqliteExport {
     pub fn open(path: &Path) -> Result<Self> {
         Self::open_with_scratch(path, tempfile::tempdir)
     }
@@ -152,7 +152,7 @@ impl Export {
     }
 }
 
-impl Trace for Export {
+impl Trace for SqliteExport {
     fn tables(&self) -> Vec<String> {
         self.tables.keys().cloned().collect()
     }

@@ -16,10 +16,10 @@ mod write;
 
 pub(crate) use coerce::convert;
 pub use environment::host_of;
-pub use import::Export;
+pub use import::SqliteExport;
 pub use nsys_rep::{REPORT_MAGIC, open_report};
 pub use redaction::{captured_output, read_redacted};
 pub(crate) use table::NsysTable;
 pub(crate) use table_list::nsys_tables;
-pub use table_list::{Selection, TablePattern};
+pub use table_list::{TablePattern, TableSelection};
 pub use write::write_sqlite;

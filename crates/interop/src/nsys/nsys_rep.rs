@@ -5,7 +5,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::Export;
+use super::SqliteExport;
 use crate::{Error, Result};
 
 /// The first bytes of a `.nsys-rep`, and of the `.qdrep` before it.
@@ -17,7 +17,7 @@ const CONVERTING: &str = "GPUSCOPE_RUNNING_NSYS";
 
 /// Converts a report in `folder`, which must be private and empty, and opens the result. The open file outlives the
 /// folder.
-pub fn open_report(path: &Path, folder: &Path) -> Result<Export> {
+pub fn open_report(path: &Path, folder: &Path) -> Result<SqliteExport> {
     let no_nsys = || Error::NoNsys { command: export_command(path) };
     let nsys = find_nsys().ok_or_else(no_nsys)?;
     // nsys goes by the extension, and takes some characters in a name for its own patterns.
@@ -42,7 +42,7 @@ pub fn open_report(path: &Path, folder: &Path) -> Result<Export> {
         }
         return Err(Error::NsysFailed(message.replace(&*input.to_string_lossy(), &path.to_string_lossy())));
     }
-    Export::open(&output)
+    SqliteExport::open(&output)
 }
 
 fn find_nsys() -> Option<PathBuf> {

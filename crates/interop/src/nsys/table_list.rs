@@ -17,14 +17,14 @@ use crate::sqlite::{Affinity, ColumnSchema, TableSchema};
 
 /// Which tables an export writes.
 #[derive(Clone, Debug, Default)]
-pub struct Selection {
+pub struct TableSelection {
     /// Whether tables without rows are written too.
     pub empty_tables: bool,
     /// If there are any patterns, only the tables whose names match one are written.
     pub patterns: Vec<TablePattern>,
 }
 
-impl Selection {
+impl TableSelection {
     pub(crate) fn includes(&self, nsys_table: &NsysTable, trace: &dyn Trace) -> Result<bool> {
         let is_named = self.patterns.is_empty() || self.patterns.iter().any(|p| p.0.is_match(&nsys_table.schema.name));
         Ok(is_named && (self.empty_tables || nsys_table.exists_if_empty || nsys_table.has_rows(trace)?))

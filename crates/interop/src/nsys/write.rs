@@ -4,12 +4,12 @@ use std::path::Path;
 
 use gpuscope_model::Trace;
 
-use super::{Selection, nsys_tables};
+use super::{TableSelection, nsys_tables};
 use crate::sqlite::{SqlColumn, SqliteWriter};
 use crate::{Result, for_each_in_order};
 
 /// Writes the selected tables to a new file. After an error the caller must discard the file.
-pub fn write_sqlite(trace: &dyn Trace, path: &Path, selection: &Selection) -> Result<()> {
+pub fn write_sqlite(trace: &dyn Trace, path: &Path, selection: &TableSelection) -> Result<()> {
     let writer = SqliteWriter::create(path)?;
     for nsys_table in nsys_tables(trace)? {
         if !selection.includes(&nsys_table, trace)? {

@@ -6,7 +6,7 @@ use super::{
 
 /// A launch parameter that affects occupancy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Variable {
+pub enum OccupancyParameter {
     Threads,
     Registers,
     SharedMemory,
@@ -16,13 +16,13 @@ pub enum Variable {
 
 /// An inclusive range of a parameter's values that all give the same occupancy.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Step {
+pub struct OccupancyStep {
     pub from: u32,
     pub to: u32,
     pub occupancy: Occupancy,
 }
 
-impl Variable {
+impl OccupancyParameter {
     pub const ALL: [Self; 5] = [Self::Threads, Self::Registers, Self::SharedMemory, Self::Barriers, Self::CarveOut];
 
     pub fn name(self) -> &'static str {
@@ -80,9 +80,9 @@ impl Variable {
 
 impl Architecture {
     /// Returns the occupancy over the whole range of one parameter, with the other parameters fixed.
-    pub fn steps(&self, block: Block, variable: Variable) -> Result<Vec<Step>, Error> {
+    pub fn steps(&self, block: Block, variable: OccupancyParameter) -> Result<Vec<OccupancyStep>, Error> {
         self.occupancy(block)?;
-        let mut steps: Vec<Step> = Vec::new();
+        let mut steps: Vec<OccupancyStep> = Vec::new();
         for to in variable.candidates(self) {
             let occupancy = self.occupancy_unchecked(variable.with_value(block, to));
             match steps.last_mut() {
@@ -92,7 +92,7 @@ impl Architecture {
                 }
                 last => {
                     let from = last.map_or(variable.bounds(self).0, |last| last.to + 1);
-                    steps.push(Step { from, to, occupancy });
+                    steps.push(OccupancyStep { from, to, occupancy });
                 }
             }
         }
@@ -101,7 +101,7 @@ impl Architecture {
 
     /// Returns the values of one parameter that give more warps than any value nearer to the current one, nearest
     /// first.
-    pub fn gains(&self, block: Block, variable: Variable) -> Result<Vec<(u32, Occupancy)>, Error> {
+    pub fn gains(&self, block: Block, variable: OccupancyParameter) -> Result<Vec<(u32, Occupancy)>, Error> {
         let current = variable.of(self, block);
         let mut best = self.occupancy(block)?.warps;
         let mut candidates = variable.candidates(self);

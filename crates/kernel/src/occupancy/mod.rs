@@ -5,7 +5,7 @@ mod architecture;
 mod changes;
 
 pub use architecture::Architecture;
-pub use changes::{Step, Variable};
+pub use changes::{OccupancyParameter, OccupancyStep};
 
 const WARP_THREADS: u32 = 32;
 const MAX_BLOCK_THREADS: u32 = 1024;
@@ -105,7 +105,7 @@ impl Occupancy {
 impl Architecture {
     /// Calculates theoretical occupancy. It fails if a parameter is out of range for this compute capability.
     pub fn occupancy(&self, block: Block) -> Result<Occupancy, Error> {
-        for variable in Variable::ALL {
+        for variable in OccupancyParameter::ALL {
             let found = variable.of(self, block);
             let (least, most) = variable.bounds(self);
             if !(least..=most).contains(&found) {

@@ -3,18 +3,18 @@
 use gpuscope_findings::Source;
 use gpuscope_model::{Result, Trace};
 
-use super::{Advice, Rulebook};
+use super::{Advice, KernelRules};
 use crate::source::Modules;
 use crate::{Grouping, Launch, group_launches, split_by_work};
 
 /// A launch, with the result of running the rules on it.
 #[derive(Clone, Debug)]
-pub struct Advised<'l> {
+pub struct LaunchAdvice<'l> {
     pub launch: &'l Launch,
     pub advice: Advice,
 }
 
-impl Advised<'_> {
+impl LaunchAdvice<'_> {
     /// Returns the estimated speed-up of the top finding.
     pub fn speedup(&self) -> Option<f64> {
         Some(self.advice.findings.first()?.speedup)
@@ -28,7 +28,7 @@ impl Advised<'_> {
 
 /// Whether source line information is available for a kernel's findings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lines {
+pub enum LineInfoStatus {
     Known,
     /// The kernel was compiled without line information.
     NotCompiled,
@@ -40,20 +40,20 @@ pub enum Lines {
 #[derive(Clone, Debug)]
 pub struct Diagnosis<'l> {
     /// The launches, sorted by duration.
-    pub launches: Vec<Advised<'l>>,
+    pub launches: Vec<LaunchAdvice<'l>>,
     /// Whether line information is available. It is `None` if there are no findings.
-    pub lines: Option<Lines>,
+    pub lines: Option<LineInfoStatus>,
 }
 
 impl<'l> Diagnosis<'l> {
     /// Returns the launch with the median duration.
-    pub fn typical(&self) -> &Advised<'l> {
+    pub fn typical(&self) -> &LaunchAdvice<'l> {
         &self.launches[(self.launches.len() - 1) / 2]
     }
 
     /// Returns the nanoseconds that the top findings would save, summed over the launches.
     pub fn time_saved(&self) -> f64 {
-        self.launches.iter().filter_map(Advised::time_saved).fold(0.0, |total, saved| total + saved)
+        self.launches.iter().filter_map(LaunchAdvice::time_saved).fold(0.0, |total, saved| total + saved)
     }
 
     fn has_findings(&self) -> bool {
@@ -62,9 +62,9 @@ impl<'l> Diagnosis<'l> {
 }
 
 /// Groups the launches and runs the rules on each. The groups with the largest estimated saving come first.
-pub fn diagnose<'l>(trace: &dyn Trace, launches: &'l [Launch], rules: &mut Rulebook) -> Result<Vec<Diagnosis<'l>>> {
+pub fn diagnose<'l>(trace: &dyn Trace, launches: &'l [Launch], rules: &mut KernelRules) -> Result<Vec<Diagnosis<'l>>> {
     let groups = group_launches(launches, Grouping::Kernel).into_iter().flat_map(split_by_work);
-    let mut advise = |launch| Advised { launch, advice: rules.advise(launch) };
+    let mut advise = |launch| LaunchAdvice { launch, advice: rules.advise(launch) };
     let mut diagnoses = Vec::from_iter(
         groups.map(|group| Diagnosis { launches: group.into_iter().map(&mut advise).collect(), lines: None }),
     );
@@ -76,9 +76,9 @@ pub fn diagnose<'l>(trace: &dyn Trace, launches: &'l [Launch], rules: &mut Ruleb
     for (diagnosis, launch) in diagnoses.iter_mut().filter(|diagnosis| diagnosis.has_findings()).zip(&typical) {
         let listing = modules.listing(launch);
         diagnosis.lines = Some(match listing.has_lines() {
-            true => Lines::Known,
-            false if listing.instructions.is_empty() => Lines::NotCollected,
-            false => Lines::NotCompiled,
+            true => LineInfoStatus::Known,
+            false if listing.instructions.is_empty() => LineInfoStatus::NotCollected,
+            false => LineInfoStatus::NotCompiled,
         });
         let advice = diagnosis.launches.iter_mut().map(|advised| &mut advised.advice);
         for (finding, locator) in advice.flat_map(|advice| advice.findings.iter_mut().zip(&advice.locators)) {

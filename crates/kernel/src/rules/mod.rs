@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-pub use diagnosis::{Advised, Diagnosis, Lines, diagnose};
+pub use diagnosis::{Diagnosis, LaunchAdvice, LineInfoStatus, diagnose};
 use finding::{MIN_SPEEDUP, RuleOutput};
 use gpuscope_findings::{Finding, list_files, read_text};
 use limits::LimitedEngine;
@@ -22,9 +22,9 @@ pub use roofs::{Bound, COMPUTE, MEMORY, Roof};
 use script::{Kernel, MAX_CALL_DEPTH, MAX_ITEMS, MAX_STEPS, MAX_STRING_BYTES, MissingMetric, OPCODES, RuleInputs};
 
 use crate::profile::DURATION;
-use crate::section::Library;
+use crate::section::SectionLibrary;
 use crate::source::LineLocator;
-use crate::{FileError, Launch, Unknown};
+use crate::{FileError, Launch, UnknownName};
 
 macro_rules! built_in {
     ($($id:literal),+ $(,)?) => { [$(($id, include_str!(concat!("../../rules/", $id, ".rhai")))),+] };
@@ -102,22 +102,22 @@ impl Advice {
 }
 
 /// The built-in kernel rules and the user's, with the engines that run them.
-pub struct Rulebook {
+pub struct KernelRules {
     /// The engine that runs the built-in rules.
     engine: Engine,
     /// The engine that runs the user's rules, under resource limits.
     limited_engine: LazyCell<LimitedEngine>,
     rules: Vec<Rule>,
-    library: Rc<Library>,
+    library: Rc<SectionLibrary>,
     /// The id of the first section that collects each metric, by metric name.
     sections: BTreeMap<String, String>,
     failures: Vec<FileError>,
 }
 
-impl Rulebook {
+impl KernelRules {
     /// Loads the built-in rules, then the `.rhai` files of each folder. A rule replaces an earlier one of the same
     /// name.
-    pub fn load(library: &Library, folders: &[PathBuf]) -> Result<Self, FileError> {
+    pub fn load(library: &SectionLibrary, folders: &[PathBuf]) -> Result<Self, FileError> {
         let sections = library.sections().iter().rev().flat_map(|section| {
             library.all_metrics(&[section]).into_iter().map(|metric| (metric.to_owned(), section.id.clone()))
         });
@@ -166,13 +166,13 @@ impl Rulebook {
         &self.rules
     }
 
-    pub fn rule(&self, id: &str) -> Result<&Rule, Unknown> {
+    pub fn rule(&self, id: &str) -> Result<&Rule, UnknownName> {
         let found = self.rules.iter().find(|rule| rule.id == id);
-        found.ok_or_else(|| Unknown::among(id, self.rules.iter().map(|rule| rule.id.as_str())))
+        found.ok_or_else(|| UnknownName::among(id, self.rules.iter().map(|rule| rule.id.as_str())))
     }
 
     /// Keeps only the rules with these ids. An empty list keeps all rules.
-    pub fn keep_only(&mut self, ids: &[String]) -> Result<(), Unknown> {
+    pub fn keep_only(&mut self, ids: &[String]) -> Result<(), UnknownName> {
         ids.iter().try_for_each(|id| self.rule(id).map(drop))?;
         self.rules.retain(|rule| ids.is_empty() || ids.contains(&rule.id));
         Ok(())

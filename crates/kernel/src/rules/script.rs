@@ -7,9 +7,9 @@ use rhai::{Dynamic, Engine, EvalAltResult, Map, Position};
 
 use super::roofs::{self, COMPUTE, RoofUtilization, WARP_LATENCY};
 use crate::Metrics;
-use crate::occupancy::{Architecture, Block, Resource, Variable};
+use crate::occupancy::{Architecture, Block, OccupancyParameter, Resource};
 use crate::profile::DURATION;
-use crate::section::Library;
+use crate::section::SectionLibrary;
 
 /// The most operations that one script may run. The built-in rules take under a thousand.
 pub(super) const MAX_STEPS: u64 = 1_000_000;
@@ -31,7 +31,7 @@ pub(super) struct MissingMetric(pub String);
 pub(super) struct RuleInputs {
     pub metrics: Metrics,
     pub roofs: Option<RoofUtilization>,
-    pub library: Rc<Library>,
+    pub library: Rc<SectionLibrary>,
     pub name: String,
     pub architecture: Option<Architecture>,
 }
@@ -79,10 +79,10 @@ impl RuleInputs {
         let block = Block::of(&self.metrics)?;
         let architecture = self.architecture?;
         let (limiter, variable) = match architecture.occupancy(block).ok()?.limiters().first()? {
-            Resource::Registers => ("registers", Variable::Registers),
-            Resource::SharedMemory => ("shared memory", Variable::SharedMemory),
-            Resource::Barriers => ("barriers", Variable::Barriers),
-            Resource::Warps | Resource::Blocks => ("block size", Variable::Threads),
+            Resource::Registers => ("registers", OccupancyParameter::Registers),
+            Resource::SharedMemory => ("shared memory", OccupancyParameter::SharedMemory),
+            Resource::Barriers => ("barriers", OccupancyParameter::Barriers),
+            Resource::Warps | Resource::Blocks => ("block size", OccupancyParameter::Threads),
         };
         let mut properties = Map::from([("limiter".into(), limiter.into())]);
         if let Some((value, gain)) = architecture.gains(block, variable).ok()?.first() {

@@ -1,12 +1,14 @@
 //! Evaluates a section's values and tables for one launch.
 
-use super::{Formula, Library, RowDefinition, RowSource, Section, TableDefinition, ValueDefinition, ValueSource};
+use super::{
+    Formula, RowDefinition, RowSource, Section, SectionLibrary, TableDefinition, ValueDefinition, ValueSource,
+};
 use crate::expression::Expression;
 use crate::{Metrics, Value, unit_of};
 
 /// One evaluated value with its label, in its base unit.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Entry {
+pub struct MetricEntry {
     pub label: String,
     /// The name of the metric that gave the value, or else the text of its expression.
     pub metric: String,
@@ -15,7 +17,7 @@ pub struct Entry {
     pub help: String,
 }
 
-impl Entry {
+impl MetricEntry {
     fn raw(metric: &str, metrics: &Metrics) -> Self {
         let value = metrics.get(metric).cloned().unwrap_or_else(unavailable);
         Self { label: metric.to_owned(), metric: metric.to_owned(), unit: unit_of(metric), value, help: String::new() }
@@ -33,13 +35,13 @@ fn finite_or_undefined(value: Value) -> Value {
 
 /// One evaluated row of a section's table.
 #[derive(Clone, Debug, PartialEq)]
-pub struct RowReading {
+pub struct RowValues {
     pub label: String,
     /// One value for each column, or `None` where the column does not apply to this row.
-    pub cells: Vec<Option<Entry>>,
+    pub cells: Vec<Option<MetricEntry>>,
 }
 
-impl RowReading {
+impl RowValues {
     fn rank(&self) -> f64 {
         self.cells.first().and_then(|cell| cell.as_ref()?.value.number()).unwrap_or(f64::NEG_INFINITY)
     }
@@ -52,74 +54,80 @@ impl RowReading {
 
 /// One evaluated table of a section.
 #[derive(Clone, Debug, PartialEq)]
-pub struct TableReading<'l> {
+pub struct TableValues<'l> {
     pub title: &'l str,
     /// The heading of the label column, then those of the value columns.
     pub headings: &'l [String],
     /// How many rows a short view shows.
     pub top: Option<usize>,
     /// The rows. There are none if the report has no data for this table.
-    pub rows: Vec<RowReading>,
+    pub rows: Vec<RowValues>,
 }
 
 /// The evaluated values and tables of one section for one launch.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Reading<'l> {
-    pub values: Vec<Entry>,
-    pub tables: Vec<TableReading<'l>>,
+pub struct SectionValues<'l> {
+    pub values: Vec<MetricEntry>,
+    pub tables: Vec<TableValues<'l>>,
 }
 
-impl Reading<'_> {
+impl SectionValues<'_> {
     /// Iterates over all values, then over all table cells.
-    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+    pub fn entries(&self) -> impl Iterator<Item = &MetricEntry> {
         let rows = self.tables.iter().flat_map(|table| &table.rows);
         self.values.iter().chain(rows.flat_map(|row| row.cells.iter().flatten()))
     }
 }
 
-impl Library {
+impl SectionLibrary {
     /// Evaluates a section with the metrics of one launch.
-    pub fn read<'l>(&self, section: &'l Section, metrics: &Metrics) -> Reading<'l> {
-        Reading {
+    pub fn read<'l>(&self, section: &'l Section, metrics: &Metrics) -> SectionValues<'l> {
+        SectionValues {
             values: section.values.iter().filter_map(|item| self.item(item, metrics)).collect(),
             tables: section.tables.iter().map(|table| self.table(table, metrics)).collect(),
         }
     }
 
     /// Returns a measured or derived metric, labelled with its name.
-    pub fn metric(&self, name: &str, metrics: &Metrics) -> Entry {
+    pub fn metric(&self, name: &str, metrics: &Metrics) -> MetricEntry {
         if metrics.get(name).is_some() {
-            return Entry::raw(name, metrics);
+            return MetricEntry::raw(name, metrics);
         }
         let formula = Formula { text: name.to_owned(), expression: Expression::Metric(name.to_owned()), unit: None };
         self.entry(name, &formula, metrics)
     }
 
-    fn item(&self, item: &ValueDefinition, metrics: &Metrics) -> Option<Entry> {
+    fn item(&self, item: &ValueDefinition, metrics: &Metrics) -> Option<MetricEntry> {
         let entry = match &item.source {
             ValueSource::Formula(formula) => self.entry(&item.label, formula, metrics),
             ValueSource::Lowest(choices) => self.lowest(&item.label, choices, metrics),
         };
-        (!item.optional || entry.value != unavailable()).then(|| Entry { help: item.help.clone(), ..entry })
+        (!item.optional || entry.value != unavailable()).then(|| MetricEntry { help: item.help.clone(), ..entry })
     }
 
-    fn lowest(&self, label: &str, choices: &[(String, Formula)], metrics: &Metrics) -> Entry {
+    fn lowest(&self, label: &str, choices: &[(String, Formula)], metrics: &Metrics) -> MetricEntry {
         let value = |formula: &Formula| self.derived.evaluate(&formula.expression, metrics)?.number();
         let values: Vec<_> = choices.iter().filter_map(|(name, formula)| Some((&**name, value(formula)?))).collect();
         let value = values.iter().map(|(_, value)| *value).reduce(f64::min).map_or_else(unavailable, |lowest| {
             let names: Vec<&str> = values.iter().filter(|(_, value)| *value == lowest).map(|(name, _)| *name).collect();
             Value::Text(names.join(", ").into())
         });
-        Entry { label: label.to_owned(), metric: label.to_owned(), unit: String::new(), value, help: String::new() }
+        MetricEntry {
+            label: label.to_owned(),
+            metric: label.to_owned(),
+            unit: String::new(),
+            value,
+            help: String::new(),
+        }
     }
 
-    fn entry(&self, label: &str, formula: &Formula, metrics: &Metrics) -> Entry {
+    fn entry(&self, label: &str, formula: &Formula, metrics: &Metrics) -> MetricEntry {
         let name = self.sole_metric(&formula.expression, metrics);
         let own_unit = |name: &str| match self.derived.0.get(name) {
             Some(derived) => derived.formula.unit.clone().unwrap_or_default(),
             None => unit_of(name),
         };
-        Entry {
+        MetricEntry {
             label: label.to_owned(),
             metric: name.unwrap_or(&formula.text).to_owned(),
             unit: formula.unit.clone().or_else(|| name.map(own_unit)).unwrap_or_default(),
@@ -140,8 +148,8 @@ impl Library {
         }
     }
 
-    fn table<'l>(&self, table: &'l TableDefinition, metrics: &Metrics) -> TableReading<'l> {
-        let mut rows: Vec<RowReading> = match &table.rows {
+    fn table<'l>(&self, table: &'l TableDefinition, metrics: &Metrics) -> TableValues<'l> {
+        let mut rows: Vec<RowValues> = match &table.rows {
             RowSource::Listed(rows) => {
                 rows.iter().filter_map(|row| self.row(row, &table.headings[1..], metrics)).collect()
             }
@@ -149,8 +157,8 @@ impl Library {
                 let row = |part: &str| {
                     let counter = part.split('.').next().unwrap_or(part);
                     let label = labels.get(counter).map_or(counter, String::as_str).to_owned();
-                    let entry = Entry { label: table.headings[1].clone(), ..Entry::raw(part, metrics) };
-                    RowReading { label, cells: vec![Some(entry)] }
+                    let entry = MetricEntry { label: table.headings[1].clone(), ..MetricEntry::raw(part, metrics) };
+                    RowValues { label, cells: vec![Some(entry)] }
                 };
                 metrics.breakdown(throughput).map(row).collect()
             }
@@ -159,18 +167,18 @@ impl Library {
         if table.rank {
             rows.sort_by(|a, b| b.rank().total_cmp(&a.rank()));
         }
-        TableReading { title: &table.title, headings: &table.headings, top: table.top, rows }
+        TableValues { title: &table.title, headings: &table.headings, top: table.top, rows }
     }
 
-    fn row(&self, row: &RowDefinition, headings: &[String], metrics: &Metrics) -> Option<RowReading> {
+    fn row(&self, row: &RowDefinition, headings: &[String], metrics: &Metrics) -> Option<RowValues> {
         let cell = |(cell, heading): (&Option<Formula>, &String)| Some(self.entry(heading, cell.as_ref()?, metrics));
         let cells: Vec<_> = row.cells.iter().zip(headings).map(cell).collect();
         let is_available = cells.iter().flatten().any(|cell| cell.value != unavailable());
-        (is_available || !row.optional).then(|| RowReading { label: row.label.clone(), cells })
+        (is_available || !row.optional).then(|| RowValues { label: row.label.clone(), cells })
     }
 }
 
-fn instance_rows(metric: &str, headings: &[String], metrics: &Metrics) -> Vec<RowReading> {
+fn instance_rows(metric: &str, headings: &[String], metrics: &Metrics) -> Vec<RowValues> {
     let instances = metrics.instances(metric);
     let total: f64 = instances.iter().filter_map(|instance| instance.value.number()).sum();
     let rows = instances.iter().map(|instance| {
@@ -180,7 +188,7 @@ fn instance_rows(metric: &str, headings: &[String], metrics: &Metrics) -> Vec<Ro
             Value::Real(number) => number.to_string(),
         };
         let cell = |label_at: usize, metric: String, unit: String, value| {
-            Some(Entry { label: headings[label_at].clone(), metric, unit, value, help: String::new() })
+            Some(MetricEntry { label: headings[label_at].clone(), metric, unit, value, help: String::new() })
         };
         let share = instance
             .value
@@ -190,7 +198,7 @@ fn instance_rows(metric: &str, headings: &[String], metrics: &Metrics) -> Vec<Ro
             cell(0, format!("{metric}[{label}]"), unit_of(metric), instance.value.clone()),
             cell(1, format!("100 * {metric}[{label}] / {metric}"), "%".to_owned(), share),
         ];
-        RowReading { label, cells }
+        RowValues { label, cells }
     });
     rows.collect()
 }

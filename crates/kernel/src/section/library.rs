@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use gpuscope_findings::{list_files, read_text};
-use gpuscope_select::Pattern;
+use gpuscope_select::NamePattern;
 
 use super::derived::DerivedMetrics;
 use super::file::SectionSource;
 use super::{Error, Result, Section};
-use crate::{Launch, Unknown};
+use crate::{Launch, UnknownName};
 
 macro_rules! built_in {
     ($($name:literal),+ $(,)?) => { [$(($name, include_str!(concat!("../../sections/", $name)))),+] };
@@ -38,12 +38,12 @@ const BUILT_IN: &[(&str, &str)] = &built_in![
 
 /// All known sections, built-in and the user's, with their derived metrics.
 #[derive(Clone, Debug, Default)]
-pub struct Library {
+pub struct SectionLibrary {
     sections: Vec<Section>,
     pub(super) derived: DerivedMetrics,
 }
 
-impl Library {
+impl SectionLibrary {
     /// The set that is collected when none is named.
     pub const DEFAULT_SET: &str = "basic";
     /// The set that collects every metric that the built-in rules read, in the fewest passes.
@@ -97,14 +97,14 @@ impl Library {
     }
 
     /// Returns the sections that are in one of the sets or match one of the ids.
-    pub fn choose(&self, sets: &[String], ids: &[Pattern]) -> Result<Vec<&Section>> {
+    pub fn choose(&self, sets: &[String], ids: &[NamePattern]) -> Result<Vec<&Section>> {
         let known_sets = self.sets();
         if let Some(set) = sets.iter().find(|set| !known_sets.contains_key(set.as_str())) {
-            return Err(Error::UnknownSet(Unknown::among(set, known_sets.into_keys())));
+            return Err(Error::UnknownSet(UnknownName::among(set, known_sets.into_keys())));
         }
         let known_ids = || self.sections.iter().map(|section| section.id.as_str());
         if let Some(id) = ids.iter().find(|id| !known_ids().any(|known| id.matches(known))) {
-            return Err(Error::UnknownSection(Unknown::among(&id.to_string(), known_ids())));
+            return Err(Error::UnknownSection(UnknownName::among(&id.to_string(), known_ids())));
         }
         let is_chosen = |section: &&Section| {
             section.sets.iter().any(|set| sets.contains(set)) || ids.iter().any(|id| id.matches(&section.id))

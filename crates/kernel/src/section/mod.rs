@@ -9,13 +9,13 @@ mod required;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-pub use evaluate::{Entry, Reading, RowReading, TableReading};
-pub use library::Library;
+pub use evaluate::{MetricEntry, RowValues, SectionValues, TableValues};
+pub use library::SectionLibrary;
 pub use required::RequiredMetrics;
 
 use crate::expression::Expression;
 use crate::whole_regex::WholeRegex;
-use crate::{FileError, Unknown};
+use crate::{FileError, UnknownName};
 
 /// The reason why sections could not be loaded or selected.
 #[derive(Debug, thiserror::Error)]
@@ -23,9 +23,9 @@ pub enum Error {
     #[error(transparent)]
     File(#[from] FileError),
     #[error("there is no section {0}")]
-    UnknownSection(Unknown),
+    UnknownSection(UnknownName),
     #[error("there is no set {0}")]
-    UnknownSet(Unknown),
+    UnknownSet(UnknownName),
 }
 
 /// The result of loading or selecting sections.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Library, RowSource, Section};
+use super::{RowSource, Section, SectionLibrary};
 
 /// The metrics to collect for some sections on one chip.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -23,7 +23,7 @@ impl Section {
     }
 }
 
-impl Library {
+impl SectionLibrary {
     /// Returns the metrics to collect on a chip whose metrics `exists` accepts. Of each `a ?? b`, it takes the first
     /// operand that the chip supports.
     pub fn needs<'l>(&'l self, sections: &[&'l Section], exists: &dyn Fn(&str) -> bool) -> RequiredMetrics<'l> {

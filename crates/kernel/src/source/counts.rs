@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::iter::Sum;
 use std::sync::Arc;
 
-use gpuscope_model::tables::stall_of;
+use gpuscope_model::tables::stall_reason;
 
 use crate::Metrics;
 
@@ -49,7 +49,7 @@ fn count_of(metric: &str) -> Option<Count> {
 
 /// Returns whether a source listing reads the instances of this metric.
 pub fn is_per_instruction(metric: &str) -> bool {
-    count_of(metric).is_some() || stall_of(metric).is_some()
+    count_of(metric).is_some() || stall_reason(metric).is_some()
 }
 
 /// The counter values of one instruction, or their sums over several instructions.
@@ -65,7 +65,7 @@ impl Counts {
     pub(super) fn by_address(metrics: &Metrics) -> BTreeMap<u64, Self> {
         let mut all = BTreeMap::<u64, Self>::new();
         for (metric, instances) in &metrics.instances {
-            let stall: Option<Arc<str>> = stall_of(metric).map(Arc::from);
+            let stall: Option<Arc<str>> = stall_reason(metric).map(Arc::from);
             let Some(count) = count_of(metric).or(stall.as_ref().map(|_| Count::Samples)) else { continue };
             for instance in instances {
                 let (crate::Value::Integer(address), Some(value)) = (&instance.key, instance.value.number()) else {

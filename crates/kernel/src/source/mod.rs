@@ -13,10 +13,10 @@ pub use line_locator::LineLocator;
 pub use modules::Modules;
 
 /// The hint for a kernel that has no line information.
-pub const NO_LINES: &str = "compile with -lineinfo (nvcc, NVRTC), -gline-tables-only (clang) or lineinfo=True (Numba), \
+pub const NO_LINES_HINT: &str = "compile with -lineinfo (nvcc, NVRTC), -gline-tables-only (clang) or lineinfo=True (Numba), \
                             and leave TRITON_DISABLE_LINE_INFO unset";
 /// The hint for a report that lacks the kernel's code.
-pub const NO_CODE: &str = "collect with --section SourceCounters or --set full";
+pub const NO_CODE_HINT: &str = "collect with --section SourceCounters or --set full";
 
 /// Substrings of the paths of toolkit headers, the standard library and Python's packages for writing kernels.
 const LIBRARY_PATHS: [&str; 10] = [

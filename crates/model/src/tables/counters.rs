@@ -30,7 +30,7 @@ pub mod missing {
 
 /// The stall reason that a PC sampling metric counts. It is `None` for any other metric, and for the `_not_issued`
 /// ones, which repeat the samples of another.
-pub fn stall_of(metric: &str) -> Option<&str> {
+pub fn stall_reason(metric: &str) -> Option<&str> {
     metric.strip_prefix("smsp__pcsamp_warps_issue_stalled_").filter(|reason| !reason.ends_with("_not_issued"))
 }
 

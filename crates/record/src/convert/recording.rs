@@ -122,7 +122,7 @@ impl Recording {
         self.session = session_from_now();
         self.clock = ReportClock::start();
         self.pending.session.push(self.session.clone());
-        self.strings.renew();
+        self.strings.mark_all_unwritten();
         self.unclosed.clear();
         self.provisional.clear();
         let RunSummary { counts, cupti, problems, .. } = std::mem::take(&mut self.summary);

@@ -4,7 +4,7 @@ use gpuscope_model::codes::memory_kind;
 use gpuscope_model::tables::{graph_run, kernel, memcpy, memset};
 use gpuscope_model::{Col, StringId};
 
-use super::{OpBatch, OpName, Work};
+use super::{GpuOps, OpBatch, OpName};
 use crate::{Events, Result, View};
 
 // Every table of GPU work names these columns alike.
@@ -14,7 +14,7 @@ const SHAPE: [[Col<u32>; 3]; 2] =
 
 /// The kind of a piece of GPU work, with the details that only that kind has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Class {
+pub enum GpuWorkKind {
     Kernel {
         mangled_name: Option<StringId>,
         grid: [u32; 3],
@@ -32,24 +32,28 @@ pub enum Class {
 
 /// Where a piece of GPU work ran, and what kind of work it was.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Activity {
+pub struct GpuWorkDetail {
     pub device: u32,
     pub stream: u32,
-    pub class: Class,
+    pub class: GpuWorkKind,
     pub graph_node: Option<i64>,
 }
 
-fn op_batch(events: &Events, has_nodes: bool, describe: impl Fn(usize) -> (OpName, Class)) -> OpBatch<Activity> {
+fn op_batch(
+    events: &Events,
+    has_nodes: bool,
+    describe: impl Fn(usize) -> (OpName, GpuWorkKind),
+) -> OpBatch<GpuWorkDetail> {
     let [devices, streams] = LOCATION.map(|column| events.column(column));
     let nodes = has_nodes.then(|| events.column(kernel::GRAPH_NODE));
     OpBatch::new(events, |row| {
         let (name, class) = describe(row);
         let graph_node = nodes.and_then(|nodes| nodes.get(row)).filter(|node| *node != 0);
-        (name, Activity { device: devices.value(row), stream: streams.value(row), class, graph_node })
+        (name, GpuWorkDetail { device: devices.value(row), stream: streams.value(row), class, graph_node })
     })
 }
 
-impl<'v> Work<'v, Activity> {
+impl<'v> GpuOps<'v, GpuWorkDetail> {
     /// Kernels, copies, memsets and whole graphs.
     pub fn all(view: &'v View) -> Result<Self> {
         let mut work = Self::default();
@@ -63,7 +67,7 @@ impl<'v> Work<'v, Activity> {
             let shape = SHAPE.map(|sizes| sizes.map(|size| kernels.column(size)));
             op_batch(kernels, true, |row| {
                 let [grid, block] = shape.each_ref().map(|sizes| sizes.each_ref().map(|size| size.value(row)));
-                (OpName::Kernel(names.value(row)), Class::Kernel { mangled_name: symbols.get(row), grid, block })
+                (OpName::Kernel(names.value(row)), GpuWorkKind::Kernel { mangled_name: symbols.get(row), grid, block })
             })
         })?;
 
@@ -75,15 +79,15 @@ impl<'v> Work<'v, Activity> {
             op_batch(copies, true, |row| {
                 let copy_kind = kinds.value(row);
                 let is_pageable = ends.iter().any(|end| end.get(row) == Some(memory_kind::PAGEABLE));
-                (OpName::Memcpy { copy_kind }, Class::Copy { copy_kind, bytes: bytes.value(row), is_pageable })
+                (OpName::Memcpy { copy_kind }, GpuWorkKind::Copy { copy_kind, bytes: bytes.value(row), is_pageable })
             })
         })?;
 
         work.load(view, memset::TABLE, &with(&[]), |memsets| {
-            op_batch(memsets, true, |_| (OpName::Memset, Class::Memset))
+            op_batch(memsets, true, |_| (OpName::Memset, GpuWorkKind::Memset))
         })?;
         work.load(view, graph_run::TABLE, &location, |graphs| {
-            op_batch(graphs, false, |_| (OpName::Graph, Class::Graph))
+            op_batch(graphs, false, |_| (OpName::Graph, GpuWorkKind::Graph))
         })?;
         Ok(work)
     }

@@ -4,7 +4,7 @@ use gpuscope_model::tables::graph_node;
 use gpuscope_model::{ProcessId, ThreadId};
 use rustc_hash::FxHashMap;
 
-use crate::nvtx::{RangeNesting, Ranges};
+use crate::nvtx::{NvtxRanges, RangeNesting};
 use crate::{Result, View};
 
 /// A path names at most this many ranges, the innermost. A server may have a range open for each of its requests.
@@ -12,13 +12,13 @@ const MAX_PATH_RANGES: usize = 64;
 
 /// For each graph node, the path of NVTX ranges that were open when it was captured.
 #[derive(Default)]
-pub struct Captures {
+pub struct GraphCaptures {
     /// For each node, an index into `paths`.
     nodes: FxHashMap<(ProcessId, i64), usize>,
     paths: Vec<String>,
 }
 
-impl Captures {
+impl GraphCaptures {
     /// Loads the captures of the whole trace. The view's filter does not apply, as a capture may be long before its
     /// window.
     pub fn load(view: &View) -> Result<Self> {
@@ -37,7 +37,7 @@ impl Captures {
             }
         }
 
-        let ranges = Ranges::load_within_threads(&view.unfiltered())?;
+        let ranges = NvtxRanges::load_within_threads(&view.unfiltered())?;
         let nesting = RangeNesting::new(&ranges.all)?;
         let mut captures = Self::default();
         let mut by_innermost = FxHashMap::default();

@@ -6,7 +6,7 @@ use gpuscope_model::tables::api_call;
 use gpuscope_model::{ProcessId, StringId, ThreadId};
 use rustc_hash::FxHashMap;
 
-use super::{GpuOp, Work};
+use super::{GpuOp, GpuOps};
 use crate::summary::concat;
 use crate::{Error, Events, Result, View};
 
@@ -23,7 +23,7 @@ pub struct LaunchCall {
     pub end: i64,
     pub thread: ThreadId,
     pub name: StringId,
-    /// An index into [`Work::ops`].
+    /// An index into [`GpuOps::ops`].
     pub op: u32,
 }
 
@@ -43,7 +43,7 @@ impl LaunchCall {
     }
 }
 
-/// Splits a part of [`Work::launches`] into the calls of each op.
+/// Splits a part of [`GpuOps::launches`] into the calls of each op.
 pub fn by_op(launches: &[LaunchCall]) -> impl Iterator<Item = &[LaunchCall]> {
     launches.chunk_by(|a, b| a.op == b.op)
 }
@@ -51,7 +51,7 @@ pub fn by_op(launches: &[LaunchCall]) -> impl Iterator<Item = &[LaunchCall]> {
 /// The correlation id and the index of each op of a process, sorted.
 type OpsById = Vec<(u32, u32)>;
 
-impl<D: Copy + Send + Sync> Work<'_, D> {
+impl<D: Copy + Send + Sync> GpuOps<'_, D> {
     /// Every pair of an op and a call with its id, in parts. All pairs of one op are next to each other.
     pub fn launches(&self, view: &View) -> Result<Vec<Vec<LaunchCall>>> {
         let index = self.index();

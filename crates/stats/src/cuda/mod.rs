@@ -9,12 +9,12 @@ mod work;
 
 use gpuscope_model::tables::{api_call, kernel, memcpy, memset};
 
-pub use activity::{Activity, Class};
-pub use captures::Captures;
+pub use activity::{GpuWorkDetail, GpuWorkKind};
+pub use captures::GraphCaptures;
 pub use launches::{LaunchCall, by_op};
 pub use naming::{KernelNaming, OpName, api_name, dimensions};
 pub use times::{api_times, by_category, kernel_summaries, kernel_times, memory_op_summaries, memory_values};
-pub use work::{GpuOp, OpBatch, Work};
+pub use work::{GpuOp, GpuOps, OpBatch};
 
 use crate::{Column, RequiredData, Unit};
 

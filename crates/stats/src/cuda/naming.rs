@@ -6,7 +6,7 @@ use gpuscope_model::codes::{MEMSET_NAME, copy_kind};
 use gpuscope_model::tables::kernel;
 use gpuscope_model::{Batch, Col, StringId, Strings};
 
-use crate::{Options, ReportOption};
+use crate::{ReportOption, ReportOptions};
 
 const NVTX_NAME: ReportOption = ReportOption::flag(
     "nvtx-name",
@@ -27,7 +27,7 @@ impl KernelNaming {
     pub const OPTIONS: &[ReportOption] = &[NVTX_NAME, BASE, MANGLED];
     pub const OPTIONS_WITHOUT_RANGE: &[ReportOption] = &[BASE, MANGLED];
 
-    pub fn new(options: &Options) -> Self {
+    pub fn new(options: &ReportOptions) -> Self {
         let column = match (options.is_set(&BASE), options.is_set(&MANGLED)) {
             (true, _) => kernel::SHORT_NAME,
             (false, true) => kernel::MANGLED_NAME,

@@ -6,7 +6,7 @@ use gpuscope_model::tables::{api_call, kernel, memcpy, memset};
 use gpuscope_model::{Col, StringId};
 use rayon::prelude::*;
 
-use super::{GpuOp, KernelNaming, OpName, Work};
+use super::{GpuOp, GpuOps, KernelNaming, OpName};
 use crate::summary::{CHUNK, Groups, Summary, time_rows};
 use crate::{Result, Rows, View, cells};
 
@@ -29,7 +29,7 @@ pub fn kernel_summaries<'v, const N: usize>(
     details: [Col<u32>; N],
 ) -> Result<Vec<(KernelKey<'v, N>, Summary)>> {
     let mut summaries = match naming.with_range {
-        true => summarize_kinds(Work::kernels(view, naming, details)?),
+        true => summarize_kinds(GpuOps::kernels(view, naming, details)?),
         false => kernel_times(view, naming, details)?.summarize(),
     };
     summaries.sort_by_key(|(_, summary)| summary.count);
@@ -40,8 +40,8 @@ pub fn kernel_summaries<'v, const N: usize>(
 ///
 /// With NVTX ranges in the names, nearly every kernel can have a name of its own. So this sorts the ops and moves the
 /// names, where [`Groups`] would need a list and a copy of the name for each group.
-fn summarize_kinds<const N: usize>(work: Work<'_, [u32; N]>) -> Vec<(KernelKey<'_, N>, Summary)> {
-    let Work { mut ops, mut kinds } = work;
+fn summarize_kinds<const N: usize>(work: GpuOps<'_, [u32; N]>) -> Vec<(KernelKey<'_, N>, Summary)> {
+    let GpuOps { mut ops, mut kinds } = work;
     let key = |kind: u32| (&kinds[kind as usize].name, kinds[kind as usize].detail);
     let mut sorted = Vec::from_iter(0..kinds.len() as u32);
     sorted.par_sort_unstable_by_key(|kind| key(*kind));
@@ -70,7 +70,7 @@ pub fn kernel_times<'v, const N: usize>(
     details: [Col<u32>; N],
 ) -> Result<Groups<KernelKey<'v, N>>> {
     if naming.with_range {
-        let work = Work::kernels(view, naming, details)?;
+        let work = GpuOps::kernels(view, naming, details)?;
         let parts = work.ops.par_chunks(CHUNK).map(|ops| ops.iter().map(|op| (op.kind, op.duration())).collect());
         return Ok(Groups::<u32>::merge(parts.collect::<Vec<_>>()).rekey(|kind| {
             let kind = &work.kinds[kind as usize];

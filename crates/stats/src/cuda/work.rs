@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use super::{KernelNaming, OpName, by_op};
 use crate::numbering::Numbering;
-use crate::nvtx::{RangeNesting, Ranges};
+use crate::nvtx::{NvtxRanges, RangeNesting};
 use crate::{Events, Result, View};
 
 // Every table of GPU work names these columns alike.
@@ -23,7 +23,7 @@ pub struct GpuOp {
     pub end: i64,
     /// The correlation id, which is zero if no call launched the op.
     pub correlation: u32,
-    /// An index into [`Work::kinds`].
+    /// An index into [`GpuOps::kinds`].
     pub kind: u32,
 }
 
@@ -63,19 +63,19 @@ impl<D: Copy + Eq + Hash> OpBatch<D> {
 }
 
 /// The GPU work of a trace: small ops, and the kinds that they share.
-pub struct Work<'v, D> {
+pub struct GpuOps<'v, D> {
     /// The ops, in stored order.
     pub ops: Vec<GpuOp>,
     pub kinds: Vec<OpKind<'v, D>>,
 }
 
-impl<D> Default for Work<'_, D> {
+impl<D> Default for GpuOps<'_, D> {
     fn default() -> Self {
         Self { ops: Vec::new(), kinds: Vec::new() }
     }
 }
 
-impl<'v, const N: usize> Work<'v, [u32; N]> {
+impl<'v, const N: usize> GpuOps<'v, [u32; N]> {
     /// All kernels, with the values of some columns as their detail. A null reads as zero.
     pub fn kernels(view: &'v View, naming: KernelNaming, details: [Col<u32>; N]) -> Result<Self> {
         let mut work = Self::default();
@@ -90,7 +90,7 @@ impl<'v, const N: usize> Work<'v, [u32; N]> {
     }
 }
 
-impl<'v> Work<'v, u32> {
+impl<'v> GpuOps<'v, u32> {
     /// One nameless op for each launch, which spans all the kernels, copies and memsets that it launched. Its detail is
     /// its GPU.
     pub fn by_launch(view: &'v View) -> Result<Self> {
@@ -114,7 +114,7 @@ impl<'v> Work<'v, u32> {
     }
 }
 
-impl<'v, D: Copy + Send + Sync> Work<'v, D> {
+impl<'v, D: Copy + Send + Sync> GpuOps<'v, D> {
     /// Appends the ops of a table. `read` may use the given `columns`.
     pub fn load(
         &mut self,
@@ -139,13 +139,13 @@ impl<'v, D: Copy + Send + Sync> Work<'v, D> {
         &self.kinds[op.kind as usize]
     }
 
-    pub fn map_details<E>(self, convert: impl Fn(D) -> E) -> Work<'v, E> {
+    pub fn map_details<E>(self, convert: impl Fn(D) -> E) -> GpuOps<'v, E> {
         let convert = |OpKind { process, name, detail }| OpKind { process, name, detail: convert(detail) };
-        Work { ops: self.ops, kinds: self.kinds.into_iter().map(convert).collect() }
+        GpuOps { ops: self.ops, kinds: self.kinds.into_iter().map(convert).collect() }
     }
 
     fn prefix_with_ranges(&mut self, view: &View) -> Result<()> {
-        let ranges = Ranges::load_within_threads(view)?;
+        let ranges = NvtxRanges::load_within_threads(view)?;
         if ranges.all.is_empty() {
             return Ok(());
         }

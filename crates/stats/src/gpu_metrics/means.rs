@@ -1,12 +1,12 @@
 //! The means of the known metrics over many spans.
 
-use super::{KNOWN, Metric, MetricSeries};
+use super::{KNOWN, MetricSeries, SampledMetric};
 use crate::{Cell, Column, Unit};
 
 /// A span must hold this many samples on average, or the samples mostly measure the work around it.
 const MIN_SAMPLES: f64 = 2.0;
 
-/// The columns that [`Means::cells`] fills.
+/// The columns that [`MetricMeans::cells`] fills.
 pub const MEAN_COLUMNS: [Column; KNOWN.len() + 2] = [
     Column::new("Samples", Unit::Count, "The mean number of samples within one instance").with_detail(2),
     Column::new("Too Short", Unit::None, "Yes under two samples: the means then mostly measure what ran around it"),
@@ -27,14 +27,14 @@ pub const MEAN_COLUMNS: [Column; KNOWN.len() + 2] = [
 
 /// The time-weighted mean of each known metric over a set of spans.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Means {
+pub struct MetricMeans {
     /// For each metric, the area under its curve and the time that this covers.
     sums: [(f64, f64); KNOWN.len()],
     spans: f64,
     samples: f64,
 }
 
-impl Means {
+impl MetricMeans {
     /// Adds a span. `of_gpu` holds the series of the GPU that the span was on.
     pub fn add(&mut self, of_gpu: &[MetricSeries], start: i64, end: i64) {
         let Some(fastest) = of_gpu.iter().min_by_key(|series| series.period) else { return };
@@ -43,7 +43,7 @@ impl Means {
             let (area, time) = series.area(start, end);
             let sum = &mut sums[metric as usize];
             // NVLink comes in parts that add up; of any other metric the first series counts.
-            if sum.1 == 0.0 || matches!(metric, Metric::NvlinkRx | Metric::NvlinkTx) {
+            if sum.1 == 0.0 || matches!(metric, SampledMetric::NvlinkRx | SampledMetric::NvlinkTx) {
                 *sum = (sum.0 + area, time);
             }
         }
@@ -57,7 +57,7 @@ impl Means {
         self.samples += other.samples;
     }
 
-    pub fn get(&self, metric: Metric) -> Option<f64> {
+    pub fn get(&self, metric: SampledMetric) -> Option<f64> {
         let (area, time) = self.sums[metric as usize];
         (time > 0.0).then(|| area / time)
     }
@@ -70,6 +70,6 @@ impl Means {
     pub fn cells<'a>(&self) -> impl Iterator<Item = Cell<'a>> + use<'a> {
         let lead =
             [Cell::tenths(self.samples / self.spans.max(1.0)), if self.is_too_short() { "yes" } else { "no" }.into()];
-        lead.into_iter().chain(Metric::all().map(|metric| self.get(metric).map(Cell::tenths).into()))
+        lead.into_iter().chain(SampledMetric::all().map(|metric| self.get(metric).map(Cell::tenths).into()))
     }
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use gpuscope_model::tables::{gpu_metric, gpu_metric_name};
 use rustc_hash::FxHashMap;
 
-pub use means::{MEAN_COLUMNS, Means};
+pub use means::{MEAN_COLUMNS, MetricMeans};
 pub use series::MetricSeries;
 
 use crate::summary::Groups;
@@ -19,7 +19,7 @@ pub const SAMPLES: RequiredData = RequiredData { what: "GPU metrics", any_of: &[
 /// The metrics that reports and the diagnosis read. Each is a percentage of its peak, except the clock, which is in
 /// MHz.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Metric {
+pub enum SampledMetric {
     SmsActive,
     SmIssue,
     TensorActive,
@@ -36,23 +36,23 @@ pub enum Metric {
 }
 
 /// Each metric with its JSON key, and the prefixes of its name in the releases of nsys.
-const KNOWN: [(Metric, &str, &[&str]); 13] = [
-    (Metric::SmsActive, "sms_active", &["SMs Active", "SM Active"]),
-    (Metric::SmIssue, "sm_issue", &["SM Issue"]),
-    (Metric::TensorActive, "tensor_active", &["Tensor Active"]),
-    (Metric::ComputeWarps, "compute_warps", &["Compute Warps"]),
-    (Metric::DramRead, "dram_read", &["DRAM Read", "VRAM Read"]),
-    (Metric::DramWrite, "dram_write", &["DRAM Write", "VRAM Write"]),
-    (Metric::PcieRx, "pcie_rx", &["PCIe RX"]),
-    (Metric::PcieTx, "pcie_tx", &["PCIe TX"]),
-    (Metric::NvlinkRx, "nvlink_rx", &["NVLink RX"]),
-    (Metric::NvlinkTx, "nvlink_tx", &["NVLink TX"]),
-    (Metric::Clock, "gpc_clock_mhz", &["GPC Clock"]),
-    (Metric::PowerThrottling, "power_throttling", &["Power Throttling"]),
-    (Metric::ThermalThrottling, "thermal_throttling", &["Thermal Throttling"]),
+const KNOWN: [(SampledMetric, &str, &[&str]); 13] = [
+    (SampledMetric::SmsActive, "sms_active", &["SMs Active", "SM Active"]),
+    (SampledMetric::SmIssue, "sm_issue", &["SM Issue"]),
+    (SampledMetric::TensorActive, "tensor_active", &["Tensor Active"]),
+    (SampledMetric::ComputeWarps, "compute_warps", &["Compute Warps"]),
+    (SampledMetric::DramRead, "dram_read", &["DRAM Read", "VRAM Read"]),
+    (SampledMetric::DramWrite, "dram_write", &["DRAM Write", "VRAM Write"]),
+    (SampledMetric::PcieRx, "pcie_rx", &["PCIe RX"]),
+    (SampledMetric::PcieTx, "pcie_tx", &["PCIe TX"]),
+    (SampledMetric::NvlinkRx, "nvlink_rx", &["NVLink RX"]),
+    (SampledMetric::NvlinkTx, "nvlink_tx", &["NVLink TX"]),
+    (SampledMetric::Clock, "gpc_clock_mhz", &["GPC Clock"]),
+    (SampledMetric::PowerThrottling, "power_throttling", &["Power Throttling"]),
+    (SampledMetric::ThermalThrottling, "thermal_throttling", &["Thermal Throttling"]),
 ];
 
-impl Metric {
+impl SampledMetric {
     pub fn all() -> [Self; KNOWN.len()] {
         KNOWN.map(|(metric, ..)| metric)
     }
@@ -96,7 +96,7 @@ impl GpuMetrics {
     }
 
     pub fn load_known(view: &View) -> Result<Self> {
-        Self::load(view, |name| Metric::named(name).is_some())
+        Self::load(view, |name| SampledMetric::named(name).is_some())
     }
 
     pub fn of(&self, device: u32) -> &[MetricSeries] {

@@ -1,11 +1,11 @@
 //! One metric of one GPU, as a curve whose mean over any span takes two look-ups.
 
-use super::Metric;
+use super::SampledMetric;
 
 /// The samples of one metric on one GPU, stored as a running integral.
 pub struct MetricSeries {
     pub name: String,
-    pub metric: Option<Metric>,
+    pub metric: Option<SampledMetric>,
     /// The median time between samples.
     pub period: i64,
     pub highest: f64,
@@ -40,7 +40,7 @@ impl MetricSeries {
             areas.push(areas[at] + scale(value) * times[at + 1].saturating_sub(time) as f64);
             highest = highest.max(scale(value));
         }
-        Some(Self { name: name.to_owned(), metric: Metric::named(name), period, highest, times, areas })
+        Some(Self { name: name.to_owned(), metric: SampledMetric::named(name), period, highest, times, areas })
     }
 
     /// The area under the curve within a span, and the time that the samples cover of that span.

@@ -4,7 +4,7 @@
 
 use std::cell::OnceCell;
 
-use super::Range;
+use super::NvtxRange;
 use crate::slice_summaries::SliceSummaries;
 use crate::summary::Summary;
 
@@ -70,7 +70,7 @@ impl KernelCalls {
 
     /// The durations of the kernels inside the ranges, once for each range around them, and the number of those
     /// kernels. The ranges must be sorted by start.
-    pub fn inside<'r>(&mut self, ranges: impl Iterator<Item = &'r Range> + Clone) -> Option<(Summary, usize)> {
+    pub fn inside<'r>(&mut self, ranges: impl Iterator<Item = &'r NvtxRange> + Clone) -> Option<(Summary, usize)> {
         if let Some(found) = self.slices(ranges.clone()).and_then(|slices| self.summarize_slices(&slices)) {
             return Some(found);
         }
@@ -79,21 +79,21 @@ impl KernelCalls {
     }
 
     /// Like [`inside`](Self::inside), for the kernels whose calls are in none of the ranges.
-    pub fn outside<'r>(&mut self, ranges: impl Iterator<Item = &'r Range>) -> Option<(Summary, usize)> {
+    pub fn outside<'r>(&mut self, ranges: impl Iterator<Item = &'r NvtxRange>) -> Option<(Summary, usize)> {
         let mut inside = self.weights(ranges).into_iter().peekable();
         let outside = (0..self.calls.len()).filter(|call| inside.next_if(|(next, _)| next == call).is_none());
         self.summarize(&Vec::from_iter(outside.map(|call| (call, 1))))
     }
 
     /// The range contains all calls from the first index to the second, and may contain those from there to the third.
-    fn bounds(&self, range: &Range) -> [usize; 3] {
+    fn bounds(&self, range: &NvtxRange) -> [usize; 3] {
         let first = self.calls.partition_point(|call| call.start < range.start);
         let beyond = self.calls.partition_point(|call| call.start <= range.end);
         [first, first + self.latest_ends[first..beyond].partition_point(|end| *end <= range.end), beyond]
     }
 
     /// The index of each call that is inside a range, with the number of ranges around it.
-    fn weights<'r>(&mut self, ranges: impl Iterator<Item = &'r Range>) -> Vec<(usize, usize)> {
+    fn weights<'r>(&mut self, ranges: impl Iterator<Item = &'r NvtxRange>) -> Vec<(usize, usize)> {
         let mut touched = Vec::new();
         for range in ranges {
             let [first, certain, beyond] = self.bounds(range);
@@ -118,8 +118,8 @@ impl KernelCalls {
     }
 
     /// The calls of each range. It is `None` unless they are consecutive, and each launched a different kernel.
-    fn slices<'r>(&self, ranges: impl Iterator<Item = &'r Range>) -> Option<Vec<CallRun>> {
-        let slice = |range: &Range| {
+    fn slices<'r>(&self, ranges: impl Iterator<Item = &'r NvtxRange>) -> Option<Vec<CallRun>> {
+        let slice = |range: &NvtxRange| {
             let [first, certain, beyond] = self.bounds(range);
             let is_whole = self.calls[certain..beyond].iter().all(|call| call.end > range.end);
             (is_whole && !self.has_repeated_ops).then_some(first..certain)

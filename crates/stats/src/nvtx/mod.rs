@@ -13,7 +13,7 @@ use gpuscope_model::tables::nvtx;
 pub(crate) use kernel_calls::{KernelCall, KernelCalls};
 pub use nesting::{MAX_DEPTH, RangeNesting};
 pub use projection::{ProjectedRange, Projection};
-pub use ranges::{Range, Ranges, Style, range_summaries};
+pub use ranges::{NvtxRange, NvtxRanges, RangeStyle, range_summaries};
 pub use selector::RangeSelector;
 pub use tree::RangeTree;
 

@@ -6,7 +6,7 @@ use gpuscope_model::ThreadId;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::Range;
+use super::NvtxRange;
 use crate::{Error, Result};
 
 /// The deepest nesting that is read. The work for each call, and the length of a `RangeStack`, grow with the depth.
@@ -23,15 +23,15 @@ struct NestingEntry {
 
 /// An index of each thread's ranges, which finds those that contain a span.
 pub struct RangeNesting<'r> {
-    ranges: &'r [Range],
+    ranges: &'r [NvtxRange],
     /// The ranges of each thread, sorted so that a range comes before all that it contains.
     threads: FxHashMap<ThreadId, Vec<NestingEntry>>,
 }
 
 impl<'r> RangeNesting<'r> {
-    pub fn new(ranges: &'r [Range]) -> Result<Self> {
+    pub fn new(ranges: &'r [NvtxRange]) -> Result<Self> {
         let mut threads: FxHashMap<ThreadId, Vec<NestingEntry>> = FxHashMap::default();
-        for (range, &Range { start, end, thread, .. }) in (0..).zip(ranges) {
+        for (range, &NvtxRange { start, end, thread, .. }) in (0..).zip(ranges) {
             threads.entry(thread).or_default().push(NestingEntry { start, end, range, skip_to: 0 });
         }
         threads.par_iter_mut().try_for_each(|(_, entries)| link(entries))?;

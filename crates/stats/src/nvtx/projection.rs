@@ -1,7 +1,7 @@
 //! Projects NVTX ranges onto the GPU's timeline, through the launch calls that they contain.
 
-use super::{RangeNesting, RangeTree, Ranges, totals};
-use crate::cuda::Work;
+use super::{NvtxRanges, RangeNesting, RangeTree, totals};
+use crate::cuda::GpuOps;
 use crate::{Result, View};
 
 /// A range that launched GPU work, with the span of that work.
@@ -25,7 +25,7 @@ impl ProjectedRange {
 
 /// The NVTX ranges of a trace, and the span of GPU work that each launched.
 pub struct Projection {
-    pub ranges: Ranges,
+    pub ranges: NvtxRanges,
     /// The tree of the ranges that launched work.
     pub tree: RangeTree,
     /// The projections, in the order of the ranges.
@@ -44,9 +44,9 @@ impl Projection {
     }
 
     fn with_devices(view: &View, tell_apart: impl Fn(u32) -> u32 + Sync) -> Result<Self> {
-        let ranges = Ranges::load_within_threads(view)?;
+        let ranges = NvtxRanges::load_within_threads(view)?;
         let nesting = RangeNesting::new(&ranges.all)?;
-        let work = Work::by_launch(view)?;
+        let work = GpuOps::by_launch(view)?;
         let projected = totals::project(&ranges.all, &work, work.launches(view)?, tell_apart);
         let has_work = |range| projected.binary_search_by_key(&range, |projected| projected.range).is_ok();
         let tree = RangeTree::new(&ranges.all, &nesting, has_work);

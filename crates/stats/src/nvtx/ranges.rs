@@ -12,12 +12,12 @@ use crate::{Events, Result, View};
 
 /// How a range was opened and closed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Style {
+pub enum RangeStyle {
     PushPop,
     StartEnd,
 }
 
-impl Style {
+impl RangeStyle {
     fn of(event_type: u32) -> Option<Self> {
         match event_type {
             nvtx_event::PUSH_POP_RANGE | nvtx_event::TEXT_FILE_PUSH_POP_RANGE => Some(Self::PushPop),
@@ -36,19 +36,19 @@ impl Style {
 
 /// One NVTX range on the host.
 #[derive(Clone, Copy, Debug)]
-pub struct Range {
+pub struct NvtxRange {
     pub start: i64,
     pub end: i64,
     pub thread: ThreadId,
     /// The position of the range among all NVTX events, from one.
     pub id: u32,
-    /// The number to pass to [`Ranges::label`]. Equal labels may have different numbers.
+    /// The number to pass to [`NvtxRanges::label`]. Equal labels may have different numbers.
     pub label: u32,
-    pub style: Style,
+    pub style: RangeStyle,
     pub ends_on_another_thread: bool,
 }
 
-impl Range {
+impl NvtxRange {
     pub fn duration(&self) -> i64 {
         self.end - self.start
     }
@@ -80,9 +80,9 @@ impl RangeLabel {
 
 /// The NVTX ranges of a trace, and the labels that they share.
 #[derive(Debug, Default)]
-pub struct Ranges {
+pub struct NvtxRanges {
     /// The ranges, in stored order.
-    pub all: Vec<Range>,
+    pub all: Vec<NvtxRange>,
     labels: Vec<RangeLabel>,
 }
 
@@ -92,7 +92,7 @@ const NAMING_COLUMNS: [&str; 5] =
 
 type Domains = FxHashMap<(ProcessId, i64), String>;
 
-impl Ranges {
+impl NvtxRanges {
     /// Loads the ranges. One that was never closed ends with the trace, and is counted in the view.
     pub fn load(view: &View) -> Result<Self> {
         let strings = view.strings()?;
@@ -103,7 +103,7 @@ impl Ranges {
         let parts = view.scan_open_ended(nvtx::TABLE, &columns, end, |events| {
             // nsys closes an open range itself, at the very end of the recording.
             let (types, durations) = (events.column(nvtx::EVENT_TYPE), events.column(nvtx::DURATION));
-            let ranges = events.iter().filter(|event| Style::of(types.value(event.row)).is_some());
+            let ranges = events.iter().filter(|event| RangeStyle::of(types.value(event.row)).is_some());
             let unclosed = ranges.filter(|range| durations.get(range.row).is_none() || Some(range.end) == stated_end);
             (Self::of_part(events, &domains, strings), events.len(), unclosed.count())
         })?;
@@ -113,8 +113,11 @@ impl Ranges {
         let mut earlier_rows = 0;
         for (part, rows, _) in parts {
             let earlier_labels = ranges.labels.len() as u32;
-            let renumber =
-                |range: Range| Range { id: earlier_rows + range.id, label: earlier_labels + range.label, ..range };
+            let renumber = |range: NvtxRange| NvtxRange {
+                id: earlier_rows + range.id,
+                label: earlier_labels + range.label,
+                ..range
+            };
             ranges.all.extend(part.all.into_iter().map(renumber));
             ranges.labels.extend(part.labels);
             earlier_rows += rows as u32;
@@ -133,12 +136,12 @@ impl Ranges {
         &self.labels[label as usize]
     }
 
-    pub fn name(&self, range: &Range) -> &str {
+    pub fn name(&self, range: &NvtxRange) -> &str {
         &self.label(range.label).name
     }
 
     /// The name of a range without its domain.
-    pub fn text(&self, range: &Range) -> &str {
+    pub fn text(&self, range: &NvtxRange) -> &str {
         self.label(range.label).text().unwrap_or_default()
     }
 
@@ -152,7 +155,7 @@ impl Ranges {
     }
 
     /// The durations of the ranges of some styles, by name and style.
-    pub fn durations(&self, styles: &[Style]) -> Groups<(String, Style)> {
+    pub fn durations(&self, styles: &[RangeStyle]) -> Groups<(String, RangeStyle)> {
         let parts = self.all.par_chunks(CHUNK).map(|ranges| {
             let wanted = ranges.iter().filter(|range| styles.contains(&range.style));
             wanted.map(|range| ((range.label, range.style), range.duration())).collect()
@@ -166,9 +169,9 @@ impl Ranges {
         let text = text_reader(events, strings);
         let mut labels = Numbering::default();
         let all = events.iter().filter_map(|event| {
-            let style = Style::of(types.value(event.row))?;
+            let style = RangeStyle::of(types.value(event.row))?;
             let thread = threads.value(event.row);
-            Some(Range {
+            Some(NvtxRange {
                 start: event.start,
                 end: event.end,
                 thread,
@@ -186,8 +189,8 @@ impl Ranges {
 /// The durations of NVTX ranges on the host, summarized by name and style.
 ///
 /// A name is `DOMAIN:TEXT`, so one in the default domain starts with a colon.
-pub fn range_summaries(view: &View) -> Result<Vec<((String, Style), Summary)>> {
-    Ok(Ranges::load(view)?.durations(&[Style::PushPop, Style::StartEnd]).summarize())
+pub fn range_summaries(view: &View) -> Result<Vec<((String, RangeStyle), Summary)>> {
+    Ok(NvtxRanges::load(view)?.durations(&[RangeStyle::PushPop, RangeStyle::StartEnd]).summarize())
 }
 
 fn text_reader<'a>(events: &'a Batch, strings: &'a Strings) -> impl Fn(usize) -> Option<&'a str> {
@@ -205,7 +208,7 @@ fn find_domains_and_open_ranges(view: &View, strings: &Strings) -> Result<(Domai
         let creations = (0..events.len()).filter(|row| types.value(*row) == nvtx_event::DOMAIN_CREATE);
         let named =
             creations.filter_map(|row| Some(((threads.value(row).process(), ids.value(row)), text(row)?.to_owned())));
-        let is_open = |row| Style::of(types.value(row)).is_some() && durations.get(row).is_none();
+        let is_open = |row| RangeStyle::of(types.value(row)).is_some() && durations.get(row).is_none();
         (named.collect::<Vec<_>>(), (0..events.len()).any(is_open))
     })?;
     let has_open_range = parts.iter().any(|(_, has_open_range)| *has_open_range);

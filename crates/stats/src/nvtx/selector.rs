@@ -5,8 +5,8 @@ use std::str::FromStr;
 
 use gpuscope_model::Trace;
 
-use super::{Range, Ranges};
-use crate::{Error, Filter, Result, View, Window};
+use super::{NvtxRange, NvtxRanges};
+use crate::{Error, Result, TimeWindow, View, ViewFilter};
 
 /// The choice of one range as `TEXT[@DOMAIN][/INDEX]`, where the index counts the ranges of that name from zero, by
 /// their start.
@@ -29,15 +29,15 @@ impl FromStr for RangeSelector {
 impl RangeSelector {
     /// Narrows a filter to the range's time and process. As in nsys, a range on any thread but the main one also
     /// narrows it to that thread.
-    pub fn narrow(&self, trace: &dyn Trace, filter: Filter) -> Result<Filter> {
-        let filter = Filter { window: Window::ALL, ..filter };
-        let Range { start, end, thread, .. } = self.find(&View::new(trace, filter.clone()))?;
+    pub fn narrow(&self, trace: &dyn Trace, filter: ViewFilter) -> Result<ViewFilter> {
+        let filter = ViewFilter { window: TimeWindow::ALL, ..filter };
+        let NvtxRange { start, end, thread, .. } = self.find(&View::new(trace, filter.clone()))?;
         let only_thread = (thread.tid() != thread.pid()).then_some(thread);
-        Ok(Filter { window: Window { start, end }, pids: vec![thread.pid()], thread: only_thread, ..filter })
+        Ok(ViewFilter { window: TimeWindow { start, end }, pids: vec![thread.pid()], thread: only_thread, ..filter })
     }
 
-    fn find(&self, view: &View) -> Result<Range> {
-        let ranges = Ranges::load(view)?;
+    fn find(&self, view: &View) -> Result<NvtxRange> {
+        let ranges = NvtxRanges::load(view)?;
         let named = ranges
             .all
             .iter()

@@ -9,8 +9,8 @@ use gpuscope_model::ThreadId;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::{ProjectedRange, Range};
-use crate::cuda::{LaunchCall, Work, by_op};
+use super::{NvtxRange, ProjectedRange};
+use crate::cuda::{GpuOps, LaunchCall, by_op};
 
 /// The span of some GPU work, and the number of its launches.
 #[derive(Clone, Copy)]
@@ -51,8 +51,8 @@ struct CallPosition {
 /// Projects the ranges that launched work. The result is sorted by range, and then by the GPU that `device_of` maps the
 /// work's device to.
 pub fn project(
-    ranges: &[Range],
-    work: &Work<u32>,
+    ranges: &[NvtxRange],
+    work: &GpuOps<u32>,
     launches: Vec<Vec<LaunchCall>>,
     device_of: impl Fn(u32) -> u32 + Sync,
 ) -> Vec<ProjectedRange> {
@@ -79,7 +79,7 @@ pub fn project(
 
 fn totals_by_position(
     calls: &[LaunchCall],
-    work: &Work<u32>,
+    work: &GpuOps<u32>,
     threads: &FxHashMap<ThreadId, Boundaries>,
     device_of: impl Fn(u32) -> u32,
 ) -> FxHashMap<CallPosition, WorkSpan> {
@@ -125,7 +125,7 @@ fn partition_point_near<T>(items: &[T], guess: usize, is_before: impl Fn(&T) -> 
 }
 
 /// Projects the ranges of one thread onto one GPU. The totals must be sorted by `begun`.
-fn sweep(ranges: &[Range], boundaries: &Boundaries, totals: &[(CallPosition, WorkSpan)]) -> Vec<ProjectedRange> {
+fn sweep(ranges: &[NvtxRange], boundaries: &Boundaries, totals: &[(CallPosition, WorkSpan)]) -> Vec<ProjectedRange> {
     let device = totals[0].0.device;
     let mut tree = vec![WorkSpan::NONE; boundaries.ends.len()];
     let mut totals = totals.iter().rev().peekable();

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::{Range, RangeNesting};
+use super::{NvtxRange, RangeNesting};
 use crate::{Cell, Column, Unit, cells};
 
 /// The position of one range in a [`RangeTree`].
@@ -31,7 +31,7 @@ impl RangeTree {
     ];
 
     /// Only the ranges at the indices that are `included` become children.
-    pub fn new(ranges: &[Range], nesting: &RangeNesting, included: impl Fn(usize) -> bool + Sync) -> Self {
+    pub fn new(ranges: &[NvtxRange], nesting: &RangeNesting, included: impl Fn(usize) -> bool + Sync) -> Self {
         let mut nodes = vec![RangeNode::default(); ranges.len()];
         for (child, parent) in nesting.parents().filter(|(child, _)| included(*child)).collect::<Vec<_>>() {
             let Some(parent) = parent else { continue };
@@ -44,7 +44,7 @@ impl RangeTree {
     }
 
     /// The cells of [`COLUMNS`](Self::COLUMNS) for one of the ranges.
-    pub fn cells<'a>(&self, ranges: &[Range], index: usize) -> [Cell<'a>; 5] {
+    pub fn cells<'a>(&self, ranges: &[NvtxRange], index: usize) -> [Cell<'a>; 5] {
         let lineage =
             std::iter::successors(Some(index), |child| self.nodes[*child].parent.map(|parent| parent as usize));
         let ids: Vec<u32> = lineage.map(|index| ranges[index].id).collect();

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::scheduling::{self, CpuInterval};
 use crate::summary::Groups;
-use crate::{Column, Options, Report, Result, Rows, Unit, View, cells, nvtx};
+use crate::{Column, Report, ReportOptions, Result, Rows, Unit, View, cells, nvtx};
 
 pub static REPORT: Report = Report {
     name: "cpu_switch_sum",
@@ -30,7 +30,7 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, _: &ReportOptions) -> Result<Rows<'v>> {
     let groups: Groups<_, CpuInterval> =
         scheduling::cpu_intervals(view)?.into_iter().map(|run| (run.thread, run)).collect();
     let mut threads = groups.reduce(|mut runs| {

@@ -4,7 +4,7 @@ use gpuscope_model::tables::{api_call, kernel, memcpy, memset};
 
 use crate::cuda::{self, KernelNaming};
 use crate::summary::time_columns;
-use crate::{Column, Options, Report, RequiredData, Result, Rows, Unit, View};
+use crate::{Column, Report, ReportOptions, RequiredData, Result, Rows, Unit, View};
 
 pub static REPORT: Report = Report {
     name: "cuda_api_gpu_sum",
@@ -26,7 +26,7 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, options: &ReportOptions) -> Result<Rows<'v>> {
     let strings = view.strings()?;
     let calls = cuda::api_times(view)?.rekey(|name| cuda::api_name(strings, name));
     cuda::by_category(view, KernelNaming::new(options), calls)

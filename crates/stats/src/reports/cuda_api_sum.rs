@@ -1,7 +1,7 @@
 //! The report `cuda_api_sum`: CUDA API Summary.
 
 use crate::summary::{time_columns, time_rows};
-use crate::{Column, Options, Report, Result, Rows, Unit, View, cells, cuda};
+use crate::{Column, Report, ReportOptions, Result, Rows, Unit, View, cells, cuda};
 
 pub static REPORT: Report = Report {
     name: "cuda_api_sum",
@@ -14,7 +14,7 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, _: &ReportOptions) -> Result<Rows<'v>> {
     let strings = view.strings()?;
     Ok(time_rows(cuda::api_times(view)?.summarize(), |name| cells![cuda::api_name(strings, name)]))
 }

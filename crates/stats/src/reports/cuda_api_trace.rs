@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::summary::concat;
-use crate::{Column, Events, Options, Report, Result, Rows, Unit, View, cells, cuda};
+use crate::{Column, Events, Report, ReportOptions, Result, Rows, Unit, View, cells, cuda};
 
 pub static REPORT: Report = Report {
     name: "cuda_api_trace",
@@ -37,7 +37,7 @@ struct ApiCallRow {
     correlation: Option<u32>,
 }
 
-fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, _: &ReportOptions) -> Result<Rows<'v>> {
     let strings = view.strings()?;
     let threads = view.trace().rows::<thread::Row>()?;
     let threads: FxHashMap<ThreadId, thread::Row> = threads.into_iter().map(|row| (row.thread, row)).collect();

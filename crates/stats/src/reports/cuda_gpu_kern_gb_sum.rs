@@ -4,7 +4,7 @@ use gpuscope_model::tables::kernel::{BLOCK_X, BLOCK_Y, BLOCK_Z, GRID_X, GRID_Y, 
 
 use crate::cuda::{self, KernelNaming, dimensions};
 use crate::summary::{time_columns, time_rows};
-use crate::{Column, Options, Report, Result, Rows, Unit, View, cells};
+use crate::{Column, Report, ReportOptions, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "cuda_gpu_kern_gb_sum",
@@ -17,7 +17,7 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, options: &ReportOptions) -> Result<Rows<'v>> {
     let shape = [GRID_X, GRID_Y, GRID_Z, BLOCK_X, BLOCK_Y, BLOCK_Z];
     let times = cuda::kernel_summaries(view, KernelNaming::new(options), shape)?;
     Ok(time_rows(times, |(name, [x, y, z, block @ ..])| cells![dimensions([x, y, z]), dimensions(block), name]))

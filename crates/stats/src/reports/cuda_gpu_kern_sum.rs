@@ -2,7 +2,7 @@
 
 use crate::cuda::{self, KernelNaming};
 use crate::summary::{time_columns, time_rows};
-use crate::{Column, Options, Report, Result, Rows, Unit, View, cells};
+use crate::{Column, Report, ReportOptions, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "cuda_gpu_kern_sum",
@@ -15,7 +15,7 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, options: &ReportOptions) -> Result<Rows<'v>> {
     let times = cuda::kernel_summaries(view, KernelNaming::new(options), [])?;
     Ok(time_rows(times, |(name, [])| cells![name]))
 }

@@ -3,7 +3,7 @@
 use gpuscope_model::tables::memcpy;
 
 use crate::summary::{Summary, rank, spread_columns};
-use crate::{Column, Options, Report, Result, Rows, Unit, View, cells, cuda};
+use crate::{Column, Report, ReportOptions, Result, Rows, Unit, View, cells, cuda};
 
 pub static REPORT: Report = Report {
     name: "cuda_gpu_mem_size_sum",
@@ -23,7 +23,7 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, _: &ReportOptions) -> Result<Rows<'v>> {
     let mut sizes = cuda::memory_values(view, memcpy::BYTES)?.summarize();
     rank(&mut sizes);
     let row = |(operation, size): (_, Summary)| {

@@ -1,7 +1,7 @@
 //! The report `cuda_gpu_mem_time_sum`: CUDA GPU MemOps Summary (by Time).
 
 use crate::summary::{time_columns, time_rows};
-use crate::{Column, Options, Report, Result, Rows, Unit, View, cells, cuda};
+use crate::{Column, Report, ReportOptions, Result, Rows, Unit, View, cells, cuda};
 
 pub static REPORT: Report = Report {
     name: "cuda_gpu_mem_time_sum",
@@ -13,6 +13,6 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, _: &ReportOptions) -> Result<Rows<'v>> {
     Ok(time_rows(cuda::memory_op_summaries(view)?, |operation| cells![operation]))
 }

@@ -8,8 +8,8 @@ use gpuscope_model::{Batch, Col};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::cuda::{self, KernelNaming, OpBatch, OpName, Work};
-use crate::{Cell, Column, Options, Report, Result, Rows, Unit, View, cells};
+use crate::cuda::{self, GpuOps, KernelNaming, OpBatch, OpName};
+use crate::{Cell, Column, Report, ReportOptions, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "cuda_gpu_trace",
@@ -54,7 +54,7 @@ enum OpDetail {
 
 type Detail = ([u32; LOCATION.len()], OpDetail);
 
-fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, options: &ReportOptions) -> Result<Rows<'v>> {
     let mut work = kernels(view, KernelNaming::new(options))?;
     add_memory_ops(view, &mut work)?;
     work.ops.par_sort_by_key(|op| op.start);
@@ -72,7 +72,7 @@ fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
 }
 
 struct TraceRows<'v> {
-    work: Work<'v, Detail>,
+    work: GpuOps<'v, Detail>,
     devices: FxHashMap<u32, String>,
 }
 
@@ -102,7 +102,7 @@ impl TraceRows<'_> {
     }
 }
 
-fn kernels<'v>(view: &'v View, naming: KernelNaming) -> Result<Work<'v, Detail>> {
+fn kernels<'v>(view: &'v View, naming: KernelNaming) -> Result<GpuOps<'v, Detail>> {
     let [device, context, green_context, stream] = LOCATION;
     let details = [
         device,
@@ -119,12 +119,12 @@ fn kernels<'v>(view: &'v View, naming: KernelNaming) -> Result<Work<'v, Detail>>
         kernel::STATIC_SHARED_MEMORY,
         kernel::DYNAMIC_SHARED_MEMORY,
     ];
-    Ok(Work::kernels(view, naming, details)?.map_details(|[device, context, green_context, stream, shape @ ..]| {
+    Ok(GpuOps::kernels(view, naming, details)?.map_details(|[device, context, green_context, stream, shape @ ..]| {
         ([device, context, green_context, stream], OpDetail::Kernel { shape })
     }))
 }
 
-fn add_memory_ops<'v>(view: &'v View, work: &mut Work<'v, Detail>) -> Result<()> {
+fn add_memory_ops<'v>(view: &'v View, work: &mut GpuOps<'v, Detail>) -> Result<()> {
     let columns = |own: &[Col<u32>]| -> Vec<&str> {
         LOCATION.iter().chain(own).map(|column| column.name).chain([memcpy::BYTES.name]).collect()
     };

@@ -7,7 +7,7 @@ use gpuscope_model::ProcessId;
 use gpuscope_model::tables::{context, kernel};
 
 use crate::summary::{Groups, Summary};
-use crate::{Column, Options, Report, RequiredData, Result, Rows, Unit, View, cells};
+use crate::{Column, Report, ReportOptions, RequiredData, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "cuda_green_context_sum",
@@ -39,7 +39,7 @@ struct GreenContext {
 /// The process, the device and the green context.
 type ContextKey = (ProcessId, u32, u32);
 
-fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, _: &ReportOptions) -> Result<Rows<'v>> {
     let mut contexts: BTreeMap<ContextKey, GreenContext> = BTreeMap::new();
     for row in view.trace().rows::<context::Row>()? {
         if row.green == Some(1) && view.filter().keeps_pid(row.process.pid()) && view.filter().keeps_device(row.device)

@@ -3,9 +3,9 @@
 use gpuscope_model::tables::kernel;
 use rayon::prelude::*;
 
-use crate::cuda::{self, KernelNaming, LaunchCall, Work};
+use crate::cuda::{self, GpuOps, KernelNaming, LaunchCall};
 use crate::summary::{Groups, Summary, named_spread_columns};
-use crate::{Cell, Column, Options, Report, Result, Rows, Unit, View, cells};
+use crate::{Cell, Column, Report, ReportOptions, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "cuda_kern_exec_sum",
@@ -38,9 +38,9 @@ pub static REPORT: Report = Report {
 
 const NOT_QUEUED: i64 = -1;
 
-fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, options: &ReportOptions) -> Result<Rows<'v>> {
     let strings = view.strings()?;
-    let work = Work::kernels(view, KernelNaming::new(options), [kernel::DEVICE])?;
+    let work = GpuOps::kernels(view, KernelNaming::new(options), [kernel::DEVICE])?;
     let parts = work.launches(view)?.into_par_iter().map(|launches| {
         let keyed = |call: &LaunchCall| {
             let kernel = work.op(call);

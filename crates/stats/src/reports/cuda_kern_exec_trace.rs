@@ -2,9 +2,9 @@
 
 use gpuscope_model::tables::kernel::{BLOCK_X, BLOCK_Y, BLOCK_Z, DEVICE, GRID_X, GRID_Y, GRID_Z};
 
-use crate::cuda::{self, KernelNaming, Work, dimensions};
+use crate::cuda::{self, GpuOps, KernelNaming, dimensions};
 use crate::summary::concat;
-use crate::{Column, Options, Report, Result, Rows, Unit, View, cells};
+use crate::{Column, Report, ReportOptions, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "cuda_kern_exec_trace",
@@ -31,10 +31,10 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, options: &ReportOptions) -> Result<Rows<'v>> {
     let strings = view.strings()?;
     let details = [DEVICE, GRID_X, GRID_Y, GRID_Z, BLOCK_X, BLOCK_Y, BLOCK_Z];
-    let work = Work::kernels(view, KernelNaming::new(options), details)?;
+    let work = GpuOps::kernels(view, KernelNaming::new(options), details)?;
     let mut launches = concat(work.launches(view)?);
     launches.sort_by_key(|call| (call.start, call.op));
     let shape = |[_, x, y, z, block @ ..]: [u32; 7]| [dimensions([x, y, z]), dimensions(block)];

@@ -4,9 +4,9 @@ use gpuscope_model::tables::{api_call, call_frame};
 use rustc_hash::FxHashMap;
 
 use crate::call_frames::{self, CallFrames};
-use crate::cuda::{self, KernelNaming, Work};
+use crate::cuda::{self, GpuOps, KernelNaming};
 use crate::summary::{Groups, time_columns, time_rows};
-use crate::{Column, Options, Report, RequiredData, Result, Rows, Unit, View, cells};
+use crate::{Column, Report, ReportOptions, RequiredData, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "cuda_kern_origin_sum",
@@ -27,7 +27,7 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, options: &ReportOptions) -> Result<Rows<'v>> {
     let frames = CallFrames::load(view)?;
     let strings = view.strings()?;
     let columns = [api_call::THREAD.name, api_call::CORRELATION.name, api_call::CALLCHAIN.name];
@@ -38,7 +38,7 @@ fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
         Vec::from_iter((0..calls.len()).filter_map(call))
     })?;
     let stacks: FxHashMap<_, _> = parts.into_iter().flatten().collect();
-    let work = Work::kernels(view, KernelNaming::new(options), [])?;
+    let work = GpuOps::kernels(view, KernelNaming::new(options), [])?;
     let by_stack =
         work.ops.iter().map(|op| ((stacks.get(&(work.kind(op).process, op.correlation)), op.kind), op.duration()));
     let by_origin = by_stack.collect::<Groups<_>>().rekey(|(stack, kind)| {

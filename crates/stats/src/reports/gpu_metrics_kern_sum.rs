@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use gpuscope_model::tables::kernel;
 use rayon::prelude::*;
 
-use crate::cuda::{self, KernelNaming, Work};
-use crate::gpu_metrics::{self, GpuMetrics, MEAN_COLUMNS, Means};
+use crate::cuda::{self, GpuOps, KernelNaming};
+use crate::gpu_metrics::{self, GpuMetrics, MEAN_COLUMNS, MetricMeans};
 use crate::summary::Groups;
-use crate::{Column, Options, Report, Result, Rows, Unit, View, cells};
+use crate::{Column, Report, ReportOptions, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "gpu_metrics_kern_sum",
@@ -29,17 +29,17 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, options: &ReportOptions) -> Result<Rows<'v>> {
     let metrics = GpuMetrics::load_known(view)?;
-    let work = Work::kernels(view, KernelNaming::new(options), [kernel::DEVICE])?;
+    let work = GpuOps::kernels(view, KernelNaming::new(options), [kernel::DEVICE])?;
     let by_kind: Groups<u32, _> = work.ops.iter().map(|op| (op.kind, op)).collect();
     let measured = by_kind.reduce(Some).into_par_iter().map(|(kind, ops)| {
         let kind = &work.kinds[kind as usize];
-        let mut means = Means::default();
+        let mut means = MetricMeans::default();
         ops.iter().for_each(|op| means.add(metrics.of(kind.detail[0]), op.start, op.end));
         (&kind.name, ops.iter().fold(0, |total, op| op.duration().saturating_add(total)), ops.len(), means)
     });
-    let mut kernels = BTreeMap::<_, (i64, usize, Means)>::new();
+    let mut kernels = BTreeMap::<_, (i64, usize, MetricMeans)>::new();
     for (name, total, count, means) in measured.collect::<Vec<_>>() {
         let known = kernels.entry(name).or_default();
         (known.0, known.1) = (known.0.saturating_add(total), known.1 + count);

@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::gpu_metrics::{self, GpuMetrics, MEAN_COLUMNS, Means};
+use crate::gpu_metrics::{self, GpuMetrics, MEAN_COLUMNS, MetricMeans};
 use crate::nvtx::{self, Projection};
-use crate::{Column, Options, Report, Result, Rows, Unit, View, cells};
+use crate::{Column, Report, ReportOptions, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "gpu_metrics_nvtx_sum",
@@ -26,14 +26,14 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, _: &ReportOptions) -> Result<Rows<'v>> {
     let metrics = GpuMetrics::load_known(view)?;
     let Projection { mut ranges, projected, .. } = Projection::new(view)?;
     for work in projected {
         let range = &mut ranges.all[work.range];
         range.end = range.end.max(work.end);
     }
-    let mut groups = BTreeMap::<_, (i64, usize, Means)>::new();
+    let mut groups = BTreeMap::<_, (i64, usize, MetricMeans)>::new();
     for (device, series) in &metrics.0 {
         for range in &ranges.all {
             let (total, count, means) = groups.entry((ranges.name(range), *device)).or_default();

@@ -1,6 +1,6 @@
 //! The report `job_api_sum`: Job CUDA API Summary.
 
-use gpuscope_model::codes::timed;
+use gpuscope_model::codes::job_time_kind;
 
 use crate::{Report, job};
 
@@ -11,5 +11,5 @@ pub static REPORT: Report = Report {
     options: &[],
     columns: &[job::TIME_COLUMNS],
     needs: &[job::RANKS],
-    run: |view, _| job::time_rows(view, timed::CALL),
+    run: |view, _| job::time_rows(view, job_time_kind::CALL),
 };

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use gpuscope_model::tables::job_collective::Row;
 
 use crate::summary::Groups;
-use crate::{Cell, Column, Options, Report, Result, Rows, Unit, View, cells, job};
+use crate::{Cell, Column, Report, ReportOptions, Result, Rows, Unit, View, cells, job};
 
 pub static REPORT: Report = Report {
     name: "job_collective_sum",
@@ -28,7 +28,7 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, _: &ReportOptions) -> Result<Rows<'v>> {
     let rows = view.trace().rows::<Row>()?.into_iter();
     let groups: Groups<_, _> =
         rows.map(|row| ((row.name, row.group), [row.waiting, row.moving, row.delay, row.last_rank])).collect();

@@ -7,7 +7,7 @@ use gpuscope_model::tables::mpi_call::{DURATION, FAMILY, NAME, TABLE};
 
 use crate::mpi::{self, CallKey, CallSummary, CallValues};
 use crate::summary::time_columns;
-use crate::{Cell, Column, Options, Report, Result, Rows, Unit, View, cells};
+use crate::{Cell, Column, Report, ReportOptions, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "mpi_event_sum",
@@ -23,7 +23,7 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, _: &ReportOptions) -> Result<Rows<'v>> {
     let strings = view.strings()?;
     let mut summaries = CallSummary::of(view.scan_open_ended(TABLE, &[FAMILY.name, NAME.name], i64::MIN, |calls| {
         let (families, names, durations) = (calls.column(FAMILY), calls.column(NAME), calls.column(DURATION));

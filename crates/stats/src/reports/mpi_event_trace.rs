@@ -5,7 +5,7 @@ use gpuscope_model::tables::{mpi_call, mpi_rank};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::{Column, Options, Report, Result, Rows, Unit, View, cells, mpi};
+use crate::{Column, Report, ReportOptions, Result, Rows, Unit, View, cells, mpi};
 
 pub static REPORT: Report = Report {
     name: "mpi_event_trace",
@@ -32,7 +32,7 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, _: &ReportOptions) -> Result<Rows<'v>> {
     let ranks = view.trace().rows::<mpi_rank::Row>()?;
     let ranks: FxHashMap<_, _> = ranks.into_iter().map(|row| (row.thread, row.rank)).collect();
     let mut calls: Vec<mpi_call::Row> = view.rows()?;

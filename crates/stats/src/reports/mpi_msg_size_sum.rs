@@ -7,7 +7,7 @@ use gpuscope_model::tables::mpi_call::{FAMILY, NAME, RECEIVE_SIZE, SIZE, TABLE};
 
 use crate::mpi::{self, CallKey, CallSummary, CallValues};
 use crate::summary::spread_columns;
-use crate::{Column, Options, Report, Result, Rows, Unit, View, cells};
+use crate::{Column, Report, ReportOptions, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "mpi_msg_size_sum",
@@ -27,7 +27,7 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, _: &ReportOptions) -> Result<Rows<'v>> {
     let strings = view.strings()?;
     let columns = [FAMILY.name, NAME.name, SIZE.name, RECEIVE_SIZE.name];
     let mut summaries = CallSummary::of(view.scan_open_ended(TABLE, &columns, i64::MIN, |calls| {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::nvtx::{self, Projection};
 use crate::summary::Groups;
-use crate::{Column, Options, Report, Result, Rows, Unit, View, cells};
+use crate::{Column, Report, ReportOptions, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "nccl_sum",
@@ -33,7 +33,7 @@ fn message_size(payload: &str) -> Option<i64> {
     value.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
-fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, _: &ReportOptions) -> Result<Rows<'v>> {
     let sizes = view.trace().map_batches(TABLE, &[PAYLOAD_JSON.name], |events| {
         let payloads = events.text(PAYLOAD_JSON);
         Vec::from_iter((0..events.len()).map(|row| payloads.get(row).and_then(message_size)))

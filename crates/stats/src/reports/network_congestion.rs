@@ -6,7 +6,7 @@ use gpuscope_model::tables::network_metric::{EQUIPMENT, LIST, METRIC, SOURCE, TA
 use gpuscope_model::tables::{network_metric_name, nic, nic_model, nic_source};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Column, Options, Report, ReportOption, RequiredData, Result, Rows, Unit, View, cells};
+use crate::{Column, Report, ReportOption, ReportOptions, RequiredData, Result, Rows, Unit, View, cells};
 
 const THRESHOLD: ReportOption =
     ReportOption::number("ticks_threshold", 10_000, "Show the samples with more than this many ticks a millisecond");
@@ -31,7 +31,7 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, options: &ReportOptions) -> Result<Rows<'v>> {
     let threshold = options.number(&THRESHOLD);
     let names = view.trace().rows::<network_metric_name::Row>()?;
     let send_waits: FxHashSet<_> =

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use crate::nvtx::{self, ProjectedRange, Projection};
 use crate::summary::{Groups, Summary, named_spread_columns};
-use crate::{Cell, Column, Options, Report, Result, Rows, Unit, View, cells, cuda};
+use crate::{Cell, Column, Report, ReportOptions, Result, Rows, Unit, View, cells, cuda};
 
 pub static REPORT: Report = Report {
     name: "nvtx_gpu_proj_sum",
@@ -33,7 +33,7 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, _: &ReportOptions) -> Result<Rows<'v>> {
     let Projection { ranges, tree, projected } = Projection::new(view)?;
     let key = |on_gpu: &ProjectedRange| (ranges.name(&ranges.all[on_gpu.range]), ranges.all[on_gpu.range].style);
     let groups: Groups<_, ProjectedRange> = projected.into_iter().map(|on_gpu| (key(&on_gpu), on_gpu)).collect();

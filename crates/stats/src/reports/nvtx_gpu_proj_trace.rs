@@ -1,7 +1,7 @@
 //! The report `nvtx_gpu_proj_trace`: NVTX GPU Projection Trace.
 
 use crate::nvtx::{self, Projection, RangeTree};
-use crate::{Column, Options, Report, Result, Rows, Unit, View, cells, cuda};
+use crate::{Column, Report, ReportOptions, Result, Rows, Unit, View, cells, cuda};
 
 pub static REPORT: Report = Report {
     name: "nvtx_gpu_proj_trace",
@@ -26,7 +26,7 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, _: &ReportOptions) -> Result<Rows<'v>> {
     let projection = Projection::new(view)?;
     Ok(Rows::lazy(projection.projected.len(), projection, |Projection { ranges, tree, projected }, index, row| {
         let on_gpu = projected[index];

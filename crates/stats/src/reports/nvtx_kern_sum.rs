@@ -5,10 +5,10 @@ use std::cmp::Reverse;
 use gpuscope_model::ThreadId;
 use rayon::prelude::*;
 
-use crate::cuda::{self, KernelNaming, LaunchCall, Work};
-use crate::nvtx::{self, KernelCall, KernelCalls, RangeNesting, Ranges, Style};
+use crate::cuda::{self, GpuOps, KernelNaming, LaunchCall};
+use crate::nvtx::{self, KernelCall, KernelCalls, NvtxRanges, RangeNesting, RangeStyle};
 use crate::summary::{Groups, Summary, spread_columns};
-use crate::{Column, Options, Report, Result, Rows, Unit, View, cells};
+use crate::{Column, Report, ReportOptions, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "nvtx_kern_sum",
@@ -39,23 +39,23 @@ type ThreadAndKernel<'w> = (Option<ThreadId>, &'w str);
 /// One row of the report. There can be millions, so it holds no text.
 struct RangeKernelRow {
     /// The style of the ranges and an index into the sorted names of all ranges.
-    range: Option<(u32, Style)>,
+    range: Option<(u32, RangeStyle)>,
     range_count: u32,
     kernel_count: u32,
     times: Summary,
 }
 
 impl RangeKernelRow {
-    fn new(range: Option<(u32, Style)>, range_count: usize, (times, kernel_count): (Summary, usize)) -> Self {
+    fn new(range: Option<(u32, RangeStyle)>, range_count: usize, (times, kernel_count): (Summary, usize)) -> Self {
         Self { range, range_count: range_count as u32, kernel_count: kernel_count as u32, times }
     }
 }
 
-fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
-    let ranges = Ranges::load_within_threads(view)?;
+fn run<'v>(view: &'v View<'v>, options: &ReportOptions) -> Result<Rows<'v>> {
+    let ranges = NvtxRanges::load_within_threads(view)?;
     let nesting = RangeNesting::new(&ranges.all)?;
     let (names, name_of_label) = ranges.sorted_names();
-    let work = Work::kernels(view, KernelNaming::new(options), [])?;
+    let work = GpuOps::kernels(view, KernelNaming::new(options), [])?;
     let kernels = calls_by_kernel(&work, work.launches(view)?).reduce_with_key(|(thread, _), calls| {
         let around = thread.map(|thread| (thread, &nesting));
         Some(rows_of_kernel(KernelCalls::new(calls), around, &ranges, &name_of_label))
@@ -88,7 +88,7 @@ fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
 }
 
 fn calls_by_kernel<'w>(
-    work: &'w Work<[u32; 0]>,
+    work: &'w GpuOps<[u32; 0]>,
     launches: Vec<Vec<LaunchCall>>,
 ) -> Groups<ThreadAndKernel<'w>, KernelCall> {
     let mut has_call = vec![false; work.ops.len()];
@@ -111,7 +111,7 @@ fn calls_by_kernel<'w>(
 fn rows_of_kernel(
     mut calls: KernelCalls,
     thread: Option<(ThreadId, &RangeNesting)>,
-    ranges: &Ranges,
+    ranges: &NvtxRanges,
     name_of_label: &[u32],
 ) -> Vec<RangeKernelRow> {
     let around = thread.map(|(thread, nesting)| nesting.around_any(thread, calls.spans())).unwrap_or_default();
@@ -119,7 +119,7 @@ fn rows_of_kernel(
     let mut rows =
         Vec::from_iter(calls.outside(around.iter().copied()).map(|times| RangeKernelRow::new(None, 0, times)));
 
-    let key = |range: &nvtx::Range| (name_of_label[range.label as usize], range.style);
+    let key = |range: &nvtx::NvtxRange| (name_of_label[range.label as usize], range.style);
     around.sort_by_key(|range| key(range));
     let groups = around.chunk_by(|a, b| key(a) == key(b));
     rows.reserve_exact(groups.clone().count());

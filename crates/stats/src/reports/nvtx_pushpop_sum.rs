@@ -1,8 +1,8 @@
 //! The report `nvtx_pushpop_sum`: NVTX Push/Pop Range Summary.
 
-use crate::nvtx::{self, Ranges, Style};
+use crate::nvtx::{self, NvtxRanges, RangeStyle};
 use crate::summary::{time_columns, time_rows};
-use crate::{Options, Report, Result, Rows, View, cells};
+use crate::{Report, ReportOptions, Result, Rows, View, cells};
 
 pub static REPORT: Report = Report {
     name: "nvtx_pushpop_sum",
@@ -14,6 +14,6 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
-    Ok(time_rows(Ranges::load(view)?.durations(&[Style::PushPop]).summarize(), |(name, _)| cells![name]))
+fn run<'v>(view: &'v View<'v>, _: &ReportOptions) -> Result<Rows<'v>> {
+    Ok(time_rows(NvtxRanges::load(view)?.durations(&[RangeStyle::PushPop]).summarize(), |(name, _)| cells![name]))
 }

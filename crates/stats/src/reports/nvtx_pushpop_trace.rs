@@ -1,7 +1,7 @@
 //! The report `nvtx_pushpop_trace`: NVTX Push/Pop Range Trace.
 
-use crate::nvtx::{self, RangeNesting, RangeTree, Ranges, Style};
-use crate::{Column, Options, Report, Result, Rows, Unit, View, cells};
+use crate::nvtx::{self, NvtxRanges, RangeNesting, RangeStyle, RangeTree};
+use crate::{Column, Report, ReportOptions, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "nvtx_pushpop_trace",
@@ -25,9 +25,9 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
-    let mut ranges = Ranges::load(view)?;
-    ranges.all.retain(|range| range.style == Style::PushPop);
+fn run<'v>(view: &'v View<'v>, _: &ReportOptions) -> Result<Rows<'v>> {
+    let mut ranges = NvtxRanges::load(view)?;
+    ranges.all.retain(|range| range.style == RangeStyle::PushPop);
     let tree = RangeTree::new(&ranges.all, &RangeNesting::new(&ranges.all)?, |_| true);
     let mut order: Vec<usize> = (0..ranges.all.len()).collect();
     order.sort_by_key(|&index| (ranges.all[index].start, ranges.all[index].end));

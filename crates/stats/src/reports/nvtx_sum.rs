@@ -2,7 +2,7 @@
 
 use crate::nvtx;
 use crate::summary::{time_columns, time_rows};
-use crate::{Options, Report, Result, Rows, View, cells};
+use crate::{Report, ReportOptions, Result, Rows, View, cells};
 
 pub static REPORT: Report = Report {
     name: "nvtx_sum",
@@ -15,6 +15,6 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, _: &ReportOptions) -> Result<Rows<'v>> {
     Ok(time_rows(nvtx::range_summaries(view)?, |(name, style)| cells![style.name(), name]))
 }

@@ -5,7 +5,7 @@ use gpuscope_model::tables::video_call::{LIBRARY, NAME, TABLE};
 
 use crate::named_events::NamedEvents;
 use crate::summary::{time_columns, time_rows};
-use crate::{Column, Options, Report, RequiredData, Result, Rows, Unit, View, cells};
+use crate::{Column, Report, ReportOptions, RequiredData, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "nvvideo_api_sum",
@@ -24,7 +24,7 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, _: &ReportOptions) -> Result<Rows<'v>> {
     let strings = view.strings()?;
     let summaries = NamedEvents { table: TABLE, code: LIBRARY, name: NAME }.summarize(view)?;
     Ok(time_rows(summaries, |(library, name)| cells![label(library), strings.text(name)]))

@@ -3,7 +3,7 @@
 use gpuscope_model::tables::openacc_event::{NAME, SOURCE_FILE, SOURCE_LINE, TABLE};
 
 use crate::summary::{Groups, time_columns, time_rows};
-use crate::{Column, Options, Report, RequiredData, Result, Rows, Unit, View, cells};
+use crate::{Column, Report, ReportOptions, RequiredData, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "openacc_sum",
@@ -16,7 +16,7 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, _: &ReportOptions) -> Result<Rows<'v>> {
     let strings = view.strings()?;
     let parts = view.scan(TABLE, &[NAME.name, SOURCE_FILE.name, SOURCE_LINE.name], |events| {
         let (names, files, lines) = (events.column(NAME), events.column(SOURCE_FILE), events.column(SOURCE_LINE));

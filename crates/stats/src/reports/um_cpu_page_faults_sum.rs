@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use gpuscope_model::tables::cpu_page_fault::{INSTRUCTION, SOURCE_FILE, SOURCE_LINE, TABLE};
 
 use crate::summary::{Groups, Summary};
-use crate::{Column, Options, Report, RequiredData, Result, Rows, Unit, View, cells};
+use crate::{Column, Report, ReportOptions, RequiredData, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "um_cpu_page_faults_sum",
@@ -23,7 +23,7 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, _: &ReportOptions) -> Result<Rows<'v>> {
     let strings = view.strings()?;
     let parts = view.scan(TABLE, &[INSTRUCTION.name, SOURCE_FILE.name, SOURCE_LINE.name], |faults| {
         let (functions, files, lines) =

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::unified_memory::{self, PageTraffic};
-use crate::{Column, Options, Report, ReportOption, Result, Rows, Unit, View, cells};
+use crate::{Column, Report, ReportOption, ReportOptions, Result, Rows, Unit, View, cells};
 
 const ROWS: ReportOption = ReportOption::number("rows", 10, "The most rows to show; -1 for all");
 
@@ -27,7 +27,7 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, options: &ReportOptions) -> Result<Rows<'v>> {
     let mut pages = Vec::from_iter(unified_memory::by_address(view)?);
     pages.sort_by_cached_key(|(address, traffic)| (Reverse(throughput(traffic)), tie_rank(traffic), *address));
     pages.truncate(options.limit(&ROWS));

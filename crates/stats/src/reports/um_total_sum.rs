@@ -1,7 +1,7 @@
 //! The report `um_total_sum`: Unified Memory Totals Summary.
 
 use crate::unified_memory::{self, PageTraffic};
-use crate::{Column, Options, Report, Result, Rows, Unit, View, cells};
+use crate::{Column, Report, ReportOptions, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "um_total_sum",
@@ -22,7 +22,7 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, _: &ReportOptions) -> Result<Rows<'v>> {
     let pages = unified_memory::by_address(view)?;
     let PageTraffic { bytes_to_device, bytes_to_host, cpu_faults, gpu_faults, .. } =
         pages.values().copied().fold(PageTraffic::default(), PageTraffic::plus);

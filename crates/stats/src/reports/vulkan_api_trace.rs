@@ -4,7 +4,7 @@ use gpuscope_model::tables::{thread, vulkan_call};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use crate::{Column, Options, Report, RequiredData, Result, Rows, Unit, View, cells};
+use crate::{Column, Report, ReportOptions, RequiredData, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "vulkan_api_trace",
@@ -27,7 +27,7 @@ pub static REPORT: Report = Report {
     run,
 };
 
-fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, _: &ReportOptions) -> Result<Rows<'v>> {
     let threads = view.trace().rows::<thread::Row>()?;
     let threads: FxHashMap<_, _> = threads.into_iter().map(|row| (row.thread, row)).collect();
     let mut calls: Vec<vulkan_call::Row> = view.rows()?;

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::end_times::EndTimes;
 use crate::summary::{Summary, spread_columns};
-use crate::{Cell, Column, Options, Report, RequiredData, Result, Rows, Unit, View, cells};
+use crate::{Cell, Column, Report, ReportOptions, RequiredData, Result, Rows, Unit, View, cells};
 
 pub static REPORT: Report = Report {
     name: "wddm_queue_sum",
@@ -54,7 +54,7 @@ struct WddmQueue {
     engine: u32,
 }
 
-fn run<'v>(view: &'v View<'v>, _: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, _: &ReportOptions) -> Result<Rows<'v>> {
     let queues = packets(view)?;
     let mut spans: FxHashMap<u32, (i64, i64)> = FxHashMap::default();
     for (queue, packets) in &queues {

@@ -1,13 +1,13 @@
 //! The rule `cuda_api_sync`: CUDA Synchronization APIs.
 
 use super::scope::{END, NVTX, ROWS, RuleScope, START};
-use super::{Rule, blocking};
-use crate::{Column, Options, Report, ReportOption, Result, Rows, Unit, View, cells, cuda};
+use super::{ExpertRule, blocking};
+use crate::{Column, Report, ReportOption, ReportOptions, Result, Rows, Unit, View, cells, cuda};
 
 const PROCESS: ReportOption = ReportOption::optional_number("process", "Keep the calls of this PID");
 const THREAD: ReportOption = ReportOption::optional_number("thread", "Keep the calls of this TID");
 
-pub static RULE: Rule = Rule {
+pub static RULE: ExpertRule = ExpertRule {
     report: Report {
         name: "cuda_api_sync",
         title: "CUDA Synchronization APIs",
@@ -28,7 +28,7 @@ pub static RULE: Rule = Rule {
              cudaStreamWaitEvent, which do not stop the host.",
 };
 
-fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, options: &ReportOptions) -> Result<Rows<'v>> {
     let scope = RuleScope::new(view, options)?;
     let is_wait = |name: &str| name.starts_with("cudaDeviceSynchronize") || name.starts_with("cudaStreamSynchronize");
     let passes = |option, id: u32| options.given(option).is_none_or(|wanted| wanted == i64::from(id));

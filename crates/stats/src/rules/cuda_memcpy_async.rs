@@ -3,12 +3,12 @@
 use gpuscope_model::codes::memory_kind::PAGEABLE;
 use gpuscope_model::tables::memcpy;
 
-use super::Rule;
+use super::ExpertRule;
 use super::blocking::{BlockingOps, COPY_COLUMNS, COPY_ENDS};
 use super::scope::{self, RuleScope};
 use crate::{Report, RequiredData, cuda};
 
-pub static RULE: Rule = Rule {
+pub static RULE: ExpertRule = ExpertRule {
     report: Report {
         name: "cuda_memcpy_async",
         title: "CUDA Async Memcpy with Pageable Memory",

@@ -4,12 +4,12 @@ use gpuscope_model::Batch;
 use gpuscope_model::codes::copy_kind::HOST_TO_DEVICE;
 use gpuscope_model::tables::memcpy::{BYTES, COPY_KIND, DESTINATION_DEVICE, SOURCE_DEVICE, TABLE};
 
-use super::Rule;
+use super::ExpertRule;
 use super::blocking::{BlockingOps, COPY_COLUMNS, COPY_ENDS};
 use super::scope::{self, RuleScope};
 use crate::{Report, RequiredData, cuda};
 
-pub static RULE: Rule = Rule {
+pub static RULE: ExpertRule = ExpertRule {
     report: Report {
         name: "cuda_memcpy_sync",
         title: "CUDA Synchronous Memcpy",

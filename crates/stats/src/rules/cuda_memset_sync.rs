@@ -3,12 +3,12 @@
 use gpuscope_model::codes::memory_kind::{MANAGED, PINNED};
 use gpuscope_model::tables::memset::{MEMORY_KIND, TABLE};
 
-use super::Rule;
+use super::ExpertRule;
 use super::blocking::{BlockingOps, LOCATION_COLUMNS, TIME_COLUMNS};
 use super::scope::{self, RuleScope};
 use crate::{Column, Report, RequiredData, Unit, cuda};
 
-pub static RULE: Rule = Rule {
+pub static RULE: ExpertRule = ExpertRule {
     report: Report {
         name: "cuda_memset_sync",
         title: "CUDA Synchronous Memset",

@@ -4,11 +4,11 @@ use gpuscope_model::tables::dx12_call::{ID, NAME, TABLE, THREAD};
 use gpuscope_model::tables::dx12_memory_operation;
 use rustc_hash::FxHashMap;
 
-use super::Rule;
+use super::ExpertRule;
 use super::scope::{self, RuleScope};
-use crate::{Column, Event, Options, Report, RequiredData, Result, Rows, Unit, View, cells};
+use crate::{Column, Event, Report, ReportOptions, RequiredData, Result, Rows, Unit, View, cells};
 
-pub static RULE: Rule = Rule {
+pub static RULE: ExpertRule = ExpertRule {
     report: Report {
         name: "dx12_mem_ops",
         title: "DX12 Memory Operations",
@@ -30,7 +30,7 @@ pub static RULE: Rule = Rule {
              write to upload heaps and write-combine pages, and only read from readback heaps and write-back pages.",
 };
 
-fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, options: &ReportOptions) -> Result<Rows<'v>> {
     let scope = RuleScope::new(view, options)?;
     let strings = view.strings()?;
     let mut operations = view.trace().rows::<dx12_memory_operation::Row>()?;

@@ -2,14 +2,14 @@
 
 use rayon::prelude::*;
 
-use super::Rule;
+use super::ExpertRule;
 use super::gpu_usage::{self, BusyInterval, GpuUsage};
 use super::scope::{END, NVTX, ROWS, RuleScope, START};
-use crate::{Column, Options, Report, ReportOption, Result, Rows, Unit, View, cells};
+use crate::{Column, Report, ReportOption, ReportOptions, Result, Rows, Unit, View, cells};
 
 const GAP: ReportOption = ReportOption::number("gap", 500, "Show the gaps of more than this many milliseconds");
 
-pub static RULE: Rule = Rule {
+pub static RULE: ExpertRule = ExpertRule {
     report: Report {
         name: "gpu_gaps",
         title: "GPU Gaps",
@@ -33,7 +33,7 @@ pub static RULE: Rule = Rule {
              start them earlier or on another thread.",
 };
 
-fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, options: &ReportOptions) -> Result<Rows<'v>> {
     let scope = RuleScope::new(view, options)?;
     let tolerated = options.number(&GAP).saturating_mul(1_000_000).max(0);
     let usages = gpu_usage::load(&scope)?;

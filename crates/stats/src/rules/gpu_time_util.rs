@@ -1,16 +1,16 @@
 //! The rule `gpu_time_util`: GPU Time Utilization.
 
-use super::Rule;
+use super::ExpertRule;
 use super::gpu_usage::{self, GpuUsage};
 use super::scope::{END, NVTX, ROWS, RuleScope, START};
-use crate::{Cell, Column, Options, Report, ReportOption, Result, Rows, Unit, View, cells};
+use crate::{Cell, Column, Report, ReportOption, ReportOptions, Result, Rows, Unit, View, cells};
 
 const THRESHOLD: ReportOption =
     ReportOption::number("threshold", 50, "Show the chunks that are in use for less than this percentage");
 const CHUNKS: ReportOption =
     ReportOption::number("chunks", 30, "How many equal chunks to cut each span into").within(1, 1000);
 
-pub static RULE: Rule = Rule {
+pub static RULE: ExpertRule = ExpertRule {
     report: Report {
         name: "gpu_time_util",
         title: "GPU Time Utilization",
@@ -57,7 +57,7 @@ impl UsageInterval {
     }
 }
 
-fn run<'v>(view: &'v View<'v>, options: &Options) -> Result<Rows<'v>> {
+fn run<'v>(view: &'v View<'v>, options: &ReportOptions) -> Result<Rows<'v>> {
     let scope = RuleScope::new(view, options)?;
     let threshold = options.number(&THRESHOLD) as f64;
     let count = options.number(&CHUNKS);

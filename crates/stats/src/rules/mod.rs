@@ -12,12 +12,12 @@ mod gpu_usage;
 mod rule;
 mod scope;
 
-pub use rule::Rule;
+pub use rule::ExpertRule;
 
 use crate::Report;
 
 /// Every rule, in the order in which they run by default.
-pub static ALL: [&Rule; 7] = [
+pub static ALL: [&ExpertRule; 7] = [
     &cuda_memcpy_async::RULE,
     &cuda_memcpy_sync::RULE,
     &cuda_memset_sync::RULE,

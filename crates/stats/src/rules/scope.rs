@@ -6,7 +6,7 @@ use gpuscope_model::TableDef;
 
 use crate::nvtx::RangeSelector;
 use crate::summary::concat;
-use crate::{Events, Filter, Options, ReportOption, Result, View};
+use crate::{Events, ReportOption, ReportOptions, Result, View, ViewFilter};
 
 pub(super) const ROWS: ReportOption = ReportOption::number("rows", 50, "The most rows to show; -1 for all");
 pub(super) const START: ReportOption =
@@ -23,12 +23,12 @@ pub(super) const OPTIONS: &[ReportOption] = &[ROWS, START, END, NVTX];
 /// A view, narrowed by a rule's options.
 pub(super) struct RuleScope<'v> {
     pub view: &'v View<'v>,
-    pub filter: Filter,
+    pub filter: ViewFilter,
     limit: usize,
 }
 
 impl<'v> RuleScope<'v> {
-    pub fn new(view: &'v View<'v>, options: &Options) -> Result<Self> {
+    pub fn new(view: &'v View<'v>, options: &ReportOptions) -> Result<Self> {
         let mut filter = view.filter().clone();
         if let Some(Ok(range)) = options.text(&NVTX).map(str::parse::<RangeSelector>) {
             filter = range.narrow(view.trace(), filter)?;
@@ -40,7 +40,7 @@ impl<'v> RuleScope<'v> {
 
     /// The same trace with no filter.
     pub fn unfiltered(&self) -> Self {
-        Self { filter: Filter::default(), ..*self }
+        Self { filter: ViewFilter::default(), ..*self }
     }
 
     pub fn scan<T: Send>(

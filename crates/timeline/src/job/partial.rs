@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use gpuscope_model::codes::timed;
+use gpuscope_model::codes::job_time_kind;
 use gpuscope_model::tables::{environment, session};
 use gpuscope_model::{JOB_SIZE_VARIABLES, Loss, OWN_RANK_VARIABLES, Trace};
 use gpuscope_stats::cuda::{self, KernelNaming};
-use gpuscope_stats::nvtx::Style;
+use gpuscope_stats::nvtx::RangeStyle;
 use gpuscope_stats::summary::Groups;
-use gpuscope_stats::{Options, Result, View};
+use gpuscope_stats::{ReportOptions, Result, View};
 use serde::{Deserialize, Serialize};
 
 use super::histogram::DurationHistogram;
@@ -63,11 +63,13 @@ impl PartialJob {
         if let [only] = ranks_data.as_mut_slice() {
             only.rank = only.rank.or(stated_rank(trace, path)?);
         }
-        let kernels = cuda::kernel_times(view, KernelNaming::new(&Options::default()), [])?;
+        let kernels = cuda::kernel_times(view, KernelNaming::new(&ReportOptions::default()), [])?;
         let groups = Groups::merge([
-            kernels.rekey(|(name, [])| (timed::KERNEL, name.into_owned())),
-            cuda::api_times(view)?.rekey(|name| (timed::CALL, cuda::api_name(strings, name).to_owned())),
-            ranges.durations(&[Style::PushPop, Style::StartEnd]).rekey(|(name, _)| (timed::RANGE, name)),
+            kernels.rekey(|(name, [])| (job_time_kind::KERNEL, name.into_owned())),
+            cuda::api_times(view)?.rekey(|name| (job_time_kind::CALL, cuda::api_name(strings, name).to_owned())),
+            ranges
+                .durations(&[RangeStyle::PushPop, RangeStyle::StartEnd])
+                .rekey(|(name, _)| (job_time_kind::RANGE, name)),
         ]);
         let times = groups.reduce(|durations| DurationHistogram::of(durations, path)).into_iter().collect();
         let epoch = trace.rows::<session::Row>()?.pop().and_then(|session| session.utc_epoch);

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use gpuscope_model::ProcessId;
 use gpuscope_model::codes::mpi_family;
 use gpuscope_model::tables::{mpi_call, mpi_rank, process_group};
-use gpuscope_stats::cuda::Captures;
+use gpuscope_stats::cuda::GraphCaptures;
 use gpuscope_stats::numbering::Numbering;
-use gpuscope_stats::nvtx::Ranges;
+use gpuscope_stats::nvtx::NvtxRanges;
 use gpuscope_stats::{Result, View};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -55,9 +55,9 @@ fn covered_time(mut spans: Vec<(i64, i64)>) -> i64 {
 
 /// Returns each rank that takes part in a collective, or else the busiest lane as the only rank. It also returns the
 /// NVTX ranges, which it had to read.
-pub fn load(view: &View, families: &Families) -> Result<(Vec<RankData>, Ranges)> {
+pub fn load(view: &View, families: &Families) -> Result<(Vec<RankData>, NvtxRanges)> {
     let ranges = visible_ranges(view)?;
-    let captures = Captures::load(view)?;
+    let captures = GraphCaptures::load(view)?;
     let strings = view.strings()?;
     let context = AnalysisContext::load(view, families, &captures, &ranges)?;
     let groups = view.trace().rows::<process_group::Row>()?.into_iter();

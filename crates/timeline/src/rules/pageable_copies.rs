@@ -1,6 +1,6 @@
 //! The timeline rule `pageable-copies`.
 
-use gpuscope_stats::cuda::Class;
+use gpuscope_stats::cuda::GpuWorkKind;
 use gpuscope_stats::readable::size;
 
 use super::rule::{EstimatedSaving, Rule};
@@ -49,7 +49,7 @@ fn check_phase(totals: &PhaseTotals) -> Option<EstimatedSaving> {
 fn traffic(totals: &PhaseTotals, pageable: bool) -> (f64, f64) {
     let copies = totals.kinds().filter(|(kind, _)| kind.state() == GpuState::Transfer && !kind.is_migration());
     copies.fold((0.0, 0.0), |(bytes, time), (kind, amount)| match kind.class {
-        Class::Copy { bytes: each @ LARGE_COPY_BYTES.., is_pageable, .. } if is_pageable == pageable => {
+        GpuWorkKind::Copy { bytes: each @ LARGE_COPY_BYTES.., is_pageable, .. } if is_pageable == pageable => {
             (bytes + each as f64 * amount.count, time + amount.time)
         }
         _ => (bytes, time),

@@ -1,6 +1,6 @@
 //! The timeline rule `throttled-clocks`.
 
-use gpuscope_stats::gpu_metrics::Metric;
+use gpuscope_stats::gpu_metrics::SampledMetric;
 
 use super::rule::{EstimatedSaving, Rule};
 use crate::totals::PhaseTotals;
@@ -19,8 +19,8 @@ pub static RULE: Rule = Rule {
 };
 
 fn check_phase(totals: &PhaseTotals) -> Option<EstimatedSaving> {
-    let (clock, peak) = (totals.means.get(Metric::Clock)?, totals.peak_clock);
-    let reasons = [(Metric::PowerThrottling, "The power limit"), (Metric::ThermalThrottling, "Heat")];
+    let (clock, peak) = (totals.means.get(SampledMetric::Clock)?, totals.peak_clock);
+    let reasons = [(SampledMetric::PowerThrottling, "The power limit"), (SampledMetric::ThermalThrottling, "Heat")];
     let reasons = reasons.into_iter().filter_map(|(metric, cause)| {
         let share = totals.means.get(metric).filter(|share| *share >= 5.0)?;
         Some(format!(" {cause} holds them down for {share:.0}% of the time."))

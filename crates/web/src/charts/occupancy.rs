@@ -1,7 +1,7 @@
 //! The occupancy calculator, and its charts of occupancy against block size, registers and shared memory.
 
 use gpuscope_engine::kernel::Launch;
-use gpuscope_engine::kernel::occupancy::{Architecture, Block, Error, Resource, Step, Variable};
+use gpuscope_engine::kernel::occupancy::{Architecture, Block, Error, OccupancyParameter, OccupancyStep, Resource};
 use gpuscope_engine::stats::readable::{count, size};
 use maud::{Markup, html};
 
@@ -10,7 +10,8 @@ use crate::display_value::{DisplayValue, format_percent};
 use crate::page_context::PageContext;
 use crate::page_url::PageUrl;
 
-const VARIABLES: [Variable; 3] = [Variable::Threads, Variable::Registers, Variable::SharedMemory];
+const VARIABLES: [OccupancyParameter; 3] =
+    [OccupancyParameter::Threads, OccupancyParameter::Registers, OccupancyParameter::SharedMemory];
 /// The left, top, right and bottom edges of a plot.
 const PLOT_AREA: [f64; 4] = [38.0, 8.0, 300.0, 128.0];
 
@@ -96,7 +97,7 @@ fn charts(current: (Architecture, Block), base: Option<(Architecture, Block)>) -
 }
 
 fn curve(
-    variable: Variable,
+    variable: OccupancyParameter,
     current: (Architecture, Block),
     base: Option<(Architecture, Block)>,
 ) -> Result<Markup, Error> {
@@ -104,8 +105,8 @@ fn curve(
     let max_value = current.0.steps(current.1, variable)?.last().map_or(1, |step| step.to.max(1));
     let x = |value: u32| format!("{:.1}", left + (right - left) * (f64::from(value) / f64::from(max_value)).min(1.0));
     let y = |percent: f64| bottom + (top - bottom) * percent / 100.0;
-    let show = if variable == Variable::SharedMemory { size } else { count };
-    let line = |steps: Vec<Step>| -> String {
+    let show = if variable == OccupancyParameter::SharedMemory { size } else { count };
+    let line = |steps: Vec<OccupancyStep>| -> String {
         let parts = steps.iter().map(|step| format!("V{:.1}H{}", y(step.occupancy.percent()), x(step.to)));
         parts.fold(format!("M{left},{bottom}"), |path, part| path + part.as_str())
     };

@@ -1,7 +1,7 @@
 //! The values of one section of a launch and of its baseline, from which the charts are drawn.
 
 use gpuscope_engine::kernel::Launch;
-use gpuscope_engine::kernel::section::{Entry, Library, Reading, RowReading};
+use gpuscope_engine::kernel::section::{MetricEntry, RowValues, SectionLibrary, SectionValues};
 use maud::{Markup, html};
 
 use super::bars::{Bar, bars};
@@ -9,13 +9,13 @@ use crate::display_value::{ComparedValue, DisplayValue, metric_tooltip};
 
 /// One section of a launch, and the same section of its baseline.
 pub struct SectionData<'a> {
-    pub library: &'a Library,
+    pub library: &'a SectionLibrary,
     pub launch: &'a Launch,
-    pub reading: &'a Reading<'a>,
-    pub base: Option<(&'a Launch, &'a Reading<'a>)>,
+    pub reading: &'a SectionValues<'a>,
+    pub base: Option<(&'a Launch, &'a SectionValues<'a>)>,
 }
 
-fn cell<'r>(reading: &'r Reading, table: usize, row: &str, column: usize) -> Option<&'r Entry> {
+fn cell<'r>(reading: &'r SectionValues, table: usize, row: &str, column: usize) -> Option<&'r MetricEntry> {
     reading.tables.get(table)?.rows.iter().find(|candidate| candidate.label == row)?.cells.get(column)?.as_ref()
 }
 
@@ -39,7 +39,7 @@ impl SectionData<'_> {
 
     /// Draws a bar for each value whose label ends in `ending`.
     pub fn value_bars(&self, title: &str, ending: &str, full: Option<f64>) -> Markup {
-        let bar = |entry: &Entry| {
+        let bar = |entry: &MetricEntry| {
             let base = self.base.and_then(|(_, base)| base.values.iter().find(|other| other.label == entry.label));
             Some(Bar {
                 label: entry.label.strip_suffix(ending)?.to_owned(),
@@ -53,7 +53,7 @@ impl SectionData<'_> {
     /// Draws bars for the rows of a table that have the largest values in a column.
     pub fn table_bars(&self, table: usize, column: usize, max_rows: usize, full: Option<f64>) -> Markup {
         let Some(current) = self.reading.tables.get(table) else { return html! {} };
-        let bar = |row: &RowReading| {
+        let bar = |row: &RowValues| {
             let value = self.cell(table, &row.label, column)?;
             Some(Bar { label: row.label.clone(), help: metric_tooltip(row.cells[column].as_ref()?), value })
         };

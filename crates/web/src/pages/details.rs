@@ -1,8 +1,8 @@
 //! The details page, which shows every section of one launch with its charts and findings.
 
 use gpuscope_engine::Finding;
-use gpuscope_engine::kernel::section::{Entry, Library, Reading, RowReading, TableReading};
-use gpuscope_engine::kernel::{Content, Part};
+use gpuscope_engine::kernel::section::{MetricEntry, RowValues, SectionLibrary, SectionValues, TableValues};
+use gpuscope_engine::kernel::{DetailsPart, MetricSelection};
 use maud::{Markup, html};
 
 use super::{common, findings};
@@ -18,7 +18,7 @@ pub fn occupancy(context: &PageContext) -> Result<Markup> {
 }
 
 /// Returns the index of the section that contains most of a finding's evidence metrics.
-fn section_of(finding: &Finding, parts: &[Part], library: &Library) -> Option<usize> {
+fn section_of(finding: &Finding, parts: &[DetailsPart], library: &SectionLibrary) -> Option<usize> {
     let matches = parts.iter().map(|part| {
         let metrics = part.section.map(|section| library.all_metrics(&[section])).unwrap_or_default();
         finding.evidence.iter().filter(|(metric, _)| metrics.contains(metric.as_str())).count()
@@ -35,7 +35,7 @@ pub fn page(context: &PageContext) -> Result<Markup> {
     let indexed = context.launch()?;
     let library = context.file_set.config.sections();
     let base = context.baseline_of(indexed)?;
-    let parts = Content { library, sections: Vec::new(), metrics: Vec::new() }.details(&indexed.launch);
+    let parts = MetricSelection { library, sections: Vec::new(), metrics: Vec::new() }.details(&indexed.launch);
     let placed =
         Vec::from_iter(indexed.advice.findings.iter().map(|finding| (section_of(finding, &parts, library), finding)));
     let anchor = |index: usize| format!("section-{}-{index}", indexed.id());
@@ -69,7 +69,7 @@ pub fn page(context: &PageContext) -> Result<Markup> {
 pub fn rooflines(context: &PageContext) -> Result<Markup> {
     let launch = &context.launch()?.launch;
     let library = context.file_set.config.sections();
-    let parts = Content { library, sections: Vec::new(), metrics: Vec::new() }.details(launch);
+    let parts = MetricSelection { library, sections: Vec::new(), metrics: Vec::new() }.details(launch);
     let charts = Vec::from_iter(parts.iter().filter_map(|part| {
         let section = part.section.filter(|section| section.id.contains("Roofline"))?;
         let data = SectionData { library, launch, reading: &part.reading, base: None };
@@ -89,14 +89,14 @@ pub fn rooflines(context: &PageContext) -> Result<Markup> {
 }
 
 /// Whether a section counted nothing, as in the roofline of a type that the kernel never used.
-fn is_idle(reading: &Reading) -> bool {
+fn is_idle(reading: &SectionValues) -> bool {
     let mut rows = reading.tables.iter().flat_map(|table| &table.rows).peekable();
     let starts_at_zero = reading.values.first().is_none_or(|first| first.value.number() == Some(0.0));
-    starts_at_zero && rows.peek().is_some() && rows.all(RowReading::is_idle)
+    starts_at_zero && rows.peek().is_some() && rows.all(RowValues::is_idle)
 }
 
 fn section<'f>(
-    part: &Part,
+    part: &DetailsPart,
     data: &SectionData,
     related: impl Iterator<Item = &'f Finding>,
     context: &PageContext,
@@ -130,17 +130,21 @@ fn section<'f>(
 }
 
 /// Evaluates the same section with the metrics of another launch.
-fn reading_of<'l>(part: &Part<'l>, library: &Library, metrics: &gpuscope_engine::kernel::Metrics) -> Reading<'l> {
+fn reading_of<'l>(
+    part: &DetailsPart<'l>,
+    library: &SectionLibrary,
+    metrics: &gpuscope_engine::kernel::Metrics,
+) -> SectionValues<'l> {
     match part.section {
         Some(section) => library.read(section, metrics),
         None => {
             let values = part.reading.values.iter().map(|entry| library.metric(&entry.metric, metrics));
-            Reading { values: values.collect(), tables: Vec::new() }
+            SectionValues { values: values.collect(), tables: Vec::new() }
         }
     }
 }
 
-fn values(entries: &[Entry], base: Option<&Reading>) -> Markup {
+fn values(entries: &[MetricEntry], base: Option<&SectionValues>) -> Markup {
     html! {
         @if !entries.is_empty() {
             dl.facts {
@@ -157,10 +161,10 @@ fn values(entries: &[Entry], base: Option<&Reading>) -> Markup {
 }
 
 /// Renders a section's table. It starts collapsed if a chart shows its main values.
-fn table(current: &TableReading, base: Option<&TableReading>, has_chart: bool) -> Markup {
-    let baseline_row = |row: &RowReading| base?.rows.iter().find(|other| other.label == row.label);
+fn table(current: &TableValues, base: Option<&TableValues>, has_chart: bool) -> Markup {
+    let baseline_row = |row: &RowValues| base?.rows.iter().find(|other| other.label == row.label);
     let (zero, nonzero): (Vec<_>, Vec<_>) =
-        current.rows.iter().partition(|row| row.is_idle() && baseline_row(row).is_none_or(RowReading::is_idle));
+        current.rows.iter().partition(|row| row.is_idle() && baseline_row(row).is_none_or(RowValues::is_idle));
     html! {
         details open[!nonzero.is_empty() && !has_chart] {
             summary {

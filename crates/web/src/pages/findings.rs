@@ -2,7 +2,7 @@
 
 use gpuscope_engine::Finding;
 use gpuscope_engine::IndexedLaunch;
-use gpuscope_engine::kernel::section::Library;
+use gpuscope_engine::kernel::section::SectionLibrary;
 use gpuscope_engine::stats::readable::factor;
 use maud::{Markup, html};
 
@@ -27,7 +27,12 @@ pub fn one_line(finding: &Finding) -> Markup {
     }
 }
 
-fn evidence(library: &Library, finding: &Finding, indexed: &IndexedLaunch, base: Option<&IndexedLaunch>) -> Markup {
+fn evidence(
+    library: &SectionLibrary,
+    finding: &Finding,
+    indexed: &IndexedLaunch,
+    base: Option<&IndexedLaunch>,
+) -> Markup {
     html! {
         details {
             summary { "Evidence" }

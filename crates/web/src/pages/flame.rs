@@ -2,7 +2,7 @@
 
 use gpuscope_engine::model::tables::{python_sample, stack_frame};
 use gpuscope_engine::stats::readable::{count, shorten};
-use gpuscope_engine::stats::stacks::Call;
+use gpuscope_engine::stats::stacks::CallTreeNode;
 use maud::{Markup, html};
 
 use crate::display_value::{DisplayValue, format_percent};
@@ -29,7 +29,7 @@ struct FlameBox {
 }
 
 /// Lays out the boxes of the call `focus` and of its callees.
-fn frames(calls: &[Call], focus: usize) -> Vec<FlameBox> {
+fn frames(calls: &[CallTreeNode], focus: usize) -> Vec<FlameBox> {
     let mut frames = Vec::new();
     let mut pending = vec![FlameBox { call: focus, depth: 0, offset: 0 }];
     let min_samples = MIN_WIDTH_PERCENT / 100.0 * calls[focus].samples as f64;
@@ -50,7 +50,7 @@ fn frames(calls: &[Call], focus: usize) -> Vec<FlameBox> {
 
 /// Returns, for each call, the number of the baseline's samples with the same stack. In `calls`, a caller must come
 /// before its callees.
-fn baseline_samples(base: &[Call], calls: &[Call]) -> Vec<u64> {
+fn baseline_samples(base: &[CallTreeNode], calls: &[CallTreeNode]) -> Vec<u64> {
     let mut matches = vec![None; calls.len()];
     matches[0] = Some(0);
     for (caller, node) in calls.iter().enumerate() {
@@ -83,7 +83,7 @@ pub fn page(context: &PageContext) -> Result<Markup> {
         }
         svg.flame width="100%" height=(height) role="group" aria-label="Flame graph" {
             @for FlameBox { call, depth, offset } in frames {
-                @let Call { function, samples, .. } = &calls[call];
+                @let CallTreeNode { function, samples, .. } = &calls[call];
                 @let share = 100.0 * *samples as f64 / total;
                 @let pair = DisplayValue::new(*samples as f64, count)
                     .with_baseline(base.as_ref().map(|base| DisplayValue::new(base[call] as f64, count)));

@@ -3,7 +3,7 @@
 use gpuscope_engine::EventFilter;
 use gpuscope_engine::kernel::Value;
 use gpuscope_engine::model::tables::{gpu, notice, property};
-use gpuscope_engine::stats::Window;
+use gpuscope_engine::stats::TimeWindow;
 use gpuscope_engine::stats::readable::describe_gaps;
 use maud::{Markup, html};
 
@@ -23,7 +23,7 @@ pub fn page(context: &PageContext) -> Result<Markup> {
         _ if !file.has_timeline() => None,
         None => Some(phases::diagnosis(context, file.analysis()?)?),
         Some((start, end)) => {
-            let filter = EventFilter { window: Window { start, end }, ..EventFilter::default() };
+            let filter = EventFilter { window: TimeWindow { start, end }, ..EventFilter::default() };
             Some(phases::diagnosis(context, &file.analyze(&filter)?)?)
         }
     };

@@ -1,6 +1,6 @@
 //! The raw page, which lists every metric of one launch by name.
 
-use gpuscope_engine::kernel::{Content, explain};
+use gpuscope_engine::kernel::{MetricSelection, explain};
 use maud::{Markup, html};
 
 use super::common::{launch_heading, row_filter, sortable};
@@ -12,7 +12,7 @@ pub fn page(context: &PageContext) -> Result<Markup> {
     let indexed = context.launch()?;
     let library = context.file_set.config.sections();
     let base = context.baseline_of(indexed)?;
-    let entries = Content { library, sections: Vec::new(), metrics: Vec::new() }.raw(&indexed.launch);
+    let entries = MetricSelection { library, sections: Vec::new(), metrics: Vec::new() }.raw(&indexed.launch);
     Ok(html! {
         (launch_heading(context, indexed, base)?)
         .toolbar {

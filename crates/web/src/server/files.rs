@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use gpuscope_engine::{Config, FileStamp, OpenedFile, Report, ReportView};
 use self_cell::self_cell;
 
-use crate::{Error, Result, Site};
+use crate::{Error, FileSet, Result};
 
 /// The size and modification stamps of a file and of the write-ahead log that SQLite may keep beside it.
 type Stamps = [Option<FileStamp>; 2];
@@ -71,7 +71,7 @@ self_cell!(
     struct OwnedFileSet {
         owner: (Arc<Config>, ViewedFiles),
         #[not_covariant]
-        dependent: Site,
+        dependent: FileSet,
     }
 );
 
@@ -87,11 +87,11 @@ impl Revision {
         let viewed =
             ViewedFiles::new(files, |files| files.iter().map(|file| (file.title(), file.report.view())).collect());
         let file_set =
-            OwnedFileSet::new((config, viewed), |(config, files)| Site::new(files.borrow_dependent(), config));
+            OwnedFileSet::new((config, viewed), |(config, files)| FileSet::new(files.borrow_dependent(), config));
         Self { number, file_set }
     }
 
-    pub fn with_file_set<T>(&self, action: impl FnOnce(&Site) -> T) -> T {
+    pub fn with_file_set<T>(&self, action: impl FnOnce(&FileSet) -> T) -> T {
         self.file_set.with_dependent(|_, file_set| action(file_set))
     }
 
@@ -111,12 +111,12 @@ impl Revision {
 }
 
 /// The files that a [`Server`](super::Server) shows.
-pub struct Files {
+pub struct WatchedFiles {
     config: Arc<Config>,
     latest: Mutex<Arc<Revision>>,
 }
 
-impl Files {
+impl WatchedFiles {
     pub fn open(paths: &[PathBuf], config: Config) -> gpuscope_engine::Result<Self> {
         let files = paths.iter().map(|path| WatchedFile::open(path)).collect::<gpuscope_engine::Result<_>>()?;
         let config = Arc::new(config);

@@ -15,8 +15,8 @@ use axum::http::header::{self, HeaderName};
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::serve::ListenerExt;
-pub use files::Files;
 use files::Revision;
+pub use files::WatchedFiles;
 use gpuscope_engine::stats::Table;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -24,7 +24,7 @@ use serde::de::DeserializeOwned;
 use crate::page_context::PageContext;
 use crate::page_url::{Page, PageUrl};
 use crate::timeline::Timeline;
-use crate::{Error, Result, Site, assets, not_found, pages};
+use crate::{Error, FileSet, Result, assets, not_found, pages};
 
 /// A function that writes a table as CSV, and flushes.
 pub type CsvWriter = fn(&Table, &mut (dyn Write + Send)) -> io::Result<()>;
@@ -48,7 +48,7 @@ pub struct Server {
 
 /// The state that all request handlers share.
 struct ServerState {
-    files: Files,
+    files: WatchedFiles,
     access: AccessControl,
     write_csv: CsvWriter,
 }
@@ -75,7 +75,7 @@ impl Server {
     }
 
     /// Serves the files until the process ends.
-    pub fn run(self, files: Files, write_csv: CsvWriter) -> io::Result<()> {
+    pub fn run(self, files: WatchedFiles, write_csv: CsvWriter) -> io::Result<()> {
         let state = Arc::new(ServerState { files, access: self.access, write_csv });
         let preloading = state.clone();
         std::thread::spawn(move || {
@@ -145,7 +145,7 @@ impl ServerState {
         revision.check().and(answer)
     }
 
-    fn answer_from(&self, revision: &Arc<Revision>, file_set: &Site, route: &str, query: &str) -> Result<Response> {
+    fn answer_from(&self, revision: &Arc<Revision>, file_set: &FileSet, route: &str, query: &str) -> Result<Response> {
         let page = Page::from_route(route);
         let context = PageContext::new(file_set, PageUrl { page: page.unwrap_or_default(), ..parse_query(query)? })?;
         if let Some(answer) = Timeline::answer(route, &context, &parse_query(query)?) {

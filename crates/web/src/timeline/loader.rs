@@ -7,7 +7,7 @@ use gpuscope_engine::model::event_sources::{EventNaming, EventRole};
 use gpuscope_engine::model::tables::{api_call, context_switch, kernel, memcpy, nvtx};
 use gpuscope_engine::model::{Col, StringId, Strings};
 use gpuscope_engine::stats::numbering::Numbering;
-use gpuscope_engine::stats::nvtx::{Projection, Range, Ranges};
+use gpuscope_engine::stats::nvtx::{NvtxRange, NvtxRanges, Projection};
 use gpuscope_engine::stats::scheduling::{self, CpuInterval};
 use gpuscope_engine::stats::{Events, Result, View};
 use rustc_hash::FxHashMap;
@@ -101,9 +101,9 @@ impl<'s> LoadedSlices<'s> {
 
     /// Adds the NVTX ranges on their threads, and their projections on the GPUs.
     fn add_ranges(&mut self, view: &View, source: SliceSource) -> Result<()> {
-        let ranges = Ranges::load(view)?;
+        let ranges = NvtxRanges::load(view)?;
         let mut known = FxHashMap::default();
-        let mut slice = |loaded: &mut Self, source, ranges: &Ranges, range: &Range, (start, end)| {
+        let mut slice = |loaded: &mut Self, source, ranges: &NvtxRanges, range: &NvtxRange, (start, end)| {
             let name = || ranges.name(range).trim_start_matches(':').to_owned();
             let label = *known.entry((source, range.label)).or_insert_with(|| loaded.label(source, name().into()));
             Slice { start, end, label, row: range.id - 1 }

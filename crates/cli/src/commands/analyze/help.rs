@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use gpuscope_engine::Config;
 use gpuscope_engine::rules::{RuleInfo, RuleKind, RuleRegistry};
-use gpuscope_engine::stats::Request;
+use gpuscope_engine::stats::ReportRequest;
 
 use crate::page::{PageWriter, TextStyle};
 use crate::reporting::help;
@@ -26,7 +26,7 @@ pub fn print(name: &str, config: &Config) -> Result<ExitCode> {
         // The name of one of nsys's rules may be followed by options.
         (_, Err(_)) => {
             let report = |rule: &RuleInfo| if let RuleKind::Nsys(report) = rule.kind { Some(report) } else { None };
-            let request = Request::parse(name, &Vec::from_iter(registry.all().iter().filter_map(report)))?;
+            let request = ReportRequest::parse(name, &Vec::from_iter(registry.all().iter().filter_map(report)))?;
             registry.find(request.report.name).unwrap_or_default()
         }
     };

@@ -8,7 +8,7 @@ use anyhow::Result;
 use gpuscope_engine::documents::AnalysisDocument;
 use gpuscope_engine::job::{Inputs, Job};
 use gpuscope_engine::stats::readable::{count, percent, time};
-use gpuscope_engine::stats::{Request, Table, reports};
+use gpuscope_engine::stats::{ReportRequest, Table, reports};
 use gpuscope_engine::timeline::TimeBreakdown;
 
 use super::flags::Args;
@@ -23,7 +23,7 @@ pub fn run(args: &Args, inputs: &Inputs) -> Result<ExitCode> {
     let (job, tables) = reporting::job::read(inputs, &args.load_config()?, &args.reporting.filter)?;
     let view = tables.view();
     let mut page = PageWriter::new(None);
-    let report = |name| anyhow::Ok(view.stats(&Request::parse(name, reports::ALL)?)?);
+    let report = |name| anyhow::Ok(view.stats(&ReportRequest::parse(name, reports::ALL)?)?);
     match format.kind {
         FormatKind::Json => page.json(&AnalysisDocument::of_job(inputs.name.display().to_string(), job))?,
         FormatKind::Column | FormatKind::Table => {

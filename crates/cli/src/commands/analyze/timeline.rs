@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
 use gpuscope_engine::documents::AnalysisDocument;
-use gpuscope_engine::kernel::Unknown;
+use gpuscope_engine::kernel::UnknownName;
 use gpuscope_engine::stats::readable::{count, factor, percent, time};
 use gpuscope_engine::stats::{Cell, Column, Table, Unit, cells};
 use gpuscope_engine::timeline::{Analysis, KernelShare, Phase};
@@ -80,7 +80,7 @@ pub fn run(args: &Args, config: &Config, counters_requested: bool) -> Result<Exi
 /// Returns the phases to describe in detail: the named ones, or by default the analysis's highlights.
 fn detailed_phases<'a>(analysis: &'a Analysis, names: &[String]) -> Result<Vec<&'a Phase>> {
     let all = || analysis.phases.iter().chain([&analysis.run]);
-    let unknown = |name| anyhow!("there is no phase {}", Unknown::among(name, all().map(|phase| &*phase.name)));
+    let unknown = |name| anyhow!("there is no phase {}", UnknownName::among(name, all().map(|phase| &*phase.name)));
     let named = names.iter().map(|name| all().find(|phase| phase.name == *name).ok_or_else(|| unknown(name)));
     if names.is_empty() { Ok(analysis.highlights()) } else { named.collect() }
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
-use gpuscope_engine::select::Filter;
+use gpuscope_engine::select::LaunchFilter;
 use gpuscope_engine::{KernelsOptions, ReplayHazard, ReplayMode};
 
 use crate::size;
@@ -49,7 +49,7 @@ impl HostMemory {
 
 /// The values of `--clock-control`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Clocks {
+pub enum ClockControl {
     /// Leave them alone
     None,
     /// Lock them at their base rate until the end
@@ -76,7 +76,7 @@ pub struct CollectArgs {
     cache_control: String,
     /// What to do with the GPU's clocks
     #[arg(long, value_name = "WHAT", default_value = "none")]
-    pub clock_control: Clocks,
+    pub clock_control: ClockControl,
     /// Measure before the first cudaProfilerStart too
     #[arg(long, switch = true)]
     profile_from_start: bool,
@@ -111,7 +111,7 @@ pub struct CollectArgs {
 
 impl CollectArgs {
     /// Returns the engine's options for a command line. They name no report and no CUPTI library yet.
-    pub fn options(&self, command: &[OsString], filter: Filter) -> Result<KernelsOptions> {
+    pub fn options(&self, command: &[OsString], filter: LaunchFilter) -> Result<KernelsOptions> {
         let (program, arguments) = command.split_first().context("name the program to run")?;
         Ok(KernelsOptions {
             program: program.clone(),
@@ -129,7 +129,7 @@ impl CollectArgs {
             ignored_hazards: self.replay_despite.iter().copied().map(HostMemory::hazard).collect(),
             whole_graphs: self.graph_profiling == "graph",
             flush_caches: self.cache_control == "all",
-            clock_locker: (self.clock_control == Clocks::Base).then(clock_locker).transpose()?,
+            clock_locker: (self.clock_control == ClockControl::Base).then(clock_locker).transpose()?,
             await_start: !self.profile_from_start,
             ignore_start_and_stop: self.disable_profiler_start_stop,
             only_launched_process: self.target_processes != "all",

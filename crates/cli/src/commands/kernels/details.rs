@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use gpuscope_engine::kernel::section::{Entry, RowReading, TableReading};
-use gpuscope_engine::kernel::{Content, Launch, Part};
+use gpuscope_engine::kernel::section::{MetricEntry, RowValues, TableValues};
+use gpuscope_engine::kernel::{DetailsPart, Launch, MetricSelection};
 
 use super::flags::{DetailLevel, MetricNaming};
 use super::heading::{self, LaunchColumn};
-use super::output::{Output, number_column, text_column};
+use super::output::{KernelPageWriter, number_column, text_column};
 use crate::message;
 
 const RELATED_TITLE: &str = "Related metrics in the report";
@@ -18,9 +18,9 @@ const IMPLIED_UNITS: [&str; 4] = ["inst", "sector", "request", "cycle"];
 /// Prints the sections of each launch. Except in CSV, it calls `after` at the end of each launch.
 pub fn print(
     launches: &[Launch],
-    content: &Content,
-    out: &mut Output,
-    after: impl Fn(&Launch, &mut Output) -> io::Result<()>,
+    content: &MetricSelection,
+    out: &mut KernelPageWriter,
+    after: impl Fn(&Launch, &mut KernelPageWriter) -> io::Result<()>,
 ) -> io::Result<()> {
     if out.flags.csv {
         return csv(launches, content, out.flags.print_details.unwrap_or(DetailLevel::Header), out);
@@ -46,7 +46,7 @@ pub fn print(
     Ok(())
 }
 
-fn note_other_sections(launches: &[Launch], content: &Content) {
+fn note_other_sections(launches: &[Launch], content: &MetricSelection) {
     let is_other = |id: &&str| !id.contains(' ') && content.library.sections().iter().all(|section| section.id != *id);
     let others = Vec::from_iter(launches.iter().flat_map(Launch::sections).filter(is_other).collect::<BTreeSet<_>>());
     if !others.is_empty() {
@@ -54,10 +54,15 @@ fn note_other_sections(launches: &[Launch], content: &Content) {
     }
 }
 
-fn print_part(part: &Part, related: &[Entry], depth: DetailLevel, out: &mut Output) -> io::Result<()> {
-    let values: &[Entry] =
+fn print_part(
+    part: &DetailsPart,
+    related: &[MetricEntry],
+    depth: DetailLevel,
+    out: &mut KernelPageWriter,
+) -> io::Result<()> {
+    let values: &[MetricEntry] =
         if depth == DetailLevel::Body && part.section.is_some() { &[] } else { &part.reading.values };
-    let tables: &[TableReading] = if depth == DetailLevel::Header { &[] } else { &part.reading.tables };
+    let tables: &[TableValues] = if depth == DetailLevel::Header { &[] } else { &part.reading.tables };
     if values.is_empty() && tables.is_empty() && related.is_empty() {
         return Ok(());
     }
@@ -87,8 +92,8 @@ fn print_part(part: &Part, related: &[Entry], depth: DetailLevel, out: &mut Outp
     Ok(())
 }
 
-fn print_values(values: &[Entry], out: &mut Output) -> io::Result<()> {
-    let row = |entry: &Entry| {
+fn print_values(values: &[MetricEntry], out: &mut KernelPageWriter) -> io::Result<()> {
+    let row = |entry: &MetricEntry| {
         let (value, unit) = out.show(entry);
         vec![out.name(&entry.label, &entry.metric), value, unit]
     };
@@ -100,8 +105,8 @@ fn print_values(values: &[Entry], out: &mut Output) -> io::Result<()> {
     }
 }
 
-fn print_table(table: &TableReading, depth: DetailLevel, out: &mut Output) -> io::Result<()> {
-    let mut rows: Vec<&RowReading> = table.rows.iter().collect();
+fn print_table(table: &TableValues, depth: DetailLevel, out: &mut KernelPageWriter) -> io::Result<()> {
+    let mut rows: Vec<&RowValues> = table.rows.iter().collect();
     if depth == DetailLevel::Brief {
         rows.retain(|row| !row.is_idle());
         rows.truncate(table.top.unwrap_or(usize::MAX));
@@ -117,13 +122,13 @@ fn print_table(table: &TableReading, depth: DetailLevel, out: &mut Output) -> io
     };
     out.paragraph(2, &format!("{}{remark}:", table.title))?;
     if out.flags.print_metric_name != MetricNaming::Label {
-        let entries: Vec<Entry> = rows.into_iter().flat_map(labelled).collect();
+        let entries: Vec<MetricEntry> = rows.into_iter().flat_map(labelled).collect();
         return print_values(&entries, out);
     }
 
     let mut lines: Vec<Vec<String>> = rows.iter().map(|row| vec![row.label.clone()]).collect();
     for column in 0..table.headings.len() - 1 {
-        let show = |row: &&RowReading| row.cells[column].as_ref().map(|cell| out.show(cell)).unwrap_or_default();
+        let show = |row: &&RowValues| row.cells[column].as_ref().map(|cell| out.show(cell)).unwrap_or_default();
         let mut cells: Vec<(String, String)> = rows.iter().map(show).collect();
         let is_implied = |unit: &str| IMPLIED_UNITS.contains(&unit);
         cells.iter_mut().filter(|(_, unit)| is_implied(unit)).for_each(|(_, unit)| unit.clear());
@@ -141,11 +146,19 @@ fn print_table(table: &TableReading, depth: DetailLevel, out: &mut Output) -> io
 }
 
 /// Returns a row's cells, each labelled with both its row and its column.
-fn labelled(row: &RowReading) -> impl Iterator<Item = Entry> {
-    row.cells.iter().flatten().map(|cell| Entry { label: format!("{}: {}", row.label, cell.label), ..cell.clone() })
+fn labelled(row: &RowValues) -> impl Iterator<Item = MetricEntry> {
+    row.cells
+        .iter()
+        .flatten()
+        .map(|cell| MetricEntry { label: format!("{}: {}", row.label, cell.label), ..cell.clone() })
 }
 
-fn csv(launches: &[Launch], content: &Content, depth: DetailLevel, out: &mut Output) -> io::Result<()> {
+fn csv(
+    launches: &[Launch],
+    content: &MetricSelection,
+    depth: DetailLevel,
+    out: &mut KernelPageWriter,
+) -> io::Result<()> {
     let fields = LaunchColumn::all(launches);
     let has_body = depth != DetailLevel::Header;
     let headings = fields.iter().map(|(_, heading)| *heading).chain(["Section Name"]);

@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 use clap::builder::BoolishValueParser;
 use gpuscope_engine::ConfigOptions;
-use gpuscope_engine::kernel::section::Library;
-use gpuscope_engine::kernel::{Content, MetricChoice};
-use gpuscope_engine::select::{Filter, FilterMode, KernelId, NameBase, NvtxFilter, Pattern};
+use gpuscope_engine::kernel::section::SectionLibrary;
+use gpuscope_engine::kernel::{MetricChoice, MetricSelection};
+use gpuscope_engine::select::{FilterMode, KernelId, LaunchFilter, NameBase, NamePattern, NvtxFilter};
 
 use super::collecting::CollectArgs;
 use super::ncu_only::NcuOnly;
 use crate::advice::RuleArgs;
-use crate::ignored::Ignored;
+use crate::ignored::IgnoredFlags;
 use crate::launching::CUPTI_VARIABLE;
 use crate::switch::Switch;
 
@@ -52,7 +52,7 @@ pub struct Args {
     #[command(flatten)]
     pub list: ListArgs,
     #[command(flatten)]
-    pub ignored: Ignored<NcuOnly>,
+    pub ignored: IgnoredFlags<NcuOnly>,
 }
 
 impl Args {
@@ -74,7 +74,7 @@ pub struct ContentArgs {
     pub set: Vec<String>,
     /// A section, by its id or regex:EXPRESSION
     #[arg(long, value_name = "ID")]
-    pub section: Vec<Pattern>,
+    pub section: Vec<NamePattern>,
     /// Metrics, each a name, regex:EXPRESSION, breakdown:THROUGHPUT or group:NAME
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub metrics: Vec<MetricChoice>,
@@ -84,8 +84,12 @@ pub struct ContentArgs {
 }
 
 impl ContentArgs {
-    pub fn choose<'l>(&self, library: &'l Library) -> anyhow::Result<Content<'l>> {
-        Ok(Content { library, sections: library.choose(&self.set, &self.section)?, metrics: self.metrics.clone() })
+    pub fn choose<'l>(&self, library: &'l SectionLibrary) -> anyhow::Result<MetricSelection<'l>> {
+        Ok(MetricSelection {
+            library,
+            sections: library.choose(&self.set, &self.section)?,
+            metrics: self.metrics.clone(),
+        })
     }
 }
 
@@ -111,7 +115,7 @@ enum FilterModeFlag {
 pub struct LaunchFilterArgs {
     /// Kernels of this name, or that match regex:EXPRESSION
     #[arg(short, long, value_name = "NAME")]
-    kernel_name: Option<Pattern>,
+    kernel_name: Option<NamePattern>,
     /// Which of a kernel's names is matched
     #[arg(long, alias = "kernel-regex-base", value_name = "BASE", default_value = "function")]
     kernel_name_base: NameBaseFlag,
@@ -145,7 +149,7 @@ pub struct LaunchFilterArgs {
     _nvtx: bool,
 }
 
-impl From<LaunchFilterArgs> for Filter {
+impl From<LaunchFilterArgs> for LaunchFilter {
     fn from(args: LaunchFilterArgs) -> Self {
         Self {
             name: args.kernel_name,
@@ -172,7 +176,7 @@ impl From<LaunchFilterArgs> for Filter {
 
 /// The values of `--page`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Page {
+pub enum PageKind {
     /// Sections
     Details,
     /// Every metric by its name
@@ -247,7 +251,7 @@ pub enum SummaryMode {
 pub struct PrintArgs {
     /// The page to print [default: details]
     #[arg(long)]
-    page: Option<Page>,
+    page: Option<PageKind>,
     /// What the source page shows [default: cuda, or sass for code without line information]
     #[arg(long, value_name = "LANGUAGE")]
     pub print_source: Option<SourceLanguage>,
@@ -285,8 +289,8 @@ pub struct PrintArgs {
 }
 
 impl PrintArgs {
-    pub fn page(&self) -> Page {
-        self.page.unwrap_or(if self.print_source.is_some() { Page::Source } else { Page::Details })
+    pub fn page(&self) -> PageKind {
+        self.page.unwrap_or(if self.print_source.is_some() { PageKind::Source } else { PageKind::Details })
     }
 
     /// Returns whether a flag asks for a page, which is then printed even when `-o` writes a report.

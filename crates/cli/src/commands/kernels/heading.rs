@@ -6,7 +6,7 @@ use gpuscope_engine::kernel::Launch;
 use gpuscope_engine::model::tables::launch_range;
 
 use super::flags::NameBaseFlag;
-use super::output::Output;
+use super::output::KernelPageWriter;
 use crate::table::shorten;
 
 const PUSH_POP_HEADING: &str = "thread Domain:Push/Pop_Range:PL_Type:PL_Value:CLR_Type:Color:Msg_Type:Msg";
@@ -54,7 +54,7 @@ impl LaunchColumn {
     }
 
     /// Returns the value of this column for a launch, or `n/a`.
-    pub fn of(self, launch: &Launch, out: &Output) -> String {
+    pub fn of(self, launch: &Launch, out: &KernelPageWriter) -> String {
         let row = &launch.row;
         let number = |number: Option<u32>| number.map(|number| number.to_string());
         let shape = |shape: Option<[u32; 3]>| shape.map(|[x, y, z]| format!("({x}, {y}, {z})"));
@@ -97,7 +97,12 @@ fn ranges(launch: &Launch, is_push_pop: bool) -> String {
 }
 
 /// Prints `prefix` and the kernel's name, then its grid and block sizes, the given `properties` and its process.
-pub fn print(launch: &Launch, prefix: &str, properties: &[(&str, String)], out: &mut Output) -> io::Result<()> {
+pub fn print(
+    launch: &Launch,
+    prefix: &str,
+    properties: &[(&str, String)],
+    out: &mut KernelPageWriter,
+) -> io::Result<()> {
     let available_width = out.terminal.width.map_or(usize::MAX, |width| width.saturating_sub(prefix.len() + 1).max(1));
     let name = shorten(&LaunchColumn::Kernel.of(launch, out), available_width);
     out.title(0, &format!("{prefix} {name}"))?;
@@ -113,7 +118,7 @@ pub fn print(launch: &Launch, prefix: &str, properties: &[(&str, String)], out: 
     out.paragraph(1, &known.collect::<Vec<_>>().join(", "))
 }
 
-pub fn print_ranges(launch: &Launch, out: &mut Output) -> io::Result<()> {
+pub fn print_ranges(launch: &Launch, out: &mut KernelPageWriter) -> io::Result<()> {
     let name = |range: &launch_range::Row| match &range.domain {
         Some(domain) => format!("{domain}@{}", range.name),
         None => range.name.clone(),
@@ -122,7 +127,7 @@ pub fn print_ranges(launch: &Launch, out: &mut Output) -> io::Result<()> {
     if names.is_empty() { Ok(()) } else { out.paragraph(1, &format!("inside {}", names.join(", "))) }
 }
 
-pub fn print_launch(launch: &Launch, out: &mut Output) -> io::Result<()> {
+pub fn print_launch(launch: &Launch, out: &mut KernelPageWriter) -> io::Result<()> {
     let properties = [
         ("context", LaunchColumn::Context),
         ("stream", LaunchColumn::Stream),

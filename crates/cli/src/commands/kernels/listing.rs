@@ -4,16 +4,21 @@ use std::path::Path;
 
 use anyhow::Result;
 use gpuscope_engine::Chips;
-use gpuscope_engine::kernel::section::{Library, Section};
-use gpuscope_engine::kernel::{Content, unit_of};
+use gpuscope_engine::kernel::section::{Section, SectionLibrary};
+use gpuscope_engine::kernel::{MetricSelection, unit_of};
 use gpuscope_engine::rules::{RuleKind, RuleRegistry};
 
 use super::flags::{ListArgs, QueryMode};
-use super::output::{Output, text_column};
+use super::output::{KernelPageWriter, text_column};
 use crate::message;
 
 /// Prints the listing that the flags ask for, and returns false if they ask for none.
-pub fn print(args: &ListArgs, cupti: Option<&Path>, content: &Content, out: &mut Output) -> Result<bool> {
+pub fn print(
+    args: &ListArgs,
+    cupti: Option<&Path>,
+    content: &MetricSelection,
+    out: &mut KernelPageWriter,
+) -> Result<bool> {
     let chips = || Chips::load(cupti);
     if args.list_sets {
         sets(content.library, out)?;
@@ -28,7 +33,7 @@ pub fn print(args: &ListArgs, cupti: Option<&Path>, content: &Content, out: &mut
     } else if args.query_metrics {
         query(&chips()?, args, content, out)?;
     } else if args.list_metrics {
-        let content = content.or_set(Library::DEFAULT_SET)?;
+        let content = content.or_set(SectionLibrary::DEFAULT_SET)?;
         match args.chips.as_slice() {
             [] => metrics(&content, out)?,
             names => plans(&chips()?, names, &content, out)?,
@@ -40,7 +45,7 @@ pub fn print(args: &ListArgs, cupti: Option<&Path>, content: &Content, out: &mut
 }
 
 /// Lists the rules that `kernels` can apply.
-pub fn rules(registry: &RuleRegistry, out: &mut Output) -> Result<()> {
+pub fn rules(registry: &RuleRegistry, out: &mut KernelPageWriter) -> Result<()> {
     let rows = registry.all().iter().filter(|rule| matches!(rule.kind, RuleKind::Kernel)).map(|rule| {
         let file = rule.path.as_ref().map_or("built in".to_owned(), |path| path.display().to_string());
         vec![rule.id.clone(), rule.title.clone(), file]
@@ -52,7 +57,7 @@ pub fn rules(registry: &RuleRegistry, out: &mut Output) -> Result<()> {
     )?)
 }
 
-fn sets(library: &Library, out: &mut Output) -> Result<()> {
+fn sets(library: &SectionLibrary, out: &mut KernelPageWriter) -> Result<()> {
     let ids = |sections: &[&Section]| sections.iter().map(|section| &*section.id).collect::<Vec<_>>().join(", ");
     if out.flags.csv {
         let rows = library.sets().into_iter().map(|(set, sections)| vec![set.to_owned(), ids(&sections)]);
@@ -65,7 +70,7 @@ fn sets(library: &Library, out: &mut Output) -> Result<()> {
     Ok(())
 }
 
-fn sections(library: &Library, out: &mut Output) -> Result<()> {
+fn sections(library: &SectionLibrary, out: &mut KernelPageWriter) -> Result<()> {
     let row = |section: &Section| {
         let file = section.path.as_ref().map_or_else(|| "built in".to_owned(), |path| path.display().to_string());
         vec![section.id.clone(), section.title.clone(), section.sets.join(" "), file]
@@ -79,20 +84,20 @@ fn sections(library: &Library, out: &mut Output) -> Result<()> {
     Ok(out.table(0, columns, library.sections().iter().map(row).collect())?)
 }
 
-fn metrics(content: &Content, out: &mut Output) -> Result<()> {
+fn metrics(content: &MetricSelection, out: &mut KernelPageWriter) -> Result<()> {
     let names = content.library.all_metrics(&content.sections).into_iter().map(str::to_owned);
     let rows =
         names.chain(content.metrics.iter().map(ToString::to_string)).map(|name| vec![name.clone(), unit_of(&name)]);
     Ok(out.full_width_table(0, vec![text_column("Metric Name"), text_column("Metric Unit")], rows.collect())?)
 }
 
-fn plans(chips: &Chips, names: &[String], content: &Content, out: &mut Output) -> Result<()> {
+fn plans(chips: &Chips, names: &[String], content: &MetricSelection, out: &mut KernelPageWriter) -> Result<()> {
     let mut rows = Vec::new();
     let mut totals = Vec::new();
     for chip in names {
         let plan = chips.plan(chip, content)?;
         for (source, metrics) in
-            [("counter", &plan.counters), ("launch", &plan.launch_facts), ("unavailable", &plan.unavailable)]
+            [("counter", &plan.counters), ("launch", &plan.launch_metrics), ("unavailable", &plan.unavailable)]
         {
             rows.extend(metrics.iter().map(|metric| vec![chip.clone(), source.to_owned(), metric.clone()]));
         }
@@ -105,7 +110,7 @@ fn plans(chips: &Chips, names: &[String], content: &Content, out: &mut Output) -
     Ok(())
 }
 
-fn query(chips: &Chips, args: &ListArgs, content: &Content, out: &mut Output) -> Result<()> {
+fn query(chips: &Chips, args: &ListArgs, content: &MetricSelection, out: &mut KernelPageWriter) -> Result<()> {
     let mut rows = Vec::new();
     let names = if args.chips.is_empty() { Vec::from_iter(chips.present()?) } else { args.chips.clone() };
     for chip in &names {

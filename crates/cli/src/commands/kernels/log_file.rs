@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use gpuscope_engine::{OutputKind, StagedOutput, Target};
+use gpuscope_engine::{OutputKind, OutputTarget, StagedOutput};
 
 use super::Args;
 
@@ -29,7 +29,7 @@ impl LogFile {
                 staging: None,
             });
         }
-        let target = Target::new(path, OutputKind::File, true, &inputs(args))?;
+        let target = OutputTarget::new(path, OutputKind::File, true, &inputs(args))?;
         let is_report = path.extension().is_some_and(|own| REPORT_EXTENSIONS.iter().any(|known| own == *known));
         ensure!(!is_report, "{} is the name of a report; choose another for --log-file", path.display());
         ensure!(!is_binary(path), "{} exists, and is no log; choose another name for --log-file", path.display());

@@ -25,16 +25,15 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use gpuscope_engine::KernelReport;
-use gpuscope_engine::record::counters::clocks;
 use gpuscope_engine::rules::RuleRegistry;
-use gpuscope_engine::select::Filter;
+use gpuscope_engine::select::LaunchFilter;
 
-use collecting::Clocks;
+use collecting::ClockControl;
 pub use flags::{Args, ContentArgs};
 use log_file::LogFile;
-use output::Output;
-use pages::{Advisor, print_report};
-pub use progress::Display;
+use output::KernelPageWriter;
+use pages::{AdviceOptions, print_report};
+pub use progress::ProgressDisplay;
 
 use crate::{advice, ignored, message};
 
@@ -53,11 +52,11 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
 
 fn run_with_log(args: Args, log: Option<File>) -> Result<ExitCode> {
     let config_options = args.config_options();
-    let filter = Filter::from(args.launches);
+    let filter = LaunchFilter::from(args.launches);
     if args.collect.keep_clocks {
-        return Ok(clocks::keep().map(|()| ExitCode::SUCCESS)?);
-    } else if args.collect.clock_control == Clocks::Reset {
-        clocks::reset(&filter.devices)?;
+        return Ok(gpuscope_engine::run_clock_locker().map(|()| ExitCode::SUCCESS)?);
+    } else if args.collect.clock_control == ClockControl::Reset {
+        gpuscope_engine::reset_clocks(&filter.devices)?;
         message::note("the clocks are no longer locked");
         return Ok(ExitCode::SUCCESS);
     }
@@ -68,13 +67,13 @@ fn run_with_log(args: Args, log: Option<File>) -> Result<ExitCode> {
 
     let config = advice::load_config(config_options)?;
     let content = args.content.choose(config.sections())?;
-    let mut out = Output::new(args.print, log);
+    let mut out = KernelPageWriter::new(args.print, log);
     if args.list.list_rules {
         listing::rules(&RuleRegistry::load(&config)?, &mut out)?;
         return out.finish();
     }
     let advisor =
-        args.advice.apply_rules.then_some(Advisor { config: &config, max_findings: args.advice.rules.findings });
+        args.advice.apply_rules.then_some(AdviceOptions { config: &config, max_findings: args.advice.rules.findings });
     if listing::print(&args.list, args.cupti.as_deref(), &content, &mut out)? {
         return out.finish();
     } else if let Some(file) = args.import {
@@ -84,7 +83,7 @@ fn run_with_log(args: Args, log: Option<File>) -> Result<ExitCode> {
     } else if args.program.is_empty() {
         bail!("name a program to launch, or a report with -i FILE; --help has the listings");
     }
-    let run = run::Run {
+    let run = run::LaunchCommand {
         command: &args.program,
         export: args.export,
         overwrite: args.force_overwrite,
@@ -92,7 +91,7 @@ fn run_with_log(args: Args, log: Option<File>) -> Result<ExitCode> {
         is_logged: args.log_file.is_some(),
         flags: &args.collect,
     };
-    run.go(filter, &content, advisor, out)
+    run.run(filter, &content, advisor, out)
 }
 
 /// Finds the report that `-o NAME` wrote when the user gives `-i NAME`, as ncu does.

@@ -1,13 +1,13 @@
 //! Lists the flags of `ncu` that gpuscope accepts and ignores.
 
-use crate::ignored::Unsupported;
+use crate::ignored::UnsupportedFlags;
 
 /// The unsupported flags of `gpuscope kernels`.
 #[derive(Debug)]
 pub struct NcuOnly;
 
 #[rustfmt::skip]
-impl Unsupported for NcuOnly {
+impl UnsupportedFlags for NcuOnly {
     const WITH_VALUE: &[&str] = &[
         "app-replay-buffer", "app-replay-match", "app-replay-mode", "call-stack-type", "config-file",
         "config-file-path", "import-sass", "injection-path-32", "injection-path-64", "max-connections", "mode", "mps",

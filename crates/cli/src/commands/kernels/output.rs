@@ -9,12 +9,12 @@ use crate::page::PageWriter;
 pub use crate::page::{number_column, text_column};
 
 /// The writer for the pages of a kernel report, with the flags that say how values are printed.
-pub struct Output {
+pub struct KernelPageWriter {
     pub flags: PrintArgs,
     page: PageWriter,
 }
 
-impl Output {
+impl KernelPageWriter {
     /// Creates a writer that prints to `log` if there is one, and otherwise to standard output.
     pub fn new(flags: PrintArgs, log: Option<File>) -> Self {
         Self { page: PageWriter::new(log).with_csv(flags.csv, flags.raw_text), flags }
@@ -29,7 +29,7 @@ impl Output {
     }
 }
 
-impl Deref for Output {
+impl Deref for KernelPageWriter {
     type Target = PageWriter;
 
     fn deref(&self) -> &PageWriter {
@@ -37,7 +37,7 @@ impl Deref for Output {
     }
 }
 
-impl DerefMut for Output {
+impl DerefMut for KernelPageWriter {
     fn deref_mut(&mut self) -> &mut PageWriter {
         &mut self.page
     }

@@ -5,18 +5,18 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use gpuscope_engine::kernel::{Content, Grouping, Launch};
-use gpuscope_engine::select::Filter;
+use gpuscope_engine::kernel::{Grouping, Launch, MetricSelection};
+use gpuscope_engine::select::LaunchFilter;
 use gpuscope_engine::{Config, KernelDiagnoses, KernelReport};
 
-use super::flags::{InstanceMode, Page, SummaryMode};
-use super::output::Output;
+use super::flags::{InstanceMode, PageKind, SummaryMode};
+use super::output::KernelPageWriter;
 use super::{details, raw, session, source, summary};
 use crate::reporting::describe_loss;
 use crate::{advice, message};
 
 /// The rules to apply to each launch on the details page, and how many of their findings to print.
-pub struct Advisor<'c> {
+pub struct AdviceOptions<'c> {
     pub config: &'c Config,
     pub max_findings: usize,
 }
@@ -25,20 +25,20 @@ pub struct Advisor<'c> {
 pub fn print_report(
     file: &Path,
     report: &KernelReport,
-    filter: Filter,
-    content: &Content,
-    advisor: Option<Advisor>,
-    mut out: Output,
+    filter: LaunchFilter,
+    content: &MetricSelection,
+    advisor: Option<AdviceOptions>,
+    mut out: KernelPageWriter,
 ) -> Result<ExitCode> {
     describe_loss(&report.loss()?).iter().for_each(|loss| message::warning(format_args!("{}: {loss}", file.display())));
-    if out.flags.page() == Page::Session {
+    if out.flags.page() == PageKind::Session {
         session::print(&report.session()?, &mut out)?;
         return out.finish();
     }
 
     let needs_instances = |metric: &str| match out.flags.page() {
-        Page::Raw if out.flags.print_metric_instances == InstanceMode::None => false,
-        Page::Raw => content.metrics.is_empty() || content.metrics.iter().any(|choice| choice.may_include(metric)),
+        PageKind::Raw if out.flags.print_metric_instances == InstanceMode::None => false,
+        PageKind::Raw => content.metrics.is_empty() || content.metrics.iter().any(|choice| choice.may_include(metric)),
         _ => content.shows_instances_of(metric) || KernelReport::rules_read_instances_of(metric),
     };
     let mut profile = report.profile(filter, &needs_instances)?;
@@ -52,7 +52,7 @@ pub fn print_report(
         ));
         return out.finish();
     }
-    if out.flags.page() == Page::Source {
+    if out.flags.page() == PageKind::Source {
         let modules = report.modules(&mut profile.launches)?;
         source::print(&profile.launches, modules, &mut out).with_context(|| file.display().to_string())?;
         return out.finish();
@@ -62,7 +62,7 @@ pub fn print_report(
         (SummaryMode::PerKernel, _) => summary::print(launches, Grouping::Kernel, content, &mut out),
         (SummaryMode::PerGpu, _) => summary::print(launches, Grouping::Gpu, content, &mut out),
         (SummaryMode::PerNvtx, _) => summary::print(launches, Grouping::Nvtx, content, &mut out),
-        (SummaryMode::None, Page::Raw) => raw::print(launches, content, &mut out),
+        (SummaryMode::None, PageKind::Raw) => raw::print(launches, content, &mut out),
         (SummaryMode::None, _) => match advisor.filter(|_| !out.flags.csv) {
             Some(advisor) => return print_with_advice(file, report, launches, content, advisor, out),
             None => details::print(launches, content, &mut out, |_, _| Ok(())),
@@ -75,9 +75,9 @@ fn print_with_advice(
     file: &Path,
     report: &KernelReport,
     launches: &[Launch],
-    content: &Content,
-    advisor: Advisor,
-    mut out: Output,
+    content: &MetricSelection,
+    advisor: AdviceOptions,
+    mut out: KernelPageWriter,
 ) -> Result<ExitCode> {
     let KernelDiagnoses { mut diagnoses, rule_failures } = report.diagnose(launches, advisor.config)?;
     // A launch with too few metrics for a verdict gets neither advice nor notes on the missing metrics.
@@ -97,7 +97,7 @@ fn print_with_advice(
 }
 
 /// Warns of each requested metric that the report lacks, or fails if nothing else is left to show.
-fn check_metrics(file: &Path, content: &Content, launches: &[Launch]) -> Result<()> {
+fn check_metrics(file: &Path, content: &MetricSelection, launches: &[Launch]) -> Result<()> {
     let unknown = content.unknown_metrics(launches);
     let nothing_left = content.sections.is_empty() && unknown.len() == content.metrics.len();
     for metric in unknown {

@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use crate::{launching, message};
 
 /// Shows the progress and the messages of a counter collection.
-pub struct Display {
+pub struct ProgressDisplay {
     bar: Option<ProgressBar>,
     is_quiet: bool,
     /// Whether each launch gets a line when there is no terminal.
@@ -22,7 +22,7 @@ pub fn passes(count: u32) -> String {
     format!("{count} {}", if count == 1 { "pass" } else { "passes" })
 }
 
-impl Display {
+impl ProgressDisplay {
     pub fn new(wanted: Option<u64>, is_quiet: bool, is_logged: bool) -> Self {
         let style = || ProgressStyle::with_template("{elapsed:>4} {prefix} {wide_msg}").expect("the template is valid");
         let has_bar = !is_quiet && !is_logged && std::io::stderr().is_terminal();
@@ -105,7 +105,7 @@ impl Display {
     }
 }
 
-impl Drop for Display {
+impl Drop for ProgressDisplay {
     fn drop(&mut self) {
         self.bar.iter().for_each(ProgressBar::finish_and_clear);
     }

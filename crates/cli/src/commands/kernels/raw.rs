@@ -3,23 +3,23 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use gpuscope_engine::kernel::section::Entry;
-use gpuscope_engine::kernel::{Content, Instance, Launch, ScaledUnit, Value};
+use gpuscope_engine::kernel::section::MetricEntry;
+use gpuscope_engine::kernel::{Instance, Launch, MetricSelection, ScaledUnit, Value};
 use gpuscope_engine::model::tables::missing;
 
 use super::flags::InstanceMode;
 use super::heading::{self, LaunchColumn};
-use super::output::{Output, number_column, text_column};
+use super::output::{KernelPageWriter, number_column, text_column};
 use super::values;
 
-pub fn print(launches: &[Launch], content: &Content, out: &mut Output) -> io::Result<()> {
+pub fn print(launches: &[Launch], content: &MetricSelection, out: &mut KernelPageWriter) -> io::Result<()> {
     if out.flags.csv {
         return csv(launches, content, out);
     }
     for launch in launches {
         heading::print_launch(launch, out)?;
         out.blank()?;
-        let row = |entry: Entry| {
+        let row = |entry: MetricEntry| {
             let (value, unit) = out.show(&entry);
             let scale = out.unit(&entry.unit, entry.value.number());
             vec![entry.metric.clone(), value, unit, instances(launch, &entry.metric, &scale, out)]
@@ -32,7 +32,7 @@ pub fn print(launches: &[Launch], content: &Content, out: &mut Output) -> io::Re
 }
 
 /// Prints a line of metric names, a line of units, and then one line for each launch.
-fn csv(launches: &[Launch], content: &Content, out: &mut Output) -> io::Result<()> {
+fn csv(launches: &[Launch], content: &MetricSelection, out: &mut KernelPageWriter) -> io::Result<()> {
     // Looking up a unit is much slower than looking up a value, so it is done once for each column.
     let value = |metric: &str, launch: &Launch| {
         launch.metrics.get(metric).cloned().unwrap_or_else(|| content.library.metric(metric, &launch.metrics).value)
@@ -68,7 +68,7 @@ fn csv(launches: &[Launch], content: &Content, out: &mut Output) -> io::Result<(
     Ok(())
 }
 
-fn instances(launch: &Launch, metric: &str, unit: &ScaledUnit, out: &Output) -> String {
+fn instances(launch: &Launch, metric: &str, unit: &ScaledUnit, out: &KernelPageWriter) -> String {
     let show = |Instance { key, value }: &Instance| {
         let value = values::text(value, unit, 2);
         match out.flags.print_metric_instances {

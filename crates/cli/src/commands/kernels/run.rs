@@ -5,20 +5,20 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use gpuscope_engine::kernel::Content;
-use gpuscope_engine::select::{Filter, FilterMode};
+use gpuscope_engine::kernel::MetricSelection;
+use gpuscope_engine::select::{FilterMode, LaunchFilter};
 use gpuscope_engine::{CollectOutcome, Destination, KernelReport, KernelsOptions, ProgramExit, Replay};
 
-use super::Advisor;
+use super::AdviceOptions;
 use super::collecting::CollectArgs;
-use super::flags::Page;
-use super::output::Output;
-use super::progress::Display;
+use super::flags::PageKind;
+use super::output::KernelPageWriter;
+use super::progress::ProgressDisplay;
 use crate::launching::{self, shell_word};
 use crate::message;
 
 /// The flags of a `gpuscope kernels` that launches a program.
-pub struct Run<'a> {
+pub struct LaunchCommand<'a> {
     pub command: &'a [OsString],
     /// The name of the report, or `None` if it is only to be printed.
     pub export: Option<OsString>,
@@ -28,25 +28,25 @@ pub struct Run<'a> {
     pub flags: &'a CollectArgs,
 }
 
-impl Run<'_> {
-    pub(super) fn go(
+impl LaunchCommand<'_> {
+    pub(super) fn run(
         self,
-        filter: Filter,
-        content: &Content,
-        advisor: Option<Advisor>,
-        out: Output,
+        filter: LaunchFilter,
+        content: &MetricSelection,
+        advisor: Option<AdviceOptions>,
+        out: KernelPageWriter,
     ) -> Result<ExitCode> {
         let wanted = filter.count.filter(|_| filter.mode == FilterMode::Global);
         let destination = |name| Destination { name, overwrite: self.overwrite, ..Destination::default() };
         let options = KernelsOptions {
             output: self.export.clone().map(destination),
             cupti: self.cupti.map(Path::to_owned),
-            keep_code: out.flags.page() == Page::Source,
+            keep_code: out.flags.page() == PageKind::Source,
             ..self.flags.options(self.command, filter)?
         };
         let awaits_start = options.await_start;
 
-        let mut display = Display::new(wanted, self.flags.quiet, self.is_logged);
+        let mut display = ProgressDisplay::new(wanted, self.flags.quiet, self.is_logged);
         let outcome = match gpuscope_engine::kernels(options, content, move |update| display.show(update)) {
             Ok(outcome) => outcome,
             Err(error) => return launching::report_failure(error),
@@ -56,7 +56,7 @@ impl Run<'_> {
         let report = collected.summary.path.as_deref().filter(|_| collected.summary.counts.profiled_launches > 0);
         let printed = match report.filter(|_| self.export.is_none() || out.flags.asks_for_output()) {
             Some(file) => {
-                super::print_report(file, &KernelReport::open(file)?, Filter::default(), content, advisor, out)
+                super::print_report(file, &KernelReport::open(file)?, LaunchFilter::default(), content, advisor, out)
                     .map(drop)
             }
             None => Ok(()),

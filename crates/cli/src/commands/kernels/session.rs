@@ -5,7 +5,7 @@ use std::io;
 use gpuscope_engine::SessionInfo;
 use gpuscope_engine::model::tables::gpu;
 
-use super::output::{Output, text_column};
+use super::output::{KernelPageWriter, text_column};
 
 type Attribute = (&'static str, fn(&gpu::Row) -> Option<i64>);
 
@@ -20,7 +20,7 @@ const ATTRIBUTES: [Attribute; 7] = [
     ("max_warps_per_multiprocessor", |gpu| gpu.max_warps_per_sm),
 ];
 
-pub fn print(session: &SessionInfo, out: &mut Output) -> io::Result<()> {
+pub fn print(session: &SessionInfo, out: &mut KernelPageWriter) -> io::Result<()> {
     let created = session.created.and_then(|time| jiff::Timestamp::from_nanosecond(time.into()).ok());
     let created = created.map(|time| vec!["created".to_owned(), time.to_string()]);
     let properties = session.properties.iter().map(|property| vec![property.name.clone(), property.value.clone()]);

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use gpuscope_engine::kernel::section::Entry;
-use gpuscope_engine::kernel::{Content, Grouping, Launch, Spread, group_launches};
+use gpuscope_engine::kernel::section::MetricEntry;
+use gpuscope_engine::kernel::{Grouping, Launch, MetricSelection, ValueSummary, group_launches};
 use rustc_hash::FxHashMap;
 
-use super::flags::Page;
+use super::flags::PageKind;
 use super::heading::{self, LaunchColumn};
-use super::output::{Output, number_column, text_column};
+use super::output::{KernelPageWriter, number_column, text_column};
 use super::values;
 
 const VALUE_HEADINGS: [&str; 5] = ["Metric Name", "Metric Unit", "Minimum", "Maximum", "Average"];
@@ -18,12 +18,17 @@ const VALUE_HEADINGS: [&str; 5] = ["Metric Name", "Metric Unit", "Minimum", "Max
 struct SummaryRow {
     /// The title of the metric's section, which is empty on the raw page.
     section: String,
-    entry: Entry,
-    spread: Spread,
+    entry: MetricEntry,
+    spread: ValueSummary,
 }
 
-pub fn print(launches: &[Launch], grouping: Grouping, content: &Content, out: &mut Output) -> io::Result<()> {
-    let has_sections = out.flags.page() == Page::Details;
+pub fn print(
+    launches: &[Launch],
+    grouping: Grouping,
+    content: &MetricSelection,
+    out: &mut KernelPageWriter,
+) -> io::Result<()> {
+    let has_sections = out.flags.page() == PageKind::Details;
     let mut fields = LaunchColumn::all(launches);
     fields.retain(|(field, _)| match field {
         LaunchColumn::Id | LaunchColumn::Context | LaunchColumn::Stream => false,
@@ -36,7 +41,7 @@ pub fn print(launches: &[Launch], grouping: Grouping, content: &Content, out: &m
     }
     for group in group_launches(launches, grouping) {
         let lines = lines(&group, content, has_sections);
-        let group_value = |field: LaunchColumn, out: &Output| match field {
+        let group_value = |field: LaunchColumn, out: &KernelPageWriter| match field {
             LaunchColumn::Device | LaunchColumn::Capability => {
                 Vec::from_iter(group.iter().map(|launch| field.of(launch, out)).collect::<BTreeSet<_>>()).join(" ")
             }
@@ -74,8 +79,8 @@ pub fn print(launches: &[Launch], grouping: Grouping, content: &Content, out: &m
 }
 
 /// Returns a row for each numeric metric, in the order in which the metrics first appear.
-fn lines(group: &[&Launch], content: &Content, has_sections: bool) -> Vec<SummaryRow> {
-    let entries = |launch: &&Launch| -> Vec<(String, Entry)> {
+fn lines(group: &[&Launch], content: &MetricSelection, has_sections: bool) -> Vec<SummaryRow> {
+    let entries = |launch: &&Launch| -> Vec<(String, MetricEntry)> {
         if !has_sections {
             return content.raw(launch).into_iter().map(|entry| (String::new(), entry)).collect();
         }
@@ -92,13 +97,13 @@ fn lines(group: &[&Launch], content: &Content, has_sections: bool) -> Vec<Summar
         let index = *row_indices.entry((section.clone(), entry.label.clone())).or_insert(lines.len());
         match lines.get_mut(index) {
             Some(line) => line.spread = line.spread.with(value),
-            None => lines.push(SummaryRow { section, entry, spread: Spread::of(value) }),
+            None => lines.push(SummaryRow { section, entry, spread: ValueSummary::of(value) }),
         }
     }
     lines
 }
 
-fn cells(SummaryRow { entry, spread, .. }: &SummaryRow, out: &Output) -> Vec<String> {
+fn cells(SummaryRow { entry, spread, .. }: &SummaryRow, out: &KernelPageWriter) -> Vec<String> {
     let unit = out.unit(&entry.unit, Some(spread.max));
     let numbers = [spread.min, spread.max, spread.mean()].map(|value| out.grouped(values::number(value, &unit, 2)));
     [out.name(&entry.label, &entry.metric), unit.name].into_iter().chain(numbers).collect()

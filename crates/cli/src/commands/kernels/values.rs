@@ -1,10 +1,10 @@
 //! Formats metric values and their units as text.
 
-use gpuscope_engine::kernel::section::Entry;
+use gpuscope_engine::kernel::section::MetricEntry;
 use gpuscope_engine::kernel::{ScaledUnit, Value};
 
 use super::flags::MetricNaming;
-use super::output::Output;
+use super::output::KernelPageWriter;
 use crate::table::with_separators;
 
 /// Formats a number as ncu does: as an integer if it is whole and unscaled, and otherwise with `decimals` decimals.
@@ -26,7 +26,7 @@ pub fn text(value: &Value, unit: &ScaledUnit, decimals: usize) -> String {
     }
 }
 
-impl Output {
+impl KernelPageWriter {
     /// Returns the unit in which to print values up to `largest`.
     pub fn unit(&self, base: &str, largest: Option<f64>) -> ScaledUnit {
         largest
@@ -40,7 +40,7 @@ impl Output {
     }
 
     /// Returns an entry's formatted value and the name of its unit.
-    pub fn show(&self, entry: &Entry) -> (String, String) {
+    pub fn show(&self, entry: &MetricEntry) -> (String, String) {
         let unit = self.unit(&entry.unit, entry.value.number());
         match &entry.value {
             Value::Missing(_) if self.flags.csv => ("n/a".to_owned(), unit.name),

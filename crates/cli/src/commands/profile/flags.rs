@@ -10,7 +10,7 @@ use super::output::OutputFlags;
 use super::program::ProgramFlags;
 use super::sources::SourceFlags;
 use super::values::{self, KillSignal, one_of};
-use crate::ignored::{self, Ignored};
+use crate::ignored::{self, IgnoredFlags};
 use crate::switch::Switch;
 
 /// The flags of `gpuscope profile`, which `gpuscope explain` has too.
@@ -60,7 +60,7 @@ pub struct Args {
     stop_on_exit: bool,
 
     #[command(flatten)]
-    ignored: Ignored<NsysOnly>,
+    ignored: IgnoredFlags<NsysOnly>,
 }
 
 /// The flags of `gpuscope launch`.
@@ -78,7 +78,7 @@ pub struct LaunchArgs {
     program: ProgramFlags,
 
     #[command(flatten)]
-    ignored: Ignored<NsysOnly>,
+    ignored: IgnoredFlags<NsysOnly>,
 }
 
 impl LaunchArgs {

@@ -1,6 +1,6 @@
 //! The flags of `nsys profile`, `launch` and `start` that we do not support.
 
-use crate::ignored::Unsupported;
+use crate::ignored::UnsupportedFlags;
 
 #[rustfmt::skip]
 const LONG_ONLY: &[&str] = &[
@@ -34,7 +34,7 @@ const LONG_ONLY_AT_START: &[&str] = &[
 #[derive(Debug)]
 pub struct NsysOnly;
 
-impl Unsupported for NsysOnly {
+impl UnsupportedFlags for NsysOnly {
     const WITH_VALUE: &[&str] = LONG_ONLY;
     const WITH_SHORT_FORM: &[(char, &str)] = &[('b', "backtrace")];
     const WITHOUT_VALUE: &[&str] = &[];
@@ -44,7 +44,7 @@ impl Unsupported for NsysOnly {
 #[derive(Debug)]
 pub struct NotAtStart;
 
-impl Unsupported for NotAtStart {
+impl UnsupportedFlags for NotAtStart {
     const WITH_VALUE: &[&str] = LONG_ONLY_AT_START;
     const WITH_SHORT_FORM: &[(char, &str)] = &[('b', "backtrace"), ('s', "sample"), ('x', "stop-on-exit")];
     const WITHOUT_VALUE: &[&str] = &[];

@@ -12,14 +12,14 @@ use gpuscope_engine::{
 use super::nsys_only::NotAtStart;
 use super::output::{self, OutputFlags};
 use super::values::{self, KillSignal};
-use crate::ignored::{self, Ignored};
+use crate::ignored::{self, IgnoredFlags};
 use crate::launching::shell_word;
 use crate::message::{self, printable};
 use crate::switch::Switch;
 
 /// The flag that chooses a run.
 #[derive(Debug, clap::Args)]
-pub struct Target {
+pub struct SessionArgs {
     /// The run, by its name or its ID in `gpuscope sessions list`. It can be left out if there is only one
     #[arg(long, value_name = "NAME")]
     session: Option<String>,
@@ -30,7 +30,7 @@ pub struct Target {
 #[command(args_override_self = true)]
 pub struct StartArgs {
     #[command(flatten)]
-    target: Target,
+    target: SessionArgs,
 
     /// Record only from cudaProfilerStart to cudaProfilerStop, or inside the NVTX range of `launch -p`
     #[arg(short, long, value_name = "TRIGGER", default_value = "none", ignore_case = true,
@@ -45,14 +45,14 @@ pub struct StartArgs {
     output: OutputFlags,
 
     #[command(flatten)]
-    ignored: Ignored<NotAtStart>,
+    ignored: IgnoredFlags<NotAtStart>,
 }
 
 /// The flags of `gpuscope shutdown`.
 #[derive(Debug, clap::Args)]
 pub struct ShutdownArgs {
     #[command(flatten)]
-    target: Target,
+    target: SessionArgs,
 
     /// The signal that the program gets, or none to leave it running
     #[arg(long, value_name = "SIGNAL", default_value = "sigterm", value_parser = values::kill)]
@@ -69,7 +69,7 @@ pub enum Sessions {
     },
 }
 
-impl Target {
+impl SessionArgs {
     fn name(&self) -> Result<String> {
         let names = list_sessions().unwrap_or_default();
         let by_id = |id: &str| running_sessions().ok()?.into_iter().find(|(_, run)| run.pid.to_string() == id);

@@ -6,12 +6,12 @@ use gpuscope_engine::stats::{Cell, Unit};
 use crate::launching::shell_word;
 use crate::message;
 use crate::reporting::loss::describe_loss;
-use crate::table::show;
+use crate::table::format_cell;
 
 /// Prints what a report holds and lacks, and suggests `next_command` for it.
 pub fn print(summary: &RunSummary, next_command: &str) {
     let Some(path) = &summary.path else { return };
-    let readable = |value: u64, unit| show(&Cell::Int(value as i64), unit, None).trim_end().to_owned();
+    let readable = |value: u64, unit| format_cell(&Cell::Int(value as i64), unit, None).trim_end().to_owned();
     let counts = summary.counts;
     let counted = [
         (counts.processes, "process", "processes", true),

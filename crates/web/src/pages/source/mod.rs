@@ -5,7 +5,7 @@ mod instructions;
 mod lines;
 
 use columns::CountColumns;
-use gpuscope_engine::kernel::source::{Counts, Instruction, NO_CODE, NO_LINES};
+use gpuscope_engine::kernel::source::{Counts, Instruction, NO_CODE_HINT, NO_LINES_HINT};
 use instructions::{MAX_INSTRUCTIONS, ptx, sass};
 use lines::lines;
 use maud::{Markup, html};
@@ -37,10 +37,10 @@ pub fn page(context: &PageContext) -> Result<Markup> {
     Ok(html! {
         (common::launch_heading(context, indexed, base)?)
         @if listing.instructions.is_empty() {
-            p.note { "The report lacks this kernel's code; " (NO_CODE) "." }
+            p.note { "The report lacks this kernel's code; " (NO_CODE_HINT) "." }
         } @else {
             @if !listing.has_lines() {
-                p.note { "The kernel has no line information; " (NO_LINES) "." }
+                p.note { "The kernel has no line information; " (NO_LINES_HINT) "." }
             }
             @if listing.total() == Counts::default() {
                 p.note { "The report has no per-instruction counts. Collect SourceCounters with kernel replay." }

@@ -8,11 +8,11 @@ use std::io;
 
 use anyhow::{Result, ensure};
 use gpuscope_engine::kernel::Launch;
-use gpuscope_engine::kernel::source::{Count, Counts, Listing, Modules, NO_CODE, NO_LINES};
+use gpuscope_engine::kernel::source::{Count, Counts, Listing, Modules, NO_CODE_HINT, NO_LINES_HINT};
 
 use super::flags::SourceLanguage;
 use super::heading::{self, LaunchColumn};
-use super::output::{Output, number_column, text_column};
+use super::output::{KernelPageWriter, number_column, text_column};
 use crate::message;
 use crate::page::TextStyle;
 use files::SourceFiles;
@@ -31,7 +31,7 @@ const MEMORY_COUNTS: [(&str, Count); 5] = [
     ("Local Sectors", Count::LocalSectors),
 ];
 
-pub fn print(launches: &[Launch], mut modules: Modules, out: &mut Output) -> Result<()> {
+pub fn print(launches: &[Launch], mut modules: Modules, out: &mut KernelPageWriter) -> Result<()> {
     let disassembler = gpuscope_engine::disassembler();
     let mut files = SourceFiles::new(out.flags.source_folders.clone());
     let mut warnings = BTreeSet::new();
@@ -39,12 +39,12 @@ pub fn print(launches: &[Launch], mut modules: Modules, out: &mut Output) -> Res
     for launch in launches {
         let mut listing = modules.listing(launch);
         if listing.instructions.is_empty() {
-            warnings.insert(format!("the report lacks the code of some launches; {NO_CODE}"));
+            warnings.insert(format!("the report lacks the code of some launches; {NO_CODE_HINT}"));
             continue;
         }
         let mut language = out.flags.print_source.unwrap_or(SourceLanguage::Cuda);
         if !listing.has_lines() && language != SourceLanguage::Sass {
-            warnings.insert(format!("some kernels have no line information, so their SASS is shown; {NO_LINES}"));
+            warnings.insert(format!("some kernels have no line information, so their SASS is shown; {NO_LINES_HINT}"));
             language = SourceLanguage::Sass;
         } else if language == SourceLanguage::Ptx
             && listing.instructions.iter().all(|instruction| instruction.ptx.is_none())
@@ -74,7 +74,7 @@ pub fn print(launches: &[Launch], mut modules: Modules, out: &mut Output) -> Res
         printed += 1;
     }
     out.flush()?;
-    ensure!(printed > 0, "it holds no code; {NO_CODE}");
+    ensure!(printed > 0, "it holds no code; {NO_CODE_HINT}");
     warnings.into_iter().chain(files.warnings).for_each(message::warning);
     Ok(())
 }
@@ -93,7 +93,7 @@ fn offsets(offsets: &[u64]) -> String {
     Vec::from_iter(offsets.iter().map(|offset| format!("{offset:04x}"))).join(" ")
 }
 
-fn csv(launch: &Launch, rows: &[SourceRow], is_first: bool, out: &mut Output) -> io::Result<()> {
+fn csv(launch: &Launch, rows: &[SourceRow], is_first: bool, out: &mut KernelPageWriter) -> io::Result<()> {
     if is_first {
         let location =
             ["ID", "Kernel Name", "File", "Line", "Offset", "Source", "Samples", "Stalls", "Executed", "Threads"];
@@ -129,7 +129,7 @@ fn csv(launch: &Launch, rows: &[SourceRow], is_first: bool, out: &mut Output) ->
     Ok(())
 }
 
-fn text(launch: &Launch, listing: &Listing, rows: &[SourceRow], out: &mut Output) -> io::Result<()> {
+fn text(launch: &Launch, listing: &Listing, rows: &[SourceRow], out: &mut KernelPageWriter) -> io::Result<()> {
     let total = listing.total();
     let ranking_count = if total.get(Count::Samples).unwrap_or(0) > 0 { Count::Samples } else { Count::Executed };
     let share = |counts: &Counts, count| Some(counts.get(count)? as f64 / total.get(count)?.max(1) as f64);
