@@ -169,7 +169,8 @@ impl Cupti {
     }
 
     fn set_flag(&self, attribute: u32) -> Result<()> {
-        let (mut size, mut value) = (1, 1_u8);
+        let mut size = 1;
+        let mut value = 1_u8;
         // SAFETY: `value` is as large as `size` says.
         unsafe { call!(self, cuptiActivitySetAttribute(attribute, &mut size, (&raw mut value).cast())) }
     }

@@ -82,7 +82,9 @@ impl<'a> Run<'a> {
         let mut schedule = CaptureSchedule::new(options, server);
         schedule.apply_options(&control);
 
-        let (mut tracer, mut sampler, mut watcher) = (None, None, None);
+        let mut tracer = None;
+        let mut sampler = None;
+        let mut watcher = None;
         let mut program = Program::launch(options, &injection, |command| {
             tracer = options.system_calls.then(|| SyscallTracer::prepare(command, options, control.clone()));
             let samples = options.sampling_period.is_some() || options.context_switches;

@@ -168,7 +168,8 @@ impl InheritedState {
                 prctl(libc::PR_SET_THP_DISABLE, 0);
             }
             prctl(libc::PR_SET_CHILD_SUBREAPER, self.is_subreaper.into());
-            let (mask, size) = (&raw const self.blocked, size_of::<u64>());
+            let mask = &raw const self.blocked;
+            let size = size_of::<u64>();
             libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, mask, null_mut::<u64>(), size);
         }
     }

@@ -19,7 +19,8 @@ pub static RULE: Rule = Rule {
 };
 
 fn check_phase(totals: &PhaseTotals) -> Option<EstimatedSaving> {
-    let (clock, peak) = (totals.means.get(SampledMetric::Clock)?, totals.peak_clock);
+    let clock = totals.means.get(SampledMetric::Clock)?;
+let peak = totals.peak_clock;
     let reasons = [(SampledMetric::PowerThrottling, "The power limit"), (SampledMetric::ThermalThrottling, "Heat")];
     let reasons = reasons.into_iter().filter_map(|(metric, cause)| {
         let share = totals.means.get(metric).filter(|share| *share >= 5.0)?;

@@ -164,7 +164,9 @@ impl ServerState {
                     (header::CONTENT_TYPE, "text/csv; charset=utf-8".to_owned()),
                     (header::CONTENT_DISPOSITION, attachment),
                 ];
-                let (revision, url, write_csv) = (revision.clone(), context.url.clone(), self.write_csv);
+                let revision = revision.clone();
+                let url = context.url.clone();
+                let write_csv = self.write_csv;
                 let body = download::body(move |out| {
                     revision.with_file_set(|file_set| {
                         let report = PageContext::new(file_set, url)

@@ -72,14 +72,14 @@ fn run_with_log(args: Args, log: Option<File>) -> Result<ExitCode> {
         listing::rules(&RuleRegistry::load(&config)?, &mut out)?;
         return out.finish();
     }
-    let advisor =
+    let advice_options =
         args.advice.apply_rules.then_some(AdviceOptions { config: &config, max_findings: args.advice.rules.findings });
     if listing::print(&args.list, args.cupti.as_deref(), &content, &mut out)? {
         return out.finish();
     } else if let Some(file) = args.import {
         let report = KernelReport::open(&file)?;
         report.notices()?.iter().for_each(|notice| message::warning(format_args!("{}: {notice}", file.display())));
-        return print_report(&file, &report, filter, &content, advisor, out);
+        return print_report(&file, &report, filter, &content, advice_options, out);
     } else if args.program.is_empty() {
         bail!("name a program to launch, or a report with -i FILE; --help has the listings");
     }
@@ -91,7 +91,7 @@ fn run_with_log(args: Args, log: Option<File>) -> Result<ExitCode> {
         is_logged: args.log_file.is_some(),
         flags: &args.collect,
     };
-    run.run(filter, &content, advisor, out)
+    run.run(filter, &content, advice_options, out)
 }
 
 /// Finds the report that `-o NAME` wrote when the user gives `-i NAME`, as ncu does.

@@ -27,7 +27,7 @@ pub fn print_report(
     report: &KernelReport,
     filter: LaunchFilter,
     content: &MetricSelection,
-    advisor: Option<AdviceOptions>,
+    advice_options: Option<AdviceOptions>,
     mut out: KernelPageWriter,
 ) -> Result<ExitCode> {
     describe_loss(&report.loss()?).iter().for_each(|loss| message::warning(format_args!("{}: {loss}", file.display())));
@@ -63,8 +63,8 @@ pub fn print_report(
         (SummaryMode::PerGpu, _) => summary::print(launches, Grouping::Gpu, content, &mut out),
         (SummaryMode::PerNvtx, _) => summary::print(launches, Grouping::Nvtx, content, &mut out),
         (SummaryMode::None, PageKind::Raw) => raw::print(launches, content, &mut out),
-        (SummaryMode::None, _) => match advisor.filter(|_| !out.flags.csv) {
-            Some(advisor) => return print_with_advice(file, report, launches, content, advisor, out),
+        (SummaryMode::None, _) => match advice_options.filter(|_| !out.flags.csv) {
+            Some(advice_options) => return print_with_advice(file, report, launches, content, advice_options, out),
             None => details::print(launches, content, &mut out, |_, _| Ok(())),
         },
     }?;
@@ -76,10 +76,10 @@ fn print_with_advice(
     report: &KernelReport,
     launches: &[Launch],
     content: &MetricSelection,
-    advisor: AdviceOptions,
+    advice_options: AdviceOptions,
     mut out: KernelPageWriter,
 ) -> Result<ExitCode> {
-    let KernelDiagnoses { mut diagnoses, rule_failures } = report.diagnose(launches, advisor.config)?;
+    let KernelDiagnoses { mut diagnoses, rule_failures } = report.diagnose(launches, advice_options.config)?;
     // A launch with too few metrics for a verdict gets neither advice nor notes on the missing metrics.
     diagnoses.retain(|diagnosis| diagnosis.typical().advice.roof.is_some());
     let advised = diagnoses.iter().flat_map(|diagnosis| &diagnosis.launches);
@@ -88,7 +88,7 @@ fn print_with_advice(
         let Some(advice) = by_id.get(&launch.row.launch) else { return Ok(()) };
         out.blank()?;
         out.title(1, "Advice")?;
-        advice::print(advice, advisor.max_findings, 2, out)
+        advice::print(advice, advice_options.max_findings, 2, out)
     })?;
     out.flush()?;
     advice::warn_of_failures(&rule_failures);

@@ -33,7 +33,7 @@ impl LaunchCommand<'_> {
         self,
         filter: LaunchFilter,
         content: &MetricSelection,
-        advisor: Option<AdviceOptions>,
+        advice_options: Option<AdviceOptions>,
         out: KernelPageWriter,
     ) -> Result<ExitCode> {
         let wanted = filter.count.filter(|_| filter.mode == FilterMode::Global);
@@ -55,10 +55,15 @@ impl LaunchCommand<'_> {
         self.print_outcome(collected, outcome.replay, awaits_start);
         let report = collected.summary.path.as_deref().filter(|_| collected.summary.counts.profiled_launches > 0);
         let printed = match report.filter(|_| self.export.is_none() || out.flags.asks_for_output()) {
-            Some(file) => {
-                super::print_report(file, &KernelReport::open(file)?, LaunchFilter::default(), content, advisor, out)
-                    .map(drop)
-            }
+            Some(file) => super::print_report(
+                file,
+                &KernelReport::open(file)?,
+                LaunchFilter::default(),
+                content,
+                advice_options,
+                out,
+            )
+            .map(drop),
             None => Ok(()),
         };
         let exit = collected.exit;
