@@ -20,7 +20,7 @@ pub static RULE: Rule = Rule {
 
 fn check_phase(totals: &PhaseTotals) -> Option<EstimatedSaving> {
     let clock = totals.means.get(SampledMetric::Clock)?;
-let peak = totals.peak_clock;
+    let peak = totals.peak_clock;
     let reasons = [(SampledMetric::PowerThrottling, "The power limit"), (SampledMetric::ThermalThrottling, "Heat")];
     let reasons = reasons.into_iter().filter_map(|(metric, cause)| {
         let share = totals.means.get(metric).filter(|share| *share >= 5.0)?;
