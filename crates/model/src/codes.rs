@@ -43,6 +43,13 @@ pub mod copy_kind {
     }
 }
 
+/// The values of `operator.pass`.
+pub mod pass {
+    pub const FORWARD: u32 = 1;
+    pub const BACKWARD: u32 = 2;
+    pub const OPTIMIZER: u32 = 3;
+}
+
 /// The name of a memset in reports and timelines.
 pub const MEMSET_NAME: &str = "[CUDA memset]";
 

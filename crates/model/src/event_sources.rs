@@ -172,10 +172,14 @@ mod tests {
     use crate::tables;
 
     /// The tables that have times and are not drawn as slices, with the reason.
-    const WITHOUT_SLICES: [(&str, &str); 5] = [
+    const WITHOUT_SLICES: [(&str, &str); 6] = [
         ("allocation gpu_metric", "they are drawn as curves"),
-        ("synchronization event_record graph_node process_group", "they describe a call or kernel that has a slice"),
+        (
+            "synchronization event_record graph_node process_group work_operator",
+            "they describe a call or kernel that has a slice",
+        ),
         ("cpu_sample python_sample cpu_page_fault notice", "they are instants that reports sum up"),
+        ("operator python_call description", "reports and the diagnosis read them"),
         ("pause job_collective", "they are about the whole recording or job, and have no thread or GPU"),
         (
             "marker_call graphics_work khr_debug wddm_packet_start wddm_packet_stop network_metric",

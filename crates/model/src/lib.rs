@@ -1,6 +1,7 @@
 //! The tables of a GPU trace. Recorders and importers fill them; all analysis reads them.
 
 mod batch;
+mod call_kind;
 pub mod codes;
 mod credential_names;
 mod credentials;
@@ -18,6 +19,7 @@ mod trace;
 mod value;
 
 pub use batch::{Batch, NumericColumn, TextColumn};
+pub use call_kind::CallKind;
 pub use credentials::{mask_arguments, mask_credentials};
 pub use environment::{JOB_SIZE_VARIABLES, OWN_RANK_VARIABLES, is_shareable_variable};
 pub use error::{Error, Result};

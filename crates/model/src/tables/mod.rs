@@ -5,6 +5,7 @@
 
 mod counters;
 mod cuda;
+mod framework;
 mod graphics;
 mod job;
 mod metrics;
@@ -18,6 +19,7 @@ mod wddm;
 
 pub use counters::*;
 pub use cuda::*;
+pub use framework::*;
 pub use graphics::*;
 pub use job::*;
 pub use metrics::*;
@@ -36,6 +38,7 @@ const GROUPS: &[&[&TableDef]] = &[
     target::TABLES,
     cuda::TABLES,
     ranges::TABLES,
+    framework::TABLES,
     metrics::TABLES,
     counters::TABLES,
     os::TABLES,

@@ -2,6 +2,7 @@
 
 mod activity;
 mod captures;
+mod lanes;
 mod launches;
 mod naming;
 mod times;
@@ -11,6 +12,7 @@ use gpuscope_model::tables::{api_call, kernel, memcpy, memset};
 
 pub use activity::{GpuWorkDetail, GpuWorkKind};
 pub use captures::GraphCaptures;
+pub use lanes::{GpuLane, GpuLanes, LaunchedOp};
 pub use launches::{LaunchCall, by_op};
 pub use naming::{KernelNaming, OpName, api_name, dimensions};
 pub use times::{api_times, by_category, kernel_summaries, kernel_times, memory_op_summaries, memory_values};
