@@ -7,6 +7,7 @@ mod dependencies;
 mod disassembler;
 mod lines;
 mod names;
+mod owner;
 mod sass;
 mod simplify;
 
@@ -16,6 +17,7 @@ pub use contents::{Contents, KernelInfo};
 pub use disassembler::{Disassembler, DisassemblyError};
 pub use lines::{SourceLine, read_source};
 pub use names::{KernelNames, demangle, short_name};
+pub use owner::KernelOwner;
 pub use sass::{Register, Sass, opcode};
 pub use simplify::simplify;
 

@@ -19,7 +19,10 @@ impl KernelNames {
     pub fn from_symbol(symbol: &str) -> Self {
         match demangle(symbol) {
             Some(demangled) => Self { short: short_name(&demangled).to_owned(), demangled },
-            None => Self { demangled: symbol.to_owned(), short: last_identifier(symbol).unwrap_or(symbol).to_owned() },
+            None => Self {
+                demangled: symbol.to_owned(),
+                short: leading_identifiers(symbol).last().unwrap_or(symbol).to_owned(),
+            },
         }
     }
 
@@ -61,8 +64,8 @@ impl std::fmt::Write for BoundedText {
     }
 }
 
-/// A function's name without its return type, scope, ABI tags, template arguments and parameters.
-pub fn short_name(demangled: &str) -> &str {
+/// A demangled name without its ABI tags, template arguments and parameters.
+pub(crate) fn without_arguments(demangled: &str) -> &str {
     let mut named = without_last_group(without_last_group(demangled.trim_end(), b'(', b')'), b'<', b'>');
     // Numba puts its compiler's options into ABI tags.
     while let Some((before, _)) =
@@ -70,6 +73,12 @@ pub fn short_name(demangled: &str) -> &str {
     {
         named = before;
     }
+    named
+}
+
+/// A function's name without its return type, scope, ABI tags, template arguments and parameters.
+pub fn short_name(demangled: &str) -> &str {
+    let named = without_arguments(demangled);
     if named.len() == demangled.len() && !demangled.contains("::") {
         return demangled;
     }
@@ -99,23 +108,19 @@ fn without_last_group(text: &str, open: u8, close: u8) -> &str {
     text
 }
 
-/// The last of the length-prefixed names that start a mangled symbol, for one that the demangler cannot read.
-fn last_identifier(symbol: &str) -> Option<&str> {
-    let mut rest = symbol.strip_prefix("_Z")?;
-    let nested = rest.starts_with('N');
-    let mut last = None;
-    loop {
+/// The length-prefixed names that start a mangled symbol, for one that the demangler cannot read. They are the
+/// function's scopes and then its own name.
+pub(crate) fn leading_identifiers(symbol: &str) -> impl Iterator<Item = &str> {
+    let mut rest = symbol.strip_prefix("_Z").unwrap_or_default();
+    let count = if rest.starts_with('N') { usize::MAX } else { 1 };
+    let next = move || {
         rest = rest.trim_start_matches(['N', 'L']);
         let digits = rest.bytes().take_while(u8::is_ascii_digit).count();
-        let Some((name, after)) = rest[..digits].parse().ok().and_then(|len| rest[digits..].split_at_checked(len))
-        else {
-            return last;
-        };
-        (last, rest) = (Some(name), after);
-        if !nested {
-            return last;
-        }
-    }
+        let (name, after) = rest[digits..].split_at_checked(rest[..digits].parse().ok()?)?;
+        rest = after;
+        Some(name)
+    };
+    std::iter::from_fn(next).take(count)
 }
 
 #[cfg(test)]
