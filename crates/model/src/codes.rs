@@ -10,6 +10,7 @@ pub mod api {
 pub mod copy_kind {
     pub const UNKNOWN: u32 = 0;
     pub const HOST_TO_DEVICE: u32 = 1;
+    pub const DEVICE_TO_HOST: u32 = 2;
     pub const DEVICE_TO_DEVICE: u32 = 8;
     pub const PEER_TO_PEER: u32 = 10;
     pub const UNIFIED_HOST_TO_DEVICE: u32 = 11;
@@ -88,6 +89,17 @@ pub mod nvtx_event {
     pub const DOMAIN_CREATE: u32 = 75;
     pub const DOMAIN_DESTROY: u32 = 76;
 }
+
+/// The values of `nvtx.category` that importers give. A program's own categories have 32 bits, so none is among them.
+pub mod nvtx_category {
+    /// The range is also a row of `operator`, such as a `cpu_op` of PyTorch. It is no annotation, as a `user_annotation` is.
+    pub const OPERATOR: i64 = 1 << 32;
+    /// The range is one of a framework's own, such as a `TraceMe` of XLA's runtime. It is no annotation either.
+    pub const FRAMEWORK: i64 = OPERATOR + 1;
+}
+
+/// The trace property that is `first` if Python frames give the first line of their function, not the running one.
+pub const PYTHON_LINES_PROPERTY: &str = "python_lines";
 
 /// The values of `notice.severity`.
 pub mod severity {

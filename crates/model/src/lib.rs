@@ -17,6 +17,7 @@ mod strings;
 pub mod tables;
 mod trace;
 mod value;
+mod xla_op_name;
 
 pub use batch::{Batch, NumericColumn, TextColumn};
 pub use call_kind::CallKind;
@@ -31,3 +32,4 @@ pub use schema::{Col, ColumnDef, ColumnKind, Row, TableDef, ValuePattern};
 pub use strings::{Interner, Strings};
 pub use trace::Trace;
 pub use value::{ColumnValue, NumericValue, RowField};
+pub use xla_op_name::XlaOpName;

@@ -4,7 +4,7 @@ use crate::TableDef;
 use crate::schema::table;
 
 pub(super) const TABLES: &[&TableDef] =
-    &[operator::TABLE, module::TABLE, work_operator::TABLE, python_call::TABLE, description::TABLE];
+    &[operator::TABLE, model_module::TABLE, work_operator::TABLE, python_call::TABLE, description::TABLE];
 
 table! {
     /// One call of a framework's operator. Calls nest on their thread, and GPU work belongs to the innermost call around
@@ -32,7 +32,7 @@ table! {
         forward_thread: Option<i64>,
         /// 1 forward, 2 backward, 3 optimizer. Null where only the calls around this one can tell.
         pass: Option<u32>,
-        /// The `id` of the innermost module that was running.
+        /// The `id` of the innermost `model_module` that was running.
         module: Option<i64>,
         /// The `stack` of the Python frames in `call_frame`.
         stack: Option<i64>,
@@ -42,8 +42,8 @@ table! {
 }
 
 table! {
-    /// A PyTorch `nn.Module`, or a scope of JAX.
-    module {
+    /// A PyTorch `nn.Module`, or a scope of JAX. The table `module` is that of GPU code.
+    model_module {
         /// Unique within the trace.
         id: i64 => Rising,
         process: ProcessId,
