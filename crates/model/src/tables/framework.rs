@@ -3,8 +3,14 @@
 use crate::TableDef;
 use crate::schema::table;
 
-pub(super) const TABLES: &[&TableDef] =
-    &[operator::TABLE, model_module::TABLE, work_operator::TABLE, python_call::TABLE, description::TABLE];
+pub(super) const TABLES: &[&TableDef] = &[
+    operator::TABLE,
+    model_module::TABLE,
+    work_operator::TABLE,
+    python_call::TABLE,
+    description::TABLE,
+    source_line::TABLE,
+];
 
 table! {
     /// One call of a framework's operator. Calls nest on their thread, and GPU work belongs to the innermost call around
@@ -85,5 +91,16 @@ table! {
         start: i64 => Rising,
         duration: i64,
         process: ProcessId,
+    }
+}
+
+table! {
+    /// The text of one line of the user's own Python code that a `call_frame` refers to, with its credentials masked.
+    source_line {
+        /// The `module` of the `call_frame`.
+        file: StringId,
+        line: u32,
+        /// The line without its indentation.
+        text: String,
     }
 }
