@@ -1,12 +1,16 @@
 //! One element of `traceEvents`, with the fields that we use.
 
-use super::json::{JsonParser, parse_scaled};
+use super::json::{JsonParser, parse_scaled, push_key};
 use crate::Result;
 
 /// The `cat` of an event.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum KinetoCategory {
-    Range,
+    Operator,
+    /// An operator or an annotation, which PyTorch did not tell apart before 1.12.
+    OperatorOrAnnotation,
+    Annotation,
+    Python,
     Runtime,
     Driver,
     Kernel,
@@ -15,15 +19,20 @@ pub(super) enum KinetoCategory {
     Synchronization,
     /// The span of the whole recording.
     Recording,
-    #[default]
     Other,
+    /// The event has no category, or has not given it yet.
+    #[default]
+    Missing,
 }
 
 impl KinetoCategory {
     /// Parses a category, under its current name or its name from before PyTorch 1.13.
     fn of(name: &[u8]) -> Self {
         match name.trim_ascii().to_ascii_lowercase().as_slice() {
-            b"cpu_op" | b"user_annotation" | b"operator" => Self::Range,
+            b"cpu_op" => Self::Operator,
+            b"operator" => Self::OperatorOrAnnotation,
+            b"user_annotation" => Self::Annotation,
+            b"python_function" => Self::Python,
             b"cuda_runtime" | b"runtime" => Self::Runtime,
             b"cuda_driver" | b"driver" => Self::Driver,
             b"kernel" => Self::Kernel,
@@ -33,6 +42,11 @@ impl KinetoCategory {
             b"trace" => Self::Recording,
             _ => Self::Other,
         }
+    }
+
+    /// Whether all arguments of such an event may be needed.
+    fn keeps_arguments(self) -> bool {
+        matches!(self, Self::Operator | Self::OperatorOrAnnotation | Self::Annotation | Self::Missing)
     }
 }
 
@@ -55,7 +69,14 @@ pub(super) struct EventArgs {
     pub event: Option<i64>,
     pub address: Option<i64>,
     pub device_type: Option<i64>,
+    pub sequence: Option<i64>,
+    pub forward_thread: Option<i64>,
+    /// Only PyTorch 1.9 to 1.11 write this, and their annotations are `cpu_op` events.
+    pub trace_iteration: Option<i64>,
 }
+
+/// The keys of the lists that `record_shapes` adds to an operator.
+pub(super) const INPUT_KEYS: [&str; 4] = ["Input Dims", "Input type", "Input Strides", "Concrete Inputs"];
 
 /// One event of the trace. Its buffers are reused for the next event.
 #[derive(Debug, Default)]
@@ -73,6 +94,12 @@ pub(super) struct KinetoEvent {
     /// The name that a metadata event gives to its process or thread.
     pub given_name: String,
     pub process_group: String,
+    /// The JSON under each of the [`INPUT_KEYS`], or nothing.
+    pub inputs: [String; 4],
+    /// Frames from the innermost, with semicolons between them.
+    pub call_stack: String,
+    /// All other arguments of an operator or annotation, as a JSON object that lacks its closing brace.
+    pub details: String,
 }
 
 impl KinetoEvent {
@@ -83,6 +110,9 @@ impl KinetoEvent {
         self.tid.clear();
         self.given_name.clear();
         self.process_group.clear();
+        self.inputs.iter_mut().for_each(String::clear);
+        self.call_stack.clear();
+        "{".clone_into(&mut self.details);
         json.object(|json, key| {
             match key {
                 b"ph" => self.phase = json.scalar()?.first().copied().unwrap_or(0),
@@ -99,36 +129,103 @@ impl KinetoEvent {
         })?;
         // The old autograd profiler writes no categories, and marks its ranges with this `pid`.
         if self.pid == b"CPU functions" {
-            self.category = KinetoCategory::Range;
+            self.category = KinetoCategory::OperatorOrAnnotation;
         }
         Ok(())
     }
 
-    fn read_argument(&mut self, json: &mut JsonParser, key: &[u8]) -> Result<()> {
-        let arguments = &mut self.arguments;
-        let number = match key {
-            b"device" | b"inDevice" | b"Device Id" => &mut arguments.device,
-            b"context" | b"inContext" => &mut arguments.context,
-            b"stream" => &mut arguments.stream,
-            b"correlation" => &mut arguments.correlation,
-            b"bytes" | b"Bytes" => &mut arguments.bytes,
-            b"registers per thread" => &mut arguments.registers,
-            b"shared memory" => &mut arguments.shared_memory,
-            b"graph id" => &mut arguments.graph,
-            b"graph node id" => &mut arguments.graph_node,
-            b"fromDevice" => &mut arguments.source_device,
-            b"toDevice" => &mut arguments.destination_device,
-            b"wait_on_cuda_event_id" => &mut arguments.event,
-            b"Addr" => &mut arguments.address,
-            b"Device Type" => &mut arguments.device_type,
-            b"grid" => return read_dimensions(json, &mut arguments.grid),
-            b"block" => return read_dimensions(json, &mut arguments.block),
-            b"Process Group Name" => return read_text(json, &mut self.process_group),
-            b"name" => return read_text(json, &mut self.given_name),
-            _ => return json.skip(),
+    /// Whether the event is a call of an operator, and not a range that someone named with `record_function`.
+    pub fn is_operator(&self) -> bool {
+        let is_ambiguous = match self.category {
+            KinetoCategory::Operator => self.arguments.trace_iteration.is_some(),
+            KinetoCategory::OperatorOrAnnotation => true,
+            _ => return false,
         };
-        *number = read_integer(json)?;
+        // PyTorch's own annotations are such as `ProfilerStep#3` and `Optimizer.step#SGD.step`.
+        let is_named_as_operator =
+            self.name.contains("::") || self.arguments.sequence.is_some_and(|number| number >= 0);
+        !self.name.contains('#') && (!is_ambiguous || is_named_as_operator)
+    }
+
+    fn read_argument(&mut self, json: &mut JsonParser, key: &[u8]) -> Result<()> {
+        if self.category.keeps_arguments() {
+            return self.keep_argument(json, key);
+        }
+        match key {
+            b"grid" => read_dimensions(json, &mut self.arguments.grid),
+            b"block" => read_dimensions(json, &mut self.arguments.block),
+            b"Process Group Name" => read_text(json, &mut self.process_group),
+            b"name" => read_text(json, &mut self.given_name),
+            _ => match self.arguments.number(key) {
+                Some(number) => read_integer(json).map(|value| *number = value),
+                None => json.skip(),
+            },
+        }
+    }
+
+    /// Reads an argument of an event that is, or may yet turn out to be, an operator or annotation.
+    fn keep_argument(&mut self, json: &mut JsonParser, key: &[u8]) -> Result<()> {
+        if let Some(at) = INPUT_KEYS.iter().position(|known| known.as_bytes().eq_ignore_ascii_case(key)) {
+            self.inputs[at].clear();
+            return json.copy(&mut self.inputs[at]);
+        }
+        let number = match key {
+            b"Sequence number" => &mut self.arguments.sequence,
+            b"Fwd thread id" => &mut self.arguments.forward_thread,
+            b"Trace iteration" => &mut self.arguments.trace_iteration,
+            b"Call stack" => return read_text(json, &mut self.call_stack),
+            // These only number the profiler's own events.
+            b"External id" | b"external id" | b"Record function id" | b"Ev Idx" | b"finished" | b"Trace name" => {
+                return json.skip();
+            }
+            _ => return self.keep_detail(json, key),
+        };
+        read_integer(json).map(|value| *number = value)
+    }
+
+    fn keep_detail(&mut self, json: &mut JsonParser, key: &[u8]) -> Result<()> {
+        push_key(&mut self.details, key);
+        let start = self.details.len();
+        json.copy(&mut self.details)?;
+        // A tool that sorts keys puts `args` before `cat`, so this can still be any kind of event.
+        let value = &self.details[start..];
+        let integer = |text: &str| parse_scaled(text.trim_matches('"').as_bytes(), 0);
+        let dimensions = || {
+            let mut sizes = value.trim_matches(['[', ']']).split(',');
+            std::array::from_fn(|_| sizes.next().and_then(integer))
+        };
+        let text = || serde_json::from_str(value).unwrap_or_else(|_| value.to_owned());
+        match key {
+            b"grid" => self.arguments.grid = dimensions(),
+            b"block" => self.arguments.block = dimensions(),
+            b"Process Group Name" => self.process_group = text(),
+            b"name" => self.given_name = text(),
+            _ => self.arguments.number(key).into_iter().for_each(|number| *number = integer(value)),
+        }
         Ok(())
+    }
+}
+
+impl EventArgs {
+    /// The field for the integer argument with this key.
+    fn number(&mut self, key: &[u8]) -> Option<&mut Option<i64>> {
+        Some(match key {
+            b"device" | b"inDevice" | b"Device Id" => &mut self.device,
+            b"context" | b"inContext" => &mut self.context,
+            b"stream" => &mut self.stream,
+            b"correlation" => &mut self.correlation,
+            b"bytes" | b"Bytes" => &mut self.bytes,
+            b"registers per thread" => &mut self.registers,
+            b"shared memory" => &mut self.shared_memory,
+            b"graph id" => &mut self.graph,
+            b"graph node id" => &mut self.graph_node,
+            b"fromDevice" => &mut self.source_device,
+            b"toDevice" => &mut self.destination_device,
+            b"wait_on_cuda_event_id" => &mut self.event,
+            b"Addr" => &mut self.address,
+            b"Device Type" => &mut self.device_type,
+            _ => return None,
+        })
     }
 }
 

@@ -58,15 +58,21 @@ impl<'r> JsonParser<'r> {
 
     /// Calls `member` with each key of an object, to read its value. Skips anything but an object.
     pub fn object(&mut self, mut member: impl FnMut(&mut Self, &[u8]) -> Result<()>) -> Result<()> {
-        const LONGEST_KNOWN_KEY: usize = 32;
+        const SHORT_KEY: usize = 32;
         self.items(b'{', b'}', |json| {
             json.expect(b'"', "a key")?;
             json.string()?;
-            let mut key = [0; LONGEST_KNOWN_KEY];
-            let len = json.text.len().min(LONGEST_KNOWN_KEY);
-            key[..len].copy_from_slice(&json.text[..len]);
+            let (mut short, long);
+            let key = if json.text.len() <= SHORT_KEY {
+                short = [0; SHORT_KEY];
+                short[..json.text.len()].copy_from_slice(&json.text);
+                &short[..json.text.len()]
+            } else {
+                long = json.text.clone();
+                &long[..]
+            };
             json.expect(b':', "a colon")?;
-            member(json, &key[..len])
+            member(json, key)
         })
     }
 
@@ -90,6 +96,40 @@ impl<'r> JsonParser<'r> {
             _ => self.word()?,
         }
         Ok(&self.text)
+    }
+
+    /// Appends the next value to `out`, as strict JSON with no spaces.
+    pub fn copy(&mut self, out: &mut String) -> Result<()> {
+        match self.peek()? {
+            Some(b'{') => {
+                out.push('{');
+                self.object(|json, key| {
+                    push_key(out, key);
+                    json.copy(out)
+                })?;
+                out.push('}');
+            }
+            Some(b'[') => {
+                out.push('[');
+                self.array(|json| {
+                    if !out.ends_with('[') {
+                        out.push(',');
+                    }
+                    json.copy(out)
+                })?;
+                out.push(']');
+            }
+            Some(b'"') => push_string(out, self.scalar()?),
+            _ => match self.scalar()? {
+                b"" => out.push_str("null"),
+                word if is_strict_word(word) => out.extend(word.iter().copied().map(char::from)),
+                word => push_string(out, word),
+            },
+        }
+        if out.len() > MAX_TEXT_BYTES {
+            return Err(Error::OverLimit { what: format!("the text at byte {}", self.offset()), limit: "16 MiB" });
+        }
+        Ok(())
     }
 
     pub fn skip(&mut self) -> Result<()> {
@@ -250,6 +290,30 @@ impl<'r> JsonParser<'r> {
         let offset = self.offset();
         if self.at == self.end { Error::TruncatedJson { offset } } else { Error::MalformedJson { offset, expected } }
     }
+}
+
+/// Whether a word is a number or a boolean of strict JSON.
+fn is_strict_word(word: &[u8]) -> bool {
+    word.iter().all(u8::is_ascii_digit) && (word.len() == 1 || word[0] != b'0')
+        || serde_json::from_slice::<serde_json::Value>(word).is_ok()
+}
+
+fn push_string(out: &mut String, text: &[u8]) {
+    let text = String::from_utf8_lossy(text);
+    if text.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {
+        out.push_str(&serde_json::Value::from(text).to_string());
+    } else {
+        out.extend(["\"", &text, "\""]);
+    }
+}
+
+/// Appends a key to the JSON object that is open at the end of `out`.
+pub(super) fn push_key(out: &mut String, key: &[u8]) {
+    if !out.ends_with('{') {
+        out.push(',');
+    }
+    push_string(out, key);
+    out.push(':');
 }
 
 /// A decimal number times `10^shift`, rounded to the nearest integer. `None` if it is no number or too large.

@@ -3,8 +3,12 @@
 mod event;
 mod header;
 mod json;
+mod modules;
+mod operators;
 mod pending;
+mod python;
 mod rows;
+mod stacks;
 mod threads;
 
 use std::fs::File;
@@ -54,7 +58,7 @@ fn read(json: &mut JsonParser, budget: &Budget) -> Result<Option<MemoryTrace>> {
         _ => return Ok(None),
     }
     json.finish()?;
-    if is_a_trace { importer.finish(header).map(Some) } else { Err(Error::NotATorchTrace) }
+    if is_a_trace { importer.finish(header, budget).map(Some) } else { Err(Error::NotATorchTrace) }
 }
 
 /// Imports an array of events, and returns whether any element was an event.
@@ -64,7 +68,7 @@ fn read_events(json: &mut JsonParser, importer: &mut Importer, budget: &Budget) 
     json.array(|json| {
         event.read(json)?;
         found |= event.phase != 0;
-        importer.add(&event);
+        importer.add(&event)?;
         Ok(budget.charge(importer.take_demangled_bytes())?)
     })?;
     Ok(found)

@@ -53,6 +53,12 @@ impl<R: Row> PendingRows<R> {
         self.text_bytes = 0;
     }
 
+    /// Adds the rows of a table that has no times to `trace`.
+    pub fn finish_untimed(mut self, trace: &mut MemoryTrace) {
+        self.flush();
+        self.parts.into_iter().for_each(|part| trace.push(R::TABLE.name, part));
+    }
+
     /// Adds the rows to `trace`, with times that count from `origin`. GPU events also need their `owners`.
     pub fn finish(mut self, trace: &mut MemoryTrace, origin: i64, owners: Option<&LaunchOwners>) -> Result<()> {
         self.flush();
@@ -83,4 +89,20 @@ impl<R: Row> PendingRows<R> {
         }
         Ok(())
     }
+}
+
+/// Appends to a list that must stay in one piece, and fails if its next doubling would not fit in memory.
+pub(super) fn push_checked<T>(list: &mut Vec<T>, item: T) -> Result<()> {
+    const UNCHECKED_BYTES: usize = 4 << 20;
+    let bytes = size_of_val(list.as_slice());
+    if list.len() == list.capacity() && bytes > UNCHECKED_BYTES {
+        gpuscope_memory::check_room(bytes as u64, || "its content".to_owned())?;
+    }
+    list.push(item);
+    Ok(())
+}
+
+/// The end of an event, or `None` if its times are impossible.
+pub(super) fn end_of((start, duration): (i64, i64)) -> Option<i64> {
+    start.checked_add(duration).filter(|_| start != NO_TIME && duration >= 0)
 }

@@ -1,15 +1,18 @@
 //! Converts Kineto events to rows of the model's tables.
 
 use gpuscope_cubin::{KernelNames, demangle};
-use gpuscope_model::codes::{api, copy_kind, memory_kind, memory_operation, nvtx_event};
+use gpuscope_memory::Budget;
+use gpuscope_model::codes::{api, copy_kind, memory_kind, memory_operation, nvtx_category, nvtx_event};
 use gpuscope_model::tables::{
     allocation, api_call, kernel, memcpy, memset, nvtx, process_group, session, synchronization,
 };
 use gpuscope_model::{Interner, MemoryTrace, StringId};
 use rustc_hash::FxHashMap;
 
-use super::event::{KinetoCategory, KinetoEvent};
+use super::event::{INPUT_KEYS, KinetoCategory, KinetoEvent};
 use super::header::TraceHeader;
+use super::json::push_key;
+use super::operators::Operators;
 use super::pending::{NO_TIME, PendingRows};
 use super::threads::ThreadRegistry;
 use crate::Result;
@@ -43,6 +46,7 @@ pub(super) struct Importer {
     waits: PendingRows<synchronization::Row>,
     allocations: PendingRows<allocation::Row>,
     groups: PendingRows<process_group::Row>,
+    operators: Operators,
 }
 
 /// Narrows an id to 32 bits. A negative number keeps its bits, as in a stream of -1.
@@ -76,14 +80,15 @@ macro_rules! gpu_row {
 }
 
 impl Importer {
-    pub fn add(&mut self, event: &KinetoEvent) {
+    pub fn add(&mut self, event: &KinetoEvent) -> Result<()> {
         match (event.phase, event.category) {
             (b'M', _) => self.threads.add_metadata(event),
             (b'i' | b'I', _) if event.name == "[memory]" => self.add_allocation(event),
-            (b'X', KinetoCategory::Other) => {}
-            (b'X', _) => self.add_interval(event),
+            (b'X', KinetoCategory::Other | KinetoCategory::Missing) => {}
+            (b'X', _) => self.add_interval(event)?,
             _ => {}
         }
+        Ok(())
     }
 
     pub fn take_demangled_bytes(&mut self) -> usize {
@@ -100,24 +105,20 @@ impl Importer {
         (start, duration)
     }
 
-    fn add_interval(&mut self, event: &KinetoEvent) {
+    fn add_interval(&mut self, event: &KinetoEvent) -> Result<()> {
         let times @ (start, duration) = self.times(event.start, event.duration);
         let arguments = &event.arguments;
         let bytes = arguments.bytes.unwrap_or(0);
         let graph_node = arguments.graph_node.filter(|node| *node != 0);
         match event.category {
-            KinetoCategory::Range => self.ranges.push_with_text(
-                event.name.len(),
-                nvtx::Row {
-                    start,
-                    duration: Some(duration),
-                    event_type: nvtx_event::PUSH_POP_RANGE,
-                    thread: self.threads.thread_of(event),
-                    text: Some(event.name.clone()),
-                    domain: Some(0),
-                    ..Default::default()
-                },
-            ),
+            KinetoCategory::Operator | KinetoCategory::OperatorOrAnnotation | KinetoCategory::Annotation => {
+                self.add_range(event, times)?;
+            }
+            KinetoCategory::Python => {
+                // A thread that runs only Python can have a `pid` of 0, which is no process of the trace.
+                let thread = self.threads.identify(event);
+                self.operators.python.add(&event.name, thread, times, &mut self.strings)?;
+            }
             KinetoCategory::Runtime | KinetoCategory::Driver => self.calls.push(api_call::Row {
                 start,
                 duration,
@@ -155,8 +156,36 @@ impl Importer {
                 let awaited = id(arguments.event).unwrap_or(NO_ID);
                 self.waits.push(gpu_row!(synchronization, event, times, sync_type, event: awaited,));
             }
-            KinetoCategory::Recording | KinetoCategory::Other => {}
+            KinetoCategory::Recording | KinetoCategory::Other | KinetoCategory::Missing => {}
         }
+        Ok(())
+    }
+
+    fn add_range(&mut self, event: &KinetoEvent, times: (i64, i64)) -> Result<()> {
+        let thread = self.threads.thread_of(event);
+        let is_operator = event.is_operator();
+        let payload_json = if is_operator {
+            self.operators.add(event, thread, times, &mut self.strings)?;
+            None
+        } else {
+            self.operators.add_annotation(&event.name, thread, times)?;
+            annotation_payload(event)
+        };
+        self.ranges.push_with_text(
+            event.name.len() + payload_json.as_ref().map_or(0, String::len),
+            nvtx::Row {
+                start: times.0,
+                duration: Some(times.1),
+                event_type: nvtx_event::PUSH_POP_RANGE,
+                thread,
+                text: Some(event.name.clone()),
+                domain: Some(0),
+                category: is_operator.then_some(nvtx_category::OPERATOR),
+                payload_json,
+                ..Default::default()
+            },
+        );
+        Ok(())
     }
 
     fn add_kernel(&mut self, event: &KinetoEvent, times: (i64, i64)) {
@@ -221,7 +250,7 @@ impl Importer {
         self.allocations.push(row);
     }
 
-    pub fn finish(mut self, header: TraceHeader) -> Result<MemoryTrace> {
+    pub fn finish(mut self, header: TraceHeader, budget: &Budget) -> Result<MemoryTrace> {
         /// Times after 2001 count from 1970; earlier ones from boot, or from the base time.
         const CALENDAR_TIME: i64 = 1_000_000_000_000_000_000;
         let (origin, end) = self.span.unwrap_or_default();
@@ -231,6 +260,7 @@ impl Importer {
         self.allocations.finish(&mut trace, origin, None)?;
         self.groups.finish(&mut trace, origin, None)?;
         let owners = self.threads.owners(&trace)?;
+        self.operators.finish(&mut trace, origin, &self.threads, budget)?;
         self.kernels.finish(&mut trace, origin, Some(&owners))?;
         self.copies.finish(&mut trace, origin, Some(&owners))?;
         self.memsets.finish(&mut trace, origin, Some(&owners))?;
@@ -251,6 +281,16 @@ impl Importer {
         trace.push_rows(&self.strings.take_new_rows());
         Ok(trace)
     }
+}
+
+/// All arguments of an annotation as a JSON object, if it has any.
+fn annotation_payload(event: &KinetoEvent) -> Option<String> {
+    let mut payload = event.details.clone();
+    for (key, list) in INPUT_KEYS.iter().zip(&event.inputs).filter(|(_, list)| !matches!(list.as_str(), "" | "[]")) {
+        push_key(&mut payload, key.as_bytes());
+        payload.push_str(list);
+    }
+    (payload != "{").then(|| payload + "}")
 }
 
 fn in_brackets(name: &str) -> Option<&str> {

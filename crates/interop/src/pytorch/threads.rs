@@ -39,7 +39,8 @@ impl ThreadRegistry {
         };
     }
 
-    fn identify(&mut self, event: &KinetoEvent) -> ThreadId {
+    /// The thread that an event names, which does not become one of the trace's by this.
+    pub fn identify(&mut self, event: &KinetoEvent) -> ThreadId {
         ProcessId::local(self.number(&event.pid)).thread(self.number(&event.tid))
     }
 
@@ -59,6 +60,17 @@ impl ThreadRegistry {
             *counts.entry(thread.process()).or_default() += events;
         }
         counts
+    }
+
+    /// Returns a function that moves a thread of no known process into the busiest one.
+    pub fn adopter(&self) -> impl Fn(ThreadId) -> ThreadId + use<> {
+        let processes = self.events_by_process();
+        let busiest = processes.iter().max_by_key(|(_, events)| **events).map(|(id, _)| *id);
+        move |thread| {
+            busiest
+                .filter(|_| !processes.contains_key(&thread.process()))
+                .map_or(thread, |process| process.thread(thread.tid()))
+        }
     }
 
     pub fn process_rows(&self) -> Vec<process::Row> {

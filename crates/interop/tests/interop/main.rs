@@ -4,3 +4,4 @@ mod export;
 mod limits;
 mod perfetto;
 mod pytorch;
+mod pytorch_operators;
