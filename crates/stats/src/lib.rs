@@ -16,6 +16,7 @@ mod mpi;
 mod named_events;
 pub mod numbering;
 pub mod nvtx;
+pub mod operators;
 mod progress;
 pub mod readable;
 mod report;

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-const EDGES: [(&str, &str); 25] = [
+const EDGES: [(&str, &str); 26] = [
     ("fuzz", "cubin engine interop kernel model stats web"),
     ("testing", "engine fixtures model"),
     ("fixtures", "format model"),
@@ -17,7 +17,8 @@ const EDGES: [(&str, &str); 25] = [
     ("timeline", "cubin findings model stats"),
     ("kernel", "cubin findings memory model select"),
     ("findings", "cubin stats"),
-    ("stats", "model"),
+    ("stats", "model roofline"),
+    ("roofline", "model"),
     ("query", "interop model"),
     ("interop", "cubin memory model"),
     ("record", "cubin cuda format model wire"),

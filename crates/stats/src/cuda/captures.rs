@@ -22,21 +22,10 @@ impl GraphCaptures {
     /// Loads the captures of the whole trace. The view's filter does not apply, as a capture may be long before its
     /// window.
     pub fn load(view: &View) -> Result<Self> {
-        let mut events = view.trace().rows::<graph_node::Row>()?;
-        if events.is_empty() {
+        let made = graph_node_origins(view)?;
+        if made.is_empty() {
             return Ok(Self::default());
         }
-        // A node gets a new id when its graph is cloned or instantiated, and keeps the thread and time of the original.
-        events.sort_by_key(|event| event.start);
-        let mut made = FxHashMap::<(ProcessId, i64), (ThreadId, i64)>::default();
-        for event in events {
-            let process = event.thread.process();
-            match event.original_node.and_then(|original| made.get(&(process, original))).copied() {
-                Some(origin) => drop(made.insert((process, event.node), origin)),
-                None => drop(made.entry((process, event.node)).or_insert((event.thread, event.start))),
-            }
-        }
-
         let ranges = NvtxRanges::load_within_threads(&view.unfiltered())?;
         let nesting = RangeNesting::new(&ranges.all)?;
         let mut captures = Self::default();
@@ -59,4 +48,20 @@ impl GraphCaptures {
     pub fn path(&self, process: ProcessId, node: i64) -> Option<&str> {
         self.nodes.get(&(process, node)).map(|path| self.paths[*path].as_str())
     }
+}
+
+/// For each graph node of a process, the thread and time at which it was captured or added.
+pub fn graph_node_origins(view: &View) -> Result<FxHashMap<(ProcessId, i64), (ThreadId, i64)>> {
+    let mut events = view.trace().rows::<graph_node::Row>()?;
+    // A node gets a new id when its graph is cloned or instantiated, and keeps the thread and time of the original.
+    events.sort_by_key(|event| event.start);
+    let mut made = FxHashMap::default();
+    for event in events {
+        let process = event.thread.process();
+        match event.original_node.and_then(|original| made.get(&(process, original))).copied() {
+            Some(origin) => drop(made.insert((process, event.node), origin)),
+            None => drop(made.entry((process, event.node)).or_insert((event.thread, event.start))),
+        }
+    }
+    Ok(made)
 }

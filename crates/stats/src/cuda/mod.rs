@@ -11,7 +11,7 @@ mod work;
 use gpuscope_model::tables::{api_call, kernel, memcpy, memset};
 
 pub use activity::{GpuWorkDetail, GpuWorkKind};
-pub use captures::GraphCaptures;
+pub use captures::{GraphCaptures, graph_node_origins};
 pub use lanes::{GpuLane, GpuLanes, LaunchedOp};
 pub use launches::{LaunchCall, by_op};
 pub use naming::{KernelNaming, OpName, api_name, dimensions};

@@ -1,0 +1,169 @@
+//! Gives launches outside the described intervals the operators of described launches in the same sequence.
+//!
+//! The operator, module and line follow from the sequence of the kernels' names. Shapes need more, as a grid rounds its
+//! sizes and a persistent kernel's grid does not show them at all:
+//! - every launch for a step's length before and after has the described name, grid, block and bytes;
+//! - at least two described steps have that place, and all of them have the same shapes there.
+
+use std::collections::BTreeMap;
+
+use gpuscope_model::ThreadId;
+
+use super::repetition::{Match, Repetition, SEPARATOR};
+use super::suffix_array::SuffixArray;
+
+/// A thread with less than this share of a lane's launches does not run the steps, and says nothing of their shapes.
+const MIN_THREAD_SHARE: f64 = 0.1;
+
+/// One launch of a lane. Its numbers are equal where what they stand for is equal.
+#[derive(Clone, Copy)]
+pub(super) struct Launch {
+    pub thread: ThreadId,
+    /// The number of its name.
+    pub name: u32,
+    /// The number of its name together with its grid, block and bytes.
+    pub configuration: u32,
+    /// The description that it was launched in.
+    pub description: Option<u32>,
+    /// What the trace states of its operator.
+    pub operator: Option<KnownOperator>,
+}
+
+/// The operator of a described launch.
+#[derive(Clone, Copy)]
+pub(super) struct KnownOperator {
+    /// The number of the launch's name together with the operator's name, module, line and pass.
+    pub label: u32,
+    /// The number of the operator's shapes and types.
+    pub shapes: u32,
+    /// It is a backward operator whose forward call was not recorded.
+    pub lacks_forward: bool,
+}
+
+/// The described launch that another takes its operator from.
+#[derive(Clone, Copy)]
+pub(super) struct Inherited {
+    /// An index into the lane.
+    pub from: u32,
+    pub has_shapes: bool,
+}
+
+/// For each launch of a lane, the described launch that it repeats.
+pub(super) fn inherit(launches: &[Launch]) -> Vec<Option<Inherited>> {
+    // Threads interleave differently in each step, so each is a sequence of its own.
+    let mut threads = BTreeMap::<ThreadId, Vec<u32>>::new();
+    for (at, launch) in (0..).zip(launches) {
+        threads.entry(launch.thread).or_default().push(at);
+    }
+    let described = Described::new(launches, &threads);
+    let mut inherited = vec![None; launches.len()];
+    // How many more threads have launches that differ from the described ones from each launch on.
+    let mut differing = vec![0_i32; launches.len() + 1];
+    for indices in threads.values() {
+        let is_confirmed = described.inherit_on_thread(indices, &mut inherited);
+        if indices.len() as f64 >= MIN_THREAD_SHARE * launches.len() as f64 {
+            // The backward pass runs on a thread of its own, between two launches of the same step on the main one.
+            let is_in_doubt = |at: usize| !is_confirmed[at] && inherited[indices[at] as usize].is_some();
+            for at in (1..indices.len()).filter(|at| is_in_doubt(at - 1) && is_in_doubt(*at)) {
+                differing[indices[at - 1] as usize] += 1;
+                differing[indices[at] as usize] -= 1;
+            }
+        }
+    }
+    let mut threads_in_doubt = 0;
+    for (inherited, change) in inherited.iter_mut().zip(differing) {
+        threads_in_doubt += change;
+        inherited.iter_mut().for_each(|inherited| inherited.has_shapes &= threads_in_doubt == 0);
+    }
+    inherited
+}
+
+/// The described launches of a lane, as one sequence with a segment for each description and thread.
+struct Described<'l> {
+    launches: &'l [Launch],
+    /// For each position, its index in the lane, or `None` at a separator.
+    indices: Vec<Option<u32>>,
+    repetition: Repetition,
+    names: SuffixArray,
+    configurations: SuffixArray,
+    /// For each place, whether two or more steps have it and agree on its shapes.
+    has_constant_shapes: Vec<bool>,
+}
+
+impl<'l> Described<'l> {
+    fn new(launches: &'l [Launch], threads: &BTreeMap<ThreadId, Vec<u32>>) -> Self {
+        let launch = |at: &u32| &launches[*at as usize];
+        let mut indices = Vec::new();
+        let segments =
+            threads.values().flat_map(|all| all.chunk_by(|a, b| launch(a).description == launch(b).description));
+        for segment in segments.filter(|segment| launch(&segment[0]).description.is_some()) {
+            // A description may begin inside an operator, or after the forward pass of its first backward pass.
+            let early = &segment[..segment.len() * 2 / 3];
+            let lacks_forward = |at: &u32| launch(at).operator.is_some_and(|operator| operator.lacks_forward);
+            let segment = &segment[early.iter().rposition(lacks_forward).map_or(0, |last| last + 1)..];
+            let has_operator = |at: &u32| launch(at).operator.is_some();
+            if let Some((first, last)) =
+                segment.iter().position(has_operator).zip(segment.iter().rposition(has_operator))
+            {
+                indices.extend(segment[first..=last].iter().copied().map(Some).chain([None]));
+            }
+        }
+        let tokens = |token: &dyn Fn(&Launch) -> u32| {
+            Vec::from_iter(indices.iter().map(|at| at.as_ref().map_or(SEPARATOR, |at| token(launch(at)))))
+        };
+        let repetition =
+            Repetition::find(&tokens(&|launch| launch.operator.map_or(SEPARATOR - 1, |known| known.label)));
+        let shapes = tokens(&|launch| launch.operator.map_or(SEPARATOR, |known| known.shapes));
+        let mut agreement = vec![None; indices.len()];
+        for (at, place) in repetition.places.iter().map(|place| *place as usize).enumerate().filter(|(a, b)| a != b) {
+            *agreement[place].get_or_insert(true) &= shapes[at] == shapes[place];
+        }
+        Self {
+            launches,
+            repetition,
+            names: SuffixArray::new(tokens(&|launch| launch.name)),
+            configurations: SuffixArray::new(tokens(&|launch| launch.configuration)),
+            has_constant_shapes: agreement.into_iter().map(|agrees| agrees == Some(true)).collect(),
+            indices,
+        }
+    }
+
+    /// Fills in the launches of one thread. For each, it returns whether the launches around it are as described.
+    fn inherit_on_thread(&self, indices: &[u32], inherited: &mut [Option<Inherited>]) -> Vec<bool> {
+        let tokens =
+            |token: fn(&Launch) -> u32| Vec::from_iter(indices.iter().map(|at| token(&self.launches[*at as usize])));
+        for run in self.repetition.matches(&self.names, &tokens(|launch| launch.name)) {
+            for (offset, at) in run.launches.clone().enumerate() {
+                let from = self.agreed(&run, offset, |known| (known.label, 0));
+                inherited[indices[at] as usize] = from.map(|from| Inherited { from, has_shapes: false });
+            }
+        }
+        let mut is_confirmed = vec![false; indices.len()];
+        for run in self.repetition.matches(&self.configurations, &tokens(|launch| launch.configuration)) {
+            let Some(period) = self.repetition.period(run.paths[0][0]) else { continue };
+            // Where a step begins is not known, so any launch within a step's length of a difference may share its step.
+            let margin = |is_at_end_of_trace: bool| if is_at_end_of_trace { 0 } else { period - 1 };
+            let first = run.launches.start + margin(run.launches.start == 0);
+            let end = run.launches.end.saturating_sub(margin(run.launches.end == indices.len()));
+            for at in (first..end).filter(|_| run.launches.len() >= period) {
+                is_confirmed[at] = true;
+                let offset = at - run.launches.start;
+                let is_constant =
+                    |path: &Vec<u32>| self.has_constant_shapes[self.repetition.places[path[offset] as usize] as usize];
+                let from = self.agreed(&run, offset, |known| (known.label, known.shapes));
+                if let Some(from) = from.filter(|_| run.paths.iter().all(is_constant)) {
+                    inherited[indices[at] as usize] = Some(Inherited { from, has_shapes: true });
+                }
+            }
+        }
+        is_confirmed
+    }
+
+    /// The described launch at an offset of a run, if all the ways in which the run fits agree on `key`.
+    fn agreed(&self, run: &Match, offset: usize, key: fn(KnownOperator) -> (u32, u32)) -> Option<u32> {
+        let index = |path: &Vec<u32>| self.indices[path[offset] as usize];
+        let key = |path: &Vec<u32>| self.launches[index(path)? as usize].operator.map(key);
+        let first = key(&run.paths[0])?;
+        index(&run.paths[0]).filter(|_| run.paths[1..].iter().all(|path| key(path) == Some(first)))
+    }
+}
