@@ -26,6 +26,7 @@ pub mod rules;
 pub mod scheduling;
 mod slice_summaries;
 pub mod stacks;
+pub mod steps;
 pub mod summary;
 mod table;
 mod unified_memory;

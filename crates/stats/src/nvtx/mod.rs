@@ -2,6 +2,7 @@
 
 mod kernel_calls;
 mod nesting;
+mod origin;
 mod projection;
 mod ranges;
 mod selector;
@@ -13,7 +14,7 @@ use gpuscope_model::tables::nvtx;
 pub(crate) use kernel_calls::{KernelCall, KernelCalls};
 pub use nesting::{MAX_DEPTH, RangeNesting};
 pub use projection::{ProjectedRange, Projection};
-pub use ranges::{NvtxRange, NvtxRanges, RangeStyle, range_summaries};
+pub use ranges::{NvtxRange, NvtxRanges, RangeStyle, range_summaries, without_numbers};
 pub use selector::RangeSelector;
 pub use tree::RangeTree;
 

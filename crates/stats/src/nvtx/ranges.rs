@@ -1,11 +1,14 @@
 //! Reads the ranges among the NVTX events.
 
+use std::sync::OnceLock;
+
 use gpuscope_model::codes::nvtx_event;
-use gpuscope_model::tables::nvtx;
+use gpuscope_model::tables::{nvtx, operator};
 use gpuscope_model::{Batch, ProcessId, Strings, ThreadId};
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::origin::find_annotations;
 use crate::numbering::Numbering;
 use crate::summary::{CHUNK, Groups, Summary};
 use crate::{Events, Result, View};
@@ -84,6 +87,10 @@ pub struct NvtxRanges {
     /// The ranges, in stored order.
     pub all: Vec<NvtxRange>,
     labels: Vec<RangeLabel>,
+    /// The names of the trace's operators, of which a PyTorch trace has ranges too.
+    operator_names: FxHashSet<String>,
+    /// For each label, whether the program itself gave it.
+    annotations: OnceLock<Vec<bool>>,
 }
 
 /// The columns that say what an event is and what it is called.
@@ -109,7 +116,7 @@ impl NvtxRanges {
         })?;
         view.note_unclosed_ranges(nvtx::TABLE, parts.iter().map(|(_, _, unclosed)| unclosed).sum());
 
-        let mut ranges = Self::default();
+        let mut ranges = Self { operator_names: operator_names(view, strings)?, ..Self::default() };
         let mut earlier_rows = 0;
         for (part, rows, _) in parts {
             let earlier_labels = ranges.labels.len() as u32;
@@ -143,6 +150,12 @@ impl NvtxRanges {
     /// The name of a range without its domain.
     pub fn text(&self, range: &NvtxRange) -> &str {
         self.label(range.label).text().unwrap_or_default()
+    }
+
+    /// Whether the program marked this range itself. Operators, autograd nodes, the names of `emit_nvtx` and the ranges
+    /// of libraries are no annotations, and so never phases or steps.
+    pub fn is_annotation(&self, range: &NvtxRange) -> bool {
+        self.annotations.get_or_init(|| find_annotations(&self.labels, &self.operator_names))[range.label as usize]
     }
 
     /// The distinct names in order, and for each label the index of its name among them.
@@ -182,7 +195,7 @@ impl NvtxRanges {
             })
         });
         let label = |(domain, text)| RangeLabel::new(domains.get(&domain).map_or("", String::as_str), text);
-        Self { all: all.collect(), labels: labels.into_keys().into_iter().map(label).collect() }
+        Self { all: all.collect(), labels: labels.into_keys().into_iter().map(label).collect(), ..Self::default() }
     }
 }
 
@@ -191,6 +204,25 @@ impl NvtxRanges {
 /// A name is `DOMAIN:TEXT`, so one in the default domain starts with a colon.
 pub fn range_summaries(view: &View) -> Result<Vec<((String, RangeStyle), Summary)>> {
     Ok(NvtxRanges::load(view)?.durations(&[RangeStyle::PushPop, RangeStyle::StartEnd]).summarize())
+}
+
+/// Replaces each number in a name with `#`.
+pub fn without_numbers(name: &str) -> String {
+    let mut pattern = String::new();
+    for c in name.chars().map(|c| if c.is_ascii_digit() { '#' } else { c }) {
+        if c != '#' || !pattern.ends_with('#') {
+            pattern.push(c);
+        }
+    }
+    pattern
+}
+
+fn operator_names(view: &View, strings: &Strings) -> Result<FxHashSet<String>> {
+    let parts = view.trace().map_batches(operator::TABLE, &[operator::NAME.name], |operators| {
+        let names = operators.column(operator::NAME);
+        FxHashSet::from_iter((0..operators.len()).filter_map(|row| names.get(row)))
+    })?;
+    Ok(parts.into_iter().flatten().filter_map(|name| strings.get(name)).map(str::to_owned).collect())
 }
 
 fn text_reader<'a>(events: &'a Batch, strings: &'a Strings) -> impl Fn(usize) -> Option<&'a str> {

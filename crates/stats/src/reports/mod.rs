@@ -45,6 +45,7 @@ mod opengl_khr_range_sum;
 mod openmp_sum;
 mod osrt_sum;
 mod python_sample_sum;
+mod step_sum;
 mod syscall_sum;
 mod um_cpu_page_faults_sum;
 mod um_sum;
@@ -104,6 +105,7 @@ pub static ALL: &[&Report] = &[
     &openmp_sum::REPORT,
     &osrt_sum::REPORT,
     &python_sample_sum::REPORT,
+    &step_sum::REPORT,
     &syscall_sum::REPORT,
     &um_cpu_page_faults_sum::REPORT,
     &um_sum::REPORT,
