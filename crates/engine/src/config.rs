@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use gpuscope_kernel::rules::KernelRules;
 use gpuscope_kernel::section::{self, SectionLibrary};
 use gpuscope_kernel::{FileError, UnknownName};
-use gpuscope_timeline::Families;
+use gpuscope_timeline::{Families, WhatIf};
 
 /// The user's additions to the built-in sections, rules and kernel families. The default adds nothing.
 #[derive(Clone, Debug, Default)]
@@ -21,6 +21,8 @@ pub struct ConfigOptions {
     pub families: Option<PathBuf>,
     /// Folders in which to look for source files that a report lacks.
     pub source_folders: Vec<PathBuf>,
+    /// The changes whose gain the diagnosis of a timeline simulates, besides the fixes of its findings.
+    pub what_if: Vec<WhatIf>,
 }
 
 impl ConfigOptions {
@@ -92,6 +94,10 @@ impl Config {
 
     pub(crate) fn families(&self) -> &Families {
         &self.families
+    }
+
+    pub(crate) fn what_if(&self) -> &[WhatIf] {
+        &self.options.what_if
     }
 
     pub(crate) fn source_folders(&self) -> &[PathBuf] {

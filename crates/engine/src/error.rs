@@ -51,6 +51,10 @@ pub enum ErrorCause {
     NoCounters,
     #[error("it holds counters of kernels and no timeline; `gpuscope kernels -i` reads it")]
     NoTimeline,
+    #[error(
+        "nothing in its steady step, or in a run without one, is what {0} names; the reports cuda_gpu_kern_sum, op_sum and module_sum list the names"
+    )]
+    NothingToChange(String),
     #[error("this is compressed with {0}; unpack it first")]
     Compressed(&'static str),
     #[error("the file has changed since it was opened; open it again")]

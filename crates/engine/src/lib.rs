@@ -47,7 +47,7 @@ pub use scratch::remove_scratch_folders;
 
 /// The results of analyzing a timeline: phases, steps and kernels.
 pub mod timeline {
-    pub use gpuscope_timeline::{Analysis, KernelShare, KernelSummary, Phase, TimeBreakdown};
+    pub use gpuscope_timeline::{Analysis, KernelShare, KernelSummary, Phase, TimeBreakdown, WhatIf, describe_gain};
 }
 
 /// The counters of profiled launches, and what is derived from them.

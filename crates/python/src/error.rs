@@ -60,6 +60,7 @@ impl From<gpuscope_engine::Error> for BindingError {
         match error.cause {
             ErrorCause::Stats(cause) => cause.into(),
             ErrorCause::Query(cause) => cause.into(),
+            ErrorCause::NothingToChange(_) => Self::unknown(error),
             // Given the errno, Python raises the matching subclass, such as `FileNotFoundError`.
             ErrorCause::Io(ref cause) if cause.raw_os_error().is_some() => {
                 let arguments = (cause.raw_os_error(), cause.kind().to_string(), error.path.into_os_string());

@@ -2,17 +2,32 @@
 
 use std::collections::BTreeMap;
 
-use gpuscope_stats::cuda::GraphCaptures;
+use gpuscope_model::ProcessId;
+use gpuscope_stats::nvtx::NvtxRanges;
+use gpuscope_stats::readable::{percent, time};
 use gpuscope_stats::{Result, View};
 use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::context::{AnalysisContext, visible_ranges};
+use crate::context::{AnalysisContext, LoadedTimeline};
 use crate::families::Families;
 use crate::kernels::{self, KernelSummary};
+use crate::lane::LaneWindow;
 use crate::phase::Phase;
-use crate::phase_ranges;
-use crate::spans::{length, union};
+use crate::phase_model::PhaseModel;
+use crate::program::Program;
+use crate::spans::{bounding_span, length, union};
+use crate::steps::Steps;
+use crate::totals::PhaseTotals;
+use crate::what_if::{self, WhatIf, WhatIfAnswer};
+use crate::{phase_ranges, repairs, steady};
+
+/// About this many ops are simulated for the run, and for a step that is not longer.
+const MAX_SIMULATED_OPS: usize = 16_384;
+/// All phases of ranges share this many simulated ops, but each gets at least [`MIN_SIMULATED_OPS`].
+const SIMULATED_OPS_OF_PHASES: usize = 8 * MAX_SIMULATED_OPS;
+const MIN_SIMULATED_OPS: usize = 512;
 
 /// The diagnosis of one timeline.
 #[derive(Clone, Debug, Serialize)]
@@ -20,11 +35,17 @@ pub struct Analysis {
     pub gpus: Vec<GpuSummary>,
     /// The time in which the program was paused to collect counters. All other times leave it out.
     pub paused_ns: i64,
-    /// The whole run, from the first GPU work to the last.
+    /// A sentence for each thing that the trace lacks, and that the diagnosis makes up for.
+    pub repairs: Vec<String>,
+    /// The steady steps of the main loop, with times for one step. It is `None` if nothing repeats.
+    pub steady: Option<Phase>,
+    /// The whole run, from the first GPU work or range to the last.
     pub run: Phase,
     /// One phase for each name of an outermost NVTX range, in the order in which they first begin. Without such ranges,
     /// the only phase is the whole run.
     pub phases: Vec<Phase>,
+    /// The answers to the user's questions, about a steady step or else the whole run.
+    pub what_if: Vec<WhatIfAnswer>,
     /// The kernels, with those that take the most time first.
     pub kernels: Vec<KernelSummary>,
 }
@@ -36,56 +57,113 @@ pub struct GpuSummary {
     pub name: Option<String>,
     /// The time in which it ran work of any process.
     pub busy_ns: i64,
-    /// The time from its first work to its last.
+    /// The length of the run on this GPU.
     pub span_ns: i64,
 }
 
-fn summarize_gpus(context: &AnalysisContext) -> Vec<GpuSummary> {
-    let mut devices = BTreeMap::<u32, Vec<(i64, i64)>>::new();
-    for lane in &context.lanes {
-        devices.entry(lane.device).or_default().extend(lane.ops.iter().map(|op| (op.start, op.end)));
+/// Returns the window of the whole run in each lane. Where the trace has the host's ranges or Python calls, the run
+/// includes them, so that work before the first kernel counts.
+fn run_windows(context: &AnalysisContext, ranges: &NvtxRanges, program: &Program) -> Vec<LaneWindow> {
+    let mut on_host = FxHashMap::<ProcessId, (i64, i64)>::default();
+    for range in &ranges.all {
+        let span = on_host.entry(range.thread.process()).or_insert((range.start, range.end));
+        *span = (span.0.min(range.start), span.1.max(range.end));
     }
-    let gpu = |(device, mut spans): (u32, Vec<(i64, i64)>)| {
+    let windows = context.lanes.iter().map(|lane| {
+        let whole = lane.whole();
+        let spans = on_host.get(&lane.process).copied().into_iter().chain(program.host.python_span(lane.process));
+        let (start, end) = bounding_span(spans.chain([(whole.start, whole.end)])).unwrap_or_default();
+        LaneWindow { start: if lane.follows_untraced_work() { whole.start } else { start }, end, ..whole }
+    });
+    windows.collect()
+}
+
+fn summarize_gpus(context: &AnalysisContext, windows: &[LaneWindow]) -> Vec<GpuSummary> {
+    let mut devices = BTreeMap::<u32, Vec<usize>>::new();
+    context.lanes.iter().for_each(|lane| devices.entry(lane.device).or_default().push(lane.index));
+    let gpu = |(device, lanes): (u32, Vec<usize>)| {
+        let ops = lanes.iter().flat_map(|lane| context.lanes[*lane].ops);
+        let mut spans = Vec::from_iter(ops.map(|op| (op.start, op.end)));
         spans.sort();
-        let busy = union(spans);
+        let (start, end) =
+            bounding_span(lanes.iter().map(|lane| (windows[*lane].start, windows[*lane].end))).unwrap_or_default();
         GpuSummary {
             device,
             name: context.gpu(device).and_then(|gpu| gpu.name.clone()),
-            busy_ns: length(busy.iter().copied()),
-            span_ns: length(context.pauses.remove_from(busy[0].0, busy[busy.len() - 1].1)),
+            busy_ns: length(union(spans).into_iter()),
+            span_ns: length(context.pauses.remove_from(start, end)),
         }
     };
     devices.into_iter().map(gpu).collect()
 }
 
-/// Diagnoses the events that a view lets through.
-pub fn analyze(view: &View, families: &Families) -> Result<Analysis> {
-    let ranges = visible_ranges(view)?;
-    let captures = GraphCaptures::load(view)?;
-    let context = &AnalysisContext::load(view, families, &captures, &ranges)?;
-    let phase_ranges = phase_ranges::find(&ranges);
+/// Diagnoses the events that a view lets through, and answers the `questions`.
+pub fn analyze(view: &View, families: &Families, questions: &[WhatIf]) -> Result<Analysis> {
+    let timeline = &LoadedTimeline::load(view)?;
+    let ranges = &timeline.ranges;
+    let (context, program) =
+        rayon::join(|| AnalysisContext::load(view, families, timeline), || Program::load(view, timeline));
+    let (context, program) = (&context?, &program?);
+    let phase_ranges = phase_ranges::find(ranges);
     let strings = view.strings()?;
     log::debug!(
-        "{} lanes, {} kinds of ops and {} phases",
+        "{} lanes, {} kinds of ops, {} loops and {} phases",
         context.lanes.len(),
         context.kinds.len(),
+        program.loops.loops.len(),
         phase_ranges.len()
     );
-    let of_ranges =
-        || phase_ranges.par_iter().map(|phase| Phase::of_ranges(phase, &ranges, context)).collect::<Vec<_>>();
-    let ((run, mut phases), (gpus, kernels)) = rayon::join(
-        || (Phase::of_run(&phase_ranges, &ranges, context), of_ranges()),
-        || (summarize_gpus(context), kernels::all(context, strings)),
-    );
+    let windows = run_windows(context, ranges, program);
+
+    let of_steady_and_run = || {
+        let mut whole = PhaseTotals::new(context);
+        context.lanes.iter().zip(&windows).for_each(|(lane, window)| whole.add_lane(lane, vec![window.clone()]));
+        let steps = program.loops.main().map(|main| (main, steady::totals_of(main, context)));
+        let steady = steps.as_ref().map(|(main, totals)| (*main, PhaseModel::new(totals, program, MAX_SIMULATED_OPS)));
+        let run = PhaseModel::new(&whole, program, MAX_SIMULATED_OPS);
+        let answers = what_if::answer(questions, steady.as_ref().map_or(&run, |(_, model)| model));
+        let steady = steady.map(|(main, model)| Phase::of_steady(&model, Steps::of_loop(main, context)));
+        (steady, Phase::of_run(&run, &phase_ranges, ranges), answers)
+    };
+    let max_ops = (SIMULATED_OPS_OF_PHASES / phase_ranges.len().max(1)).clamp(MIN_SIMULATED_OPS, MAX_SIMULATED_OPS);
+    let of_ranges = || {
+        let phases = phase_ranges.par_iter().map(|phase| Phase::of_ranges(phase, ranges, context, program, max_ops));
+        phases.collect::<Vec<_>>()
+    };
+    let ((steady, run, what_if), (mut phases, (gpus, kernels))) = rayon::join(of_steady_and_run, || {
+        rayon::join(of_ranges, || (summarize_gpus(context, &windows), kernels::all(context, strings)))
+    });
     if phases.is_empty() {
         phases.push(run.clone());
     }
-    Ok(Analysis { gpus, paused_ns: context.pauses.total(), run, phases, kernels })
+    let repairs = repairs::describe(&timeline.work, context);
+    Ok(Analysis { gpus, paused_ns: context.pauses.total(), repairs, steady, run, phases, what_if, kernels })
 }
 
 impl Analysis {
     /// The most phases that are shown. With more names of outermost ranges, those are probably operators.
     pub const MAX_PHASES: usize = phase_ranges::MAX_PHASES;
+
+    /// The phase that the diagnosis is mainly about: a steady step, or else the whole run.
+    pub fn main_phase(&self) -> &Phase {
+        self.steady.as_ref().unwrap_or(&self.run)
+    }
+
+    /// Says how long a steady step takes and how busy the GPU is in it, or that the run has no loop.
+    pub fn headline(&self) -> Option<String> {
+        let Some(steady) = &self.steady else {
+            return (!self.gpus.is_empty())
+                .then(|| "No loop has steady steps, so the run is judged as a whole.".to_owned());
+        };
+        let busy = percent(steady.time.busy_ns() as f64 / steady.wall_ns.max(1) as f64);
+        Some(format!("A steady step takes {}, and the GPU is busy for {busy} of it.", time(steady.wall_ns as f64)))
+    }
+
+    /// Says what the fixes of the main phase give together.
+    pub fn conclusion(&self) -> Option<String> {
+        let phase = self.main_phase();
+        Some(phase.estimate?.describe(if self.steady.is_some() { "a step" } else { "the run" }, phase.findings.len()))
+    }
 
     /// The share of the kernels' time whose counters matter.
     pub const COVERAGE: f64 = 0.95;
@@ -108,18 +186,25 @@ impl Analysis {
         phases
     }
 
-    /// The few phases to show in detail. That is the whole run where the ranges are steps or operators, or miss most of
-    /// the work.
+    /// The few phases to show in detail: the steady steps, and the long phases that lie outside them. Without a loop, the
+    /// whole run takes the place of ranges that are too many or miss most of the work.
     pub fn highlights(&self) -> Vec<&Phase> {
         const MAX_HIGHLIGHTS: usize = 4;
+        /// A loop with less than this share of the run's kernel time does not stand for the run.
+        const MIN_LOOP_SHARE: f64 = 0.1;
         let mut phases = self.main_phases();
         let longest = phases.first().map_or(0, |phase| phase.wall_ns);
         phases.retain(|phase| phase.wall_ns >= longest / 10);
         phases.truncate(MAX_HIGHLIGHTS);
         let covered: f64 = phases.iter().map(|phase| phase.wall_ns as f64).sum();
-        let are_steps = self.run.steps.as_ref().is_some_and(|steps| steps.name.contains('#')) && self.phases.len() > 2;
-        let ranges_mislead =
-            are_steps || self.phases.len() > Self::MAX_PHASES || 2.0 * covered <= self.run.wall_ns as f64;
-        if ranges_mislead { vec![&self.run] } else { phases }
+        let ranges_mislead = self.phases.len() > Self::MAX_PHASES || 2.0 * covered <= self.run.wall_ns as f64;
+        let Some(steady) = &self.steady else {
+            return if ranges_mislead { vec![&self.run] } else { phases };
+        };
+        phases.retain(|phase| !phase.is_in_loop && !ranges_mislead);
+        let steps = steady.steps.as_ref().map_or(0.0, |steps| steps.count as f64 / steady.lanes.max(1) as f64);
+        let is_minor = steps * (steady.time.compute_ns as f64) < MIN_LOOP_SHARE * self.run.time.compute_ns as f64;
+        let run = Some(&self.run).filter(|_| is_minor && phases.is_empty());
+        [steady].into_iter().chain(phases).chain(run).collect()
     }
 }

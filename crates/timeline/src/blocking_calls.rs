@@ -1,7 +1,9 @@
-//! The CUDA and MPI calls that block a thread, so that it cannot launch work.
+//! The CUDA, HIP and MPI calls that block a thread, so that it cannot launch work.
+
+use std::collections::BTreeMap;
 
 use gpuscope_model::tables::{api_call, mpi_call};
-use gpuscope_model::{StringId, ThreadId};
+use gpuscope_model::{CallKind, ProcessId, StringId, ThreadId};
 use gpuscope_stats::nvtx::NvtxRanges;
 use gpuscope_stats::summary::Groups;
 use gpuscope_stats::{Result, View};
@@ -14,7 +16,7 @@ const MIN_BLOCKED_NS: i64 = 50_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BlockingCause {
     Sync,
-    Copy,
+    Copy { is_async: bool },
     Allocation,
     Mpi,
 }
@@ -24,21 +26,22 @@ pub enum BlockingCause {
 pub struct BlockingCall {
     pub start: i64,
     pub end: i64,
+    pub thread: ThreadId,
     pub cause: BlockingCause,
+    /// The `stack` of the call's frames, if they were recorded.
+    pub callchain: Option<i64>,
 }
 
 /// The blocking calls of each thread. A thread's calls are in order, and do not overlap.
-pub struct BlockingCalls(FxHashMap<ThreadId, Vec<BlockingCall>>);
+pub struct BlockingCalls(BTreeMap<ThreadId, Vec<BlockingCall>>);
 
 /// Returns why a call of this name can block, and the least duration at which it counts as blocking.
 fn cause_of(call: &str) -> Option<(BlockingCause, i64)> {
-    const ALLOCATING: [&str; 7] = ["Malloc", "Alloc", "Free", "HostRegister", "HostUnregister", "MemCreate", "MemMap"];
-    let least = if call.contains("Async") { MIN_BLOCKED_NS } else { 0 };
-    match call {
-        _ if !call.starts_with("cu") || call.contains("Graph") => None,
-        _ if call.contains("Synchronize") => Some((BlockingCause::Sync, 0)),
-        _ if call.contains("Memcpy") => Some((BlockingCause::Copy, least)),
-        _ => ALLOCATING.iter().any(|word| call.contains(word)).then_some((BlockingCause::Allocation, least)),
+    let least = |is_async| if is_async { MIN_BLOCKED_NS } else { 0 };
+    match CallKind::of(call) {
+        CallKind::Copy { is_async } => Some((BlockingCause::Copy { is_async }, least(is_async))),
+        CallKind::Allocation { is_async } => Some((BlockingCause::Allocation, least(is_async))),
+        kind => kind.is_sync().then_some((BlockingCause::Sync, 0)),
     }
 }
 
@@ -46,24 +49,27 @@ impl BlockingCalls {
     pub fn load(view: &View, ranges: &NvtxRanges) -> Result<Self> {
         let causes = view.strings()?.iter().filter_map(|(id, name)| Some((id, cause_of(name)?)));
         let causes: FxHashMap<StringId, _> = causes.collect();
-        let mut parts: Vec<Groups<ThreadId, BlockingCall>> =
-            view.scan(api_call::TABLE, &[api_call::THREAD.name, api_call::NAME.name], |calls| {
-                let (threads, names) = (calls.column(api_call::THREAD), calls.column(api_call::NAME));
-                let waits = calls.iter().filter_map(|call| {
-                    let (cause, _) =
-                        causes.get(&names.value(call.row)).filter(|(_, least)| call.duration() >= *least)?;
-                    Some((threads.value(call.row), BlockingCall { start: call.start, end: call.end, cause: *cause }))
-                });
-                waits.collect()
-            })?;
-        let mpi = |start, end| BlockingCall { start, end, cause: BlockingCause::Mpi };
+        let columns = [api_call::THREAD.name, api_call::NAME.name, api_call::CALLCHAIN.name];
+        let mut parts: Vec<Groups<ThreadId, BlockingCall>> = view.scan(api_call::TABLE, &columns, |calls| {
+            let (threads, names) = (calls.column(api_call::THREAD), calls.column(api_call::NAME));
+            let callchains = calls.column(api_call::CALLCHAIN);
+            let waits = calls.iter().filter_map(|call| {
+                let (cause, _) = *causes.get(&names.value(call.row)).filter(|(_, least)| call.duration() >= *least)?;
+                let (thread, callchain) = (threads.value(call.row), callchains.get(call.row));
+                Some((thread, BlockingCall { start: call.start, end: call.end, thread, cause, callchain }))
+            });
+            waits.collect()
+        })?;
+        let mpi = |thread, start, end| {
+            (thread, BlockingCall { start, end, thread, cause: BlockingCause::Mpi, callchain: None })
+        };
         parts.extend(view.scan_open_ended(mpi_call::TABLE, &[mpi_call::THREAD.name], i64::MIN, |calls| {
             let threads = calls.column(mpi_call::THREAD);
-            calls.iter().map(|call| (threads.value(call.row), mpi(call.start, call.end))).collect()
+            calls.iter().map(|call| mpi(threads.value(call.row), call.start, call.end)).collect()
         })?);
         // Old releases of nsys record MPI as ranges.
         let of_mpi = ranges.all.iter().filter(|range| ranges.label(range.label).domain() == "MPI");
-        parts.push(of_mpi.map(|range| (range.thread, mpi(range.start, range.end))).collect());
+        parts.push(of_mpi.map(|range| mpi(range.thread, range.start, range.end)).collect());
 
         let threads = Groups::merge(parts).reduce(|mut waits| {
             waits.sort_by_key(|wait| wait.start);
@@ -78,5 +84,13 @@ impl BlockingCalls {
         let waits = self.0.get(&thread).map_or(&[][..], Vec::as_slice);
         let later = &waits[waits.partition_point(|wait| wait.end <= start)..];
         &later[..later.iter().take_while(|wait| wait.start < end).count()]
+    }
+
+    /// Returns the blocking calls of all threads of a process, in the order of their starts.
+    pub fn of_process(&self, process: ProcessId) -> Vec<BlockingCall> {
+        let threads = self.0.range(process.thread(0)..=process.thread(u32::MAX));
+        let mut calls = Vec::from_iter(threads.flat_map(|(_, calls)| calls).copied());
+        calls.sort_by_key(|call| call.start);
+        calls
     }
 }

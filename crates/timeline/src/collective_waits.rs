@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use gpuscope_model::ProcessId;
+use gpuscope_stats::cuda::LaunchedOp;
 use rustc_hash::FxHashMap;
 
-use crate::lane::GpuLane;
-use crate::ops::{GpuOp, GpuState, OpKind};
+use crate::lane::Lane;
+use crate::ops::{GpuState, OpKind};
 
 /// For each collective kernel that had to wait, the index of the lane that came last and the nanoseconds until it did.
 /// The key is the kernel's process, GPU and start.
@@ -15,11 +16,11 @@ pub struct CollectiveWaits(FxHashMap<(ProcessId, u32, i64), (usize, i64)>);
 
 impl CollectiveWaits {
     /// Takes the Nth kernel of one name on each GPU for one collective, if all of those kernels overlap in time.
-    pub fn new(lanes: &[GpuLane], kinds: &[OpKind]) -> Self {
-        let mut by_name = BTreeMap::<&str, BTreeMap<usize, Vec<&GpuOp>>>::new();
+    pub fn new(lanes: &[Lane], kinds: &[OpKind]) -> Self {
+        let mut by_name = BTreeMap::<&str, BTreeMap<usize, Vec<&LaunchedOp>>>::new();
         for (index, lane) in lanes.iter().enumerate() {
             for op in lane.ops.iter().filter(|op| kinds[op.kind as usize].state() == GpuState::Communication) {
-                by_name.entry(&kinds[op.kind as usize].name).or_default().entry(index).or_default().push(op);
+                by_name.entry(kinds[op.kind as usize].name).or_default().entry(index).or_default().push(op);
             }
         }
         let mut collective_waits = Self::default();
@@ -39,7 +40,7 @@ impl CollectiveWaits {
     }
 
     /// Returns the lane that this op waited for and the length of the wait, if the op is a collective that waited.
-    pub fn of(&self, lane: &GpuLane, op: &GpuOp) -> Option<(usize, i64)> {
+    pub fn of(&self, lane: &Lane, op: &LaunchedOp) -> Option<(usize, i64)> {
         self.0.get(&(lane.process, lane.device, op.start)).copied()
     }
 }

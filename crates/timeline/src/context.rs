@@ -1,69 +1,88 @@
 //! The data that is loaded once from a timeline, and that every phase and rule reads.
 
+use std::collections::BTreeSet;
+
 use gpuscope_model::ProcessId;
 use gpuscope_model::tables::gpu;
-use gpuscope_stats::cuda::GraphCaptures;
+use gpuscope_stats::cuda::{GpuLanes, GraphCaptures, LaunchedOp};
 use gpuscope_stats::gpu_metrics::GpuMetrics;
 use gpuscope_stats::nvtx::NvtxRanges;
-use gpuscope_stats::stacks::Stacks;
 use gpuscope_stats::{Result, View};
+use rayon::prelude::*;
 
 use crate::blocking_calls::BlockingCalls;
 use crate::collective_waits::CollectiveWaits;
 use crate::families::Families;
-use crate::lane::{self, GpuLane};
+use crate::lane::Lane;
 use crate::ops::OpKind;
 use crate::pauses::Pauses;
+use crate::verdict::{self, TimelineBound};
 
-/// All that the analysis knows about the run.
+/// The tables of a timeline that an [`AnalysisContext`] borrows from.
+pub struct LoadedTimeline<'v> {
+    pub work: GpuLanes<'v>,
+    /// The NVTX ranges, clipped to the view's window of time.
+    pub ranges: NvtxRanges,
+    captures: GraphCaptures,
+}
+
+impl<'v> LoadedTimeline<'v> {
+    pub fn load(view: &'v View) -> Result<Self> {
+        let mut ranges = NvtxRanges::load(view)?;
+        let window = view.filter().window;
+        for range in &mut ranges.all {
+            (range.start, range.end) = (range.start.max(window.start), range.end.min(window.end));
+            range.end = range.end.max(range.start);
+        }
+        Ok(Self { work: GpuLanes::load(view)?, ranges, captures: GraphCaptures::load(view)? })
+    }
+}
+
+/// What the GPUs did in the run.
 pub struct AnalysisContext<'v> {
-    /// The distinct kinds of GPU work, which each op refers to by index.
+    /// The kinds of GPU work, which each op refers to by index.
     pub kinds: Vec<OpKind<'v>>,
+    /// For each kind, what bounds it according to the GPU metrics. It is empty without them.
+    pub kind_bounds: Vec<TimelineBound>,
     /// The lanes, sorted by process and then by GPU.
-    pub lanes: Vec<GpuLane>,
+    pub lanes: Vec<Lane<'v>>,
     pub collective_waits: CollectiveWaits,
     pub pauses: Pauses,
     pub metrics: GpuMetrics,
-    pub stacks: Stacks<'v>,
     pub gpus: Vec<gpu::Row>,
 }
 
-/// Loads the NVTX ranges, clipped to the view's window of time.
-pub fn visible_ranges(view: &View) -> Result<NvtxRanges> {
-    let mut ranges = NvtxRanges::load(view)?;
-    let window = view.filter().window;
-    for range in &mut ranges.all {
-        (range.start, range.end) = (range.start.max(window.start), range.end.min(window.end));
-        range.end = range.end.max(range.start);
-    }
-    Ok(ranges)
-}
-
 impl<'v> AnalysisContext<'v> {
-    pub fn load(
-        view: &'v View,
-        families: &'v Families,
-        captures: &'v GraphCaptures,
-        ranges: &NvtxRanges,
-    ) -> Result<Self> {
-        let (kinds, lanes) = lane::load(view, families, captures, &BlockingCalls::load(view, ranges)?)?;
-        let collective_waits = CollectiveWaits::new(&lanes, &kinds);
+    pub fn load(view: &View, families: &'v Families, timeline: &'v LoadedTimeline) -> Result<Self> {
+        let kinds = OpKind::all(&timeline.work, families, &timeline.captures);
+        let waits = BlockingCalls::load(view, &timeline.ranges)?;
+        let lanes = timeline.work.lanes.par_iter().enumerate();
+        let lanes: Vec<Lane> = lanes.map(|(index, lane)| Lane::new(index, lane, &kinds, &waits)).collect();
+        let metrics = GpuMetrics::load_known(view)?;
         Ok(Self {
+            kind_bounds: verdict::of_each_kind(kinds.len(), &lanes, &metrics),
+            collective_waits: CollectiveWaits::new(&lanes, &kinds),
             kinds,
             lanes,
-            collective_waits,
             pauses: Pauses::load(view)?,
-            metrics: GpuMetrics::load_known(view)?,
-            stacks: Stacks::load_python_or_native(view)?,
+            metrics,
             gpus: view.trace().rows()?,
         })
+    }
+
+    pub fn kind(&self, op: &LaunchedOp) -> &OpKind<'v> {
+        &self.kinds[op.kind as usize]
     }
 
     pub fn gpu(&self, device: u32) -> Option<&gpu::Row> {
         self.gpus.iter().find(|gpu| gpu.device == device)
     }
 
-    pub fn lanes_of(&self, process: ProcessId) -> &[GpuLane] {
+    pub fn gpus_in_use(&self) -> usize {
+        BTreeSet::from_iter(self.lanes.iter().map(|lane| lane.device)).len()
+    }
+
+    pub fn lanes_of(&self, process: ProcessId) -> &[Lane<'v>] {
         let later = &self.lanes[self.lanes.partition_point(|lane| lane.process < process)..];
         &later[..later.partition_point(|lane| lane.process == process)]
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use gpuscope_findings::{Finding, MultiplexedLaunches};
 use gpuscope_model::{Strings, split_by_duration};
-use gpuscope_stats::cuda::GpuWorkKind;
+use gpuscope_stats::cuda::{GpuWorkKind, LaunchedOp};
 use gpuscope_stats::gpu_metrics::MetricMeans;
 use gpuscope_stats::numbering::Numbering;
 use gpuscope_stats::summary::Groups;
@@ -12,8 +12,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::context::AnalysisContext;
-use crate::ops::GpuOp;
-use crate::rules;
+use crate::rules::{self, KernelLaunches};
 use crate::totals::CountAndTime;
 use crate::verdict::{self, GpuMetricMeans, TimelineBound, rounded_means};
 
@@ -60,10 +59,10 @@ pub struct KernelCounters {
 /// Summarizes all kernels, with those that take the most time first.
 pub(super) fn all(context: &AnalysisContext, strings: &Strings) -> Vec<KernelSummary> {
     let mut shapes = Numbering::default();
-    let shape_of = Vec::from_iter(context.kinds.iter().map(|kind| shapes.number((&*kind.name, kind.class))));
+    let shape_of = Vec::from_iter(context.kinds.iter().map(|kind| shapes.number((kind.name, kind.class))));
     let parts =
         context.lanes.par_iter().map(|lane| lane.ops.iter().map(|op| (shape_of[op.kind as usize], op)).collect());
-    let groups = Groups::<u32, &GpuOp>::merge(parts.collect::<Vec<_>>()).reduce(|mut ops| {
+    let groups = Groups::<u32, &LaunchedOp>::merge(parts.collect::<Vec<_>>()).reduce(|mut ops| {
         ops.sort_unstable_by_key(|op| (op.duration(), op.start));
         let groups =
             if ops.len() < MIN_TO_SPLIT { vec![&ops[..]] } else { split_by_duration(&ops, |op| op.duration()) };
@@ -77,7 +76,7 @@ pub(super) fn all(context: &AnalysisContext, strings: &Strings) -> Vec<KernelSum
 }
 
 /// Summarizes ops that are sorted by duration. It returns `None` if they are no kernels.
-fn summarize(ops: &[&GpuOp], context: &AnalysisContext, strings: &Strings) -> Option<KernelSummary> {
+fn summarize(ops: &[&LaunchedOp], context: &AnalysisContext, strings: &Strings) -> Option<KernelSummary> {
     let median = ops.get(ops.len() / 2)?;
     let kind = &context.kinds[median.kind as usize];
     let GpuWorkKind::Kernel { mangled_name, grid, block } = kind.class else { return None };
@@ -90,8 +89,13 @@ fn summarize(ops: &[&GpuOp], context: &AnalysisContext, strings: &Strings) -> Op
         captured_in.extend(kind.captured_in);
         time += op.duration() as f64;
     }
+    // The median launch stands for all in whether other kernels run beside them.
+    let lanes = context.lanes_of(kind.process).iter().filter(|lane| lane.device == kind.device);
+    let concurrent: i64 = lanes.map(|lane| lane.states.concurrent_time(median.start, median.end)).sum();
+    let concurrent_share = concurrent as f64 / median.duration().max(1) as f64;
+    let amount = CountAndTime { count: ops.len() as f64, time };
     Some(KernelSummary {
-        name: gpuscope_cubin::simplify(&kind.name),
+        name: gpuscope_cubin::simplify(kind.name),
         mangled_name: mangled_name.and_then(|id| strings.get(id)).map(str::to_owned),
         family: kind.family.name.to_owned(),
         grid,
@@ -105,6 +109,6 @@ fn summarize(ops: &[&GpuOp], context: &AnalysisContext, strings: &Strings) -> Op
         bound: verdict::of_metrics(&means, 1.0).0,
         metrics: rounded_means(&means),
         captured_in: captured_in.into_iter().map(str::to_owned).collect(),
-        findings: rules::check_kernel(kind, CountAndTime { count: ops.len() as f64, time }, context),
+        findings: rules::check_kernel(&KernelLaunches { kind, amount, concurrent_share, context }),
     })
 }

@@ -1,31 +1,43 @@
 //! The diagnosis of a timeline: where its time went, what bounds each phase, and what would help. See `docs/analyze.md`.
 //!
-//! GPU work is cut into lanes, one for each process and GPU. Each moment of a lane gets a state, the states are added up
-//! for each phase, and [`rules`] read those totals. The fields of the results are the keys of `analyze -f json`, which
-//! are fixed. This crate never reads the counters of kernels.
+//! GPU work is cut into lanes, one for each process and GPU. Each moment of a lane gets a state, and the states are added
+//! up for the steady steps and for each phase, which gives the verdict. Each of the [`rules`] proposes a fix as an edit of
+//! one simulation, which gives its gain. The fields of the results are the keys of `analyze -f json`, which are fixed.
+//! This crate never reads the counters of kernels.
 
 mod analysis;
 mod blocking_calls;
+mod clocks;
 mod collective_waits;
 mod context;
+mod estimates;
 mod families;
+mod host_activity;
 pub mod job;
 mod kernels;
 mod lane;
 mod ops;
 mod pauses;
 mod phase;
+mod phase_model;
 mod phase_ranges;
+mod program;
+mod repairs;
 pub mod rules;
+mod simulation;
 mod spans;
 mod states;
+mod steady;
 mod steps;
 mod totals;
 mod verdict;
+mod what_if;
 
 pub use analysis::{Analysis, GpuSummary, analyze};
+pub use estimates::{Estimate, describe_gain};
 pub use families::Families;
 pub use kernels::{KernelCounters, KernelSummary};
 pub use phase::{KernelShare, Phase, TimeBreakdown};
 pub use steps::{Step, Steps};
 pub use verdict::{GpuMetricMeans, TimelineBound};
+pub use what_if::{WhatIf, WhatIfAnswer, WhatIfTarget};

@@ -1,12 +1,12 @@
-//! One unit of GPU work, called an op: a kernel, a copy, a memset or a graph that was traced as a whole.
+//! The kinds of GPU work, and the states that a GPU can be in. One kernel, copy, memset or whole graph is called an op.
 
-use std::borrow::Cow;
-
-use gpuscope_model::ThreadId;
+use gpuscope_cubin::KernelOwner;
+use gpuscope_model::ProcessId;
 use gpuscope_model::codes::copy_kind;
-use gpuscope_stats::cuda::GpuWorkKind;
+use gpuscope_stats::cuda::{GpuLanes, GpuWorkDetail, GpuWorkKind, GraphCaptures};
+use rustc_hash::FxHashMap;
 
-use crate::families::{Family, FamilyRole};
+use crate::families::{Families, Family, FamilyRole};
 
 /// Up to this duration, a kernel's fixed costs are a large part of it.
 pub const SHORT_KERNEL_NS: i64 = 20_000;
@@ -14,16 +14,38 @@ pub const SHORT_KERNEL_NS: i64 = 20_000;
 /// The properties that many ops share, such as the name and the launch configuration of a kernel.
 #[derive(Clone, Debug)]
 pub struct OpKind<'v> {
-    pub name: Cow<'v, str>,
+    pub name: &'v str,
+    pub process: ProcessId,
     pub device: u32,
+    pub stream: u32,
     pub class: GpuWorkKind,
     pub family: Family<'v>,
-    pub is_in_graph: bool,
+    pub owner: KernelOwner,
     /// The NVTX ranges under which the op's graph was captured.
     pub captured_in: Option<&'v str>,
 }
 
-impl OpKind<'_> {
+impl<'v> OpKind<'v> {
+    /// Describes each kind of `work`, in the same order.
+    pub fn all(work: &'v GpuLanes, families: &'v Families, captures: &'v GraphCaptures) -> Vec<Self> {
+        let mut by_name = FxHashMap::default();
+        let kinds = work.kinds.iter().map(|kind| {
+            let GpuWorkDetail { device, stream, class, graph_node } = kind.detail;
+            let name = &*kind.name;
+            let (family, owner) = *by_name.entry(name).or_insert_with(|| {
+                let family = match class {
+                    GpuWorkKind::Kernel { .. } => families.of(name),
+                    GpuWorkKind::Graph => Family { name: "whole graphs", ..Family::OTHER },
+                    _ => Family::OTHER,
+                };
+                (family, KernelOwner::of_name(name))
+            });
+            let captured_in = graph_node.and_then(|node| captures.path(kind.process, node));
+            Self { name, process: kind.process, device, stream, class, family, owner, captured_in }
+        });
+        kinds.collect()
+    }
+
     /// Returns the state that such an op puts the GPU in.
     pub fn state(&self) -> GpuState {
         match self.class {
@@ -44,33 +66,23 @@ impl OpKind<'_> {
         matches!(self.class, GpuWorkKind::Copy { copy_kind: UNIFIED_HOST_TO_DEVICE..=UNIFIED_DEVICE_TO_DEVICE, .. })
     }
 
+    /// Whether the op stays within its GPU, unlike a transfer or a collective.
+    pub fn is_on_device(&self) -> bool {
+        matches!(self.state(), GpuState::Compute | GpuState::LocalCopy)
+    }
+
+    pub fn is_upload(&self) -> bool {
+        matches!(self.class, GpuWorkKind::Copy { copy_kind: copy_kind::HOST_TO_DEVICE, .. })
+    }
+
     /// Returns the number of thread blocks, for a kernel whose grid is known.
     pub fn blocks(&self) -> Option<f64> {
         let GpuWorkKind::Kernel { grid, .. } = self.class else { return None };
         Some(grid.map(f64::from).iter().product()).filter(|blocks| *blocks > 0.0)
     }
-}
 
-/// One run of GPU work, with the call that launched it. Times are in nanoseconds.
-#[derive(Clone, Copy, Debug)]
-pub struct GpuOp {
-    pub start: i64,
-    pub end: i64,
-    /// The start of the call. It is an estimate if the call was not recorded.
-    pub called: i64,
-    /// The end of the call.
-    pub returned: i64,
-    /// The thread of the call, or the default if the call was not recorded.
-    pub thread: ThreadId,
-    /// The index of the op's [`OpKind`].
-    pub kind: u32,
-    /// The op is a short kernel that a compiler could fuse with the kernel before it in its stream.
-    pub is_fusible: bool,
-}
-
-impl GpuOp {
-    pub fn duration(&self) -> i64 {
-        self.end - self.start
+    pub fn name_has(&self, words: &[&str]) -> bool {
+        words.iter().any(|word| self.name.contains(word))
     }
 }
 
@@ -87,8 +99,12 @@ pub enum GpuState {
     ComputeBesideTransfer,
     /// The GPU is idle while the host launches the next op.
     Launch,
-    /// The GPU is idle during a synchronization, or waits for another stream, GPU or process.
+    /// The GPU is idle during a synchronization.
     Waiting,
+    /// Launched work has not started, as it waits for another process or GPU.
+    Queued,
+    /// Launched work has not started, but the GPU catches up with the host later. So the host sets the pace.
+    QueuedWhileLaunching,
     /// The GPU is idle while the host allocates or frees memory.
     Allocating,
     /// The GPU is idle while the host does the program's own work.

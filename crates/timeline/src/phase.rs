@@ -7,27 +7,29 @@ use gpuscope_stats::nvtx::{NvtxRange, NvtxRanges};
 use serde::{Deserialize, Serialize};
 
 use crate::context::AnalysisContext;
-use crate::lane::{GpuLane, LaneWindow};
+use crate::estimates::{self, Estimate};
+use crate::lane::LaneWindow;
 use crate::ops::{GpuState, OpKind};
+use crate::phase_model::PhaseModel;
 use crate::phase_ranges::PhaseRanges;
-use crate::rules;
+use crate::program::Program;
 use crate::spans::{bounding_span, union};
 use crate::steps::Steps;
 use crate::totals::PhaseTotals;
 use crate::verdict::{self, GpuMetricMeans, TimelineBound, rounded_means};
 
-/// The diagnosis of all outermost NVTX ranges of one name, or of the whole run. With several processes or GPUs, its
-/// times and counts are means over them.
+/// The diagnosis of the steady steps, of all outermost NVTX ranges of one name, or of the whole run. With several
+/// processes or GPUs, its times and counts are means over them. For the steady steps they are those of one step.
 #[derive(Clone, Debug, Serialize)]
 pub struct Phase {
     pub name: String,
     pub bound: TimelineBound,
     pub verdict: String,
-    /// The number of its NVTX ranges, which is 0 for the whole run.
+    /// The number of its NVTX ranges, which is 0 for the whole run and the steady steps.
     pub ranges: usize,
     /// The number of pairs of a process and a GPU that take part in it.
     pub lanes: usize,
-    /// This and `end_ns` give the span of its first range.
+    /// This and `end_ns` give the span of its first range or step.
     pub start_ns: i64,
     pub end_ns: i64,
     pub wall_ns: i64,
@@ -38,7 +40,13 @@ pub struct Phase {
     /// The kernels of graphs, by the NVTX ranges under which they were captured.
     pub captured_ranges: Vec<KernelShare>,
     pub steps: Option<Steps>,
+    /// The findings, in the order in which to make their fixes.
     pub findings: Vec<Finding>,
+    /// It is `None` for a phase without a GPU.
+    pub estimate: Option<Estimate>,
+    /// Most of its work is in the steps of the main loop.
+    #[serde(skip)]
+    pub is_in_loop: bool,
 }
 
 /// The wall time, divided by what the GPU did or waited for. The parts add up to the whole.
@@ -56,6 +64,24 @@ impl TimeBreakdown {
     /// The names of the parts, in the order of [`values`](Self::values).
     pub const LABELS: [&str; 6] =
         ["compute", "exposed communication", "exposed copies", "launch overhead", "waiting in a sync", "host work"];
+
+    pub(crate) fn of(totals: &PhaseTotals) -> Self {
+        let times = &totals.times;
+        let mean = |sum| totals.mean(sum).round() as i64;
+        Self {
+            compute_ns: mean(times.compute()),
+            communication_ns: mean(times[GpuState::Communication]),
+            copies_ns: mean(times.of(&[GpuState::Transfer, GpuState::LocalCopy])),
+            launch_ns: mean(times.launch()),
+            sync_ns: mean(times.waiting()),
+            host_ns: mean(times.host()),
+        }
+    }
+
+    /// The time in which the GPU runs work of any kind.
+    pub fn busy_ns(&self) -> i64 {
+        self.compute_ns.saturating_add(self.communication_ns).saturating_add(self.copies_ns)
+    }
 
     pub fn values(&self) -> [i64; 6] {
         [self.compute_ns, self.communication_ns, self.copies_ns, self.launch_ns, self.sync_ns, self.host_ns]
@@ -81,34 +107,40 @@ fn shares<'s>(totals: &PhaseTotals<'s>, name: impl Fn(&'s OpKind<'s>) -> Option<
     }
     let mut shares = Vec::from_iter(sums.into_iter().map(|(name, (count, time))| KernelShare {
         name: name.to_owned(),
-        count: totals.per_lane(count),
-        time_ns: totals.per_lane(time).round(),
+        count: totals.mean(count),
+        time_ns: totals.mean(time).round(),
     }));
     shares.sort_by(|a, b| b.time_ns.total_cmp(&a.time_ns));
     shares
 }
 
+/// Whether most ops of a phase are in the steps of the main loop.
+fn is_in_loop(model: &PhaseModel) -> bool {
+    let steps = model.program.loops.main().map_or(&[][..], |main| &main.steps);
+    let is_in_step = |lane: usize, op: usize| {
+        let next = steps.get(steps.partition_point(|step| (step.lane, step.ops.end) <= (lane, op)));
+        next.is_some_and(|step| step.lane == lane && step.ops.contains(&op))
+    };
+    let ops = &model.schedule.ops;
+    let inside: f64 = ops.iter().filter(|op| is_in_step(op.lane, op.index)).map(|op| op.weight).sum();
+    2.0 * inside > ops.iter().map(|op| op.weight).sum()
+}
+
 impl Phase {
     pub const WHOLE_RUN: &str = "whole run";
+    pub const STEADY: &str = "steady step";
 
     fn new(
         name: &str,
         ranges: usize,
         (start_ns, end_ns): (i64, i64),
-        totals: &PhaseTotals,
+        model: &PhaseModel,
         steps: Option<Steps>,
     ) -> Self {
-        let times = &totals.times;
-        let each = |sum| totals.per_lane(sum).round() as i64;
-        let time = TimeBreakdown {
-            compute_ns: each(times.compute()),
-            communication_ns: each(times[GpuState::Communication]),
-            copies_ns: each(times.of(&[GpuState::Transfer, GpuState::LocalCopy])),
-            launch_ns: each(times[GpuState::Launch]),
-            sync_ns: each(times[GpuState::Waiting]),
-            host_ns: each(times.host()),
-        };
+        let totals = model.totals;
+        let time = TimeBreakdown::of(totals);
         let (bound, verdict) = verdict::of_phase(totals);
+        let (findings, estimate) = (!totals.windows.is_empty()).then(|| estimates::of_phase(model)).unzip();
         Self {
             name: name.to_owned(),
             bound,
@@ -123,28 +155,34 @@ impl Phase {
             families: shares(totals, |kind| Some(kind.family.name)),
             captured_ranges: shares(totals, |kind| kind.captured_in),
             steps,
-            findings: rules::check_phase(totals),
+            findings: findings.unwrap_or_default(),
+            estimate,
+            is_in_loop: is_in_loop(model),
         }
     }
 
-    /// Diagnoses the whole run, from the first work of each lane to its last.
-    pub(super) fn of_run(phases: &[PhaseRanges], ranges: &NvtxRanges, context: &AnalysisContext) -> Self {
-        let mut totals = PhaseTotals::new(context);
-        context.lanes.iter().for_each(|lane| totals.add_lane(lane, &[lane.whole()]));
-        let span = bounding_span(context.lanes.iter().map(|lane| lane.span()));
+    pub(super) fn of_steady(model: &PhaseModel, steps: Option<Steps>) -> Self {
+        let first =
+            model.totals.windows.iter().filter_map(|(_, steps)| steps.first()).map(|step| (step.start, step.end)).min();
+        Self::new(Self::STEADY, 0, first.unwrap_or_default(), model, steps)
+    }
+
+    pub(super) fn of_run(model: &PhaseModel, phases: &[PhaseRanges], ranges: &NvtxRanges) -> Self {
+        let windows = model.totals.windows.iter().flat_map(|(_, windows)| windows);
+        let span = bounding_span(windows.map(|window| (window.start, window.end)));
         let mut outermost = Vec::from_iter(phases.iter().flat_map(|phase| phase.ranges.iter().copied()));
         outermost.sort_by_key(|range| (range.thread.process(), range.start));
-        let steps = Steps::among(&outermost, totals.times.total() / 2.0, ranges, context);
-        Self::new(Self::WHOLE_RUN, 0, span.unwrap_or_default(), &totals, steps)
+        let steps = Steps::among(&outermost, model.totals.times.total() / 2.0, ranges, model.context);
+        Self::new(Self::WHOLE_RUN, 0, span.unwrap_or_default(), model, steps)
     }
 
-    pub(super) fn of_lane(lane: &GpuLane, context: &AnalysisContext) -> Self {
-        let mut totals = PhaseTotals::new(context);
-        totals.add_lane(lane, &[lane.whole()]);
-        Self::new(Self::WHOLE_RUN, 0, lane.span(), &totals, None)
-    }
-
-    pub(super) fn of_ranges(phase: &PhaseRanges, ranges: &NvtxRanges, context: &AnalysisContext) -> Self {
+    pub(super) fn of_ranges(
+        phase: &PhaseRanges,
+        ranges: &NvtxRanges,
+        context: &AnalysisContext,
+        program: &Program,
+        max_ops: usize,
+    ) -> Self {
         let mut totals = PhaseTotals::new(context);
         for own in phase.ranges.chunk_by(|a, b| a.thread.process() == b.thread.process()) {
             let spans = || own.iter().map(|range| (range.start, range.end));
@@ -154,13 +192,14 @@ impl Phase {
             if used.is_empty() {
                 used.extend(unused.into_iter().max_by_key(|(lane, _)| lane.ops.len()));
             }
-            used.iter().for_each(|(lane, windows)| totals.add_lane(lane, windows));
             if used.is_empty() {
-                totals.add_host(own[0].thread.process(), &union(spans()));
+                totals.add_host(&union(spans()));
             }
+            used.into_iter().for_each(|(lane, windows)| totals.add_lane(lane, windows));
         }
         let span = |range: &&NvtxRange| (range.start, range.end);
         let first = phase.ranges.iter().map(span).min().unwrap_or_default();
-        Self::new(&phase.name, phase.ranges.len(), first, &totals, Steps::of_phase(phase, ranges, context))
+        let model = PhaseModel::new(&totals, program, max_ops);
+        Self::new(&phase.name, phase.ranges.len(), first, &model, Steps::of_phase(phase, ranges, context))
     }
 }

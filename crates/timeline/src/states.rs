@@ -3,14 +3,18 @@
 use std::ops::{Index, IndexMut};
 
 use gpuscope_model::ThreadId;
+use gpuscope_stats::cuda::LaunchedOp;
 
 use crate::blocking_calls::{BlockingCall, BlockingCalls, BlockingCause};
-use crate::ops::{GpuOp, GpuState, OpKind};
+use crate::ops::{GpuState, OpKind};
+use crate::spans::{length, union};
 
 /// A framework takes up to this long to get from one launch to the next. A longer gap is the program's own work.
-const MAX_DISPATCH_NS: i64 = 250_000;
+pub const MAX_DISPATCH_NS: i64 = 250_000;
 /// An op starts within this time of its call, unless it waits for another stream, GPU or process.
-const MAX_LAUNCH_LATENCY_NS: i64 = 50_000;
+pub const MAX_LAUNCH_LATENCY_NS: i64 = 50_000;
+/// A blocking copy starts within this time of its call, unless it waits for other work.
+const MAX_STAGING_NS: i64 = 5_000_000;
 
 /// The nanoseconds spent in each [`GpuState`].
 #[derive(Clone, Copy, Debug, Default)]
@@ -29,13 +33,20 @@ impl StateTimes {
         self.of(&[GpuState::Compute, GpuState::ComputeBesideTransfer])
     }
 
+    pub fn launch(&self) -> f64 {
+        self.of(&[GpuState::Launch, GpuState::QueuedWhileLaunching])
+    }
+
+    pub fn waiting(&self) -> f64 {
+        self.of(&[GpuState::Waiting, GpuState::Queued])
+    }
+
     pub fn host(&self) -> f64 {
         self.of(&[GpuState::Host, GpuState::Allocating])
     }
 
-    /// Divides an idle gap among its causes. `waits` are the blocking calls of the thread that launches the next op.
     pub fn idle(&self) -> f64 {
-        self.of(&[GpuState::Launch, GpuState::Waiting]) + self.host()
+        self.launch() + self.waiting() + self.host()
     }
 }
 
@@ -53,39 +64,30 @@ impl IndexMut<GpuState> for StateTimes {
     }
 }
 
-/// A phase may well end with a wait or two, so rules need this many drains.
-pub const MIN_DRAINS: f64 = 3.0;
-
-/// A blocking call during which the GPU finished all of its queued work.
-#[derive(Clone, Copy, Debug)]
-pub struct QueueDrain {
-    /// The time at which the GPU became idle.
-    pub time: i64,
-    pub cause: BlockingCause,
-    /// The idle time that the host could have filled with launches, had it not blocked.
-    pub cost: i64,
-}
-
 /// The state of one lane at every moment.
 #[derive(Default)]
 pub struct StateTimeline {
     /// Each state lasts from its start to the next. The first starts at the beginning of time.
     starts: Vec<i64>,
     states: Vec<GpuState>,
-    drains: Vec<QueueDrain>,
+    /// The spans in which two or more compute kernels ran.
+    concurrent: Vec<(i64, i64)>,
 }
 
 impl StateTimeline {
-    /// Builds the timeline of ops that are in the order of their starts.
-    pub fn new(ops: &[GpuOp], kinds: &[OpKind], waits: &BlockingCalls) -> Self {
+    pub fn new(ops: &[LaunchedOp], kinds: &[OpKind], waits: &BlockingCalls) -> Self {
+        let mut ops = Vec::from_iter(ops);
+        ops.sort_by_key(|op| op.start);
+        let state_of = Vec::from_iter(kinds.iter().map(OpKind::state));
         let mut states = Self::default();
         let mut now = i64::MIN;
         let mut thread = ThreadId::default();
         // This holds the end of the running work for each of the first four states.
         let mut ends = [i64::MIN; 4];
-        for next in ops.iter().map(Some).chain([None]) {
+        for at in 0..=ops.len() {
+            let next = ops.get(at);
             let until = next.map_or(i64::MAX, |op| op.start);
-            thread = next.map(|op| op.thread).filter(|own| *own != ThreadId::default()).unwrap_or(thread);
+            thread = next.filter(|op| op.has_call()).map_or(thread, |op| op.thread);
             while now < until {
                 let state = match ends.map(|end| end > now) {
                     [true, _, true, _] => GpuState::ComputeBesideTransfer,
@@ -94,7 +96,7 @@ impl StateTimeline {
                     [_, _, true, _] => GpuState::Transfer,
                     [.., true] => GpuState::LocalCopy,
                     _ => {
-                        states.idle(now, until, next, waits.overlapping(thread, now, until));
+                        states.idle(now, until, &ops[at..], waits.overlapping(thread, now, until));
                         break;
                     }
                 };
@@ -103,10 +105,15 @@ impl StateTimeline {
             }
             now = until;
             if let Some(op) = next {
-                let end = &mut ends[kinds[op.kind as usize].state() as usize];
+                let state = state_of[op.kind as usize];
+                let end = &mut ends[state as usize];
+                if state == GpuState::Compute && *end > op.start {
+                    states.concurrent.push((op.start, op.end.min(*end)));
+                }
                 *end = op.end.max(*end);
             }
         }
+        states.concurrent = union(states.concurrent);
         states
     }
 
@@ -121,10 +128,14 @@ impl StateTimeline {
         }
     }
 
-    /// `waits` are those of the thread that launches the next op.
-    fn idle(&mut self, from: i64, to: i64, next: Option<&GpuOp>, waits: &[BlockingCall]) {
+    /// Divides an idle gap among its causes. `later` are the ops after it, and `waits` are the blocking calls of the
+    /// thread that launches the first of them.
+    fn idle(&mut self, from: i64, to: i64, later: &[&LaunchedOp], waits: &[BlockingCall]) {
+        // An op without a recorded call is taken to be launched just as it starts.
+        let next = later.first().filter(|op| op.has_call());
         let called = next.map_or(to, |op| op.called.clamp(from, to));
         let returned = next.map_or(to, |op| op.returned.clamp(called, to));
+        let is_ever_blocked = !waits.is_empty();
         let waits = &waits[..waits.partition_point(|wait| wait.start < returned && from < returned)];
         let clipped = |wait: &BlockingCall, end: i64| (wait.start.clamp(from, end), wait.end.min(end));
         let waited = waits.iter().map(|wait| clipped(wait, called)).map(|(start, end)| end.saturating_sub(start));
@@ -136,27 +147,29 @@ impl StateTimeline {
             let (start, end) = clipped(wait, returned);
             self.enter(now, own);
             let state = match wait.cause {
-                BlockingCause::Sync | BlockingCause::Copy => GpuState::Waiting,
+                // The next op is this call's own copy, and something holds it up.
+                BlockingCause::Copy { .. } if wait.end >= to && to.saturating_sub(start) > MAX_STAGING_NS => {
+                    GpuState::Queued
+                }
+                BlockingCause::Sync | BlockingCause::Copy { .. } => GpuState::Waiting,
                 BlockingCause::Allocation => GpuState::Allocating,
                 BlockingCause::Mpi => GpuState::Communication,
             };
             self.enter(start, state);
             now = end;
-            if wait.start < from && next.is_some() {
-                let cost = from.saturating_sub(wait.start).min(to.saturating_sub(from));
-                self.drains.push(QueueDrain { time: from, cause: wait.cause, cost });
-            }
         }
         self.enter(now, own);
         // A launch call takes long when it loads or compiles its kernel.
-        for (start, end, usual, otherwise) in [
-            (called.max(now), returned, MAX_DISPATCH_NS, GpuState::Host),
-            (returned, to, MAX_LAUNCH_LATENCY_NS, GpuState::Waiting),
-        ] {
-            self.enter(start, GpuState::Launch);
-            if end.saturating_sub(start) > usual {
-                self.enter(start + usual, otherwise);
-            }
+        let calling = called.max(now);
+        self.enter(calling, GpuState::Launch);
+        if returned.saturating_sub(calling) > MAX_DISPATCH_NS {
+            self.enter(calling + MAX_DISPATCH_NS, GpuState::Host);
+        }
+        self.enter(returned, GpuState::Launch);
+        if to.saturating_sub(returned) > MAX_LAUNCH_LATENCY_NS {
+            let sets_pace = !is_ever_blocked && catches_up(later);
+            let queued = if sets_pace { GpuState::QueuedWhileLaunching } else { GpuState::Queued };
+            self.enter(returned + MAX_LAUNCH_LATENCY_NS, queued);
         }
     }
 
@@ -169,8 +182,23 @@ impl StateTimeline {
         })
     }
 
-    pub fn drains_between(&self, start: i64, end: i64) -> &[QueueDrain] {
-        let at = |time| self.drains.partition_point(|drain| drain.time < time);
-        &self.drains[at(start)..at(end)]
+    /// Whether launched work was waiting for another process or GPU at this time, with a host that did not set the pace.
+    pub fn is_queued(&self, time: i64) -> bool {
+        self.between(time, time.saturating_add(1)).any(|(state, ..)| state == GpuState::Queued)
     }
+
+    /// Returns the time within a span in which two or more compute kernels ran.
+    pub fn concurrent_time(&self, start: i64, end: i64) -> i64 {
+        let later = &self.concurrent[self.concurrent.partition_point(|span| span.1 <= start)..];
+        length(later.iter().take_while(|span| span.0 < end).map(|span| (span.0.max(start), span.1.min(end))))
+    }
+}
+
+/// Whether the burst of ops that begins with a queued one ends with an op that was launched shortly before it ran. The
+/// GPU has then caught up with a host that kept launching.
+fn catches_up(ops: &[&LaunchedOp]) -> bool {
+    let queue_time = |op: &LaunchedOp| op.start.saturating_sub(op.returned);
+    let follows = |pair: &&[&LaunchedOp]| pair[1].start.saturating_sub(pair[0].end) <= MAX_LAUNCH_LATENCY_NS;
+    let last = ops[ops.windows(2).take_while(follows).count()];
+    queue_time(last) < queue_time(ops[0]) / 4
 }

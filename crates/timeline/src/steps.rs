@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use gpuscope_stats::nvtx::{NvtxRange, NvtxRanges};
 use gpuscope_stats::readable::{count, time};
+use gpuscope_stats::steps::Loop;
 use gpuscope_stats::summary::Summary;
 use serde::Serialize;
 
@@ -98,6 +99,19 @@ impl Steps {
         let processes = ranges.chunk_by(|a, b| a.thread.process() == b.thread.process());
         let mut steps = Vec::from_iter(processes.flat_map(|own| own.iter().enumerate().map(step)));
         steps.retain(|step| !context.pauses.overlap(step.start_ns, step.start_ns.saturating_add(step.duration_ns)));
+        Self::summarize(name, steps)
+    }
+
+    /// Summarizes the steady steps of a loop.
+    pub(super) fn of_loop(main: &Loop, context: &AnalysisContext) -> Option<Self> {
+        let steps = main.steady_steps().map(|step| {
+            let pid = context.lanes[step.lane].process.pid();
+            Step { pid, index: step.index, start_ns: step.start, duration_ns: step.duration() }
+        });
+        Self::summarize(main.name.clone(), steps.collect())
+    }
+
+    fn summarize(name: String, mut steps: Vec<Step>) -> Option<Self> {
         steps.sort_by_key(|step| Reverse(step.duration_ns));
 
         let median_of =

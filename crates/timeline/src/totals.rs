@@ -1,14 +1,12 @@
 //! Adds up the time and the work of a phase, which its verdict and the rules then read.
 
-use gpuscope_model::ProcessId;
 use gpuscope_stats::gpu_metrics::{MetricMeans, SampledMetric};
-use gpuscope_stats::stacks::Stacks;
 use rustc_hash::FxHashMap;
 
-use crate::blocking_calls::BlockingCause;
 use crate::context::AnalysisContext;
-use crate::lane::{GpuLane, LaneWindow};
-use crate::ops::{GpuOp, GpuState, OpKind};
+use crate::lane::{Lane, LaneWindow};
+use crate::ops::{GpuState, OpKind};
+use crate::spans::length;
 use crate::states::StateTimes;
 
 /// A number of events and their total duration.
@@ -32,21 +30,17 @@ impl std::iter::Sum for CountAndTime {
     }
 }
 
-/// The sums over all lanes of one phase. [`PhaseTotals::per_lane`] turns a sum into a mean.
+/// The sums over all windows of one phase. [`PhaseTotals::mean`] turns a sum into a mean.
 pub struct PhaseTotals<'s> {
     pub context: &'s AnalysisContext<'s>,
+    /// The number of lanes, and of processes without a GPU, that take part.
     pub lanes: usize,
+    /// The number of steps in all lanes together, if the means are for one step.
+    pub steps: Option<usize>,
+    /// The windows of each lane, by the lane's index.
+    pub windows: Vec<(usize, Vec<LaneWindow>)>,
     pub times: StateTimes,
     kinds: FxHashMap<u32, CountAndTime>,
-    pub fusible: CountAndTime,
-    /// The synchronizations that drained the GPU's queue, with the idle time that they caused.
-    pub sync_drains: CountAndTime,
-    /// The blocking copies that drained the GPU's queue, with the idle time that they caused.
-    pub copy_drains: CountAndTime,
-    /// The length and start of the longest stretch of host work.
-    pub longest_host_gap: (i64, i64),
-    /// The CPU samples during host work, by their innermost function that has a name.
-    host_samples: FxHashMap<u32, usize>,
     pub means: MetricMeans,
     /// The highest clock of the SMs, in MHz.
     pub peak_clock: f64,
@@ -59,85 +53,49 @@ impl<'s> PhaseTotals<'s> {
         Self {
             context,
             lanes: 0,
+            steps: None,
+            windows: Vec::new(),
             times: StateTimes::default(),
             kinds: FxHashMap::default(),
-            fusible: CountAndTime::default(),
-            sync_drains: CountAndTime::default(),
-            copy_drains: CountAndTime::default(),
-            longest_host_gap: (0, 0),
-            host_samples: FxHashMap::default(),
             means: MetricMeans::default(),
             peak_clock: 0.0,
             late_lanes: FxHashMap::default(),
         }
     }
 
-    pub fn add_lane(&mut self, lane: &GpuLane, windows: &[LaneWindow]) {
+    pub fn add_lane(&mut self, lane: &Lane, windows: Vec<LaneWindow>) {
+        let context = self.context;
         self.lanes += 1;
-        let series = self.context.metrics.of(lane.device);
+        let series = context.metrics.of(lane.device);
         let clocks =
             series.iter().filter(|series| series.metric == Some(SampledMetric::Clock)).map(|series| series.highest);
-        let nominal = self.context.gpu(lane.device).and_then(|gpu| gpu.clock_rate).map(|hertz| hertz as f64 / 1e6);
+        let nominal = context.gpu(lane.device).and_then(|gpu| gpu.clock_rate).map(|hertz| hertz as f64 / 1e6);
         self.peak_clock = clocks.chain(nominal).fold(self.peak_clock, f64::max);
-        for (start, end) in windows.iter().flat_map(|window| self.context.pauses.remove_from(window.start, window.end))
-        {
+        for (start, end) in windows.iter().flat_map(|window| context.pauses.remove_from(window.start, window.end)) {
             self.means.add(series, start, end);
             for (state, start, end) in lane.states.between(start, end) {
-                self.add_time(lane.process, state, start, end);
-            }
-            for drain in lane.states.drains_between(start, end) {
-                match drain.cause {
-                    BlockingCause::Sync => self.sync_drains.add(drain.cost),
-                    BlockingCause::Copy => self.copy_drains.add(drain.cost),
-                    BlockingCause::Allocation | BlockingCause::Mpi => {}
-                }
+                self.times[state] += end.saturating_sub(start) as f64;
             }
         }
-        windows.iter().flat_map(|window| window.ops).for_each(|op| self.add_op(lane, op));
+        for op in windows.iter().flat_map(|window| &lane.ops[window.ops.clone()]) {
+            self.kinds.entry(op.kind).or_default().add(op.duration());
+            if let Some((last, waited)) = context.collective_waits.of(lane, op) {
+                self.late_lanes.entry(last).or_default().add(waited);
+            }
+        }
+        self.windows.push((lane.index, windows));
     }
 
     /// Adds the spans of a process that used no GPU.
-    pub fn add_host(&mut self, process: ProcessId, spans: &[(i64, i64)]) {
+    pub fn add_host(&mut self, spans: &[(i64, i64)]) {
         self.lanes += 1;
         let recorded = spans.iter().flat_map(|(start, end)| self.context.pauses.remove_from(*start, *end));
-        recorded.for_each(|(start, end)| self.add_time(process, GpuState::Host, start, end));
+        self.times[GpuState::Host] += length(recorded) as f64;
     }
 
-    fn add_time(&mut self, process: ProcessId, state: GpuState, start: i64, end: i64) {
-        let length = end.saturating_sub(start);
-        self.times[state] += length as f64;
-        if state == GpuState::Host {
-            self.longest_host_gap = self.longest_host_gap.max((length, start));
-            let Stacks { functions, samples } = &self.context.stacks;
-            let at = |time| samples.partition_point(|sample| (sample.thread.process(), sample.time) < (process, time));
-            for sample in &samples[at(start)..at(end)] {
-                let named = sample.stack.iter().rfind(|function| functions[**function as usize].is_named);
-                named
-                    .or(sample.stack.last())
-                    .into_iter()
-                    .for_each(|function| *self.host_samples.entry(*function).or_default() += 1);
-            }
-        }
-    }
-
-    /// Returns the function with the most CPU samples during host work, its number of samples, and the number of all.
-    pub fn busiest_on_host(&self) -> Option<(&'s str, usize, usize)> {
-        let (function, samples) = self.host_samples.iter().max_by_key(|(function, samples)| (**samples, **function))?;
-        Some((self.context.stacks.name(*function), *samples, self.host_samples.values().sum()))
-    }
-
-    fn add_op(&mut self, lane: &GpuLane, op: &GpuOp) {
-        self.kinds.entry(op.kind).or_default().add(op.duration());
-        if op.is_fusible {
-            self.fusible.add(op.duration());
-        }
-        if let Some((last, waited)) = self.context.collective_waits.of(lane, op) {
-            self.late_lanes.entry(last).or_default().add(waited);
-        }
-    }
-
-    pub fn per_lane(&self, sum: f64) -> f64 {
-        sum / self.lanes.max(1) as f64
+    /// Turns a sum into the mean for one lane, or for one step of one lane.
+    pub fn mean(&self, sum: f64) -> f64 {
+        sum / self.steps.unwrap_or(self.lanes).max(1) as f64
     }
 
     /// Returns a summed time as a share of the wall time, from 0 to 1.
@@ -145,8 +103,13 @@ impl<'s> PhaseTotals<'s> {
         nanoseconds / self.times.total().max(1.0)
     }
 
+    /// Returns the index of each kind of op in the phase, with its count and time.
+    pub fn kind_amounts(&self) -> impl Iterator<Item = (usize, CountAndTime)> {
+        self.kinds.iter().map(|(kind, amount)| (*kind as usize, *amount))
+    }
+
     pub fn kinds(&self) -> impl Iterator<Item = (&'s OpKind<'s>, CountAndTime)> {
-        self.kinds.iter().map(|(kind, amount)| (&self.context.kinds[*kind as usize], *amount))
+        self.kind_amounts().map(|(kind, amount)| (&self.context.kinds[kind], amount))
     }
 
     /// Returns the count and the time of the ops whose kind is wanted.

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use gpuscope_stats::gpu_metrics::{MetricMeans, SampledMetric};
+use gpuscope_stats::gpu_metrics::{GpuMetrics, MetricMeans, SampledMetric};
 use gpuscope_stats::readable::{count, percent, time};
 use serde::Serialize;
 
+use crate::clocks::LowClock;
+use crate::lane::Lane;
 use crate::ops::GpuState;
 use crate::totals::PhaseTotals;
 
@@ -13,6 +15,10 @@ use crate::totals::PhaseTotals;
 const MIN_BOUNDING_PERCENT: f64 = 55.0;
 /// Kernels shorter than this consist mostly of their own start and end, so they count as launch overhead.
 const TINY_KERNEL_NS: f64 = 5_000.0;
+/// Kernels with this share of the judged time give their bound to the phase. Otherwise it is mixed.
+const MIN_DOMINANT_SHARE: f64 = 0.75;
+/// From this share of the time, work that waits for its turn shows that the GPU is shared.
+const MIN_QUEUED_SHARE: f64 = 0.2;
 
 /// The resource that limits a phase or a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -21,6 +27,10 @@ pub enum TimelineBound {
     Memory,
     Compute,
     Latency,
+    /// Some kernels are bound by one of those three, and some by another.
+    Mixed,
+    /// The GPU is busy, and the trace cannot tell what bounds its kernels.
+    Gpu,
     Launch,
     Transfer,
     Communication,
@@ -30,7 +40,8 @@ pub enum TimelineBound {
 
 impl From<TimelineBound> for &str {
     fn from(bound: TimelineBound) -> Self {
-        ["memory", "compute", "latency", "launch", "transfer", "communication", "host", "unknown"][bound as usize]
+        ["memory", "compute", "latency", "mixed", "gpu", "launch", "transfer", "communication", "host", "unknown"]
+            [bound as usize]
     }
 }
 
@@ -67,8 +78,66 @@ pub fn of_metrics(means: &MetricMeans, busy: f64) -> (TimelineBound, String) {
     }
 }
 
-/// Gives the verdict from the way in which a phase's time divides among the states.
+/// Judges each kind of op by the GPU metrics that were sampled while it ran. It returns nothing without metrics.
+pub fn of_each_kind(kinds: usize, lanes: &[Lane], metrics: &GpuMetrics) -> Vec<TimelineBound> {
+    if metrics.0.is_empty() {
+        return Vec::new();
+    }
+    let mut means = vec![MetricMeans::default(); kinds];
+    for lane in lanes {
+        let series = metrics.of(lane.device);
+        lane.ops.iter().for_each(|op| means[op.kind as usize].add(series, op.start, op.end));
+    }
+    means.iter().map(|means| of_metrics(means, 1.0).0).collect()
+}
+
+/// Gives the verdict on a busy GPU: from the bounds of its kernels, or from the phase's means if most kernels are too
+/// short to judge.
+fn of_kernels(totals: &PhaseTotals) -> (TimelineBound, String) {
+    const BOUNDS: [TimelineBound; 3] = [TimelineBound::Compute, TimelineBound::Memory, TimelineBound::Latency];
+    let context = totals.context;
+    let time_of = |bound| {
+        let kernels = totals.kind_amounts().filter(|(kind, _)| context.kinds[*kind].state() == GpuState::Compute);
+        kernels.filter(|(kind, _)| context.kind_bounds.get(*kind) == Some(&bound)).map(|(_, own)| own.time).sum()
+    };
+    let times: [f64; 3] = BOUNDS.map(time_of);
+    let (judged, all) = (times.iter().sum::<f64>(), totals.kernels().time.max(1.0));
+    let busy = totals.share(totals.times.total() - totals.times.idle());
+    let (of_means, reason) = of_metrics(&totals.means, busy);
+    let main = largest(&times);
+    if judged < 0.5 * all || times[main] >= MIN_DOMINANT_SHARE * judged && BOUNDS[main] == of_means {
+        return (if of_means == TimelineBound::Unknown { TimelineBound::Gpu } else { of_means }, reason);
+    }
+    let parts = BOUNDS.into_iter().zip(times).filter(|(_, time)| *time >= 0.005 * all);
+    let mut parts =
+        Vec::from_iter(parts.map(|(bound, time)| format!("{} {} bound", percent(time / all), <&str>::from(bound))));
+    parts.extend((all - judged >= 0.005 * all).then(|| format!("{} too short to judge", percent(1.0 - judged / all))));
+    let bound = if times[main] >= MIN_DOMINANT_SHARE * judged { BOUNDS[main] } else { TimelineBound::Mixed };
+    (bound, format!("Of the kernels' time, {}.", parts.join(", ").replacen('%', "% is", 1)))
+}
+
+/// Gives the verdict on a phase, followed by the facts about its GPU that the reader should know.
 pub fn of_phase(totals: &PhaseTotals) -> (TimelineBound, String) {
+    let (bound, mut verdict) = of_states(totals);
+    let queued = totals.share(totals.times.of(&[GpuState::Queued, GpuState::QueuedWhileLaunching]));
+    if queued >= MIN_QUEUED_SHARE {
+        let other =
+            if totals.context.gpus_in_use() > 1 { "waits for another GPU" } else { "the trace lacks some work" };
+        verdict += &format!(
+            " For {} of the time, launched work waits for its turn: the GPU is shared with another process, or {other}.",
+            percent(queued)
+        );
+    }
+    if let Some(LowClock { mhz, peak_mhz, is_at_power_limit: true, .. }) = LowClock::of(totals) {
+        verdict += &format!(
+            " The GPU is at its power limit, as is usual under full load: the SMs run at {mhz:.0} of {peak_mhz:.0} MHz."
+        );
+    }
+    (bound, verdict)
+}
+
+/// Gives the verdict from the way in which a phase's time divides among the states.
+fn of_states(totals: &PhaseTotals) -> (TimelineBound, String) {
     let times = &totals.times;
     let kernels = totals.kernels();
     if totals.context.lanes.is_empty() || times.total() == 0.0 {
@@ -76,29 +145,31 @@ pub fn of_phase(totals: &PhaseTotals) -> (TimelineBound, String) {
     }
     let share = |nanoseconds| percent(totals.share(nanoseconds));
     let mean_kernel = kernels.time / kernels.count.max(1.0);
-    let (mut work, mut launch) = (times.compute() + times[GpuState::LocalCopy], times[GpuState::Launch]);
+    let (mut work, mut launch) = (times.compute() + times[GpuState::LocalCopy], times.launch());
     if mean_kernel < TINY_KERNEL_NS && launch > 0.25 * times.compute() {
         (work, launch) = (times[GpuState::LocalCopy], launch + times.compute());
     }
     // Transfers can bound a phase even where compute overlaps them. Waiting is added to the largest cause of idle time.
     let transfers = times.of(&[GpuState::Transfer, GpuState::ComputeBesideTransfer]);
     let mut sides = [transfers, times[GpuState::Communication], launch + times.host()];
-    let waiting = times[GpuState::Waiting];
+    let mut waiting = times.waiting();
+    // With one GPU, launched work can only be waiting for other work on that GPU.
+    if totals.context.gpus_in_use() == 1 {
+        (work, waiting) = (work + times[GpuState::Queued], waiting - times[GpuState::Queued]);
+    }
     let side = largest(&sides);
     if waiting > work && waiting > 2.0 * sides[side] {
-        let cause = "for something that the trace does not show, such as another process or GPU";
-        return (
-            TimelineBound::Unknown,
-            format!("The GPU is idle for {} of the time, and waits {cause}.", share(waiting)),
-        );
+        let reason =
+            format!("The GPU does no work of this process for {} of the time, while the host waits.", share(waiting));
+        return (TimelineBound::Unknown, reason);
     }
     sides[side] += waiting;
 
     match largest(&[work, sides[0], sides[1], sides[2]]) {
         0 => {
-            let (bound, reason) = of_metrics(&totals.means, totals.share(times.total() - times.idle()));
+            let (bound, reason) = of_kernels(totals);
             let busy = share(times.compute() + times[GpuState::LocalCopy]);
-            (bound, format!("The GPU works for {busy} of the time. {reason}"))
+            (bound, format!("GPU bound: it runs kernels for {busy} of the time. {reason}"))
         }
         1 => {
             let (all, exposed) = (share(transfers), share(times[GpuState::Transfer]));
@@ -112,8 +183,8 @@ pub fn of_phase(totals: &PhaseTotals) -> (TimelineBound, String) {
             (TimelineBound::Communication, format!("Communication bound: for {exposed} of the time nothing else runs."))
         }
         _ if launch > times.host() => {
-            let idle = share(times[GpuState::Launch]);
-            let launches = count(totals.per_lane(kernels.count));
+            let idle = share(times.launch());
+            let launches = count(totals.mean(kernels.count));
             let mean = time(mean_kernel);
             let reason = format!("the GPU waits for the next launch for {idle} of the time");
             (TimelineBound::Launch, format!("Launch bound: {reason}, between {launches} kernels of {mean} on average."))

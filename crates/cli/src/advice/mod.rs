@@ -74,6 +74,13 @@ fn print_finding(rank: usize, finding: &Finding, depth: usize, page: &mut PageWr
     print_explanation(finding.source.as_ref(), &finding.message, &finding.fix, depth + 1, page)
 }
 
+/// Prints the place and the text of a source line, cut to the width of the terminal.
+pub fn print_source(source: &Source, depth: usize, page: &mut PageWriter) -> io::Result<()> {
+    let line = format!("{}  {}", source.place(), source.text.as_deref().unwrap_or_default().replace('\t', " "));
+    let available_width = page.terminal.width.map_or(usize::MAX, |width| width.saturating_sub(2 * depth).max(1));
+    page.line(depth, &truncate(line.trim_end().to_owned(), available_width), TextStyle::Plain)
+}
+
 /// Prints the source line, the message and the fix of a finding.
 pub fn print_explanation(
     source: Option<&Source>,
@@ -82,11 +89,7 @@ pub fn print_explanation(
     depth: usize,
     page: &mut PageWriter,
 ) -> io::Result<()> {
-    if let Some(source) = source {
-        let line = format!("{}  {}", source.line, source.text.as_deref().unwrap_or_default().replace('\t', " "));
-        let available_width = page.terminal.width.map_or(usize::MAX, |width| width.saturating_sub(2 * depth).max(1));
-        page.line(depth, &truncate(line.trim_end().to_owned(), available_width), TextStyle::Plain)?;
-    }
+    source.into_iter().try_for_each(|source| print_source(source, depth, page))?;
     page.paragraph(depth, message)?;
     if fix.is_empty() { Ok(()) } else { page.paragraph(depth, &format!("Fix: {fix}")) }
 }

@@ -54,6 +54,7 @@ impl PageArgs {
             only_rules: Vec::new(),
             families: self.families.clone(),
             source_folders: self.source_folders.clone(),
+            what_if: Vec::new(),
         }
     }
 }

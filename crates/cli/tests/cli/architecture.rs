@@ -14,7 +14,7 @@ const EDGES: [(&str, &str); 26] = [
     ("web", "engine"),
     ("engine", "counters cubin cuda findings format interop kernel model query record select stats timeline"),
     ("counters", "cubin cuda kernel model record select wire"),
-    ("timeline", "cubin findings model stats"),
+    ("timeline", "cubin findings model roofline stats"),
     ("kernel", "cubin findings memory model select"),
     ("findings", "cubin stats"),
     ("stats", "model roofline"),

@@ -86,7 +86,7 @@ pub fn diagnose<'l>(trace: &dyn Trace, launches: &'l [Launch], rules: &mut Kerne
                 let file = modules.file(launch, &line.path).map(String::from_utf8_lossy);
                 let text = file
                     .and_then(|file| Some(file.lines().nth((line.line as usize).checked_sub(1)?)?.trim().to_owned()));
-                Source { line: line.clone(), text }
+                Source::new(line.clone(), text)
             });
         }
     }

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::work::OpKind;
-use super::{GpuOps, GpuWorkDetail, GpuWorkKind, by_op};
+use super::{GpuOps, GpuWorkDetail, GpuWorkKind, by_op, missing_graphs};
 use crate::numbering::Numbering;
 use crate::{Result, View};
 
@@ -53,6 +53,8 @@ pub struct GpuLanes<'v> {
     pub kinds: Vec<OpKind<'v, GpuWorkDetail>>,
     /// The lanes, sorted by process and then by GPU. None is empty.
     pub lanes: Vec<GpuLane>,
+    /// The number of graph launches whose kernels the trace lacks. Where their time shows, each is one op.
+    pub graphs_without_kernels: usize,
 }
 
 impl<'v> GpuLanes<'v> {
@@ -104,7 +106,9 @@ impl<'v> GpuLanes<'v> {
             ops.sort_by_key(|op| op.called);
             GpuLane { process, device, ops }
         });
-        Ok(Self { lanes: lanes.collect(), kinds })
+        let mut work = Self { lanes: lanes.collect(), kinds, graphs_without_kernels: 0 };
+        work.graphs_without_kernels = missing_graphs::restore(view, &mut work)?;
+        Ok(work)
     }
 
     pub fn kind(&self, op: &LaunchedOp) -> &OpKind<'v, GpuWorkDetail> {

@@ -4,6 +4,7 @@ mod activity;
 mod captures;
 mod lanes;
 mod launches;
+mod missing_graphs;
 mod naming;
 mod times;
 mod work;

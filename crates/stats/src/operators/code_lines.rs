@@ -61,7 +61,7 @@ pub fn code_owner(path: &str) -> CodeOwner {
 
 /// What one stack says of the operator that was called under it.
 #[derive(Clone, Default)]
-pub(super) struct StackLines {
+pub struct StackLines {
     pub source: Option<CodeLine>,
     pub library_source: Option<CodeLine>,
     /// PyTorch's optimizer, gradient clipping or gradient scaler called the operator.
@@ -69,7 +69,7 @@ pub(super) struct StackLines {
 }
 
 /// Resolves stacks, each once.
-pub(super) struct CodeLines<'v> {
+pub struct CodeLines<'v> {
     strings: &'v Strings,
     frames: CallFrames,
     are_exact: bool,
@@ -103,6 +103,12 @@ impl<'v> CodeLines<'v> {
             self.stacks.insert(stack, lines);
         }
         &self.stacks[&stack]
+    }
+
+    /// The file and the function of each Python frame of a stack, from the innermost.
+    pub fn files_and_functions(&self, stack: i64) -> impl Iterator<Item = (&'v str, &'v str)> {
+        let frames = self.frames.of(stack).iter().filter(|frame| frame.line.is_some());
+        frames.map(|frame| (self.strings.text(frame.module), self.strings.text(frame.symbol)))
     }
 
     fn resolve(&mut self, stack: i64) -> StackLines {

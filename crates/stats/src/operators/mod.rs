@@ -13,4 +13,4 @@ mod suffix_array;
 
 pub use attribution::Attribution;
 pub use call::{CodeLine, OperatorCall, Pass};
-pub use code_lines::{CodeOwner, code_owner};
+pub use code_lines::{CodeLines, CodeOwner, StackLines, code_owner};

@@ -5,19 +5,20 @@ use std::collections::BTreeMap;
 use gpuscope_model::ProcessId;
 use gpuscope_model::codes::mpi_family;
 use gpuscope_model::tables::{mpi_call, mpi_rank, process_group};
-use gpuscope_stats::cuda::GraphCaptures;
 use gpuscope_stats::numbering::Numbering;
 use gpuscope_stats::nvtx::NvtxRanges;
 use gpuscope_stats::{Result, View};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::context::{AnalysisContext, visible_ranges};
+use crate::context::{AnalysisContext, LoadedTimeline};
 use crate::families::Families;
-use crate::lane::GpuLane;
+use crate::lane::Lane;
 use crate::ops::GpuState;
-use crate::phase::{Phase, TimeBreakdown};
+use crate::phase::TimeBreakdown;
 use crate::spans::{length, union};
+use crate::totals::PhaseTotals;
+use crate::verdict::{self, TimelineBound};
 
 /// Only this many of a file's first collectives are kept. A thousand files then take half a gigabyte.
 pub const MAX_COLLECTIVES: usize = 1 << 15;
@@ -56,23 +57,21 @@ fn covered_time(mut spans: Vec<(i64, i64)>) -> i64 {
 /// Returns each rank that takes part in a collective, or else the busiest lane as the only rank. It also returns the
 /// NVTX ranges, which it had to read.
 pub fn load(view: &View, families: &Families) -> Result<(Vec<RankData>, NvtxRanges)> {
-    let ranges = visible_ranges(view)?;
-    let captures = GraphCaptures::load(view)?;
+    let timeline = LoadedTimeline::load(view)?;
     let strings = view.strings()?;
-    let context = AnalysisContext::load(view, families, &captures, &ranges)?;
+    let context = AnalysisContext::load(view, families, &timeline)?;
     let groups = view.trace().rows::<process_group::Row>()?.into_iter();
     let groups: FxHashMap<_, _> = groups.map(|group| ((group.device, group.start), strings.text(group.name))).collect();
     let mut found = BTreeMap::<(ProcessId, Option<u32>), Vec<CollectiveCall>>::new();
     for lane in &context.lanes {
-        for op in lane.ops.iter().filter(|op| context.kinds[op.kind as usize].state() == GpuState::Communication) {
+        for op in lane.ops.iter().filter(|op| context.kind(op).state() == GpuState::Communication) {
             let group = groups.get(&(lane.device, op.start)).map(|name| name.to_string());
-            let collective = ((op.start, op.end), &*context.kinds[op.kind as usize].name, group);
+            let collective = ((op.start, op.end), context.kind(op).name, group);
             found.entry((lane.process, Some(lane.device))).or_default().push(collective);
         }
     }
-    let busiest = |lanes: &[GpuLane]| {
-        lanes.iter().max_by_key(|lane| lane.ops.len()).map(|lane| (lane.process, Some(lane.device)))
-    };
+    let busiest =
+        |lanes: &[Lane]| lanes.iter().max_by_key(|lane| lane.ops.len()).map(|lane| (lane.process, Some(lane.device)));
     for (process, calls) in mpi_collectives(view)? {
         let known = found.keys().find(|(own, _)| *own == process).copied();
         found.entry(known.or(busiest(context.lanes_of(process))).unwrap_or((process, None))).or_default().extend(calls);
@@ -90,30 +89,31 @@ pub fn load(view: &View, families: &Families) -> Result<(Vec<RankData>, NvtxRang
         let rank = ranks.iter().find(|row| is_alone && row.thread.process() == process).map(|row| row.rank);
         RankData { rank, ..summarize(lane, collectives, limit, &context) }
     });
-    Ok((ranks_data.collect(), ranges))
+    Ok((ranks_data.collect(), timeline.ranges))
 }
 
 fn summarize(
-    lane: Option<&GpuLane>,
+    lane: Option<&Lane>,
     mut collectives: Vec<CollectiveCall>,
     limit: usize,
     context: &AnalysisContext,
 ) -> RankData {
     collectives.sort_by_key(|(span, ..)| *span);
     let ops = |wanted: fn(GpuState) -> bool| {
-        let ops = lane.iter().flat_map(|lane| &lane.ops).filter(|op| wanted(context.kinds[op.kind as usize].state()));
+        let ops = lane.iter().flat_map(|lane| lane.ops).filter(|op| wanted(context.kind(op).state()));
         Vec::from_iter(ops.map(|op| (op.start, op.end)))
     };
     let computing = ops(|state| state == GpuState::Compute);
     let communicating = Vec::from_iter(collectives.iter().map(|own| own.0));
     let [either, compute, communication] =
         [[&computing[..], &communicating].concat(), computing, communicating].map(covered_time);
-    let phase = lane.map(|lane| Phase::of_lane(lane, context));
+    let mut totals = PhaseTotals::new(context);
+    lane.into_iter().for_each(|lane| totals.add_lane(lane, vec![lane.whole()]));
     let on_host = collectives.first().zip(collectives.last()).map(|(first, last)| last.0.1.saturating_sub(first.0.0));
     let mut data = RankData {
-        bound: phase.as_ref().map_or("unknown", |phase| phase.bound.into()).to_owned(),
-        span: phase.as_ref().map(|phase| phase.end_ns.saturating_sub(phase.start_ns)).or(on_host).unwrap_or(0),
-        parts: phase.map(|phase| phase.time).unwrap_or_default(),
+        bound: <&str>::from(lane.map_or(TimelineBound::Unknown, |_| verdict::of_phase(&totals).0)).to_owned(),
+        span: lane.map(Lane::whole).map(|whole| whole.end.saturating_sub(whole.start)).or(on_host).unwrap_or(0),
+        parts: TimeBreakdown::of(&totals),
         busy: covered_time(ops(|_| true)),
         communication,
         overlap: compute.saturating_sub(either).saturating_add(communication),

@@ -1,54 +1,141 @@
 //! The timeline rule `host-work`.
 
-use gpuscope_stats::readable::{count, percent, shorten, time};
+use gpuscope_stats::operators::Pass;
+use gpuscope_stats::readable::{count, shorten, time};
+use gpuscope_stats::steps::SetApartKind;
 
-use super::rule::{EstimatedSaving, Rule};
+use super::rule::{Proposal, Rule};
+use super::site::{NAME_WIDTH, Site, source_of};
+use crate::host_activity::{DataLoader, HostWork};
 use crate::ops::GpuState;
-use crate::totals::PhaseTotals;
+use crate::phase_model::PhaseModel;
+use crate::simulation::{Edit, HostAction, HostCall};
 
 pub static RULE: Rule = Rule {
     id: "host-work",
     title: "The GPU is idle while the host does other work",
     help: &[
-        "A gap of over 250 µs between launches, outside blocking calls, is the program's own work, such as loading \
-         data. With CPU samples, the finding names the busiest function.",
-        "Model: that work is done ahead of time or on another thread, so the idle time disappears.",
+        "A gap of over 250 µs between launches, outside blocking calls, is the program's own work, such as loading data. \
+         The finding names the range, operator or function that the trace shows in it. Start-up and compilation are left out.",
+        "Model: that work is done ahead of time or in another process, so the gaps disappear.",
     ],
     related_report: None,
-    check_phase,
+    propose,
     check_kernel: None,
 };
 
-/// A function with fewer CPU samples than this is not named.
-const MIN_SAMPLES: usize = 3;
+/// In a step, the finding is about the longest gap and those of at least this share of it.
+const MIN_SHARE_OF_LONGEST: f64 = 0.2;
+/// PyTorch itself takes up to this long to begin a backward pass or an optimizer's step.
+const MAX_FRAMEWORK_GAP_NS: f64 = 3_000_000.0;
+/// Gaps that are a smaller share of the time are not worth naming, even after other fixes.
+const MIN_SHARE_OF_PHASE: f64 = 0.005;
 
-fn check_phase(totals: &PhaseTotals) -> Option<EstimatedSaving> {
-    let idle = totals.times[GpuState::Host];
-    let (longest, start) = totals.longest_host_gap;
-    let sampled =
-        totals.busiest_on_host().filter(|(_, samples, _)| *samples >= MIN_SAMPLES).map(|(function, samples, all)| {
-            format!(
-                " Meanwhile {} of {} CPU samples are in {}.",
-                count(samples as f64),
-                count(all as f64),
-                shorten(function, 60)
-            )
-        });
-    Some(EstimatedSaving {
-        time: idle,
-        message: format!(
-            "The host gives the GPU nothing for {} of the time. The longest gap is {}, at {:.6} s.{}",
-            percent(totals.share(idle)),
-            time(longest as f64),
-            start as f64 / 1e9,
-            sampled.unwrap_or_default()
-        ),
-        fix: "Do that work ahead of time or on another thread, as a DataLoader does with workers. NVTX ranges, or \
-              -s process-tree, show what it is.",
+/// Whether the work before a call is compilation, or is start-up or the like around a loop.
+pub fn is_set_apart(model: &PhaseModel, call: &HostCall) -> bool {
+    let (start, end) = call.traced_gap;
+    let middle = start.midpoint(end);
+    let stretches = model.program.set_apart(call.lane, (middle, middle.saturating_add(1)));
+    let has_loop = model.program.loops.main().is_some();
+    !model.is_step() && stretches.iter().any(|stretch| has_loop || stretch.kind != SetApartKind::StartUp)
+}
+
+fn is_frameworks(model: &PhaseModel, call: &HostCall) -> bool {
+    let HostAction::Launch(ops) = &call.action else { return false };
+    let pass = ops.clone().next().and_then(|op| model.run_of(op).call).map(|call| call.pass);
+    matches!(pass, Some(Pass::Backward | Pass::Optimizer)) && call.gap < MAX_FRAMEWORK_GAP_NS
+}
+
+fn propose(model: &PhaseModel) -> Option<Proposal> {
+    let is_own_work =
+        |call: &HostCall| call.follows_host_work() && !is_set_apart(model, call) && !is_frameworks(model, call);
+    let mut gaps = Vec::from_iter(model.schedule.calls.iter().enumerate().filter(|(_, call)| is_own_work(call)));
+    let (_, longest) = *gaps.iter().max_by(|a, b| a.1.gap.total_cmp(&b.1.gap))?;
+    gaps.retain(|(_, call)| !model.is_step() || call.gap >= MIN_SHARE_OF_LONGEST * longest.gap);
+    let total: f64 = gaps.iter().map(|(_, call)| call.weight * call.gap).sum();
+    if total < MIN_SHARE_OF_PHASE * model.totals.mean(model.totals.times.total()) {
+        return None;
+    }
+    let mut edit = Edit::default();
+    gaps.iter().for_each(|(call, _)| edit.shorten_host_gap(*call, 0.0));
+
+    let work = name_work(model, longest);
+    let (start, end) = longest.traced_gap;
+    let mut message = format!("The host works for {} without launching anything.", time(total));
+    if !model.is_step() {
+        message += &format!(" The longest gap is {}, at {:.6} s.", time(longest.gap), start as f64 / 1e9);
+    }
+    Some(Proposal {
+        edit,
+        site: Site { source: work.source.as_ref().map(source_of), ..Site::default() },
+        message: message + &describe(&work),
+        fix: fix(&work),
         evidence: vec![
-            ("host_ns", totals.per_lane(idle).round()),
-            ("longest_gap_ns", longest as f64),
+            ("host_ns", total.round()),
+            ("longest_gap_ns", end.saturating_sub(start) as f64),
             ("longest_gap_start_ns", start as f64),
         ],
+        ..Proposal::default()
     })
+}
+
+/// Names the work from the calls and ranges in the longest gap, and from the CPU samples in all gaps of its lane.
+fn name_work(model: &PhaseModel, longest: &HostCall) -> HostWork {
+    let (host, lane) = (&model.program.host, &model.context.lanes[longest.lane]);
+    let traced = host.in_gap(longest.thread, longest.traced_gap);
+    let windows = model.totals.windows.iter().filter(|(own, _)| *own == lane.index).flat_map(|(_, windows)| windows);
+    let states = windows.flat_map(|window| lane.states.between(window.start, window.end));
+    let least = if model.is_step() { (MIN_SHARE_OF_LONGEST * longest.gap / 2.0) as i64 } else { 0 };
+    let idle = states.filter(|(state, start, end)| *state == GpuState::Host && end.saturating_sub(*start) >= least);
+    let is_steady = |span: &(i64, i64)| {
+        model.program.loops.main().is_none() || model.program.set_apart(lane.index, *span).is_empty()
+    };
+    let idle = Vec::from_iter(idle.map(|(_, start, end)| (start, end)).filter(is_steady));
+    match host.in_samples(lane.process, &idle).or_else(|| host.in_samples(lane.process, &[longest.traced_gap])) {
+        Some(sampled) if traced.source.is_none() || sampled.source.is_some() => {
+            HostWork { data_loader: traced.data_loader.or(sampled.data_loader), ..sampled }
+        }
+        _ => traced,
+    }
+}
+
+fn describe(work: &HostWork) -> String {
+    let function = work.source.as_ref().map(|source| &*source.function);
+    let innermost =
+        work.innermost.as_deref().filter(|name| Some(*name) != function).map(|name| shorten(name, NAME_WIDTH));
+    let place = match (function, innermost) {
+        (Some(function), Some(innermost)) => format!("{innermost}, under {function}"),
+        (Some(function), None) => function.to_owned(),
+        (None, Some(innermost)) => innermost.to_string(),
+        (None, None) if work.data_loader.is_some() => "a DataLoader".to_owned(),
+        (None, None) => return String::new(),
+    };
+    let loader =
+        if work.data_loader.is_some() && !place.contains("DataLoader") { ", which a DataLoader calls" } else { "" };
+    match work.samples {
+        Some((own, all)) => {
+            format!(" Meanwhile {} of {} CPU samples are in {place}{loader}.", count(own as f64), count(all as f64))
+        }
+        None => format!(" That time is in {place}{loader}."),
+    }
+}
+
+fn fix(work: &HostWork) -> String {
+    match work.data_loader {
+        Some(DataLoader { has_workers: false, .. }) => {
+            "The DataLoader has num_workers=0, so it loads in the training process. Set num_workers=4 or more, with \
+             pin_memory=True, or make the loading faster."
+                .to_owned()
+        }
+        Some(DataLoader { workers, .. }) => format!(
+            "The DataLoader's workers{} cannot keep up. Raise num_workers, set persistent_workers=True, or make the loading faster.",
+            workers.map(|workers| format!(" (num_workers={workers})")).unwrap_or_default()
+        ),
+        None if work.source.is_none() && work.innermost.is_none() => {
+            "Do that work ahead of time or in another process. gpuscope explain, NVTX ranges or profile -s process-tree show \
+             what it is."
+                .to_owned()
+        }
+        None => "Make that work faster, or do it ahead of time or in another process, as a DataLoader does with workers.".to_owned(),
+    }
 }

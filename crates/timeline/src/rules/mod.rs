@@ -1,14 +1,14 @@
 //! The timeline rules. Each is one file with its help text, and one line in the list below.
 
-mod kernel_savings;
 mod rule;
+mod site;
 
+pub(crate) use communication_overlap::hide_communication;
 use gpuscope_findings::Finding;
 pub use rule::Rule;
+pub(crate) use rule::{KernelLaunches, Proposal};
 
-use crate::context::AnalysisContext;
-use crate::ops::OpKind;
-use crate::totals::{CountAndTime, PhaseTotals};
+use crate::estimates::{MIN_SAVED_SHARE, speedup};
 
 macro_rules! rules {
     ($($name:ident,)+) => {
@@ -20,18 +20,25 @@ macro_rules! rules {
 }
 
 rules! {
+    misaligned_gemm,
+    no_tensor_cores,
+    memory_layout,
+    unfused_attention,
+    attention_backend,
+    unfused_optimizer,
+    growing_cache,
     cuda_graphs,
+    fusion,
     needless_syncs,
     allocations,
     host_work,
+    recompilation,
     pageable_copies,
     blocking_copies,
     copy_overlap,
     page_faults,
     late_rank,
     communication_overlap,
-    fusion,
-    no_tensor_cores,
     small_grid,
     throttled_clocks,
 }
@@ -41,22 +48,14 @@ pub fn find(id: &str) -> Option<&'static Rule> {
     ALL.iter().copied().find(|rule| rule.id == id)
 }
 
-/// Runs all rules on a phase.
-pub(crate) fn check_phase(totals: &PhaseTotals) -> Vec<Finding> {
-    let rules = ALL.iter().filter(|_| !totals.context.lanes.is_empty());
-    ranked(rules.filter_map(|rule| (rule.check_phase)(totals)?.into_finding(rule, totals.times.total(), totals.lanes)))
-}
-
-/// Runs the rules that apply to the launches of one kernel and shape.
-pub(crate) fn check_kernel(kind: &OpKind, launches: CountAndTime, context: &AnalysisContext) -> Vec<Finding> {
-    ranked(
-        ALL.iter().filter_map(|rule| rule.check_kernel?(kind, launches, context)?.into_finding(rule, launches.time, 1)),
-    )
-}
-
-/// Sorts findings by the time that they would save, the most first.
-fn ranked(findings: impl Iterator<Item = Finding>) -> Vec<Finding> {
-    let mut findings = Vec::from_iter(findings);
+/// Runs the rules that apply to the launches of one kernel and shape. The finding that saves the most comes first.
+pub(crate) fn check_kernel(launches: &KernelLaunches) -> Vec<Finding> {
+    let time = launches.amount.time;
+    let mut findings = Vec::from_iter(ALL.iter().filter_map(|rule| {
+        let (share, proposal) = rule.check_kernel?(launches).filter(|(share, _)| *share >= MIN_SAVED_SHARE)?;
+        let at_stake_ns = (share * time).round();
+        Some(Finding { speedup: speedup(time, time - at_stake_ns), at_stake_ns, ..proposal.into_finding(rule) })
+    }));
     findings.sort_by(|a, b| b.at_stake_ns.total_cmp(&a.at_stake_ns));
     findings
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use gpuscope_engine::timeline::WhatIf;
 use gpuscope_engine::{Config, ConfigOptions};
 
 use crate::advice::{self, RuleArgs};
@@ -33,6 +34,11 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     pub(super) phase: Vec<String>,
 
+    /// Simulate a change, and print the time after it: kernel:NAME=N, operator:NAME=N or module:PATH=N for N times
+    /// faster, no-host-gaps, or hide-communication. Several are also simulated together
+    #[arg(long, value_name = "CHANGE")]
+    pub(super) what_if: Vec<WhatIf>,
+
     #[command(flatten)]
     pub(super) reporting: reporting::Args,
 
@@ -43,6 +49,11 @@ pub struct Args {
 impl Args {
     pub(super) fn load_config(&self) -> Result<Config> {
         let only_rules = self.rule.clone();
-        advice::load_config(ConfigOptions { only_rules, families: self.families.clone(), ..self.rules.options() })
+        advice::load_config(ConfigOptions {
+            only_rules,
+            families: self.families.clone(),
+            what_if: self.what_if.clone(),
+            ..self.rules.options()
+        })
     }
 }

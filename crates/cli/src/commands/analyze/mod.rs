@@ -1,6 +1,7 @@
 //! `gpuscope analyze` finds the causes of slowness in timelines, distributed jobs and kernel reports.
 
 mod counters;
+mod findings;
 mod flags;
 mod help;
 mod job;
@@ -27,7 +28,9 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let inputs = Inputs::find(&args.files)?;
     // With --rule or --output, a timeline gets the tables of nsys's rules in place of the diagnosis.
     let wants_diagnosis = args.rule.is_empty() && args.reporting.output.iter().all(|base| base == "-");
-    if wants_diagnosis && args.reporting.job.is_job(&inputs) {
+    let is_job = wants_diagnosis && args.reporting.job.is_job(&inputs);
+    ensure!(args.what_if.is_empty() || wants_diagnosis && !is_job, "--what-if needs the diagnosis of one timeline");
+    if is_job {
         return job::run(&args, &inputs);
     }
     args.files = inputs.files;
@@ -37,6 +40,7 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
             !holds_counters.contains(&false),
             "some of the files are timelines and some hold counters; analyze them separately"
         );
+        ensure!(args.what_if.is_empty(), "--what-if needs a timeline, and these files hold only counters");
         return counters::run(&args);
     }
     if wants_diagnosis {
@@ -60,9 +64,9 @@ pub fn diagnose(
     counters_requested: bool,
 ) -> Result<ExitCode> {
     let reporting = reporting::Args { format: Vec::from_iter(format), ..Default::default() };
-    let (rule, help_rules, families, phase) = Default::default();
+    let (rule, help_rules, families, phase, what_if) = Default::default();
     timeline::run(
-        &Args { files: vec![file], rule, help_rules, families, phase, reporting, rules },
+        &Args { files: vec![file], rule, help_rules, families, phase, what_if, reporting, rules },
         config,
         counters_requested,
     )

@@ -6,13 +6,13 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow};
 use gpuscope_engine::documents::AnalysisDocument;
 use gpuscope_engine::kernel::UnknownName;
-use gpuscope_engine::stats::readable::{count, factor, percent, time};
+use gpuscope_engine::stats::readable::{count, percent, time};
 use gpuscope_engine::stats::{Cell, Column, Table, Unit, cells};
 use gpuscope_engine::timeline::{Analysis, KernelShare, Phase};
 use gpuscope_engine::{Config, Report, TimelineDiagnosis};
 
 use super::flags::Args;
-use super::kernels;
+use super::{findings, kernels};
 use crate::advice;
 use crate::page::PageWriter;
 use crate::reporting::{loss, progress};
@@ -67,8 +67,9 @@ pub fn run(args: &Args, config: &Config, counters_requested: bool) -> Result<Exi
                         &mut page,
                     )?;
                 }
+                findings::print_conclusion(&analysis, &mut page)?;
             }
-            _ => page.typed_table(0, &table(&analysis.phases), format, &[])?,
+            _ => page.typed_table(0, &table(analysis.phases.iter().chain(&analysis.steady)), format, &[])?,
         }
         page.flush()?;
         loss::warn(&view)?;
@@ -79,7 +80,7 @@ pub fn run(args: &Args, config: &Config, counters_requested: bool) -> Result<Exi
 
 /// Returns the phases to describe in detail: the named ones, or by default the analysis's highlights.
 fn detailed_phases<'a>(analysis: &'a Analysis, names: &[String]) -> Result<Vec<&'a Phase>> {
-    let all = || analysis.phases.iter().chain([&analysis.run]);
+    let all = || analysis.phases.iter().chain([&analysis.run]).chain(&analysis.steady);
     let unknown = |name| anyhow!("there is no phase {}", UnknownName::among(name, all().map(|phase| &*phase.name)));
     let named = names.iter().map(|name| all().find(|phase| phase.name == *name).ok_or_else(|| unknown(name)));
     if names.is_empty() { Ok(analysis.highlights()) } else { named.collect() }
@@ -95,12 +96,17 @@ fn table<'p>(phases: impl IntoIterator<Item = &'p Phase>) -> Table<'p> {
 }
 
 fn print_summary(analysis: &Analysis, format: TableFormat, page: &mut PageWriter) -> io::Result<()> {
+    analysis.headline().into_iter().try_for_each(|headline| page.paragraph(0, &headline))?;
+    let scope = if analysis.steady.is_some() { "Over the whole run, " } else { "" };
     for gpu in &analysis.gpus {
         let name = gpu.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
         let busy = gpu.busy_ns as f64;
         let span = gpu.span_ns as f64;
         let share = percent(busy / span.max(1.0));
-        page.paragraph(0, &format!("GPU {}{name} is busy for {} of {}: {share}.", gpu.device, time(busy), time(span)))?;
+        page.paragraph(
+            0,
+            &format!("{scope}GPU {}{name} is busy for {} of {}: {share}.", gpu.device, time(busy), time(span)),
+        )?;
     }
     if analysis.paused_ns > 0 {
         page.paragraph(
@@ -108,10 +114,16 @@ fn print_summary(analysis: &Analysis, format: TableFormat, page: &mut PageWriter
             &format!("This leaves out {} in which kernels were measured.", time(analysis.paused_ns as f64)),
         )?;
     }
+    analysis.repairs.iter().try_for_each(|repair| page.paragraph(0, repair))?;
     if !analysis.gpus.is_empty() {
         page.blank()?;
     }
-    page.typed_table(0, &table([&analysis.run].into_iter().chain(analysis.main_phases())), format, &[])?;
+    page.typed_table(
+        0,
+        &table(analysis.steady.iter().chain([&analysis.run]).chain(analysis.main_phases())),
+        format,
+        &[],
+    )?;
     match analysis.phases.len().saturating_sub(Analysis::MAX_PHASES) {
         0 => Ok(()),
         more => page.paragraph(0, &format!("{} shorter phases are in -f csv and -f json.", count(more as f64))),
@@ -131,16 +143,7 @@ fn print_phase(phase: &Phase, max_findings: usize, page: &mut PageWriter) -> io:
             page.paragraph(1, &format!("{title}: {}.", describe_shares(shares)))?;
         }
     }
-    for (index, finding) in phase.findings.iter().take(max_findings).enumerate() {
-        let saving = time(finding.at_stake_ns);
-        let speedup = factor(finding.speedup);
-        page.title(1, &format!("{}. {}: {saving} at stake, up to {speedup} faster", index + 1, finding.rule))?;
-        advice::print_explanation(None, &finding.message, &finding.fix, 2, page)?;
-    }
-    match phase.findings.len().saturating_sub(max_findings) {
-        0 => Ok(()),
-        more => page.paragraph(1, &format!("{more} more with --findings {}", max_findings + more)),
-    }
+    findings::print(phase, max_findings, page)
 }
 
 fn describe_shares(shares: &[KernelShare]) -> String {

@@ -1,0 +1,32 @@
+//! Chooses the steps that the diagnosis of a loop describes.
+
+use gpuscope_stats::steps::{Loop, LoopStep};
+use gpuscope_stats::summary::Summary;
+
+use crate::context::AnalysisContext;
+use crate::lane::LaneWindow;
+use crate::totals::PhaseTotals;
+
+/// A step that takes this many times as long as the median one is slow.
+const SLOW_FACTOR: f64 = 1.5;
+/// Fewer slow steps than this are accidents, which would distort the means. More are a part of how the loop runs.
+const MIN_RECURRING: usize = 3;
+
+/// Adds up the steady steps of a loop. The means of the totals are for one step.
+pub fn totals_of<'c>(main: &Loop, context: &'c AnalysisContext) -> PhaseTotals<'c> {
+    let mut totals = PhaseTotals::new(context);
+    let mut count = 0;
+    for of_lane in Vec::from_iter(main.steady_steps()).chunk_by(|a, b| a.lane == b.lane) {
+        let median =
+            Summary::of(&mut Vec::from_iter(of_lane.iter().map(|step| step.duration()))).map_or(0.0, |all| all.median);
+        let is_slow = |step: &LoopStep| step.duration() as f64 > SLOW_FACTOR * median;
+        let slow_ones_recur = of_lane.iter().filter(|step| is_slow(step)).count() >= MIN_RECURRING;
+        let steps = of_lane.iter().filter(|step| slow_ones_recur || !is_slow(step));
+        let windows =
+            Vec::from_iter(steps.map(|step| LaneWindow { start: step.start, end: step.end, ops: step.ops.clone() }));
+        count += windows.len();
+        totals.add_lane(&context.lanes[of_lane[0].lane], windows);
+    }
+    totals.steps = Some(count);
+    totals
+}
