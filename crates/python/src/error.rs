@@ -76,9 +76,9 @@ impl From<gpuscope_engine::Error> for BindingError {
 
 impl From<gpuscope_engine::stats::Error> for BindingError {
     fn from(error: gpuscope_engine::stats::Error) -> Self {
-        use gpuscope_engine::stats::Error::{BadOption, NoSuchRange, UnknownReport};
+        use gpuscope_engine::stats::Error::{BadOption, NoSuchRange, NoSuchSteps, UnknownReport};
         match error {
-            UnknownReport { .. } | NoSuchRange(_) => Self::unknown(error),
+            UnknownReport { .. } | NoSuchRange(_) | NoSuchSteps(_) => Self::unknown(error),
             BadOption { .. } => Self::value(error),
             _ => Self::format(error),
         }

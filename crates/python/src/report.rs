@@ -28,10 +28,22 @@ pub struct FilterArgs {
     nvtx: Option<String>,
     devices: Vec<u32>,
     pids: Vec<u32>,
+    steps: Option<StepArg>,
+}
+
+/// The `steps` of a `gpuscope.Filter`.
+#[derive(FromPyObject)]
+enum StepArg {
+    Number(i64),
+    Text(String),
 }
 
 impl FilterArgs {
     pub fn parse(&self) -> Result<EventFilter> {
+        let steps = self.steps.as_ref().map(|steps| match steps {
+            StepArg::Number(number) => number.to_string().parse(),
+            StepArg::Text(text) => text.parse(),
+        });
         let unbounded = TimeWindow::default();
         Ok(EventFilter {
             window: TimeWindow {
@@ -41,6 +53,7 @@ impl FilterArgs {
             nvtx_range: self.nvtx.as_deref().map(str::parse).transpose().map_err(BindingError::unknown)?,
             devices: self.devices.clone(),
             pids: self.pids.clone(),
+            steps: steps.transpose().map_err(BindingError::unknown)?,
         })
     }
 }

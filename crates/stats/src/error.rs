@@ -11,6 +11,8 @@ pub enum Error {
     BadOption { problem: String, usage: String },
     #[error("{0}")]
     NoSuchRange(String),
+    #[error("{0}")]
+    NoSuchSteps(String),
     #[error("NVTX ranges nest more than {limit} deep")]
     NestedTooDeeply { limit: usize },
     #[error("correlation ids repeat too often within a process to match calls with their GPU work")]

@@ -1,6 +1,10 @@
 //! Which events a report sees.
 
+use std::sync::Arc;
+
 use gpuscope_model::ThreadId;
+
+use crate::steps::SelectedSteps;
 
 /// A span of time in nanoseconds, from `start` up to but not including `end`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,7 +28,7 @@ impl Default for TimeWindow {
     }
 }
 
-/// The time window, GPUs, processes and thread whose events a report sees. The default keeps everything.
+/// The time window, GPUs, processes, thread and steps whose events a report sees. The default keeps everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ViewFilter {
     pub window: TimeWindow,
@@ -34,11 +38,19 @@ pub struct ViewFilter {
     pub pids: Vec<u32>,
     /// The one thread to keep. GPU work has no thread, and always passes.
     pub thread: Option<ThreadId>,
+    /// The steps to keep, or `None` for all of the run.
+    pub steps: Option<Arc<SelectedSteps>>,
 }
 
 impl ViewFilter {
     pub fn keeps_everything(&self) -> bool {
         *self == Self::default()
+    }
+
+    /// The time that the filter leaves of the GPUs' timeline.
+    pub fn span(&self) -> TimeWindow {
+        let steps = self.steps.as_ref().map_or(TimeWindow::ALL, |steps| steps.span());
+        TimeWindow { start: self.window.start.max(steps.start), end: self.window.end.min(steps.end) }
     }
 
     pub fn keeps_device(&self, device: u32) -> bool {

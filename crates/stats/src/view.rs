@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use gpuscope_model::tables::{self, kernel, session};
+use gpuscope_model::tables::{self, graph_run, kernel, memcpy, memset, session};
 use gpuscope_model::{Batch, Col, ColumnKind, Loss, NumericColumn, ProcessId, Row, Strings, TableDef, ThreadId, Trace};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -16,6 +16,7 @@ use crate::{Progress, Result, TimeWindow, ViewFilter};
 const START: Col<i64> = kernel::START;
 const DURATION: Col<i64> = kernel::DURATION;
 const DEVICE: Col<u32> = kernel::DEVICE;
+const STREAM: Col<u32> = kernel::STREAM;
 
 /// A trace together with a [`ViewFilter`]. Reports read all their events through it.
 pub struct View<'t> {
@@ -41,7 +42,12 @@ impl<'t> View<'t> {
 
     /// A view of the same trace with no filter. The invalid events that it finds are counted in this view too.
     pub fn unfiltered(&self) -> Self {
-        Self { trace: self.trace, filter: ViewFilter::default(), shared: self.shared.clone() }
+        self.with_filter(ViewFilter::default())
+    }
+
+    /// A view of the same trace with another filter. The invalid events that it finds are counted in this view too.
+    pub fn with_filter(&self, filter: ViewFilter) -> Self {
+        Self { trace: self.trace, filter, shared: self.shared.clone() }
     }
 
     /// The trace with nothing left out, for tables that hold no events.
@@ -257,6 +263,8 @@ struct TableFilter<'f> {
     /// A thread's id holds its PID in the same bits as a process's.
     process: Option<Col<ProcessId>>,
     thread: Option<Col<ThreadId>>,
+    /// The table holds GPU work, and the filter selects steps.
+    selects_work: bool,
 }
 
 impl<'f> TableFilter<'f> {
@@ -264,12 +272,17 @@ impl<'f> TableFilter<'f> {
         let owner =
             table.columns.iter().find(|column| matches!(column.kind, ColumnKind::ProcessId | ColumnKind::ThreadId));
         let device = table.column(DEVICE.name).filter(|column| column.kind == ColumnKind::U32);
+        let is_work =
+            [kernel::TABLE, memcpy::TABLE, memset::TABLE, graph_run::TABLE].iter().any(|work| work.name == table.name);
         Self {
+            selects_work: is_work && filter.steps.is_some(),
             filter,
             open_end,
             duration: table.column(DURATION.name).map(|_| DURATION),
             device: device.filter(|_| !filter.devices.is_empty()).map(|_| DEVICE),
-            process: owner.filter(|_| !filter.pids.is_empty()).map(|column| Col::new(column.name)),
+            process: owner
+                .filter(|_| !filter.pids.is_empty() || filter.steps.is_some())
+                .map(|column| Col::new(column.name)),
             thread: owner
                 .filter(|column| filter.thread.is_some() && column.kind == ColumnKind::ThreadId)
                 .map(|column| Col::new(column.name)),
@@ -282,6 +295,8 @@ impl<'f> TableFilter<'f> {
             self.device.map(|c| c.name),
             self.process.map(|c| c.name),
             self.thread.map(|c| c.name),
+            self.selects_work.then_some(DEVICE.name),
+            self.selects_work.then_some(STREAM.name),
         ];
         optional.into_iter().flatten().chain([START.name])
     }
@@ -317,10 +332,26 @@ impl<'f> TableFilter<'f> {
             events.retain(|event| devices.get(event.row).is_none_or(|device| self.filter.devices.contains(&device)));
         }
         if let Some(processes) = self.process.map(|column| batch.column(column)) {
-            events.retain(|event| self.filter.pids.contains(&processes.value(event.row).pid()));
+            events.retain(|event| self.filter.keeps_pid(processes.value(event.row).pid()));
         }
         if let Some(threads) = self.thread.map(|column| batch.column(column)) {
             events.retain(|event| threads.get(event.row) == self.filter.thread);
+        }
+        if let Some(steps) = &self.filter.steps {
+            let processes = self.process.map(|column| batch.column(column));
+            let places = self.selects_work.then(|| (batch.column(DEVICE), batch.column(STREAM)));
+            events.retain(|&Event { row, start, end }| {
+                match (
+                    processes.and_then(|processes| processes.get(row)).map(|owner| owner.thread(0).process()),
+                    places,
+                ) {
+                    (Some(process), Some((devices, streams))) => {
+                        steps.have_work(process, devices.value(row), streams.value(row), start)
+                    }
+                    (Some(process), None) => steps.have_host_event(process, start, end),
+                    (None, _) => steps.overlap(start, end),
+                }
+            });
         }
         (Events { batch, selected: Some(events) }, invalid)
     }

@@ -2,6 +2,7 @@
 
 mod matching;
 mod reading;
+mod steps;
 mod times;
 
 use std::collections::BTreeSet;
@@ -14,6 +15,7 @@ pub use matching::{KernelPair, UnknownKernel};
 pub(crate) use reading::compare;
 pub use reading::{Diff, DiffError};
 use rustc_hash::FxHashMap;
+pub use steps::{SteadySteps, StepTime};
 pub use times::{ChangeVerdict, Difference, Durations};
 
 /// Clocks that differ by less than this share count as equal.
@@ -52,13 +54,16 @@ pub struct ComparedItem {
     /// A kernel's grid and block.
     pub shape: Option<[[u32; 3]; 2]>,
     pub times: Durations,
+    /// The number of steady steps that `times` come from. It is `None` where they are those of the whole run, or of
+    /// a loop other than the one whose steps are compared.
+    pub steps: Option<usize>,
     counters: Option<(Advice, [Option<f64>; KEY_METRICS.len()])>,
 }
 
 impl ComparedItem {
     pub fn named(kind: ItemKind, name: &str, times: Durations) -> Self {
         let (name, short_name) = (name.to_owned(), name.to_owned());
-        Self { kind, name, short_name, mangled_name: None, shape: None, times, counters: None }
+        Self { kind, name, short_name, mangled_name: None, shape: None, times, steps: None, counters: None }
     }
 
     pub fn kernel(
@@ -88,6 +93,16 @@ impl ComparedItem {
         let item = Self::kernel(&row.demangled_name, &row.short_name, Some(&row.mangled_name), shape, times);
         (times.count > 0)
             .then(|| Self { counters: Some((typical.advice.clone(), key_metrics(&launch.metrics))), ..item })
+    }
+
+    /// The item's time in one step, or in all where it has no steps.
+    pub fn time(&self) -> f64 {
+        self.times.total / self.steps.unwrap_or(1) as f64
+    }
+
+    /// How often the item runs in one step, or in all where it has no steps.
+    pub fn count(&self) -> f64 {
+        self.times.count as f64 / self.steps.unwrap_or(1) as f64
     }
 
     /// Merges two items. The one with more time gives the name and the counters.
@@ -140,16 +155,20 @@ struct ReportSummary {
     pub clock: Option<f64>,
     pub clocks_locked: Option<bool>,
     pub has_counters: bool,
+    /// The steps that are compared, if both reports have a loop.
+    pub steps: Option<SteadySteps>,
+    pub has_loop: bool,
 }
 
 impl ReportSummary {
-    fn kernels(&self) -> impl Iterator<Item = &Durations> {
-        self.items.iter().filter(|item| item.kind == ItemKind::Kernel).map(|item| &item.times)
+    /// The kernels of the steps that are compared, or else all.
+    fn kernels(&self) -> impl Iterator<Item = &ComparedItem> {
+        self.items.iter().filter(|item| item.kind == ItemKind::Kernel && item.steps.is_some() == self.steps.is_some())
     }
 
     fn kernel_time(&self, later: &Self) -> ([f64; 2], Difference) {
-        let [before, after] = [self, later].map(|side| side.kernels().fold(0.0, |total, times| total + times.total));
-        let variance = |times: &Durations| Some(times.variance_of_mean()? * (times.count as f64).powi(2));
+        let [before, after] = [self, later].map(|side| side.kernels().fold(0.0, |total, item| total + item.time()));
+        let variance = |item: &ComparedItem| Some(item.times.variance_of_mean()? * item.count().powi(2));
         let variance = self.kernels().chain(later.kernels()).filter_map(variance).reduce(|a, b| a + b);
         let margin = variance.map(|variance| times::student_t_quantile(f64::INFINITY) * variance.sqrt());
         ([before, after], Difference::of(before, after, margin))
@@ -171,6 +190,10 @@ impl ReportSummary {
             && (after - before).abs() > CLOCK_TOLERANCE * before
         {
             caveats.push(format!("the clocks differ: {:.0} MHz, then {:.0} MHz", before / 1e6, after / 1e6));
+        }
+        if self.has_loop != later.has_loop && self.has_counters == later.has_counters {
+            let which = if self.has_loop { "first" } else { "second" };
+            caveats.push(format!("only the {which} report has a loop, so whole runs are compared"));
         }
         if self.clocks_locked.zip(later.clocks_locked).is_some_and(|(before, after)| before != after) {
             caveats.push("the clocks were locked for only one of the reports".into());
@@ -213,9 +236,14 @@ impl Change {
         self.both().map(|[before, after]| before.times.difference_to(&after.times))
     }
 
-    /// Returns the growth of the item's total time, in nanoseconds.
+    /// Whether the item runs in the steps that are compared.
+    pub fn is_per_step(&self) -> bool {
+        self.sides().into_iter().flatten().any(|item| item.steps.is_some())
+    }
+
+    /// Returns the growth of the item's [`time`](ComparedItem::time), in nanoseconds.
     pub fn added_time(&self) -> f64 {
-        let [before, after] = self.sides().map(|side| side.map_or(0.0, |item| item.times.total));
+        let [before, after] = self.sides().map(|side| side.map_or(0.0, ComparedItem::time));
         after - before
     }
 
@@ -239,17 +267,20 @@ impl Change {
 /// The differences between two reports.
 #[derive(Clone, Debug)]
 pub struct Comparison {
-    /// The changes, sorted by kind and then with the largest change in time first.
+    /// The changes, sorted by kind, with those of the compared steps first, and then with the largest change in time first.
     pub changes: Vec<Change>,
     /// The reasons why times would differ even if the programs did not.
     pub caveats: Vec<String>,
-    /// The time of all kernels, before and after, and how that differs.
+    /// The median steady step, if both reports have a loop.
+    pub step_time: Option<StepTime>,
+    /// The time of all kernels, before and after, and how that differs. With a `step_time` it is that of one step.
     pub kernel_time: ([f64; 2], Difference),
 }
 
 impl Comparison {
     fn new(before: ReportSummary, after: ReportSummary, pairs: &[KernelPair]) -> Result<Self, UnknownKernel> {
-        let caveats = before.caveats(&after);
+        let mut caveats = before.caveats(&after);
+        let step_time = before.steps.clone().zip(after.steps.clone()).map(|sides| StepTime::new(sides.into()));
         let kernel_time = before.kernel_time(&after);
         let mut matcher = ItemMatcher::new([before.items, after.items]);
         pairs.iter().try_for_each(|pair| matcher.pair(pair))?;
@@ -260,17 +291,46 @@ impl Comparison {
         changes.sort_by(|a, b| {
             let by_time = b.added_time().abs().total_cmp(&a.added_time().abs());
             let by_name = || (&a.item().name, a.item().shape).cmp(&(&b.item().name, b.item().shape));
-            a.item().kind.cmp(&b.item().kind).then(by_time).then_with(by_name)
+            let group = |change: &Change| (change.item().kind, !change.is_per_step());
+            group(a).cmp(&group(b)).then(by_time).then_with(by_name)
         });
-        Ok(Self { changes, caveats, kernel_time })
+        caveats.extend(common_count_factor(&changes).map(|factor| {
+            format!("a step of the second report launches each kernel {factor:.3} times as often, so it may be another amount of work")
+        }));
+        Ok(Self { changes, caveats, step_time, kernel_time })
     }
 
-    /// The kernels that got slower by more than the noise and by more than `percent`, each with its difference. A
-    /// first entry without an item stands for all kernels together.
-    pub fn regressions(&self, percent: f64) -> Vec<(Option<&ComparedItem>, Difference)> {
-        let kernels = self.changes.iter().filter(|change| change.item().kind == ItemKind::Kernel);
-        let kernels = kernels.filter_map(|change| Some((Some(change.item()), change.difference()?)));
-        let all = [(None, self.kernel_time.1)].into_iter().chain(kernels);
+    /// What got slower by more than the noise and by more than `percent`. Where steps are compared, their time stands
+    /// for all kernels in them.
+    pub fn regressions(&self, percent: f64) -> Vec<(Regressed<'_>, Difference)> {
+        let whole = match &self.step_time {
+            Some(step_time) => (Regressed::Step, step_time.difference),
+            None => (Regressed::AllKernels, self.kernel_time.1),
+        };
+        let kernels =
+            self.changes.iter().filter(|change| change.item().kind == ItemKind::Kernel && !change.is_per_step());
+        let kernels = kernels.filter_map(|change| Some((Regressed::Kernel(change.item()), change.difference()?)));
+        let all = [whole].into_iter().chain(kernels);
         all.filter(|(_, found)| found.verdict == ChangeVerdict::Slower && 100.0 * found.change > percent).collect()
     }
+}
+
+/// What can be found to have got slower.
+#[derive(Clone, Copy, Debug)]
+pub enum Regressed<'c> {
+    /// The median steady step.
+    Step,
+    AllKernels,
+    Kernel(&'c ComparedItem),
+}
+
+/// The factor by which a step launches each of its kernels more often than before, or less often, if it is the same
+/// for all of them. The steps that were found may then hold different amounts of work.
+fn common_count_factor(changes: &[Change]) -> Option<f64> {
+    let kernels = changes.iter().filter(|change| change.item().kind == ItemKind::Kernel && change.is_per_step());
+    let factors: Vec<f64> = kernels
+        .map(|change| change.both().map(|[before, after]| after.count() / before.count()))
+        .collect::<Option<_>>()?;
+    let first = *factors.first()?;
+    (!(0.6..1.7).contains(&first) && factors.iter().all(|factor| (factor / first - 1.0).abs() < 0.1)).then_some(first)
 }

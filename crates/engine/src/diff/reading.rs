@@ -2,11 +2,13 @@
 
 use gpuscope_kernel::{Launch, Value};
 use gpuscope_model::tables::{gpu, kernel};
-use gpuscope_model::{Loss, StringId, Trace};
+use gpuscope_model::{Loss, StringId};
 use gpuscope_stats::readable::describe_loss;
-use gpuscope_stats::{View, cuda, nvtx};
-use rustc_hash::FxHashMap;
+use gpuscope_stats::steps::{Loop, PROFILER_STEP, SelectedSteps};
+use gpuscope_stats::{View, ViewFilter, cuda, nvtx};
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::steps::{SteadySteps, TimelineLoops};
 use super::{ComparedItem, Comparison, Durations, ItemKind, KernelPair, ReportSummary, UnknownKernel, pool};
 use crate::{Config, Error, ErrorCause, KernelReport, Report, Result};
 
@@ -36,15 +38,31 @@ pub(crate) fn compare(
 ) -> std::result::Result<Diff, DiffError> {
     let mut warnings = Vec::new();
     let mut rule_failures = config.rule_failures().to_vec();
-    let mut read = |report: &Report| {
-        let (side, loss) = match report.has_timeline() {
-            true => read_timeline(report.trace()).map_err(|cause| report.error(cause))?,
+    let views = reports.map(|report| View::new(report.trace(), ViewFilter::default()));
+    let find_loops = |side: usize| {
+        let found = reports.iter().all(|report| report.has_timeline()).then(|| TimelineLoops::find(&views[side]));
+        let found = found.transpose().map_err(|cause| reports[side].error(cause))?;
+        Result::Ok(found.filter(|found| !found.loops.is_empty()))
+    };
+    let mut loops = [find_loops(0)?, find_loops(1)?];
+    let has_loop = loops.each_ref().map(Option::is_some);
+    match &mut loops {
+        [Some(before), Some(after)] => after.match_main_loop_of(before),
+        _ => loops = [None, None],
+    }
+    let mut read = |side: usize| {
+        let report = reports[side];
+        let (summary, loss) = match report.has_timeline() {
+            true => read_timeline(&views[side], loops[side].as_ref()).map_err(|cause| report.error(cause))?,
             false => read_counters(&report.kernels()?, config, &mut rule_failures)?,
         };
         warnings.extend(describe_loss(&loss).iter().map(|loss| format!("{}: {loss}", report.path().display())));
-        if side.items.is_empty() { Err(report.error(ErrorCause::NothingToCompare)) } else { Ok(side) }
+        match summary.items.is_empty() && summary.steps.is_none() {
+            true => Err(report.error(ErrorCause::NothingToCompare)),
+            false => Ok(ReportSummary { has_loop: has_loop[side], ..summary }),
+        }
     };
-    let comparison = Comparison::new(read(reports[0])?, read(reports[1])?, pairs)?;
+    let comparison = Comparison::new(read(0)?, read(1)?, pairs)?;
     Ok(Diff { comparison, warnings, rule_failures })
 }
 
@@ -71,32 +89,60 @@ fn read_counters(
         clock: (nanoseconds > 0.0).then(|| 1e9 * cycles / nanoseconds),
         clocks_locked: launches.iter().find_map(|launch| launch.row.clocks_locked).map(|locked| locked == 1),
         has_counters: true,
+        ..ReportSummary::default()
     };
     Ok((side, report.loss()?))
 }
 
-fn read_timeline(trace: &dyn Trace) -> std::result::Result<(ReportSummary, Loss), ErrorCause> {
-    let view = View::new(trace, Default::default());
-    let mut items = kernels(&view)?;
-    for (name, summary) in cuda::memory_op_summaries(&view)? {
-        items.push(ComparedItem::named(ItemKind::Memory, &name, Durations::from_summary(&summary)));
-    }
-    for ((name, _), summary) in nvtx::range_summaries(&view)? {
-        // A range in the default domain has an empty domain before its colon.
-        items.push(ComparedItem::named(
-            ItemKind::Range,
-            name.strip_prefix(':').unwrap_or(&name),
-            Durations::from_summary(&summary),
-        ));
-    }
+/// Reads the steady steps of the first of `loops`, or else the whole run.
+fn read_timeline(view: &View, loops: Option<&TimelineLoops>) -> std::result::Result<(ReportSummary, Loss), ErrorCause> {
+    let steps = loops.map(|found| SteadySteps::of(&found.loops[0]));
+    let items = match loops.zip(steps.as_ref()) {
+        Some((found, steps)) => items_of_loops(view, found, steps.count)?,
+        None => items(view)?,
+    };
+    let trace = view.trace();
     let gpus = trace.rows::<gpu::Row>()?;
     let side = ReportSummary {
         items: pool(items, |item| item.shape),
+        steps,
         clock: gpus.iter().filter_map(|gpu| gpu.clock_rate).max().map(|hertz| hertz as f64),
         gpus: gpus.into_iter().filter_map(|gpu| gpu.name).collect(),
         ..ReportSummary::default()
     };
     Ok((side, view.loss()?))
+}
+
+/// The items of the main loop's `count` steady steps, and the kernels that only other loops run.
+fn items_of_loops(view: &View, found: &TimelineLoops, count: usize) -> gpuscope_stats::Result<Vec<ComparedItem>> {
+    let steady_steps = |of_loop: &Loop| {
+        let steps = SelectedSteps::new(&found.lanes, of_loop, |step| step.is_steady);
+        view.with_filter(ViewFilter { steps: Some(steps.into()), ..ViewFilter::default() })
+    };
+    let mut all = items(&steady_steps(&found.loops[0]))?;
+    all.iter_mut().for_each(|item| item.steps = Some(count));
+    let mut others = Vec::from_iter(found.loops[1..].iter().flat_map(|other| other.steps.iter().cloned()));
+    if !others.is_empty() {
+        others.sort_by_key(|step| (step.lane, step.ops.start));
+        let names = FxHashSet::from_iter(all.iter().map(|item| item.name.clone()));
+        let kernels = kernels(&steady_steps(&Loop { name: String::new(), steps: others }))?;
+        all.extend(kernels.into_iter().filter(|item| !names.contains(&item.name)));
+    }
+    Ok(all)
+}
+
+fn items(view: &View) -> gpuscope_stats::Result<Vec<ComparedItem>> {
+    let mut items = kernels(view)?;
+    for (name, summary) in cuda::memory_op_summaries(view)? {
+        items.push(ComparedItem::named(ItemKind::Memory, &name, Durations::from_summary(&summary)));
+    }
+    for ((name, _), summary) in nvtx::range_summaries(view)? {
+        // A range in the default domain has an empty domain before its colon.
+        let name = name.strip_prefix(':').unwrap_or(&name);
+        let name = if name.starts_with(PROFILER_STEP) { PROFILER_STEP } else { name };
+        items.push(ComparedItem::named(ItemKind::Range, name, Durations::from_summary(&summary)));
+    }
+    Ok(items)
 }
 
 fn kernels(view: &View) -> gpuscope_stats::Result<Vec<ComparedItem>> {

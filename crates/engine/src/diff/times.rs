@@ -42,10 +42,14 @@ impl Durations {
     }
 
     pub(super) fn from_summary(summary: &Summary) -> Self {
-        let count = summary.count as u64;
         let total = summary.total as f64;
+        Self { total, ..Self::with_spread(summary.count as u64, total / summary.count.max(1) as f64, summary.stddev) }
+    }
+
+    /// Durations with this mean and standard deviation.
+    pub(super) fn with_spread(count: u64, mean: f64, stddev: f64) -> Self {
         let n = count.max(1) as f64;
-        Self { count, total, squares: summary.stddev.powi(2) * (n - 1.0) + total * total / n }
+        Self { count, total: mean * n, squares: stddev.powi(2) * (n - 1.0) + mean * mean * n }
     }
 
     pub fn add(&mut self, other: Self) {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::diff::{Change, ChangeVerdict, ComparedItem, Comparison, Difference, ItemKind};
+use crate::diff::{Change, ChangeVerdict, ComparedItem, Comparison, Difference, ItemKind, StepTime};
 
 fn percent(share: f64) -> f64 {
     (1e4 * share).round() / 100.0
@@ -17,6 +17,8 @@ fn item(item: &ComparedItem) -> Value {
         "count": item.times.count,
         "mean_ns": item.times.mean(),
         "total_ns": item.times.total,
+        "count_per_step": item.steps.map(|_| item.count()),
+        "ns_per_step": item.steps.map(|_| item.time()),
     })
 }
 
@@ -38,19 +40,30 @@ fn change(change: &Change) -> Value {
     })
 }
 
+fn times(([before, after], difference): ([f64; 2], Difference)) -> Value {
+    json!({
+        "before_ns": before,
+        "after_ns": after,
+        "change_percent": percent(difference.change),
+        "noise_percent": difference.noise.map(percent),
+        "status": word(difference.verdict),
+    })
+}
+
+fn step_time(StepTime { sides, difference }: &StepTime) -> Value {
+    let mut value = times((sides.each_ref().map(|side| side.median_ns), *difference));
+    value["before_steps"] = sides[0].count.into();
+    value["after_steps"] = sides[1].count.into();
+    value
+}
+
 /// Makes the JSON document of a comparison.
 pub fn document(comparison: &Comparison) -> Value {
-    let ([before, after], Difference { change: total, noise, verdict }) = comparison.kernel_time;
     json!({
         "schema": 1,
         "warnings": comparison.caveats,
-        "kernel_time": {
-            "before_ns": before,
-            "after_ns": after,
-            "change_percent": percent(total),
-            "noise_percent": noise.map(percent),
-            "status": word(verdict),
-        },
+        "step_time": comparison.step_time.as_ref().map(step_time),
+        "kernel_time": times(comparison.kernel_time),
         "changes": Vec::from_iter(comparison.changes.iter().map(change)),
     })
 }

@@ -163,7 +163,8 @@ fn diff_compares_kernels_memory_operations_and_ranges() {
         (ItemKind::Range, "step", [2e6, 2e6]),
     ];
     assert_eq!(totals, expected);
-    assert_eq!([49.0, 51.0].map(|percent| comparison.regressions(percent).len()), [2, 0]);
+    // The kernel is slower, but a step still takes 1 ms.
+    assert_eq!((comparison.kernel_time.0, comparison.regressions(1.0).len()), ([100e3, 150e3], 0));
     let pairs = ["absent=scale".parse().unwrap()];
     assert!(matches!(before.diff(&after, &pairs, &Config::default()), Err(DiffError::UnknownKernel(_))));
 }

@@ -1,6 +1,6 @@
 //! Tests of `gpuscope diff` on reports with known differences.
 
-use gpuscope_fixtures::{TestFolder, edited_planted, ncu_folder, records, run};
+use gpuscope_fixtures::{Program, TestFolder, edited_planted, ncu_folder, records, run};
 use serde_json::{Value, json};
 
 /// Writes `NAME.sqlite` with only these kernels. Each has a name, a grid size and the microseconds of each launch.
@@ -98,4 +98,48 @@ fn other_gpus_clocks_and_kinds_of_report_get_a_warning() {
          WHERE metric = (SELECT id FROM named WHERE name = 'gpu__time_duration.sum')",
     );
     assert!(slow.succeed("diff planted edited.sqlite").stderr.contains("the clocks differ"));
+}
+
+/// Returns a folder with `a.gsrep` and `b.gsrep`, each with a number of steps, of microseconds for a matrix product, and
+/// of microseconds on the host before a step.
+fn two_trainings(runs: [(usize, i64, i64); 2]) -> TestFolder {
+    let folder = TestFolder::with_trace("");
+    for (name, (steps, product_time, host_time)) in ["a.gsrep", "b.gsrep"].into_iter().zip(runs) {
+        let mut program = Program { product_time, ..Program::started() };
+        for _ in 0..steps {
+            program.work(host_time);
+            program.train(2);
+            program.sync();
+        }
+        std::fs::copy(program.save().path("run.gsrep"), folder.path(name)).unwrap();
+    }
+    folder
+}
+
+#[test]
+fn a_faster_run_of_more_steps_is_no_regression() {
+    let folder = two_trainings([(10, 1000, 0), (50, 500, 0)]);
+    let document = folder.json("diff a.gsrep b.gsrep --fail-above 1");
+    // A step has 20 matrix products, and 28 other kernels of 10 µs.
+    assert_eq!(document["kernel_time"]["before_ns"], 20_280_000.0);
+    assert_eq!(document["kernel_time"]["after_ns"], 10_280_000.0);
+    let step = &document["step_time"];
+    assert_eq!(
+        (&step["status"], &step["before_steps"], &step["after_steps"]),
+        (&json!("faster"), &json!(10), &json!(50))
+    );
+    assert!((step["change_percent"].as_f64().unwrap() + 49.3).abs() < 0.1, "{step}");
+    let first = &document["changes"][0];
+    assert_eq!((&first["name"], &first["after"]["count_per_step"]), (&json!("nt_gemm_0"), &json!(6.0)));
+    assert!(!document["changes"].to_string().contains("uniform_kernel"));
+}
+
+#[test]
+fn a_step_that_got_slower_on_the_host_is_a_regression() {
+    let folder = two_trainings([(50, 100, 0), (10, 100, 1000)]);
+    let output = run(&mut folder.command("diff a.gsrep b.gsrep --fail-above 20"));
+    assert!(!output.succeeded && output.stderr.contains("the time of a step: +43."), "{}", output.stderr);
+    let with_one_step = two_trainings([(10, 100, 0), (1, 100, 0)]).json("diff a.gsrep b.gsrep");
+    assert_eq!(with_one_step["step_time"], Value::Null);
+    assert!(with_one_step["warnings"][0].as_str().unwrap().contains("only the first report has a loop"));
 }

@@ -21,6 +21,8 @@ class Filter:
     """Keep the events that overlap a range, as `TEXT[@DOMAIN][/INDEX]`. It overrides the span."""
     devices: Sequence[int] = ()
     pids: Sequence[int] = ()
+    steps: int | str | None = None
+    """Keep the events of steps of the main loop: `"steady"`, a step's number, or a range such as `"3-7"`."""
 
 
 EVERYTHING = Filter()

@@ -1,7 +1,5 @@
 //! Tells the ranges with which a program marks its own structure from those of operators and libraries.
 
-use rustc_hash::FxHashSet;
-
 use super::ranges::RangeLabel;
 
 /// The NVTX domains of libraries, in lower case.
@@ -23,8 +21,8 @@ const LIBRARY_FUNCTIONS: [&str; 9] =
 /// What PyTorch adds to the names of operators under `emit_nvtx`, and to those of its compiler's passes.
 const LIBRARY_INFIXES: [&str; 5] = [", op_id = ", ", seq = ", ", sizes = ", "(dynamo_timed)", ":XLA GPU module"];
 
-/// For each label, whether the program itself gave it. `operators` are the names in the trace's table of operators.
-pub(super) fn find_annotations(labels: &[RangeLabel], operators: &FxHashSet<String>) -> Vec<bool> {
+/// For each label, whether the program itself gave it.
+pub(super) fn find_annotations(labels: &[RangeLabel]) -> Vec<bool> {
     let is_pytorch = labels.iter().filter_map(RangeLabel::text).any(|text| text.starts_with("aten::"));
     let prefixes = Vec::from_iter(LIBRARY_PREFIXES.split('|'));
     let is_annotation = |label: &RangeLabel| {
@@ -36,7 +34,7 @@ pub(super) fn find_annotations(labels: &[RangeLabel], operators: &FxHashSet<Stri
             || prefixes.iter().any(|prefix| text.starts_with(prefix))
             || LIBRARY_INFIXES.iter().any(|infix| text.contains(infix))
             || LIBRARY_FUNCTIONS.iter().any(is_function)
-            || operators.contains(text)
+            || label.is_of_framework
             || is_autograd_node(text)
             || (is_pytorch && is_pytorch_operator(text));
         text.starts_with("ProfilerStep") || !is_foreign

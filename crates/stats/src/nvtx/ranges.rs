@@ -2,11 +2,11 @@
 
 use std::sync::OnceLock;
 
-use gpuscope_model::codes::nvtx_event;
-use gpuscope_model::tables::{nvtx, operator};
+use gpuscope_model::codes::{nvtx_category, nvtx_event};
+use gpuscope_model::tables::nvtx;
 use gpuscope_model::{Batch, ProcessId, Strings, ThreadId};
 use rayon::prelude::*;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::origin::find_annotations;
 use crate::numbering::Numbering;
@@ -64,11 +64,18 @@ pub struct RangeLabel {
     pub name: String,
     domain_len: usize,
     has_text: bool,
+    /// The importer knows that the range is an operator, or another of a framework's own.
+    pub(super) is_of_framework: bool,
 }
 
 impl RangeLabel {
-    fn new(domain: &str, text: Option<&str>) -> Self {
-        Self { name: [domain, text.unwrap_or_default()].join(":"), domain_len: domain.len(), has_text: text.is_some() }
+    fn new(domain: &str, text: Option<&str>, is_of_framework: bool) -> Self {
+        Self {
+            name: [domain, text.unwrap_or_default()].join(":"),
+            domain_len: domain.len(),
+            has_text: text.is_some(),
+            is_of_framework,
+        }
     }
 
     /// The name of the domain, which is empty for the default domain.
@@ -87,8 +94,6 @@ pub struct NvtxRanges {
     /// The ranges, in stored order.
     pub all: Vec<NvtxRange>,
     labels: Vec<RangeLabel>,
-    /// The names of the trace's operators, of which a PyTorch trace has ranges too.
-    operator_names: FxHashSet<String>,
     /// For each label, whether the program itself gave it.
     annotations: OnceLock<Vec<bool>>,
 }
@@ -106,7 +111,7 @@ impl NvtxRanges {
         let (domains, has_open_range) = find_domains_and_open_ranges(view, strings)?;
         let stated_end = view.stated_end()?;
         let end = if has_open_range { view.end()? } else { i64::MIN };
-        let columns = [&NAMING_COLUMNS[..], &[nvtx::END_THREAD.name]].concat();
+        let columns = [&NAMING_COLUMNS[..], &[nvtx::END_THREAD.name, nvtx::CATEGORY.name]].concat();
         let parts = view.scan_open_ended(nvtx::TABLE, &columns, end, |events| {
             // nsys closes an open range itself, at the very end of the recording.
             let (types, durations) = (events.column(nvtx::EVENT_TYPE), events.column(nvtx::DURATION));
@@ -116,7 +121,7 @@ impl NvtxRanges {
         })?;
         view.note_unclosed_ranges(nvtx::TABLE, parts.iter().map(|(_, _, unclosed)| unclosed).sum());
 
-        let mut ranges = Self { operator_names: operator_names(view, strings)?, ..Self::default() };
+        let mut ranges = Self::default();
         let mut earlier_rows = 0;
         for (part, rows, _) in parts {
             let earlier_labels = ranges.labels.len() as u32;
@@ -155,7 +160,7 @@ impl NvtxRanges {
     /// Whether the program marked this range itself. Operators, autograd nodes, the names of `emit_nvtx` and the ranges
     /// of libraries are no annotations, and so never phases or steps.
     pub fn is_annotation(&self, range: &NvtxRange) -> bool {
-        self.annotations.get_or_init(|| find_annotations(&self.labels, &self.operator_names))[range.label as usize]
+        self.annotations.get_or_init(|| find_annotations(&self.labels))[range.label as usize]
     }
 
     /// The distinct names in order, and for each label the index of its name among them.
@@ -180,6 +185,8 @@ impl NvtxRanges {
         let (types, domain_ids) = (events.column(nvtx::EVENT_TYPE), events.column(nvtx::DOMAIN));
         let (threads, end_threads) = (events.column(nvtx::THREAD), events.column(nvtx::END_THREAD));
         let text = text_reader(events, strings);
+        let categories = events.column(nvtx::CATEGORY);
+        let is_of_framework = |row| matches!(categories.value(row), nvtx_category::OPERATOR | nvtx_category::FRAMEWORK);
         let mut labels = Numbering::default();
         let all = events.iter().filter_map(|event| {
             let style = RangeStyle::of(types.value(event.row))?;
@@ -189,12 +196,18 @@ impl NvtxRanges {
                 end: event.end,
                 thread,
                 id: event.row as u32 + 1,
-                label: labels.number(((thread.process(), domain_ids.value(event.row)), text(event.row))),
+                label: labels.number((
+                    (thread.process(), domain_ids.value(event.row)),
+                    text(event.row),
+                    is_of_framework(event.row),
+                )),
                 style,
                 ends_on_another_thread: end_threads.get(event.row).is_some_and(|end_thread| end_thread != thread),
             })
         });
-        let label = |(domain, text)| RangeLabel::new(domains.get(&domain).map_or("", String::as_str), text);
+        let label = |(domain, text, is_of_framework)| {
+            RangeLabel::new(domains.get(&domain).map_or("", String::as_str), text, is_of_framework)
+        };
         Self { all: all.collect(), labels: labels.into_keys().into_iter().map(label).collect(), ..Self::default() }
     }
 }
@@ -215,14 +228,6 @@ pub fn without_numbers(name: &str) -> String {
         }
     }
     pattern
-}
-
-fn operator_names(view: &View, strings: &Strings) -> Result<FxHashSet<String>> {
-    let parts = view.trace().map_batches(operator::TABLE, &[operator::NAME.name], |operators| {
-        let names = operators.column(operator::NAME);
-        FxHashSet::from_iter((0..operators.len()).filter_map(|row| names.get(row)))
-    })?;
-    Ok(parts.into_iter().flatten().filter_map(|name| strings.get(name)).map(str::to_owned).collect())
 }
 
 fn text_reader<'a>(events: &'a Batch, strings: &'a Strings) -> impl Fn(usize) -> Option<&'a str> {

@@ -33,7 +33,10 @@ pub static REPORT: Report = Report {
 
 fn run<'v>(view: &'v View<'v>, _: &ReportOptions) -> Result<Rows<'v>> {
     let lanes = GpuLanes::load(view)?;
-    let loops = Loops::find(view, &lanes, &NvtxRanges::load(view)?)?;
+    let loops = match view.filter().steps.as_ref().and_then(|steps| steps.to_loop(&lanes)) {
+        Some(selected) => Loops { loops: vec![selected], ..Loops::default() },
+        None => Loops::find(view, &lanes, &NvtxRanges::load(view)?)?,
+    };
     let count = |count: Option<u64>| count.and_then(|count| i64::try_from(count).ok());
     let steps = loops.loops.iter().flat_map(|own| own.steps.iter().map(move |step| (own, step))).map(|(own, step)| {
         let (lane, batch) = (&lanes.lanes[step.lane], step.batch);

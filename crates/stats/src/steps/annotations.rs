@@ -16,7 +16,8 @@ use super::serving::ServingBatch;
 use crate::numbering::Numbering;
 use crate::nvtx::{NvtxRange, NvtxRanges, without_numbers};
 
-const PROFILER_STEP: &str = "ProfilerStep#";
+/// The name of the steps of PyTorch's profiler, without their numbers.
+pub const PROFILER_STEP: &str = "ProfilerStep#";
 /// The name of the loop of an inference server.
 const SERVING: &str = "serving";
 

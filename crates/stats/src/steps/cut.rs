@@ -97,6 +97,9 @@ pub(super) fn steps(sequence: &Sequence, span: &Range<usize>, period: &Period) -
         }
     }));
 
+    if length >= SHORT_STEP && !period.is_elastic {
+        steps = with_neighbours(sequence, span, steps, &typical, [first_class, last_class]);
+    }
     steps.retain(|step| {
         let is_at_edge = step.start == span.start || step.end == span.end;
         let is_cut_off = is_at_edge && period.regularity > 0.6 && step.len() < length - length / 16;
@@ -107,15 +110,45 @@ pub(super) fn steps(sequence: &Sequence, span: &Range<usize>, period: &Period) -
         };
         !is_cut_off && (period.are_alike(sequence, step, &typical) || holds_typical()) && !lacks_update()
     });
-    // Where nearly all steps run the same kernels, the few with others are something else, such as a prefill.
-    let is_foreign = Vec::from_iter(steps.iter().map(|step| 5 * sequence.common_symbols(step, &typical) < 4 * length));
-    let foreign = is_foreign.iter().filter(|is_foreign| **is_foreign).count();
-    if 16 * foreign <= steps.len() || (foreign == 1 && is_foreign[0] && steps.len() > 3) {
-        steps = steps.into_iter().zip(is_foreign).filter(|(_, is_foreign)| !is_foreign).map(|(step, _)| step).collect();
+    // Where nearly all steps of inference run the same kernels, the few with others are something else, such as a prefill.
+    let shares =
+        Vec::from_iter(steps.iter().map(|step| sequence.common_symbols(step, &typical) as f64 / length as f64));
+    let unlike = shares.iter().skip(1).filter(|share| **share < 0.9).count();
+    if steps.len() > 3 && 10 * unlike < steps.len() && !period.content.has(Role::Optimizer) {
+        steps = steps.into_iter().zip(shares).filter(|(_, share)| *share >= 0.8).map(|(step, _)| step).collect();
     }
     if length < SHORT_STEP {
         let runs = steps.chunk_by(|a, b| a.end == b.start).filter(|run| run.len() >= MIN_SHORT_RUN);
         steps = runs.flatten().cloned().collect();
     }
     (steps, typical)
+}
+
+/// Adds the steps next to the known ones that lack the anchor, as the first and the last do if it spans two steps.
+/// `ends` are the classes of a step's first and last launch.
+fn with_neighbours(
+    sequence: &Sequence,
+    span: &Range<usize>,
+    steps: Vec<Range<usize>>,
+    typical: &Range<usize>,
+    ends: [u32; 2],
+) -> Vec<Range<usize>> {
+    let length = typical.len();
+    let is = |end: usize| move |at: &usize| sequence.at(*at).class == ends[end];
+    let [firsts, lasts] = [0, 1].map(|end| typical.clone().filter(is(end)).count());
+    let is_step = |step: &Range<usize>| sequence.common_classes(step, typical) >= length - length / 16;
+    let mut all = Vec::<Range<usize>>::with_capacity(steps.len() + 2);
+    for next in steps.into_iter().map(Some).chain([None]) {
+        let mut free =
+            all.last().map_or(span.start, |step| step.end)..next.as_ref().map_or(span.end, |step| step.start);
+        let last = free.clone().take(2 * length).filter(is(1)).nth(lasts - 1).filter(|_| !all.is_empty());
+        if let Some(step) = last.map(|last| free.start..last + 1).filter(is_step) {
+            free.start = step.end;
+            all.push(step);
+        }
+        let first = free.clone().rev().take(2 * length).filter(is(0)).nth(firsts - 1).filter(|_| next.is_some());
+        all.extend(first.map(|first| first..free.end).filter(is_step));
+        all.extend(next);
+    }
+    all
 }

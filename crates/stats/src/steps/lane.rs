@@ -26,12 +26,15 @@ pub(super) struct TimedLoop {
 }
 
 impl TimedLoop {
+    fn steady_time(&self) -> f64 {
+        self.steps.iter().filter(|step| step.is_steady).map(|step| step.duration() as f64).sum()
+    }
+
     /// How strong the loop's claim is to be the main one: its steady time, which counts more for a model, and more
     /// again for its training.
     pub fn importance(&self) -> f64 {
-        let time: f64 = self.steps.iter().filter(|step| step.is_steady).map(|step| step.duration() as f64).sum();
         let is_training = self.content.is_training() || (self.content.is_model() && self.content.has(Role::Backward));
-        time * if self.content.is_model() { 4.0 } else { 1.0 } * if is_training { 10.0 } else { 1.0 }
+        self.steady_time() * if self.content.is_model() { 4.0 } else { 1.0 } * if is_training { 10.0 } else { 1.0 }
     }
 }
 
@@ -103,6 +106,12 @@ impl<'r> Evidence<'r> {
         }
         loops.retain(|found| found.steps.iter().any(|step| step.is_steady));
         loops.sort_by(|a, b| b.importance().total_cmp(&a.importance()));
+        // A few kernels that repeat briefly before the main loop initialize its data.
+        if let Some((start, time)) = loops.first().map(|main| (main.steps[0].start, main.steady_time())) {
+            loops.retain(|found| {
+                found.content.is_model() || found.steps[0].start >= start || found.steady_time() > 0.25 * time
+            });
+        }
 
         if let Some(main) = loops.first_mut() {
             let checkpoints = set_apart::without_overlap(&set_apart::checkpoints(sequence, lanes, &main.steps), &[]);

@@ -7,6 +7,7 @@ mod host_calls;
 mod lane;
 mod period;
 mod search;
+mod selection;
 mod sequence;
 mod serving;
 mod set_apart;
@@ -15,10 +16,11 @@ mod timing;
 use std::cell::RefCell;
 use std::ops::Range;
 
-pub use annotations::repeated_name;
+pub use annotations::{PROFILER_STEP, repeated_name};
 pub use host_calls::{HostCalls, NotableCall};
 pub use lane::host_span;
 use lane::{Evidence, TimedLoop};
+pub use selection::{SelectedSteps, StepSelector};
 use sequence::{Alphabet, Sequence};
 pub use serving::{ServingBatch, ServingKind};
 pub use timing::busy_time;
@@ -51,7 +53,7 @@ pub struct Loop {
 }
 
 /// One step of a loop in one lane.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LoopStep {
     /// An index into [`GpuLanes::lanes`].
     pub lane: usize,
@@ -119,9 +121,14 @@ impl Loop {
 }
 
 impl Loops {
+    /// Finds the loops of a view. Under a filter of steps, those steps are the only loop.
     pub fn find(view: &View, lanes: &GpuLanes, ranges: &NvtxRanges) -> Result<Self> {
         if lanes.lanes.is_empty() {
             return Ok(Self::default());
+        }
+        if let Some(selected) = view.filter().steps.as_ref().and_then(|steps| steps.to_loop(lanes)) {
+            let loops = Vec::from_iter(Some(selected).filter(|selected| selected.steady_steps().next().is_some()));
+            return Ok(Self { loops, set_apart: Vec::new(), calls: HostCalls::load(view)? });
         }
         let evidence = Evidence::load(view, ranges)?;
         let mut alphabet = Alphabet::load(view, lanes)?;

@@ -16,6 +16,8 @@ use super::sequence::Sequence;
 const MAX_ANCHORS: usize = 1 << 16;
 /// How many consecutive repetitions are examined to judge a period.
 const SAMPLES: usize = 12;
+/// The order of at most this many launches of a repetition is compared.
+const MAX_ORDER_CHECK: usize = 2048;
 /// Anchors whose periods differ by less than this factor compete for one place among the candidates.
 const PERIOD_CLASS: f64 = 1.2;
 /// A period is inside another if it is shorter by this factor. Otherwise the two are rivals.
@@ -101,6 +103,13 @@ impl Period {
         if let [only] = &samples[..] {
             return repeats_once(sequence, span, only, support);
         }
+        if !samples
+            .windows(2)
+            .take(3)
+            .any(|pair| begin_in_like_order(sequence, pair[0].start, pair[1].start, self.length, span))
+        {
+            return false;
+        }
         let alike = samples.windows(2).filter(|pair| self.are_alike(sequence, &pair[0], &pair[1])).count();
         let is_chance = self.count <= 4 && self.regularity < 0.6 && support < 3;
         3 * alike >= 2 * (samples.len() - 1) && !is_chance
@@ -140,6 +149,15 @@ impl Period {
     }
 }
 
+/// Whether the launches from two positions on come in a like order. Long stretches of unordered work hold the same
+/// launches too.
+fn begin_in_like_order(sequence: &Sequence, a: usize, b: usize, length: usize, span: &Range<usize>) -> bool {
+    let length = length.min(MAX_ORDER_CHECK).min(span.end - b);
+    let pairs = |from: usize| (from + 1..from + length).map(|at| (sequence.at(at - 1).class, sequence.at(at).class));
+    let known = FxHashSet::from_iter(pairs(a));
+    2 * pairs(b).filter(|pair| known.contains(pair)).count() + 1 >= length
+}
+
 /// Whether the one span between two anchors has a twin, which may lie partly before it and partly after it.
 fn repeats_once(sequence: &Sequence, span: &Range<usize>, only: &Range<usize>, support: usize) -> bool {
     let length = only.len();
@@ -147,7 +165,10 @@ fn repeats_once(sequence: &Sequence, span: &Range<usize>, only: &Range<usize>, s
     let before = (span.start..only.start).rev().take(length).take_while(matches).count();
     let after = (only.start..span.end - length).take(length).take_while(matches).count();
     let [first, second] = [only.start, only.end].map(|at| at - before..(at - before + length).min(span.end));
-    before + after >= length || (support >= 6 && sequence.similarity(&first, &second) >= 0.8)
+    before + after >= length
+        || (support >= 6
+            && sequence.similarity(&first, &second) >= 0.8
+            && begin_in_like_order(sequence, first.start, second.start, length, span))
 }
 
 /// The best anchor for each length of period, the longest first.

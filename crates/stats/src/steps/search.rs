@@ -45,6 +45,17 @@ impl LaneLoop {
         self.steps.first().zip(self.steps.last()).map_or(0..0, |(first, last)| first.start..last.end)
     }
 
+    /// The less a step holds, the more often it must repeat to be no chance.
+    fn fewest_steps(&self) -> usize {
+        match self.typical.len() {
+            _ if self.content.is_model() => 2,
+            _ if self.content[Role::Kernel] > self.typical.len() as u32 => 3,
+            ..3 => 8,
+            3..16 => 3,
+            _ => 2,
+        }
+    }
+
     /// Whether the repetitions are the layers of one pass of a model.
     pub fn is_layers(&self, sequence: &Sequence) -> bool {
         let (content, span, length) = (&self.content, self.span(), self.typical.len());
@@ -105,6 +116,7 @@ impl LaneLoop {
 /// Finds the loops in some spans of a lane. Each is searched where the ones before it left off.
 pub(super) fn find(sequence: &Sequence, lanes: &GpuLanes, spans: Vec<Range<usize>>) -> Vec<LaneLoop> {
     let total: f64 = spans.iter().map(|span| sequence.weight(span)).sum();
+    let last_start = spans.last().map_or(0, |span| span.start);
     let mut pending = BinaryHeap::from_iter(spans.into_iter().map(|span| (span.len(), span.start)));
     let mut budget = MIN_BUDGET.max(MAX_PASSES * sequence.len());
     let mut loops = Vec::<LaneLoop>::new();
@@ -140,11 +152,11 @@ pub(super) fn find(sequence: &Sequence, lanes: &GpuLanes, spans: Vec<Range<usize
     loops.iter_mut().for_each(|found| found.steps.sort_by_key(|step| step.start));
 
     // A few kernels also repeat while weights are loaded or initialized, and for each parameter in an optimizer.
-    loops
-        .retain(|found| found.steps.len() >= if found.content.is_model() || found.typical.len() >= 16 { 2 } else { 3 });
+    loops.retain(|found| found.steps.len() >= found.fewest_steps());
     let first_model = loops.iter().filter(|found| found.content.is_model()).map(|found| found.span().start).min();
     let has_kernels = |found: &LaneLoop| found.content.has(Role::Kernel) || found.content.has(Role::WholeGraph);
-    let share = |found: &LaneLoop| found.weight(sequence) / total;
+    // What is left out of the spans is an autotuner, and a loop after it need not compete with it.
+    let share = |found: &LaneLoop| found.weight(sequence) / if found.span().end > last_start { total } else { 1.0 };
     loops.retain(|found| match first_model {
         _ if found.content.is_model() => share(found) >= 0.005,
         _ if !has_kernels(found) => first_model.is_none() && share(found) >= 0.9,

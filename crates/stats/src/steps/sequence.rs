@@ -23,6 +23,7 @@ pub(super) struct Symbol {
     /// Symbols that may stand for each other when shapes vary share a class, such as all matrix products.
     pub class: u32,
     pub content: Content,
+    is_migration: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -63,7 +64,8 @@ impl Alphabet {
                     None if is_examined => ClassKey::Name(FxBuildHasher.hash_one(without_numbers(&kind.name))),
                     None => ClassKey::Name(number.into()),
                 };
-                symbols.push(Symbol { class: classes.number(class), content });
+                let is_migration = matches!(kind.detail.class, GpuWorkKind::Copy { copy_kind, .. } if copy_kind >= copy_kind::UNIFIED_HOST_TO_DEVICE);
+                symbols.push(Symbol { class: classes.number(class), content, is_migration });
             }
             number
         }));
@@ -89,7 +91,13 @@ impl Alphabet {
             };
             ops += launch.len() as u32;
             busy += launch.iter().map(|op| op.duration() as f64).sum::<f64>();
-            launches.symbols.push(symbol);
+            // Page faults move memory in pieces that differ each time, so those belong to the launch before.
+            if self.symbols[symbol as usize].is_migration && !launch[0].has_call() && !launches.symbols.is_empty() {
+                launches.first_ops.pop();
+                launches.busy.pop();
+            } else {
+                launches.symbols.push(symbol);
+            }
             launches.first_ops.push(ops);
             launches.busy.push(busy);
         }
@@ -106,7 +114,7 @@ impl Alphabet {
         }
         let mut content = Content::default();
         ops.iter().for_each(|op| content += &self.of_op(op).content);
-        self.symbols.push(Symbol { class: self.classes.number(ClassKey::Graph), content });
+        self.symbols.push(Symbol { class: self.classes.number(ClassKey::Graph), content, is_migration: false });
         *self.of_graph.entry(key).or_insert(self.symbols.len() as u32 - 1)
     }
 

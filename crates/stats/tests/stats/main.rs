@@ -5,4 +5,5 @@ mod nvtx_ranges;
 mod odd_traces;
 mod other_reports;
 mod rules;
+mod steps;
 mod unnamed_kernels;

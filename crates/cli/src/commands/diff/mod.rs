@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use gpuscope_engine::diff::{Comparison, Diff, KernelPair};
+use gpuscope_engine::diff::{Comparison, Diff, KernelPair, Regressed};
 use gpuscope_engine::documents::comparison;
 use gpuscope_engine::{ConfigOptions, Report};
 
@@ -29,7 +29,8 @@ pub struct Args {
     /// regex:EXPRESSION
     #[arg(long, value_name = "BEFORE=AFTER")]
     pair: Vec<KernelPair>,
-    /// Exit with 3 if a kernel, or all together, got slower by more than this and more than the noise
+    /// Exit with 3 if the steady step got slower by more than this and more than the noise. Without a loop, if a
+    /// kernel or all together did
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     fail_above: Option<f64>,
     /// Also show what did not change
@@ -77,8 +78,12 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
 /// Prints an error for each regression above `limit` percent, and returns whether there were any.
 fn report_regressions(comparison: &Comparison, limit: f64) -> bool {
     let regressions = comparison.regressions(limit);
-    for (kernel, difference) in regressions.iter().take(MAX_REGRESSIONS_LISTED) {
-        let name = kernel.map_or("all kernels together".to_owned(), |kernel| shorten(&kernel.name, 80));
+    for (regressed, difference) in regressions.iter().take(MAX_REGRESSIONS_LISTED) {
+        let name = match regressed {
+            Regressed::Step => "the time of a step".to_owned(),
+            Regressed::AllKernels => "all kernels together".to_owned(),
+            Regressed::Kernel(kernel) => shorten(&kernel.name, 80),
+        };
         message::error(format_args!(
             "{name}: {} is over the limit of {limit}%",
             text::signed_percent(difference.change)

@@ -2,13 +2,13 @@
 
 use std::io;
 
-use gpuscope_engine::diff::{Change, ChangeVerdict, ComparedItem, Comparison, ItemKind};
-use gpuscope_engine::stats::readable::{shape, time};
+use gpuscope_engine::diff::{Change, ChangeVerdict, ComparedItem, Comparison, Difference, ItemKind, StepTime};
+use gpuscope_engine::stats::readable::{count, shape, time};
 use gpuscope_engine::stats::{Cell, Column, Table, Unit, cells};
 
 use crate::page::{PageWriter, TextStyle, number_column, text_column};
 use crate::table::{TableFormat, shorten, with_separators};
-use gpuscope_engine::documents::comparison::{kind, status};
+use gpuscope_engine::documents::comparison::{kind, status, word};
 
 const MAX_NAME_WIDTH: usize = 60;
 
@@ -46,7 +46,7 @@ fn mean(item: Option<&ComparedItem>) -> Option<Cell<'static>> {
     item.map(|item| Cell::tenths(item.times.mean()))
 }
 
-/// Returns the table for CSV and TSV, which has a row for every compared item.
+/// Returns the table for CSV and TSV, which has a row for every compared item, and a last one for the step.
 pub fn records(comparison: &Comparison) -> Table<'static> {
     let typed = |name, unit| Column::new(name, unit, "");
     let mut columns = Vec::from(["Kind", "Status", "Name Before", "Name After", "Grid", "Block"].map(text_column));
@@ -57,7 +57,11 @@ pub fn records(comparison: &Comparison) -> Table<'static> {
         typed("Noise", Unit::Percent),
         text_column("Fixed"),
         text_column("New"),
+        typed("Per Step Before", Unit::Duration),
+        typed("Per Step After", Unit::Duration),
     ]);
+    let per_step =
+        |item: Option<&ComparedItem>| item.filter(|item| item.steps.is_some()).map(|item| Cell::tenths(item.time()));
     let row = |change: &Change| {
         let [before, after] = change.sides();
         let difference = change.difference();
@@ -76,30 +80,83 @@ pub fn records(comparison: &Comparison) -> Table<'static> {
             difference.and_then(|difference| difference.noise).map(|noise| Cell::tenths(100.0 * noise)),
             change.fixed_findings().join(" "),
             change.new_findings().join(" "),
+            per_step(before),
+            per_step(after),
         ]
     };
-    Table::new(columns, comparison.changes.iter().map(row).collect())
+    let step = comparison.step_time.iter().map(|StepTime { sides: [before, after], difference }| {
+        cells![
+            "step",
+            word(difference.verdict),
+            before.name.clone(),
+            after.name.clone(),
+            Cell::Null,
+            Cell::Null,
+            before.count,
+            after.count,
+            Cell::tenths(before.median_ns),
+            Cell::tenths(after.median_ns),
+            Cell::tenths(100.0 * difference.change),
+            difference.noise.map(|noise| Cell::tenths(100.0 * noise)),
+            "",
+            "",
+            Cell::tenths(before.median_ns),
+            Cell::tenths(after.median_ns),
+        ]
+    });
+    Table::new(columns, comparison.changes.iter().map(row).chain(step).collect())
+}
+
+/// Formats how often an item runs, in a step or in all.
+fn launches(item: &ComparedItem) -> String {
+    let count = item.count();
+    let digits = if count < 0.095 { 3 } else { usize::from(count < 9.95 && (count - count.round()).abs() >= 0.05) };
+    with_separators(&format!("{count:.digits$}"))
 }
 
 /// Returns whether an item's time, count, name, launch configuration or findings changed.
 fn has_changed(change: &Change) -> bool {
-    let [before, after] = change.sides().map(|side| side.map(|item| (item.times.count, &item.short_name, item.shape)));
+    let [before, after] = change.sides().map(|side| side.map(|item| (launches(item), &item.short_name, item.shape)));
     status(change) != "same"
         || before != after
         || !change.fixed_findings().is_empty()
         || !change.new_findings().is_empty()
 }
 
-pub fn print(comparison: &Comparison, shows_all: bool, format: TableFormat, page: &mut PageWriter) -> io::Result<()> {
-    let ([before, after], total) = comparison.kernel_time;
+/// Prints a line such as `Time of a step: 2 ms → 1 ms (-50.0%)`.
+fn print_total(
+    what: &str,
+    ([before, after], total): ([f64; 2], Difference),
+    more: &str,
+    page: &mut PageWriter,
+) -> io::Result<()> {
     let remark = if total.verdict == ChangeVerdict::Same { ", within the noise" } else { "" };
-    let line =
-        format!("Time of all kernels: {} → {} ({}{remark})", time(before), time(after), signed_percent(total.change));
-    page.line(0, &line, style(Some(total.verdict)))?;
+    let line = format!("{what}: {} → {} ({}{remark}){more}", time(before), time(after), signed_percent(total.change));
+    page.line(0, &line, style(Some(total.verdict)))
+}
+
+pub fn print(comparison: &Comparison, shows_all: bool, format: TableFormat, page: &mut PageWriter) -> io::Result<()> {
+    match &comparison.step_time {
+        Some(StepTime { sides, difference }) => {
+            let [before, after] = sides.each_ref().map(|side| count(side.count as f64));
+            let medians = (sides.each_ref().map(|side| side.median_ns), *difference);
+            print_total(
+                "Time of a step",
+                medians,
+                &format!(", the medians of {before} and {after} steady steps"),
+                page,
+            )?;
+            print_total("Time of its kernels", comparison.kernel_time, "", page)?;
+        }
+        None => print_total("Time of all kernels", comparison.kernel_time, "", page)?,
+    }
 
     let shown = Vec::from_iter(comparison.changes.iter().filter(|change| shows_all || has_changed(change)));
-    for changes in shown.chunk_by(|a, b| a.item().kind == b.item().kind) {
+    for changes in shown.chunk_by(|a, b| (a.item().kind, a.is_per_step()) == (b.item().kind, b.is_per_step())) {
         page.blank()?;
+        if comparison.step_time.is_some() && !changes[0].is_per_step() {
+            page.paragraph(0, "In other loops:")?;
+        }
         print_times(changes, format, page)?;
     }
     shown.iter().try_for_each(|change| print_counters(change, page))?;
@@ -128,7 +185,7 @@ fn print_times(changes: &[&Change], format: TableFormat, page: &mut PageWriter) 
         number_column("Change"),
         number_column("Noise").with_detail(2),
         number_column("Count").with_detail(1),
-        duration("In All").with_detail(3),
+        if changes[0].is_per_step() { duration("Per Step") } else { duration("In All").with_detail(3) },
         text_column("Grid").with_detail(4),
         text_column("Block").with_detail(4),
         subject,
@@ -142,7 +199,7 @@ fn print_times(changes: &[&Change], format: TableFormat, page: &mut PageWriter) 
             mean(after),
             difference.map(|difference| signed_percent(difference.change)),
             difference.and_then(|difference| difference.noise).map(|noise| format!("±{:.1}%", 100.0 * noise)),
-            before_and_after(change, |item| Some(with_separators(&item.times.count.to_string()))),
+            before_and_after(change, |item| Some(launches(item))),
             change.added_time().round() as i64,
             before_and_after(change, |item| Some(shape(item.shape?[0]))),
             before_and_after(change, |item| Some(shape(item.shape?[1]))),

@@ -1,0 +1,180 @@
+//! Picks steps of a loop, to filter by.
+//!
+//! The host can run many steps ahead of the GPU, so each process and each stream has windows of its own.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use gpuscope_model::{ProcessId, Trace};
+
+use super::{Loop, LoopStep, Loops};
+use crate::cuda::{GpuLane, GpuLanes};
+use crate::nvtx::NvtxRanges;
+use crate::{Error, Result, TimeWindow, View, ViewFilter};
+
+/// A choice among the steps of the main loop: `steady`, `N`, `FIRST-LAST` or `FIRST-`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StepSelector {
+    Steady,
+    Numbers(RangeInclusive<usize>),
+}
+
+impl FromStr for StepSelector {
+    type Err = String;
+
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        if text.trim().eq_ignore_ascii_case("steady") {
+            return Ok(Self::Steady);
+        }
+        let (first, last) = text.split_once('-').unwrap_or((text, text));
+        let last = if last.trim().is_empty() { Some(usize::MAX) } else { last.trim().parse().ok() };
+        let numbers = first.trim().parse().ok().zip(last).filter(|(first, last)| first <= last);
+        let problem =
+            || format!("'{text}' selects no steps; write steady, a number such as 3, or a range such as 3-7 or 3-");
+        numbers.map(|(first, last)| Self::Numbers(first..=last)).ok_or_else(problem)
+    }
+}
+
+impl StepSelector {
+    /// Narrows a filter to some of the steps that are found under it.
+    pub fn narrow(&self, trace: &dyn Trace, filter: ViewFilter) -> Result<ViewFilter> {
+        let view = View::new(trace, filter.clone());
+        let lanes = GpuLanes::load(&view)?;
+        let loops = Loops::find(&view, &lanes, &NvtxRanges::load(&view)?)?;
+        let no_loop =
+            || Error::NoSuchSteps("the trace has no steps to filter by, as its GPU work does not repeat".into());
+        let main = loops.main().ok_or_else(no_loop)?;
+        let selected = SelectedSteps::new(&lanes, main, |step| match self {
+            Self::Steady => step.is_steady,
+            Self::Numbers(numbers) => numbers.contains(&step.index),
+        });
+        if selected.lanes.is_empty() {
+            let last = main.steps.iter().map(|step| step.index).max().unwrap_or(0);
+            return Err(Error::NoSuchSteps(format!("there is no such step; the main loop has the steps 0 to {last}")));
+        }
+        Ok(ViewFilter { steps: Some(Arc::new(selected)), ..filter })
+    }
+}
+
+/// Spans of time with both ends included, in order and without overlap.
+#[derive(Debug, Default, PartialEq, Eq)]
+struct Windows(Vec<(i64, i64)>);
+
+impl Windows {
+    fn tidy(&mut self) {
+        self.0.sort_unstable();
+        self.0.dedup_by(|next, kept| {
+            let touches = next.0 <= kept.1.saturating_add(1);
+            kept.1 = if touches { kept.1.max(next.1) } else { kept.1 };
+            touches
+        });
+    }
+
+    /// The first window that lasts until `time`.
+    fn reaching(&self, time: i64) -> Option<&(i64, i64)> {
+        self.0.get(self.0.partition_point(|window| window.1 < time))
+    }
+
+    fn hold(&self, time: i64) -> bool {
+        self.reaching(time).is_some_and(|window| window.0 <= time)
+    }
+}
+
+/// Some steps of a loop, with the windows in which their events lie.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct SelectedSteps {
+    name: String,
+    /// The steps, by process and GPU.
+    lanes: BTreeMap<(ProcessId, u32), Vec<LoopStep>>,
+    /// When the steps' work starts, by process, GPU and stream.
+    streams: BTreeMap<(ProcessId, u32, u32), Windows>,
+    /// When each process launched the steps.
+    hosts: BTreeMap<ProcessId, Windows>,
+    /// When any GPU ran them.
+    gpus: Windows,
+}
+
+/// When the host turned to the op at `index`. That is when the GPU did, at `gpu_time`, unless the host ran ahead.
+fn host_boundary(lane: &GpuLane, index: usize, gpu_time: i64) -> i64 {
+    let earliest = lane.ops[..index].last().map_or(i64::MIN, |op| op.returned);
+    gpu_time.max(earliest).min(lane.ops.get(index).map_or(i64::MAX, |op| op.called))
+}
+
+impl SelectedSteps {
+    /// Selects the steps of a loop for which `keeps` is true.
+    pub fn new(lanes: &GpuLanes, of_loop: &Loop, keeps: impl Fn(&LoopStep) -> bool) -> Self {
+        let mut selected = Self { name: of_loop.name.clone(), ..Self::default() };
+        let steps = Vec::from_iter(of_loop.steps.iter().filter(|step| keeps(step)).cloned());
+        for run in steps.chunk_by(|a, b| a.lane == b.lane && a.ops.end == b.ops.start) {
+            let (first, last) = (&run[0], &run[run.len() - 1]);
+            let lane = &lanes.lanes[first.lane];
+            let mut streams = BTreeMap::new();
+            for op in &lane.ops[first.ops.start..last.ops.end] {
+                let (earliest, latest) = streams.entry(lanes.kind(op).detail.stream).or_insert((op.start, op.start));
+                (*earliest, *latest) = (op.start.min(*earliest), op.start.max(*latest));
+            }
+            for (stream, window) in streams {
+                selected.streams.entry((lane.process, lane.device, stream)).or_default().0.push(window);
+            }
+            let host = (host_boundary(lane, first.ops.start, first.start), host_boundary(lane, last.ops.end, last.end));
+            selected.hosts.entry(lane.process).or_default().0.push((host.0, host.1.saturating_sub(1)));
+            selected.gpus.0.push((first.start, last.end));
+            selected.lanes.entry((lane.process, lane.device)).or_default().extend_from_slice(run);
+        }
+        selected.streams.values_mut().chain(selected.hosts.values_mut()).for_each(Windows::tidy);
+        selected.gpus.tidy();
+        selected
+    }
+
+    /// The time from the start of the first step to the end of the last, on the GPUs.
+    pub fn span(&self) -> TimeWindow {
+        let ends = self.gpus.0.first().zip(self.gpus.0.last());
+        ends.map_or(TimeWindow::ALL, |(first, last)| TimeWindow { start: first.0, end: last.1 })
+    }
+
+    /// The spans between the first step and the last in which no GPU ran a selected step.
+    pub fn gaps(&self) -> impl Iterator<Item = (i64, i64)> {
+        self.gpus.0.windows(2).map(|pair| (pair[0].1, pair[1].0))
+    }
+
+    /// Whether the steps launched the kernel, copy or memset that starts at this time.
+    pub(crate) fn have_work(&self, process: ProcessId, device: u32, stream: u32, start: i64) -> bool {
+        self.streams.get(&(process, device, stream)).is_some_and(|windows| windows.hold(start))
+    }
+
+    /// Whether an event of the host lies mostly within the steps, or around some of them.
+    pub(crate) fn have_host_event(&self, process: ProcessId, start: i64, end: i64) -> bool {
+        self.hosts.get(&process).is_some_and(|windows| {
+            let next = windows.0.get(windows.0.partition_point(|window| window.0 < start));
+            windows.hold(start.midpoint(end)) || next.is_some_and(|window| window.1 <= end)
+        })
+    }
+
+    /// Whether an event that belongs to no process, such as a sample of GPU metrics, overlaps the steps.
+    pub(crate) fn overlap(&self, start: i64, end: i64) -> bool {
+        self.gpus.reaching(start).is_some_and(|window| window.0 <= end)
+    }
+
+    /// The steps as a loop of `lanes`, which were loaded under this filter. They keep their numbers and times. It is
+    /// `None` if a further filter has removed some of their work.
+    pub fn to_loop(&self, lanes: &GpuLanes) -> Option<Loop> {
+        let mut steps = Vec::new();
+        for (index, lane) in lanes.lanes.iter().enumerate() {
+            let own = self.lanes.get(&(lane.process, lane.device))?;
+            let mut first = 0;
+            // Streams whose work overlaps in time can let a few more ops pass, or a few less.
+            let count: usize = own.iter().map(|step| step.ops.len()).sum();
+            if count.abs_diff(lane.ops.len()) > count / 100 {
+                return None;
+            }
+            for step in own {
+                let ops = first..lane.ops.len().min(first + step.ops.len());
+                first = ops.end;
+                steps.extend((!ops.is_empty()).then(|| LoopStep { lane: index, ops, ..step.clone() }));
+            }
+        }
+        Some(Loop { name: self.name.clone(), steps })
+    }
+}
