@@ -74,8 +74,23 @@ impl Families {
 
     /// Returns the family of the kernel with this demangled name.
     pub fn of(&self, kernel: &str) -> Family<'_> {
-        let name = without_parameters(kernel).to_lowercase();
-        let has = |words: &[String]| words.iter().any(|word| name.contains(word.as_str()));
+        let original = without_parameters(kernel);
+        let name = original.to_lowercase();
+        // FBGEMM's name is in all its kernels, of which few are products.
+        let without_library = original.replace("fbgemm", "");
+        let (spelled, lower) = (without_library.as_bytes(), without_library.to_ascii_lowercase());
+        let begins_word = |at: usize| {
+            let before = spelled[..at].last();
+            before.is_none_or(|before| {
+                !before.is_ascii_alphabetic() || before.is_ascii_lowercase() && spelled[at].is_ascii_uppercase()
+            })
+        };
+        let has_word = |word: &String| match word.strip_prefix(r"\b").filter(|word| !word.is_empty()) {
+            Some(word) => lower.match_indices(word).any(|(at, _)| begins_word(at)),
+            None if word == "gemm" => lower.contains("gemm"),
+            None => name.contains(word.as_str()),
+        };
+        let has = |words: &[String]| words.iter().any(has_word);
         // A product in double precision can be on the tensor cores and still be called dgemm.
         let is_off_tensor_cores = has(&self.off_tensor_cores) && !name.contains("tensorop");
         let position = self.family.iter().position(|entry| has(&entry.words));
@@ -121,11 +136,29 @@ mod tests {
             ("input_reduce_fusion_4", "reduction"),
             ("loop_add_fusion", "elementwise"),
             ("AddV2_GPU_DT_FLOAT_DT_FLOAT_kernel", "elementwise"),
+            ("Cijk_Alik_Bljk_BBS_BH_Bias_HA_S_SAV_UserArgs_MT256x192x64_MI16x16x1", "GEMM"),
+            ("bmm_Bfloat16_E2m1E2m1_Fp32_t128x8x256u2_s6_et128x8_m128x8x64_sm100a", "GEMM"),
+            ("igemm_wrw_gtcx3_nhwc_bf16_bx0_ex1_bt256x64x8", "convolution"),
+            ("void ck::tensor_operation::device::kernel_grouped_conv_fwd_xdl<ck::GridwiseGemm>(int)", "convolution"),
+            ("MIOpenBatchNormFwdTrainSpatial", "norm"),
+            ("aiter::pa_bf16_noquant_gqa8_1tg_4w", "attention"),
+            ("aiter::fmoe_bf16_blockscaleFp8_g1u1_vs_silu", "MoE"),
+            ("void vllm::reshape_and_cache_flash_kernel<float>(int)", "concat and copy"),
+            ("void fbgemm_gpu::permute_2D_data_kernel<long>(int)", "concat and copy"),
+            ("fast_hadamard_prefill_kernel", "other"),
             ("render(vec3 *, curandStateXORWOW *)", "other"),
         ] {
             assert_eq!(families.of(kernel).name, family, "{kernel}");
         }
-        let off = ["ampere_sgemm_128x64_nn", "ampere_fp16_s16816gemm_fp16_128x128_ldg8_f2f_tn"];
-        assert_eq!(off.map(|kernel| families.of(kernel).is_off_tensor_cores), [true, false]);
+        for (kernel, is_off) in [
+            ("ampere_sgemm_128x64_nn", true),
+            ("myDgemmKernel", true),
+            ("ampere_fp16_s16816gemm_fp16_128x128_ldg8_f2f_tn", false),
+            ("void cutlass::device_kernel<GroupedGemmKernel<cutlass::bfloat16_t>>(Params)", false),
+            ("kernel_cutlass_BlockScaledGemmKernel_StreamsGemm", false),
+        ] {
+            let family = families.of(kernel);
+            assert_eq!((family.name, family.is_off_tensor_cores), ("GEMM", is_off), "{kernel}");
+        }
     }
 }
