@@ -2,7 +2,7 @@
 
 use gpuscope_model::codes::memory_kind;
 use gpuscope_model::tables::{api_call, memcpy};
-use gpuscope_model::{Batch, Col, ProcessId, StringId, TableDef, ThreadId};
+use gpuscope_model::{Batch, CallKind, Col, ProcessId, StringId, TableDef, ThreadId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::scope::RuleScope;
@@ -34,6 +34,11 @@ pub(super) const COPY_COLUMNS: &[&[Column]] = &[
 ];
 
 pub(super) const COPY_ENDS: [Col<u32>; 2] = [memcpy::SOURCE_KIND, memcpy::DESTINATION_KIND];
+
+/// What a call of CUDA's or HIP's runtime does. Like nsys's, these rules pass over the calls of the driver.
+pub(super) fn runtime_call(name: &str) -> Option<CallKind> {
+    (name.starts_with("cuda") || name.starts_with("hip")).then(|| CallKind::of(name))
+}
 
 /// A CUDA call that a rule looked for.
 pub(super) struct MatchedCall {

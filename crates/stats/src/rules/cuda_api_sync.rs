@@ -1,5 +1,7 @@
 //! The rule `cuda_api_sync`: CUDA Synchronization APIs.
 
+use gpuscope_model::CallKind;
+
 use super::scope::{END, NVTX, ROWS, RuleScope, START};
 use super::{ExpertRule, blocking};
 use crate::{Column, Report, ReportOption, ReportOptions, Result, Rows, Unit, View, cells, cuda};
@@ -30,7 +32,10 @@ pub static RULE: ExpertRule = ExpertRule {
 
 fn run<'v>(view: &'v View<'v>, options: &ReportOptions) -> Result<Rows<'v>> {
     let scope = RuleScope::new(view, options)?;
-    let is_wait = |name: &str| name.starts_with("cudaDeviceSynchronize") || name.starts_with("cudaStreamSynchronize");
+    let is_wait = |name: &str| match blocking::runtime_call(name) {
+        Some(CallKind::DeviceSync) => name.contains("Device"),
+        kind => kind == Some(CallKind::StreamSync),
+    };
     let passes = |option, id: u32| options.given(option).is_none_or(|wanted| wanted == i64::from(id));
     let mut waits = blocking::calls(&scope, is_wait)?;
     waits.retain(|call| passes(&PROCESS, call.thread.pid()) && passes(&THREAD, call.thread.tid()));

@@ -1,10 +1,11 @@
 //! The rule `cuda_memcpy_async`: CUDA Async Memcpy with Pageable Memory.
 
+use gpuscope_model::CallKind;
 use gpuscope_model::codes::memory_kind::PAGEABLE;
 use gpuscope_model::tables::memcpy;
 
 use super::ExpertRule;
-use super::blocking::{BlockingOps, COPY_COLUMNS, COPY_ENDS};
+use super::blocking::{BlockingOps, COPY_COLUMNS, COPY_ENDS, runtime_call};
 use super::scope::{self, RuleScope};
 use crate::{Report, RequiredData, cuda};
 
@@ -29,5 +30,5 @@ const BLOCKING_OPS: BlockingOps<2> = BlockingOps {
     kinds: COPY_ENDS,
     extra_columns: &[],
     is_blocking: |copies, row| COPY_ENDS.iter().any(|end| copies.column(*end).get(row) == Some(PAGEABLE)),
-    is_caller: |name| name.starts_with("cudaMemcpy") && name.contains("Async"),
+    is_caller: |name| runtime_call(name) == Some(CallKind::Copy { is_async: true }),
 };

@@ -1,11 +1,11 @@
 //! The rule `cuda_memcpy_sync`: CUDA Synchronous Memcpy.
 
-use gpuscope_model::Batch;
 use gpuscope_model::codes::copy_kind::HOST_TO_DEVICE;
 use gpuscope_model::tables::memcpy::{BYTES, COPY_KIND, DESTINATION_DEVICE, SOURCE_DEVICE, TABLE};
+use gpuscope_model::{Batch, CallKind};
 
 use super::ExpertRule;
-use super::blocking::{BlockingOps, COPY_COLUMNS, COPY_ENDS};
+use super::blocking::{BlockingOps, COPY_COLUMNS, COPY_ENDS, runtime_call};
 use super::scope::{self, RuleScope};
 use crate::{Report, RequiredData, cuda};
 
@@ -30,7 +30,7 @@ const BLOCKING_OPS: BlockingOps<2> = BlockingOps {
     kinds: COPY_ENDS,
     extra_columns: &[COPY_KIND.name, SOURCE_DEVICE.name, DESTINATION_DEVICE.name],
     is_blocking,
-    is_caller: |name| name.starts_with("cudaMemcpy") && !name.contains("Async"),
+    is_caller: |name| runtime_call(name) == Some(CallKind::Copy { is_async: false }),
 };
 
 fn is_blocking(copies: &Batch, row: usize) -> bool {

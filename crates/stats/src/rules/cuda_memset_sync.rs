@@ -1,10 +1,11 @@
 //! The rule `cuda_memset_sync`: CUDA Synchronous Memset.
 
+use gpuscope_model::CallKind;
 use gpuscope_model::codes::memory_kind::{MANAGED, PINNED};
 use gpuscope_model::tables::memset::{MEMORY_KIND, TABLE};
 
 use super::ExpertRule;
-use super::blocking::{BlockingOps, LOCATION_COLUMNS, TIME_COLUMNS};
+use super::blocking::{BlockingOps, LOCATION_COLUMNS, TIME_COLUMNS, runtime_call};
 use super::scope::{self, RuleScope};
 use crate::{Column, Report, RequiredData, Unit, cuda};
 
@@ -28,5 +29,5 @@ const BLOCKING_OPS: BlockingOps<1> = BlockingOps {
     kinds: [MEMORY_KIND],
     extra_columns: &[],
     is_blocking: |memsets, row| matches!(memsets.column(MEMORY_KIND).get(row), Some(PINNED | MANAGED)),
-    is_caller: |name| name.starts_with("cudaMemset") && !name.contains("Async"),
+    is_caller: |name| runtime_call(name) == Some(CallKind::Memset) && !name.contains("Async"),
 };
