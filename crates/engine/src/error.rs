@@ -37,7 +37,7 @@ pub enum ErrorCause {
     NothingToCompare,
     #[error("it has no CPU samples; record with -s process-tree")]
     NoSamples,
-    #[error("the folder has no .gsrep, .sqlite, .nsys-rep, .json or .json.gz file")]
+    #[error("the folder has no .gsrep, .sqlite, .nsys-rep, .json, .json.gz or .xplane.pb file")]
     NoTraces,
     #[error("an earlier file is of rank {0} too; give the files of one run")]
     RepeatedRank(i64),
@@ -45,7 +45,9 @@ pub enum ErrorCause {
     Empty,
     #[error("not a regular file")]
     NotAFile,
-    #[error("not a trace: gpuscope reads .gsrep, nsys SQLite exports, .nsys-rep, .ncu-rep and PyTorch profiler traces")]
+    #[error(
+        "not a trace: gpuscope reads .gsrep, nsys SQLite exports, .nsys-rep, .ncu-rep, and the traces of PyTorch, JAX and TensorFlow"
+    )]
     UnknownFormat,
     #[error("it holds no counters of kernels; `gpuscope stats` reads a timeline")]
     NoCounters,

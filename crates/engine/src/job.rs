@@ -13,7 +13,7 @@ use gpuscope_stats::Progress;
 use gpuscope_timeline::job::stated_rank;
 pub use gpuscope_timeline::job::{Job, PartialJob};
 
-use crate::{Config, Error, ErrorCause, EventFilter, Report, Result};
+use crate::{Config, Error, ErrorCause, EventFilter, Report, Result, profile_folder};
 
 /// The endings of the files that count as traces in a folder. Of several forms of one trace, the first here is read.
 const ENDINGS: [&str; 6] = [".gsrep", ".sqlite", ".nsys-rep", ".qdrep", ".json", ".json.gz"];
@@ -33,6 +33,8 @@ pub struct Inputs {
 
 impl Inputs {
     pub fn find(paths: &[PathBuf]) -> Result<Self> {
+        // The profile of one host is one trace, and no job.
+        let paths = &Vec::from_iter(paths.iter().map(|path| profile_folder::only_trace(path)));
         let has_folder = paths.iter().any(|path| path.is_dir());
         let first = paths.first().map_or(Path::new(""), AsRef::as_ref);
         let name = if first.is_dir() { first.join("job") } else { first.with_file_name("job") };
@@ -63,6 +65,10 @@ pub fn find_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
 }
 
 fn traces_in(folder: &Path) -> std::result::Result<Vec<PathBuf>, ErrorCause> {
+    let profiles = profile_folder::traces(folder);
+    if !profiles.is_empty() {
+        return Ok(profiles);
+    }
     let mut found = Vec::new();
     for entry in folder.read_dir()? {
         let path = entry?.path();
@@ -146,7 +152,7 @@ fn estimated_memory(path: &Path) -> u64 {
     let Some(size) = path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len()) else { return 0 };
     let mut first = [0];
     let is_plain = std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut first)).is_ok()
-        && b"{[S".contains(&first[0]);
+        && b"{[S\n".contains(&first[0]);
     if is_plain { size } else { size.saturating_mul(COMPRESSION_RATIO) }
 }
 

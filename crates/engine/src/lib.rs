@@ -19,6 +19,7 @@ mod kernel_report;
 mod launch_index;
 mod open;
 mod output;
+mod profile_folder;
 mod redaction;
 mod report;
 pub mod rules;

@@ -4,11 +4,12 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
 
-use gpuscope_interop::{SQLITE_MAGIC, ncu, nsys, pytorch};
+use gpuscope_interop::{SQLITE_MAGIC, ncu, nsys, pytorch, xla};
 use gpuscope_model::Trace;
 use gpuscope_model::tables::{kernel, profiled_launch};
 
 use crate::file_changes::{OpenedFile, WatchedTrace};
+use crate::profile_folder;
 use crate::redaction::RedactedTrace;
 use crate::scratch::ScratchFolder;
 use crate::{Error, ErrorCause, Result};
@@ -29,13 +30,15 @@ pub fn open(path: &Path) -> Result<Box<dyn Trace>> {
 }
 
 pub(crate) fn open_redacted(path: &Path) -> Result<RedactedTrace> {
-    open_by_content(path).map(|trace| RedactedTrace::new(trace.into())).map_err(|cause| Error::new(path, cause))
+    open_by_content(&profile_folder::only_trace(path))
+        .map(|trace| RedactedTrace::new(trace.into()))
+        .map_err(|cause| Error::new(path, cause))
 }
 
 /// Whether a file holds counters of kernels and no timeline. Formats that are slow to open never do, and are not
 /// opened.
 pub fn is_kernel_report(path: &Path) -> Result<bool> {
-    match head_of(path).map_err(|cause| Error::new(path, cause))? {
+    match head_of(&profile_folder::only_trace(path)).map_err(|cause| Error::new(path, cause))? {
         head if head.starts_with(&gpuscope_format::MAGIC) || head.starts_with(SQLITE_MAGIC) => {
             Ok(has_only_counters(&*open(path)?))
         }
@@ -73,6 +76,7 @@ fn open_by_content(path: &Path) -> std::result::Result<Box<dyn Trace>, ErrorCaus
             Ok(Box::new(nsys::open_report(path, ScratchFolder::new_in(&std::env::temp_dir())?.path())?))
         }
         head if ncu::is_report(path, head) => watched(path, ncu::NcuReport::open),
+        head if xla::is_xplane(head) => Ok(Box::new(xla::open(path)?)),
         head => match pytorch::open(path)? {
             Some(trace) => Ok(Box::new(trace)),
             None => {

@@ -36,8 +36,15 @@ pub enum Error {
     NoNsys { command: String },
     #[error("nsys could not convert it: {0}")]
     NsysFailed(String),
-    #[error("this JSON is not a PyTorch profiler trace: it has no traceEvents")]
+    #[error("this JSON is not a trace of PyTorch, JAX or TensorFlow: it has no traceEvents")]
     NotATorchTrace,
+    #[error(
+        "the trace has no CUDA or ROCm work, and has events that gpuscope does not understand, which may be those of \
+         another device or profiler: {count} of {sources}"
+    )]
+    UnknownDeviceEvents { count: u64, sources: String },
+    #[error("the XPlane file is damaged or cut short, and no event of it can be read")]
+    DamagedXPlane,
     #[error("the JSON is malformed at byte {offset}: expected {expected}")]
     MalformedJson { offset: u64, expected: &'static str },
     #[error("the JSON is cut short, after {offset} bytes")]

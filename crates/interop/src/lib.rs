@@ -1,16 +1,21 @@
-//! Importers and exporters for the formats of other tools: nsys, ncu, the PyTorch profiler, Perfetto and Parquet.
+//! Importers and exporters for the formats of other tools: nsys, ncu, the profilers of PyTorch and XLA,
+//! Perfetto and Parquet.
 
 mod arrays;
 pub mod arrow_tables;
+mod builder;
 mod error;
 mod expansion;
+mod json;
 pub mod ncu;
 pub mod nsys;
 mod parquet_folder;
 mod perfetto;
 mod pipeline;
+mod protobuf;
 pub mod pytorch;
 mod sqlite;
+pub mod xla;
 
 pub use error::{Error, Result};
 pub use parquet_folder::write_parquet;

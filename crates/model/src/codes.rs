@@ -101,6 +101,9 @@ pub mod nvtx_category {
 /// The trace property that is `first` if Python frames give the first line of their function, not the running one.
 pub const PYTHON_LINES_PROPERTY: &str = "python_lines";
 
+/// What the `text` of a `notice` begins with if an importer wrote it, to say what it repaired or left out.
+pub const IMPORT_NOTICE_PREFIX: &str = "On import: ";
+
 /// The values of `notice.severity`.
 pub mod severity {
     pub const INFO: u32 = 1;

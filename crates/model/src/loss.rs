@@ -37,10 +37,16 @@ pub enum LossKind {
     UnreadableBytes,
     /// Values in a foreign file that do not fit the type of their column, and read as null.
     UnreadableValues,
+    /// Events of a foreign file that break its format. What could be read of them is kept.
+    BrokenEvents,
+    /// Events of a foreign file that may be a device's, and that gpuscope does not understand.
+    UnknownEvents,
+    /// GPUs whose clock disagreed with the host's in a foreign file. A `notice` says what was done about each.
+    WrongClocks,
 }
 
 impl LossKind {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 11] = [
         Self::DroppedRecords,
         Self::UnfinishedProcesses,
         Self::UntracedProcesses,
@@ -49,6 +55,9 @@ impl LossKind {
         Self::UnclosedSource,
         Self::UnreadableBytes,
         Self::UnreadableValues,
+        Self::BrokenEvents,
+        Self::UnknownEvents,
+        Self::WrongClocks,
     ];
 
     pub fn name(self) -> &'static str {
@@ -61,6 +70,9 @@ impl LossKind {
             Self::UnclosedSource => "unclosed_source",
             Self::UnreadableBytes => "unreadable_bytes",
             Self::UnreadableValues => "unreadable_values",
+            Self::BrokenEvents => "broken_events",
+            Self::UnknownEvents => "unknown_events",
+            Self::WrongClocks => "wrong_clocks",
         }
     }
 }
@@ -77,6 +89,12 @@ pub struct Loss {
     pub untraced_processes: u64,
     #[serde(default)]
     pub uninspected_processes: u64,
+    #[serde(default)]
+    pub broken_events: u64,
+    #[serde(default)]
+    pub unknown_events: u64,
+    #[serde(default)]
+    pub wrong_clocks: u64,
     /// Events whose times are impossible. They stay in their tables, so whoever reads those counts them.
     pub invalid_times: u64,
 }
@@ -103,6 +121,9 @@ impl Loss {
             LossKind::DamagedFrames => &mut self.damaged_frames,
             LossKind::UnreadableBytes => &mut self.unreadable_bytes,
             LossKind::UnreadableValues => &mut self.unreadable_values,
+            LossKind::BrokenEvents => &mut self.broken_events,
+            LossKind::UnknownEvents => &mut self.unknown_events,
+            LossKind::WrongClocks => &mut self.wrong_clocks,
             LossKind::UnclosedSource => return self.unclosed |= count > 0,
         };
         *total = total.saturating_add(count);
@@ -120,6 +141,9 @@ impl Loss {
             unfinished_processes: both(|own| own.unfinished_processes),
             untraced_processes: both(|own| own.untraced_processes),
             uninspected_processes: both(|own| own.uninspected_processes),
+            broken_events: both(|own| own.broken_events),
+            unknown_events: both(|own| own.unknown_events),
+            wrong_clocks: both(|own| own.wrong_clocks),
             invalid_times: both(|own| own.invalid_times),
         }
     }

@@ -1,20 +1,12 @@
 //! The fields that we read of a report's protobuf messages. Their numbers come from real reports, and from what ncu
 //! prints for reports that we built. Text is declared as bytes, because ncu does not promise UTF-8.
 
-use prost::Message;
 use prost::bytes::Bytes;
+
+use crate::protobuf::messages;
 
 pub fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
-}
-
-/// Declares messages, each field as its prost attributes, number, name and type.
-macro_rules! messages {
-    ($( $(#[$meta:meta])* $name:ident { $( [$($prost:tt)+] $tag:tt $field:ident: $type:ty ),+ $(,)? } )+) => {$(
-        $(#[$meta])*
-        #[derive(Clone, PartialEq, Message)]
-        pub struct $name { $( #[prost($($prost)+, tag = $tag)] pub $field: $type ),+ }
-    )+};
 }
 
 messages! {

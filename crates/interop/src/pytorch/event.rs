@@ -1,6 +1,8 @@
 //! One element of `traceEvents`, with the fields that we use.
 
-use super::json::{JsonParser, parse_scaled, push_key};
+use crate::json::{JsonParser, parse_scaled, push_key};
+use gpuscope_model::codes::copy_kind;
+
 use crate::Result;
 
 /// The `cat` of an event.
@@ -19,7 +21,9 @@ pub(super) enum KinetoCategory {
     Synchronization,
     /// The span of the whole recording.
     Recording,
-    Other,
+    /// A category that is known, and that no table needs.
+    Ignored,
+    Unknown,
     /// The event has no category, or has not given it yet.
     #[default]
     Missing,
@@ -40,7 +44,16 @@ impl KinetoCategory {
             b"gpu_memset" | b"memset" => Self::Memset,
             b"cuda_sync" => Self::Synchronization,
             b"trace" => Self::Recording,
-            _ => Self::Other,
+            b"gpu_user_annotation"
+            | b"overhead"
+            | b"cuda_event"
+            | b"cuda_profiler_range"
+            | b"cpu_instant_event"
+            | b"ac2g"
+            | b"external_correlation"
+            | b"fwdbwd" => Self::Ignored,
+            b"" => Self::Missing,
+            _ => Self::Unknown,
         }
     }
 
@@ -58,6 +71,10 @@ pub(super) struct EventArgs {
     pub stream: Option<i64>,
     pub correlation: Option<i64>,
     pub bytes: Option<i64>,
+    /// The bytes of a HIP call, before PyTorch 2.4.
+    pub size: Option<i64>,
+    /// The direction of a HIP copy.
+    pub kind: Option<i64>,
     pub grid: [Option<i64>; 3],
     pub block: [Option<i64>; 3],
     pub registers: Option<i64>,
@@ -79,10 +96,11 @@ pub(super) struct EventArgs {
 pub(super) const INPUT_KEYS: [&str; 4] = ["Input Dims", "Input type", "Input Strides", "Concrete Inputs"];
 
 /// One event of the trace. Its buffers are reused for the next event.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct KinetoEvent {
     pub phase: u8,
     pub category: KinetoCategory,
+    pub category_name: String,
     pub name: String,
     /// A number, or a label such as `stream 7`.
     pub pid: Vec<u8>,
@@ -105,6 +123,7 @@ pub(super) struct KinetoEvent {
 impl KinetoEvent {
     pub fn read(&mut self, json: &mut JsonParser) -> Result<()> {
         (self.phase, self.category, self.start, self.duration, self.arguments) = Default::default();
+        self.category_name.clear();
         self.name.clear();
         self.pid.clear();
         self.tid.clear();
@@ -116,7 +135,10 @@ impl KinetoEvent {
         json.object(|json, key| {
             match key {
                 b"ph" => self.phase = json.scalar()?.first().copied().unwrap_or(0),
-                b"cat" => self.category = KinetoCategory::of(json.scalar()?),
+                b"cat" => {
+                    read_text(json, &mut self.category_name)?;
+                    self.category = KinetoCategory::of(self.category_name.as_bytes());
+                }
                 b"name" => read_text(json, &mut self.name)?,
                 b"pid" => json.scalar()?.clone_into(&mut self.pid),
                 b"tid" => json.scalar()?.clone_into(&mut self.tid),
@@ -130,6 +152,8 @@ impl KinetoEvent {
         // The old autograd profiler writes no categories, and marks its ranges with this `pid`.
         if self.pid == b"CPU functions" {
             self.category = KinetoCategory::OperatorOrAnnotation;
+        } else if self.category == KinetoCategory::Kernel {
+            self.category = category_of_kernel(&self.name);
         }
         Ok(())
     }
@@ -215,6 +239,8 @@ impl EventArgs {
             b"stream" => &mut self.stream,
             b"correlation" => &mut self.correlation,
             b"bytes" | b"Bytes" => &mut self.bytes,
+            b"size" => &mut self.size,
+            b"kind" => &mut self.kind,
             b"registers per thread" => &mut self.registers,
             b"shared memory" => &mut self.shared_memory,
             b"graph id" => &mut self.graph,
@@ -252,4 +278,34 @@ fn read_dimensions(json: &mut JsonParser, dimensions: &mut [Option<i64>; 3]) -> 
         }
         Ok(())
     })
+}
+
+/// What an event of the category `kernel` really is. ROCm copies and fills memory with kernels of its own, and PyTorch
+/// before 2.1 called every event of a queue a kernel.
+fn category_of_kernel(name: &str) -> KinetoCategory {
+    match name {
+        "Marker" | "Barrier" => KinetoCategory::Ignored,
+        _ if name == "FillBuffer" || name.starts_with("__amd_rocclr_fillBuffer") => KinetoCategory::Memset,
+        _ if rocm_copy_kind(name).is_some() => KinetoCategory::Memcpy,
+        _ => KinetoCategory::Kernel,
+    }
+}
+
+/// The `copy_kind` of one of ROCm's own names for a copy.
+pub(super) fn rocm_copy_kind(name: &str) -> Option<u32> {
+    match name.strip_suffix("2D").unwrap_or(name) {
+        "CopyHostToDevice" => Some(copy_kind::HOST_TO_DEVICE),
+        "CopyDeviceToHost" => Some(copy_kind::DEVICE_TO_HOST),
+        "CopyDeviceToDevice" => Some(copy_kind::DEVICE_TO_DEVICE),
+        _ => name.starts_with("__amd_rocclr_copyBuffer").then_some(copy_kind::DEVICE_TO_DEVICE),
+    }
+}
+
+/// Narrows an id to 32 bits. A negative number keeps its bits, as in a stream of -1.
+pub(super) fn id(value: Option<i64>) -> Option<u32> {
+    value.and_then(|value| u32::try_from(value).ok().or_else(|| i32::try_from(value).ok().map(i32::cast_unsigned)))
+}
+
+pub(super) fn count(value: Option<i64>) -> u32 {
+    id(value).unwrap_or(0)
 }

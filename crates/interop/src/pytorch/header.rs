@@ -3,8 +3,8 @@
 use gpuscope_model::tables::{environment, gpu, property};
 
 use super::event::{read_integer, read_text};
-use super::json::JsonParser;
 use crate::Result;
+use crate::json::JsonParser;
 
 /// What a trace states about its GPUs, rank, host and base time.
 #[derive(Debug, Default)]
@@ -58,7 +58,9 @@ impl TraceHeader {
                 b"warpSize" => &mut gpu.threads_per_warp,
                 b"sharedMemPerBlock" => &mut gpu.max_shared_memory_per_block,
                 b"sharedMemPerBlockOptin" => &mut gpu.max_shared_memory_per_block_opt_in,
-                b"sharedMemPerMultiprocessor" => &mut gpu.max_shared_memory_per_sm,
+                b"sharedMemPerMultiprocessor" | b"maxSharedMemoryPerMultiProcessor" => {
+                    &mut gpu.max_shared_memory_per_sm
+                }
                 b"numSms" => &mut gpu.sm_count,
                 _ => return json.skip(),
             };
@@ -67,6 +69,8 @@ impl TraceHeader {
         if self.gpus.len() == MAX_GPUS {
             return Err(crate::Error::OverLimit { what: "the number of GPUs".to_owned(), limit: "4096" });
         }
+        // ROCm in a container can leave the name empty.
+        gpu.name = gpu.name.filter(|name| !name.is_empty());
         gpu.device = id.and_then(|id| id.try_into().ok()).unwrap_or(self.gpus.len() as u32);
         gpu.max_warps_per_sm = threads_per_sm.zip(gpu.threads_per_warp).and_then(|(all, warp)| all.checked_div(warp));
         self.gpus.push(gpu);

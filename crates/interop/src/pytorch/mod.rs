@@ -1,15 +1,14 @@
-//! Traces of the PyTorch profiler: Chrome's JSON format, with Kineto's categories.
+//! Traces in Chrome's JSON format: those of the PyTorch profiler, with Kineto's categories, and those of XLA's profiler.
 
 mod event;
+mod foreign;
 mod header;
-mod json;
 mod modules;
 mod operators;
-mod pending;
 mod python;
+mod rocm;
 mod rows;
 mod stacks;
-mod threads;
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
@@ -18,16 +17,19 @@ use std::path::Path;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use gpuscope_memory::Budget;
-use gpuscope_model::MemoryTrace;
+use gpuscope_model::{LossKind, MemoryTrace};
 
 use crate::expansion::ExpansionLimit;
+use crate::json::{Faults, JsonParser};
 use crate::{Error, Result};
 use event::KinetoEvent;
 use header::TraceHeader;
-use json::JsonParser;
 use rows::Importer;
 
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
+/// The keys that are looked for after a broken value at the top level.
+const TOP_KEYS: [&str; 6] =
+    ["traceEvents", "deviceProperties", "computeProperties", "distributedInfo", "baseTimeNanoseconds", "host_name"];
 
 /// Reads a trace, plain or gzip, as a stream. It returns `None` if the file is not JSON at all.
 pub fn open(path: &Path) -> Result<Option<MemoryTrace>> {
@@ -39,37 +41,87 @@ pub fn open(path: &Path) -> Result<Option<MemoryTrace>> {
         if file.fill_buf()?.starts_with(GZIP_MAGIC) { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
     // Windows tools add a byte order mark, and some turn the text into UTF-16.
     let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-    read(&mut JsonParser::new(&mut text, &check_limits), &budget)
-}
-
-fn read(json: &mut JsonParser, budget: &Budget) -> Result<Option<MemoryTrace>> {
-    let mut importer = Importer::default();
-    let mut header = TraceHeader::default();
-    let mut is_a_trace = false;
+    let mut json = JsonParser::new(&mut text, &check_limits);
+    let reader = Reader {
+        importer: Importer::default(),
+        header: TraceHeader::default(),
+        budget: &budget,
+        is_a_trace: false,
+        faults: Faults::default(),
+    };
     match json.peek()? {
-        Some(b'[') => is_a_trace = read_events(json, &mut importer, budget)?,
-        Some(b'{') => json.object(|json, key| match key {
-            b"traceEvents" if json.peek()? == Some(b'[') => {
-                is_a_trace = true;
-                read_events(json, &mut importer, budget).map(drop)
-            }
-            key => header.read(json, key),
-        })?,
-        _ => return Ok(None),
+        Some(b'[' | b'{') => reader.read(&mut json).map(Some),
+        _ => Ok(None),
     }
-    json.finish()?;
-    if is_a_trace { importer.finish(header, budget).map(Some) } else { Err(Error::NotATorchTrace) }
 }
 
-/// Imports an array of events, and returns whether any element was an event.
-fn read_events(json: &mut JsonParser, importer: &mut Importer, budget: &Budget) -> Result<bool> {
-    let mut event = KinetoEvent::default();
-    let mut found = false;
-    json.array(|json| {
-        event.read(json)?;
-        found |= event.phase != 0;
-        importer.add(&event)?;
-        Ok(budget.charge(importer.take_demangled_bytes())?)
-    })?;
-    Ok(found)
+/// The state of reading one file.
+struct Reader<'b> {
+    importer: Importer,
+    header: TraceHeader,
+    budget: &'b Budget,
+    is_a_trace: bool,
+    /// The events, and the values at the top level, that are broken.
+    faults: Faults,
+}
+
+impl Reader<'_> {
+    fn read(mut self, json: &mut JsonParser) -> Result<MemoryTrace> {
+        let read = match json.peek()? {
+            Some(b'[') => self.read_events(json),
+            _ => json.object(|json, key| self.read_member(json, key)),
+        };
+        let read = match read {
+            Ok(()) => json.finish(),
+            Err(fault @ Error::MalformedJson { .. }) => self.read_past(fault, json),
+            read => read,
+        };
+        let builder = &mut self.importer.builder;
+        match read {
+            Err(Error::TruncatedJson { .. }) if builder.has_events() => {
+                builder.count_loss(LossKind::UnclosedSource, 1);
+                if !builder.has_gpu_work() {
+                    builder.warn("the file ends before any event of a GPU, which profilers write last".to_owned());
+                }
+            }
+            read => read?,
+        }
+        if let Some(fault) = self.faults.first.filter(|_| !builder.has_events()) {
+            return Err(fault);
+        } else if !self.is_a_trace {
+            return Err(Error::NotATorchTrace);
+        }
+        builder.count_loss(LossKind::BrokenEvents, self.faults.count);
+        self.importer.finish(self.header, self.budget)
+    }
+
+    /// Reads the members that follow a broken one.
+    fn read_past(&mut self, fault: Error, json: &mut JsonParser) -> Result<()> {
+        self.faults.add(fault);
+        while let Some(key) = json.seek_key(&TOP_KEYS)? {
+            match self.read_member(json, key.as_bytes()) {
+                Err(fault @ Error::MalformedJson { .. }) => self.faults.add(fault),
+                read => read?,
+            }
+        }
+        Ok(())
+    }
+
+    fn read_member(&mut self, json: &mut JsonParser, key: &[u8]) -> Result<()> {
+        if key == b"traceEvents" && json.peek()? == Some(b'[') {
+            self.is_a_trace = true;
+            return self.read_events(json);
+        }
+        self.header.read(json, key)
+    }
+
+    fn read_events(&mut self, json: &mut JsonParser) -> Result<()> {
+        let mut event = KinetoEvent::default();
+        json.events(&mut self.faults, |json| {
+            event.read(json)?;
+            self.is_a_trace |= event.phase != 0;
+            self.importer.add(&event)?;
+            Ok(self.budget.charge(self.importer.builder.take_demangled_bytes())?)
+        })
+    }
 }

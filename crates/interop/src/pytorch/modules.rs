@@ -11,9 +11,9 @@ use gpuscope_model::tables::model_module;
 use gpuscope_model::{MemoryTrace, ProcessId};
 use rustc_hash::FxHashMap;
 
-use super::pending::PendingRows;
 use super::python::Function;
 use crate::Result;
+use crate::builder::PendingRows;
 
 /// A module: its process, and its index among the trace's functions.
 type Instance = (ProcessId, u32);

@@ -10,11 +10,10 @@ use rustc_hash::FxHashMap;
 
 use super::event::KinetoEvent;
 use super::modules::ModuleTree;
-use super::pending::{PendingRows, end_of, push_checked};
 use super::python::PythonCalls;
 use super::stacks::StackTree;
-use super::threads::ThreadRegistry;
 use crate::Result;
+use crate::builder::{PendingRows, ThreadRegistry, end_of, push_checked};
 
 /// The innermost Python stack and module at some moment, as nodes of their trees.
 #[derive(Clone, Copy, Debug, Default)]
@@ -169,7 +168,7 @@ impl Operators {
         threads: &ThreadRegistry,
         budget: &Budget,
     ) -> Result<()> {
-        self.python.sort(threads.adopter());
+        self.python.sort(threads);
         self.calls.sort_by_key(|call| (call.thread, call.start, Reverse(call.end)));
         self.find_contexts();
         self.find_passes();
@@ -205,7 +204,7 @@ impl Operators {
                 details: call.details,
             });
         }
-        rows.finish(trace, origin, None)?;
+        rows.finish(trace, origin)?;
         self.stacks.finish(trace, &self.python.functions, budget)?;
         self.python.finish(trace, origin)
     }

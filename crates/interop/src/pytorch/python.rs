@@ -6,8 +6,8 @@ use gpuscope_model::tables::python_call;
 use gpuscope_model::{Interner, MemoryTrace, StringId, ThreadId};
 use rustc_hash::FxHashMap;
 
-use super::pending::{PendingRows, end_of, push_checked};
 use crate::Result;
+use crate::builder::{PendingRows, ThreadRegistry, end_of, push_checked};
 
 /// A function, as the name of an event or a frame of a `Call stack` gives it.
 #[derive(Clone, Debug)]
@@ -27,7 +27,11 @@ impl Function {
             Some((file, line.parse().ok()?, name))
         });
         if let Some((file, line, name)) = in_file {
-            return Self { name: strings.intern(name), source: Some((strings.intern(file), line)), module: None };
+            return Self {
+                name: strings.intern(name),
+                source: Some((strings.intern(&windows_path(file)), line)),
+                module: None,
+            };
         }
         let module = label.strip_prefix("nn.Module: ").map(|instance| {
             let numbered = instance.rsplit_once('_').and_then(|(class, number)| Some((class, number.parse().ok()?)));
@@ -41,6 +45,13 @@ impl Function {
         };
         Self { name, source: None, module }
     }
+}
+
+/// Restores a path such as `torch\nn\functional.py`, whose backslashes PyTorch did not escape.
+fn windows_path(file: &str) -> String {
+    let escapes = [('\n', r"\n"), ('\t', r"\t"), ('\r', r"\r"), ('\u{8}', r"\b"), ('\u{c}', r"\f")];
+    let escapes = escapes.into_iter().filter(|_| file.ends_with(".py") && !file.contains('/'));
+    escapes.fold(file.to_owned(), |file, (control, spelling)| file.replace(control, spelling))
 }
 
 /// One call of a Python function.
@@ -80,8 +91,15 @@ impl PythonCalls {
     }
 
     /// Sorts the calls by thread, and then each before those that it makes.
-    pub fn sort(&mut self, adopt: impl Fn(ThreadId) -> ThreadId) {
-        self.calls.iter_mut().for_each(|call| call.thread = adopt(call.thread));
+    pub fn sort(&mut self, threads: &ThreadRegistry) {
+        // A thread that runs only Python can have a `pid` of 0, which is no process of the trace.
+        if let Some(busiest) = threads.busiest_process() {
+            let strays = self
+                .calls
+                .iter_mut()
+                .filter(|call| call.thread.pid() == 0 && !threads.has_process(call.thread.process()));
+            strays.for_each(|call| call.thread = busiest.thread(call.thread.tid()));
+        }
         // The sort is stable, as only the order in the file tells a caller from a callee with the same times.
         self.calls.sort_by_key(|call| (call.thread, call.start, Reverse(call.end)));
     }
@@ -93,6 +111,6 @@ impl PythonCalls {
             let (file, line) = function.source.unzip();
             rows.push(python_call::Row { start, duration: end - start, thread, function: function.name, file, line });
         }
-        rows.finish(trace, origin, None)
+        rows.finish(trace, origin)
     }
 }

@@ -5,9 +5,9 @@ use gpuscope_model::MemoryTrace;
 use gpuscope_model::tables::call_frame;
 use rustc_hash::FxHashMap;
 
-use super::pending::PendingRows;
 use super::python::Function;
 use crate::Result;
+use crate::builder::PendingRows;
 
 /// A stack keeps this many of its innermost frames, which is Python's own default limit.
 const MAX_FRAMES: usize = 1000;

@@ -4,4 +4,7 @@ mod export;
 mod limits;
 mod perfetto;
 mod pytorch;
+mod pytorch_faults;
 mod pytorch_operators;
+mod rocm;
+mod xla;

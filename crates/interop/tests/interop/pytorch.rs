@@ -6,21 +6,21 @@ use std::io::Write;
 use flate2::write::GzEncoder;
 use gpuscope_fixtures::{TestFolder, column, dump_tables, records};
 
-const TRACE: &str = include_str!("../../../fixtures/data/pytorch/trace.json");
+pub const TRACE: &str = include_str!("../../../fixtures/data/pytorch/trace.json");
 
-fn folder_with(trace: impl AsRef<[u8]>) -> TestFolder {
+pub fn folder_with(trace: impl AsRef<[u8]>) -> TestFolder {
     let folder = TestFolder::with_trace("");
     fs::write(folder.path("torch.json"), trace).unwrap();
     folder
 }
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Default::default());
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()
 }
 
-fn with_events(events: &str) -> String {
+pub fn with_events(events: &str) -> String {
     TRACE.replace(r#""traceEvents": ["#, &format!(r#""traceEvents": [{events},"#))
 }
 
@@ -144,10 +144,8 @@ fn the_autograd_profilers_bare_list_gives_ranges() {
 
 #[test]
 fn damaged_gzip_is_refused() {
-    let whole = gzip(TRACE.as_bytes());
-    let mut wrong_checksum = whole.clone();
-    wrong_checksum[whole.len() - 6] ^= 1;
-    for bytes in [&whole[..whole.len() / 2], &wrong_checksum] {
-        assert!(folder_with(bytes).fail("stats torch.json").contains("gzip data is damaged"));
-    }
+    let mut bytes = gzip(TRACE.as_bytes());
+    let in_checksum = bytes.len() - 6;
+    bytes[in_checksum] ^= 1;
+    assert!(folder_with(bytes).fail("stats torch.json").contains("gzip data is damaged"));
 }

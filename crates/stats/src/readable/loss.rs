@@ -1,6 +1,8 @@
 //! Sentences that say what a trace has lost.
 
 use gpuscope_model::Loss;
+use gpuscope_model::codes::IMPORT_NOTICE_PREFIX;
+use gpuscope_model::tables::notice;
 
 use crate::{Result, View};
 
@@ -27,6 +29,21 @@ pub fn describe_loss(loss: &Loss) -> Vec<String> {
             "processes ended before gpuscope could tell whether they were recorded",
         ),
         counted(
+            loss.broken_events,
+            "event is broken in the file, and only what could be read of it is kept",
+            "events are broken in the file, and only what could be read of them is kept",
+        ),
+        counted(
+            loss.unknown_events,
+            "event of a kind that gpuscope does not understand is left out",
+            "events of kinds that gpuscope does not understand are left out",
+        ),
+        counted(
+            loss.wrong_clocks,
+            "GPU's clock disagreed with the host's, and its work was moved if a shift fitted",
+            "GPUs' clocks disagreed with the host's, and their work was moved where a shift fitted",
+        ),
+        counted(
             loss.invalid_times,
             "event has invalid times and is left out",
             "events have invalid times and are left out",
@@ -36,14 +53,18 @@ pub fn describe_loss(loss: &Loss) -> Vec<String> {
     loss.unclosed.then(|| unclosed.to_owned()).into_iter().chain(counted.into_iter().flatten()).collect()
 }
 
-/// Sentences on the data that the reports which ran on `view` could not see.
+/// Sentences on the data that the reports which ran on `view` could not see, and on what an importer has repaired.
 pub fn describe_gaps(view: &View) -> Result<Vec<String>> {
     let unclosed = counted(
         view.unclosed_ranges(),
         "range was never closed, and ends with the trace",
         "ranges were never closed, and end with the trace",
     );
-    Ok(describe_loss(&view.loss()?).into_iter().chain(unclosed).collect())
+    let notices = view.trace().rows::<notice::Row>()?;
+    let repairs = notices.iter().filter_map(|notice| notice.text.strip_prefix(IMPORT_NOTICE_PREFIX)).map(str::to_owned);
+    // The notices say more of these two than their counts do.
+    let loss = Loss { unknown_events: 0, wrong_clocks: 0, ..view.loss()? };
+    Ok(repairs.chain(describe_loss(&loss)).chain(unclosed).collect())
 }
 
 fn counted(count: u64, one: &str, many: &str) -> Option<String> {

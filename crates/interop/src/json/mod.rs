@@ -3,18 +3,24 @@
 //! A strict library refuses many real traces: names hold raw control characters, bad escapes and invalid UTF-8, numbers
 //! are `inf` or `nan`, and lists end in a comma. It would also round times, which have more digits than a double.
 
+mod recovery;
+
 use std::io::{ErrorKind, Read};
 
 use crate::{Error, Result};
+pub(crate) use recovery::Faults;
 
 const BUFFER_BYTES: usize = 256 << 10;
 const MAX_TEXT_BYTES: usize = 16 << 20;
+const MAX_EVENT_BYTES: usize = 64 << 20;
 const MAX_DEPTH: usize = 128;
 
 /// A streaming parser whose caller pulls one value at a time.
-pub(super) struct JsonParser<'r> {
+pub(crate) struct JsonParser<'r> {
     source: &'r mut dyn Read,
-    buffer: Box<[u8]>,
+    buffer: Vec<u8>,
+    /// The start of the current event, from which the buffer keeps all text.
+    mark: Option<usize>,
     /// The part of the buffer that is still to be parsed.
     at: usize,
     end: usize,
@@ -28,9 +34,18 @@ pub(super) struct JsonParser<'r> {
 
 impl<'r> JsonParser<'r> {
     pub fn new(source: &'r mut dyn Read, check_limits: &'r dyn Fn(usize, u64) -> Result<()>) -> Self {
+        Self::with_capacity(BUFFER_BYTES, source, check_limits)
+    }
+
+    fn with_capacity(
+        bytes: usize,
+        source: &'r mut dyn Read,
+        check_limits: &'r dyn Fn(usize, u64) -> Result<()>,
+    ) -> Self {
         Self {
             source,
-            buffer: vec![0; BUFFER_BYTES].into(),
+            buffer: vec![0; bytes],
+            mark: None,
             at: 0,
             end: 0,
             passed: 0,
@@ -265,17 +280,29 @@ impl<'r> JsonParser<'r> {
 
     #[cold]
     fn fill(&mut self) -> Result<bool> {
-        self.passed += self.end as u64;
-        (self.at, self.end) = (0, 0);
+        let kept_from = self.mark.unwrap_or(self.end);
+        if kept_from > 0 {
+            self.buffer.copy_within(kept_from..self.end, 0);
+        }
+        self.passed += kept_from as u64;
+        self.end -= kept_from;
+        (self.at, self.mark) = (self.end, self.mark.map(|_| 0));
+        if self.end >= MAX_EVENT_BYTES {
+            return Err(Error::OverLimit { what: format!("the event at byte {}", self.passed), limit: "64 MiB" });
+        } else if self.end == self.buffer.len() {
+            self.buffer.resize(2 * self.end, 0);
+        }
         loop {
-            match self.source.read(&mut self.buffer) {
+            match self.source.read(&mut self.buffer[self.end..]) {
                 Ok(len) => {
-                    (self.check_limits)(len, self.passed)?;
-                    self.end = len;
+                    (self.check_limits)(len, self.offset())?;
+                    self.end += len;
                     return Ok(len > 0);
                 }
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) if error.raw_os_error().is_some() => return Err(error.into()),
+                // Gzip data that is cut short ends as plain text would.
+                Err(error) if error.kind() == ErrorKind::UnexpectedEof && self.offset() > 0 => return Ok(false),
                 Err(error) => return Err(Error::DamagedGzip(error)),
             }
         }
@@ -308,7 +335,7 @@ fn push_string(out: &mut String, text: &[u8]) {
 }
 
 /// Appends a key to the JSON object that is open at the end of `out`.
-pub(super) fn push_key(out: &mut String, key: &[u8]) {
+pub(crate) fn push_key(out: &mut String, key: &[u8]) {
     if !out.ends_with('{') {
         out.push(',');
     }
@@ -317,7 +344,7 @@ pub(super) fn push_key(out: &mut String, key: &[u8]) {
 }
 
 /// A decimal number times `10^shift`, rounded to the nearest integer. `None` if it is no number or too large.
-pub(super) fn parse_scaled(spelling: &[u8], shift: i32) -> Option<i64> {
+pub(crate) fn parse_scaled(spelling: &[u8], shift: i32) -> Option<i64> {
     let spelling = spelling.trim_ascii();
     let (is_negative, unsigned) = spelling.strip_prefix(b"-").map_or((false, spelling), |rest| (true, rest));
     let (mantissa, exponent) = match unsigned.iter().position(|byte| matches!(byte, b'e' | b'E')) {
