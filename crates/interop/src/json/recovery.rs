@@ -41,10 +41,10 @@ impl JsonParser<'_> {
         let depth = self.depth;
         loop {
             while self.take(b',')? {}
-            if self.take(b']')? {
+            self.mark = Some(self.at);
+            if self.take_end_of_events()? {
                 return Ok(());
             }
-            self.mark = Some(self.at);
             let read = if self.peek()? == Some(b'{') { event(self) } else { self.skip() };
             match read {
                 Err(fault @ (Error::MalformedJson { .. } | Error::TruncatedJson { .. })) => {
@@ -61,6 +61,18 @@ impl JsonParser<'_> {
             }
             self.mark = None;
         }
+    }
+
+    /// Takes the closing bracket at the mark, unless another object follows, which shows it to be part of a broken event.
+    fn take_end_of_events(&mut self) -> Result<bool> {
+        if !self.take(b']')? {
+            return Ok(false);
+        }
+        while self.take(b']')? || self.take(b'}')? {}
+        let is_end = !(self.take(b',')? && self.peek()? == Some(b'{'));
+        self.at = self.mark.unwrap_or(0) + usize::from(is_end);
+        self.mark = self.mark.filter(|_| !is_end);
+        Ok(is_end)
     }
 
     /// Takes the text from the mark to the next event, or to the end of the events.

@@ -74,6 +74,14 @@ fn a_broken_event_keeps_its_name_and_times_and_harms_no_other() {
 }
 
 #[test]
+fn a_stray_closing_bracket_does_not_end_the_events() {
+    for event in [r#"{"ph": "i"}]"#, r#"{"ph": "i"}]}"#] {
+        let (work, warnings) = gpu_times(with_events(event));
+        assert!(work.len() == 4 && warnings.contains("1 event is broken"), "{warnings}");
+    }
+}
+
+#[test]
 fn a_broken_header_loses_no_event() {
     let (work, warnings) = gpu_times(TRACE.replace(r#""schemaVersion": 1"#, r#""traceName": "C:\runs\", "x": ,"#));
     assert_eq!(work, gpu_times(TRACE).0);

@@ -1,6 +1,6 @@
 //! Tests of PyTorch's traces from ROCm, whose events are modelled on those of an MI300X.
 
-use gpuscope_fixtures::{TestFolder, column, records};
+use gpuscope_fixtures::{TestFolder, column, read_fixture, records};
 
 use crate::pytorch::folder_with;
 
@@ -43,4 +43,17 @@ fn the_rules_for_blocking_calls_know_hip() {
         let rows = records(&folder.succeed(&format!("analyze -f csv -r {rule} torch.json")).stdout);
         assert_eq!(column(&rows, "API Name"), [call]);
     }
+}
+
+#[test]
+fn a_loop_gets_the_same_diagnosis_under_hip_as_under_cuda() {
+    let [cuda, hip] = ["item-loop-cuda.json", "item-loop-hip.json"].map(|file| {
+        let analysis = folder_with(read_fixture("pytorch", file)).json("analyze torch.json");
+        let findings = analysis["steady"]["findings"].as_array().unwrap().iter();
+        (
+            analysis["steady"]["bound"].clone(),
+            Vec::from_iter(findings.map(|found| [found["rule"].clone(), found["speedup"].clone()])),
+        )
+    });
+    assert!(cuda == hip && !hip.1.is_empty(), "{cuda:?} {hip:?}");
 }

@@ -127,3 +127,11 @@ fn tensorflows_operations_and_copies_are_read_and_its_summary_lines_are_not() {
         assert_eq!(folder.query("torch.json", &format!("SELECT {sql}")), [expected], "{sql}");
     }
 }
+
+#[test]
+fn both_forms_have_five_steps() {
+    for trace in [xplane(), JSON.to_vec()] {
+        let text = folder_with(trace).succeed("analyze torch.json").stdout;
+        assert!(text.contains("5 steps"), "{text}");
+    }
+}
