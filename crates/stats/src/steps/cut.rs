@@ -71,8 +71,8 @@ pub(super) fn steps(sequence: &Sequence, span: &Range<usize>, period: &Period) -
     let starts = Vec::from_iter((0..anchors.len()).map(|index| {
         let anchor = anchors[index] as usize;
         let floor = index.checked_sub(1).map_or(span.start, |previous| anchors[previous] as usize + 1);
-        if head == 0 || (index > 0 && anchor + 1 - floor == length && period.regularity > 0.9) {
-            return anchor - head;
+        if head == 0 {
+            return anchor;
         }
         let found = (floor..anchor).rev().take(reach * head + 8).filter(|at| class(*at) == first_class).nth(firsts - 1);
         found.unwrap_or(anchor.saturating_sub(head).max(floor))
