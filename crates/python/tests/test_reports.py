@@ -86,6 +86,20 @@ def test_data_frames_share_the_memory():
     assert isinstance(kernels.to_pandas(), pandas.DataFrame)
 
 
+def test_analyze_and_filters_know_the_steps(tmp_path):
+    args = {"device": 0, "stream": 7, "grid": [640, 1, 1], "block": [128, 1, 1]}
+    kernel = {"ph": "X", "cat": "kernel", "pid": 0, "tid": 7, "dur": 300, "args": args}
+    events = [{**kernel, "name": "abc"[at % 3], "ts": 1000 + 300 * at} for at in range(30)]
+    path = tmp_path / "loop.json"
+    path.write_text(json.dumps({"schemaVersion": 1, "traceEvents": events}))
+    report = gpuscope.open(path)
+    steps = report.analyze()["steady"]["steps"]
+    assert (steps["count"], steps["median_ns"]) == (10, 900_000)
+    for selected, count in [(4, 1), ("4-6", 3), ("steady", 10)]:
+        rows = report.stats("cuda_gpu_kern_sum", gpuscope.Filter(steps=selected)).to_pylist()
+        assert [row["Instances"] for row in rows] == [count] * 3
+
+
 def test_filters_are_those_of_the_command(export):
     report, database = export
     [(start, end)] = database.execute("SELECT min(start), min(end) FROM CUPTI_ACTIVITY_KIND_KERNEL")

@@ -47,12 +47,6 @@ impl ViewFilter {
         *self == Self::default()
     }
 
-    /// The time that the filter leaves of the GPUs' timeline.
-    pub fn span(&self) -> TimeWindow {
-        let steps = self.steps.as_ref().map_or(TimeWindow::ALL, |steps| steps.span());
-        TimeWindow { start: self.window.start.max(steps.start), end: self.window.end.min(steps.end) }
-    }
-
     pub fn keeps_device(&self, device: u32) -> bool {
         self.devices.is_empty() || self.devices.contains(&device)
     }

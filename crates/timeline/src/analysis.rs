@@ -18,7 +18,7 @@ use crate::phase::Phase;
 use crate::phase_model::PhaseModel;
 use crate::program::Program;
 use crate::spans::{bounding_span, length, union};
-use crate::steps::Steps;
+use crate::steps::{RunStructure, Steps};
 use crate::totals::PhaseTotals;
 use crate::what_if::{self, WhatIf, WhatIfAnswer};
 use crate::{phase_ranges, repairs, steady};
@@ -39,6 +39,8 @@ pub struct Analysis {
     pub repairs: Vec<String>,
     /// The steady steps of the main loop, with times for one step. It is `None` if nothing repeats.
     pub steady: Option<Phase>,
+    #[serde(flatten)]
+    pub structure: RunStructure,
     /// The whole run, from the first GPU work or range to the last.
     pub run: Phase,
     /// One phase for each name of an outermost NVTX range, in the order in which they first begin. Without such ranges,
@@ -122,7 +124,7 @@ pub fn analyze(view: &View, families: &Families, questions: &[WhatIf]) -> Result
         let steady = steps.as_ref().map(|(main, totals)| (*main, PhaseModel::new(totals, program, MAX_SIMULATED_OPS)));
         let run = PhaseModel::new(&whole, program, MAX_SIMULATED_OPS);
         let answers = what_if::answer(questions, steady.as_ref().map_or(&run, |(_, model)| model));
-        let steady = steady.map(|(main, model)| Phase::of_steady(&model, Steps::of_loop(main, context)));
+        let steady = steady.map(|(main, model)| Phase::of_steady(&model, Steps::of_loop(main, context, program)));
         (steady, Phase::of_run(&run, &phase_ranges, ranges), answers)
     };
     let max_ops = (SIMULATED_OPS_OF_PHASES / phase_ranges.len().max(1)).clamp(MIN_SIMULATED_OPS, MAX_SIMULATED_OPS);
@@ -137,7 +139,8 @@ pub fn analyze(view: &View, families: &Families, questions: &[WhatIf]) -> Result
         phases.push(run.clone());
     }
     let repairs = repairs::describe(&timeline.work, context);
-    Ok(Analysis { gpus, paused_ns: context.pauses.total(), repairs, steady, run, phases, what_if, kernels })
+    let structure = RunStructure::new(context, program, ranges);
+    Ok(Analysis { gpus, paused_ns: context.pauses.total(), repairs, steady, structure, run, phases, what_if, kernels })
 }
 
 impl Analysis {

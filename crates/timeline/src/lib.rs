@@ -38,6 +38,6 @@ pub use estimates::{Estimate, describe_gain};
 pub use families::Families;
 pub use kernels::{KernelCounters, KernelSummary};
 pub use phase::{KernelShare, Phase, TimeBreakdown};
-pub use steps::{Step, Steps};
+pub use steps::{RunStructure, ServingSteps, SetApartTime, SlowCause, SlowCauseKind, Step, Steps};
 pub use verdict::{GpuMetricMeans, TimelineBound};
 pub use what_if::{WhatIf, WhatIfAnswer, WhatIfTarget};

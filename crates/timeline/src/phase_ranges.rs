@@ -1,12 +1,14 @@
-//! Finds the outermost NVTX ranges, which are the phases, and the ranges directly inside them.
+//! Finds the outermost of a program's own NVTX ranges, which are the phases, and those directly inside them.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use gpuscope_stats::nvtx::{NvtxRange, NvtxRanges};
+use gpuscope_model::ProcessId;
+use gpuscope_stats::nvtx::{NvtxRange, NvtxRanges, without_numbers};
+use gpuscope_stats::steps::{PROFILER_STEP, ServingBatch};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// With more names of outermost ranges than this, the ranges are operators and not the phases of a program.
+/// With more names of outermost ranges than this, the ranges are steps or functions and not the phases of a program.
 pub const MAX_PHASES: usize = 8;
 /// More outermost ranges than this, open at once in one process, are requests or tasks and not phases. A phase for each
 /// would go over the same GPU work once for every open range.
@@ -24,7 +26,7 @@ pub struct PhaseRanges<'r> {
 
 /// Returns the ranges of each phase, in the order in which the phases first begin.
 pub fn find(ranges: &NvtxRanges) -> Vec<PhaseRanges<'_>> {
-    let mut phases = join_concurrent(by_name(ranges), ranges);
+    let mut phases = join_numbered(by_name(ranges), ranges);
     for list in phases.iter_mut().flat_map(|phase| [&mut phase.ranges, &mut phase.children]) {
         list.sort_by_key(|range| (range.thread.process(), range.start));
     }
@@ -33,33 +35,49 @@ pub fn find(ranges: &NvtxRanges) -> Vec<PhaseRanges<'_>> {
     phases
 }
 
-/// Replaces each number in a name with `#`.
-pub fn without_numbers(name: &str) -> String {
-    let mut pattern = String::new();
-    for c in name.chars().map(|c| if c.is_ascii_digit() { '#' } else { c }) {
-        if c != '#' || !pattern.ends_with('#') {
-            pattern.push(c);
-        }
+/// The name of the phase that an outermost range belongs to.
+fn phase_name(text: &str) -> &str {
+    match ServingBatch::parse(text) {
+        Some(batch) => batch.kind.label(),
+        None if text.starts_with(PROFILER_STEP) => PROFILER_STEP,
+        None => text,
     }
-    pattern
 }
 
 fn by_name(ranges: &NvtxRanges) -> Vec<PhaseRanges<'_>> {
-    let mut sorted = Vec::from_iter(&ranges.all);
+    // Autograd's threads work for the thread that called `backward`, so nothing that runs in its nodes is a phase.
+    let is_autograd = |range: &NvtxRange| ranges.text(range).starts_with("autograd::");
+    let mut sorted =
+        Vec::from_iter(ranges.all.iter().filter(|range| ranges.is_annotation(range) || is_autograd(range)));
     sorted.sort_by_key(|range| (range.thread, range.start, Reverse(range.end)));
+    let mut profiler_steps =
+        Vec::from_iter(sorted.iter().filter(|range| ranges.text(range).starts_with(PROFILER_STEP)));
+    let order = |range: &NvtxRange| -> (ProcessId, i64) { (range.thread.process(), range.start) };
+    profiler_steps.sort_by_key(|step| order(step));
+    let is_in_step_of_other_thread = |range: &NvtxRange| {
+        let step = profiler_steps[..profiler_steps.partition_point(|step| order(step) <= order(range))].last();
+        step.is_some_and(|step| {
+            order(step).0 == order(range).0 && step.thread != range.thread && range.start < step.end
+        })
+    };
+
     let mut phases = FxHashMap::<&str, PhaseRanges>::default();
     for of_thread in sorted.chunk_by(|a, b| a.thread == b.thread) {
-        let mut name = "";
+        let mut name = None;
         let mut outer_end = None;
         let mut child_end = None;
         for range in of_thread {
             if Some(range.end) > outer_end {
-                (name, outer_end, child_end) = (ranges.text(range), Some(range.end), None);
+                let is_phase = !is_autograd(range) && !is_in_step_of_other_thread(range);
+                (name, outer_end, child_end) =
+                    (is_phase.then(|| phase_name(ranges.text(range))), Some(range.end), None);
+                let Some(name) = name else { continue };
                 let new = || PhaseRanges { name: name.to_owned(), ..PhaseRanges::default() };
                 phases.entry(name).or_insert_with(new).ranges.push(range);
             } else if Some(range.end) > child_end {
                 child_end = Some(range.end);
-                phases.entry(name).and_modify(|phase| phase.children.push(range));
+                let phase = name.and_then(|name| phases.get_mut(name)).filter(|_| !is_autograd(range));
+                phase.into_iter().for_each(|phase| phase.children.push(range));
             }
         }
     }
@@ -90,21 +108,22 @@ fn concurrent_names<'r>(phases: &[PhaseRanges], ranges: &'r NvtxRanges) -> FxHas
     names
 }
 
-/// Makes one phase of the concurrent ranges whose names differ only in their numbers, or else of all of them.
-fn join_concurrent<'r>(phases: Vec<PhaseRanges<'r>>, ranges: &NvtxRanges) -> Vec<PhaseRanges<'r>> {
+/// Makes one phase of the ranges whose names differ only in their numbers, if they are concurrent or too many to be
+/// phases. Concurrent ranges with too many other differences become one phase too.
+fn join_numbered<'r>(phases: Vec<PhaseRanges<'r>>, ranges: &NvtxRanges) -> Vec<PhaseRanges<'r>> {
     let patterns = FxHashSet::from_iter(concurrent_names(&phases, ranges).into_iter().map(without_numbers));
-    if patterns.is_empty() {
-        return phases;
-    }
+    let mut counts = FxHashMap::<String, usize>::default();
+    phases.iter().for_each(|phase| *counts.entry(without_numbers(&phase.name)).or_default() += 1);
     let mut kept = Vec::new();
     let mut joined = FxHashMap::<String, PhaseRanges>::default();
     for phase in phases {
         let pattern = without_numbers(&phase.name);
-        if !patterns.contains(&pattern) {
+        let is_concurrent = patterns.contains(&pattern);
+        if !is_concurrent && counts[&pattern] <= MAX_PHASES {
             kept.push(phase);
             continue;
         }
-        let name = if patterns.len() > MAX_PHASES { CONCURRENT.to_owned() } else { pattern };
+        let name = if is_concurrent && patterns.len() > MAX_PHASES { CONCURRENT.to_owned() } else { pattern };
         let group = joined.entry(name.clone()).or_default();
         group.name = if group.ranges.is_empty() { phase.name } else { name };
         group.ranges.extend(phase.ranges);

@@ -81,6 +81,9 @@ class Report:
     ) -> dict[str, Any]:
         """Returns what `gpuscope analyze -f json` prints.
 
+        For a timeline, `result["steady"]` diagnoses a steady step of the main loop, and is `None` if nothing repeats.
+        `result["run"]` diagnoses the whole run. `stats("step_sum")` lists every step.
+
         `filter` and `families` are for a timeline. `findings` is the maximum number of findings for each kernel in a
         report of counters. `rule_folders` names folders with further rules.
         """

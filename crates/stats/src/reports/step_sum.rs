@@ -45,7 +45,7 @@ fn run<'v>(view: &'v View<'v>, _: &ReportOptions) -> Result<Rows<'v>> {
             step.duration(),
             if step.is_steady { "steady" } else { "unsteady" },
             step.index,
-            Cell::percent(busy_time(lane, step) as f64, step.duration() as f64),
+            Cell::percent(busy_time(&lane.ops, step) as f64, step.duration() as f64),
             step.ops.len(),
             batch.map(|batch| batch.kind.label()),
             count(batch.and_then(|batch| batch.requests)),

@@ -22,7 +22,7 @@ pub const PROFILER_STEP: &str = "ProfilerStep#";
 const SERVING: &str = "serving";
 
 /// The name that a range shares with its repetitions: its text with `#` for each number.
-pub fn repeated_name(text: &str) -> String {
+fn repeated_name(text: &str) -> String {
     match ServingBatch::parse(text) {
         Some(_) => SERVING.to_owned(),
         None if text.starts_with("ProfilerStep") => PROFILER_STEP.to_owned(),

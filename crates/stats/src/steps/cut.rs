@@ -9,6 +9,8 @@ use super::sequence::Sequence;
 /// Runs of fewer steps than this are chance, if a step has fewer than [`SHORT_STEP`] launches.
 const MIN_SHORT_RUN: usize = 3;
 const SHORT_STEP: usize = 8;
+/// At most this many launches that only some steps have are skipped at the end of a step.
+const MAX_OPTIONAL: usize = 16;
 
 /// The offset from the anchor at which a step begins.
 fn natural_offset(sequence: &Sequence, span: &Range<usize>, period: &Period, typical: &Range<usize>) -> usize {
@@ -55,15 +57,21 @@ fn natural_offset(sequence: &Sequence, span: &Range<usize>, period: &Period, typ
 pub(super) fn steps(sequence: &Sequence, span: &Range<usize>, period: &Period) -> (Vec<Range<usize>>, Range<usize>) {
     let typical = period.typical();
     let length = typical.len();
-    let tail = match natural_offset(sequence, span, period, &typical) {
-        0 => length,
-        offset => offset,
-    };
-    let head = length - tail;
     // Launches may come and go between steps, so the ends of a step are found by counting launches of their own class.
+    // What only some steps have, such as logging, cannot mark an end, and belongs to the step before.
     let class = |position: usize| sequence.at(position).class;
-    let (first_class, last_class) = (class(typical.start + tail % length), class(typical.start + tail - 1));
-    let firsts = (typical.start + tail..typical.end).filter(|at| class(*at) == first_class).count();
+    let samples = period.samples();
+    let is_usual = |offset: usize| {
+        let wanted = class(typical.start + offset % length);
+        4 * samples.iter().filter(|sample| (sample.start..sample.end).any(|at| class(at) == wanted)).count()
+            > 3 * samples.len()
+    };
+    let natural = (natural_offset(sequence, span, period, &typical) + length - 1) % length + 1;
+    let first = (natural..=length).take(MAX_OPTIONAL).find(|offset| is_usual(*offset)).unwrap_or(natural);
+    let tail = (1..=natural).rev().take(MAX_OPTIONAL).find(|offset| is_usual(offset - 1)).unwrap_or(natural);
+    let head = length - first;
+    let (first_class, last_class) = (class(typical.start + first % length), class(typical.start + tail - 1));
+    let firsts = (typical.start + first..typical.end).filter(|at| class(*at) == first_class).count();
     let lasts = (typical.start..typical.start + tail).filter(|at| class(*at) == last_class).count();
     let reach = if period.is_elastic { 5 } else { 2 };
 

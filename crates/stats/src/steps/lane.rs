@@ -54,13 +54,6 @@ fn overlaps(spans: &[Stretch], (start, end): (i64, i64)) -> bool {
     spans.get(spans.partition_point(|span| span.2 <= start)).is_some_and(|span| span.1 < end)
 }
 
-/// The host's time from the launch before some ops to the last of them.
-pub fn host_span(lane: &GpuLane, ops: &Range<usize>) -> (i64, i64) {
-    let before = lane.ops[..ops.start].last().filter(|op| op.called != i64::MIN);
-    let first = lane.ops[ops.start].called;
-    (before.map_or(first, |op| op.returned.min(first)), lane.ops[ops.end - 1].returned)
-}
-
 impl<'r> Evidence<'r> {
     pub fn load(view: &View, ranges: &'r NvtxRanges) -> Result<Self> {
         let pauses = view.trace().rows::<pause::Row>()?;

@@ -16,9 +16,8 @@ mod timing;
 use std::cell::RefCell;
 use std::ops::Range;
 
-pub use annotations::{PROFILER_STEP, repeated_name};
+pub use annotations::PROFILER_STEP;
 pub use host_calls::{HostCalls, NotableCall};
-pub use lane::host_span;
 use lane::{Evidence, TimedLoop};
 pub use selection::{SelectedSteps, StepSelector};
 use sequence::{Alphabet, Sequence};

@@ -186,6 +186,10 @@ fn candidates(sequence: &Sequence, span: &Range<usize>) -> Vec<Period> {
             }
         }
     }
+    // The last kernel of each run of an optimizer is an anchor too, whatever its name and its neighbours are.
+    let updates = Vec::from_iter(span.clone().filter(|at| sequence.at(*at).content.has(Role::Optimizer)));
+    let runs = updates.chunk_by(|a, b| !(*a..*b).any(|at| sequence.at(at).content.has(Role::Matrix)));
+    positions.insert((u32::MAX, u32::MAX), runs.map(|run| run[run.len() - 1] as u32).collect());
     let mut classes = BTreeMap::<Reverse<u32>, Vec<Period>>::new();
     for period in positions.into_values().filter_map(|anchors| Period::new(sequence, span, anchors)) {
         classes.entry(Reverse((period.length as f64).log(PERIOD_CLASS) as u32)).or_default().push(period);
@@ -210,7 +214,16 @@ fn candidates(sequence: &Sequence, span: &Range<usize>) -> Vec<Period> {
 
 /// Finds the period of the steps that hold the most of a span's work.
 pub(super) fn find(sequence: &Sequence, span: &Range<usize>) -> Option<Period> {
-    let candidates = candidates(sequence, span);
+    let mut candidates = candidates(sequence, span);
+    // Kernels that only some shapes select recur by chance. A regular period of a whole model is the better account.
+    let regular = candidates.iter().filter(|period| period.regularity >= 0.8 && period.content.is_model());
+    let regular = Vec::from_iter(regular.map(|period| (period.weight, period.content.has(Role::Optimizer))));
+    candidates.retain(|period| {
+        let is_better = |(weight, updates): &(f64, bool)| {
+            *weight >= 0.85 * period.weight && *updates >= period.content.has(Role::Optimizer)
+        };
+        period.regularity >= 0.6 || !regular.iter().any(is_better)
+    });
     let most = candidates.iter().map(|period| period.weight).fold(0.0, f64::max);
     let mut candidates = candidates.into_iter().skip_while(|period| period.weight < 0.6 * most);
     let mut chosen = candidates.next()?;

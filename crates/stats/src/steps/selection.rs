@@ -54,7 +54,7 @@ impl StepSelector {
             let last = main.steps.iter().map(|step| step.index).max().unwrap_or(0);
             return Err(Error::NoSuchSteps(format!("there is no such step; the main loop has the steps 0 to {last}")));
         }
-        Ok(ViewFilter { steps: Some(Arc::new(selected)), ..filter })
+        Ok(ViewFilter { window: selected.span_within(filter.window), steps: Some(Arc::new(selected)), ..filter })
     }
 }
 
@@ -128,15 +128,12 @@ impl SelectedSteps {
         selected
     }
 
-    /// The time from the start of the first step to the end of the last, on the GPUs.
-    pub fn span(&self) -> TimeWindow {
-        let ends = self.gpus.0.first().zip(self.gpus.0.last());
-        ends.map_or(TimeWindow::ALL, |(first, last)| TimeWindow { start: first.0, end: last.1 })
-    }
-
-    /// The spans between the first step and the last in which no GPU ran a selected step.
-    pub fn gaps(&self) -> impl Iterator<Item = (i64, i64)> {
-        self.gpus.0.windows(2).map(|pair| (pair[0].1, pair[1].0))
+    /// The part of `window` in which the steps' events lie, on the host and on the GPUs.
+    fn span_within(&self, window: TimeWindow) -> TimeWindow {
+        let all = self.streams.values().chain(self.hosts.values()).chain([&self.gpus]).flat_map(|windows| &windows.0);
+        let starts = all.clone().map(|(start, _)| *start).filter(|start| *start != i64::MIN);
+        let (start, end) = (starts.min().unwrap_or(i64::MIN), all.map(|(_, end)| *end).max().unwrap_or(i64::MAX));
+        TimeWindow { start: start.max(window.start), end: end.saturating_add(1).min(window.end) }
     }
 
     /// Whether the steps launched the kernel, copy or memset that starts at this time.

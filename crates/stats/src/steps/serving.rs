@@ -39,11 +39,6 @@ impl ServingBatch {
         Self::of_vllm(name).or_else(|| Self::of_sglang(name)).or_else(|| Self::of_tensorrt(name))
     }
 
-    /// All tokens of the step, if their number is known.
-    pub fn tokens(&self) -> Option<u64> {
-        Some(self.prefill_tokens?.saturating_add(self.decode_tokens?))
-    }
-
     fn of_requests(prefill: u64, prefill_tokens: Option<u64>, decode: u64, decode_tokens: Option<u64>) -> Option<Self> {
         let kind = match (prefill, decode) {
             (0, 0) => return None,

@@ -6,7 +6,7 @@ use super::content::Role;
 use super::search::LaneLoop;
 use super::sequence::Sequence;
 use super::{LoopStep, median};
-use crate::cuda::{GpuLane, LaunchedOp};
+use crate::cuda::LaunchedOp;
 
 /// How many ops before a step are looked at to find when the GPU became free for it.
 const LOOK_BACK: usize = 64;
@@ -82,8 +82,8 @@ pub(super) fn mark_edges(steps: &mut [LoopStep], loads_code: impl Fn(&Range<usiz
 }
 
 /// The time of a step in which the GPU ran at least one of its ops.
-pub fn busy_time(lane: &GpuLane, step: &LoopStep) -> i64 {
-    let mut spans = Vec::from_iter(lane.ops[step.ops.clone()].iter().map(|op| (op.start, op.end.min(step.end))));
+pub fn busy_time(lane_ops: &[LaunchedOp], step: &LoopStep) -> i64 {
+    let mut spans = Vec::from_iter(lane_ops[step.ops.clone()].iter().map(|op| (op.start, op.end.min(step.end))));
     spans.sort_unstable();
     let add = |(busy, reached): (i64, i64), (start, end): (i64, i64)| {
         (busy.saturating_add(end.saturating_sub(start.max(reached)).max(0)), reached.max(end))

@@ -2,3 +2,4 @@
 
 mod diagnosis;
 mod jobs;
+mod steps;

@@ -2,8 +2,8 @@
 
 use gpuscope_engine::Finding;
 use gpuscope_engine::rules::related_report;
-use gpuscope_engine::stats::readable::{count, factor, percent, shape, time};
-use gpuscope_engine::timeline::{Analysis, KernelShare, KernelSummary, Phase, TimeBreakdown};
+use gpuscope_engine::stats::readable::{count, percent, shape, time};
+use gpuscope_engine::timeline::{Analysis, KernelShare, KernelSummary, Phase, TimeBreakdown, describe_gain};
 use maud::{Markup, html};
 
 use crate::Result;
@@ -15,10 +15,11 @@ use crate::page_url::{Page, PageUrl};
 const MAX_KERNELS: usize = 12;
 const MAX_SHARES: usize = 8;
 
-/// Returns the baseline's phase of the same name, or its whole run if `phase` is the whole run.
+/// Returns the baseline's phase of the same name, or its steady step or whole run if `phase` is that.
 fn baseline_phase<'a>(base: Option<&'a Analysis>, phase: &Phase) -> Option<&'a Phase> {
     let base = base?;
-    if phase.ranges == 0 { Some(&base.run) } else { base.phases.iter().find(|other| other.name == phase.name) }
+    let is_same = |other: &&Phase| other.name == phase.name && (other.ranges == 0) == (phase.ranges == 0);
+    base.steady.iter().chain([&base.run]).chain(&base.phases).find(is_same)
 }
 
 fn duration(nanoseconds: i64) -> DisplayValue {
@@ -33,9 +34,13 @@ pub fn diagnosis(context: &PageContext, analysis: &Analysis) -> Result<Markup> {
     let base = context.base_timeline().map(|file| file.analysis()).transpose()?;
     Ok(html! {
         section.verdict {
-            h1 { (analysis.run.verdict) }
+            h1 { (analysis.main_phase().verdict) }
+            @if let Some(headline) = analysis.headline() {
+                p { (headline) }
+            }
             @for gpu in &analysis.gpus {
                 p.muted {
+                    @if analysis.steady.is_some() { "Over the whole run, " }
                     "GPU "
                     (gpu.device)
                     @if let Some(name) = &gpu.name { " (" (name) ")" }
@@ -46,13 +51,18 @@ pub fn diagnosis(context: &PageContext, analysis: &Analysis) -> Result<Markup> {
                     "."
                 }
             }
+            @for sentence in analysis.structure.describe().iter().chain(&analysis.repairs) {
+                p.muted { (sentence) }
+            }
         }
         @if !analysis.gpus.is_empty() {
             section {
                 h2 { "Where the time went" }
                 (time_table(context, analysis, base))
             }
-            @for phase in analysis.highlights() { (details(context, phase, baseline_phase(base, phase))) }
+            @for phase in analysis.highlights() {
+                (details(context, analysis, phase, baseline_phase(base, phase)))
+            }
             section {
                 h2 { "Top kernels" }
                 (top_kernels(context, analysis, base))
@@ -80,7 +90,7 @@ fn time_table(context: &PageContext, analysis: &Analysis, base: Option<&Analysis
                     }
                 }
                 tbody {
-                    @for phase in [&analysis.run].into_iter().chain(analysis.main_phases()) {
+                    @for phase in analysis.steady.iter().chain([&analysis.run]).chain(analysis.main_phases()) {
                         @let other = baseline_phase(base, phase);
                         tr {
                             td {
@@ -138,11 +148,28 @@ fn share_bars(title: &str, current: &[KernelShare], base: Option<&[KernelShare]>
     }
 }
 
-fn details(context: &PageContext, phase: &Phase, base: Option<&Phase>) -> Markup {
+fn finding_card(context: &PageContext, phase: &Phase, finding: &Finding, is_first: bool) -> Markup {
+    html! {
+        article.finding {
+            h3 {
+                (context.link(&evidence_url(context, phase, finding), &*finding.rule))
+                span.gain { (describe_gain(finding, is_first)) }
+            }
+            @for source in finding.source.iter().chain(&finding.library_source) {
+                p.code { (source.place()) "  " (source.text.as_deref().unwrap_or_default().trim()) }
+            }
+            p { (finding.message) }
+            p.fix { (finding.fix) }
+        }
+    }
+}
+
+fn details(context: &PageContext, analysis: &Analysis, phase: &Phase, base: Option<&Phase>) -> Markup {
+    let is_main = phase.ranges == 0 && phase.name == analysis.main_phase().name;
     html! {
         section {
             h2 { "Findings · " (symbol(&phase.name)) }
-            @if phase.ranges > 0 {
+            @if !is_main {
                 p { (phase.verdict) }
             }
             @if let Some(steps) = &phase.steps {
@@ -157,19 +184,14 @@ fn details(context: &PageContext, phase: &Phase, base: Option<&Phase>) -> Markup
             }
             .columns {
                 .findings {
-                    @for finding in &phase.findings {
-                        article.finding {
-                            h3 {
-                                (context.link(&evidence_url(context, phase, finding), &*finding.rule))
-                                span.gain { "up to " (factor(finding.speedup)) " faster" }
-                                span.muted { (time(finding.at_stake_ns)) " at stake" }
-                            }
-                            p { (finding.message) }
-                            p.fix { (finding.fix) }
-                        }
+                    @for (index, finding) in phase.findings.iter().enumerate() {
+                        (finding_card(context, phase, finding, index == 0))
                     }
                     @if phase.findings.is_empty() {
                         p.muted { "The timeline shows nothing that would gain 3% or more." }
+                    }
+                    @if let Some(conclusion) = analysis.conclusion().filter(|_| is_main) {
+                        p { (conclusion) }
                     }
                 }
                 div {
