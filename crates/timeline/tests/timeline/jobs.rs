@@ -76,7 +76,8 @@ fn groups_are_kept_apart_and_a_late_recording_is_aligned() {
 fn missing_and_damaged_ranks_are_named_and_the_others_reported() {
     let (folder, _) = generate_job("--ranks 8 --straggler 3");
     fs::remove_file(folder.path("job/rank7.json")).unwrap();
-    fs::write(folder.path("job/rank0.json"), &fs::read(folder.path("job/rank0.json")).unwrap()[..5000]).unwrap();
+    // A file that ends before its first event cannot be read at all.
+    fs::write(folder.path("job/rank0.json"), &fs::read(folder.path("job/rank0.json")).unwrap()[..20]).unwrap();
     fs::write(folder.path("job/notes.txt"), "no trace").unwrap();
     // When a trace exists in two formats, the .gsrep is read. This .gsrep is truncated.
     folder.succeed("export -t gsrep job/rank2.json");
