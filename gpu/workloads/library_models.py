@@ -31,8 +31,10 @@ def language(kind: Any, config: Any, attention: str = "sdpa") -> nn.Module:
 
 
 def gpt2(words: int, activation: str) -> nn.Module:
-    config = transformers.GPT2Config(vocab_size=words, n_layer=6, activation_function=activation, use_cache=False)
-    config.update({"resid_pdrop": 0.0, "embd_pdrop": 0.0, "attn_pdrop": 0.0, "bos_token_id": 0, "eos_token_id": 0})
+    plain = {"resid_pdrop": 0.0, "embd_pdrop": 0.0, "attn_pdrop": 0.0, "bos_token_id": 0, "eos_token_id": 0}
+    config = transformers.GPT2Config(
+        vocab_size=words, n_layer=6, activation_function=activation, use_cache=False, **plain
+    )
     return language(transformers.AutoModelForCausalLM, config)
 
 
