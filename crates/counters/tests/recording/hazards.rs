@@ -7,12 +7,21 @@ use super::{METRICS, Measured, attempt, in_three_passes, measure};
 
 const PASSES: &str = "profiler__replayer_passes";
 /// Each kind of memory that others can use, with the words for it in the warning.
-const KINDS: [(&str, &str); 5] = [
+const KINDS: [(&str, &str); 14] = [
     ("pinned", "pinned host memory"),
     ("registered", "pinned host memory"),
     ("exported", "shared with another process"),
     ("imported", "shared with another process"),
     ("pageable", "pageable host memory"),
+    ("other-gpu", "the memory of another GPU"),
+    ("other-gpu-mapped", "the memory of another GPU"),
+    ("multicast:group", "shared with another process or device"),
+    ("multicast:address", "shared with another process or device"),
+    ("multicast:address-v2", "shared with another process or device"),
+    ("multicast:handle", "shared with another process or device"),
+    ("multicast:handle-v2", "shared with another process or device"),
+    ("gpudirect:dma-buf", "shared with another process or device"),
+    ("gpudirect:sync-memops", "shared with another process or device"),
 ];
 
 #[test]
@@ -35,9 +44,11 @@ fn a_kernel_that_may_wait_is_timed_once_it_has_finished_alone() {
 }
 
 #[test]
-fn the_writes_of_another_thread_or_process_are_kept() {
+fn the_writes_of_another_thread_process_or_device_are_kept() {
     let peers = ["pinned thread", "managed thread", "registered process", "exported process", "imported process"];
-    for (kind, peer) in peers.map(|both| both.split_once(' ').unwrap()) {
+    // A process stands for the other GPU or the network card.
+    let devices = ["other-gpu process", "multicast:handle process", "gpudirect:dma-buf process"];
+    for (kind, peer) in peers.iter().chain(&devices).map(|both| both.split_once(' ').unwrap()) {
         // Without room of our own, CUPTI's replay would restore that memory too.
         for flags in ["", "--save-on-device 0 --save-on-host 0"] {
             let sandbox = Sandbox::counting();
@@ -54,6 +65,7 @@ fn the_writes_of_another_thread_or_process_are_kept() {
 fn memory_that_nobody_else_can_use_is_replayed() {
     for (kind, flags, peer) in [
         ("device", "", ""),
+        ("mapped", "", ""),
         ("managed", "", ""),
         ("managed", "--replay-despite managed", "thread [ sleep 60000 ]"),
         ("pinned", "--replay-despite pageable,pinned", ""),

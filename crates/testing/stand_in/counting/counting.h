@@ -10,6 +10,16 @@
 
 enum { ALLOC = 1, FREE, HOST_ALLOC, MEMSET, LAUNCH, LAUNCH_EX, INSTANTIATE, GRAPH_LAUNCH, BEGIN_CAPTURE, END_CAPTURE };
 enum { ALLOC_MANAGED = 20, IPC_EXPORT, IPC_IMPORT, HOST_REGISTER };
+enum {
+  CREATE_HANDLE = 30,
+  MAP,
+  BIND_ADDRESS,
+  BIND_ADDRESS_V2,
+  BIND_HANDLE,
+  BIND_HANDLE_V2,
+  EXPORT_RANGE,
+  SET_ATTRIBUTE
+};
 enum { PROFILER_START = 308, PROFILER_STOP };
 enum { KERNEL_NODE, MEMSET_NODE = 2, HOST_NODE };
 
@@ -45,6 +55,7 @@ typedef struct {
 extern Hooks standInHooks;
 extern uint64_t standInTotal; /* the variable `total` of the cubin */
 extern void* standInConstant; /* its constant `read_only` */
+extern int standInDevice;     /* the GPU of the current context; only memory is allocated on GPU 1 */
 void standInAwaitIdle(void);
 void standInLoad(const void* cubin, size_t bytes);
 
@@ -57,6 +68,16 @@ int cuMemAllocManaged(void** address, size_t bytes, unsigned flags);
 int cuMemHostRegister_v2(void* address, size_t bytes, unsigned flags);
 int cuIpcGetMemHandle(void** handle, void* address);
 int cuIpcOpenMemHandle_v2(void** address, void* handle, unsigned flags);
+int cuMemCreate(void** handle, size_t bytes, const int* properties, uint64_t flags);
+int cuMemMap(void* address, size_t bytes, size_t offset, void* handle, uint64_t flags);
+int cuMulticastCreate(void** group, const size_t* properties);
+int cuMulticastBindAddr(void* group, size_t offset, void* address, size_t bytes, uint64_t flags);
+int cuMulticastBindAddr_v2(void* group, long device, size_t offset, void* address, size_t bytes, uint64_t flags);
+int cuMulticastBindMem(void* group, size_t offset, void* handle, size_t from, size_t bytes, uint64_t flags);
+int cuMulticastBindMem_v2(void* group, long device, size_t offset, void* handle, size_t from, size_t bytes,
+                          uint64_t flags);
+int cuMemGetHandleForAddressRange(int* descriptor, void* address, size_t bytes, long type, uint64_t flags);
+int cuPointerSetAttribute(const void* value, long attribute, void* address);
 int cuMemsetD8_v2(void* address, unsigned char value, size_t bytes);
 int cuLaunchKernel(const Kernel* kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                    unsigned block_y, unsigned block_z, unsigned shared, void* stream, void** arguments, void** extra);

@@ -18,6 +18,14 @@ static const char* const NAMES[IDS] = {[ALLOC] = "cuMemAlloc_v2",
                                        [IPC_EXPORT] = "cuIpcGetMemHandle",
                                        [IPC_IMPORT] = "cuIpcOpenMemHandle_v2",
                                        [HOST_REGISTER] = "cuMemHostRegister_v2",
+                                       [CREATE_HANDLE] = "cuMemCreate",
+                                       [MAP] = "cuMemMap",
+                                       [BIND_ADDRESS] = "cuMulticastBindAddr",
+                                       [BIND_ADDRESS_V2] = "cuMulticastBindAddr_v2",
+                                       [BIND_HANDLE] = "cuMulticastBindMem",
+                                       [BIND_HANDLE_V2] = "cuMulticastBindMem_v2",
+                                       [EXPORT_RANGE] = "cuMemGetHandleForAddressRange",
+                                       [SET_ATTRIBUTE] = "cuPointerSetAttribute",
                                        [MEMSET] = "cuMemsetD8_v2",
                                        [LAUNCH] = "cuLaunchKernel",
                                        [LAUNCH_EX] = "cuLaunchKernelEx",
@@ -57,7 +65,8 @@ static int range_profiler_has_hardware(void) { return profiler.claim; }
 static void on_call(uint32_t id, int is_leaving, const void* arguments, const char* kernel, int result) {
   static _Atomic uint64_t calls;
   uint64_t correlation = is_leaving ? open_calls[--depth] : (open_calls[depth++] = ++calls);
-  const void* data[9] = {(void*)(long)is_leaving, NAMES[id], arguments, &result, kernel, &profiler,
+  const char* context = (char*)&profiler + standInDevice;
+  const void* data[9] = {(void*)(long)is_leaving, NAMES[id], arguments, &result, kernel, context,
                          [8] = (void*)correlation};
   if (enabled[1][id]) callback(callback_data, 1, id, data);
 }

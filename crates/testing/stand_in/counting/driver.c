@@ -26,13 +26,14 @@ enum {
 Hooks standInHooks;
 uint64_t standInTotal;
 void* standInConstant;
-int standInCachesAreCold;
+int standInDevice, standInCachesAreCold;
 static int code_is_cold;
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static struct {
   char* start;
   size_t bytes;
-} allocations[MAX_ALLOCATIONS] = {{(char*)&standInTotal, sizeof standInTotal}};
+  int device;
+} allocations[MAX_ALLOCATIONS] = {{(char*)&standInTotal, sizeof standInTotal, 0}};
 static size_t free_bytes = 2ull << 30;
 static void* capturing;
 static volatile uint64_t* awaited_flag; /* of the kernel that is still running */
@@ -51,7 +52,7 @@ static int note_allocation(void* start, size_t bytes) {
   pthread_mutex_lock(&lock);
   int at = 0;
   while (allocations[at].bytes) REQUIRE(++at < MAX_ALLOCATIONS);
-  allocations[at].start = start, allocations[at].bytes = bytes;
+  allocations[at].start = start, allocations[at].bytes = bytes, allocations[at].device = standInDevice;
   free_bytes -= bytes;
   return pthread_mutex_unlock(&lock);
 }
@@ -165,6 +166,36 @@ int cuIpcGetMemHandle(void** handle, void* address) { HOOKED(IPC_EXPORT, NULL, !
 int cuIpcOpenMemHandle_v2(void** address, void* handle, unsigned flags) {
   HOOKED(IPC_IMPORT, NULL, note_allocation(*address = handle, 4096 + flags), address);
 }
+/* The handle of physical memory or of a multicast group is its address, and the only one at which it can be mapped. */
+int cuMemCreate(void** handle, size_t bytes, const int* properties, uint64_t flags) {
+  HOOKED(CREATE_HANDLE, NULL, allocate(handle, bytes), handle, (void*)bytes, properties, (void*)flags);
+}
+int cuMemMap(void* address, size_t bytes, size_t offset, void* handle, uint64_t flags) {
+  HOOKED(MAP, NULL, address != handle, address, (void*)bytes, (void*)offset, handle, (void*)flags);
+}
+int cuMulticastCreate(void** group, const size_t* properties) { return allocate(group, properties[1]); }
+int cuMulticastBindAddr(void* group, size_t offset, void* address, size_t bytes, uint64_t flags) {
+  HOOKED(BIND_ADDRESS, NULL, !holds(address, bytes), group, (void*)offset, address, (void*)bytes, (void*)flags);
+}
+int cuMulticastBindAddr_v2(void* group, long device, size_t offset, void* address, size_t bytes, uint64_t flags) {
+  HOOKED(BIND_ADDRESS_V2, NULL, !holds(address, bytes), group, (void*)device, (void*)offset, address, (void*)bytes,
+         (void*)flags);
+}
+int cuMulticastBindMem(void* group, size_t offset, void* handle, size_t from, size_t bytes, uint64_t flags) {
+  HOOKED(BIND_HANDLE, NULL, !holds(handle, bytes), group, (void*)offset, handle, (void*)from, (void*)bytes,
+         (void*)flags);
+}
+int cuMulticastBindMem_v2(void* group, long device, size_t offset, void* handle, size_t from, size_t bytes,
+                          uint64_t flags) {
+  HOOKED(BIND_HANDLE_V2, NULL, !holds(handle, bytes), group, (void*)device, (void*)offset, handle, (void*)from,
+         (void*)bytes, (void*)flags);
+}
+int cuMemGetHandleForAddressRange(int* descriptor, void* address, size_t bytes, long type, uint64_t flags) {
+  HOOKED(EXPORT_RANGE, NULL, !holds(address, bytes), descriptor, address, (void*)bytes, (void*)type, (void*)flags);
+}
+int cuPointerSetAttribute(const void* value, long attribute, void* address) {
+  HOOKED(SET_ATTRIBUTE, NULL, !holds(address, 1), value, (void*)attribute, address);
+}
 int cuMemsetD8_v2(void* address, unsigned char value, size_t bytes) {
   HOOKED(MEMSET, NULL, !memset(address, value, bytes), address);
 }
@@ -174,7 +205,9 @@ int cuMemGetAddressRange_v2(char** start, size_t* bytes, void* address) {
   return at < 0 ? NOT_FOUND : (*start = allocations[at].start, *bytes = allocations[at].bytes, 0);
 }
 int cuPointerGetAttribute(void** value, int attribute, void* address) {
-  enum { DEVICE_POINTER = 3, IS_MANAGED = 8, ACCESS_FLAGS = 16 };
+  enum { DEVICE_POINTER = 3, IS_MANAGED = 8, DEVICE_ORDINAL = 9, ACCESS_FLAGS = 16 };
+  if (attribute == DEVICE_ORDINAL)
+    return find(address) < 0 ? NOT_FOUND : (*(int*)value = allocations[find(address)].device, 0);
   REQUIRE(attribute == DEVICE_POINTER || attribute == IS_MANAGED || attribute == ACCESS_FLAGS);
   return *value = attribute == DEVICE_POINTER ? address : (void*)(attribute == IS_MANAGED ? 0l : 3l), find(address) < 0;
 }

@@ -46,6 +46,29 @@ static void start_cuda(void) {
 
 static void* shared_page(void) { return mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0); }
 
+/* Makes physical memory on the current GPU, and maps it. */
+static void* mapped_page(void) {
+  enum { PINNED = 1, ON_DEVICE = 1 };
+  void* handle;
+  cuMemCreate(&handle, 4096, (int[8]){PINNED, 0, ON_DEVICE, standInDevice}, 0), cuMemMap(handle, 4096, 0, handle, 0);
+  return handle;
+}
+
+/* Makes memory that other GPUs write through a multicast group, or a network card through GPUDirect. */
+static void share_with_devices(const char* kind) {
+  enum { DMA_BUF = 1, SYNC_MEMOPS = 6 };
+  void* group;
+  cuMulticastCreate(&group, (size_t[4]){2, 4096});
+  if (!strcmp(kind, "group")) cuMemMap(other = group, 4096, 0, group, 0);
+  else if (!strcmp(kind, "address")) cuMulticastBindAddr(group, 0, other = mapped_page(), 4096, 0);
+  else if (!strcmp(kind, "address-v2")) cuMulticastBindAddr_v2(group, 0, 0, other = mapped_page(), 4096, 0);
+  else if (!strcmp(kind, "handle")) cuMulticastBindMem(group, 0, other = mapped_page(), 0, 4096, 0);
+  else if (!strcmp(kind, "handle-v2")) cuMulticastBindMem_v2(group, 0, 0, other = mapped_page(), 0, 4096, 0);
+  else if (cuMemAlloc_v2((void**)&other, 4096)) abort();
+  else if (!strcmp(kind, "dma-buf")) cuMemGetHandleForAddressRange(&(int){0}, other + 256, 2048, DMA_BUF, 0);
+  else cuPointerSetAttribute(&(int){1}, SYNC_MEMOPS, other + 100);
+}
+
 static void make_other(const char* kind) {
   void *handle, **address = (void**)&other;
   start_cuda();
@@ -55,6 +78,10 @@ static void make_other(const char* kind) {
   else if (!strcmp(kind, "exported")) cuMemAlloc_v2(address, 4096), cuIpcGetMemHandle(&handle, other + 100);
   else if (!strcmp(kind, "imported")) cuIpcOpenMemHandle_v2(address, shared_page(), 0);
   else if (!strcmp(kind, "pageable")) other = calloc(1, 4096);
+  else if (!strcmp(kind, "mapped")) other = mapped_page();
+  else if (!strcmp(kind, "other-gpu")) standInDevice = 1, cuMemAlloc_v2(address, 4096), standInDevice = 0;
+  else if (!strcmp(kind, "other-gpu-mapped")) standInDevice = 1, other = mapped_page(), standInDevice = 0;
+  else if (strchr(kind, ':')) share_with_devices(strchr(kind, ':') + 1);
   else cuMemAlloc_v2(address, 4096);
   cuMemAlloc_v2((void**)&path_to_other, 8), cuMemAlloc_v2((void**)path_to_other, 8);
   **path_to_other = other;
