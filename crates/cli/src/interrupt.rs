@@ -19,7 +19,8 @@ pub fn clean_up_on_signals() -> io::Result<()> {
     if IS_SET_UP.swap(true, Ordering::Relaxed) {
         return Ok(());
     }
-    let ignored = ignored_signals();
+    // An ignored signal, such as SIGHUP under `nohup`, stays ignored.
+    let ignored = gpuscope_engine::own_mask("SigIgn").unwrap_or(0);
     let mut signals = Signals::new(TERMINATING.into_iter().filter(|signal| ignored & (1 << (signal - 1)) == 0))?;
     std::thread::Builder::new().spawn(move || {
         // With SIGXFSZ caught, a write past the limit on file size fails with an error, like one to a full disk.
@@ -28,11 +29,4 @@ pub fn clean_up_on_signals() -> io::Result<()> {
         }
     })?;
     Ok(())
-}
-
-/// Returns a mask with a bit for each ignored signal, such as SIGHUP under `nohup`. Such signals stay ignored.
-fn ignored_signals() -> u64 {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0)
 }

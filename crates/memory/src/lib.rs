@@ -1,11 +1,13 @@
 //! How much memory the process uses and may use. A failed allocation aborts, and a cgroup kills without a message, so
 //! readers of input that can expand ask here first.
 
+mod cgroup;
 mod limit;
 
 use std::cell::Cell;
 use std::fs;
 
+use cgroup::Cgroup;
 pub use limit::Limit;
 
 /// One piece of an input may take the free memory divided by this, as decoding copies it and several pieces are read at
@@ -27,6 +29,13 @@ pub struct Exceeded {
 /// The resident anonymous memory of the process, in bytes. It is zero without `/proc`.
 pub fn used() -> u64 {
     number_after("/proc/self/status", "RssAnon:").map_or(0, |kibibytes| kibibytes << 10)
+}
+
+/// The bytes that the machine and the process's cgroups have left, beside what all their processes use.
+pub fn available() -> u64 {
+    let in_machine = number_after("/proc/meminfo", "MemAvailable:").map(|kibibytes| kibibytes << 10);
+    let in_cgroups = Cgroup::of_process().into_iter().filter_map(|group| Some(group.limit.saturating_sub(group.used?)));
+    in_cgroups.chain(in_machine).min().unwrap_or(0)
 }
 
 /// The bytes that the process may still take.

@@ -22,7 +22,7 @@ const EDGES: [(&str, &str); 26] = [
     ("query", "interop model"),
     ("interop", "cubin memory model"),
     ("record", "cubin cuda format model wire"),
-    ("collector", "cubin cuda wire"),
+    ("collector", "cubin cuda memory wire"),
     ("preload", "wire"),
     ("preload-mpi", "wire"),
     ("select", ""),

@@ -13,21 +13,22 @@ use crate::fork_local::ForkLocal;
 use crate::locking::lock;
 use crate::threads;
 
-struct Pushed {
+/// An entry of a thread's stack of NVTX ranges.
+struct StackedRange {
     domain: u32,
     range: OpenRange,
 }
 
 thread_local! {
-    static PUSHED: RefCell<Vec<Pushed>> = const { RefCell::new(Vec::new()) };
+    static PUSHED: RefCell<Vec<StackedRange>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Runs `work` on this thread's stack of pushed ranges. Returns `None` while the thread is being torn down.
-fn with_stack<T>(work: impl FnOnce(&mut Vec<Pushed>) -> Option<T>) -> Option<T> {
+fn with_stack<T>(work: impl FnOnce(&mut Vec<StackedRange>) -> Option<T>) -> Option<T> {
     PUSHED.try_with(|stack| work(&mut *stack.try_borrow_mut().ok()?)).ok()?
 }
 
-fn pushed_opener(connection: &Connection, stack: &[Pushed], domain: u32) -> RangeOpener {
+fn pushed_opener(connection: &Connection, stack: &[StackedRange], domain: u32) -> RangeOpener {
     RangeOpener::Pushed {
         tid: threads::register_current(connection),
         domain,
@@ -62,7 +63,7 @@ impl RangeTracker {
     pub fn push(connection: &Connection, domain: u32, range: OpenRange) -> Option<RangeOpener> {
         with_stack(|stack| {
             let opener = pushed_opener(connection, stack, domain);
-            stack.push(Pushed { domain, range });
+            stack.push(StackedRange { domain, range });
             Some(opener)
         })
     }

@@ -18,6 +18,7 @@ pub use gpuscope_counters::{
     ChipError, ChipMetric, Chips, CollectOutcome, CounterProgress, MetricPlan, Replay, ReplayHazard, ReplayMismatch,
     reset_clocks, run_clock_locker,
 };
+pub use gpuscope_record::procfs::own_mask;
 pub use gpuscope_record::{
     Backtraces, CaptureTrigger, ControlReply, ControlRequest, Destination, Error as RunError, EventCounts,
     GpuMetricsOptions, PostActions, Problem, Program, ProgramExit, RunOptions, RunSummary, RunUpdate, Settings,

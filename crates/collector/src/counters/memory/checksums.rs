@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use gpuscope_cuda::{DeviceMemory, Function};
 
-use super::CHUNK_BYTES;
+use super::chunking::{chunks_of, whole_words};
 use super::helper_kernels::HelperKernels;
 use crate::counters::Result;
 
@@ -56,19 +56,16 @@ impl Chunks {
 }
 
 fn cut(region: &Range<u64>) -> impl Iterator<Item = Range<u64>> + use<> {
-    let first_word = region.start.next_multiple_of(WORD_BYTES).min(region.end);
-    let last_word = (region.end - region.end % WORD_BYTES).max(first_word);
-    let words = (first_word..last_word)
-        .step_by(CHUNK_BYTES as usize)
-        .map(move |start| start..last_word.min(start + CHUNK_BYTES));
-    std::iter::once(region.start..first_word)
-        .chain(words)
-        .chain(std::iter::once(last_word..region.end))
+    let words = whole_words(region, WORD_BYTES);
+    std::iter::once(region.start..words.start)
+        .chain(chunks_of(words.clone()))
+        .chain(std::iter::once(words.end..region.end))
         .filter(|chunk| !chunk.is_empty())
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::chunking::CHUNK_BYTES;
     use super::*;
 
     #[test]

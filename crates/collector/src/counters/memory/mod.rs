@@ -5,13 +5,14 @@
 
 mod allocations;
 mod checksums;
+mod chunking;
 mod flusher;
 mod helper_kernels;
-mod host;
 mod map;
 mod reachability;
 mod scan;
 mod snapshot;
+mod spill;
 mod store;
 
 pub use allocations::Allocations;
@@ -21,5 +22,3 @@ pub use map::{MemoryMap, Treatment};
 pub use reachability::{ReachabilitySearch, possible_addresses};
 pub use snapshot::Snapshot;
 pub use store::ChunkStore;
-
-const CHUNK_BYTES: u64 = 4 << 20;

@@ -27,6 +27,8 @@ pub fn possible_addresses(bytes: &[u8]) -> impl Iterator<Item = u64> {
 pub struct ReachabilitySearch<'a> {
     driver: &'static Driver,
     map: &'a MemoryMap,
+    /// Whether there is any memory whose treatment depends on being reached.
+    depends_on_pointers: bool,
     is_reached: Vec<bool>,
     /// Memory that is reached and has not been searched yet.
     unscanned: Vec<Range<u64>>,
@@ -37,7 +39,16 @@ pub struct ReachabilitySearch<'a> {
 impl<'a> ReachabilitySearch<'a> {
     pub fn new(driver: &'static Driver, map: &'a MemoryMap) -> Self {
         let is_reached = vec![false; map.regions.len()];
-        Self { driver, map, is_reached, unscanned: Vec::new(), variables: Vec::new(), hazard: None }
+        let depends_on_pointers = map.regions.iter().any(|region| region.treatment != Treatment::Saved);
+        Self {
+            driver,
+            map,
+            depends_on_pointers,
+            is_reached,
+            unscanned: Vec::new(),
+            variables: Vec::new(),
+            hazard: None,
+        }
     }
 
     /// Notes a hazard. Only the most serious one is kept.
@@ -68,7 +79,7 @@ impl<'a> ReachabilitySearch<'a> {
                 self.variables.push(variable);
             }
         }
-        let constants = code.constants.iter().flat_map(|names| names.iter()).filter(|_| self.depends_on_pointers());
+        let constants = code.constants.iter().flat_map(|names| names.iter()).filter(|_| self.depends_on_pointers);
         for constant in Vec::from_iter(constants.filter_map(|name| kernel.variable(name).ok())) {
             let mut bytes = vec![0; (constant.end - constant.start) as usize];
             // SAFETY: the range is the variable, and no kernel is running.
@@ -91,7 +102,7 @@ impl<'a> ReachabilitySearch<'a> {
 
     /// Adds work whose pointers are unknown. That is harmless if all memory is saved in any case.
     pub fn add_unknown_arguments(&mut self) {
-        if self.depends_on_pointers() {
+        if self.depends_on_pointers {
             self.add_hazard(ReplayHazard::UnknownArguments);
         }
     }
@@ -100,7 +111,7 @@ impl<'a> ReachabilitySearch<'a> {
     pub fn add_source_of(&mut self, transfer: &Transfer) {
         match transfer.source().map(|address| self.driver.reachable_allocation(address)) {
             Some(Some(allocation)) => self.unscanned.push(allocation),
-            Some(None) if self.depends_on_pointers() => self.add_hazard(ReplayHazard::UnsavedMemory),
+            Some(None) if self.depends_on_pointers => self.add_hazard(ReplayHazard::UnsavedMemory),
             _ => {}
         }
     }
@@ -115,9 +126,7 @@ impl<'a> ReachabilitySearch<'a> {
 
     /// Follows the pointers. Returns the ranges that a replay must save, or the hazard that forbids a replay.
     pub fn finish(mut self, helpers: HelperKernels) -> Result<std::result::Result<Vec<Range<u64>>, ReplayHazard>> {
-        while self.depends_on_pointers()
-            && !self.unscanned.is_empty()
-            && !self.hazard.is_some_and(ReplayHazard::may_wait)
+        while self.depends_on_pointers && !self.unscanned.is_empty() && !self.hazard.is_some_and(ReplayHazard::may_wait)
         {
             let targets = Vec::from_iter(self.map.regions.iter().map(|region| region.range.clone()));
             for index in scan::find_pointers(helpers, &std::mem::take(&mut self.unscanned), &targets)? {
@@ -134,11 +143,6 @@ impl<'a> ReachabilitySearch<'a> {
         ranges.sort_by_key(|range| range.start);
         trim_overlaps(&mut ranges, |range| range);
         Ok(Ok(ranges))
-    }
-
-    /// Whether there is any memory whose treatment depends on being reached.
-    fn depends_on_pointers(&self) -> bool {
-        self.map.regions.iter().any(|region| region.treatment != Treatment::Saved)
     }
 
     /// Returns whether the address is in a known region.

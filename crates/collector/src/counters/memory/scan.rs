@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use gpuscope_cuda::DeviceMemory;
 
-use super::CHUNK_BYTES;
+use super::chunking::{chunks_of, whole_words};
 use super::helper_kernels::HelperKernels;
 use crate::counters::{MeasureError, Result};
 
@@ -17,16 +17,13 @@ const TARGET_WORDS: usize = 3;
 /// The indices of the `targets` that some aligned word in `memory` points into. The targets must be sorted and
 /// disjoint.
 pub fn find_pointers(helpers: HelperKernels, memory: &[Range<u64>], targets: &[Range<u64>]) -> Result<Vec<usize>> {
-    let chunks = Vec::from_iter(memory.iter().flat_map(|range| {
-        let (first, end) = (range.start.next_multiple_of(WORD_BYTES), range.end - range.end % WORD_BYTES);
-        (first..end).step_by(CHUNK_BYTES as usize).map(move |start| [start, end.min(start + CHUNK_BYTES)])
-    }));
+    let chunks = Vec::from_iter(memory.iter().flat_map(|range| chunks_of(whole_words(range, WORD_BYTES))));
     if chunks.is_empty() || targets.is_empty() {
         return Ok(Vec::new());
     }
     let header: [u64; HEADER_WORDS] = [targets.len() as u64, 0];
     let entries = targets.iter().flat_map(|target| [target.start, target.end, 0]);
-    let words = header.into_iter().chain(entries).chain(chunks.iter().flatten().copied());
+    let words = header.into_iter().chain(entries).chain(chunks.iter().flat_map(|chunk| [chunk.start, chunk.end]));
     let mut bytes = Vec::from_iter(words.flat_map(u64::to_ne_bytes));
     let table = DeviceMemory::new(helpers.driver, bytes.len() as u64)?;
     // SAFETY: the table is ours and has that size. The kernel writes only there, and reads only the chunks.

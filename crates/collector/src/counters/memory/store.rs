@@ -9,7 +9,7 @@ use gpuscope_cuda::{DeviceMemory, Driver};
 use gpuscope_wire::counters::CounterSettings;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::host::{self, SpillFile, SpillSlot};
+use super::spill::{SpillFile, SpillSlot};
 use crate::counters::{MeasureError, Result};
 
 /// The GPU memory that is left free for the range profiler and for the kernel's own launch.
@@ -124,7 +124,7 @@ impl ChunkStore {
         let mut bytes = vec![0; size as usize];
         // SAFETY: as above.
         unsafe { self.driver.download(&mut bytes, chunk.start) }?;
-        let budget = || Budget(Arc::new(self.host_limit.unwrap_or_else(|| host::available_memory() / 2).into()));
+        let budget = || Budget(Arc::new(self.host_limit.unwrap_or_else(|| gpuscope_memory::available() / 2).into()));
         if let Some(claim) = self.host.get_or_insert_with(budget).claim(size) {
             return Ok(SavedChunk::Host { bytes, _claim: claim });
         }

@@ -1,4 +1,4 @@
-//! Host memory and disk space for saved GPU memory.
+//! Disk space for saved GPU memory.
 
 use std::fs::{self, File};
 use std::io;
@@ -6,23 +6,8 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use super::CHUNK_BYTES;
+use super::chunking::CHUNK_BYTES;
 use crate::locking::lock;
-
-/// The bytes of memory that the machine has available, or fewer if this process's cgroup allows fewer.
-pub fn available_memory() -> u64 {
-    let number = |path: &str, label: &str| {
-        let text = fs::read_to_string(path).ok()?;
-        text.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next()?.parse::<u64>().ok())
-    };
-    let in_group = |limit, used| Some(number(limit, "")?.saturating_sub(number(used, "")?));
-    let limits = [
-        number("/proc/meminfo", "MemAvailable:").map(|kilobytes| kilobytes << 10),
-        in_group("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory.current"),
-        in_group("/sys/fs/cgroup/memory/memory.limit_in_bytes", "/sys/fs/cgroup/memory/memory.usage_in_bytes"),
-    ];
-    limits.into_iter().flatten().min().unwrap_or(0)
-}
 
 /// An unlinked temporary file that stores saved chunks in slots of one size.
 pub struct SpillFile {
