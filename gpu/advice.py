@@ -96,21 +96,32 @@ def python_line(rig: Rig) -> str:
     return f"sharpen.py:{source['line']} is uncoalesced"
 
 
-def other_faults(rig: Rig) -> str:
-    """Each kernel of faults.cu has the name of its rule."""
-    kernels = analyzed(rig, "faults.cu")
+def print_estimates(rig: Rig, workload: str) -> tuple[int, list[str]]:
+    """Returns the number of pairs, and the faults that were not named first. A kernel's name starts with its rule."""
+    kernels = analyzed(rig, workload)
     faults = sorted(name.removesuffix("<1>") for name in kernels if name.endswith("<1>"))
     print("| Fault | First finding | Predicted | Measured |\n|---|---|---:|---:|")
     missed = []
     for fault in faults:
-        rule = fault.replace("_", "-")
+        rule = fault.partition("__")[0].replace("_", "-")
         faulty = kernels[f"{fault}<1>"]
         found, estimate = first_finding(faulty)
         real = measured_speedup(faulty, kernels[f"{fault}<0>"])
-        print(f"| `{rule}` | `{found}` | {estimate:.1f}x | {real:.1f}x |")
-        missed += [rule] if found != rule else []
-    expect("pairs, and the faults that were not named first", (len(faults), missed), (15, []))
+        print(f"| `{fault}` | `{found}` | {estimate:.1f}x | {real:.1f}x |")
+        missed += [fault] if found != rule else []
+    return len(faults), missed
+
+
+def other_faults(rig: Rig) -> str:
+    expect("pairs, and the faults that were not named first", print_estimates(rig, "faults.cu"), (15, []))
     return "each of 15 faults is named first"
 
 
-CHECKS: list[Callable[[Rig], str]] = [planted_faults, instructions, python_line, other_faults]
+def held_out_faults(rig: Rig) -> str:
+    pairs, missed = print_estimates(rig, "held_out_faults.cu")
+    known = {"barrier_stall__normalize", "fp64__sigmoid"}
+    expect("pairs, and the misses that docs/benchmarks.md lacks", (pairs, set(missed) - known), (10, set()))
+    return f"{pairs - len(missed)} of {pairs} faults are named first"
+
+
+CHECKS: list[Callable[[Rig], str]] = [planted_faults, instructions, python_line, other_faults, held_out_faults]

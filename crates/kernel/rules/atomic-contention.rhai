@@ -3,11 +3,11 @@
 //! Atomics on one address run one after another: those on global memory in the one slice of L2 that holds it, at about
 //! three cycles each, and those on shared memory as extra wavefronts. The GPU as a whole looks idle meanwhile.
 //!
-//! Model: the time that the busiest L2 slice works beyond the average is time spent queuing. Combining a warp's values
-//! first divides it by the sectors per request. In shared memory, the fix removes the bank conflicts of atomics.
-//! Contention that remains at one atomic per warp is reported by the imbalance rule.
+//! Model: the time that the busiest L2 slice works beyond the average is time spent queuing. Combining values first,
+//! across the lanes of a warp and the trips of its loops, leaves one operation for each warp of the grid. Those come
+//! after the kernel's loads, so their time adds to that of DRAM. In shared memory, the fix removes the bank conflicts
+//! of atomics. Contention that remains at one atomic per warp is reported by the imbalance rule.
 
-let requests = 0.0;
 let sectors = 0.0;
 let evidence = [];
 for op in ["red", "atom"] {
@@ -15,7 +15,6 @@ for op in ["red", "atom"] {
         `l1tex__t_requests_pipe_lsu_mem_global_op_${op}.sum`,
         `l1tex__t_sectors_pipe_lsu_mem_global_op_${op}.sum`,
     ];
-    requests += kernel[names[0]];
     sectors += kernel[names[1]];
     evidence += names;
 }
@@ -30,23 +29,30 @@ let queue = if sectors == 0.0 {
 };
 let conflicts = "l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_atom.sum";
 let in_shared = (kernel.get(conflicts) ?? 0.0) / (kernel.sms * kernel.cycles);
-let in_global = queue * (1.0 - share(requests, sectors));
+let left = share(kernel["launch__thread_count"] / 32.0, sectors);
+let in_global = queue * (1.0 - left);
 if max(in_global, in_shared) < 0.05 {
     return;
 }
 
 let finding = #{
-    fix: `Combine first, and let one thread do the atomic: reduce in the warp with __shfl_down_sync, or keep a copy of
-        the counters for each warp or block in shared memory and add it once at the end.`,
+    fix: #{
+        cuda: `Combine first, and let one thread do the atomic: reduce in the warp with __shfl_down_sync, or keep a copy
+            of the counters for each warp or block in shared memory and add it once at the end.`,
+        triton: `Reduce each tile with tl.sum or tl.histogram before tl.atomic_add, and give each program a larger tile.
+            Or store a partial result for each program, and add those up in a second kernel.`,
+        library: `Many elements go to the same few indices. Where the call is a scatter or index_add into a few rows,
+            sum by segment or by a matrix product with one-hot rows; or scatter into several copies of the output, and
+            add those up.`,
+    },
     at: "executed",
 };
 finding + if in_global >= in_shared {
-    let left = share(requests, sectors);
     #{
-        message: `A warp's atomic becomes ${number(1.0 / left)} operations in L2, and they queue in a few of its slices
+        message: `A warp's atomics become ${number(1.0 / left)} operations in L2, and they queue in a few of its slices
             for ${percent(queue)} of the time.`,
         evidence: evidence + unit,
-        time: 1.0 - in_global,
+        time: max(1.0 - queue, kernel.roof("dram")) + queue * left,
         roofs: #{ l2: 1.0 - (1.0 - left) * share(sectors, kernel.get("lts__t_sectors.sum") ?? sectors) },
         opcodes: `(REDG?|ATOMG?)(\..*)?|(red|atom)\..*`,
     }

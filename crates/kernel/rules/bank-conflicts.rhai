@@ -32,8 +32,12 @@ if left > 0.8 || left == 0.0 {
 
 #{
     message: `Shared memory takes ${number(1.0 / left)} times the wavefronts that it would without bank conflicts.`,
-    fix: `Spread a warp's addresses over the banks: pad each row by one element, as in tile[32][33], swizzle the column
-        with the row, or let threadIdx.x walk along a row.`,
+    fix: #{
+        cuda: `Spread a warp's addresses over the banks: pad each row by one element, as in tile[32][33], swizzle the
+            column with the row, or let threadIdx.x walk along a row.`,
+        triton: `Triton chooses the layout of shared memory. Avoid tl.trans, reshapes and reductions across warps that
+            make it convert layouts, and try other tile sizes and num_warps.`,
+    },
     evidence: evidence,
     roofs: #{ l1: 1.0 - share(excess / (kernel.sms * kernel.cycles), kernel.roof("l1")) },
     stalls: #{ mio_throttle: left, short_scoreboard: left },

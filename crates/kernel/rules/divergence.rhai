@@ -18,8 +18,12 @@ if working > 0.8 || working == 0.0 {
 let left = working + 0.03 * (1.0 - working);
 #{
     message: `On average ${number(kernel[metric])} of a warp's ${number(lanes)} threads work on an instruction.`,
-    fix: `Give the threads of a warp the same path and the same number of trips: branch on the warp's index and not the
-        lane's, sort the work by kind or by size, or let a whole warp share one long item.`,
+    fix: #{
+        cuda: `Give the threads of a warp the same path and the same number of trips: branch on the warp's index and not
+            the lane's, sort the work by kind or by size, or let a whole warp share one long item.`,
+        triton: `Masked lanes idle. Choose a tile size that is nearer the real size, or loop over smaller tiles, and
+            lower num_warps if the tile has fewer elements than the program has threads.`,
+    },
     evidence: [metric, "smsp__thread_inst_executed_per_inst_executed.ratio"],
     roofs: #{ sm: left, l1: left },
     stalls: #{ wait: left, selected: left, not_selected: left, branch_resolving: left, no_instruction: left },

@@ -14,7 +14,11 @@ let even = 1.0 - share(kernel[sm[1]] - kernel[sm[0]], kernel.cycles);
 if even < best.time && kernel["launch__grid_size"] >= kernel.sms {
     best = #{
         message: `The busiest SM works ${number(kernel[sm[1]] / kernel[sm[0]])} times as long as the average.`,
-        fix: "Cut long items into pieces of equal size, start the longest first, or let blocks take work from a queue.",
+        fix: #{
+            cuda: `Cut long items into pieces of equal size, start the longest first, or let blocks take work from a
+                queue.`,
+            triton: "Use smaller tiles, split long loops over programs, or give the lowest program ids the most work.",
+        },
         evidence: sm,
         time: even,
     };
@@ -28,9 +32,15 @@ if even < min(best.time, 0.5) && kernel[slice[1]] > 0.8 * elapsed {
     best = #{
         message: `One slice of L2 works ${number(kernel[slice[1]] / kernel[slice[0]])} times as long as the average.`,
         fix: if has_atomics {
-            "Send fewer atomics to the hot addresses: combine a whole block's values in shared memory first."
+            #{
+                cuda: "Send fewer atomics to the hot addresses: combine a whole block's values in shared memory first.",
+                triton: "Send fewer atomics to the hot addresses: reduce a larger tile before each tl.atomic_add.",
+            }
         } else {
-            "Read the hot addresses once for each block, or keep several copies of them."
+            #{
+                cuda: "Read the hot addresses once for each block, or keep several copies of them.",
+                triton: "Load the hot addresses once for each program, outside its loops, and use larger tiles.",
+            }
         },
         evidence: slice,
         time: even,
@@ -44,11 +54,11 @@ let warps = ["sm__warps_active.avg.pct_of_peak_sustained_active", "sm__maximum_w
 let present = share(kernel[warps[0]], kernel[warps[1]]);
 even = 1.0 - kernel.waiting * (1.0 - present);
 // Blocks that end as fast as they can be started leave warp slots empty too.
-if even < best.time && present < 0.6 && waves > 3.0 && kernel.roof("blocks") < 0.5 {
+if even < best.time && present < 0.6 && waves > 3.0 && !kernel.is_pipelined && kernel.roof("blocks") < 0.5 {
     best = #{
         message: `Only ${percent(present)} of the warps that fit on an SM are running, as some end long before the
             others of their block.`,
-        fix: "Give the warps of a block equal work, or use smaller blocks.",
+        fix: #{ cuda: "Give the warps of a block equal work, or use smaller blocks.", triton: "Lower num_warps." },
         evidence: warps,
         time: even,
     };

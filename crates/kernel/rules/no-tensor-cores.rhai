@@ -27,12 +27,26 @@ if !is_product {
     return;
 }
 
+let for_caller = if kernel.owner == "xla" {
+    `Allow TF32, with jax.default_matmul_precision("tensorfloat32"), or compute in BF16 or FP16.`
+} else if kernel.owner == "cudnn" {
+    `Allow TF32, with torch.backends.cudnn.allow_tf32, or compute in BF16 or FP16. Use channel counts that are multiples
+        of 8.`
+} else if kernel.owner in ["cublas", "cutlass", "inductor"] {
+    `Allow TF32, with torch.set_float32_matmul_precision("high") or CUBLAS_TF32_TENSOR_OP_MATH, or compute in BF16 or
+        FP16.`
+};
 let left = 1.0 / 3.0;
 #{
     message: `${percent(share(products, all))} of the instructions are multiply-adds on data that is used many times,
         and the tensor cores are idle.`,
-    fix: `If this is a matrix product or a convolution, call cuBLAS, cuDNN or CUTLASS, or use tl.dot or WMMA, with TF32,
-        FP16 or BF16 inputs.`,
+    fix: #{
+        cuda: `If this is a matrix product or a convolution, call cuBLAS, cuDNN or CUTLASS, or use tl.dot or WMMA, with
+            TF32, FP16 or BF16 inputs.`,
+        triton: `If this is a matrix product, use tl.dot with tiles of at least 16 in each dimension, on FP16 or BF16
+            inputs or with input_precision="tf32".`,
+        library: for_caller,
+    },
     evidence: evidence + ["sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed"],
     roofs: #{ sm: left, l1: left, l2: left },
     at: "executed",

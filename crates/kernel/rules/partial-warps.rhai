@@ -13,7 +13,9 @@ if filled == 1.0 || filled == 0.0 {
 
 #{
     message: `A block has ${number(threads)} threads, which fill ${percent(filled)} of the lanes of its warps.`,
-    fix: "Make the block a multiple of 32 threads, such as 256 or 32x8.",
+    fix: #{
+        cuda: `Make the block a multiple of 32 threads, such as 256 or 32x8.`,
+    },
     evidence: ["launch__block_size", "smsp__thread_inst_executed_per_inst_executed.ratio"],
     roofs: #{ sm: filled, l1: filled, l2: filled, blocks: threads / max(256.0, 32.0 * warps) },
     time: filled,

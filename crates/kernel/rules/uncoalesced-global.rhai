@@ -5,7 +5,8 @@
 //! per-instruction counts if the report has them, and otherwise from the bytes used per sector.
 //!
 //! Model: the work of L1 and L2 for global memory shrinks to the ideal. DRAM traffic shrinks only if it exceeded the
-//! ideal, because the caches often absorb the wasted sectors.
+//! ideal, because the caches often absorb the wasted sectors. A library's matrix product on misaligned data is replaced
+//! by another kernel, which only the tensor cores and DRAM bound.
 
 let requests = 0.0;
 let sectors = 0.0;
@@ -41,13 +42,34 @@ let in_shared = kernel["l1tex__data_pipe_lsu_wavefronts_mem_shared.sum"] / (kern
 let own_in_l1 = own * (1.0 - share(in_shared, kernel.roof("l1")));
 let dram_bytes = kernel.dram_bytes("read") + kernel.dram_bytes("write");
 let dram = if dram_bytes > 0.0 { share(32.0 * (needed * sectors + local), dram_bytes) } else { 1.0 };
+// CUTLASS puts the number of elements that a thread loads at once into the name.
+let name = kernel.name;
+let is_misaligned = kernel.is_library && kernel.roof("tensor") > 0.01
+    && ("_align1>" in name || "_align2>" in name || ("_align4>" in name && "f16" in name));
+let for_caller = if is_misaligned {
+    `A row of a matrix is not a multiple of 16 bytes, so the library falls back on a kernel with narrow loads. Pad each
+        dimension to a multiple of 8, or better 64, and do not slice at odd offsets.`
+} else {
+    `The kernel walks a tensor across its rows. Produce the tensor in the layout in which it is read, so that no
+        transposed or strided view has to be copied. For a gather, sort the indices.`
+};
 #{
     message: `A request to global memory touches ${number(sectors / requests)} sectors on average, where
         ${number(needed * sectors / requests)} would hold its data.`,
-    fix: `Let neighbouring threads reach neighbouring addresses: make threadIdx.x the fastest index of the array, turn an
-        array of structures into a structure of arrays, or go through a tile in shared memory.`,
+    fix: #{
+        cuda: `Let neighbouring threads reach neighbouring addresses: make threadIdx.x the fastest index of the array,
+            turn an array of structures into a structure of arrays, or go through a tile in shared memory.`,
+        triton: `Let each tile cover at least 32 adjacent bytes along the dimension whose stride is 1: make the tile
+            two-dimensional, or pass a contiguous tensor. Where Triton cannot see that offsets are adjacent, say so with
+            tl.max_contiguous and tl.multiple_of.`,
+        library: for_caller,
+    },
     evidence: evidence,
-    roofs: #{ l1: 1.0 - own_in_l1 * (1.0 - needed), l2: left, dram: dram },
+    roofs: if is_misaligned {
+        #{ sm: left, tensor: 1.0, l1: left, l2: left, dram: dram }
+    } else {
+        #{ l1: 1.0 - own_in_l1 * (1.0 - needed), l2: left, dram: dram }
+    },
     stalls: #{ lg_throttle: left, drain: left },
     at: "excess_sectors",
     opcodes: `(LDG|STG|ld\.global|st\.global).*`,

@@ -3,6 +3,7 @@
 use gpuscope_findings::Source;
 use gpuscope_model::{Result, Trace};
 
+use super::owner::owners;
 use super::{Advice, KernelRules};
 use crate::source::Modules;
 use crate::{Grouping, Launch, group_launches, split_by_work};
@@ -41,7 +42,7 @@ pub enum LineInfoStatus {
 pub struct Diagnosis<'l> {
     /// The launches, sorted by duration.
     pub launches: Vec<LaunchAdvice<'l>>,
-    /// Whether line information is available. It is `None` if there are no findings.
+    /// Whether line information is available. It is `None` if there are no findings, or if a library has none.
     pub lines: Option<LineInfoStatus>,
 }
 
@@ -63,11 +64,12 @@ impl<'l> Diagnosis<'l> {
 
 /// Groups the launches and runs the rules on each. The groups with the largest estimated saving come first.
 pub fn diagnose<'l>(trace: &dyn Trace, launches: &'l [Launch], rules: &mut KernelRules) -> Result<Vec<Diagnosis<'l>>> {
-    let groups = group_launches(launches, Grouping::Kernel).into_iter().flat_map(split_by_work);
-    let mut advise = |launch| LaunchAdvice { launch, advice: rules.advise(launch) };
-    let mut diagnoses = Vec::from_iter(
-        groups.map(|group| Diagnosis { launches: group.into_iter().map(&mut advise).collect(), lines: None }),
-    );
+    let groups = Vec::from_iter(group_launches(launches, Grouping::Kernel).into_iter().flat_map(split_by_work));
+    let owners = owners(trace, &Vec::from_iter(groups.iter().map(|group| group[0])))?;
+    let mut diagnoses = Vec::from_iter(groups.into_iter().zip(owners).map(|(group, owner)| {
+        let advise = |launch| LaunchAdvice { launch, advice: rules.advise(launch, &owner) };
+        Diagnosis { launches: group.into_iter().map(advise).collect(), lines: None }
+    }));
 
     // Per-instruction counts are most of a report's size, so they are loaded only for each group's median launch.
     let wanted = diagnoses.iter().filter(|diagnosis| diagnosis.has_findings());
@@ -75,11 +77,12 @@ pub fn diagnose<'l>(trace: &dyn Trace, launches: &'l [Launch], rules: &mut Kerne
     let modules = Modules::load(trace, &mut typical)?;
     for (diagnosis, launch) in diagnoses.iter_mut().filter(|diagnosis| diagnosis.has_findings()).zip(&typical) {
         let listing = modules.listing(launch);
-        diagnosis.lines = Some(match listing.has_lines() {
-            true => LineInfoStatus::Known,
-            false if listing.instructions.is_empty() => LineInfoStatus::NotCollected,
-            false => LineInfoStatus::NotCompiled,
-        });
+        diagnosis.lines = match listing.has_lines() {
+            true => Some(LineInfoStatus::Known),
+            false if diagnosis.typical().advice.owner.is_library() => None,
+            false if listing.instructions.is_empty() => Some(LineInfoStatus::NotCollected),
+            false => Some(LineInfoStatus::NotCompiled),
+        };
         let advice = diagnosis.launches.iter_mut().map(|advised| &mut advised.advice);
         for (finding, locator) in advice.flat_map(|advice| advice.findings.iter_mut().zip(&advice.locators)) {
             finding.source = locator.find(&listing).map(|line| {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use gpuscope_findings::{Finding, NextRoof};
 use rhai::{Array, Dynamic, Map};
 
+use super::owner::choose_fix;
 use super::roofs::{self, FixEffect, RoofUtilization, SpeedupEstimate};
 use super::script::RuleInputs;
 use crate::Metrics;
@@ -35,9 +36,21 @@ impl ReturnedMap {
         value.map(|value| value.try_cast().ok_or_else(|| format!("`{key}` must be {kind}"))).transpose()
     }
 
-    /// Takes a string and collapses its white space, because long strings in scripts span several lines.
     fn text(&mut self, key: &str) -> Result<Option<String>, String> {
-        Ok(self.take::<String>(key, "text")?.map(|text| Vec::from_iter(text.split_whitespace()).join(" ")))
+        Ok(self.take::<String>(key, "text")?.map(|text| one_line(&text)))
+    }
+
+    /// Takes the fix, which is one text for all kernels or a text for each owner. It is `None` if this owner has none.
+    fn fix(&mut self, inputs: &RuleInputs) -> Result<Option<String>, String> {
+        if !self.0.get("fix").is_some_and(Dynamic::is_map) {
+            return Ok(Some(self.text("fix")?.unwrap_or_default()));
+        }
+        let mut by_owner = Self(self.take::<Map>("fix", "a map")?.unwrap_or_default());
+        let mut fixes = BTreeMap::new();
+        for owner in Vec::from_iter(by_owner.0.keys().map(ToString::to_string)) {
+            fixes.extend(by_owner.text(&owner)?.map(|text| (owner, text)));
+        }
+        choose_fix(&fixes, &inputs.ownership, &inputs.metrics)
     }
 
     fn names(&mut self, key: &str) -> Result<Vec<String>, String> {
@@ -51,6 +64,11 @@ impl ReturnedMap {
     }
 }
 
+/// Collapses white space, because long strings in scripts span several lines.
+fn one_line(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
+}
+
 fn factor(name: &str, value: &Dynamic) -> Result<f64, String> {
     let number = value.as_float().or_else(|_| value.as_int().map(|whole| whole as f64)).ok();
     let number =
@@ -59,13 +77,9 @@ fn factor(name: &str, value: &Dynamic) -> Result<f64, String> {
 }
 
 impl RuleOutput {
-    /// Validates the value that a script returned, and estimates the speed-up of its fix.
-    pub(super) fn read(
-        rule: &str,
-        returned: Dynamic,
-        inputs: &RuleInputs,
-        roofs: &RoofUtilization,
-    ) -> Result<Self, String> {
+    /// Validates the value that a script returned, and estimates the speed-up of its fix. It gives `None` if the
+    /// rule has no fix for the kernel's owner.
+    pub(super) fn read(rule: &str, returned: Dynamic, inputs: &RuleInputs) -> Result<Option<Self>, String> {
         let mut fields = ReturnedMap(returned.try_cast().ok_or("a rule must return a map, or nothing")?);
         let time = fields.0.remove("time").map(|time| factor("time", &time)).transpose()?;
         let effect = FixEffect { roofs: fields.factors("roofs")?, stalls: fields.factors("stalls")?, time };
@@ -75,19 +89,28 @@ impl RuleOutput {
         }
         let opcodes = fields.text("opcodes")?.map(|text| WholeRegex::new(&text)).transpose();
         let evidence = fields.names("evidence")?.into_iter();
-        let finding = Finding {
+        let Some(fix) = fields.fix(inputs)? else { return Ok(None) };
+        let mut finding = Finding {
             rule: rule.to_owned(),
             message: fields.text("message")?.ok_or("a finding needs a `message`")?,
-            fix: fields.text("fix")?.unwrap_or_default(),
+            fix,
             evidence: evidence.filter_map(|metric| inputs.get(&metric).map(|value| (metric, value))).collect(),
             ..Finding::default()
         };
+        if inputs.roofs.is_none() {
+            finding.message += " Without the kernel's throughputs, the gain is an upper bound.";
+        }
         let measure = fields.text("at")?;
         let locator = LineLocator::new(measure.as_deref(), opcodes.map_err(|cause| format!("`opcodes`: {cause}"))?)?;
-        let estimate = roofs.estimate(&effect, &inputs.metrics);
+        let estimate = inputs.roofs.clone().unwrap_or_default().estimate(&effect, &inputs.metrics);
         let mut output = Self { finding, locator, possible_causes: fields.names("causes")?, effect };
         output.set_estimate(estimate, &inputs.metrics);
-        fields.0.keys().next().map_or(Ok(output), |key| Err(format!("a finding has no `{key}`")))
+        fields.0.keys().next().map_or(Ok(Some(output)), |key| Err(format!("a finding has no `{key}`")))
+    }
+
+    /// Returns whether the estimate rests wholly on the utilization of roofs.
+    pub(super) fn needs_roofs(&self) -> bool {
+        self.effect.time.is_none() && self.effect.stalls.is_empty()
     }
 
     fn set_estimate(&mut self, estimate: SpeedupEstimate, metrics: &Metrics) {

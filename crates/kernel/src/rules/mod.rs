@@ -4,8 +4,10 @@
 mod diagnosis;
 mod finding;
 mod limits;
+mod owner;
 mod roofs;
 mod script;
+mod triton;
 
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
@@ -14,14 +16,15 @@ use std::rc::Rc;
 
 pub use diagnosis::{Diagnosis, LaunchAdvice, LineInfoStatus, diagnose};
 use finding::{MIN_SPEEDUP, RuleOutput};
+use gpuscope_cubin::KernelOwner;
 use gpuscope_findings::{Finding, list_files, read_text};
 use limits::LimitedEngine;
+use owner::Ownership;
 use rhai::{AST, Dynamic, Engine, EvalAltResult, Position, Scope};
 use roofs::{ATTAINABLE_UTILIZATION, RoofUtilization};
 pub use roofs::{Bound, COMPUTE, MEMORY, Roof};
 use script::{Kernel, MAX_CALL_DEPTH, MAX_ITEMS, MAX_STEPS, MAX_STRING_BYTES, MissingMetric, OPCODES, RuleInputs};
 
-use crate::profile::DURATION;
 use crate::section::SectionLibrary;
 use crate::source::LineLocator;
 use crate::{FileError, Launch, UnknownName};
@@ -64,11 +67,14 @@ pub struct Rule {
 /// The result of running the rules on one launch: its bottleneck and its findings.
 #[derive(Clone, Debug)]
 pub struct Advice {
+    pub owner: KernelOwner,
     pub bound: Bound,
     /// The busiest hardware unit, and its utilization as a fraction of its peak.
     pub roof: Option<(&'static Roof, f64)>,
     /// The findings, best first.
     pub findings: Vec<Finding>,
+    /// The ids of the rules that had all their metrics.
+    pub checked: Vec<String>,
     /// The ids of the rules that lacked a metric, keyed by the flag that collects that metric.
     pub unchecked: BTreeMap<String, Vec<String>>,
     /// The source line locator for each of `findings`, in the same order.
@@ -95,6 +101,10 @@ impl Advice {
         };
         match (self.findings.is_empty(), self.is_at_roof()) {
             (true, true) => format!("{bound} It is at its roof: only less work there would make it faster."),
+            (true, false) if self.owner.is_library() => {
+                let owner = self.owner.label();
+                format!("{bound} It is a kernel of {owner}, and no rule found a change to its call that gains 10%.")
+            }
             (true, false) => format!("{bound} No rule that ran found a gain of 10% or more."),
             (false, _) => bound,
         }
@@ -189,15 +199,17 @@ impl KernelRules {
     }
 
     /// Runs every rule on one launch.
-    pub fn advise(&mut self, launch: &Launch) -> Advice {
+    fn advise(&mut self, launch: &Launch, ownership: &Ownership) -> Advice {
         let inputs = Rc::new(RuleInputs {
             metrics: launch.metrics.clone(),
             roofs: RoofUtilization::of(&launch.metrics),
             library: self.library.clone(),
             name: launch.simple_name(),
+            ownership: ownership.clone(),
             architecture: launch.compute_capability().and_then(|capability| capability.parse().ok()),
         });
         let mut findings = Vec::new();
+        let mut checked = Vec::new();
         let mut unchecked = BTreeMap::<String, Vec<String>>::new();
         for rule in &mut self.rules {
             let outcome = match rule.path {
@@ -205,7 +217,10 @@ impl KernelRules {
                 None => rule.run(&self.engine, &inputs),
             };
             match outcome {
-                Ok(finding) => findings.extend(finding),
+                Ok(finding) => {
+                    findings.extend(finding);
+                    checked.push(rule.id.clone());
+                }
                 Err(ScriptError::MissingMetric(metric)) => {
                     let section = self.sections.get(&metric).map(|section| format!("--section {section}"));
                     unchecked
@@ -220,14 +235,16 @@ impl KernelRules {
             }
         }
         let verdict = inputs.roofs.as_ref().map(RoofUtilization::verdict);
-        let findings = inputs.roofs.as_ref().map(|roofs| finding::drop_small_gains(findings, roofs, &inputs.metrics));
-        let ranked = finding::rank(findings.unwrap_or_default());
+        let roofs = inputs.roofs.clone().unwrap_or_default();
+        let ranked = finding::rank(finding::drop_small_gains(findings, &roofs, &inputs.metrics));
         let (findings, locators) = ranked.into_iter().map(|output| (output.finding, output.locator)).unzip();
         Advice {
+            owner: ownership.owner,
             bound: verdict.map_or(Bound::Unknown, |(bound, ..)| bound),
             roof: verdict.map(|(_, roof, share)| (roof, share)),
             findings,
             locators,
+            checked,
             unchecked,
         }
     }
@@ -242,8 +259,6 @@ enum ScriptError {
 impl Rule {
     fn run(&self, engine: &Engine, inputs: &Rc<RuleInputs>) -> Result<Option<RuleOutput>, ScriptError> {
         let Some(script) = &self.script else { return Ok(None) };
-        inputs.get(DURATION).ok_or_else(|| ScriptError::MissingMetric(DURATION.to_owned()))?;
-        let roofs = inputs.roofs.as_ref().ok_or_else(|| ScriptError::MissingMetric(COMPUTE.to_owned()))?;
         let mut scope = Scope::new();
         scope.push("kernel", Kernel(inputs.clone()));
         let returned: Dynamic = engine.eval_ast_with_scope(&mut scope, script).map_err(|error| script_error(*error))?;
@@ -252,9 +267,12 @@ impl Rule {
         }
         // What a script returns is nearly always its last statement.
         let last = || script.statements().last().map_or(Position::NONE, rhai::Stmt::position);
-        RuleOutput::read(&self.id, returned, inputs, roofs)
-            .map(Some)
-            .map_err(|message| ScriptError::Failed(last(), message))
+        match RuleOutput::read(&self.id, returned, inputs).map_err(|message| ScriptError::Failed(last(), message))? {
+            Some(output) if inputs.roofs.is_none() && output.needs_roofs() => {
+                Err(ScriptError::MissingMetric(COMPUTE.to_owned()))
+            }
+            output => Ok(output),
+        }
     }
 
     fn failure(&self, position: Position, message: String) -> FileError {

@@ -152,8 +152,8 @@ pub struct SpeedupEstimate {
     pub next_roof: Option<&'static Roof>,
 }
 
-/// The utilization of each roof as a fraction of its peak, in the order of [`ROOFS`].
-#[derive(Clone, Debug)]
+/// The utilization of each roof as a fraction of its peak, in the order of [`ROOFS`]. The default caps no gain.
+#[derive(Clone, Debug, Default)]
 pub(super) struct RoofUtilization([f64; ROOFS.len()]);
 
 pub(super) fn roof_index(id: &str) -> Result<usize, String> {
@@ -224,7 +224,7 @@ impl RoofUtilization {
         let link = (name, whole_l2 * factor(&L2).min(factor(&DRAM)));
         let (roof, floor) = highest(busy_after_fix().chain([link]));
 
-        let overhead = (OVERHEAD_NS / metrics.number(DURATION).unwrap_or(0.0)).clamp(f64::EPSILON, 1.0);
+        let overhead = metrics.number(DURATION).map_or(0.0, |duration| OVERHEAD_NS / duration).clamp(f64::EPSILON, 1.0);
         let remaining = overhead + (1.0 - overhead) * uncapped.max(floor);
         let limits_gain = floor > uncapped && factor(roof) == 1.0 && remaining > 2.0 * overhead;
         SpeedupEstimate { speedup: 1.0 / remaining, next_roof: limits_gain.then_some(roof) }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use rhai::{Dynamic, Engine, EvalAltResult, Map, Position};
 
+use super::owner::Ownership;
 use super::roofs::{self, COMPUTE, RoofUtilization, WARP_LATENCY};
 use crate::Metrics;
 use crate::occupancy::{Architecture, Block, OccupancyParameter, Resource};
@@ -20,6 +21,16 @@ pub(super) const OPCODES: &str = "sass__inst_executed_per_opcode";
 /// In these states a warp is issuing or is queued for a busy unit, so more warps would not help.
 const CONTENTION_STATES: [&str; 6] =
     ["selected", "not_selected", "math_pipe_throttle", "mio_throttle", "lg_throttle", "tex_throttle"];
+/// The metrics that show the use of the tensor memory accelerator (TMA). Only the first leaves out stores.
+const TMA_METRICS: [&str; 3] = [
+    "l1tex__m_xbar2l1tex_read_bytes_mem_global_op_tma_ld.sum",
+    "sm__pipe_tma_cycles_active.avg.pct_of_peak_sustained_elapsed",
+    "l1tex__tmain_requests.avg.pct_of_peak_sustained_elapsed",
+];
+/// The metrics that count `cp.async` instructions.
+const ASYNC_COPY_METRICS: [&str; 2] = ["smsp__sass_inst_executed_op_ldgsts.sum", "smsp__inst_executed_op_ldgsts.sum"];
+/// Two stages of a small tile of a matrix product take this much shared memory.
+const MIN_PIPELINE_BYTES: f64 = 16384.0;
 
 type Result<T> = std::result::Result<T, Box<EvalAltResult>>;
 
@@ -33,6 +44,7 @@ pub(super) struct RuleInputs {
     pub roofs: Option<RoofUtilization>,
     pub library: Rc<SectionLibrary>,
     pub name: String,
+    pub ownership: Ownership,
     pub architecture: Option<Architecture>,
 }
 
@@ -74,17 +86,39 @@ impl RuleInputs {
         }
     }
 
-    /// Returns the occupancy limiter and the smallest change that gives more warps, or `None` if they are unknown.
+    /// Returns whether the first of these metrics that the launch has is above zero.
+    fn is_positive(&self, metrics: &[&str]) -> Option<bool> {
+        metrics.iter().find_map(|metric| self.get(metric)).map(|value| value > 0.0)
+    }
+
+    fn loads_by_tma(&self) -> bool {
+        self.is_positive(&TMA_METRICS).unwrap_or(false)
+    }
+
+    /// Returns whether the kernel hides latency with asynchronous copies, and so needs few warps. Where those were not
+    /// counted, a kernel with large tiles in shared memory is taken to, unless its tensor cores are known to be idle.
+    fn is_pipelined(&self) -> bool {
+        let has_stages = || {
+            let tensor = self.roofs.as_ref().zip(roofs::roof_index("tensor").ok()).map(|(all, roof)| all.share(roof));
+            self.get("launch__shared_mem_per_block_dynamic") >= Some(MIN_PIPELINE_BYTES)
+                && tensor.is_none_or(|share| share > 0.01)
+        };
+        self.loads_by_tma() || self.is_positive(&ASYNC_COPY_METRICS).unwrap_or_else(has_stages)
+    }
+
+    /// Returns the occupancy, its limiter and the smallest change that gives more warps, or `None` if they are unknown.
     fn occupancy(&self) -> Option<Map> {
         let block = Block::of(&self.metrics)?;
         let architecture = self.architecture?;
-        let (limiter, variable) = match architecture.occupancy(block).ok()?.limiters().first()? {
+        let occupancy = architecture.occupancy(block).ok()?;
+        let (limiter, variable) = match occupancy.limiters().first()? {
             Resource::Registers => ("registers", OccupancyParameter::Registers),
             Resource::SharedMemory => ("shared memory", OccupancyParameter::SharedMemory),
             Resource::Barriers => ("barriers", OccupancyParameter::Barriers),
             Resource::Warps | Resource::Blocks => ("block size", OccupancyParameter::Threads),
         };
-        let mut properties = Map::from([("limiter".into(), limiter.into())]);
+        let mut properties =
+            Map::from([("limiter".into(), limiter.into()), ("percent".into(), occupancy.percent().into())]);
         if let Some((value, gain)) = architecture.gains(block, variable).ok()?.first() {
             let step = format!("{value} in place of {} for {}", variable.of(&architecture, block), variable.name());
             properties.insert("step".into(), format!("{step} would give {:.0}%", gain.percent()).into());
@@ -131,6 +165,10 @@ pub(super) fn engine() -> Engine {
             (1.0 - contending.sum::<f64>()).max(0.0)
         })
         .register_get("name", |kernel: &mut Kernel| kernel.0.name.clone())
+        .register_get("owner", |kernel: &mut Kernel| kernel.0.ownership.owner.id().to_owned())
+        .register_get("is_library", |kernel: &mut Kernel| kernel.0.ownership.owner.is_library())
+        .register_get("loads_by_tma", |kernel: &mut Kernel| kernel.0.loads_by_tma())
+        .register_get("is_pipelined", |kernel: &mut Kernel| kernel.0.is_pipelined())
         .register_get("sms", |kernel: &mut Kernel| {
             kernel
                 .0

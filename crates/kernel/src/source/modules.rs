@@ -46,7 +46,15 @@ impl Modules {
     /// Loads the modules of the launches, and adds the per-instruction counters to the launches' metrics.
     pub fn load(trace: &dyn Trace, launches: &mut [Launch]) -> Result<Self> {
         add_instances(trace, &is_per_instruction, launches)?;
-        let wanted = launches.iter().filter_map(module_key).collect();
+        Self::read(trace, launches.iter())
+    }
+
+    /// Loads the modules of the launches.
+    pub(crate) fn read<'l>(trace: &dyn Trace, launches: impl Iterator<Item = &'l Launch>) -> Result<Self> {
+        let wanted: FxHashSet<_> = launches.filter_map(module_key).collect();
+        if wanted.is_empty() {
+            return Ok(Self(FxHashMap::default()));
+        }
         let mut modules = FxHashMap::<ModuleKey, Module>::default();
         // ncu repeats a module without its cubin, to add to it.
         for row in rows_of::<module::Row>(trace, &wanted)?.into_iter().filter(|row| !row.cubin.is_empty()) {
@@ -68,6 +76,13 @@ impl Modules {
             modules.entry((row.process, row.module)).or_default().disassembly.insert(row.mangled_name, row.text);
         }
         Ok(Self(modules))
+    }
+
+    /// Returns the path of the file in which a launch's kernel is defined, if its line table is in the report.
+    pub(crate) fn first_path(&self, launch: &Launch) -> Option<Arc<str>> {
+        let code = self.0.get(&module_key(launch)?)?.code.as_ref()?;
+        let function = code.function(&launch.row.mangled_name)?;
+        function.offsets().find_map(|offset| code.lines_at(function, offset).pop()).map(|line| line.path)
     }
 
     /// Returns the text of a source file, if the report holds it.

@@ -2,8 +2,10 @@
 
 mod advice;
 mod chips;
+mod estimates;
 mod limits;
 mod ncu;
+mod owners;
 mod rules;
 mod sections;
 mod source;
