@@ -6,12 +6,12 @@ use std::sync::OnceLock;
 
 static SCRIPT: OnceLock<PathBuf> = OnceLock::new();
 
-/// Names the Python package's entry script as the executable. The process's own executable is then the interpreter.
+/// Names the Python package's launcher as the executable. The process's own executable is then the interpreter.
 pub fn set_script(script: PathBuf) {
     _ = SCRIPT.set(script);
 }
 
-/// Returns the path of the executable or script that runs gpuscope.
+/// Returns the path of the executable that runs gpuscope.
 pub fn own_program() -> io::Result<PathBuf> {
     SCRIPT.get().cloned().map_or_else(std::env::current_exe, Ok)
 }

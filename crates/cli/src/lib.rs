@@ -39,7 +39,7 @@ pub fn init_logging() {
     _ = env_logger::try_init_from_env(env_logger::Env::new().filter_or("GPUSCOPE_LOG", "off"));
 }
 
-/// Runs a command line, and may end the process. `script` is the Python package's entry script, if that is the caller.
+/// Runs a command line, and may end the process. `script` is the Python package's launcher, if that is the caller.
 pub fn run(mut args: Vec<OsString>, script: Option<PathBuf>) -> ExitCode {
     gpuscope_engine::save_inherited_state();
     init_logging();

@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -99,6 +100,37 @@ def test_the_command_passes_on_closed_descriptors_and_what_its_shell_ignores():
         for launcher in ([], [COMMAND, "profile", "-t", "none"])
     )
     assert "7" in alone.split() and profiled.partition("gpuscope:")[0] == alone
+
+
+def signal_masks(*launcher, ignored=(), blocked=()):
+    """The masks of blocked and ignored signals that a program gets from a parent that is no shell."""
+
+    def prepare():
+        for number in ignored:
+            signal.signal(number, signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+
+    probe = ["grep", "-E", "Sig(Blk|Ign)", "/proc/self/status"]
+    return subprocess.check_output([*launcher, *probe], preexec_fn=prepare, text=True)
+
+
+@pytest.mark.parametrize("ignored", [(), ("SIGPIPE",), ("SIGXFSZ",), ("SIGPIPE", "SIGXFSZ", "SIGINT", "SIGCHLD")])
+def test_the_command_passes_on_the_signals_of_any_parent(ignored):
+    state = {"ignored": [signal.Signals[name] for name in ignored], "blocked": [signal.SIGUSR1]}
+    assert signal_masks(COMMAND, "profile", "-t", "none", **state) == signal_masks(**state)
+
+
+def test_from_python_the_program_gets_the_signals_that_subprocess_gives():
+    state = {"ignored": [signal.SIGPIPE, signal.SIGHUP], "blocked": [signal.SIGUSR1]}
+    expected = signal_masks(sys.executable, "-c", "import subprocess, sys; subprocess.run(sys.argv[1:])", **state)
+    assert expected != signal_masks(**state)
+    assert signal_masks(sys.executable, "-m", "gpuscope", "profile", "-t", "none", **state) == expected
+    through_api = "import gpuscope, sys; gpuscope.profile(sys.argv[1:], trace='none')"
+    assert signal_masks(sys.executable, "-c", through_api, **state) == expected
+
+
+def test_the_command_runs_under_its_own_name():
+    assert command("profile", "-t", "none", "sh", "-c", "cat /proc/$PPID/comm") == "gpuscope\n"
 
 
 def test_the_report_is_found_where_it_has_gone():
