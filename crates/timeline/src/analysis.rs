@@ -164,8 +164,7 @@ impl Analysis {
 
     /// Says what the fixes of the main phase give together.
     pub fn conclusion(&self) -> Option<String> {
-        let phase = self.main_phase();
-        Some(phase.estimate?.describe(if self.steady.is_some() { "a step" } else { "the run" }, phase.findings.len()))
+        self.main_phase().conclusion()
     }
 
     /// The share of the kernels' time whose counters matter.

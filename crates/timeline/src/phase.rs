@@ -161,6 +161,16 @@ impl Phase {
         }
     }
 
+    /// Says how long the phase takes without tracing, and what its fixes give together.
+    pub fn conclusion(&self) -> Option<String> {
+        let subject = match &*self.name {
+            Self::STEADY if self.ranges == 0 => "a step",
+            _ if self.ranges == 0 => "the run",
+            _ => "this phase",
+        };
+        Some(self.estimate?.describe(subject, self.findings.len()))
+    }
+
     pub(super) fn of_steady(model: &PhaseModel, steps: Option<Steps>) -> Self {
         let first =
             model.totals.windows.iter().filter_map(|(_, steps)| steps.first()).map(|step| (step.start, step.end)).min();

@@ -30,6 +30,8 @@ pub static RULE: Rule = Rule {
 };
 
 const MIN_ELEMENTWISE: usize = 3;
+/// An elementwise kernel that is shorter than this share of the chain's longest works on another tensor, such as a counter.
+const MIN_SHARE_OF_LONGEST: f64 = 0.03;
 /// A chain has more inputs and outputs than its largest operator. They are taken to be this share of the other bytes.
 const OTHER_BYTES_KEPT: f64 = 0.1;
 /// A compiler cuts a longer chain into several kernels.
@@ -48,6 +50,12 @@ fn is_elementwise(run: &OperatorRun) -> bool {
     let by_class = run.cost.map(|cost| cost.class == OperatorClass::Elementwise);
     let is_fill = run.kind.name.contains("Fill") || run.kind.state() != GpuState::Compute;
     !is_fill && by_class.unwrap_or(run.kind.family.name == "elementwise")
+}
+
+fn is_worth_fusing(chain: &[OperatorRun]) -> bool {
+    let longest = chain.iter().map(|run| run.time).fold(0.0, f64::max);
+    let counts = |run: &&OperatorRun| is_elementwise(run) && run.time >= MIN_SHARE_OF_LONGEST * longest;
+    chain.iter().filter(counts).count() >= MIN_ELEMENTWISE
 }
 
 /// Returns the bytes that a chain moves, and the share of them that one kernel would move.
@@ -74,9 +82,7 @@ fn propose(model: &PhaseModel) -> Option<Proposal> {
     let links = Vec::from_iter((0..model.runs.len()).filter(|at| is_link(*at)));
     let chains = links.chunk_by(follows).flat_map(|chain| chain.chunks(MAX_CHAIN));
     let chains = chains.map(|chain| &model.runs[chain[0]..=chain[chain.len() - 1]]);
-    let chains = Vec::from_iter(
-        chains.filter(|chain| chain.iter().filter(|run| is_elementwise(run)).count() >= MIN_ELEMENTWISE),
-    );
+    let chains = Vec::from_iter(chains.filter(|chain| is_worth_fusing(chain)));
 
     let mut edit = Edit::default();
     let mut saved_bytes = 0.0;
@@ -85,7 +91,9 @@ fn propose(model: &PhaseModel) -> Option<Proposal> {
         saved_bytes += bytes.map_or(0.0, |bytes| chain[0].weight * bytes * (1.0 - kept));
         let longest = chain.iter().map(|run| run.time).fold(0.0, f64::max);
         let all: f64 = chain.iter().map(|run| run.time).sum();
-        let fused = (kept * all).max(longest);
+        // A norm or a softmax needs a pass of its own over the data.
+        let has_own_pass = |run: &&OperatorRun| run.kind.family.name == "norm";
+        let fused = (kept * all).max(longest).max(chain.iter().filter(has_own_pass).map(|run| run.time).sum());
         chain.iter().for_each(|run| model.shorten_run(&mut edit, run, run.time * fused / all.max(1.0)));
         // Calling a compiled function costs the host about as much as two launches.
         chain.iter().skip(2).flat_map(|run| run.ops.clone()).for_each(|op| edit.remove_launch(&model.schedule, op));

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use gpuscope_stats::cuda::GpuWorkKind;
+use gpuscope_stats::readable::percent;
 
 use super::rule::{Proposal, Rule};
-use super::site::{Site, counted, source_of};
+use super::site::{Site, how_often, source_of};
 use crate::ops::GpuState;
 use crate::phase_model::PhaseModel;
 use crate::program::Framework;
@@ -75,17 +76,12 @@ pub fn is_sync(model: &PhaseModel, wait: &Wait) -> bool {
 /// Returns the place of a wait, from its operator or else from the stack of its call.
 pub fn site_of(model: &PhaseModel, wait: &Wait) -> Site {
     let (operators, host) = (&model.program.operators, &model.program.host);
-    let call = operator_of(model, wait).and_then(|call| operators.ancestry(call).last().map(|outer| (call, outer)));
-    let mut site = call.map_or_else(Site::default, |(call, outer)| {
+    // The outermost operator of ATen is the one that the user wrote.
+    let mut site = operator_of(model, wait).map_or_else(Site::default, |call| {
+        let names = operators.ancestry(call).map(|call| operators.signature(call));
+        let written = names.take_while(|signature| signature.name.starts_with("aten::")).last();
         let call = &operators.calls[call as usize];
-        Site::of_call(
-            call,
-            operators.signature(if outer.pass == call.pass && operators.signature(outer).name.starts_with("aten::") {
-                outer
-            } else {
-                call
-            }),
-        )
+        Site::of_call(call, written.unwrap_or(operators.signature(call)))
     });
     if let Some(traced) = wait.traced.filter(|_| site.source.is_none()) {
         let in_python = || host.in_gap(traced.thread, (traced.start, traced.end)).source;
@@ -133,18 +129,11 @@ fn propose(model: &PhaseModel) -> Option<Proposal> {
     let of_line = lines.values().max_by_key(|waits| waits.len())?;
     let reader = READERS.iter().find(|(names, ..)| model.is_under(operator_of(model, of_line[0]), names));
     let site = site_of(model, of_line[0]);
-    let mut message =
-        format!("The host waits for the GPU {}, and launches nothing meanwhile.", counted(count, "time", "times"));
+    let mut message = format!("The host waits for the GPU {}, and launches nothing meanwhile.", how_often(count));
     if let Some((_, cause, _)) = reader {
-        let share = if lines.len() > 1 {
-            format!(
-                "For {} of those waits",
-                counted(count * of_line.len() as f64 / waits.len() as f64, "", "").trim_end()
-            )
-        } else {
-            "Here".to_owned()
-        };
-        message += &format!(" {share}, the cause is {cause}.");
+        let share = of_line.len() as f64 / waits.len() as f64;
+        let scope = if share < 1.0 { format!("For {} of those waits, the", percent(share)) } else { "The".to_owned() };
+        message += &format!(" {scope} cause is {cause}.");
     }
     let general = match model.program.framework {
         Framework::PyTorch => {
@@ -157,5 +146,13 @@ fn propose(model: &PhaseModel) -> Option<Proposal> {
         Framework::Other => "Wait only where the host needs a result, and order streams with events.",
     };
     let fix = reader.map_or(general, |(.., fix)| fix).to_owned();
-    Some(Proposal { edit, site, message, fix, evidence: vec![("syncs", count)], ..Proposal::default() })
+    Some(Proposal {
+        edit,
+        narrower_than: Some("cuda-graphs"),
+        site,
+        message,
+        fix,
+        evidence: vec![("syncs", count)],
+        ..Proposal::default()
+    })
 }

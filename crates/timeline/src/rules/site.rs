@@ -78,6 +78,11 @@ pub fn worst<'r, 'm>(runs: impl IntoIterator<Item = (&'r OperatorRun<'m>, f64)>)
     Some((run, total(line) / all.max(f64::MIN_POSITIVE)))
 }
 
+/// Returns a count of times, as in `once` or `20 times`.
+pub fn how_often(count: f64) -> String {
+    if count < 1.5 { "once".to_owned() } else { counted(count, "time", "times") }
+}
+
 /// Returns a count with its noun, as in `1 copy` or `20 copies`. A count of under one is a mean over steps or lanes.
 pub fn counted(count: f64, one: &str, several: &str) -> String {
     let count = count.max(1.0).round();

@@ -43,7 +43,9 @@ fn fix(kind: &OpKind) -> String {
 fn kept_share(kind: &OpKind, duration: f64, context: &AnalysisContext) -> Option<f64> {
     let used = kind.blocks()? / context.gpu(kind.device)?.sm_count.filter(|sms| *sms > 0)? as f64;
     let kept = used.max(SHORT_KERNEL_NS as f64 / duration);
-    (used < 0.5 && kept < 1.0 && kind.state() == GpuState::Compute).then_some(kept)
+    // Of a library's kernels, only those of products get more blocks from anything that a caller can change.
+    let can_grow = !kind.owner.is_library() || ["GEMM", "attention", "convolution"].contains(&kind.family.name);
+    (used < 0.5 && kept < 1.0 && can_grow && kind.state() == GpuState::Compute).then_some(kept)
 }
 
 fn propose(model: &PhaseModel) -> Option<Proposal> {

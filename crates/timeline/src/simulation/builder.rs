@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use gpuscope_model::ThreadId;
-use gpuscope_model::codes::copy_kind;
 use gpuscope_stats::cuda::{GpuWorkKind, LaunchedOp};
 use rustc_hash::FxHashMap;
 
@@ -14,7 +13,7 @@ use crate::context::AnalysisContext;
 use crate::lane::{Lane, LaneWindow};
 use crate::ops::GpuState;
 use crate::spans::length;
-use crate::states::{MAX_DISPATCH_NS, MAX_LAUNCH_LATENCY_NS};
+use crate::states::MAX_LAUNCH_LATENCY_NS;
 
 /// The usual time between two queued ops of a stream.
 const QUEUED_GAP_NS: f64 = 1_200.0;
@@ -27,6 +26,10 @@ const SYNC_COST_NS: f64 = 5_000.0;
 /// A launch takes longer than this, plus [`GRAPH_NODE_COST_NS`] for each op, only while the GPU's queue is full.
 const MAX_LAUNCH_COST_NS: f64 = 15_000.0;
 const GRAPH_NODE_COST_NS: f64 = 1_000.0;
+/// In a shorter gap, the GPU often finishes just before the next launch by chance.
+const MIN_INFERRED_WAIT_NS: i64 = 2_000_000;
+/// A launch after a gap of this length rarely coincides with the end of the last kernel by chance.
+const MIN_PACED_GAP_NS: i64 = 100_000;
 /// The search for the op that another op or a call waited for goes back this many ops.
 const MAX_LOOK_BACK: usize = 64;
 
@@ -56,11 +59,12 @@ impl Schedule {
         is_cyclic: bool,
     ) -> Self {
         let ops = &lane.ops[window.ops.clone()];
-        let previous = window.ops.start.checked_sub(1).map(|last| &lane.ops[last]).filter(|_| is_cyclic);
-        let first_call = ops.first().filter(|op| op.has_call()).map(|op| op.called);
-        let clock = match previous {
-            Some(previous) if previous.has_call() => previous.returned,
-            _ => first_call.map_or(window.start, |called| called.min(window.start)),
+        let previous_step =
+            &lane.ops[window.ops.start - if is_cyclic { ops.len().min(window.ops.start) } else { 0 }..window.ops.start];
+        let first_call = ops.iter().find(|op| op.has_call()).map(|op| op.called);
+        let clock = match previous_step.iter().rfind(|op| op.has_call()) {
+            Some(previous) => previous.returned,
+            None => first_call.map_or(window.start, |called| called.min(window.start)),
         };
         let mut builder = Builder {
             context,
@@ -72,17 +76,16 @@ impl Schedule {
             streams: FxHashMap::default(),
             window_start: if is_cyclic { i64::MIN } else { window.start },
         };
-        if is_cyclic {
-            let previous_step = &lane.ops[window.ops.start.saturating_sub(ops.len())..window.ops.start];
-            previous_step.iter().for_each(|op| _ = builder.advance_stream(op));
-        }
+        previous_step.iter().for_each(|op| _ = builder.advance_stream(op));
 
         let mut first = window.ops.start;
         for launch in ops.chunk_by(|a, b| a.has_call() && (a.called, a.thread) == (b.called, b.thread)) {
             builder.add_launch(first..first + launch.len());
             first += launch.len();
         }
-        if !is_cyclic {
+        if is_cyclic {
+            builder.move_leading_waits_to_end();
+        } else {
             builder.add_end(window);
         }
         let Builder { mut schedule, streams, .. } = builder;
@@ -139,8 +142,14 @@ impl Builder<'_> {
 
         self.add_waits(ops.start, first.thread, first.called);
         let gap = first.called.saturating_sub(self.clock);
-        if gap > MAX_DISPATCH_NS && (first.called - (gap / 5).min(4 * MAX_DISPATCH_NS)..=first.called).contains(&done) {
+        let just_before = first.called.saturating_sub((gap / 5).min(MIN_INFERRED_WAIT_NS))..=first.called;
+        if gap > MIN_INFERRED_WAIT_NS && just_before.contains(&done) {
             self.add_inferred_wait(first.thread, done);
+        } else if gap > MIN_PACED_GAP_NS
+            && (first.called..=first.returned.saturating_add(MAX_QUEUED_GAP_NS)).contains(&done)
+        {
+            // The launch comes just as the GPU needs it, so the GPU sets the host's pace, and the gap is no work.
+            self.clock = first.called;
         }
         let duration = self.elapsed(first.called, first.returned);
         let blocking_copy = self.blocking_copy(&first);
@@ -179,18 +188,14 @@ impl Builder<'_> {
 
     /// `previous` is the op that was launched last, by this call or before it.
     fn reason_of(&self, call: &BlockingCall, previous: Option<&LaunchedOp>) -> WaitReason {
-        let follows_copy = matches!(
-            self.schedule.calls.last().map(|last| &last.action),
-            Some(HostAction::Wait(Wait { reason: WaitReason::Copy, .. }))
-        );
-        let is_upload = previous.is_some_and(|op| {
-            matches!(self.context.kind(op).class, GpuWorkKind::Copy { copy_kind: copy_kind::HOST_TO_DEVICE, .. })
-        });
+        let is_synchronous = |call: BlockingCall| call.cause == BlockingCause::Copy { is_async: false };
+        let follows_copy = previous
+            .is_some_and(|op| self.context.kind(op).is_upload() || self.blocking_copy(op).is_some_and(is_synchronous));
         match call.cause {
             BlockingCause::Allocation => WaitReason::Allocation,
             BlockingCause::Mpi => WaitReason::Mpi,
             BlockingCause::Copy { is_async: false } => WaitReason::Copy,
-            _ if is_upload || follows_copy => WaitReason::Copy,
+            _ if follows_copy => WaitReason::Copy,
             _ => WaitReason::Sync,
         }
     }
@@ -254,7 +259,7 @@ impl Builder<'_> {
         if !op.has_call() && self.context.kind(op).is_migration() {
             let stream = self.streams.len();
             let stream = self.streams.entry(u32::MAX).or_insert((stream, i64::MIN)).0;
-            return self.schedule.ops.push(SimulatedOp { stream, ..idle });
+            return self.schedule.ops.push(SimulatedOp { stream, waits_for: 1, ..idle });
         }
         let (stream, stream_free) = self.advance_stream(op);
         let launched = returned.unwrap_or(i64::MIN);
@@ -290,6 +295,19 @@ impl Builder<'_> {
         let is_delayed = start.saturating_sub(launched) > MAX_LAUNCH_LATENCY_NS;
         let is_alone = self.lane.completed_before(index) <= start;
         (is_delayed || is_alone).then_some((index - awaited, ops[awaited].end))
+    }
+
+    /// Puts the waits before the first launch of a cyclic segment behind its last launch, which is what they wait for.
+    fn move_leading_waits_to_end(&mut self) {
+        let Schedule { ops, calls, .. } = &mut self.schedule;
+        let leading = calls.iter().take_while(|call| matches!(call.action, HostAction::Wait(_))).count();
+        for call in &mut calls[..leading] {
+            if let HostAction::Wait(wait) = &mut call.action {
+                wait.previous_op = ops.len().checked_sub(1);
+            }
+        }
+        calls.rotate_left(leading);
+        ops.iter_mut().for_each(|op| op.call -= leading);
     }
 
     /// Adds what the host did after the last launch of a window that does not repeat.

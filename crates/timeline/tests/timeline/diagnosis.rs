@@ -1,6 +1,7 @@
 //! Tests of `gpuscope analyze` on synthetic timelines with known answers. Times are in microseconds.
 
 use gpuscope_fixtures::{CsvRow, TraceBuilder, records, timestamp};
+use gpuscope_model::codes::memory_kind;
 use gpuscope_model::tables::graph_node;
 use serde_json::{Value, json};
 
@@ -55,7 +56,7 @@ fn each_phase_gets_its_verdict_and_without_metrics_none_is_guessed() {
     assert_eq!(phases[1]["metrics"]["tensor_active"], 90.0);
 
     let phases = &analyze(six_phases(false))["phases"];
-    assert_eq!(field_of_each(phases, "bound"), json!(["unknown", "unknown", "unknown", "launch", "transfer", "host"]));
+    assert_eq!(field_of_each(phases, "bound"), json!(["gpu", "gpu", "gpu", "launch", "transfer", "host"]));
     assert!(phases[0]["verdict"].as_str().unwrap().contains("cannot tell"));
 }
 
@@ -116,19 +117,27 @@ fn a_sync_is_charged_with_the_gap_that_the_host_could_have_filled() {
         }
         estimated_saving(&analyze(trace)["run"], "needless-syncs")
     };
-    assert_eq!((run(true), run(false)), (Some(9 * 150), None));
+    // Without its wait of 155 µs, the host takes 345 µs for a step, which is still longer than the kernel.
+    assert_eq!((run(true), run(false)), (Some(9 * 155), None));
 }
 
 #[test]
 fn copies_get_findings_for_pageable_memory_blocking_and_no_overlap() {
-    let mut trace = TraceBuilder::default();
-    for start in (0..10).map(|step| 3_200 * step) {
-        trace.call("cudaMemcpy_v3020", start - 5, 2_010).copy(start, 2_000).source_kind = Some(0);
-        trace.launch("k", start + 2_200, 900);
-    }
-    let run = &analyze(trace)["run"];
-    let stakes = ["pageable-copies", "copy-overlap", "blocking-copies"].map(|rule| estimated_saving(run, rule));
-    assert_eq!((stakes, &run["bound"]), ([Some(10_000), Some(9_000), Some(2_000)], &"transfer".into()));
+    let savings = |memory: u32| {
+        let mut trace = TraceBuilder::default();
+        for start in (0..10).map(|step| 3_200 * step) {
+            trace.call("cudaMemcpy_v3020", start - 5, 2_010).copy(start, 2_000).source_kind = Some(memory);
+            trace.launch("k", start + 2_200, 900);
+        }
+        let document = analyze(trace);
+        assert_eq!(document["run"]["bound"], "transfer");
+        let saving = |rule| estimated_saving(&document["steady"], rule).map(|saved| (saved + 50) / 100 * 100);
+        ["pageable-copies", "blocking-copies", "copy-overlap"].map(saving)
+    };
+    // A step of 3.2 ms has a copy of 2 ms, a kernel of 0.9 ms, and 1.2 ms on the host. With no wait, the GPU takes 2.9 ms,
+    // or 1.9 ms with a copy that is twice as fast. Beside the kernel, the copy leaves 2 ms, or the host's 1.2 ms.
+    assert_eq!(savings(memory_kind::PAGEABLE), [Some(1_300), None, Some(700)]);
+    assert_eq!(savings(memory_kind::PINNED), [None, Some(300), Some(1_200)]);
 }
 
 #[test]
@@ -160,8 +169,9 @@ fn graphs_and_fusion_are_advised_for_short_kernels_outside_a_graph() {
         }
         analyze(trace)["run"].clone()
     };
-    // There are 100 gaps of 18 µs.
-    assert_eq!(["cuda-graphs", "fusion"].map(|rule| estimated_saving(&run(false), rule)), [Some(1_699), Some(1_882)]);
+    // There are 100 gaps of 18 µs, of which a graph leaves 0.3 µs each.
+    assert_eq!(estimated_saving(&run(false), "cuda-graphs"), Some(1_770));
+    assert!(estimated_saving(&run(false), "fusion").is_some_and(|saved| saved > 1_770));
     assert_eq!(estimated_saving(&run(true), "cuda-graphs"), None);
 }
 

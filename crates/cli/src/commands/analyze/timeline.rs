@@ -57,8 +57,12 @@ pub fn run(args: &Args, config: &Config, counters_requested: bool) -> Result<Exi
                     page.title(0, &file())?;
                 }
                 print_summary(&analysis, format, &mut page)?;
-                let mut phases = detailed_phases.into_iter().filter(|_| !args.reporting.quiet);
-                phases.try_for_each(|phase| print_phase(phase, args.rules.findings, &mut page))?;
+                let is_main = |phase: &Phase| (&phase.name, phase.ranges) == (&analysis.main_phase().name, 0);
+                for phase in detailed_phases.iter().filter(|_| !args.reporting.quiet) {
+                    print_phase(phase, args.rules.findings, &mut page)?;
+                    let conclusion = phase.conclusion().filter(|_| !is_main(phase) && !phase.findings.is_empty());
+                    conclusion.into_iter().try_for_each(|conclusion| page.paragraph(1, &conclusion))?;
+                }
                 if report.has_counters() || counters_requested && !analysis.kernels.is_empty() {
                     kernels::print_table(&analysis, format, &mut page)?;
                     kernels::print_findings(
@@ -67,7 +71,9 @@ pub fn run(args: &Args, config: &Config, counters_requested: bool) -> Result<Exi
                         &mut page,
                     )?;
                 }
-                findings::print_conclusion(&analysis, &mut page)?;
+                if detailed_phases.into_iter().any(is_main) || !analysis.what_if.is_empty() {
+                    findings::print_conclusion(&analysis, &mut page)?;
+                }
             }
             _ => page.typed_table(0, &table(analysis.phases.iter().chain(&analysis.steady)), format, &[])?,
         }
