@@ -134,20 +134,38 @@ pub fn of_phase(model: &PhaseModel) -> (Vec<Finding>, Estimate) {
     (findings.collect(), estimate)
 }
 
-/// Leaves out each candidate whose gain is in ops that a better candidate shortens too. They are sorted, the best first.
-fn drop_explained(candidates: &mut Vec<Candidate>, model: &PhaseModel) {
-    let mut shortest = FxHashMap::<usize, f64>::default();
-    candidates.retain(|candidate| {
-        let changes = candidate.proposal.edit.shortened_ops();
+/// The times that the better fixes leave of some ops or gaps, by their indices.
+#[derive(Default)]
+struct Remaining(FxHashMap<usize, f64>);
+
+impl Remaining {
+    /// Whether the better fixes already save most of what `changes` would. `original` gives a time before any fix.
+    fn explains(&self, changes: &[(usize, f64)], original: impl Fn(usize) -> f64) -> bool {
         let saving =
-            |from: &dyn Fn(usize) -> f64| changes.iter().map(|(op, to)| (from(*op) - to).max(0.0)).sum::<f64>();
-        let traced = |op: usize| model.schedule.ops[op].duration;
-        let is_explained = saving(&|op| shortest.get(&op).copied().unwrap_or(traced(op)))
-            < (1.0 - MIN_EXPLAINED_SHARE) * saving(&traced);
+            |from: &dyn Fn(usize) -> f64| changes.iter().map(|(at, to)| (from(*at) - to).max(0.0)).sum::<f64>();
+        saving(&|at| self.0.get(&at).copied().unwrap_or(original(at))) < (1.0 - MIN_EXPLAINED_SHARE) * saving(&original)
+    }
+
+    fn apply(&mut self, changes: &[(usize, f64)]) {
+        changes
+            .iter()
+            .for_each(|(at, to)| _ = self.0.entry(*at).and_modify(|left| *left = left.min(*to)).or_insert(*to));
+    }
+}
+
+/// Leaves out each candidate that shortens what a better candidate shortens too: the same ops or, if it changes no op,
+/// the same work on the host. They are sorted, the best first.
+fn drop_explained(candidates: &mut Vec<Candidate>, model: &PhaseModel) {
+    let (mut ops, mut gaps) = (Remaining::default(), Remaining::default());
+    candidates.retain(|candidate| {
+        let edit = &candidate.proposal.edit;
+        let is_explained = match edit.shortened_ops() {
+            [] => gaps.explains(edit.shortened_host_gaps(), |call| model.schedule.calls[call].gap),
+            changes => ops.explains(changes, |op| model.schedule.ops[op].duration),
+        };
         if !is_explained && candidate.saved_share() >= MIN_SAVED_SHARE {
-            changes
-                .iter()
-                .for_each(|(op, to)| _ = shortest.entry(*op).and_modify(|own| *own = own.min(*to)).or_insert(*to));
+            ops.apply(edit.shortened_ops());
+            gaps.apply(edit.shortened_host_gaps());
         }
         !is_explained
     });

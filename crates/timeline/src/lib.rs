@@ -32,6 +32,7 @@ mod steps;
 mod totals;
 mod verdict;
 mod what_if;
+mod xla_programs;
 
 pub use analysis::{Analysis, GpuSummary, analyze};
 pub use estimates::{Estimate, describe_gain};

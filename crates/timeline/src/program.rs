@@ -13,6 +13,7 @@ use rustc_hash::FxHashSet;
 use crate::context::LoadedTimeline;
 use crate::host_activity::HostActivity;
 use crate::simulation::TracingCost;
+use crate::xla_programs::XlaPrograms;
 
 /// What the program is written in, which decides the words of a fix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +29,7 @@ pub struct Program<'v> {
     pub loops: Loops,
     pub operators: Attribution,
     pub host: HostActivity<'v>,
+    pub xla_programs: XlaPrograms<'v>,
     pub tracing: TracingCost,
     pub framework: Framework,
     /// The peaks of each known GPU, by its number.
@@ -43,16 +45,17 @@ impl<'v> Program<'v> {
         let names = FxHashSet::from_iter(work.kinds.iter().map(|kind| &*kind.name));
         let has_owner = |owners: &[KernelOwner]| names.iter().any(|name| owners.contains(&KernelOwner::of_name(name)));
         let has_aten = operators.calls.iter().any(|call| operators.signature(call).name.starts_with("aten::"));
-        let has_xla_fusions = names.iter().any(|name| name.starts_with("loop_") && name.contains("_fusion"));
+        let xla_programs = XlaPrograms::new(ranges);
         let framework = match () {
             _ if has_aten || has_owner(&[KernelOwner::PyTorch, KernelOwner::Inductor]) => Framework::PyTorch,
-            _ if has_xla_fusions || has_owner(&[KernelOwner::Xla]) => Framework::Jax,
+            _ if !xla_programs.is_empty() || has_owner(&[KernelOwner::Xla]) => Framework::Jax,
             _ => Framework::Other,
         };
         Ok(Self {
             loops: loops?,
             operators,
             host: HostActivity::load(view, ranges)?,
+            xla_programs,
             tracing: TracingCost::load(view, ranges)?,
             framework,
             devices: view

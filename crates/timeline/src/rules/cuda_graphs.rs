@@ -1,11 +1,13 @@
 //! The timeline rule `cuda-graphs`.
 
+use std::collections::BTreeMap;
+
 use gpuscope_cubin::KernelOwner;
 use gpuscope_stats::readable::time;
 
 use super::growing_cache::appends;
 use super::rule::{Proposal, Rule};
-use super::site::{Site, counted, worst};
+use super::site::{Site, counted, source_of};
 use crate::phase_model::PhaseModel;
 use crate::program::Framework;
 use crate::simulation::{Edit, HostAction, WaitReason};
@@ -96,7 +98,7 @@ fn propose(model: &PhaseModel) -> Option<Proposal> {
     Some(Proposal {
         edit,
         needs: needs_no_syncs.then_some("needless-syncs"),
-        site: outermost_site(model, &ops),
+        site: model_call(model, &ops),
         message: format!(
             "The host makes {} one by one, and takes {} for each. The GPU needs {} for each.",
             counted(amount.count, "launch", "launches"),
@@ -109,13 +111,13 @@ fn propose(model: &PhaseModel) -> Option<Proposal> {
     })
 }
 
-/// Returns the user's line that launches most of the ops, if one does. That is the call of a library's model.
-fn outermost_site(model: &PhaseModel, ops: &[usize]) -> Site {
-    let sources = ops.iter().filter_map(|op| model.run_of(*op).call?.source.as_ref());
-    let example = worst(ops.iter().map(|op| (model.run_of(*op), 1.0))).map(|(run, _)| run);
-    let line = example.and_then(|run| run.call?.source.as_ref());
-    let is_common = 2 * sources.filter(|source| Some(*source) == line).count() > ops.len();
-    Site { source: example.filter(|_| is_common).and_then(|run| Site::of(run).source), ..Site::default() }
+/// Returns the user's line that calls a library's model, if most of the ops come from there.
+fn model_call(model: &PhaseModel, ops: &[usize]) -> Site {
+    let mut lines = BTreeMap::<_, usize>::new();
+    let calls = ops.iter().filter_map(|op| model.run_of(*op).call).filter(|call| call.library_source.is_some());
+    calls.filter_map(|call| call.source.as_ref()).for_each(|line| *lines.entry(line).or_default() += 1);
+    let common = lines.into_iter().find(|(_, count)| 2 * count > ops.len());
+    Site { source: common.map(|(line, _)| source_of(line)), ..Site::default() }
 }
 
 fn fix(model: &PhaseModel) -> String {

@@ -27,6 +27,7 @@ rules! {
     attention_backend,
     unfused_optimizer,
     growing_cache,
+    outside_jit,
     cuda_graphs,
     fusion,
     needless_syncs,

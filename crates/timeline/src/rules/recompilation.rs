@@ -8,6 +8,7 @@ use gpuscope_stats::steps::{SetApart, SetApartKind};
 use super::rule::{Proposal, Rule};
 use super::site::{Site, counted, source_of};
 use crate::lane::Lane;
+use crate::ops::GpuState;
 use crate::phase_model::PhaseModel;
 use crate::program::Framework;
 use crate::simulation::Edit;
@@ -17,7 +18,7 @@ pub static RULE: Rule = Rule {
     title: "Code is compiled again and again while the loop runs",
     help: &[
         "torch.compile, jax.jit and Triton compile again for new shapes or constants. The rule needs two compilations after \
-         the first steady step. In a run without one, it needs three that lead to a kernel of the same name.",
+         the first steady step. In a run without one, it needs three that lead to the same kernels as an earlier one.",
         "Model: those compilations disappear. For a steady step, their time is spread over the steps among them.",
     ],
     related_report: Some("step_sum"),
@@ -46,15 +47,22 @@ fn in_loop<'m>(model: &PhaseModel<'m>, lane: &Lane) -> Option<(Vec<&'m SetApart>
     (count >= MIN_IN_LOOP).then_some((stretches, count, steps.len()))
 }
 
-/// Returns the compilations that lead to the same kernel as an earlier one, and how many do so for the most common kernel.
+/// Returns the compilations that lead to the same kernels as an earlier one, and how many do so for the most common ones.
 fn without_loop<'m>(model: &PhaseModel<'m>, lane: &Lane) -> Option<(Vec<&'m SetApart>, usize)> {
-    let mut by_kernel = BTreeMap::<_, Vec<_>>::new();
-    for stretch in compilations(model, lane, (i64::MIN, i64::MAX)) {
-        let next = lane.ops.get(lane.ops.partition_point(|op| op.returned < stretch.end));
-        by_kernel.entry(next.map(|op| model.context.kind(op).name)).or_default().push(stretch);
+    let all = compilations(model, lane, (i64::MIN, i64::MAX));
+    let next_op =
+        |at: usize| all.get(at).map_or(lane.ops.len(), |own| lane.ops.partition_point(|op| op.called < own.end));
+    let mut by_kernels = BTreeMap::<Vec<&str>, Vec<_>>::new();
+    for (at, stretch) in all.iter().enumerate() {
+        let ops = lane.ops[next_op(at)..next_op(at + 1).max(next_op(at))].iter().map(|op| model.context.kind(op));
+        let kernels = Vec::from_iter(ops.filter(|kind| kind.state() == GpuState::Compute).map(|kind| kind.name));
+        // A compiler runs single kernels of its own, as it folds constants or measures.
+        if kernels.iter().any(|name| *name != kernels[0]) {
+            by_kernels.entry(kernels).or_default().push(*stretch);
+        }
     }
-    let count = by_kernel.values().map(|own| own.len() - 1).max().filter(|count| *count >= MIN_WITHOUT_LOOP)?;
-    Some((by_kernel.into_values().flat_map(|own| own.into_iter().skip(1)).collect(), count))
+    let count = by_kernels.values().map(|own| own.len() - 1).max().filter(|count| *count >= MIN_WITHOUT_LOOP)?;
+    Some((by_kernels.into_values().flat_map(|own| own.into_iter().skip(1)).collect(), count))
 }
 
 fn propose(model: &PhaseModel) -> Option<Proposal> {

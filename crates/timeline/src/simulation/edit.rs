@@ -35,6 +35,11 @@ impl Edit {
         &self.durations
     }
 
+    /// The calls before which the edit shortens the host's work, with the new lengths of that work.
+    pub fn shortened_host_gaps(&self) -> &[(usize, f64)] {
+        &self.host_gaps
+    }
+
     pub fn shorten_op(&mut self, op: usize, duration: f64) {
         self.durations.push((op, duration));
     }

@@ -256,6 +256,44 @@ fn only_a_cache_that_grows_is_told_to_be_static() {
 }
 
 #[test]
+fn operations_outside_jit_come_before_any_advice_on_graphs() {
+    let finding = first_finding("outside-jit", |own, is_fixed| {
+        let program = |own: &mut Training, name: &str, kernels: usize, time: f64| {
+            own.work(80.0);
+            own.range(&format!("XlaModule:#hlo_module=jit_{name},program_id=1#"), |own| {
+                (0..kernels)
+                    .for_each(|at| own.launch("cuLaunchKernel", "kernel", &format!("{name}_fusion_{at}"), time, 0));
+            });
+        };
+        program(own, "loss", 20, 60.0);
+        match is_fixed {
+            true => program(own, "update", 10, 5.0),
+            false => ["multiply", "add", "sqrt"].repeat(20).into_iter().for_each(|name| program(own, name, 1, 2.0)),
+        }
+    });
+    assert_says(&finding["message"], "60 operations");
+}
+
+#[test]
+fn compilations_among_the_steps_are_spread_over_them() {
+    let compiled_in = |steps: &'static [usize]| {
+        steady(move |own| {
+            if steps.contains(&own.step) {
+                own.range("_compile.compile_inner (dynamo_timed)", |own| own.work(30_000.0));
+            }
+            own.compute("gelu", json!([[8192, 8192]]), BF16, ELEMENTWISE, 65.0);
+            own.product();
+            own.read();
+        })
+    };
+    assert_eq!(rules(&compiled_in(&[0, 1])), [""; 0]);
+    // The 11 steps after the first take 1.5 ms each, and three of them 30 ms more.
+    let finding = &compiled_in(&[0, 4, 6, 9])["findings"][0];
+    assert_eq!(finding["rule"], "recompilation");
+    assert_near(&finding["speedup"], (11.0 * 1.5 + 90.0) / (11.0 * 1.5), 1.1);
+}
+
+#[test]
 fn what_if_gives_the_time_that_the_changed_loop_takes() {
     let run = |speedup: f64, host_work: f64| {
         Training::run(move |own| {
