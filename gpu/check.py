@@ -13,12 +13,21 @@ import sys
 import advice
 import counters
 import explaining
+import findings
 import harm
 import stress
 import timelines
 from rig import Mismatch, Rig, add_arguments
 
-CHECKS = timelines.CHECKS + counters.CHECKS + advice.CHECKS + explaining.CHECKS + harm.CHECKS + stress.CHECKS
+CHECKS = (
+    timelines.CHECKS
+    + counters.CHECKS
+    + advice.CHECKS
+    + explaining.CHECKS
+    + findings.CHECKS
+    + harm.CHECKS
+    + stress.CHECKS
+)
 
 
 def main() -> int:

@@ -127,8 +127,16 @@ def model_faults(rig: Rig) -> str:
         guilty = marked_line("models.py", f"# guilty: {case}")
         expect(f"the line of {case}", guilty and line_of(prediction.first), guilty)
         expect(f"whether {prediction} is within 1.5x", prediction.error <= 1.5, True)
-        expect(f"whether the step of {prediction} is within 10%", ratio(prediction.untraced_ms, prediction.slow_ms) <= 1.1, True)
-        expect(f"whether the repaired {case} has its fault first", rule in [own["rule"] for own in twin["findings"][:1]], False)
+        expect(
+            f"whether the step of {prediction} is within 10%",
+            ratio(prediction.untraced_ms, prediction.slow_ms) <= 1.1,
+            True,
+        )
+        expect(
+            f"whether the repaired {case} has its fault first",
+            rule in [own["rule"] for own in twin["findings"][:1]],
+            False,
+        )
     expect("whether eight estimates are within 1.25x", sum(own.error <= 1.25 for own in predictions) >= 8, True)
     for healthy in ("clean", "compiled"):
         expect(f"whether {healthy} is promised a gain", best_speedup(steady[healthy]) > MAX_HEALTHY_SPEEDUP, False)
@@ -155,7 +163,9 @@ def six_mistakes(rig: Rig) -> str:
     slow_ms, fixed_ms = medians(run(rig.workload("gpt.py", "40", "eager", "none", "all")).stdout)
     steady, _ = explained(rig, "gpt", "gpt.py", "100", "eager", "none")
     findings = {finding["rule"]: finding for finding in steady["findings"]}
-    figures = f"all fixes {steady['estimate']['speedup']:.2f}x for {slow_ms / fixed_ms:.2f}x ({slow_ms} and {fixed_ms} ms)"
+    figures = (
+        f"all fixes {steady['estimate']['speedup']:.2f}x for {slow_ms / fixed_ms:.2f}x ({slow_ms} and {fixed_ms} ms)"
+    )
     print(figures, file=sys.stderr)
     expect("the first rule", steady["findings"][0]["rule"], MISTAKES["collate"])
     for mistake, rule in MISTAKES.items():
@@ -182,7 +192,9 @@ def triton_loop(rig: Rig) -> str:
     expect("whether most of the 400 steps are steady", 300 <= steady["steps"]["count"] <= 401, True)
     first = steady["findings"][0]
     expect("the first rule", first["rule"], "attention-backend")
-    return f"{steady['steps']['count']} steps of {steady['wall_ns'] / 1e6:.2f} ms; attention-backend {first['speedup']}x"
+    return (
+        f"{steady['steps']['count']} steps of {steady['wall_ns'] / 1e6:.2f} ms; attention-backend {first['speedup']}x"
+    )
 
 
 def untraced_decode(rig: Rig) -> str:

@@ -1,4 +1,4 @@
-"""Runs a script once no other one holds the lock, so that many can import PyTorch at once and then take turns on the GPU.
+"""Runs a script once it has a lock, so that many can import PyTorch at once and then take turns on the GPU.
 
 Usage: python in_turn.py LOCK MODULE[,MODULE...] SCRIPT [ARGUMENT...]
 """

@@ -153,13 +153,15 @@ impl Remaining {
     }
 }
 
-/// Leaves out each candidate that shortens what a better candidate shortens too: the same ops or, if it changes no op,
+/// Leaves out each candidate that shortens what a better candidate shortens too: the same ops or, if it changes no op
+/// and no call,
 /// the same work on the host. They are sorted, the best first.
 fn drop_explained(candidates: &mut Vec<Candidate>, model: &PhaseModel) {
     let (mut ops, mut gaps) = (Remaining::default(), Remaining::default());
     candidates.retain(|candidate| {
         let edit = &candidate.proposal.edit;
         let is_explained = match edit.shortened_ops() {
+            [] if edit.changes_calls() => false,
             [] => gaps.explains(edit.shortened_host_gaps(), |call| model.schedule.calls[call].gap),
             changes => ops.explains(changes, |op| model.schedule.ops[op].duration),
         };

@@ -37,6 +37,7 @@ pub struct WhatIfAnswer {
     /// The question, or several that are joined by ` + `.
     pub question: String,
     /// Whether the phase has anything that the question names.
+    #[serde(skip)]
     pub applies: bool,
     pub time_after_ns: f64,
     pub speedup: f64,

@@ -6,6 +6,7 @@ use gpuscope_cubin::KernelOwner;
 use gpuscope_stats::readable::time;
 
 use super::growing_cache::appends;
+use super::outside_jit;
 use super::rule::{Proposal, Rule};
 use super::site::{Site, counted, source_of};
 use crate::phase_model::PhaseModel;
@@ -66,6 +67,10 @@ fn stretches(model: &PhaseModel) -> Vec<Vec<usize>> {
 }
 
 fn propose(model: &PhaseModel) -> Option<Proposal> {
+    // XLA makes a graph of what is inside one jit, so that is the fix to name.
+    if outside_jit::propose(model).is_some() {
+        return None;
+    }
     let mut stretches = stretches(model);
     let launches = |stretches: &[Vec<usize>]| model.amount(stretches.iter().flatten().copied()).count;
     let all = launches(&stretches);

@@ -8,6 +8,7 @@ use super::rule::{Proposal, Rule};
 use super::site::{Site, counted, source_of};
 use crate::phase_model::PhaseModel;
 use crate::simulation::Edit;
+use crate::states::MAX_DISPATCH_NS;
 
 pub static RULE: Rule = Rule {
     id: "outside-jit",
@@ -28,7 +29,7 @@ const KEPT_BY_FUSION: f64 = 0.4;
 /// The finding names this many of the most common operations.
 const NAMED_OPERATIONS: usize = 3;
 
-fn propose(model: &PhaseModel) -> Option<Proposal> {
+pub fn propose(model: &PhaseModel) -> Option<Proposal> {
     let (schedule, programs) = (&model.schedule, &model.program.xla_programs);
     let launched =
         Vec::from_iter((0..schedule.ops.len()).filter_map(|op| Some((op, programs.around(model.traced(op))?))));
@@ -51,6 +52,10 @@ fn propose(model: &PhaseModel) -> Option<Proposal> {
             edit.remove_wait(at);
             host += call.weight * (call.gap + call.cost);
         }
+        // Within a step, the work before the first operation is that of the same Python function.
+        if first > schedule.segments[segment(first)].ops.start {
+            edit.shorten_host_gap(schedule.ops[first].call, MAX_DISPATCH_NS as f64);
+        }
         gaps.push((model.traced(first).called, model.traced(last).called));
     }
     let process = model.kind(launched.first()?.0).process;
@@ -66,7 +71,6 @@ fn propose(model: &PhaseModel) -> Option<Proposal> {
         .or_else(|| on_host.in_gap(thread, gaps[0]).source);
     Some(Proposal {
         edit,
-        narrower_than: Some("cuda-graphs"),
         site: Site { source: source.as_ref().map(source_of), ..Site::default() },
         message: format!(
             "JAX runs {} one by one, most of all {}. Dispatching them takes the host {}.",

@@ -35,6 +35,10 @@ impl Edit {
         &self.durations
     }
 
+    pub fn changes_calls(&self) -> bool {
+        !self.call_costs.is_empty()
+    }
+
     /// The calls before which the edit shortens the host's work, with the new lengths of that work.
     pub fn shortened_host_gaps(&self) -> &[(usize, f64)] {
         &self.host_gaps

@@ -193,16 +193,17 @@ fn hidden_syncs_are_named_by_what_the_user_wrote() {
 #[test]
 fn a_sync_in_each_layer_comes_before_the_graph_that_it_would_break() {
     let layers = |has_syncs: bool| {
-        steady(move |own| {
+        let step = |own: &mut Training| {
             own.compute("embedding", json!([]), F32, "gather", 2.0);
             for _ in 0..8 {
-                (0..12)
-                    .for_each(|at| own.compute("mm", json!([[64, 64], [64, 64]]), BF16, &format!("{GEMM}_{at}"), 2.0));
+                let kernels = (0..12).map(|at| format!("{GEMM}_{at}"));
+                kernels.for_each(|kernel| own.compute("mm", json!([[64, 64], [64, 64]]), BF16, &kernel, 2.0));
                 if has_syncs {
                     own.operator("item", json!([]), F32, Training::read);
                 }
             }
-        })
+        };
+        steady(|own| own.range(&format!("ProfilerStep#{}", own.step), step))
     };
     let with_syncs = layers(true);
     assert_eq!(rules(&with_syncs), ["needless-syncs", "cuda-graphs"], "{with_syncs}");
