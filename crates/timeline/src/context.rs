@@ -11,12 +11,12 @@ use gpuscope_stats::{Result, View};
 use rayon::prelude::*;
 
 use crate::blocking_calls::BlockingCalls;
+use crate::bound::{self, TimelineBound};
 use crate::collective_waits::CollectiveWaits;
 use crate::families::Families;
 use crate::lane::Lane;
 use crate::ops::OpKind;
 use crate::pauses::Pauses;
-use crate::verdict::{self, TimelineBound};
 
 /// The tables of a timeline that an [`AnalysisContext`] borrows from.
 pub struct LoadedTimeline<'v> {
@@ -60,7 +60,7 @@ impl<'v> AnalysisContext<'v> {
         let lanes: Vec<Lane> = lanes.map(|(index, lane)| Lane::new(index, lane, &kinds, &waits)).collect();
         let metrics = GpuMetrics::load_known(view)?;
         Ok(Self {
-            kind_bounds: verdict::of_each_kind(kinds.len(), &lanes, &metrics),
+            kind_bounds: bound::of_each_kind(kinds.len(), &lanes, &metrics),
             collective_waits: CollectiveWaits::new(&lanes, &kinds),
             kinds,
             lanes,

@@ -11,10 +11,10 @@ use gpuscope_stats::summary::Groups;
 use rayon::prelude::*;
 use serde::Serialize;
 
+use crate::bound::{self, GpuMetricMeans, TimelineBound, rounded_means};
 use crate::context::AnalysisContext;
 use crate::rules::{self, KernelLaunches};
 use crate::totals::CountAndTime;
-use crate::verdict::{self, GpuMetricMeans, TimelineBound, rounded_means};
 
 /// Fewer launches than this are not split by their durations.
 const MIN_TO_SPLIT: usize = 20;
@@ -106,7 +106,7 @@ fn summarize(ops: &[&LaunchedOp], context: &AnalysisContext, strings: &Strings) 
         counters: None,
         duration_ns: median.duration(),
         start_ns: median.start,
-        bound: verdict::of_metrics(&means, 1.0).0,
+        bound: bound::of_metrics(&means, 1.0).0,
         metrics: rounded_means(&means),
         captured_in: captured_in.into_iter().map(str::to_owned).collect(),
         findings: rules::check_kernel(&KernelLaunches { kind, amount, concurrent_share, context }),

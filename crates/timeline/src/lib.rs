@@ -7,6 +7,7 @@
 
 mod analysis;
 mod blocking_calls;
+mod bound;
 mod clocks;
 mod collective_waits;
 mod context;
@@ -35,10 +36,10 @@ mod what_if;
 mod xla_programs;
 
 pub use analysis::{Analysis, GpuSummary, analyze};
+pub use bound::{GpuMetricMeans, TimelineBound};
 pub use estimates::{Estimate, describe_gain};
 pub use families::Families;
 pub use kernels::{KernelCounters, KernelSummary};
 pub use phase::{KernelShare, Phase, TimeBreakdown};
 pub use steps::{RunStructure, ServingSteps, SetApartTime, SlowCause, SlowCauseKind, Step, Steps};
-pub use verdict::{GpuMetricMeans, TimelineBound};
 pub use what_if::{WhatIf, WhatIfAnswer, WhatIfTarget};

@@ -6,6 +6,7 @@ use gpuscope_findings::Finding;
 use gpuscope_stats::nvtx::{NvtxRange, NvtxRanges};
 use serde::{Deserialize, Serialize};
 
+use crate::bound::{GpuMetricMeans, TimelineBound, rounded_means};
 use crate::context::AnalysisContext;
 use crate::estimates::{self, Estimate};
 use crate::lane::LaneWindow;
@@ -16,7 +17,7 @@ use crate::program::Program;
 use crate::spans::{bounding_span, union};
 use crate::steps::Steps;
 use crate::totals::PhaseTotals;
-use crate::verdict::{self, GpuMetricMeans, TimelineBound, rounded_means};
+use crate::verdict;
 
 /// The diagnosis of the steady steps, of all outermost NVTX ranges of one name, or of the whole run. With several
 /// processes or GPUs, its times and counts are means over them. For the steady steps they are those of one step.

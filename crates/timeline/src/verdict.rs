@@ -1,95 +1,18 @@
-//! Decides what bounds a phase or a kernel, and says so in a sentence.
+//! Decides what bounds a phase, and says so in a sentence.
 
-use std::collections::BTreeMap;
-
-use gpuscope_stats::gpu_metrics::{GpuMetrics, MetricMeans, SampledMetric};
 use gpuscope_stats::readable::{count, percent, time};
-use serde::Serialize;
 
+use crate::bound::{TimelineBound, of_metrics};
 use crate::clocks::LowClock;
-use crate::lane::Lane;
 use crate::ops::GpuState;
 use crate::totals::PhaseTotals;
 
-/// From this per cent of its peak rate, a hardware unit bounds the work.
-const MIN_BOUNDING_PERCENT: f64 = 55.0;
 /// Kernels shorter than this consist mostly of their own start and end, so they count as launch overhead.
 const TINY_KERNEL_NS: f64 = 5_000.0;
 /// Kernels with this share of the judged time give their bound to the phase. Otherwise it is mixed.
 const MIN_DOMINANT_SHARE: f64 = 0.75;
 /// From this share of the time, work that waits for its turn shows that the GPU is shared.
 const MIN_QUEUED_SHARE: f64 = 0.2;
-
-/// The resource that limits a phase or a kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(into = "&str")]
-pub enum TimelineBound {
-    Memory,
-    Compute,
-    Latency,
-    /// Some kernels are bound by one of those three, and some by another.
-    Mixed,
-    /// The GPU is busy, and the trace cannot tell what bounds its kernels.
-    Gpu,
-    Launch,
-    Transfer,
-    Communication,
-    Host,
-    Unknown,
-}
-
-impl From<TimelineBound> for &str {
-    fn from(bound: TimelineBound) -> Self {
-        ["memory", "compute", "latency", "mixed", "gpu", "launch", "transfer", "communication", "host", "unknown"]
-            [bound as usize]
-    }
-}
-
-/// The means of sampled GPU metrics, by their JSON keys.
-pub type GpuMetricMeans = BTreeMap<&'static str, f64>;
-
-/// Rounds the means for output. There are none for a span so short that its samples would mostly measure other work.
-pub fn rounded_means(means: &MetricMeans) -> GpuMetricMeans {
-    let known = SampledMetric::all().into_iter().filter(|_| !means.is_too_short());
-    known.filter_map(|metric| Some((metric.key(), (10.0 * means.get(metric)?).round() / 10.0))).collect()
-}
-
-/// Gives the verdict from sampled GPU metrics. `busy` is the share of the sampled time in which the GPU had work.
-pub fn of_metrics(means: &MetricMeans, busy: f64) -> (TimelineBound, String) {
-    let load = |metric| means.get(metric).map(|mean| (mean / busy).min(100.0));
-    let dram =
-        load(SampledMetric::DramRead).map(|read| (read + load(SampledMetric::DramWrite).unwrap_or(0.0)).min(100.0));
-    let (Some(dram), Some(issue)) = (dram, load(SampledMetric::SmIssue)) else {
-        let reason = "Without GPU metrics, a timeline cannot tell whether memory, compute or latency bounds it.";
-        return (TimelineBound::Unknown, reason.to_owned());
-    };
-    if means.is_too_short() {
-        return (TimelineBound::Unknown, "It is too short for the rate at which GPU metrics were sampled.".to_owned());
-    }
-    let tensor = load(SampledMetric::TensorActive);
-    let of_tensor = tensor.map(|tensor| format!(", the tensor cores at {tensor:.0}%")).unwrap_or_default();
-    let loads = format!("DRAM is at {dram:.0}% of its peak{of_tensor}, and instruction issue at {issue:.0}%");
-    match issue.max(tensor.unwrap_or(0.0)) {
-        sm if sm.max(dram) < MIN_BOUNDING_PERCENT => {
-            (TimelineBound::Latency, format!("Latency bound: {loads}. The caches and the FP64 pipe are not sampled."))
-        }
-        sm if sm > dram => (TimelineBound::Compute, format!("Compute bound: {loads}.")),
-        _ => (TimelineBound::Memory, format!("Memory bound: {loads}.")),
-    }
-}
-
-/// Judges each kind of op by the GPU metrics that were sampled while it ran. It returns nothing without metrics.
-pub fn of_each_kind(kinds: usize, lanes: &[Lane], metrics: &GpuMetrics) -> Vec<TimelineBound> {
-    if metrics.0.is_empty() {
-        return Vec::new();
-    }
-    let mut means = vec![MetricMeans::default(); kinds];
-    for lane in lanes {
-        let series = metrics.of(lane.device);
-        lane.ops.iter().for_each(|op| means[op.kind as usize].add(series, op.start, op.end));
-    }
-    means.iter().map(|means| of_metrics(means, 1.0).0).collect()
-}
 
 /// Gives the verdict on a busy GPU: from the bounds of its kernels, or from the phase's means if most kernels are too
 /// short to judge.
@@ -184,10 +107,13 @@ fn of_states(totals: &PhaseTotals) -> (TimelineBound, String) {
         }
         _ if launch > times.host() => {
             let idle = share(times.launch());
-            let launches = count(totals.mean(kernels.count));
+            let launches = match totals.mean(kernels.count) {
+                ..1.5 => "kernels".to_owned(),
+                kernels => format!("{} kernels", count(kernels)),
+            };
             let mean = time(mean_kernel);
             let reason = format!("the GPU waits for the next launch for {idle} of the time");
-            (TimelineBound::Launch, format!("Launch bound: {reason}, between {launches} kernels of {mean} on average."))
+            (TimelineBound::Launch, format!("Launch bound: {reason}, between {launches} of {mean} on average."))
         }
         _ => {
             let idle = share(times.host());

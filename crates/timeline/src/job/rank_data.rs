@@ -11,6 +11,7 @@ use gpuscope_stats::{Result, View};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::bound::TimelineBound;
 use crate::context::{AnalysisContext, LoadedTimeline};
 use crate::families::Families;
 use crate::lane::Lane;
@@ -18,7 +19,7 @@ use crate::ops::GpuState;
 use crate::phase::TimeBreakdown;
 use crate::spans::{length, union};
 use crate::totals::PhaseTotals;
-use crate::verdict::{self, TimelineBound};
+use crate::verdict;
 
 /// Only this many of a file's first collectives are kept. A thousand files then take half a gigabyte.
 pub const MAX_COLLECTIVES: usize = 1 << 15;
