@@ -1,12 +1,14 @@
 //! The sections, rules and kernel families with which reports are analyzed.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use gpuscope_findings::read_text;
 use gpuscope_kernel::rules::KernelRules;
 use gpuscope_kernel::section::{self, SectionLibrary};
 use gpuscope_kernel::{FileError, UnknownName};
 use gpuscope_timeline::{Families, WhatIf};
+use gpuscope_stats::operators::{FormulaError, Formulas};
 
 /// The user's additions to the built-in sections, rules and kernel families. The default adds nothing.
 #[derive(Clone, Debug, Default)]
@@ -19,6 +21,8 @@ pub struct ConfigOptions {
     pub only_rules: Vec<String>,
     /// A TOML file with kernel families, which are matched before the built-in ones.
     pub families: Option<PathBuf>,
+    /// A TOML file with formulas for the FLOPs and bytes of operators, which go before the built-in ones.
+    pub formulas: Option<PathBuf>,
     /// Folders in which to look for source files that a report lacks.
     pub source_folders: Vec<PathBuf>,
     /// The changes whose gain the diagnosis of a timeline simulates, besides the fixes of its findings.
@@ -30,7 +34,7 @@ impl ConfigOptions {
     pub fn input_files(&self) -> Vec<PathBuf> {
         let sections = files_in(&self.section_folders, "toml");
         let rules = files_in(&self.rule_folders, "rhai");
-        sections.into_iter().chain(rules).chain(self.families.clone()).collect()
+        sections.into_iter().chain(rules).chain(self.families.clone()).chain(self.formulas.clone()).collect()
     }
 }
 
@@ -57,6 +61,7 @@ pub struct Config {
     /// The built-in sections alone are parsed on first use, as most timelines need none.
     sections: OnceLock<SectionLibrary>,
     families: Families,
+    formulas: Formulas,
     rule_failures: Vec<String>,
 }
 
@@ -75,7 +80,8 @@ impl Config {
             folders => SectionLibrary::load(folders)?.into(),
         };
         let families = Families::load(options.families.as_deref())?;
-        let mut config = Self { options, sections, families, rule_failures: Vec::new() };
+        let formulas = options.formulas.as_deref().map(load_formulas).transpose()?.unwrap_or_default();
+        let mut config = Self { options, sections, families, formulas, rule_failures: Vec::new() };
         if !config.options.rule_folders.is_empty() || !config.options.only_rules.is_empty() {
             config.rule_failures = take_failures(&mut config.rulebook()?);
         }
@@ -90,6 +96,11 @@ impl Config {
     /// A warning for each of the user's rules that does not compile. Such a rule is left out.
     pub fn rule_failures(&self) -> &[String] {
         &self.rule_failures
+    }
+
+    /// The user's formulas for the costs of operators.
+    pub fn formulas(&self) -> &Formulas {
+        &self.formulas
     }
 
     pub(crate) fn families(&self) -> &Families {
@@ -110,6 +121,11 @@ impl Config {
         rules.keep_only(&self.options.only_rules).map_err(ConfigError::UnknownRule)?;
         Ok(rules)
     }
+}
+
+fn load_formulas(path: &Path) -> Result<Formulas, FileError> {
+    let invalid = |FormulaError { line, message }| FileError::Invalid { path: path.to_owned(), line, message };
+    Formulas::parse(&read_text(path)?).map_err(invalid)
 }
 
 /// Returns a warning for each rule that has failed to compile or to run.

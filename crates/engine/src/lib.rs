@@ -7,6 +7,7 @@
 mod arrow;
 mod collection;
 mod config;
+mod derived_tables;
 pub mod diff;
 pub mod documents;
 mod error;

@@ -10,6 +10,7 @@ use gpuscope_stats::readable::describe_gaps;
 use gpuscope_stats::{Progress, ReportRequest, Table, View, ViewFilter};
 use gpuscope_timeline::Analysis;
 
+use crate::derived_tables::WithDerivedTables;
 use crate::diff::{self, Diff, DiffError, KernelPair};
 use crate::kernel_counters::add_counters;
 use crate::open::{has_counters, has_only_counters, open_redacted};
@@ -105,24 +106,28 @@ impl Report {
 
     /// Prepares SQL on nsys's table and column names, and gives the query to `read`, which fetches its rows.
     pub fn query<T>(&self, sql: &str, read: impl FnOnce(Query) -> T) -> Result<T> {
-        let database = Database::new(self.trace.clone()).map_err(|cause| self.error(cause))?;
+        let database = Database::new(Arc::new(self.with_derived_tables())).map_err(|cause| self.error(cause))?;
         Ok(read(database.prepare(sql).map_err(|cause| self.error(cause))?))
     }
 
     /// The names of the tables, in nsys's schema, that have rows.
     pub fn table_names(&self) -> Result<Vec<String>> {
-        arrow_tables::table_names(self.trace()).map_err(|cause| self.error(cause))
+        arrow_tables::table_names(&self.with_derived_tables()).map_err(|cause| self.error(cause))
     }
 
     /// Reads one whole table of nsys's schema. It returns `None` if there is no table of that name.
     pub fn table(&self, name: &str) -> Result<Option<ArrowTable>> {
-        let table = arrow_tables::read_table(self.trace(), name).map_err(|cause| self.error(cause))?;
+        let table = arrow_tables::read_table(&self.with_derived_tables(), name).map_err(|cause| self.error(cause))?;
         Ok(table.map(|(schema, batches)| ArrowTable { schema, batches }))
     }
 
     /// Writes the report in another format, and returns what the output lacks.
     pub fn export(&self, export: Export, progress: &Progress) -> Result<Loss> {
         export.write_trace(&self.path, RedactedTrace::clone(&self.trace), progress)
+    }
+
+    fn with_derived_tables(&self) -> WithDerivedTables {
+        WithDerivedTables::new(self.trace.clone())
     }
 
     pub(crate) fn error(&self, cause: impl Into<ErrorCause>) -> Error {

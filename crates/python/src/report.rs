@@ -107,9 +107,16 @@ impl ReportHandle {
         self.0.has_counters()
     }
 
-    fn stats(&self, py: Python, name: &str, filter: FilterArgs) -> Result<WithWarnings<Table>> {
+    fn stats(
+        &self,
+        py: Python,
+        name: &str,
+        filter: FilterArgs,
+        formulas: Option<PathBuf>,
+    ) -> Result<WithWarnings<Table>> {
         thread_pool::run(py, || {
-            let request = ReportRequest::parse(name, &known_reports())?;
+            let config = Config::load(ConfigOptions { formulas, ..ConfigOptions::default() })?;
+            let request = ReportRequest::parse(name, &known_reports())?.with_formulas(config.formulas());
             let (table, warnings) = self.timeline()?.stats(&request, &filter.parse()?)?;
             Ok((Table(table), warnings))
         })

@@ -87,8 +87,10 @@ impl Device {
     /// Finds a GPU by its name, or without one by its compute capability and SMs. It is `None` for an unknown GPU.
     pub fn of(gpu: &gpu::Row) -> Option<Self> {
         let name = gpu.name.as_deref().unwrap_or_default().to_ascii_uppercase();
-        let words = Vec::from_iter(name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()));
-        let is_partition = words.contains(&"MIG") || words.iter().any(|word| word.starts_with("MI3"));
+        // The name of a partition ends in its own size, as in `MIG 3g.40gb`.
+        let whole = name.split(" MIG ").next().unwrap_or_default();
+        let words = Vec::from_iter(whole.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()));
+        let is_partition = whole != name || words.iter().any(|word| word.starts_with("MI3"));
         let capability = gpu.compute_major.zip(gpu.compute_minor).map(<[i64; 2]>::from);
         let sms = gpu.sm_count.filter(|sms| *sms > 0);
         let parts = TABLE.architectures.values().flat_map(|family| family.parts.iter().map(move |part| (family, part)));

@@ -3,9 +3,11 @@
 mod cost;
 mod device;
 mod dtype;
+mod formulas;
 mod signature;
 
 pub use cost::{AttentionShape, Cost, OperatorClass, cost};
 pub use device::{Device, Roof};
 pub use dtype::Dtype;
+pub use formulas::{FormulaError, Formulas};
 pub use signature::{Input, Signature};

@@ -28,6 +28,8 @@ pub struct Input {
     pub value: Option<String>,
     /// The shapes of a list of tensors.
     pub list: Vec<Vec<i64>>,
+    /// It is a list of tensors, even if `list` is empty. PyTorch's profiler leaves out the shapes of a long list.
+    pub is_list: bool,
 }
 
 impl Signature {
@@ -46,6 +48,7 @@ impl Signature {
                 strides: strides.get(at).and_then(sizes).filter(|all| all.len() == own.len()).unwrap_or_default(),
                 value: values.get(at).and_then(Value::as_str).filter(|text| !text.is_empty()).map(str::to_owned),
                 list: shape.as_array().into_iter().flatten().filter_map(sizes).collect(),
+                is_list: dtype.is_some_and(|dtype| dtype == "TensorList"),
                 shape: own,
             }
         });
@@ -78,6 +81,12 @@ impl Signature {
     pub fn shapes(&self) -> Option<String> {
         let shape = |x: &Input| if x.list.is_empty() { format!("{:?}", x.shape) } else { format!("{:?}", x.list) };
         (!self.inputs.is_empty()).then(|| format!("[{}]", Vec::from_iter(self.inputs.iter().map(shape)).join(", ")))
+    }
+
+    /// The strides of all inputs, in the form of [`shapes`](Self::shapes).
+    pub fn strides(&self) -> Option<String> {
+        let strides = Vec::from_iter(self.inputs.iter().map(|input| &input.strides));
+        strides.iter().any(|strides| !strides.is_empty()).then(|| format!("{strides:?}"))
     }
 
     /// The types of the tensors, as in `bf16, int64`. Each is named once.
@@ -154,6 +163,16 @@ impl Input {
             _ => item.parse().ok(),
         };
         items.filter(|item| !item.is_empty()).map(number).collect()
+    }
+
+    pub(crate) fn holds_tensors(&self) -> bool {
+        self.is_tensor() || !self.list.is_empty()
+    }
+
+    /// The value as one number, with 1 and 0 for the truth values.
+    pub(crate) fn number(&self) -> Option<f64> {
+        let text = self.value.as_deref()?;
+        text.parse().ok().or_else(|| ["False", "True"].iter().position(|truth| *truth == text).map(|at| at as f64))
     }
 
     pub(crate) fn element_size(&self) -> Option<f64> {

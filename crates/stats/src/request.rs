@@ -1,20 +1,30 @@
 //! A report together with the options that the user gave it.
 
+use gpuscope_roofline::Formulas;
+
 use crate::report::OptionValue;
 use crate::{Error, Report, ReportOption, Result, Rows, Table, View};
 
 /// The options that the user gave to one report.
 #[derive(Clone, Debug, Default)]
-pub struct ReportOptions(Vec<(&'static str, String)>);
+pub struct ReportOptions {
+    given: Vec<(&'static str, String)>,
+    formulas: Formulas,
+}
 
 impl ReportOptions {
+    /// The user's formulas for the costs of operators.
+    pub fn formulas(&self) -> &Formulas {
+        &self.formulas
+    }
+
     pub fn is_set(&self, option: &ReportOption) -> bool {
         self.text(option).is_some()
     }
 
     /// The last value given.
     pub fn text(&self, option: &ReportOption) -> Option<&str> {
-        self.0.iter().rfind(|(name, _)| *name == option.name).map(|(_, value)| value.as_str())
+        self.given.iter().rfind(|(name, _)| *name == option.name).map(|(_, value)| value.as_str())
     }
 
     /// The last number given.
@@ -50,7 +60,14 @@ impl ReportRequest {
         let options = words.filter(|word| !word.is_empty()).map(|word| {
             parse_option(word, report.options).map_err(|problem| Error::BadOption { problem, usage: report.usage() })
         });
-        Ok(Self { report, text: text.to_owned(), options: ReportOptions(options.collect::<Result<_>>()?) })
+        let options = ReportOptions { given: options.collect::<Result<_>>()?, ..ReportOptions::default() };
+        Ok(Self { report, text: text.to_owned(), options })
+    }
+
+    /// Gives the report the user's formulas for the costs of operators.
+    pub fn with_formulas(mut self, formulas: &Formulas) -> Self {
+        self.options.formulas = formulas.clone();
+        self
     }
 
     /// Runs the report. A trace that lacks the report's data gives a table without rows.

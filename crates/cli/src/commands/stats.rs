@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use gpuscope_engine::job::Inputs;
 use gpuscope_engine::stats::{ReportRequest, reports};
+use gpuscope_engine::{Config, ConfigOptions};
 
 use crate::reporting::{self, ReportSelection};
 
@@ -26,6 +27,10 @@ pub struct Args {
     #[arg(long, value_name = "NAME", num_args = 0..=1, default_missing_value = "")]
     help_reports: Option<String>,
 
+    /// A TOML file with formulas for the FLOPs and bytes of your own operators
+    #[arg(long, value_name = "FILE")]
+    formulas: Option<PathBuf>,
+
     #[command(flatten)]
     reporting: reporting::Args,
 }
@@ -43,6 +48,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         true => (parse_names(reports::DEFAULT)?, ReportSelection::Default),
         false => (reporting::parse_requests(&args.report, reports::ALL, "--report")?, ReportSelection::User),
     };
+    let config = Config::load(ConfigOptions { formulas: args.formulas, ..ConfigOptions::default() })?;
+    let requests = Vec::from_iter(requests.into_iter().map(|request| request.with_formulas(config.formulas())));
     match requests.iter().filter(|request| request.report.is_for_jobs()).count() {
         0 => args.reporting.run(&requests, selection, &inputs.files)?,
         all if all == requests.len() => args.reporting.run_job(&requests, selection, &inputs)?,

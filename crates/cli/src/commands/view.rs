@@ -44,6 +44,9 @@ pub struct PageArgs {
     /// A TOML file that groups kernels into families by name; it takes precedence over the built-in families
     #[arg(long, value_name = "FILE")]
     families: Option<PathBuf>,
+    /// A TOML file with formulas for the FLOPs and bytes of your own operators
+    #[arg(long, value_name = "FILE")]
+    formulas: Option<PathBuf>,
 }
 
 impl PageArgs {
@@ -53,6 +56,7 @@ impl PageArgs {
             rule_folders: self.rule_folder.clone(),
             only_rules: Vec::new(),
             families: self.families.clone(),
+            formulas: self.formulas.clone(),
             source_folders: self.source_folders.clone(),
             what_if: Vec::new(),
         }

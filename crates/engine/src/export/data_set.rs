@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use gpuscope_interop::nsys::TableSelection;
 use gpuscope_interop::write_parquet;
@@ -13,6 +13,7 @@ use gpuscope_stats::Progress;
 use gpuscope_stats::readable::describe_loss;
 use gpuscope_timeline::job::fill_in_ranks;
 
+use crate::derived_tables::WithDerivedTables;
 use crate::job::{for_each_file, rank_of};
 use crate::open::open_redacted;
 use crate::{Error, ErrorCause, Result, StagedOutput};
@@ -31,7 +32,7 @@ pub fn write_data_set(
     for_each_file(files, progress, |index, path| {
         results[index].get_or_init(|| {
             let trace = open_redacted(path)?.for_export(includes_output).map_err(|cause| Error::new(path, cause))?;
-            convert(&trace, path, &scratch(index), tables, staging.output())
+            convert(&WithDerivedTables::new(Arc::new(trace)), path, &scratch(index), tables, staging.output())
         });
     });
     let mut written = Vec::new();

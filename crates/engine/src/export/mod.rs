@@ -7,13 +7,15 @@ mod source;
 use std::fs::File;
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use gpuscope_interop::nsys::{self, TableSelection};
 use gpuscope_interop::{write_parquet, write_perfetto};
-use gpuscope_model::Loss;
+use gpuscope_model::{Loss, Trace};
 use gpuscope_stats::stacks::Stacks;
 use gpuscope_stats::{Progress, View};
 
+use crate::derived_tables::WithDerivedTables;
 use crate::open::{has_only_counters, open_redacted};
 use crate::redaction::RedactedTrace;
 use crate::{Error, ErrorCause, OutputKind, OutputTarget, Result, StagedOutput};
@@ -104,7 +106,11 @@ impl Export {
         }
         let with_path =
             |cause: ErrorCause| Error::new(if cause.is_from_reading() { input } else { &self.output }, cause);
-        let invalid_times = self.write(ExportedTrace::new(&trace, progress)).map_err(with_path)?;
+        let mut source: Arc<dyn Trace> = Arc::new(trace.clone());
+        if matches!(self.options.kind, ExportType::Sqlite | ExportType::Parquet) {
+            source = Arc::new(WithDerivedTables::new(source));
+        }
+        let invalid_times = self.write(ExportedTrace::new(&*source, progress)).map_err(with_path)?;
         let loss = Loss::load(&trace).map_err(|cause| with_path(cause.into()))?;
         self.staging.publish()?;
         Ok(Loss { invalid_times, ..loss })

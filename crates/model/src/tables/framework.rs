@@ -10,6 +10,7 @@ pub(super) const TABLES: &[&TableDef] = &[
     python_call::TABLE,
     description::TABLE,
     source_line::TABLE,
+    attributed_work::TABLE,
 ];
 
 table! {
@@ -102,5 +103,44 @@ table! {
         line: u32,
         /// The line without its indentation.
         text: String,
+    }
+}
+
+table! {
+    /// A kernel, copy or memset with its operator. No recording stores this table: SQL and the exports compute it from the
+    /// others.
+    attributed_work {
+        start: i64 => Rising,
+        duration: i64 => Noisy,
+        process: ProcessId,
+        device: u32,
+        stream: u32,
+        /// The kernel's name, or the kind of copy or memset.
+        name: String,
+        operator: String,
+        /// JSON with a list for each input. Null where the shapes are unknown.
+        shapes: Option<String>,
+        /// The distinct types of the tensors, such as `bf16, int64`.
+        dtypes: Option<String>,
+        strides: Option<String>,
+        /// The path of the module, which is empty for the model itself.
+        module: Option<String>,
+        /// `forward`, `backward` or `optimizer`.
+        pass: String,
+        /// The innermost frame of the user's own code.
+        file: Option<String>,
+        line: Option<u32>,
+        function: Option<String>,
+        /// The frame in a library's model.
+        library_file: Option<String>,
+        library_line: Option<u32>,
+        /// 1 for the first work of an operator's call.
+        starts_call: u32,
+        /// 1 if the operator is that of the same launch in a described step.
+        inherited: u32,
+        /// The FLOPs of the whole call, given where `starts_call` is 1.
+        flops: Option<f64>,
+        /// The least bytes of the whole call, given where `starts_call` is 1.
+        bytes: Option<f64>,
     }
 }

@@ -36,7 +36,7 @@ class Job:
         """Runs one of the reports whose names start with `job_`."""
         if name in dict(_native.reports()) and not name.startswith("job_"):
             raise NoDataError(f"{name} is for one file; a job has the reports whose names start with job_")
-        return Table(issue_warnings(self._tables.stats(name, EVERYTHING)))
+        return Table(issue_warnings(self._tables.stats(name, EVERYTHING, None)))
 
     def __repr__(self) -> str:
         job = self.analyze()["job"]

@@ -53,11 +53,14 @@ class Report:
         """Whether the file has kernel counters, which `launches` needs."""
         return self._handle.has_counters()
 
-    def stats(self, name: str, filter: Filter = EVERYTHING) -> Table:
-        """Runs one of `list_reports()`, with any options after colons, as in `cuda_gpu_kern_sum:base`."""
+    def stats(self, name: str, filter: Filter = EVERYTHING, *, formulas: PathLike | None = None) -> Table:
+        """Runs one of `list_reports()`, with any options after colons, as in `cuda_gpu_kern_sum:base`.
+
+        `formulas` names a TOML file with the FLOPs and bytes of your own operators.
+        """
         if name.startswith("job_"):
             return open_job(self._unchanged_path(), filter).stats(name)
-        return Table(issue_warnings(self._handle.stats(name, filter), self.path))
+        return Table(issue_warnings(self._handle.stats(name, filter, formulas), self.path))
 
     def tables(self) -> list[str]:
         """Returns the names of the tables that have rows, as in an SQLite export of nsys."""

@@ -44,6 +44,11 @@ impl AttentionShape {
             "aten::_scaled_dot_product_flash_attention_backward" => (HeadsFirst, 11, None, None),
             "aten::_scaled_dot_product_efficient_attention" => (HeadsFirst, 6, None, None),
             "aten::_scaled_dot_product_efficient_attention_backward" => (HeadsFirst, 11, None, None),
+            // PyTorch 2.4 gives cuDNN no bias.
+            "aten::_scaled_dot_product_cudnn_attention" if signature.inputs.len() == 7 => (HeadsFirst, 4, None, None),
+            "aten::_scaled_dot_product_cudnn_attention_backward" if signature.inputs.len() == 15 => {
+                (HeadsFirst, 11, None, None)
+            }
             "aten::_scaled_dot_product_cudnn_attention" => (HeadsFirst, 6, None, None),
             "aten::_scaled_dot_product_cudnn_attention_backward" => (HeadsFirst, 14, None, None),
             "aten::_cudnn_attention_forward" => (HeadsFirst, 10, Some(4), None),

@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use gpuscope_model::tables::{description, work_operator};
+use gpuscope_model::tables::description;
 use gpuscope_model::{ProcessId, ThreadId};
-use gpuscope_roofline::{Cost, Dtype, Signature};
+use gpuscope_roofline::{Cost, Dtype, Formulas, Signature};
 use rustc_hash::FxHashMap;
 
 use super::OperatorCall;
@@ -12,20 +12,13 @@ use super::call_tree::CallTree;
 use super::code_lines::CodeLines;
 use super::context::{self, ResolvedCalls};
 use super::inheritance::{self, KnownOperator, Launch};
-use super::recorded::{self, RecordedCall, Signatures};
-use crate::cuda::{GpuLane, GpuLanes, GpuWorkKind, LaunchedOp, graph_node_origins};
+use super::links::{Link, direct_links};
+use super::parameter_lists;
+use super::recorded::{self, Signatures};
+use crate::cuda::{GpuLane, GpuLanes, LaunchedOp};
 use crate::numbering::Numbering;
 use crate::nvtx::NvtxRanges;
 use crate::{Result, View};
-
-/// The operator of one kernel, copy or memset.
-#[derive(Clone, Copy, Debug)]
-struct Link {
-    call: u32,
-    /// It is the first work of one execution of the call.
-    is_first: bool,
-    is_inherited: bool,
-}
 
 /// The operator of all GPU work. Ops are named by their lane and index in [`GpuLanes`].
 #[derive(Default)]
@@ -36,6 +29,10 @@ pub struct Attribution {
     signatures: Signatures,
     /// The cost of each signature.
     costs: Vec<Option<Cost>>,
+    /// The costs of the calls of optimizers whose signatures lack their lists of tensors.
+    inferred_costs: FxHashMap<u32, Cost>,
+    /// For the signatures on which a formula of the user's fails, the reason.
+    formula_failures: FxHashMap<u32, String>,
     /// For each call, whether a call inside it has the same cost.
     is_cost_repeated: Vec<bool>,
     tree: CallTree,
@@ -67,6 +64,20 @@ impl Attribution {
         Ok(this)
     }
 
+    /// Takes the costs of operators from the user's formulas, where they have one.
+    pub fn with_formulas(mut self, formulas: &Formulas) -> Self {
+        if formulas.is_empty() {
+            return self;
+        }
+        let costs = formulas.costs(self.signatures.all.iter().map(|signature| &**signature));
+        for (number, cost) in (0..).zip(costs).filter_map(|(number, cost)| Some((number, cost?))) {
+            self.costs[number as usize] = cost.as_ref().ok().copied();
+            self.formula_failures.extend(cost.err().map(|reason| (number, reason)));
+        }
+        self.mark_repeated_costs();
+        self
+    }
+
     /// Whether no GPU work has an operator.
     pub fn is_empty(&self) -> bool {
         self.calls.is_empty()
@@ -96,7 +107,23 @@ impl Attribution {
     /// The cost of one execution of a call. A call has none if one inside it does the same work, so costs add up.
     pub fn cost(&self, call: u32) -> Option<&Cost> {
         let cost = self.costs[self.calls[call as usize].signature as usize].as_ref();
-        cost.filter(|_| !self.is_cost_repeated[call as usize])
+        cost.or_else(|| self.inferred_costs.get(&call)).filter(|_| !self.is_cost_repeated[call as usize])
+    }
+
+    /// Says why a call has no [`cost`](Self::cost).
+    pub fn why_no_cost(&self, call: u32) -> String {
+        let number = self.calls[call as usize].signature;
+        let signature = self.signatures.get(number);
+        let reason = match self.formula_failures.get(&number) {
+            _ if self.is_cost_repeated[call as usize] => "counted in an inner operator",
+            _ if signature.tensors().count() == 0 && signature.inputs.iter().all(|it| it.list.is_empty()) => {
+                "no shapes"
+            }
+            Some(failure) => return format!("no model: the formula fails, as {failure}"),
+            None if signature.lacks_dtypes() => "no dtypes",
+            None => "no formula",
+        };
+        format!("no model: {reason}")
     }
 
     /// The innermost of `calls` that was recorded at a moment of a thread.
@@ -125,6 +152,7 @@ impl Attribution {
 
         let mut this = Self { calls, signatures, tree, links, ..Self::default() };
         this.complete_dtypes(lanes);
+        this.inferred_costs = parameter_lists::infer_costs(&this.calls, &this.signatures, lanes, &this.links);
         this.inherit(view, lanes, &lacks_forward)?;
         this.drop_unused_calls();
         this.costs = this.signatures.all.iter().map(|signature| gpuscope_roofline::cost(signature)).collect();
@@ -256,6 +284,8 @@ impl Attribution {
         }
         self.calls = kept;
         self.links.iter_mut().flatten().flatten().for_each(|link| link.call = renumber(link.call).unwrap_or_default());
+        self.inferred_costs =
+            self.inferred_costs.drain().filter_map(|(at, cost)| Some((renumber(at)?, cost))).collect();
         self.tree.renumber(renumber);
     }
 
@@ -271,43 +301,4 @@ impl Attribution {
             }
         }
     }
-}
-
-/// Links each op to the call that the trace names for it, or that captured it in a graph, or that launched it.
-fn direct_links(
-    view: &View,
-    lanes: &GpuLanes,
-    recorded: &[RecordedCall],
-    tree: &CallTree,
-) -> Result<Vec<Vec<Option<Link>>>> {
-    let stated = view.trace().rows::<work_operator::Row>()?;
-    let ids = (0..).zip(recorded).filter(|_| !stated.is_empty());
-    let ids: FxHashMap<i64, u32> = ids.filter_map(|(at, call)| Some((call.id?, at))).collect();
-    let stated = stated.iter().filter_map(|row| Some(((row.start, row.device, row.stream), *ids.get(&row.operator)?)));
-    let stated: FxHashMap<_, _> = stated.collect();
-    let origins = graph_node_origins(view)?;
-    let captured = Vec::from_iter(lanes.kinds.iter().map(|kind| {
-        let (thread, time) = origins.get(&(kind.process, kind.detail.graph_node?))?;
-        tree.at(*thread, *time)
-    }));
-
-    // For each call, the graph launch that last executed it. A call outside graphs executes once.
-    let mut last_execution = vec![None; recorded.len()];
-    let mut link = |op: &LaunchedOp| {
-        let detail = lanes.kind(op).detail;
-        let launched = || tree.at(op.thread, launch_time(op));
-        let named = || stated.get(&(op.start, detail.device, detail.stream)).copied();
-        let call = captured[op.kind as usize].or_else(named).or_else(launched)?;
-        let is_replayed = op.is_in_graph && detail.class != GpuWorkKind::Graph;
-        let execution = Some(if is_replayed && op.has_call() { op.returned } else { 0 });
-        let is_first = std::mem::replace(&mut last_execution[call as usize], execution) != execution;
-        Some(Link { call, is_first, is_inherited: false })
-    };
-    Ok(lanes.lanes.iter().map(|lane| lane.ops.iter().map(&mut link).collect()).collect())
-}
-
-/// A moment well inside the call that launched an op, as the clocks of calls and operators may differ a little.
-fn launch_time(op: &LaunchedOp) -> i64 {
-    // Where the GPU's clock is early, `called` is the op's start and not the call's.
-    if op.called < op.start { op.called.midpoint(op.returned) } else { op.returned.saturating_sub(1) }
 }

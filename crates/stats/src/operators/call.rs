@@ -37,8 +37,15 @@ pub struct CodeLine {
     pub function: Arc<str>,
     /// It is false where `line` is only the first line of the function.
     pub is_exact: bool,
-    /// The line without its indentation, if the recording holds the file.
+    /// The line without its indentation, if the recording holds it.
     pub text: Option<Arc<str>>,
+}
+
+impl CodeLine {
+    /// The file's name without its folders, and the line.
+    pub fn brief(&self) -> String {
+        format!("{}:{}", self.path.rsplit('/').next().unwrap_or_default(), self.line)
+    }
 }
 
 impl fmt::Display for CodeLine {

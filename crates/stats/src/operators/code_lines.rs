@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gpuscope_model::codes::PYTHON_LINES_PROPERTY;
-use gpuscope_model::tables::{call_frame, property, source_file};
+use gpuscope_model::tables::{call_frame, property, source_line};
 use gpuscope_model::{StringId, Strings};
 use rustc_hash::FxHashMap;
 
@@ -29,8 +29,6 @@ const FRAMEWORK_FOLDERS: &str = "/torchinductor_ /torch_compile_cache/ /torch/_ 
     /torch/distributed/ /torch/functional.py /torch/fx/ /torch/nn/ /torch/optim/ /torch/utils/";
 /// The files of PyTorch that update parameters or prepare their gradients for that.
 const OPTIMIZER_FILES: [&str; 3] = ["torch/optim/", "torch/nn/utils/clip_grad.py", "amp/grad_scaler.py"];
-/// A quoted line has at most this many characters.
-const MAX_TEXT: usize = 200;
 
 /// Whose code a Python file is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,8 +71,8 @@ pub struct CodeLines<'v> {
     strings: &'v Strings,
     frames: CallFrames,
     are_exact: bool,
-    /// The lines of each file that the recording holds.
-    files: FxHashMap<String, Vec<String>>,
+    /// The text of each line that the recording holds.
+    texts: FxHashMap<(StringId, u32), Arc<str>>,
     owners: FxHashMap<StringId, CodeOwner>,
     stacks: FxHashMap<i64, StackLines>,
 }
@@ -83,15 +81,12 @@ impl<'v> CodeLines<'v> {
     pub fn load(view: &'v View) -> Result<Self> {
         let properties = view.trace().rows::<property::Row>()?;
         let are_exact = !properties.iter().any(|row| row.name == PYTHON_LINES_PROPERTY && row.value == "first");
-        let files = view.trace().rows::<source_file::Row>()?.into_iter().map(|file| {
-            let text = String::from_utf8_lossy(&file.content);
-            (file.path, text.trim_start_matches('\u{feff}').lines().map(str::to_owned).collect())
-        });
+        let texts = view.trace().rows::<source_line::Row>()?.into_iter();
         Ok(Self {
             strings: view.strings()?,
             frames: CallFrames::load(view)?,
             are_exact,
-            files: files.collect(),
+            texts: texts.map(|row| ((row.file, row.line), row.text.into())).collect(),
             owners: FxHashMap::default(),
             stacks: FxHashMap::default(),
         })
@@ -136,13 +131,12 @@ impl<'v> CodeLines<'v> {
 
     fn line(&self, frame: &call_frame::Row) -> CodeLine {
         let (path, line) = (self.strings.text(frame.module), frame.line.unwrap_or_default());
-        let text = self.files.get(path).and_then(|lines| lines.get((line as usize).checked_sub(1)?));
         CodeLine {
             path: path.into(),
             line,
             function: self.strings.text(frame.symbol).into(),
             is_exact: self.are_exact,
-            text: text.map(|text| Arc::from(String::from_iter(text.trim().chars().take(MAX_TEXT)))),
+            text: self.texts.get(&(frame.module, line)).cloned(),
         }
     }
 }

@@ -120,9 +120,9 @@ impl<'l> Described<'l> {
         }
         Self {
             launches,
+            names: SuffixArray::new(repetition.trim_ends(tokens(&|launch| launch.name))),
+            configurations: SuffixArray::new(repetition.trim_ends(tokens(&|launch| launch.configuration))),
             repetition,
-            names: SuffixArray::new(tokens(&|launch| launch.name)),
-            configurations: SuffixArray::new(tokens(&|launch| launch.configuration)),
             has_constant_shapes: agreement.into_iter().map(|agrees| agrees == Some(true)).collect(),
             indices,
         }
@@ -130,28 +130,32 @@ impl<'l> Described<'l> {
 
     /// Fills in the launches of one thread. For each, it returns whether the launches around it are as described.
     fn inherit_on_thread(&self, indices: &[u32], inherited: &mut [Option<Inherited>]) -> Vec<bool> {
-        let tokens =
-            |token: fn(&Launch) -> u32| Vec::from_iter(indices.iter().map(|at| token(&self.launches[*at as usize])));
-        for run in self.repetition.matches(&self.names, &tokens(|launch| launch.name)) {
-            for (offset, at) in run.launches.clone().enumerate() {
-                let from = self.agreed(&run, offset, |known| (known.label, 0));
+        let own = Vec::from_iter(indices.iter().map(|at| &self.launches[*at as usize]));
+        let names = Vec::from_iter(own.iter().map(|launch| launch.name));
+        for run in self.repetition.matches(&self.names, &names) {
+            let sources = self.agreed(&self.names, &run, &names, &own, |_, known| Some((known.label, 0)));
+            for (at, from) in run.launches.zip(sources) {
                 inherited[indices[at] as usize] = from.map(|from| Inherited { from, has_shapes: false });
             }
         }
+
         let mut is_confirmed = vec![false; indices.len()];
-        for run in self.repetition.matches(&self.configurations, &tokens(|launch| launch.configuration)) {
-            let Some(period) = self.repetition.period(run.paths[0][0]) else { continue };
+        let configurations = Vec::from_iter(own.iter().map(|launch| launch.configuration));
+        for run in self.repetition.matches(&self.configurations, &configurations) {
+            let Some(period) = self.repetition.period(run.starts[0]).filter(|period| *period <= run.launches.len())
+            else {
+                continue;
+            };
+            let sources = self.agreed(&self.configurations, &run, &configurations, &own, |position, known| {
+                self.has_constant_shapes[self.repetition.places[position] as usize]
+                    .then_some((known.label, known.shapes))
+            });
             // Where a step begins is not known, so any launch within a step's length of a difference may share its step.
             let margin = |is_at_end_of_trace: bool| if is_at_end_of_trace { 0 } else { period - 1 };
             let first = run.launches.start + margin(run.launches.start == 0);
-            let end = run.launches.end.saturating_sub(margin(run.launches.end == indices.len()));
-            for at in (first..end).filter(|_| run.launches.len() >= period) {
+            for at in first..run.launches.end - margin(run.launches.end == indices.len()) {
                 is_confirmed[at] = true;
-                let offset = at - run.launches.start;
-                let is_constant =
-                    |path: &Vec<u32>| self.has_constant_shapes[self.repetition.places[path[offset] as usize] as usize];
-                let from = self.agreed(&run, offset, |known| (known.label, known.shapes));
-                if let Some(from) = from.filter(|_| run.paths.iter().all(is_constant)) {
+                if let Some(from) = sources[at - run.launches.start] {
                     inherited[indices[at] as usize] = Some(Inherited { from, has_shapes: true });
                 }
             }
@@ -159,11 +163,38 @@ impl<'l> Described<'l> {
         is_confirmed
     }
 
-    /// The described launch at an offset of a run, if all the ways in which the run fits agree on `key`.
-    fn agreed(&self, run: &Match, offset: usize, key: fn(KnownOperator) -> (u32, u32)) -> Option<u32> {
-        let index = |path: &Vec<u32>| self.indices[path[offset] as usize];
-        let key = |path: &Vec<u32>| self.launches[index(path)? as usize].operator.map(key);
-        let first = key(&run.paths[0])?;
-        index(&run.paths[0]).filter(|_| run.paths[1..].iter().all(|path| key(path) == Some(first)))
+    /// For each launch of a run, the described launch that it repeats, if all the ways in which the run fits agree on
+    /// `key`. `tokens` are those of `own`, the launches of the thread.
+    fn agreed(
+        &self,
+        described: &SuffixArray,
+        run: &Match,
+        tokens: &[u32],
+        own: &[&Launch],
+        key: impl Fn(usize, KnownOperator) -> Option<(u32, u32)>,
+    ) -> Vec<Option<u32>> {
+        let path = |start: u32| self.repetition.follow(described, start, &tokens[run.launches.clone()]);
+        let operator = |position: u32| self.launches[self.indices[position as usize]? as usize].operator;
+        // Where all layers launch the same kernels, a run through described launches still shows which layer is which.
+        let confirmations = |start: &u32| {
+            let pairs = path(*start).zip(&own[run.launches.clone()]);
+            pairs
+                .filter(|(at, own)| own.operator.is_some_and(|it| Some(it.label) == operator(*at).map(|it| it.label)))
+                .count()
+        };
+        let counts = Vec::from_iter(run.starts.iter().map(confirmations));
+        let most = counts.iter().max();
+        let mut starts =
+            run.starts.iter().zip(&counts).filter(|(_, count)| Some(*count) == most).map(|(start, _)| *start);
+
+        let keyed =
+            |position: u32| Some((self.indices[position as usize]?, key(position as usize, operator(position)?)?));
+        let mut sources = Vec::from_iter(starts.next().into_iter().flat_map(path).map(keyed));
+        for start in starts {
+            for (source, other) in sources.iter_mut().zip(path(start).map(keyed)) {
+                source.take_if(|(_, key)| Some(*key) != other.map(|(_, key)| key));
+            }
+        }
+        sources.into_iter().map(|source| source.map(|(index, _)| index)).collect()
     }
 }

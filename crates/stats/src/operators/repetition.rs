@@ -31,8 +31,8 @@ pub(super) struct Repetition {
 /// A run of launches that follows the described ones.
 pub(super) struct Match {
     pub launches: Range<usize>,
-    /// For each way in which the run fits, the described position of each launch.
-    pub paths: Vec<Vec<u32>>,
+    /// For each way in which the run fits, the described position of its first launch.
+    pub starts: Vec<u32>,
 }
 
 impl Repetition {
@@ -55,6 +55,19 @@ impl Repetition {
     /// The launches in one step of the segment at a position.
     pub fn period(&self, position: u32) -> Option<usize> {
         self.lengths[position as usize].1
+    }
+
+    /// Makes separators of the last few tokens of each repeating segment, if no earlier step has them. The end of a
+    /// description may cut the calls around a launch, which then seems to differ from its like in other steps.
+    pub fn trim_ends(&self, mut tokens: Vec<u32>) -> Vec<u32> {
+        for end in Vec::from_iter((0..tokens.len()).filter(|at| tokens[*at] == SEPARATOR)) {
+            let (length, Some(period)) = self.lengths[end] else { continue };
+            let mut last_few = (end - length.min(MIN_MATCH)..end).rev();
+            if let Some(last_repeated) = last_few.find(|at| self.places[*at] as usize + period <= *at) {
+                tokens[last_repeated + 1..end].fill(SEPARATOR);
+            }
+        }
+        tokens
     }
 
     /// Divides `launches` into runs that follow `described`, longest first from the left, and leaves out the rest.
@@ -80,10 +93,11 @@ impl Repetition {
                 at += length;
                 continue;
             }
-            let mut paths = Vec::from_iter(starts.iter().map(|start| self.follow(described, *start, &launches[at..])));
-            let longest = paths.iter().map(Vec::len).max().unwrap_or(1);
-            paths.retain(|path| path.len() == longest);
-            matches.push(Match { launches: at..at + longest, paths });
+            let lengths =
+                Vec::from_iter(starts.iter().map(|start| self.follow(described, *start, &launches[at..]).count()));
+            let longest = lengths.iter().copied().max().unwrap_or(1);
+            let starts = starts.into_iter().zip(lengths).filter(|(_, length)| *length == longest);
+            matches.push(Match { launches: at..at + longest, starts: starts.map(|(start, _)| start).collect() });
             at += longest.max(length.min(step));
         }
         matches
@@ -91,17 +105,14 @@ impl Repetition {
 
     /// The positions that `launches` run through from `start`. At the end of a description, or where it differs, they go
     /// on from the same place in another of its steps.
-    fn follow(&self, described: &SuffixArray, start: u32, launches: &[u32]) -> Vec<u32> {
-        let mut path = vec![start];
-        let mut at = start;
-        for launch in &launches[1..] {
-            let others = std::iter::successors(Some(self.places[at as usize]), |at| self.next_at_place[*at as usize]);
-            let mut candidates = std::iter::once(at).chain(others.take(MAX_DETOURS));
-            let Some(from) = candidates.find(|at| described.text[*at as usize + 1] == *launch) else { break };
-            at = from + 1;
-            path.push(at);
-        }
-        path
+    pub fn follow(&self, described: &SuffixArray, start: u32, launches: &[u32]) -> impl Iterator<Item = u32> {
+        let mut later = launches.iter().skip(1);
+        std::iter::successors(Some(start), move |at| {
+            let launch = later.next()?;
+            let others = std::iter::successors(Some(self.places[*at as usize]), |at| self.next_at_place[*at as usize]);
+            let candidates = std::iter::once(*at).chain(others.take(MAX_DETOURS));
+            candidates.map(|at| at + 1).find(|next| described.text[*next as usize] == *launch)
+        })
     }
 }
 

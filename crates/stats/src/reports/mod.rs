@@ -26,6 +26,8 @@ mod job_collective_trace;
 mod job_kern_sum;
 mod job_nvtx_sum;
 mod job_rank_sum;
+mod line_sum;
+mod module_sum;
 mod mpi_event_sum;
 mod mpi_event_trace;
 mod mpi_msg_size_sum;
@@ -39,6 +41,7 @@ mod nvtx_pushpop_trace;
 mod nvtx_startend_sum;
 mod nvtx_sum;
 mod nvvideo_api_sum;
+mod op_sum;
 mod openacc_sum;
 mod opengl_khr_gpu_range_sum;
 mod opengl_khr_range_sum;
@@ -86,6 +89,8 @@ pub static ALL: &[&Report] = &[
     &job_kern_sum::REPORT,
     &job_nvtx_sum::REPORT,
     &job_rank_sum::REPORT,
+    &line_sum::REPORT,
+    &module_sum::REPORT,
     &mpi_event_sum::REPORT,
     &mpi_event_trace::REPORT,
     &mpi_msg_size_sum::REPORT,
@@ -99,6 +104,7 @@ pub static ALL: &[&Report] = &[
     &nvtx_startend_sum::REPORT,
     &nvtx_sum::REPORT,
     &nvvideo_api_sum::REPORT,
+    &op_sum::REPORT,
     &openacc_sum::REPORT,
     &opengl_khr_gpu_range_sum::REPORT,
     &opengl_khr_range_sum::REPORT,

@@ -3,6 +3,7 @@
 mod nsys;
 mod nvtx_ranges;
 mod odd_traces;
+mod operators;
 mod other_reports;
 mod rules;
 mod steps;

@@ -45,7 +45,19 @@ fn every_report_that_nsys_has_is_compared() {
     // The rules for counters of kernels come last.
     let names = names.take_while(|name| *name != "uncoalesced-global");
     let untested: Vec<&str> = names.filter(|name| !cases.contains(&format!("-r {name}\n"))).collect();
-    let ours = ["cpu_", "cuda_green_", "cuda_kern_origin_", "gpu_metrics_", "job_", "nccl_", "python_", "step_"];
+    let ours = [
+        "cpu_",
+        "cuda_green_",
+        "cuda_kern_origin_",
+        "gpu_metrics_",
+        "job_",
+        "line_sum",
+        "module_sum",
+        "op_sum",
+        "nccl_",
+        "python_",
+        "step_",
+    ];
     assert!(
         !untested.is_empty() && untested.iter().all(|name| ours.iter().any(|start| name.starts_with(start))),
         "{untested:?}"
