@@ -1,14 +1,15 @@
 //! The sections, rules and kernel families with which reports are analyzed.
 
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
-use gpuscope_findings::read_text;
 use gpuscope_kernel::rules::KernelRules;
 use gpuscope_kernel::section::{self, SectionLibrary};
 use gpuscope_kernel::{FileError, UnknownName};
+use gpuscope_roofline::Formulas;
 use gpuscope_timeline::{Families, WhatIf};
-use gpuscope_stats::operators::{FormulaError, Formulas};
+
+use crate::formulas::FormulaFile;
 
 /// The user's additions to the built-in sections, rules and kernel families. The default adds nothing.
 #[derive(Clone, Debug, Default)]
@@ -80,7 +81,7 @@ impl Config {
             folders => SectionLibrary::load(folders)?.into(),
         };
         let families = Families::load(options.families.as_deref())?;
-        let formulas = options.formulas.as_deref().map(load_formulas).transpose()?.unwrap_or_default();
+        let formulas = options.formulas.as_deref().map(FormulaFile::load).transpose()?.map(|file| Arc::new(file) as _);
         let mut config = Self { options, sections, families, formulas, rule_failures: Vec::new() };
         if !config.options.rule_folders.is_empty() || !config.options.only_rules.is_empty() {
             config.rule_failures = take_failures(&mut config.rulebook()?);
@@ -121,11 +122,6 @@ impl Config {
         rules.keep_only(&self.options.only_rules).map_err(ConfigError::UnknownRule)?;
         Ok(rules)
     }
-}
-
-fn load_formulas(path: &Path) -> Result<Formulas, FileError> {
-    let invalid = |FormulaError { line, message }| FileError::Invalid { path: path.to_owned(), line, message };
-    Formulas::parse(&read_text(path)?).map_err(invalid)
 }
 
 /// Returns a warning for each rule that has failed to compile or to run.

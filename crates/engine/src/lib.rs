@@ -14,6 +14,7 @@ mod error;
 mod export;
 mod file_changes;
 mod filter;
+mod formulas;
 pub mod job;
 mod kernel_counters;
 mod kernel_report;
@@ -49,7 +50,10 @@ pub use scratch::remove_scratch_folders;
 
 /// The results of analyzing a timeline: phases, steps and kernels.
 pub mod timeline {
-    pub use gpuscope_timeline::{Analysis, KernelShare, KernelSummary, Phase, TimeBreakdown, WhatIf, describe_gain};
+    pub use gpuscope_timeline::{
+        Analysis, GpuTime, KernelShare, KernelSummary, LineLocation, LineTime, ModelSummary, ModuleTime, OperatorTime,
+        Phase, TimeBreakdown, WhatIf, describe_gain,
+    };
 }
 
 /// The counters of profiled launches, and what is derived from them.

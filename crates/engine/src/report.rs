@@ -176,8 +176,9 @@ impl<'r> ReportView<'r> {
     /// Diagnoses the timeline. If the report also has counters, each measured kernel gets the findings of kernel rules.
     pub fn analyze(&self, config: &Config) -> Result<TimelineDiagnosis> {
         let report = self.report;
-        let mut analysis = gpuscope_timeline::analyze(&self.events, config.families(), config.what_if())
-            .map_err(|cause| report.error(cause))?;
+        let mut analysis =
+            gpuscope_timeline::analyze(&self.events, config.families(), config.formulas(), config.what_if())
+                .map_err(|cause| report.error(cause))?;
         if let Some(answer) = analysis.what_if.iter().find(|answer| !answer.applies) {
             return Err(report.error(ErrorCause::NothingToChange(answer.question.clone())));
         }

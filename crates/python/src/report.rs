@@ -66,8 +66,8 @@ fn known_reports() -> Vec<&'static stats::Report> {
     stats::reports::ALL.iter().copied().chain(rules::ALL.map(|rule| &rule.report)).collect()
 }
 
-fn config(families: Option<PathBuf>, rule_folders: Vec<PathBuf>) -> Result<Config> {
-    Ok(Config::load(ConfigOptions { families, rule_folders, ..ConfigOptions::default() })?)
+fn config(rule_folders: Vec<PathBuf>) -> Result<Config> {
+    Ok(Config::load(ConfigOptions { rule_folders, ..ConfigOptions::default() })?)
 }
 
 impl ReportHandle {
@@ -143,11 +143,13 @@ impl ReportHandle {
         py: Python,
         filter: FilterArgs,
         families: Option<PathBuf>,
+        formulas: Option<PathBuf>,
         rule_folders: Vec<PathBuf>,
     ) -> Result<WithWarnings<String>> {
         thread_pool::run(py, || {
+            let config = Config::load(ConfigOptions { families, formulas, rule_folders, ..ConfigOptions::default() })?;
             let TimelineDiagnosis { analysis, loss, warnings, rule_failures } =
-                self.timeline()?.analyze(&config(families, rule_folders)?, &filter.parse()?)?;
+                self.timeline()?.analyze(&config, &filter.parse()?)?;
             let document = AnalysisDocument::of_timeline(self.name(), &loss, analysis);
             Ok((serde_json::to_string(&document).map_err(BindingError::internal)?, [warnings, rule_failures].concat()))
         })
@@ -162,8 +164,7 @@ impl ReportHandle {
         thread_pool::run(py, || {
             let report = self.counters()?;
             let launches = report.launches()?;
-            let KernelDiagnoses { diagnoses, rule_failures } =
-                report.diagnose(&launches, &config(None, rule_folders)?)?;
+            let KernelDiagnoses { diagnoses, rule_failures } = report.diagnose(&launches, &config(rule_folders)?)?;
             let loss = report.loss()?;
             let document = AnalysisDocument::of_counters(self.name(), &loss, &diagnoses, findings);
             let warnings = [rule_failures, report.notices()?, describe_loss(&loss)].concat();
@@ -205,7 +206,7 @@ pub fn diff(
             .iter()
             .map(|pair| pair.parse::<KernelPair>().map_err(BindingError::value))
             .collect::<Result<Vec<_>>>()?;
-        let config = config(None, rule_folders)?;
+        let config = config(rule_folders)?;
         let Diff { comparison, warnings, rule_failures } =
             Report::open(&before)?.diff(&Report::open(&after)?, &pairs, &config)?;
         Ok((comparison::document(&comparison).to_string(), [warnings, rule_failures].concat()))

@@ -9,5 +9,5 @@ mod signature;
 pub use cost::{AttentionShape, Cost, OperatorClass, cost};
 pub use device::{Device, Roof};
 pub use dtype::Dtype;
-pub use formulas::{FormulaError, Formulas};
+pub use formulas::{FormulaResult, FormulaSet, Formulas};
 pub use signature::{Input, Signature};

@@ -165,17 +165,17 @@ impl Input {
         items.filter(|item| !item.is_empty()).map(number).collect()
     }
 
-    pub(crate) fn holds_tensors(&self) -> bool {
+    pub fn holds_tensors(&self) -> bool {
         self.is_tensor() || !self.list.is_empty()
     }
 
     /// The value as one number, with 1 and 0 for the truth values.
-    pub(crate) fn number(&self) -> Option<f64> {
+    pub fn number(&self) -> Option<f64> {
         let text = self.value.as_deref()?;
         text.parse().ok().or_else(|| ["False", "True"].iter().position(|truth| *truth == text).map(|at| at as f64))
     }
 
-    pub(crate) fn element_size(&self) -> Option<f64> {
+    pub fn element_size(&self) -> Option<f64> {
         self.dtype.map(|dtype| dtype.size().into())
     }
 

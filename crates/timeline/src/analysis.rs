@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use gpuscope_model::ProcessId;
 use gpuscope_stats::nvtx::NvtxRanges;
+use gpuscope_stats::operators::Formulas;
 use gpuscope_stats::readable::{percent, time};
 use gpuscope_stats::{Result, View};
 use rayon::prelude::*;
@@ -14,6 +15,7 @@ use crate::context::{AnalysisContext, LoadedTimeline};
 use crate::families::Families;
 use crate::kernels::{self, KernelSummary};
 use crate::lane::LaneWindow;
+use crate::model_summary::ModelSummary;
 use crate::phase::Phase;
 use crate::phase_model::PhaseModel;
 use crate::program::Program;
@@ -48,6 +50,8 @@ pub struct Analysis {
     pub phases: Vec<Phase>,
     /// The answers to the user's questions, about a steady step or else the whole run.
     pub what_if: Vec<WhatIfAnswer>,
+    /// The operators, modules and lines of a steady step, or else of the whole run. It is `None` without operators.
+    pub model: Option<ModelSummary>,
     /// The kernels, with those that take the most time first.
     pub kernels: Vec<KernelSummary>,
 }
@@ -100,11 +104,11 @@ fn summarize_gpus(context: &AnalysisContext, windows: &[LaneWindow]) -> Vec<GpuS
 }
 
 /// Diagnoses the events that a view lets through, and answers the `questions`.
-pub fn analyze(view: &View, families: &Families, questions: &[WhatIf]) -> Result<Analysis> {
+pub fn analyze(view: &View, families: &Families, formulas: &Formulas, questions: &[WhatIf]) -> Result<Analysis> {
     let timeline = &LoadedTimeline::load(view)?;
     let ranges = &timeline.ranges;
     let (context, program) =
-        rayon::join(|| AnalysisContext::load(view, families, timeline), || Program::load(view, timeline));
+        rayon::join(|| AnalysisContext::load(view, families, timeline), || Program::load(view, timeline, formulas));
     let (context, program) = (&context?, &program?);
     let phase_ranges = phase_ranges::find(ranges);
     let strings = view.strings()?;
@@ -121,18 +125,20 @@ pub fn analyze(view: &View, families: &Families, questions: &[WhatIf]) -> Result
         let mut whole = PhaseTotals::new(context);
         context.lanes.iter().zip(&windows).for_each(|(lane, window)| whole.add_lane(lane, vec![window.clone()]));
         let steps = program.loops.main().map(|main| (main, steady::totals_of(main, context)));
+        let of_model = steps.as_ref().map_or(&whole, |(_, totals)| totals);
+        let summary = ModelSummary::of(view, &timeline.work, &program.operators, of_model);
         let steady = steps.as_ref().map(|(main, totals)| (*main, PhaseModel::new(totals, program, MAX_SIMULATED_OPS)));
         let run = PhaseModel::new(&whole, program, MAX_SIMULATED_OPS);
         let answers = what_if::answer(questions, steady.as_ref().map_or(&run, |(_, model)| model));
         let steady = steady.map(|(main, model)| Phase::of_steady(&model, Steps::of_loop(main, context, program)));
-        (steady, Phase::of_run(&run, &phase_ranges, ranges), answers)
+        (steady, Phase::of_run(&run, &phase_ranges, ranges), answers, summary)
     };
     let max_ops = (SIMULATED_OPS_OF_PHASES / phase_ranges.len().max(1)).clamp(MIN_SIMULATED_OPS, MAX_SIMULATED_OPS);
     let of_ranges = || {
         let phases = phase_ranges.par_iter().map(|phase| Phase::of_ranges(phase, ranges, context, program, max_ops));
         phases.collect::<Vec<_>>()
     };
-    let ((steady, run, what_if), (mut phases, (gpus, kernels))) = rayon::join(of_steady_and_run, || {
+    let ((steady, run, what_if, model), (mut phases, (gpus, kernels))) = rayon::join(of_steady_and_run, || {
         rayon::join(of_ranges, || (summarize_gpus(context, &windows), kernels::all(context, strings)))
     });
     if phases.is_empty() {
@@ -140,7 +146,7 @@ pub fn analyze(view: &View, families: &Families, questions: &[WhatIf]) -> Result
     }
     let repairs = repairs::describe(&timeline.work, context);
     let structure = RunStructure::new(context, program, ranges);
-    Ok(Analysis { gpus, paused_ns: context.pauses.total(), repairs, steady, structure, run, phases, what_if, kernels })
+    Ok(Analysis { gpus, paused_ns: context.pauses.total(), repairs, steady, structure, run, phases, what_if, model: model?, kernels })
 }
 
 impl Analysis {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use gpuscope_cubin::KernelOwner;
 use gpuscope_model::tables::gpu;
 use gpuscope_roofline::Device;
-use gpuscope_stats::operators::Attribution;
+use gpuscope_stats::operators::{Attribution, Formulas};
 use gpuscope_stats::steps::{Loops, SetApart};
 use gpuscope_stats::{Result, View};
 use rustc_hash::FxHashSet;
@@ -37,11 +37,11 @@ pub struct Program<'v> {
 }
 
 impl<'v> Program<'v> {
-    pub fn load(view: &'v View, timeline: &'v LoadedTimeline) -> Result<Self> {
+    pub fn load(view: &'v View, timeline: &'v LoadedTimeline, formulas: &Formulas) -> Result<Self> {
         let LoadedTimeline { work, ranges, .. } = timeline;
         let (loops, operators) =
             rayon::join(|| Loops::find(view, work, ranges), || Attribution::load(view, work, ranges));
-        let operators = operators?;
+        let operators = operators?.with_formulas(formulas);
         let names = FxHashSet::from_iter(work.kinds.iter().map(|kind| &*kind.name));
         let has_owner = |owners: &[KernelOwner]| names.iter().any(|name| owners.contains(&KernelOwner::of_name(name)));
         let has_aten = operators.calls.iter().any(|call| operators.signature(call).name.starts_with("aten::"));

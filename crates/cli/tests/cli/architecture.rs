@@ -12,7 +12,7 @@ const EDGES: [(&str, &str); 26] = [
     ("python", "engine gpuscope web"),
     ("gpuscope", "engine web"),
     ("web", "engine"),
-    ("engine", "counters cubin cuda findings format interop kernel model query record select stats timeline"),
+    ("engine", "counters cubin cuda findings format interop kernel model query record roofline select stats timeline"),
     ("counters", "cubin cuda kernel model record select wire"),
     ("timeline", "cubin findings model roofline stats"),
     ("kernel", "cubin findings memory model select"),

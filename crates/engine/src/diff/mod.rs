@@ -1,6 +1,7 @@
 //! Compares two reports, each of which is a timeline or has counters of kernels. See `docs/diff.md`.
 
 mod matching;
+mod model;
 mod reading;
 mod steps;
 mod times;
@@ -12,6 +13,7 @@ use gpuscope_kernel::rules::{Advice, COMPUTE, Diagnosis, MEMORY};
 use matching::ItemMatcher;
 pub(crate) use matching::is_same_kernel;
 pub use matching::{KernelPair, UnknownKernel};
+pub use model::{ModelChange, ModelItem, ModelWork};
 pub(crate) use reading::compare;
 pub use reading::{Diff, DiffError};
 use rustc_hash::FxHashMap;
@@ -269,6 +271,8 @@ impl Change {
 pub struct Comparison {
     /// The changes, sorted by kind, with those of the compared steps first, and then with the largest change in time first.
     pub changes: Vec<Change>,
+    /// The changes of operators and then of modules, if both reports have operators.
+    pub model_changes: Vec<ModelChange>,
     /// The reasons why times would differ even if the programs did not.
     pub caveats: Vec<String>,
     /// The median steady step, if both reports have a loop.
@@ -297,7 +301,7 @@ impl Comparison {
         caveats.extend(common_count_factor(&changes).map(|factor| {
             format!("a step of the second report launches each kernel {factor:.3} times as often, so it may be another amount of work")
         }));
-        Ok(Self { changes, caveats, step_time, kernel_time })
+        Ok(Self { changes, model_changes: Vec::new(), caveats, step_time, kernel_time })
     }
 
     /// What got slower by more than the noise and by more than `percent`. Where steps are compared, their time stands

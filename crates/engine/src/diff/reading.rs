@@ -3,11 +3,13 @@
 use gpuscope_kernel::{Launch, Value};
 use gpuscope_model::tables::{gpu, kernel};
 use gpuscope_model::{Loss, StringId};
+use gpuscope_stats::cuda::GpuLanes;
 use gpuscope_stats::readable::describe_loss;
 use gpuscope_stats::steps::{Loop, PROFILER_STEP, SelectedSteps};
 use gpuscope_stats::{View, ViewFilter, cuda, nvtx};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::model::{self, ModelSide};
 use super::steps::{SteadySteps, TimelineLoops};
 use super::{ComparedItem, Comparison, Durations, ItemKind, KernelPair, ReportSummary, UnknownKernel, pool};
 use crate::{Config, Error, ErrorCause, KernelReport, Report, Result};
@@ -62,7 +64,22 @@ pub(crate) fn compare(
             false => Ok(ReportSummary { has_loop: has_loop[side], ..summary }),
         }
     };
-    let comparison = Comparison::new(read(0)?, read(1)?, pairs)?;
+    let mut comparison = Comparison::new(read(0)?, read(1)?, pairs)?;
+    if reports.iter().all(|report| report.has_timeline()) {
+        let work = |side: usize| {
+            let loaded = loops[side].is_none().then(|| GpuLanes::load(&views[side])).transpose();
+            loaded.map_err(|cause| reports[side].error(cause))
+        };
+        let without_loops = [work(0)?, work(1)?];
+        let operators = |side: usize| {
+            let found = loops[side].as_ref();
+            let lanes =
+                found.map(|found| &found.lanes).or(without_loops[side].as_ref()).expect("one of them is loaded");
+            let loaded = ModelSide::load(&views[side], lanes, found.map(|found| &found.loops[0]));
+            loaded.map_err(|cause| reports[side].error(cause))
+        };
+        comparison.model_changes = model::compare(&[operators(0)?, operators(1)?]);
+    }
     Ok(Diff { comparison, warnings, rule_failures })
 }
 

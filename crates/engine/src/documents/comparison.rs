@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::diff::{Change, ChangeVerdict, ComparedItem, Comparison, Difference, ItemKind, StepTime};
+use crate::diff::{
+    Change, ChangeVerdict, ComparedItem, Comparison, Difference, ItemKind, ModelChange, ModelWork, StepTime,
+};
 
 fn percent(share: f64) -> f64 {
     (1e4 * share).round() / 100.0
@@ -57,6 +59,23 @@ fn step_time(StepTime { sides, difference }: &StepTime) -> Value {
     value
 }
 
+fn model_change(change: &ModelChange) -> Value {
+    let work = |work: &ModelWork| json!({"time_ns": work.times.mean(), "shapes": work.shapes, "kernel": work.kernel});
+    let [before, after] = change.sides.each_ref().map(|side| side.as_ref().map(work));
+    let (operator, difference) = (change.item.operator.as_ref(), change.difference());
+    json!({
+        "kind": if operator.is_some() { "operator" } else { "module" },
+        "operator": operator.map(|(name, _)| name),
+        "pass": operator.map(|(_, pass)| pass.label()),
+        "module": change.item.module,
+        "status": model_status(change),
+        "before": before,
+        "after": after,
+        "change_percent": difference.map(|difference| percent(difference.change)),
+        "noise_percent": difference.and_then(|difference| difference.noise).map(percent),
+    })
+}
+
 /// Makes the JSON document of a comparison.
 pub fn document(comparison: &Comparison) -> Value {
     json!({
@@ -65,6 +84,7 @@ pub fn document(comparison: &Comparison) -> Value {
         "step_time": comparison.step_time.as_ref().map(step_time),
         "kernel_time": times(comparison.kernel_time),
         "changes": Vec::from_iter(comparison.changes.iter().map(change)),
+        "model_changes": Vec::from_iter(comparison.model_changes.iter().map(model_change)),
     })
 }
 
@@ -75,6 +95,12 @@ pub fn status(change: &Change) -> &'static str {
         Change::Appeared(_) => "appeared",
         Change::Matched(_) => change.difference().map_or("same", |difference| word(difference.verdict)),
     }
+}
+
+/// Returns the word for a change of an operator or module.
+pub fn model_status(change: &ModelChange) -> &'static str {
+    let only = if change.sides[0].is_none() { "appeared" } else { "vanished" };
+    change.difference().map_or(only, |difference| word(difference.verdict))
 }
 
 pub fn word(verdict: ChangeVerdict) -> &'static str {

@@ -6,5 +6,6 @@ mod format_v1;
 mod inputs;
 mod ncu_damage;
 mod ncu_import;
+mod operators;
 mod outputs;
 mod secrets;

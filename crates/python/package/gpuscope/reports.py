@@ -79,6 +79,7 @@ class Report:
         filter: Filter = EVERYTHING,
         *,
         families: PathLike | None = None,
+        formulas: PathLike | None = None,
         findings: int = 3,
         rule_folders: Sequence[PathLike] = (),
     ) -> dict[str, Any]:
@@ -87,11 +88,11 @@ class Report:
         For a timeline, `result["steady"]` diagnoses a steady step of the main loop, and is `None` if nothing repeats.
         `result["run"]` diagnoses the whole run. `stats("step_sum")` lists every step.
 
-        `filter` and `families` are for a timeline. `findings` is the maximum number of findings for each kernel in a
-        report of counters. `rule_folders` names folders with further rules.
+        `filter`, `families` and `formulas` are for a timeline. `findings` is the maximum number of findings for each
+        kernel in a report of counters. `rule_folders` names folders with further rules.
         """
         if self.has_timeline:
-            result = self._handle.analyze_timeline(filter, families, rule_folders)
+            result = self._handle.analyze_timeline(filter, families, formulas, rule_folders)
         elif filter != EVERYTHING:
             raise ValueError("a filter is for timelines, and this report holds counters")
         else:

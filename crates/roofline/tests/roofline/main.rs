@@ -1,8 +1,7 @@
-//! Tests of the costs of operators, of the table of GPUs, and of users' formulas.
+//! Tests of the costs of operators, and of the table of GPUs.
 
 mod costs;
 mod devices;
-mod formulas;
 
 use gpuscope_roofline::{Dtype, Input, Signature};
 

@@ -66,10 +66,8 @@ impl Attribution {
 
     /// Takes the costs of operators from the user's formulas, where they have one.
     pub fn with_formulas(mut self, formulas: &Formulas) -> Self {
-        if formulas.is_empty() {
-            return self;
-        }
-        let costs = formulas.costs(self.signatures.all.iter().map(|signature| &**signature));
+        let Some(formulas) = formulas else { return self };
+        let costs = formulas.costs(&self.signatures.all);
         for (number, cost) in (0..).zip(costs).filter_map(|(number, cost)| Some((number, cost?))) {
             self.costs[number as usize] = cost.as_ref().ok().copied();
             self.formula_failures.extend(cost.err().map(|reason| (number, reason)));

@@ -30,6 +30,10 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     pub(super) families: Option<PathBuf>,
 
+    /// A TOML file with formulas for the FLOPs and bytes of your own operators
+    #[arg(long, value_name = "FILE")]
+    pub(super) formulas: Option<PathBuf>,
+
     /// Give the details of this phase, in place of the longest
     #[arg(long, value_name = "NAME")]
     pub(super) phase: Vec<String>,
@@ -52,6 +56,7 @@ impl Args {
         advice::load_config(ConfigOptions {
             only_rules,
             families: self.families.clone(),
+            formulas: self.formulas.clone(),
             what_if: self.what_if.clone(),
             ..self.rules.options()
         })

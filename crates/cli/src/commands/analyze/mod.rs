@@ -6,6 +6,7 @@ mod flags;
 mod help;
 mod job;
 mod kernels;
+mod model;
 mod timeline;
 
 use std::path::PathBuf;
@@ -64,9 +65,9 @@ pub fn diagnose(
     counters_requested: bool,
 ) -> Result<ExitCode> {
     let reporting = reporting::Args { format: Vec::from_iter(format), ..Default::default() };
-    let (rule, help_rules, families, phase, what_if) = Default::default();
+    let (rule, help_rules, families, formulas, phase, what_if) = Default::default();
     timeline::run(
-        &Args { files: vec![file], rule, help_rules, families, phase, what_if, reporting, rules },
+        &Args { files: vec![file], rule, help_rules, families, formulas, phase, what_if, reporting, rules },
         config,
         counters_requested,
     )

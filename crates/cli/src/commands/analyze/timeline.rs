@@ -12,7 +12,7 @@ use gpuscope_engine::timeline::{Analysis, KernelShare, Phase};
 use gpuscope_engine::{Config, Report, TimelineDiagnosis};
 
 use super::flags::Args;
-use super::{findings, kernels};
+use super::{findings, kernels, model};
 use crate::advice;
 use crate::page::PageWriter;
 use crate::reporting::{loss, progress};
@@ -62,6 +62,9 @@ pub fn run(args: &Args, config: &Config, counters_requested: bool) -> Result<Exi
                     print_phase(phase, args.rules.findings, &mut page)?;
                     let conclusion = phase.conclusion().filter(|_| !is_main(phase) && !phase.findings.is_empty());
                     conclusion.into_iter().try_for_each(|conclusion| page.paragraph(1, &conclusion))?;
+                }
+                if !args.reporting.quiet {
+                    model::print(&analysis, format, &mut page)?;
                 }
                 if report.has_counters() || counters_requested && !analysis.kernels.is_empty() {
                     kernels::print_table(&analysis, format, &mut page)?;

@@ -1,5 +1,6 @@
 //! `gpuscope diff` compares two reports.
 
+mod model;
 mod text;
 
 use std::path::PathBuf;

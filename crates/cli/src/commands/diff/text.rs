@@ -6,6 +6,7 @@ use gpuscope_engine::diff::{Change, ChangeVerdict, ComparedItem, Comparison, Dif
 use gpuscope_engine::stats::readable::{count, shape, time};
 use gpuscope_engine::stats::{Cell, Column, Table, Unit, cells};
 
+use super::model;
 use crate::page::{PageWriter, TextStyle, number_column, text_column};
 use crate::table::{TableFormat, shorten, with_separators};
 use gpuscope_engine::documents::comparison::{kind, status, word};
@@ -104,7 +105,7 @@ pub fn records(comparison: &Comparison) -> Table<'static> {
             Cell::tenths(after.median_ns),
         ]
     });
-    Table::new(columns, comparison.changes.iter().map(row).chain(step).collect())
+    Table::new(columns, comparison.changes.iter().map(row).chain(model::records(comparison)).chain(step).collect())
 }
 
 /// Formats how often an item runs, in a step or in all.
@@ -151,6 +152,7 @@ pub fn print(comparison: &Comparison, shows_all: bool, format: TableFormat, page
         None => print_total("Time of all kernels", comparison.kernel_time, "", page)?,
     }
 
+    model::print(comparison, shows_all, format, page)?;
     let shown = Vec::from_iter(comparison.changes.iter().filter(|change| shows_all || has_changed(change)));
     for changes in shown.chunk_by(|a, b| (a.item().kind, a.is_per_step()) == (b.item().kind, b.is_per_step())) {
         page.blank()?;
