@@ -62,10 +62,10 @@ impl FormulaFile {
         let evaluator = Evaluator::new();
         let expression = |value: Spanned<Value>| {
             let text = match value.get_ref() {
-                Value::String(text) => text.clone(),
+                Value::String(text) if !text.trim().is_empty() => text.replace(char::is_whitespace, " "),
                 Value::Integer(number) => number.to_string(),
                 Value::Float(number) => format!("{number:?}"),
-                _ => return Err(error(value.span().start, "a formula is a number, or text in quotes".into())),
+                _ => return Err(error(value.span().start, "a formula is a number, or an expression in quotes".into())),
             };
             evaluator.number(&text).map(|_| text).map_err(|message| error(value.span().start, message))
         };

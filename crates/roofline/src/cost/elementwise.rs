@@ -33,7 +33,10 @@ pub(super) fn cost(signature: &Signature) -> Option<Cost> {
     }
     // A tensor after these is the `out` argument.
     let arity = 1 + [UNARY, BINARY, TERNARY].into_iter().position(is_among)?;
-    let inputs = Vec::from_iter(signature.inputs.iter().take(arity).filter(|input| input.is_tensor()));
+    // Optimizers give `addcmul_` the gradient twice.
+    let is_square = full_name == "addcmul_" && signature.inputs.get(1) == signature.inputs.get(2);
+    let operands = signature.inputs.iter().take(arity - usize::from(is_square));
+    let inputs = Vec::from_iter(operands.filter(|input| input.is_tensor()));
     let out = signature.inputs.iter().skip(arity).rfind(|input| !input.shape.is_empty());
 
     // A tensor without dimensions does not widen the result, and is usually a number from Python.

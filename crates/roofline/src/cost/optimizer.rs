@@ -15,6 +15,8 @@ pub(super) fn cost(signature: &Signature) -> Option<Cost> {
         "_fused_adagrad_" => (7.0, read + all_but_gradients),
         "_fused_sgd_" => (4.0, read + all_but_gradients),
         "_foreach_norm" | "_foreach_max" => (2.0, read),
+        // Optimizers give it the gradients twice.
+        "_foreach_addcmul_" => (2.0, read),
         "_foreach_zero_" | "_foreach_copy_" => (0.0, read),
         "_amp_foreach_non_finite_check_and_unscale_" => (1.0, 2.0 * read),
         _ if name.starts_with("_foreach_") => (1.0, read + first.bytes()?),

@@ -92,7 +92,7 @@ fn operators_that_memory_bounds() {
         ("native_layer_norm", "bf16:4x8 =[8] bf16:8 bf16:8", 160, 128 + 32),
         ("index_select", "bf16:1000x8 =0 int64:3", 0, 2 * 48 + 24),
         ("_fused_adamw_", &("fp32:4,6 ".repeat(4) + "_ fp32:,"), 120, 7 * 40 + 2 * 8),
-        ("_foreach_addcmul_", &"fp32:4,6 ".repeat(3), 10, 4 * 40),
+        ("_foreach_addcdiv_", &"fp32:4,6 ".repeat(3), 10, 4 * 40),
     ]);
 }
 

@@ -113,6 +113,7 @@ impl Attribution {
         let number = self.calls[call as usize].signature;
         let signature = self.signatures.get(number);
         let reason = match self.formula_failures.get(&number) {
+            _ if context::is_communication(&signature.name) => "communication",
             _ if self.is_cost_repeated[call as usize] => "counted in an inner operator",
             _ if signature.tensors().count() == 0 && signature.inputs.iter().all(|it| it.list.is_empty()) => {
                 "no shapes"

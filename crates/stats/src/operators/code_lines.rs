@@ -111,6 +111,8 @@ impl<'v> CodeLines<'v> {
         let (mut own, mut libraries, mut is_in_optimizer) = (None, Vec::new(), false);
         for frame in self.frames.of(stack).iter().filter(|frame| frame.line.is_some()) {
             match self.owners.entry(frame.module).or_insert_with(|| code_owner(path(frame))) {
+                // A decorator's frame stands only if no other of the user's is around it.
+                CodeOwner::User if self.strings.text(frame.symbol).starts_with("wrap") => own = own.or(Some(frame)),
                 CodeOwner::User => {
                     own = Some(frame);
                     break;

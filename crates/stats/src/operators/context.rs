@@ -79,7 +79,10 @@ pub(super) fn resolve(
         has_own_module[at] = own.module.is_some() || (!is_node[at] && parent.is_some_and(|at| has_own_module[at]));
         // A gradient is accumulated straight after the node that computed it.
         let previous = last_node.filter(|last| recorded[*last].thread == own.thread && name(own).ends_with("Grad"));
-        let (forward, is_missing) = match (is_node[at] && own.sequence.is_some(), parent.or(previous)) {
+        // DDP reduces a bucket of many modules' gradients when the last of them has been accumulated.
+        let is_bucket = is_communication(name(own)) && parent.is_some_and(|at| name(&recorded[at]).ends_with("Grad"));
+        let other = parent.or(previous).filter(|_| !is_bucket);
+        let (forward, is_missing) = match (is_node[at] && own.sequence.is_some(), other) {
             (true, _) => forward_calls.of(own).map_or((None, true), |forward| (Some(forward), false)),
             (false, Some(other)) => (calls[other].forward, lacks_forward[other]),
             (false, None) => (None, false),
@@ -96,6 +99,11 @@ pub(super) fn resolve(
         }
     }
     ResolvedCalls { calls, lacks_forward }
+}
+
+/// Whether an operator is one of `torch.distributed`.
+pub(super) fn is_communication(name: &str) -> bool {
+    ["c10d::", "_c10d_functional::", "record_param_comms", "nccl:"].iter().any(|start| name.starts_with(start))
 }
 
 fn is_backward_node(call: &RecordedCall, name: &str) -> bool {

@@ -25,7 +25,7 @@ pub use call::{CodeLine, OperatorCall, Pass};
 pub use code_lines::{CodeLines, CodeOwner, StackLines, code_owner};
 pub use fused_names::{fused_operators, without_number};
 pub use gpuscope_roofline::Formulas;
-pub use module_tree::{MODEL, ModuleSummary, NO_MODULE, OPTIMIZER, layer_pattern};
+pub use module_tree::{MODEL, ModuleSummary, brief_path, layer_pattern};
 pub use reporting::NO_OPERATOR;
 pub use summaries::{LineSummary, OperatorSummary, longest};
 pub use totals::{CallTotals, ModelTimes, OpRange, Totals};

@@ -5,6 +5,7 @@ use std::hash::BuildHasher;
 
 use rustc_hash::FxBuildHasher;
 
+use super::context::is_communication;
 use super::{ModelTimes, Pass, Totals};
 
 /// The parts of a path beyond this many are one name.
@@ -14,8 +15,9 @@ const MAX_SHAPES: usize = 32;
 
 /// The names of the entries that are no modules.
 pub const MODEL: &str = "(model)";
-pub const OPTIMIZER: &str = "(optimizer)";
-pub const NO_MODULE: &str = "(no module)";
+const OPTIMIZER: &str = "(optimizer)";
+const COMMUNICATION: &str = "(communication)";
+const NO_MODULE: &str = "(no module)";
 
 /// One module, or several that repeat one layer.
 #[derive(Clone, Debug)]
@@ -47,14 +49,19 @@ struct Node<'a> {
 }
 
 impl ModelTimes<'_> {
-    /// The modules from the model down, with the longest of each module's children first. After them come the optimizer
-    /// and the other operators that are in no module.
+    /// The modules from the model down, with the longest of each module's children first. After them come
+    /// communication, the optimizer and the other operators that are in no module.
     pub fn by_module(&self) -> Vec<ModuleSummary> {
         let mut root = Node::default();
-        let (mut optimizer, mut others) = (Totals::default(), Totals::default());
+        let mut outside = BTreeMap::<&str, Totals>::new();
         for work in &self.calls {
             let Some(path) = work.call.module.as_deref() else {
-                *(if work.call.pass == Pass::Optimizer { &mut optimizer } else { &mut others }) += &work.totals;
+                let name = match work.call.pass {
+                    _ if is_communication(&self.attribution.signature(work.call).name) => COMMUNICATION,
+                    Pass::Optimizer => OPTIMIZER,
+                    _ => NO_MODULE,
+                };
+                *outside.entry(name).or_default() += &work.totals;
                 continue;
             };
             let class = |path: &str| self.classes.get(path).map(String::as_str);
@@ -79,7 +86,7 @@ impl ModelTimes<'_> {
         } else {
             list(&[&root], MODEL.to_owned(), "", 0, &mut rows);
         }
-        for (name, own) in [(OPTIMIZER, optimizer), (NO_MODULE, others)].into_iter().filter(|(_, own)| own.ops > 0) {
+        for (name, own) in outside {
             list(&[&Node { own, totals: own, ..Node::default() }], name.to_owned(), "", 0, &mut rows);
         }
         rows
@@ -162,4 +169,12 @@ pub fn layer_pattern(path: &str, has_children: bool) -> String {
         _ => name.to_owned(),
     });
     Vec::from_iter(names).join(".")
+}
+
+/// The end of a long path, which says the most, as in `…Layer_*.Attention.Linear`.
+pub fn brief_path(path: &str) -> String {
+    const MAX_LENGTH: usize = 56;
+    let ends = path.match_indices('.').map(|(at, _)| &path[at + 1..]);
+    let end = ends.into_iter().find(|end| end.len() < MAX_LENGTH).filter(|_| path.len() > MAX_LENGTH);
+    end.map_or_else(|| path.to_owned(), |end| format!("…{end}"))
 }

@@ -4,14 +4,18 @@ use std::sync::Arc;
 
 use gpuscope_model::tables::{model_module, operator};
 use gpuscope_model::{ProcessId, ThreadId, XlaOpName};
-use gpuscope_roofline::Signature;
+use gpuscope_roofline::{Dtype, Signature};
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde_json::Value;
 
 use super::Pass;
 use super::range_names::{self, RangeOperator};
 use crate::nvtx::NvtxRanges;
 use crate::summary::concat;
 use crate::{Result, View};
+
+/// The key in an operator's `details` of the dtype of each list of tensors.
+const LIST_DTYPES: &str = "list_dtypes";
 
 /// A module's path and class.
 pub(super) type ModuleName = (Arc<str>, Option<Arc<str>>);
@@ -110,13 +114,21 @@ fn from_table(view: &View, signatures: &mut Signatures) -> Result<Vec<RecordedCa
     let mut details = FxHashMap::<_, Arc<str>>::default();
     let calls = rows.iter().map(|row| {
         let lists = [row.shapes, row.dtypes, row.strides, row.values];
-        let parse = || Signature::parse(strings.text(row.name), lists.map(|list| strings.get(list?)));
+        let stated = row.details.and_then(|id| strings.get(id)).filter(|details| details.contains(LIST_DTYPES));
+        let parse = || {
+            let mut signature = Signature::parse(strings.text(row.name), lists.map(|list| strings.get(list?)));
+            let details: Value = stated.and_then(|details| serde_json::from_str(details).ok()).unwrap_or_default();
+            for (at, input) in signature.inputs.iter_mut().enumerate() {
+                input.dtype = input.dtype.or_else(|| Dtype::parse(details[LIST_DTYPES][at].as_str()?));
+            }
+            signature
+        };
         RecordedCall {
             id: Some(row.id),
             start: row.start,
             end: row.start + row.duration,
             thread: row.thread,
-            signature: *numbers.entry((row.name, lists)).or_insert_with(|| signatures.number(parse())),
+            signature: *numbers.entry((row.name, lists, stated)).or_insert_with(|| signatures.number(parse())),
             sequence: row.sequence.filter(|sequence| *sequence >= 0),
             forward_thread: row.forward_thread.filter(|thread| *thread > 0),
             pass: row.pass.and_then(Pass::from_code),

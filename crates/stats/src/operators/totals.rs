@@ -188,8 +188,11 @@ impl<'a> ModelTimes<'a> {
         }
 
         let gpus = view.trace().rows::<gpu::Row>()?;
-        let devices: FxHashMap<u32, Device> =
-            gpus.iter().filter_map(|gpu| Some((gpu.device, Device::of(gpu)?))).collect();
+        // ROCm numbers a kernel's GPU among the CPUs too, so its number may be none of the listed ones.
+        let are_alike = gpus.iter().all(|gpu| gpu.name == gpus[0].name);
+        let device_of =
+            |number| Device::of(gpus.iter().find(|gpu| gpu.device == number).or(gpus.first().filter(|_| are_alike))?);
+        let devices = FxHashMap::from_iter(lanes.lanes.iter().map(|lane| (lane.device, device_of(lane.device))));
         let mut gathered = Vec::from_iter(gathered);
         gathered.sort_unstable_by_key(|(key, _)| *key);
         let calls =
@@ -197,7 +200,7 @@ impl<'a> ModelTimes<'a> {
                 let (call, kind) = (&attribution.calls[index as usize], &lanes.kinds[longest.1 as usize]);
                 // The chosen ops may begin inside a call.
                 totals.instances = totals.instances.max(1);
-                let device = devices.get(&device);
+                let device = devices[&device].as_ref();
                 let cost = attribution.cost(index);
                 let class = if host_bytes(kind.detail.class).is_some() && !cost.is_some_and(Cost::suits_tensor_cores) {
                     (totals.modelled_instances, totals.modelled_time, totals.bytes) =

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use gpuscope_engine::stats::operators::brief_path;
 use gpuscope_engine::stats::{Cell, Column, Table, Unit, cells};
 use gpuscope_engine::timeline::{Analysis, GpuTime, LineLocation};
 
@@ -27,7 +28,8 @@ pub fn print(analysis: &Analysis, format: TableFormat, page: &mut PageWriter) ->
     let operators =
         model.operators.iter().map(|operator| (&operator.time, [Some(operator.name.clone()), operator.shapes.clone()]));
     print_table(["Operator", "Shapes"], operators.collect(), format, page)?;
-    let modules = model.modules.iter().map(|module| (&module.time, [Some(module.path.clone()), module.class.clone()]));
+    let modules =
+        model.modules.iter().map(|module| (&module.time, [Some(brief_path(&module.path)), module.class.clone()]));
     print_table(["Module", "Class"], modules.collect(), format, page)?;
     let lines = model.lines.iter().map(|line| {
         // Where one line runs a library's whole model, only the library's line tells the rows apart.

@@ -4,6 +4,7 @@ use std::io;
 
 use gpuscope_engine::diff::{ChangeVerdict, Comparison, ModelChange, ModelItem};
 use gpuscope_engine::documents::comparison::model_status;
+use gpuscope_engine::stats::operators::brief_path;
 use gpuscope_engine::stats::{Cell, Column, Table, Unit, cells};
 
 use super::text::signed_percent;
@@ -56,7 +57,7 @@ fn row(change: &ModelChange) -> Vec<Cell<'static>> {
     let [before, after] = change.sides.each_ref().map(|side| side.as_ref().map(|work| work.times.mean()));
     let difference = change.difference().map_or(model_status(change).to_owned(), |it| signed_percent(it.change));
     let mut row = cells![before, after, difference].to_vec();
-    let module = change.item.module.clone();
+    let module = change.item.module.as_deref().map(brief_path);
     let Some((name, pass)) = &change.item.operator else { return [row, vec![module.into()]].concat() };
     let shapes = match change.sides.each_ref().map(|side| side.as_ref()?.shapes.clone()) {
         [Some(before), Some(after)] if before != after => Some(format!("{before} → {after}")),

@@ -1,8 +1,10 @@
 //! Tests of the operator, module, line and pass of work whose launch was recorded.
 
-use gpuscope_model::tables::graph_node;
-use gpuscope_stats::ViewFilter;
-use gpuscope_stats::operators::{CodeOwner, Pass, code_owner};
+use gpuscope_model::tables::{counter, graph_node, profiled_launch};
+use gpuscope_stats::cuda::GpuLanes;
+use gpuscope_stats::nvtx::NvtxRanges;
+use gpuscope_stats::operators::{Attribution, CodeOwner, ModelTimes, Pass, code_owner};
+use gpuscope_stats::{View, ViewFilter};
 
 use super::program::{Found, Op, Program, op};
 
@@ -77,9 +79,13 @@ fn backward_work_has_the_module_and_line_of_its_forward_operator() {
         });
         program.call(op("autograd::engine::evaluate_function: torch::autograd::AccumulateGrad"), |program| {
             program.call(op("torch::autograd::AccumulateGrad"), |program| program.run(op("aten::add_"), "k", 1));
+            if sequence == 1 {
+                program.call(op("c10d::allreduce_"), |program| program.run(op("record_param_comms"), "nccl", 1));
+            }
         });
     }
-    let backward = program.attribute_all().split_off(4);
+    let mut backward = program.attribute_all().split_off(4);
+    assert_eq!(backward.pop().map(|bucket| (bucket.module, bucket.pass)), Some((None, Pass::Backward)));
     assert_eq!(modules(&backward), ["second", "second", "first", "first"]);
     assert!(backward.iter().all(|found| found.pass == Pass::Backward && found.line.as_deref() == Some("net.py:9")));
 }
@@ -135,4 +141,32 @@ fn the_ranges_of_emit_nvtx_and_of_xla_are_operators() {
         (&*dot.operator, dot.module.as_deref(), dot.pass),
         ("gemm_fusion_dot.3", Some("Net.up"), Pass::Backward)
     );
+}
+
+#[test]
+fn measured_bytes_go_only_to_launches_of_the_measured_duration() {
+    let mut program = Program::default();
+    let mangled_name = Some(program.strings.intern("_Z4gemm"));
+    for (shapes, duration) in [("[[1]]", 800_000), ("[[1]]", 790_000), ("[[2]]", 50_000)] {
+        program.run(Op { shapes, ..op("aten::mm") }, "gemm", 132);
+        let kernel = program.kernels.last_mut().unwrap();
+        (kernel.duration, kernel.mangled_name) = (duration, mangled_name);
+    }
+    let counters = [("gpu__time_duration.sum", 770_000), ("dram__bytes_read.sum", 300), ("dram__bytes_write.sum", 40)];
+    let counters = counters.map(|(name, value)| counter::Row {
+        metric: program.strings.intern(name),
+        integer: Some(value),
+        ..Default::default()
+    });
+    let mut launch = profiled_launch::Row { mangled_name: "_Z4gemm".into(), grid_x: Some(132), ..Default::default() };
+    [launch.grid_y, launch.grid_z, launch.block_x, launch.block_y, launch.block_z] = [Some(0); 5];
+    let mut trace = program.trace();
+    trace.push_rows(&counters);
+    trace.push_rows(&[launch]);
+
+    let view = View::new(&trace, ViewFilter::default());
+    let lanes = GpuLanes::load(&view).unwrap();
+    let attribution = Attribution::load(&view, &lanes, &NvtxRanges::default()).unwrap();
+    let operators = ModelTimes::of_all(&view, &lanes, &attribution).unwrap().by_operator();
+    assert_eq!(Vec::from_iter(operators.iter().map(|it| it.totals.measured_bytes())), [Some(340.0), None]);
 }

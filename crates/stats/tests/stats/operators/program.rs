@@ -13,7 +13,7 @@ pub struct Program {
     pub tid: u32,
     pub nodes: Vec<graph_node::Row>,
     pub kernels: Vec<kernel::Row>,
-    strings: Interner,
+    pub strings: Interner,
     calls: Vec<api_call::Row>,
     operators: Vec<operator::Row>,
     modules: Vec<model_module::Row>,
@@ -129,8 +129,7 @@ impl Program {
         }));
     }
 
-    /// What the analysis says of each kernel that passes a filter, in the order of the launches.
-    pub fn attribute(&mut self, filter: ViewFilter) -> Vec<Option<Found>> {
+    pub fn trace(&mut self) -> MemoryTrace {
         let mut trace = MemoryTrace::default();
         self.strings.mark_all_unwritten();
         trace.push_rows(&self.strings.take_new_rows());
@@ -142,6 +141,12 @@ impl Program {
         trace.push_rows(&self.frames);
         trace.push_rows(&self.ranges);
         trace.push_rows(&self.descriptions);
+        trace
+    }
+
+    /// What the analysis says of each kernel that passes a filter, in the order of the launches.
+    pub fn attribute(&mut self, filter: ViewFilter) -> Vec<Option<Found>> {
+        let trace = self.trace();
         let view = View::new(&trace, filter);
         let lanes = GpuLanes::load(&view).unwrap();
         let attribution = Attribution::load(&view, &lanes, &NvtxRanges::load(&view).unwrap()).unwrap();
