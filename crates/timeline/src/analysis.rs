@@ -146,7 +146,18 @@ pub fn analyze(view: &View, families: &Families, formulas: &Formulas, questions:
     }
     let repairs = repairs::describe(&timeline.work, context);
     let structure = RunStructure::new(context, program, ranges);
-    Ok(Analysis { gpus, paused_ns: context.pauses.total(), repairs, steady, structure, run, phases, what_if, model: model?, kernels })
+    Ok(Analysis {
+        gpus,
+        paused_ns: context.pauses.total(),
+        repairs,
+        steady,
+        structure,
+        run,
+        phases,
+        what_if,
+        model: model?,
+        kernels,
+    })
 }
 
 impl Analysis {

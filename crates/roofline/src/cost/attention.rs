@@ -1,6 +1,6 @@
 //! Scaled dot-product attention in PyTorch's backends and in the `flash_attn` package.
 
-use super::{Cost, OperatorClass, total_bytes};
+use super::figures::{Cost, OperatorClass, total_bytes};
 use crate::signature::product;
 use crate::{Dtype, Signature};
 

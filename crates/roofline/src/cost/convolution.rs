@@ -1,6 +1,6 @@
 //! Convolutions of any dimension: forward, backward, grouped and transposed.
 
-use super::{Cost, OperatorClass, aten_name};
+use super::figures::{Cost, OperatorClass, aten_name};
 use crate::signature::product;
 use crate::{Input, Signature};
 

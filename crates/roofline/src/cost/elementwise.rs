@@ -1,6 +1,6 @@
 //! Operators that compute each element of their output from the same element of their inputs.
 
-use super::{Cost, OperatorClass, aten_name, total_bytes};
+use super::figures::{Cost, OperatorClass, aten_name, total_bytes};
 use crate::signature::{broadcast, product};
 use crate::{Dtype, Input, Signature};
 

@@ -1,7 +1,8 @@
 //! The kernels that Inductor generates, and the fused operators of vLLM, SGLang and AITER. Their outputs are among their
 //! recorded inputs.
 
-use super::{Cost, OperatorClass, matrix, total_bytes};
+use super::figures::{Cost, OperatorClass, total_bytes};
+use super::matrix;
 use crate::Signature;
 
 pub(super) fn cost(signature: &Signature) -> Option<Cost> {

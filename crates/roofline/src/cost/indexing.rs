@@ -1,6 +1,6 @@
 //! Embeddings, indexing, copies and concatenation.
 
-use super::{Cost, OperatorClass, aten_name};
+use super::figures::{Cost, OperatorClass, aten_name};
 use crate::signature::product;
 use crate::{Input, Signature};
 

@@ -1,6 +1,6 @@
 //! Products of matrices: plain, batched, grouped, scaled and of integers.
 
-use super::{Cost, OperatorClass, aten_name, total_bytes};
+use super::figures::{Cost, OperatorClass, aten_name, total_bytes};
 use crate::signature::{broadcast, product};
 use crate::{Dtype, Input, Signature};
 

@@ -1,6 +1,6 @@
 //! Fused optimizers, and the `_foreach` operators that the others are made of.
 
-use super::{Cost, OperatorClass, aten_name, total_bytes};
+use super::figures::{Cost, OperatorClass, aten_name, total_bytes};
 use crate::Signature;
 
 pub(super) fn cost(signature: &Signature) -> Option<Cost> {

@@ -1,6 +1,6 @@
 //! Norms, softmax, reductions, pooling and losses.
 
-use super::{Cost, OperatorClass, aten_name, total_bytes};
+use super::figures::{Cost, OperatorClass, aten_name, total_bytes};
 use crate::{Input, Signature};
 
 pub(super) fn cost(signature: &Signature) -> Option<Cost> {
