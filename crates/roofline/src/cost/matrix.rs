@@ -6,6 +6,10 @@ use crate::{Dtype, Input, Signature};
 
 pub(super) fn cost(signature: &Signature) -> Option<Cost> {
     let tensor = |at| signature.tensor(at);
+    // The importer gives XLA's products the shapes `[m, k]` and `[k, n]`, whatever their layout.
+    if signature.name == "dot_general" {
+        return multiply(tensor(0)?, tensor(1)?, None, None);
+    }
     match aten_name(signature)?.trim_end_matches('_') {
         "mm" | "bmm" | "matmul" | "mv" | "dot" | "vdot" => multiply(tensor(0)?, tensor(1)?, None, None),
         "addmm" | "baddbmm" | "addmv" | "_addmm_activation" => {

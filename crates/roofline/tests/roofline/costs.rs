@@ -23,6 +23,7 @@ fn products_of_matrices() {
         ("_grouped_mm", "bf16:3x5 bf16:4x5x7 int32:4", 2 * 105, 2 * (15 + 4 * 35 + 21)),
         ("_grouped_mm", "bf16:3x5 bf16:5x7 int32:4", 2 * 105, 2 * (15 + 35 + 4 * 21)),
     ]);
+    assert_eq!(cost(&signature("dot_general", "bf16:2x3x5 bf16:2x5x7")).unwrap().flops, 4.0 * 105.0);
     let class = cost(&signature("aten::linear", "bf16:2x3x5 bf16:7x5")).unwrap().class;
     assert_eq!(class, OperatorClass::MatrixProduct { batch: 1, m: 6, n: 7, k: 5 });
 }

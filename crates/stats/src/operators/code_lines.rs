@@ -112,7 +112,7 @@ impl<'v> CodeLines<'v> {
         for frame in self.frames.of(stack).iter().filter(|frame| frame.line.is_some()) {
             match self.owners.entry(frame.module).or_insert_with(|| code_owner(path(frame))) {
                 // A decorator's frame stands only if no other of the user's is around it.
-                CodeOwner::User if self.strings.text(frame.symbol).starts_with("wrap") => own = own.or(Some(frame)),
+                CodeOwner::User if self.strings.text(frame.symbol).contains("wrap") => own = own.or(Some(frame)),
                 CodeOwner::User => {
                     own = Some(frame);
                     break;
