@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gpuscope_stats::nvtx::NvtxRanges;
 use gpuscope_stats::readable::{count, time};
-use gpuscope_stats::steps::{ServingBatch, ServingKind, SetApartKind};
+use gpuscope_stats::steps::{Loop, LoopStep, ServingBatch, ServingKind, SetApartKind};
 use serde::Serialize;
 
 use super::{Steps, median};
@@ -47,8 +47,12 @@ pub struct ServingSteps {
 impl RunStructure {
     pub(crate) fn new(context: &AnalysisContext, program: &Program, ranges: &NvtxRanges) -> Self {
         let others = program.loops.loops.iter().skip(1);
+        // A recording that begins in the midst of a loop has no start-up to speak of.
+        let step = median(program.loops.main().into_iter().flat_map(Loop::steady_steps).map(LoopStep::duration));
+        let matters = |own: &SetApartTime| own.kind != SetApartKind::StartUp.label() || own.time_ns as f64 > 2.0 * step;
+        let set_apart = SetApartKind::ALL.into_iter().filter_map(|kind| SetApartTime::of(kind, program));
         Self {
-            set_apart: SetApartKind::ALL.into_iter().filter_map(|kind| SetApartTime::of(kind, program)).collect(),
+            set_apart: set_apart.filter(matters).collect(),
             other_loops: others.filter_map(|other| Steps::of_loop(other, context, program)).collect(),
             serving: serving_steps(context, program, ranges),
         }
@@ -88,7 +92,9 @@ impl SetApartTime {
 
     fn describe(&self) -> String {
         let times = if self.count > 1 { format!(" ({} times)", count(self.count as f64)) } else { String::new() };
-        format!("{} {}{times}", self.kind, time(self.time_ns as f64))
+        // The whole run counts from the first GPU work, so start-up can be the longer of the two.
+        let origin = if self.kind == SetApartKind::StartUp.label() { " (from the start of the recording)" } else { "" };
+        format!("{} {}{times}{origin}", self.kind, time(self.time_ns as f64))
     }
 }
 
