@@ -8,11 +8,11 @@ use gpuscope_model::ProcessId;
 use rustc_hash::FxHashMap;
 
 use super::content::Role;
-use super::median;
 use super::period::MAX_LAYERS;
 use super::search::LaneLoop;
 use super::sequence::Sequence;
 use super::serving::ServingBatch;
+use super::step::median;
 use crate::numbering::Numbering;
 use crate::nvtx::{NvtxRange, NvtxRanges, without_numbers};
 

@@ -7,10 +7,11 @@ use std::ops::Range;
 use rustc_hash::FxBuildHasher;
 
 use super::content::{Content, Role};
+use super::cut;
 use super::period::{self, MAX_LAYERS};
 use super::sequence::Sequence;
 use super::serving::ServingBatch;
-use super::{cut, median};
+use super::step::median;
 use crate::cuda::GpuLanes;
 
 /// The search goes over a lane's launches at most this many times, however many loops it has.

@@ -1,15 +1,15 @@
 //! Picks steps of a loop, to filter by.
-//!
-//! The host can run many steps ahead of the GPU, so each process and each stream has windows of its own.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use gpuscope_model::{ProcessId, Trace};
+use gpuscope_model::Trace;
 
-use super::{Loop, LoopStep, Loops};
+use super::Loops;
+use super::selected::{SelectedSteps, Windows};
+use super::step::{Loop, LoopStep};
 use crate::cuda::{GpuLane, GpuLanes};
 use crate::nvtx::NvtxRanges;
 use crate::{Error, Result, TimeWindow, View, ViewFilter};
@@ -58,44 +58,6 @@ impl StepSelector {
     }
 }
 
-/// Spans of time with both ends included, in order and without overlap.
-#[derive(Debug, Default, PartialEq, Eq)]
-struct Windows(Vec<(i64, i64)>);
-
-impl Windows {
-    fn tidy(&mut self) {
-        self.0.sort_unstable();
-        self.0.dedup_by(|next, kept| {
-            let touches = next.0 <= kept.1.saturating_add(1);
-            kept.1 = if touches { kept.1.max(next.1) } else { kept.1 };
-            touches
-        });
-    }
-
-    /// The first window that lasts until `time`.
-    fn reaching(&self, time: i64) -> Option<&(i64, i64)> {
-        self.0.get(self.0.partition_point(|window| window.1 < time))
-    }
-
-    fn hold(&self, time: i64) -> bool {
-        self.reaching(time).is_some_and(|window| window.0 <= time)
-    }
-}
-
-/// Some steps of a loop, with the windows in which their events lie.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct SelectedSteps {
-    name: String,
-    /// The steps, by process and GPU.
-    lanes: BTreeMap<(ProcessId, u32), Vec<LoopStep>>,
-    /// When the steps' work starts, by process, GPU and stream.
-    streams: BTreeMap<(ProcessId, u32, u32), Windows>,
-    /// When each process launched the steps.
-    hosts: BTreeMap<ProcessId, Windows>,
-    /// When any GPU ran them.
-    gpus: Windows,
-}
-
 /// When the host turned to the op at `index`. That is when the GPU did, at `gpu_time`, unless the host ran ahead.
 fn host_boundary(lane: &GpuLane, index: usize, gpu_time: i64) -> i64 {
     let earliest = lane.ops[..index].last().map_or(i64::MIN, |op| op.returned);
@@ -134,24 +96,6 @@ impl SelectedSteps {
         let starts = all.clone().map(|(start, _)| *start).filter(|start| *start != i64::MIN);
         let (start, end) = (starts.min().unwrap_or(i64::MIN), all.map(|(_, end)| *end).max().unwrap_or(i64::MAX));
         TimeWindow { start: start.max(window.start), end: end.saturating_add(1).min(window.end) }
-    }
-
-    /// Whether the steps launched the kernel, copy or memset that starts at this time.
-    pub(crate) fn have_work(&self, process: ProcessId, device: u32, stream: u32, start: i64) -> bool {
-        self.streams.get(&(process, device, stream)).is_some_and(|windows| windows.hold(start))
-    }
-
-    /// Whether an event of the host lies mostly within the steps, or around some of them.
-    pub(crate) fn have_host_event(&self, process: ProcessId, start: i64, end: i64) -> bool {
-        self.hosts.get(&process).is_some_and(|windows| {
-            let next = windows.0.get(windows.0.partition_point(|window| window.0 < start));
-            windows.hold(start.midpoint(end)) || next.is_some_and(|window| window.1 <= end)
-        })
-    }
-
-    /// Whether an event that belongs to no process, such as a sample of GPU metrics, overlaps the steps.
-    pub(crate) fn overlap(&self, start: i64, end: i64) -> bool {
-        self.gpus.reaching(start).is_some_and(|window| window.0 <= end)
     }
 
     /// The steps as a loop of `lanes`, which were loaded under this filter. They keep their numbers and times. It is

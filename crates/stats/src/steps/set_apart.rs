@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::content::Role;
 use super::host_calls::{HostCalls, NotableCall};
 use super::sequence::Sequence;
-use super::{LoopStep, SetApartKind, median};
+use super::step::{LoopStep, SetApartKind, median};
 use crate::cuda::{GpuLanes, GpuWorkKind, LaunchedOp};
 use crate::nvtx::NvtxRanges;
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::content::Role;
 use super::search::LaneLoop;
 use super::sequence::Sequence;
-use super::{LoopStep, median};
+use super::step::{LoopStep, median};
 use crate::cuda::LaunchedOp;
 
 /// How many ops before a step are looked at to find when the GPU became free for it.
