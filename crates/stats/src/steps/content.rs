@@ -50,6 +50,9 @@ const WORDS: [(Role, &str, &str); 8] = [
 const MAX_LAYER_ATTENTION: u32 = 4;
 /// The most normalization kernels that one layer has. A norm that is written by hand takes several.
 const MAX_LAYER_NORMS: u32 = 12;
+/// A block without attention has at most this many matrix products for each norm. A small model whose only mean is its
+/// loss has more.
+const MAX_MATRICES_PER_NORM: u32 = 6;
 /// The fewest matrix products that are taken for a whole model and not for a part of one.
 const MIN_MODEL_MATRICES: u32 = 12;
 
@@ -106,6 +109,7 @@ impl Content {
         let is_transformer = (1..=MAX_LAYER_ATTENTION).contains(&self[Role::Attention]);
         let is_block = !self.has(Role::Attention)
             && self[Role::Matrix] < MIN_MODEL_MATRICES
+            && self[Role::Matrix] <= MAX_MATRICES_PER_NORM.saturating_mul(self[Role::Norm])
             && (1..=MAX_LAYER_NORMS).contains(&self[Role::Norm]);
         (is_transformer || is_block)
             && (self.has(Role::Matrix) || self.has(Role::WholeGraph))

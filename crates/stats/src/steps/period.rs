@@ -138,6 +138,10 @@ impl Period {
             // Otherwise it is a group of unequal layers.
             return meets_host || !inside.lacks_model_ends_of(outside) || inside[Role::Matrix] >= 64;
         }
+        // A few kernels are a step only if their repetitions make up nearly all launches, whatever time they take.
+        if 4 * inner.count * inner.length < 3 * (self.count - 1) * self.length {
+            return false;
+        }
         let classes = |period: &Self| FxHashSet::from_iter(period.typical().map(|at| sequence.at(at).class));
         let is_chance = (self.regularity < 0.6 || self.count <= 3) && classes(self).is_subset(&classes(inner));
         let only_reads_back = outside[Role::Kernel] <= inside[Role::Kernel] * repeats as u32

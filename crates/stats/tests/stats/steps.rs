@@ -194,6 +194,19 @@ fn a_step_needs_no_kernel_that_runs_only_once_in_it() {
 }
 
 #[test]
+fn a_few_kernels_that_take_most_of_the_time_are_no_step() {
+    let program = repeat(10, |program, _| {
+        program.kernels("gemm gemm gemm gemm square mean fill scale expand shift clamp cast split join");
+        for _ in 0..4 {
+            program.kernels("nn_gemm nt_gemm sum add");
+            program.kernel("all_reduce", 10_000);
+        }
+        (0..16).for_each(|_| program.kernels("copy_bucket"));
+    });
+    assert_eq!(Found::of(program).loops(), [("loop 1", 10)]);
+}
+
+#[test]
 fn evaluation_and_checkpoints_are_set_apart_from_training() {
     let found = Found::of(repeat(60, |program, index| {
         program.train(4);
