@@ -18,6 +18,7 @@ mod guard;
 mod locking;
 mod logging;
 mod nvtx;
+mod operators;
 mod python;
 mod startup;
 mod subscriber_conflict;

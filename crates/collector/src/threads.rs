@@ -41,13 +41,18 @@ pub fn register_current(connection: &Connection) -> u32 {
 
 /// Starts a thread that never receives the program's signals.
 pub fn spawn_without_signals(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    without_signals(|| std::thread::Builder::new().name(OWN_NAME.into()).stack_size(8 << 20).spawn(work)).map(drop)
+}
+
+/// Calls `spawn` with all signals blocked, which the threads that it starts inherit.
+pub fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
     // SAFETY: the sets are live, zero is a valid one, and the caller's mask is restored.
     unsafe {
         let (mut all, mut previous) = (std::mem::zeroed(), std::mem::zeroed());
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut previous);
-        let spawned = std::thread::Builder::new().name(OWN_NAME.into()).stack_size(8 << 20).spawn(work);
+        let spawned = spawn();
         libc::pthread_sigmask(libc::SIG_SETMASK, &previous, std::ptr::null_mut());
-        spawned.map(drop)
+        spawned
     }
 }

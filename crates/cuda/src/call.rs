@@ -29,6 +29,12 @@ impl<'a> DriverCall<'a> {
         self.data.correlationId
     }
 
+    /// The name of the function, such as `cuMemcpyAsync`.
+    pub fn function_name(&self) -> Option<&'a CStr> {
+        // SAFETY: the name is null or a C string.
+        (self.data.functionName != 0).then(|| unsafe { CStr::from_ptr(self.data.functionName as *const c_char) })
+    }
+
     /// The thread's current context.
     pub fn context(&self) -> Option<Context> {
         (self.data.context != 0).then_some(Context(self.data.context))

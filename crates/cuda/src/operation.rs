@@ -107,6 +107,15 @@ impl Operations {
         (0..).zip(&self.roles).filter_map(|(id, role)| role.map(|_| id))
     }
 
+    /// The ids of the functions that put work into a stream, or begin or end a graph's capture.
+    pub fn work_function_ids(&self) -> impl Iterator<Item = u32> {
+        use Role::*;
+        let is_work = |role| {
+            matches!(role, Launch | LaunchEx | LaunchCooperative | LaunchGraph | OtherWork | BeginCapture | EndCapture)
+        };
+        (0..).zip(&self.roles).filter_map(move |(id, role)| role.filter(|(role, _)| is_work(*role)).map(|_| id))
+    }
+
     pub fn decode<'a>(&self, call: &DriverCall<'a>) -> Option<Operation<'a>> {
         let (role, per_thread) = (*self.roles.get(call.id as usize)?)?;
         // SAFETY: the role comes from the function's name, and so says what its arguments are.

@@ -64,6 +64,8 @@ pub struct RunOptions {
     pub context_switches: bool,
     /// The time between two samples of Python's stacks. `None` turns Python sampling off.
     pub python_sampling_period: Option<Duration>,
+    /// Whether the user has turned off the recording of operators, which `explain` otherwise turns on.
+    pub declines_operators: bool,
     pub system_calls: bool,
     pub gpu_metrics: Option<GpuMetricsOptions>,
     /// The time from the launch to the start of recording, when no trigger starts it.

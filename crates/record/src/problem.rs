@@ -95,6 +95,11 @@ pub enum Problem {
     NoPythonSamples(String),
     #[error("calls have no Python stacks, which need CPython 3.8 to 3.14 with the GIL; this is {0}")]
     NoPythonStacks(String),
+    #[error(
+        "kernels have no operators, modules or lines, because gpuscope does not know this PyTorch: {0}. All else is \
+         recorded. A trace of torch.profiler with `record_shapes` and `with_stack` gives `gpuscope analyze` the same"
+    )]
+    NoOperators(String),
     #[error("`gpuscope stop` cannot reach this run: {0}")]
     NoSession(String),
     #[error("a process could not connect, and is not recorded: {0}")]
@@ -134,6 +139,7 @@ impl Problem {
             problem::NOT_SHARED => Self::NotShared { pid, kind: details },
             problem::UNAVAILABLE => Self::Unavailable(details),
             problem::NO_PYTHON_STACKS => Self::NoPythonStacks(details),
+            problem::NO_OPERATORS => Self::NoOperators(details),
             problem::NOT_MEASURED => Self::LaunchNotMeasured { pid, cause: details },
             _ => Self::TracingFailed { pid, details },
         }

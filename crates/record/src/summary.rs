@@ -20,6 +20,7 @@ pub struct EventCounts {
     pub memsets: u64,
     pub api_calls: u64,
     pub nvtx_events: u64,
+    pub operators: u64,
     pub os_calls: u64,
     pub system_calls: u64,
     pub mpi_calls: u64,

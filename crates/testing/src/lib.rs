@@ -27,7 +27,7 @@ fn profile_folder() -> PathBuf {
     std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned()
 }
 
-/// A folder with `libcuda.so.1`, `libcupti.so.13`, `program`, `program-with-cupti` and `hot`.
+/// A folder with `libcuda.so.1`, `libcupti.so.13`, `program`, `program-with-cupti`, `libpytorch_stand_in.so` and `hot`.
 pub static STAND_IN: LazyLock<PathBuf> = LazyLock::new(|| {
     build(
         "stand_in",
@@ -35,6 +35,7 @@ pub static STAND_IN: LazyLock<PathBuf> = LazyLock::new(|| {
             ("driver.c", "libcuda.so.1", DRIVER_FLAGS),
             ("cupti.c", "libcupti.so.13", CUPTI_FLAGS),
             ("program.c", "program", "-Wl,-z,relro,-z,now libcuda.so.1"),
+            ("pytorch.c", "libpytorch_stand_in.so", "-shared libcuda.so.1"),
             ("../programs/hot.c", "hot", "-fomit-frame-pointer"),
             ("program.c", "program-with-cupti", "-Wl,--no-as-needed libcuda.so.1 libcupti.so.13"),
         ],

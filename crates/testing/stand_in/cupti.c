@@ -22,6 +22,9 @@ static const size_t RECORD_SIZE[KINDS] = {[K_COPY] = 96,    [K_MEMSET] = 88,  [K
 static const char* const NAMES[3][IDS] = {[DRIVER_API] = {[CU_DRIVER_GET_VERSION] = "cuDriverGetVersion",
                                                           [CU_MEMSET] = "cuMemsetD8_v2",
                                                           [CU_LAUNCH_KERNEL] = "cuLaunchKernel",
+                                                          [CU_BEGIN_CAPTURE] = "cuStreamBeginCapture_v2",
+                                                          [CU_END_CAPTURE] = "cuStreamEndCapture",
+                                                          [CU_GRAPH_LAUNCH] = "cuGraphLaunch",
                                                           [CU_PROFILER_START] = "cuProfilerStart",
                                                           [CU_PROFILER_STOP] = "cuProfilerStop"},
                                           [RUNTIME_API] = {[CUDA_GET_DEVICE] = "cudaGetDevice_v3020",
@@ -169,16 +172,19 @@ static void notify(uint32_t domain, uint32_t id, const void* data) {
 /* The runtime waits and launches through the driver, under the same correlation id. Handles are their own ids. */
 static void notify_driver(const Call* call, uint64_t is_leaving, uint64_t id) {
   const uint64_t stream = 7, success = 0;
-  const uint64_t data[9] = {is_leaving, 0, (uint64_t)&stream, (uint64_t)&success, 0, call->context, [8] = id};
+  uint64_t arguments[8] = {stream};
+  for (const char* letter = call->name; letter && *letter; letter++) arguments[0] = 31 * arguments[0] + *letter;
+  const uint64_t data[9] = {is_leaving,    0,       (uint64_t)arguments, (uint64_t)&success, (uint64_t)call->name,
+                            call->context, [8] = id};
   if (call->work == SYNC) notify(DRIVER_API, CU_STREAM_SYNC, data);
-  if (call->work == KERNEL) notify(DRIVER_API, CU_LAUNCH_KERNEL, data);
+  if (call->work == KERNEL || call->work == CAPTURED) notify(DRIVER_API, CU_LAUNCH_KERNEL, data);
   if (call->work == GRAPH) notify(DRIVER_API, CU_GRAPH_LAUNCH, data);
 }
 
 static uint32_t last_correlation;
 
 static void observe(const Call* call) {
-  const uint32_t enter[18] = {0}, leave[18] = {1};
+  const uint64_t success = 0, enter[9] = {0}, leave[9] = {1, [3] = (uint64_t)&success};
   const uint64_t graph[8] = {0, 0, call->amount};
   const void* resource[3] = {NULL, NULL, graph};
   if (call->work == INIT_DONE) driver_ready = 1, notify(RESOURCE, 5, resource);
@@ -186,6 +192,7 @@ static void observe(const Call* call) {
   notify(call->domain, call->id, enter);
   const uint32_t own = __atomic_add_fetch(&last_correlation, call->domain != 0, __ATOMIC_RELAXED);
   notify_driver(call, 0, own);
+  if (call->work == CAPTURED) notify(RESOURCE, 13, resource);
   pthread_mutex_lock(&lock);
   has_context |= call->work == CONTEXT;
   uint64_t start = now();

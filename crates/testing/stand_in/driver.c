@@ -70,7 +70,25 @@ int cuMemsetD8_v2(uint64_t address, unsigned char value, size_t bytes) {
   return 0;
 }
 
-/* This is called from Python, through ctypes. */
+/* These are called from Python, through ctypes. The nodes of a captured graph are numbered from one. */
+static int is_capturing;
+static uint64_t captured;
+
 void standInLaunch(const char* name) {
-  standInCall((Call){.domain = RUNTIME_API, .id = CUDA_LAUNCH, .work = KERNEL, .name = strdup(name), .amount = 1});
+  Call call = {.domain = RUNTIME_API, .id = CUDA_LAUNCH, .work = KERNEL, .name = strdup(name), .amount = 1};
+  if (is_capturing) call.work = CAPTURED, call.amount = ++captured;
+  standInCall(call);
 }
+
+void standInCapture(int begins) {
+  is_capturing = begins;
+  standInCall((Call){.domain = DRIVER_API, .id = begins ? CU_BEGIN_CAPTURE : CU_END_CAPTURE});
+}
+
+void standInReplay(void) {
+  standInCall(
+      (Call){.domain = RUNTIME_API, .id = CUDA_GRAPH_LAUNCH, .work = GRAPH, .name = "node", .amount = captured});
+}
+
+void standInSync(void) { standInCall((Call){.domain = RUNTIME_API, .id = CUDA_SYNC, .work = SYNC}); }
+void standInProfilerStart(void) { standInCall((Call){.domain = DRIVER_API, .id = CU_PROFILER_START}); }

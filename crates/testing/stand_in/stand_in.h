@@ -10,6 +10,8 @@ enum {
   CU_LAUNCH_KERNEL = 307,
   CU_PROFILER_START = 308,
   CU_PROFILER_STOP = 309,
+  CU_BEGIN_CAPTURE = 539,
+  CU_END_CAPTURE = 497,
   CU_GRAPH_LAUNCH = 514
 };
 enum {
@@ -21,13 +23,26 @@ enum {
   CUDA_GRAPH_LAUNCH = 311
 };
 
-typedef enum { NO_WORK, INIT_DONE, CONTEXT, KERNEL, GRAPH, GRAPH_NODE, COPY, MEMSET, SYNC, ALLOCATION, MIGRATION } Work;
+typedef enum {
+  NO_WORK,
+  INIT_DONE,
+  CONTEXT,
+  KERNEL,
+  GRAPH,
+  GRAPH_NODE,
+  CAPTURED,
+  COPY,
+  MEMSET,
+  SYNC,
+  ALLOCATION,
+  MIGRATION
+} Work;
 
 typedef struct {
   uint32_t domain, id; /* the API call, or zeros */
   Work work;
   const char* name;
-  uint64_t amount; /* a kernel's nanoseconds, a graph's nodes, a copy's bytes, or a faulting instruction */
+  uint64_t amount; /* a kernel's nanoseconds, a graph's nodes, a node's id, a copy's bytes, or a faulting instruction */
   uint32_t context;
 } Call;
 

@@ -124,6 +124,8 @@ pub mod problem {
     pub const SHARED: u8 = 8;
     /// An in-process profiler was refused a kind of record. The text is CUPTI's number for that kind.
     pub const NOT_SHARED: u8 = 9;
+    /// The operators of the process's PyTorch cannot be read. The text says why.
+    pub const NO_OPERATORS: u8 = 10;
 }
 
 records! {
@@ -192,6 +194,23 @@ records! {
     Allocation { work: Work, address: u64, bytes: u64, pc: u64, memory_kind: u8, release: u8 }
     /// A migration or page fault of unified memory.
     UnifiedMemory { counter: u32, start: u64, end: u64, value: u64, address: u64, source: u32, destination: u32, flags: u32 }
+
+    /// The start or the end of an interval in which operators are recorded. `correlation` is that of the latest launch.
+    Description { time: u64, correlation: u32, is_start: u8 }
+    /// One call of an operator, with an [`OperatorText`](crate::operators::OperatorText). It is sent when the call ends.
+    Operator {
+        start: u64, end: u64, tid: u32, module: u32, stack: u32,
+        /// Negative if autograd gave the call no number.
+        sequence: i64,
+        forward_thread: u64, is_backward: u8, is_in_optimizer: u8,
+        /// For an operator that stands for one launch, the API call whose time it must cover.
+        correlation: u32,
+    }
+    /// Defines the id of an `nn.Module`, with a [`ModuleText`](crate::operators::ModuleText). The modules of one model
+    /// share their `tree`, and come in the order in which they were registered.
+    ModelModule { id: u32, tree: u64 }
+    /// Says what a [`CompiledLineText`](crate::operators::CompiledLineText)'s file was compiled from, from this line on.
+    CompiledLine { line: u32 }
 
     /// An NVTX mark, range start or name. The text is the label, unless `registered` is not zero.
     NvtxEvent {

@@ -42,6 +42,8 @@ pub struct Settings {
     pub openmp: bool,
     pub openacc: bool,
     pub backtraces: Backtraces,
+    /// Describe PyTorch's operators in a few steps, and record the Python stacks of calls that wait for the GPU.
+    pub operators: bool,
     pub all_apis: bool,
     pub whole_graphs: bool,
     pub allocations: bool,

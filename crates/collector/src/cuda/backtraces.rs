@@ -67,6 +67,10 @@ impl StackRecorder {
         self.thresholds.keys().copied()
     }
 
+    pub fn watches(&self, function: u32) -> bool {
+        self.thresholds.contains_key(&function)
+    }
+
     pub fn observe(&self, connection: &Connection, call: &DriverCall) {
         let Some(threshold) = self.thresholds.get(&call.id) else { return };
         let is_due = match (*threshold, call.is_entering()) {

@@ -17,6 +17,7 @@ use crate::counters::KernelTracer;
 use crate::fork_local::ForkLocal;
 use crate::guard::guarded;
 use crate::locking::lock;
+use crate::operators::Describer;
 use crate::{capture, threads};
 
 static CURRENT: ForkLocal<TraceSession> = ForkLocal::new();
@@ -51,6 +52,10 @@ impl TraceSession {
 
     /// Registers the buffer callbacks, and enables all that does not depend on capture windows.
     pub fn prepare(&self) -> Result<()> {
+        let Tracer { connection, cupti, subscription, .. } = self.tracer;
+        if connection.settings().cuda && connection.settings().operators {
+            Describer::init(connection, cupti, subscription);
+        }
         // SAFETY: `request` hands out zeroed, aligned memory that only `complete` takes back.
         unsafe { self.tracer.prepare(request, complete) }
     }
@@ -64,6 +69,14 @@ impl TraceSession {
             && connection.control.state().is_capturing()
         {
             tracer.backtraces.observe(connection, call);
+        }
+        if let Some(describer) = Describer::current() {
+            match event {
+                CallbackEvent::ContextCreated => describer.look_for_pytorch(),
+                CallbackEvent::Call(call) if !Wait::FUNCTIONS.contains(&call.id) => describer.observe_work(call),
+                CallbackEvent::Call(call) => describer.observe_wait(call, !tracer.backtraces.watches(call.id)),
+                _ => {}
+            }
         }
         match *event {
             CallbackEvent::DriverInitialized => {

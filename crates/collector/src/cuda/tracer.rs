@@ -18,6 +18,7 @@ use super::graph_launches::UntracedGraphLaunches;
 use crate::connection::Connection;
 use crate::fork_local::ForkLocal;
 use crate::locking::lock;
+use crate::operators::Describer;
 
 /// The call with which the background thread checks that the records still come to the collector.
 const PROBE_CALL: CuptiSwitch =
@@ -129,8 +130,17 @@ impl Tracer {
                 self.connection.report(problem::UNAVAILABLE, &format!("whole graphs: {error}"));
             }
         }
+        if self.follows_all_graphs() {
+            self.subscription.watch_graph_nodes(true)?;
+        }
         let _ = self.set(SEED_CALL, true);
         Ok(())
+    }
+
+    /// Whether graph nodes are recorded outside capture windows too, as a node has the operator that captured it.
+    fn follows_all_graphs(&self) -> bool {
+        let settings = self.connection.settings();
+        settings.cuda && settings.operators && !settings.whole_graphs
     }
 
     /// Turns graph tracing on for the whole run. It cannot follow the capture windows: see [`UntracedGraphLaunches`].
@@ -191,6 +201,7 @@ impl Tracer {
             if let Err(error) = self.set_tracing(wanted) {
                 self.connection.report(problem::FAILED, &error.to_string());
             }
+            Describer::current().into_iter().for_each(|describer| describer.follow_tracing(wanted));
         }
         self.switching.store(false, Ordering::Release);
         result
@@ -244,10 +255,10 @@ impl Tracer {
     fn set_tracing(&self, on: bool) -> Result<()> {
         let settings = self.connection.settings();
         self.set(CuptiSwitch::Kind(sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL), on)?;
-        let times_waits = self.times_waits();
+        let watches_waits = self.times_waits() || settings.operators;
         let is_needed_by_profiler = !on && settings.counters.is_some();
         let with_stacks = self.backtraces.functions().filter(|_| !is_needed_by_profiler);
-        for id in Wait::FUNCTIONS.into_iter().filter(|_| times_waits).chain(with_stacks) {
+        for id in Wait::FUNCTIONS.into_iter().filter(|_| watches_waits).chain(with_stacks) {
             // Older CUPTI releases lack the newest of these functions.
             let _ = self.subscription.watch_driver_function(id, on);
         }
@@ -256,7 +267,7 @@ impl Tracer {
                 self.connection.report(problem::UNAVAILABLE, &format!("{what}: {error}"));
             }
         }
-        if !settings.whole_graphs {
+        if !settings.whole_graphs && !self.follows_all_graphs() {
             self.subscription.watch_graph_nodes(on)?;
         }
         ApiDomain::ALL.into_iter().try_for_each(|domain| self.set_api_tracing(domain, on))

@@ -9,6 +9,7 @@ use gpuscope_wire::records::{CudaFinished, CudaFlushed, OwnThread, problem};
 use super::flush::{await_buffers, drain, flush};
 use super::{TraceSession, Tracer};
 use crate::counters::Profiler;
+use crate::operators::Describer;
 use crate::{capture, counters, devices, exit, threads};
 
 /// We flush on our own timer, as CUPTI's periodic flush returns only full buffers.
@@ -44,6 +45,7 @@ pub fn run(session: &TraceSession) {
         if tracer.driver_ready.load(Ordering::Acquire) {
             described = described || devices::describe(connection, tracer.driver).is_ok();
             probe.check(tracer);
+            Describer::current().filter(|_| !exiting && !finished).into_iter().for_each(Describer::look_again);
             flush(session);
         }
         if exiting || finished {

@@ -22,6 +22,9 @@ const MIN_ANALYSIS_INTERVAL: Duration = Duration::from_millis(100);
 const ANALYSIS_SHARE: u32 = 50;
 /// The share of the kernels' time below which another pause is not worthwhile.
 const MIN_GAIN: f64 = 0.01;
+/// A loop whose operators were described is recorded for this many more steps, or this many times the time to settle.
+const MIN_TIMED_STEPS: usize = 12;
+const MAX_SETTLE_FACTOR: u32 = 4;
 /// How long a run that is due to end waits for its last records.
 const LAST_RECORDS_TIMEOUT: Duration = Duration::from_millis(300);
 /// How long such a run then waits for a launch, at which the requested checkpoint can take place.
@@ -93,6 +96,18 @@ impl RotationPlanner {
         (grouping, if is_worthwhile && self.process_gpus().contains(&process_gpu) { planned } else { Vec::new() })
     }
 
+    /// Whether a loop has run for long enough since its operators were described, as only those steps are timed.
+    fn has_timed_steps(&self, outcomes: &mut GroupOutcomes, process_gpu: ProcessGpu, settle: Duration) -> bool {
+        let Some(work) = lock(&self.recent_work).undisturbed(process_gpu) else { return true };
+        let grouping = self.grouping(outcomes, |_| work);
+        let repeating = grouping.repeating(3);
+        let span = Duration::from_nanos(repeating.iter().map(|group| grouping.span_of(*group)).max().unwrap_or(0));
+        // The kernel that is launched least often is most likely launched once in a step.
+        let launches = |group: &usize| grouping.indices[&grouping.groups[*group].signature].len();
+        let steps = repeating.iter().map(launches).min().unwrap_or(0);
+        span >= settle && (steps >= MIN_TIMED_STEPS || span >= MAX_SETTLE_FACTOR * settle)
+    }
+
     /// Returns whether as many groups have been measured as the filter allows.
     pub fn is_done(&self) -> bool {
         self.outcomes.try_lock().is_ok_and(|outcomes| outcomes.is_full())
@@ -127,6 +142,7 @@ impl RotationPlanner {
             let (grouping, planned) = self.plan(&mut outcomes, *process_gpu);
             let mut groups = planned.iter().flat_map(|planned| &planned.groups);
             groups.any(|group| u128::from(grouping.span_of(*group)) >= settle.as_nanos())
+                && (settle.is_zero() || self.has_timed_steps(&mut outcomes, *process_gpu, settle))
         };
         let ready = self.process_gpus().into_iter().find(is_ready);
         self.control.request_checkpoint(ready);

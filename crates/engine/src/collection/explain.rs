@@ -67,6 +67,7 @@ pub fn explain(
     let content = content.or_set(SectionLibrary::ADVICE_SET)?;
     let mut run = options.profile.into_run_options();
     run.session = None;
+    run.collector.operators = !run.declines_operators;
     let chips = match Chips::load(run.collector.cupti.as_deref()) {
         Ok(chips) => chips,
         Err(cause) => {

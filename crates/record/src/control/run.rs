@@ -108,7 +108,7 @@ impl<'a> Run<'a> {
         program.reaped_elsewhere = reaped.map_err(|problem| session.report(problem)).ok().flatten();
         let samplers = [
             sampler.map(|sampler| sampler?.attach(pid, session.sender())),
-            options.python_sampling_period.map(|period| python_sampling::start(period, control, session.sender())),
+            python_sampling::Mode::of(options).map(|mode| python_sampling::start(mode, control, session.sender())),
         ];
         let samplers = samplers.map(|started| started?.map_err(|problem| session.report(problem)).ok());
         let samplers = (samplers, gpu_sampler);

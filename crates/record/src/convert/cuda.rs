@@ -143,6 +143,11 @@ impl CudaConverter {
         self.stacks.insert(record.id, recording.stack(gpuscope_wire::stacks::decode(frames)));
     }
 
+    /// The file's id for one of the process's stacks.
+    pub fn stack_id(&self, stack: u32) -> Option<i64> {
+        self.stacks.get(&stack).copied()
+    }
+
     pub fn call_stack(&mut self, wire::CallStack { correlation, stack }: wire::CallStack) {
         self.call_stacks.extend(self.stacks.get(&stack).map(|stack| (correlation, *stack)));
     }

@@ -1,6 +1,7 @@
 //! Converts the records of the injected libraries, and the data of the launcher's own sources, to rows of the file.
 
 mod clock;
+mod compilations;
 mod contexts;
 mod cuda;
 mod devices;
@@ -11,11 +12,13 @@ mod names;
 mod nvtx;
 mod openacc;
 mod openmp;
+mod operators;
 mod pending;
 pub mod process;
 pub mod recent_work;
 pub mod recording;
 mod samples;
+mod source_lines;
 mod stacks;
 mod unified_memory;
 mod values;

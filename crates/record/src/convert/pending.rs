@@ -36,7 +36,7 @@ macro_rules! pending {
 // Tables that other rows refer to come first, so that a file that is cut off anywhere has no dangling reference.
 pending! {
     session, property, environment, loss, notice, process, thread, gpu, cuda_device, context, stream, mpi_rank,
-    call_frame, gpu_metric_name, gpu_metric, pause, nvtx, api_call,
+    call_frame, source_line, model_module, gpu_metric_name, gpu_metric, pause, description, operator, nvtx, api_call,
     kernel, memcpy, memset, synchronization, event_record, graph_run, graph_node, allocation, cpu_page_fault,
     gpu_page_fault, stack_frame, cpu_sample, python_sample, context_switch, os_call, system_call, mpi_call,
     openmp_event, openacc_event, module, module_function, disassembly, source_file, launch_range, counter,
@@ -65,6 +65,8 @@ impl PendingRows {
             stream,
             mpi_rank,
             call_frame,
+            source_line,
+            model_module,
             gpu_metric_name
         );
         let is_name = |row: &&nvtx::Row| matches!(row.event_type, DOMAIN_CREATE | CATEGORY_NAME | THREAD_NAME);

@@ -7,6 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::cuda::CudaConverter;
 use super::nvtx::NvtxConverter;
+use super::operators::OperatorConverter;
 use super::recording::Recording;
 use super::unified_memory::UnifiedMemoryConverter;
 use super::values::lossy;
@@ -43,6 +44,7 @@ pub struct ProcessConverter {
     cuda: CudaConverter,
     unified_memory: UnifiedMemoryConverter,
     ranges: NvtxConverter,
+    operators: OperatorConverter,
     /// The ids of the threads that may still be running.
     threads: FxHashSet<u32>,
     /// Records that name a GPU by its ordinal wait here until the process has sent the UUIDs.
@@ -63,6 +65,7 @@ impl ProcessConverter {
             cuda: CudaConverter::new(id, last_correlation.unwrap_or(0)),
             unified_memory: UnifiedMemoryConverter::default(),
             ranges: NvtxConverter::new(id),
+            operators: OperatorConverter::new(id),
             threads: FxHashSet::default(),
             early_records: Some(Vec::new()),
             owes_records: false,
@@ -133,9 +136,15 @@ impl ProcessConverter {
             Record::Stream(stream) => self.cuda.stream(stream, recording),
             Record::ApiName(name) => self.cuda.api_name(name, text, recording),
             Record::KernelName(name) => self.cuda.kernel_name(name, text, recording),
-            Record::Stack(stack) => self.cuda.stack(stack, text, recording),
+            Record::Stack(stack) => {
+                self.operators.stack(stack, text);
+                self.cuda.stack(stack, text, recording);
+            }
             Record::CallStack(call) => self.cuda.call_stack(call),
-            Record::ApiCall(call) => self.cuda.api_call(call, recording),
+            Record::ApiCall(call) => {
+                self.operators.api_call(call, recording);
+                self.cuda.api_call(call, recording);
+            }
             Record::Kernel(kernel) => self.cuda.kernel(kernel, recording),
             Record::Memcpy(copy) => self.cuda.memcpy(copy, recording),
             Record::Memset(set) => self.cuda.memset(set, recording),
@@ -146,6 +155,10 @@ impl ProcessConverter {
             Record::Allocation(allocation) => self.cuda.allocation(allocation, text, recording),
             Record::CodeLocation(location) => self.unified_memory.code_location(location, text, recording),
             Record::UnifiedMemory(counter) => self.unified_memory.counter(counter, &self.cuda, recording),
+            Record::Description(description) => self.operators.description(description, recording),
+            Record::Operator(operator) => _ = self.operators.operator(operator, text, &self.cuda, recording),
+            Record::ModelModule(module) => self.operators.module(module, text),
+            Record::CompiledLine(line) => self.operators.compiled_line(line, text),
             Record::RegisteredString(string) => self.ranges.register(string, text, recording),
             Record::NvtxEvent(event) => self.ranges.event(event, text, recording),
             Record::NvtxPayload(_) => self.ranges.expect_payload(text),
@@ -196,6 +209,7 @@ impl ProcessConverter {
         if self.owes_records(round) {
             recording.count_loss(LossKind::UnfinishedProcesses, 1, Some(self.id));
         }
+        self.operators.close(recording);
         recording.unclosed.extend(self.ranges.take_open());
     }
 

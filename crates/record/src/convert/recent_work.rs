@@ -38,6 +38,8 @@ struct WorkHistory {
 pub struct RecentWork {
     histories: FxHashMap<ProcessGpu, WorkHistory>,
     symbols: FxHashMap<NameHash, String>,
+    /// For each process whose operators are recorded, the correlation id up to which that has slowed it.
+    described_until: FxHashMap<u32, u32>,
 }
 
 impl RecentWork {
@@ -67,6 +69,16 @@ impl RecentWork {
             let range = correlations.get(correlations.partition_point(|range| *range.end() < item.correlation));
             item.is_out_of_scope |= range.is_some_and(|range| range.contains(&item.correlation));
         }
+    }
+
+    pub(crate) fn note_described(&mut self, pid: u32, until: u32) {
+        self.described_until.insert(pid, until);
+    }
+
+    /// Returns the work since the last pause and the last description, or `None` if the process has had no description.
+    pub fn undisturbed(&self, process_gpu: ProcessGpu) -> Option<Vec<WorkItem>> {
+        let until = *self.described_until.get(&process_gpu.0)?;
+        Some(self.fresh(process_gpu).into_iter().filter(|item| item.correlation > until).collect())
     }
 
     /// Notes that the timeline has a gap here.

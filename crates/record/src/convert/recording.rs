@@ -9,18 +9,20 @@ use gpuscope_cuda::Driver;
 use gpuscope_format::{PREFERRED_FRAME_ROWS, Result, Writer};
 use gpuscope_model::codes::severity;
 use gpuscope_model::tables::{environment, loss, notice, nvtx, profiled_launch, property, session};
-use gpuscope_model::{Interner, LossKind, ProcessId, StringId, is_shareable_variable};
+use gpuscope_model::{Interner, LossKind, ProcessId, StringId, ThreadId, is_shareable_variable};
 use gpuscope_wire::rotation::{NameHash, hash_name};
 use gpuscope_wire::stacks::Frame;
 use gpuscope_wire::{CaptureTrigger, ControlPage};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::clock::ReportClock;
+use super::compilations::Compilation;
 use super::contexts::ContextTable;
 use super::devices::DeviceTable;
 use super::names::KnownNames;
 use super::pending::PendingRows;
 use super::recent_work::RecentWork;
+use super::source_lines::SourceLines;
 use crate::system::mutex::lock;
 use crate::system::symbols::SymbolTable;
 use crate::{EventCounts, Problem, RunOptions, RunSummary};
@@ -51,6 +53,12 @@ pub struct Recording {
     pub(super) last_correlations: FxHashMap<u32, u32>,
     pub(super) names: KnownNames,
     pub(super) stacks: FxHashMap<Vec<Frame>, i64>,
+    /// `None` unless operators are recorded.
+    pub(super) source_lines: Option<SourceLines>,
+    pub(super) compilations: FxHashMap<ThreadId, Compilation>,
+    /// The last ids of `operator` and `model_module`.
+    pub(super) operator_count: i64,
+    pub(super) module_count: i64,
     /// The NVTX ranges that their processes left open.
     pub(super) unclosed: Vec<nvtx::Row>,
     /// The sources of GPU metrics whose names have been written.
@@ -93,6 +101,10 @@ impl Recording {
             last_correlations: FxHashMap::default(),
             names: KnownNames::default(),
             stacks: FxHashMap::default(),
+            source_lines: options.collector.operators.then(SourceLines::default),
+            compilations: FxHashMap::default(),
+            operator_count: 0,
+            module_count: 0,
             descriptions: PendingRows::default(),
             unclosed: Vec::new(),
             metric_sources: FxHashSet::default(),
@@ -125,6 +137,7 @@ impl Recording {
         self.strings.mark_all_unwritten();
         self.unclosed.clear();
         self.provisional.clear();
+        self.compilations.clear();
         let RunSummary { counts, cupti, problems, .. } = std::mem::take(&mut self.summary);
         self.summary = RunSummary {
             counts: EventCounts { processes: counts.processes, ..EventCounts::default() },
@@ -202,6 +215,7 @@ impl Recording {
 
     /// Ends the file. Ranges that were never closed end exactly here, which is how nsys marks them too.
     pub fn end(&mut self) {
+        self.end_compilations();
         let end = self.clock.tick();
         self.summary.duration = Duration::from_nanos(end as u64);
         self.pending.session.push(session::Row { duration: Some(end), ..self.session.clone() });

@@ -56,10 +56,11 @@ impl Recording {
         thread
     }
 
-    pub fn add_python_sample(&mut self, PythonSample { time, pid, tid, frames }: PythonSample) {
+    pub fn add_python_sample(&mut self, PythonSample { time, pid, tid, frames, is_compiling }: PythonSample) {
         let start = self.clock.report_time(time);
         let thread = self.register_thread(pid, tid);
         let stack = self.stack(frames);
+        self.follow_compilations(thread, start, is_compiling.then_some(stack));
         self.pending.python_sample.push(python_sample::Row { start, thread, stack });
         self.summary.counts.python_samples += 1;
     }

@@ -25,6 +25,9 @@ impl Recording {
             };
             let symbol = self.strings.intern(function.as_deref().unwrap_or(NO_NAME));
             let module = self.strings.intern(file);
+            if let Some((source_lines, line)) = self.source_lines.as_mut().zip(line) {
+                self.pending.source_line.extend(source_lines.take(module, file, line));
+            }
             let unresolved = Some(function.is_none().into());
             self.pending.call_frame.push(call_frame::Row { stack, symbol, module, unresolved, address, depth, line });
         }

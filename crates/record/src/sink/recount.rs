@@ -30,6 +30,7 @@ pub fn recount(path: &Path) -> Option<(EventCounts, Loss)> {
         nvtx_events: count(&reader, |row: nvtx::Row| {
             matches!(row.event_type, MARK | PUSH_POP_RANGE | START_END_RANGE)
         })?,
+        operators: rows!(operator),
         os_calls: rows!(os_call),
         system_calls: rows!(system_call),
         mpi_calls: rows!(mpi_call),

@@ -49,6 +49,8 @@ pub struct PythonSample {
     pub pid: u32,
     pub tid: u32,
     pub frames: Vec<Frame>,
+    /// Whether the frames end where `torch.compile` compiles.
+    pub is_compiling: bool,
 }
 
 /// One system call of a traced thread.

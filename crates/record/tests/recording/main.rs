@@ -12,6 +12,7 @@ mod inheritance;
 mod logging;
 mod nvtx;
 mod on_demand;
+mod operators;
 mod os_calls;
 mod output_file;
 mod parallel;

@@ -14,7 +14,7 @@ const LONG_ONLY: &[&str] = &[
     "ib-switch-congestion-threshold-high", "ib-switch-metrics-devices", "ib-switch-metrics-nic-device", "nccl-trace",
     "nic-metrics", "nvtx-domain-exclude", "nvtx-domain-include", "opengl-gpu-workload", "os-events",
     "osrt-backtrace-depth", "osrt-backtrace-stack-size", "osrt-backtrace-threshold", "osrt-file-access",
-    "python-functions-trace", "pytorch", "resolve-symbols", "run-as", "samples-per-backtrace", "sampling-period",
+    "python-functions-trace", "resolve-symbols", "run-as", "samples-per-backtrace", "sampling-period",
     "sampling-trigger", "soc-metrics", "start-frame-index", "stop-on-range-end", "storage-metrics",
     "vulkan-gpu-workload",
 ];

@@ -75,6 +75,12 @@ pub struct SourceFlags {
           require_equals = true, default_missing_value = "cuda")]
     python_backtrace: Option<String>,
 
+    /// Give PyTorch's kernels their operators, shapes, modules and lines, as `explain` does unless this is `none`. Each
+    /// of nsys's other values means the same
+    #[arg(long, value_name = "WHICH", value_parser = values::pytorch, num_args = 0..=1, require_equals = true,
+          default_missing_value = "autograd-shapes-nvtx")]
+    pytorch: Option<bool>,
+
     /// Trace every CUDA call, not only those that explain a timeline. It slows frameworks down noticeably
     #[arg(long, switch = false)]
     cuda_trace_all_apis: bool,
@@ -131,6 +137,7 @@ impl SourceFlags {
             openmp: self.traces(&["openmp"]),
             openacc: self.traces(&["openacc"]),
             backtraces: Backtraces { python, ..self.cudabacktrace.filter(|calls| calls.native).unwrap_or(launches) },
+            operators: self.pytorch == Some(true),
             all_apis: self.cuda_trace_all_apis,
             whole_graphs: self.cuda_graph_trace,
             allocations: self.cuda_memory_usage,
@@ -147,6 +154,7 @@ impl SourceFlags {
             python_sampling_period: self
                 .python_sampling
                 .then(|| Duration::from_secs(1) / self.python_sampling_frequency),
+            declines_operators: self.pytorch == Some(false),
             system_calls: self.traces(&["syscall"]) || self.syscall != "none",
             gpu_metrics: self.gpu_metrics_devices.clone().and_then(|devices| devices.0).map(|devices| {
                 GpuMetricsOptions { devices, period: Duration::from_secs(1) / self.gpu_metrics_frequency }

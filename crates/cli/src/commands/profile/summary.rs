@@ -21,6 +21,7 @@ pub fn print(summary: &RunSummary, next_command: &str) {
         (counts.memsets, "memset", "memsets", false),
         (counts.api_calls, "API call", "API calls", false),
         (counts.nvtx_events, "NVTX event", "NVTX events", false),
+        (counts.operators, "operator call", "operator calls", false),
         (counts.os_calls, "OS runtime call", "OS runtime calls", false),
         (counts.system_calls, "system call", "system calls", false),
         (counts.mpi_calls, "MPI event", "MPI events", false),

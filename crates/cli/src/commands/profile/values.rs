@@ -124,6 +124,16 @@ pub fn whole_graphs(text: &str) -> Result<bool, String> {
     }
 }
 
+/// Parses nsys's list of what to trace of PyTorch, and returns whether it asks for anything.
+pub fn pytorch(list: &str) -> Result<bool, String> {
+    const VALUES: [&str; 5] =
+        ["autograd-nvtx", "autograd-shapes-nvtx", "functions-trace", "functions-trace-shapes", "none"];
+    match list.split(',').all(|value| VALUES.contains(&value)) {
+        true => Ok(list.split(',').any(|value| value != "none")),
+        false => Err(format!("expected a list of {}", VALUES.join(", "))),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,0 +1,188 @@
+//! Decides from the sequence of launches when a description starts and ends.
+//!
+//! Lengths are counted in launches and not in time, so neither compiling nor a slow data loader uses up a budget.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// A description goes on for at least this many launches after the last one from a new site.
+const MIN_TAIL: u64 = 8;
+/// After describing code that it knew, the collector waits this many times as long before it does so again.
+const BACK_OFF: u64 = 8;
+/// A description may run this far past its end to finish a backward pass or an optimizer's step.
+const MAX_OVERRUN: u64 = 20_000;
+/// All descriptions together hold at most this many launches, and one in `LONG_RUN_SHARE` more.
+const ALLOWANCE: u64 = 200_000;
+const LONG_RUN_SHARE: u64 = 50;
+/// The size limit of each table. What is forgotten is described again.
+const MAX_ENTRIES: usize = 1 << 18;
+
+/// Where in the program a launch is made.
+#[derive(Clone, Copy)]
+pub struct LaunchSite {
+    /// A hash of the Python stack.
+    pub code: u64,
+    /// A hash of that stack and of the module, which tells a model's layers apart.
+    pub layer: u64,
+    /// Whether the launch belongs to a backward pass or an optimizer's step.
+    pub is_mid_step: bool,
+}
+
+/// The progress of one description. Positions count its launches.
+#[derive(Default)]
+struct Description {
+    length: u64,
+    /// The position of the latest launch from each site.
+    sites: FxHashMap<u64, u64>,
+    last_new_site: u64,
+    /// The longest distance between two launches from one site, since the last new site.
+    period: u64,
+    has_new_code: bool,
+}
+
+impl Description {
+    /// Notes a launch, and returns whether two periods have passed since the last new site.
+    fn is_complete_after(&mut self, site: LaunchSite) -> bool {
+        self.length += 1;
+        match self.sites.insert(site.layer, self.length) {
+            Some(before) => self.period = self.period.max(self.length - before),
+            None => (self.last_new_site, self.period) = (self.length, 0),
+        }
+        // A period that is short beside all that came before may be that of a loop inside the step.
+        let period = if 4 * self.period > self.last_new_site { self.period } else { self.last_new_site };
+        let end = self.last_new_site + MIN_TAIL.max(2 * period);
+        self.length > end + if site.is_mid_step { MAX_OVERRUN } else { 0 }
+    }
+}
+
+/// The launches that have been described, and the description that is running.
+#[derive(Default)]
+pub struct Schedule {
+    description: Option<Description>,
+    /// For each short sequence of launches that has been seen, whether it has been described.
+    sequences: FxHashMap<u64, bool>,
+    known_code: FxHashSet<u64>,
+    launches: u64,
+    described: u64,
+    /// The launches that have been described since new code last turned up, with those of that description.
+    repeated: u64,
+    quiet_until: u64,
+}
+
+impl Schedule {
+    pub fn is_describing(&self) -> bool {
+        self.description.is_some()
+    }
+
+    /// Forgets what has been described, and starts a description.
+    pub fn restart(&mut self) {
+        *self = Self { description: Some(Description::default()), ..Self::default() };
+    }
+
+    pub fn stop(&mut self) {
+        if let Some(description) = self.description.take() {
+            self.repeated = description.length + if description.has_new_code { 0 } else { self.repeated };
+            self.quiet_until = self.launches + BACK_OFF * self.repeated;
+        }
+    }
+
+    fn has_budget(&self) -> bool {
+        self.described < ALLOWANCE + self.launches / LONG_RUN_SHARE
+    }
+
+    fn count_launch(&mut self) {
+        self.launches += 1;
+        if self.sequences.len().max(self.known_code.len()) >= MAX_ENTRIES {
+            (self.sequences, self.known_code) = Default::default();
+        }
+    }
+
+    /// Notes a launch whose operator was recorded. `sequence` is a hash of it and of the launches just before it.
+    pub fn note_described(&mut self, sequence: u64, site: LaunchSite) {
+        self.count_launch();
+        let Some(description) = &mut self.description else { return };
+        self.described += 1;
+        self.sequences.insert(sequence, true);
+        description.has_new_code |= self.known_code.insert(site.code);
+        if description.is_complete_after(site) || !self.has_budget() {
+            self.stop();
+        }
+    }
+
+    /// Notes any other launch. `code` gives the hash of its stack, and is called once for each unknown sequence.
+    pub fn note_undescribed(&mut self, sequence: u64, code: impl FnOnce() -> u64) {
+        self.count_launch();
+        let is_new_code = match self.sequences.get(&sequence) {
+            Some(true) => return,
+            Some(false) => false,
+            None => self.sequences.insert(sequence, false).is_none() && self.known_code.insert(code()),
+        };
+        if (is_new_code || self.launches >= self.quiet_until) && self.has_budget() {
+            self.description.get_or_insert_default().has_new_code |= is_new_code;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A launch: its kernel, its line, its layer, and whether it is part of a backward pass.
+    type Launch = (u64, u64, u64, bool);
+
+    /// Runs the steps, and returns for each the share of its launches that were described.
+    fn shares(steps: impl IntoIterator<Item = Vec<Launch>>) -> Vec<f64> {
+        let (mut schedule, mut previous) = (Schedule::default(), 0);
+        schedule.restart();
+        let mut is_described = |&(kernel, code, layer, is_mid_step): &Launch| {
+            let sequence = std::mem::replace(&mut previous, kernel) << 32 | kernel;
+            let is_describing = schedule.is_describing();
+            match is_describing {
+                true => schedule.note_described(sequence, LaunchSite { code, layer: layer << 32 | code, is_mid_step }),
+                false => schedule.note_undescribed(sequence, || code),
+            }
+            is_describing
+        };
+        let share =
+            |step: Vec<Launch>| step.iter().filter(|launch| is_described(launch)).count() as f64 / step.len() as f64;
+        steps.into_iter().map(share).collect()
+    }
+
+    /// A step of 24 equal layers, whose kernels and lines are numbered from `first`.
+    fn training(first: u64) -> Vec<Launch> {
+        let forward = (0..24).flat_map(|layer| (first..first + 10).map(move |op| (op, op, layer, false)));
+        let backward = (0..24 * 20).map(|op| (first + 10 + op % 20, 0, 0, true));
+        let optimizer = (0..3000).map(|op| (first + 30 + op % 8, first + 30 + op % 8, 0, true));
+        forward.chain(backward).chain(optimizer).collect()
+    }
+
+    #[test]
+    fn a_loop_is_described_for_a_few_whole_steps_and_then_left_alone() {
+        let shares = shares(vec![training(1); 50]);
+        assert_eq!(shares[..2], [1.0; 2]);
+        assert_eq!(shares[4..], [0.0; 46]);
+    }
+
+    #[test]
+    fn a_long_start_up_does_not_keep_a_later_loop_from_being_described() {
+        let tuning = (100..400).map(|kernel| vec![(kernel, 99, 0, false); 1000]);
+        let shares = shares(tuning.chain(vec![training(1); 10]).chain(vec![training(50); 10]));
+        assert!(shares[..300].iter().sum::<f64>() < 3.0);
+        for steps in shares[300..].chunks(10) {
+            assert!(steps[0] > 0.99 && steps[1] == 1.0 && steps[4..] == [0.0; 6], "{steps:?}");
+        }
+    }
+
+    #[test]
+    fn shapes_that_keep_changing_are_described_ever_more_rarely() {
+        let step = |length: u64| Vec::from_iter((0..100).map(|op| (1000 * length + op, op, 0, false)));
+        let shares = shares((0..5000).map(step));
+        let described = |steps: &[f64]| steps.iter().sum::<f64>() / steps.len() as f64;
+        assert!((0.05..0.15).contains(&described(&shares[..100])));
+        assert!((0.001..0.015).contains(&described(&shares[2500..])));
+    }
+
+    #[test]
+    fn a_program_without_a_loop_is_described_whole() {
+        assert_eq!(shares([training(1)]), [1.0]);
+    }
+}
