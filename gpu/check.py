@@ -15,6 +15,7 @@ import counters
 import explaining
 import findings
 import harm
+import operators
 import stress
 import timelines
 from rig import Mismatch, Rig, add_arguments
@@ -28,6 +29,7 @@ CHECKS = (
     + harm.CHECKS
     + stress.CHECKS
 )
+CHECKS += operators.CHECKS
 
 
 def main() -> int:

@@ -49,7 +49,7 @@ class Model(nn.Module):
 
 
 def trainer(model: Any) -> Callable[[torch.Tensor], torch.Tensor]:
-    optimizer = torch.optim.SGD(model.parameters(), 0.1, foreach=True)
+    optimizer = torch.optim.SGD(model.parameters(), 0.125, foreach=True)
 
     def step(batch: torch.Tensor) -> torch.Tensor:
         loss: torch.Tensor = model(batch).mean()  # line: loss

@@ -1,11 +1,12 @@
 //! Turns the calling thread's Python frames into a stack, a module and a pass, once for each distinct set of frames.
 
+use std::hash::BuildHasher;
 use std::sync::Mutex;
 
 use gpuscope_wire::operators::{is_compiler, is_inductor_wrapper};
 use gpuscope_wire::records::{ABSENT, Stack};
-use gpuscope_wire::stacks;
-use rustc_hash::FxHashMap;
+use gpuscope_wire::stacks::{self, Frame};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::inductor::CompiledFiles;
 use super::modules::{Modules, called_module};
@@ -43,6 +44,7 @@ pub struct Site {
 
 #[derive(Default)]
 struct Caches {
+    codes: FxHashMap<u64, u64>,
     stacks: FxHashMap<u64, u32>,
     stack_count: u32,
     sites: FxHashMap<u64, Site>,
@@ -74,9 +76,22 @@ impl Sites {
         self.modules.refresh();
     }
 
-    /// A hash of the calling thread's stack.
+    /// A hash of the functions and lines in the calling thread's stack.
     pub fn code(&self) -> u64 {
-        self.frames().fold(0, |hash, frame| mix_frame(hash, &frame))
+        self.code_of(self.frames().fold(0, |hash, frame| mix_frame(hash, &frame)))
+    }
+
+    /// A line's running instruction changes when Python specializes it, so several hashes of them can have one code.
+    fn code_of(&self, instructions: u64) -> u64 {
+        let codes = &mut lock(&self.caches).codes;
+        if codes.len() == MAX_ENTRIES {
+            codes.clear();
+        }
+        *codes.entry(instructions).or_insert_with(|| FxBuildHasher.hash_one(self.described_frames()))
+    }
+
+    fn described_frames(&self) -> Vec<Frame> {
+        self.frames().map(|frame| frame.describe()).collect()
     }
 
     pub fn is_compiling(&self) -> bool {
@@ -89,7 +104,7 @@ impl Sites {
         if let Some(known) = caches.stacks.get(&code) {
             return Some(*known);
         }
-        let frames = Vec::from_iter(self.frames().map(|frame| frame.describe()));
+        let frames = self.described_frames();
         let id = FIRST_STACK_ID.checked_add(caches.stack_count).filter(|_| !frames.is_empty())?;
         self.connection.send(&Stack { id }, &stacks::encode(&frames)).then_some(())?;
         if caches.stacks.len() == MAX_ENTRIES {
@@ -102,12 +117,12 @@ impl Sites {
 
     /// The site of the calling thread. No lock may be held, as this can wait for the GIL.
     pub fn current(&self) -> Site {
-        let (code, modules) = self.frames().fold((0, 0), |(code, modules), frame| {
+        let (instructions, modules) = self.frames().fold((0, 0), |(code, modules), frame| {
             let module =
                 called_module(&frame).map(|module| mix(mix(modules, module.address()), module.class().address()));
             (mix_frame(code, &frame), module.unwrap_or(modules))
         });
-        let key = mix(code, modules as usize);
+        let key = mix(instructions, modules as usize);
         if let Some(known) = lock(&self.caches).sites.get(&key) {
             return *known;
         }
@@ -116,6 +131,7 @@ impl Sites {
         if let Some((python, wrapper)) = self.python.zip(wrapper) {
             self.compiled_files.send_lines(self.connection, python, &wrapper.file());
         }
+        let code = self.code_of(instructions);
         let site = Site {
             code,
             stack: self.stack(code).unwrap_or(ABSENT),

@@ -27,7 +27,7 @@ fn record(flags: &str, scenarios: &str) -> impl Iterator<Item = Recorded> {
         let sandbox = Sandbox::new();
         let cupti = gpuscope_testing::STAND_IN.join("libcupti.so.13");
         let mut command =
-            sandbox.gpuscope(&format!("profile -o report {flags} --cupti {} {python} -B", cupti.display()));
+            sandbox.gpuscope(&format!("profile -o report {flags} --cupti {} {python}", cupti.display()));
         command.env("TORCHINDUCTOR_CACHE_DIR", sandbox.path("inductor")).env("GLOO_SOCKET_IFNAME", "lo");
         let outcome = run(command.arg(program("pytorch.py")).args(scenarios.split(' ')));
         assert!(!outcome.exits_with(0).stderr.contains("gpuscope: warning"), "{outcome:#?}");
@@ -79,7 +79,7 @@ impl Recorded {
 fn a_few_steps_get_operators_modules_and_lines_and_the_result_stays() {
     for recorded in record("--pytorch", "eager") {
         let Recorded { report, sandbox, .. } = &recorded;
-        let bare = run(sandbox.command(&recorded.python).arg("-B").arg(program("pytorch.py")).arg("eager"));
+        let bare = run(sandbox.command(&recorded.python).arg(program("pytorch.py")).arg("eager"));
         assert_eq!(recorded.outcome.stdout, bare.exits_with(0).stdout);
 
         assert_eq!(recorded.places("aten::addmm", FORWARD, 2), ["blocks.0.up@up", "blocks.1.up@up"]);
