@@ -55,7 +55,9 @@ def operator_coverage(rig: Rig) -> str:
     }
 
     def record(name: str) -> str:
-        tool = rig.ours(f"operators-{name}", "--pytorch") if name in workloads else []
+        # The range leaves out the initialization of 7 billion weights, which no module runs.
+        window = DECODE_WINDOW if name == "decode" else []
+        tool = rig.ours(f"operators-{name}", "--pytorch", *window) if name in workloads else []
         return run(REPEATABLE + tool + workloads.get(name, workloads["decode"])).stdout
 
     outputs = side_by_side(record, [*workloads, "bare"])

@@ -81,7 +81,7 @@ def sharded() -> None:
     with tempfile.TemporaryDirectory() as folder:
         torch.distributed.init_process_group("nccl", f"file://{folder}/store", rank=0, world_size=1)
         policy = ModuleWrapPolicy([models.Block])
-        train(FullyShardedDataParallel(models.gpt(layers=2), auto_wrap_policy=policy, use_orig_params=True))
+        train(FullyShardedDataParallel(models.gpt(layers=4, width=2048), auto_wrap_policy=policy, use_orig_params=True))
         torch.distributed.destroy_process_group()
 
 

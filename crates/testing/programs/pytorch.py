@@ -102,6 +102,8 @@ def graph() -> None:
     driver.standInCapture(1)
     model(batch)
     driver.standInCapture(0)
+    print("captured", flush=True)
+    sys.stdin.readline()
     driver.standInProfilerStart()
     for _ in range(50):
         driver.standInReplay()

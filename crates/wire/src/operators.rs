@@ -60,6 +60,8 @@ pub struct CompiledLineText {
     pub file: String,
     /// The model's stack, as Python prints a traceback.
     pub traceback: String,
+    /// For a partitioned graph, whose lines Inductor does not map: the name and the operator of the node with that stack.
+    pub node: Option<(String, String)>,
 }
 
 pub fn encode(text: &impl Serialize) -> Vec<u8> {

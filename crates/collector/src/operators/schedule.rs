@@ -6,6 +6,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A description goes on for at least this many launches after the last one from a new site.
 const MIN_TAIL: u64 = 8;
+/// The launches that a loop inside a step may have for each site of the step.
+const INNER_LOOP_LAUNCHES: u64 = 8;
 /// After describing code that it knew, the collector waits this many times as long before it does so again.
 const BACK_OFF: u64 = 8;
 /// A description may run this far past its end to finish a backward pass or an optimizer's step.
@@ -31,11 +33,11 @@ pub struct LaunchSite {
 #[derive(Default)]
 struct Description {
     length: u64,
-    /// The position of the latest launch from each site.
-    sites: FxHashMap<u64, u64>,
+    /// For each site, its two latest positions. The earlier one is zero until there are two.
+    sites: FxHashMap<u64, [u64; 2]>,
     last_new_site: u64,
-    /// The longest distance between two launches from one site, since the last new site.
-    period: u64,
+    /// The number of sites that have launched at least once, and at least twice, since the last new site.
+    revisited: [usize; 2],
     has_new_code: bool,
 }
 
@@ -43,14 +45,21 @@ impl Description {
     /// Notes a launch, and returns whether two periods have passed since the last new site.
     fn is_complete_after(&mut self, site: LaunchSite) -> bool {
         self.length += 1;
-        match self.sites.insert(site.layer, self.length) {
-            Some(before) => self.period = self.period.max(self.length - before),
-            None => (self.last_new_site, self.period) = (self.length, 0),
+        let visits = self.sites.entry(site.layer).or_default();
+        let [earlier, latest] = std::mem::replace(visits, [visits[1], self.length]);
+        if latest == 0 {
+            (self.last_new_site, self.revisited) = (self.length, [0; 2]);
+        } else if earlier <= self.last_new_site {
+            self.revisited[usize::from(latest > self.last_new_site)] += 1;
         }
-        // A period that is short beside all that came before may be that of a loop inside the step.
-        let period = if 4 * self.period > self.last_new_site { self.period } else { self.last_new_site };
-        let end = self.last_new_site + MIN_TAIL.max(2 * period);
-        self.length > end + if site.is_mid_step { MAX_OVERRUN } else { 0 }
+        let ([once, twice], head) = (self.revisited, self.last_new_site);
+        let tail = match 4 * once >= self.sites.len() {
+            true if once == twice => 0,
+            true => 2 * head,
+            // Repetition among few of the sites may be a loop inside the step, so the description tries to outlast it.
+            false => (2 * head).min(INNER_LOOP_LAUNCHES * self.sites.len() as u64),
+        };
+        self.length > head + MIN_TAIL.max(tail) + if site.is_mid_step { MAX_OVERRUN } else { 0 }
     }
 }
 
@@ -170,6 +179,14 @@ mod tests {
         for steps in shares[300..].chunks(10) {
             assert!(steps[0] > 0.99 && steps[1] == 1.0 && steps[4..] == [0.0; 6], "{steps:?}");
         }
+    }
+
+    #[test]
+    fn autotuning_inside_the_first_step_does_not_lengthen_the_description() {
+        let mut first = training(1);
+        first.splice(300..300, vec![(77, 77, 0, true); 15_000]);
+        let shares = shares([first].into_iter().chain(vec![training(1); 20]));
+        assert!(shares[..3] == [1.0; 3] && shares[4..] == [0.0; 17], "{shares:?}");
     }
 
     #[test]

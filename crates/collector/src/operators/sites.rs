@@ -129,7 +129,7 @@ impl Sites {
         let frames = Vec::from_iter(self.frames());
         let wrapper = frames.iter().find(|frame| is_inductor_wrapper(&frame.file(), &frame.function()));
         if let Some((python, wrapper)) = self.python.zip(wrapper) {
-            self.compiled_files.send_lines(self.connection, python, &wrapper.file());
+            self.compiled_files.send_lines(self.connection, python, wrapper, &frames);
         }
         let code = self.code_of(instructions);
         let site = Site {

@@ -8,6 +8,7 @@ use gpuscope_wire::records::{self as wire, ABSENT, Work};
 use gpuscope_wire::rotation::LaunchSignature;
 use rustc_hash::FxHashMap;
 
+use super::child_graphs::ChildGraphs;
 use super::recording::{KernelNameIds, Recording};
 use super::values::{lossy, nonzero};
 use crate::system::gpu_numbers::visible_number;
@@ -26,6 +27,7 @@ pub struct CudaConverter {
     stacks: FxHashMap<u32, i64>,
     /// The file's stack id for each call whose record has yet to come, by correlation id.
     call_stacks: FxHashMap<u32, i64>,
+    child_graphs: ChildGraphs,
     /// The offset of every correlation id. The ids start again after `exec`, while the pid stays the same.
     first_correlation: u32,
     last_correlation: u32,
@@ -64,6 +66,7 @@ impl CudaConverter {
             kernel_names: FxHashMap::default(),
             stacks: FxHashMap::default(),
             call_stacks: FxHashMap::default(),
+            child_graphs: ChildGraphs::default(),
             first_correlation: last_correlation,
             last_correlation,
         }
@@ -172,6 +175,10 @@ impl CudaConverter {
     pub fn kernel(&mut self, record: wire::Kernel, recording: &mut Recording) {
         let names = self.kernel_names.get(&{ record.name }).copied();
         let names = names.unwrap_or_else(|| recording.kernel_names(Strings::LOST));
+        self.child_graphs
+            .moved_nodes(record.graph_node)
+            .into_iter()
+            .for_each(|node| self.add_graph_node(node, recording));
         let [grid_x, grid_y, grid_z] = record.grid;
         let [block_x, block_y, block_z] = record.block;
         let [cluster_x, cluster_y, cluster_z] = record.cluster.map(nonzero);
@@ -289,14 +296,21 @@ impl CudaConverter {
         recording.pending.event_record.push(row);
     }
 
-    pub fn graph_node(&self, record: wire::GraphNode, recording: &mut Recording) {
-        recording.pending.graph_node.push(graph_node::Row {
+    pub fn graph_node(&mut self, record: wire::GraphNode, recording: &mut Recording) {
+        self.child_graphs.observe(record);
+        self.add_graph_node(record, recording);
+    }
+
+    fn add_graph_node(&self, record: wire::GraphNode, recording: &mut Recording) {
+        let row = graph_node::Row {
             start: recording.clock.report_time(record.time),
             thread: self.process.thread(record.tid),
             name: recording.strings.intern("Graph Node Creation"),
             node: record.node as i64,
             original_node: nonzero(record.original as i64),
-        });
+        };
+        recording.captured.iter_mut().for_each(|captured| captured.add_node(&row));
+        recording.pending.graph_node.push(row);
     }
 
     pub fn allocation(&mut self, record: wire::Allocation, name: &[u8], recording: &mut Recording) {

@@ -1,5 +1,7 @@
 //! Converts the records of the injected libraries, and the data of the launcher's own sources, to rows of the file.
 
+mod captured;
+mod child_graphs;
 mod clock;
 mod compilations;
 mod contexts;

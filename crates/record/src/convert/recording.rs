@@ -15,6 +15,7 @@ use gpuscope_wire::stacks::Frame;
 use gpuscope_wire::{CaptureTrigger, ControlPage};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::captured::CapturedRows;
 use super::clock::ReportClock;
 use super::compilations::Compilation;
 use super::contexts::ContextTable;
@@ -55,6 +56,8 @@ pub struct Recording {
     pub(super) stacks: FxHashMap<Vec<Frame>, i64>,
     /// `None` unless operators are recorded.
     pub(super) source_lines: Option<SourceLines>,
+    /// `None` unless operators are recorded and the run may write several files.
+    pub(super) captured: Option<CapturedRows>,
     pub(super) compilations: FxHashMap<ThreadId, Compilation>,
     /// The last ids of `operator` and `model_module`.
     pub(super) operator_count: i64,
@@ -102,6 +105,7 @@ impl Recording {
             names: KnownNames::default(),
             stacks: FxHashMap::default(),
             source_lines: options.collector.operators.then(SourceLines::default),
+            captured: (options.collector.operators && options.session.is_some()).then(CapturedRows::default),
             compilations: FxHashMap::default(),
             operator_count: 0,
             module_count: 0,
@@ -131,6 +135,7 @@ impl Recording {
     pub fn restart(&mut self) {
         self.pending.copy_descriptions(&mut self.descriptions, 0);
         self.pending = std::mem::take(&mut self.descriptions);
+        self.captured.iter_mut().for_each(|captured| captured.copy_to(&mut self.pending));
         self.session = session_from_now();
         self.clock = ReportClock::start();
         self.pending.session.push(self.session.clone());

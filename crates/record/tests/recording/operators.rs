@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use gpuscope_model::codes::pass::{BACKWARD, FORWARD, OPTIMIZER};
 use gpuscope_model::tables::*;
-use gpuscope_testing::{Outcome, Report, Sandbox, program, run, skip};
+use gpuscope_testing::{Outcome, Report, Running, Sandbox, program, run, skip};
 use serde_json::{Value, json};
 
 /// A recording of some scenarios of `pytorch.py`.
@@ -17,21 +17,33 @@ struct Recorded {
     report: Report,
 }
 
-fn record(flags: &str, scenarios: &str) -> impl Iterator<Item = Recorded> {
+fn pythons() -> Vec<String> {
     let pythons = std::env::var("GPUSCOPE_PYTORCH_PYTHONS").unwrap_or_default();
     if pythons.is_empty() {
         skip("GPUSCOPE_PYTORCH_PYTHONS names no Python with PyTorch");
     }
-    Vec::from_iter(pythons.split_whitespace().map(String::from)).into_iter().map(move |python| {
-        eprintln!("testing {python}");
+    pythons.split_whitespace().map(String::from).collect()
+}
+
+fn start(sandbox: &Sandbox, words: &str, python: &str, scenarios: &str) -> Running {
+    eprintln!("testing {python}");
+    let cupti = gpuscope_testing::STAND_IN.join("libcupti.so.13");
+    let mut command = sandbox.gpuscope(&format!("{words} --cupti {} {python}", cupti.display()));
+    command.env("TORCHINDUCTOR_CACHE_DIR", sandbox.path("inductor")).env("GLOO_SOCKET_IFNAME", "lo");
+    Running::start(command.arg(program("pytorch.py")).args(scenarios.split(' ')))
+}
+
+fn finish(sandbox: Sandbox, python: String, running: Running) -> Recorded {
+    let outcome = running.finish();
+    assert!(!outcome.exits_with(0).stderr.contains("gpuscope: warning"), "{outcome:#?}");
+    Recorded { report: sandbox.report(), sandbox, python, outcome }
+}
+
+fn record(flags: &str, scenarios: &str) -> impl Iterator<Item = Recorded> {
+    pythons().into_iter().map(move |python| {
         let sandbox = Sandbox::new();
-        let cupti = gpuscope_testing::STAND_IN.join("libcupti.so.13");
-        let mut command =
-            sandbox.gpuscope(&format!("profile -o report {flags} --cupti {} {python}", cupti.display()));
-        command.env("TORCHINDUCTOR_CACHE_DIR", sandbox.path("inductor")).env("GLOO_SOCKET_IFNAME", "lo");
-        let outcome = run(command.arg(program("pytorch.py")).args(scenarios.split(' ')));
-        assert!(!outcome.exits_with(0).stderr.contains("gpuscope: warning"), "{outcome:#?}");
-        Recorded { report: sandbox.report(), sandbox, python, outcome }
+        let running = start(&sandbox, &format!("profile -o report {flags}"), &python, scenarios);
+        finish(sandbox, python, running)
     })
 }
 
@@ -165,8 +177,15 @@ fn compiled_code_gets_the_modules_and_lines_of_its_source_and_is_compiled_once()
 }
 
 #[test]
-fn a_graph_is_described_while_it_is_captured_even_before_the_capture_range() {
-    for recorded in record("--pytorch -c cudaProfilerApi", "graph") {
+fn a_graph_is_described_while_it_is_captured_even_before_the_recording_starts() {
+    let on_demand = pythons().into_iter().map(|python| {
+        let (sandbox, session) = (Sandbox::new(), format!("--session graph-{}", std::process::id()));
+        let mut server = start(&sandbox, &format!("launch --pytorch {session}"), &python, "graph");
+        assert_eq!(server.line(), "captured");
+        run(&mut sandbox.gpuscope(&format!("start -o report -c cudaProfilerApi {session}"))).exits_with(0);
+        finish(sandbox, python, server)
+    });
+    for recorded in record("--pytorch -c cudaProfilerApi", "graph").chain(on_demand) {
         let operators = recorded.report.rows::<operator::Row>();
         let place = |node: &graph_node::Row| {
             let around = operators.iter().filter(|call| (call.start..call.start + call.duration).contains(&node.start));

@@ -108,6 +108,8 @@ impl OperatorConverter {
         let (stack, strings) = match self.compiled_stacks.get(&{ record.stack }) {
             Some((file, line, outer)) => {
                 let source = self.compiled.source(file, *line);
+                // Without a stack of its own, a backward operator is better left to take all from its forward one.
+                module = module.filter(|_| !(is_backward && source.frames.is_empty()));
                 module = module.map(|(tree, own)| (tree, self.modules.compiled_part(tree, &own, &source, is_backward)));
                 let text: OperatorText = texts::decode(text)?;
                 let fused = Some(source.fused).filter(|_| !text.name.contains("::"));
@@ -154,18 +156,26 @@ impl OperatorConverter {
         Some(*self.strings.entry(text.to_vec()).or_insert(intern(&texts::decode(text)?, None, recording)))
     }
 
-    fn module_id(&mut self, tree: u64, ModuleText { path, class, .. }: ModuleText, recording: &mut Recording) -> i64 {
-        *self.module_ids.entry((tree, path)).or_insert_with_key(|(_, path)| {
-            recording.module_count += 1;
-            let (id, class) = (recording.module_count, Some(class).filter(|class| !class.is_empty()));
-            recording.pending.model_module.push(model_module::Row {
-                id,
-                process: self.process,
-                path: path.clone(),
-                class,
+    /// The file's id of a module. Those around it are written too, for their classes.
+    fn module_id(&mut self, tree: u64, module: ModuleText, recording: &mut Recording) -> i64 {
+        if let Some(known) = self.module_ids.get(&(tree, module.path.clone())) {
+            return *known;
+        }
+        let mut id = 0;
+        for ModuleText { path, class, .. } in self.modules.around(tree, &module.path).chain([&module]) {
+            id = *self.module_ids.entry((tree, path.clone())).or_insert_with(|| {
+                recording.module_count += 1;
+                let (id, class) = (recording.module_count, Some(class.clone()).filter(|class| !class.is_empty()));
+                recording.pending.model_module.push(model_module::Row {
+                    id,
+                    process: self.process,
+                    path: path.clone(),
+                    class,
+                });
+                id
             });
-            id
-        })
+        }
+        id
     }
 
     /// Completes the operator that stands for this call, if any. CUPTI times a call from before its first callback.
@@ -200,6 +210,8 @@ impl Recording {
     pub(super) fn add_operator(&mut self, row: operator::Row) {
         self.operator_count += 1;
         self.summary.counts.operators += 1;
-        self.pending.operator.push(operator::Row { id: self.operator_count, ..row });
+        let row = operator::Row { id: self.operator_count, ..row };
+        self.captured.iter_mut().for_each(|captured| captured.add_operator(&row));
+        self.pending.operator.push(row);
     }
 }

@@ -59,6 +59,12 @@ impl ModuleTrees {
         Some((tree, &self.trees[&tree][index]))
     }
 
+    /// The modules that contain the one with this path.
+    pub fn around(&self, tree: u64, path: &str) -> impl Iterator<Item = &ModuleText> {
+        let modules = self.trees.get(&tree).into_iter().flatten();
+        modules.filter(move |outer| below(path, &outer.path).is_some_and(|rest| !rest.is_empty()))
+    }
+
     /// The part of a compiled module that a line of its generated code came from. Where the layer cannot be told, the path
     /// has `*` in place of its index.
     pub fn compiled_part(
