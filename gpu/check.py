@@ -26,10 +26,10 @@ CHECKS = (
     + advice.CHECKS
     + explaining.CHECKS
     + findings.CHECKS
+    + operators.CHECKS
     + harm.CHECKS
     + stress.CHECKS
 )
-CHECKS += operators.CHECKS
 
 
 def main() -> int:

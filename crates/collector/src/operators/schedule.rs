@@ -10,7 +10,7 @@ const MIN_TAIL: u64 = 8;
 const INNER_LOOP_LAUNCHES: u64 = 8;
 /// After describing code that it knew, the collector waits this many times as long before it does so again.
 const BACK_OFF: u64 = 8;
-/// A description may run this far past its end to finish a backward pass or an optimizer's step.
+/// A description ends inside a backward pass or an optimizer's step only after this many of its launches.
 const MAX_OVERRUN: u64 = 20_000;
 /// All descriptions together hold at most this many launches, and one in `LONG_RUN_SHARE` more.
 const ALLOWANCE: u64 = 200_000;
@@ -38,6 +38,11 @@ struct Description {
     last_new_site: u64,
     /// The number of sites that have launched at least once, and at least twice, since the last new site.
     revisited: [usize; 2],
+    /// The launches since the last new site that were not in the middle of a step, and those in a row that were.
+    tail: u64,
+    overrun: u64,
+    /// The first site that launched again outside the middle of a step. Periods are taken to start there.
+    first_revisited: Option<u64>,
     has_new_code: bool,
 }
 
@@ -48,18 +53,24 @@ impl Description {
         let visits = self.sites.entry(site.layer).or_default();
         let [earlier, latest] = std::mem::replace(visits, [visits[1], self.length]);
         if latest == 0 {
-            (self.last_new_site, self.revisited) = (self.length, [0; 2]);
+            (self.last_new_site, self.revisited, self.tail) = (self.length, [0; 2], 0);
+            self.first_revisited = None;
         } else if earlier <= self.last_new_site {
             self.revisited[usize::from(latest > self.last_new_site)] += 1;
         }
+        if latest != 0 && !site.is_mid_step {
+            self.first_revisited.get_or_insert(site.layer);
+        }
+        self.tail += u64::from(!site.is_mid_step);
+        self.overrun = if site.is_mid_step && latest != 0 { self.overrun + 1 } else { 0 };
         let ([once, twice], head) = (self.revisited, self.last_new_site);
-        let tail = match 4 * once >= self.sites.len() {
-            true if once == twice => 0,
+        let needed = match 4 * once >= self.sites.len() {
+            true if once == twice && self.first_revisited == Some(site.layer) => 0,
             true => 2 * head,
             // Repetition among few of the sites may be a loop inside the step, so the description tries to outlast it.
             false => (2 * head).min(INNER_LOOP_LAUNCHES * self.sites.len() as u64),
         };
-        self.length > head + MIN_TAIL.max(tail) + if site.is_mid_step { MAX_OVERRUN } else { 0 }
+        (!site.is_mid_step && self.length > head + MIN_TAIL && self.tail > needed) || self.overrun > MAX_OVERRUN
     }
 }
 
@@ -100,8 +111,11 @@ impl Schedule {
 
     fn count_launch(&mut self) {
         self.launches += 1;
-        if self.sequences.len().max(self.known_code.len()) >= MAX_ENTRIES {
-            (self.sequences, self.known_code) = Default::default();
+        if self.sequences.len() >= MAX_ENTRIES {
+            self.sequences.clear();
+        }
+        if self.known_code.len() >= MAX_ENTRIES {
+            self.known_code.clear();
         }
     }
 

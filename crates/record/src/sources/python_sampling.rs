@@ -26,7 +26,7 @@ const MAX_ATTEMPTS: u32 = 12;
 const MAX_FAILURES: u32 = 20;
 
 /// The time between the samples that come with operators.
-const HOST_WORK_PERIOD: Duration = Duration::from_millis(5);
+const HOST_WORK_PERIOD: Duration = Duration::from_millis(10);
 /// Taking those samples uses at most one part in this many of a core.
 const HOST_WORK_SHARE: u32 = 10;
 

@@ -109,7 +109,7 @@ fn a_few_steps_get_operators_modules_and_lines_and_the_result_stays() {
 
         // Of 30 steps, only the first few are described, and all of their launches lie in operators.
         let description::Row { start, duration, .. } = report.only();
-        assert!((3..=4).contains(&recorded.named("aten::mean").len()));
+        assert_eq!(recorded.named("aten::_foreach_add_").len(), 3);
         let operators = report.rows::<operator::Row>();
         let calls = report.rows::<api_call::Row>();
         for launch in calls.iter().filter(|call| report.text(call.name).contains("Launch")) {

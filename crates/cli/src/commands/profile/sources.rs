@@ -131,7 +131,7 @@ impl SourceFlags {
         let launches = Backtraces { kernel: Some(0), ..Backtraces::default() };
         let collector = Settings {
             cuda: self.traces(&CUDA_SOURCES),
-            nvtx: self.traces(&["nvtx", "nccl"]),
+            nvtx: self.traces(&["nvtx", "nccl"]) || self.pytorch == Some(true),
             os_calls: self.traces(&["osrt"]).then_some(self.osrt_threshold),
             mpi: self.traces(&["mpi"]),
             openmp: self.traces(&["openmp"]),
