@@ -115,7 +115,9 @@ def operators_beside_pytorch(rig: Rig) -> str:
             operator = theirs[kernel["External id"]]
             # PyTorch leaves out the shapes of long lists of tensors.
             shapes = operator["args"].get("Input Dims", [])
-            own_shapes = [own if their else [] for own, their in zip(json.loads(ours[4] or "[]"), shapes, strict=False)]
+            own_shapes: list[Any] = [
+                own if their else [] for own, their in zip(json.loads(ours[4] or "[]"), shapes, strict=False)
+            ]
             got = (ours[3], own_shapes, json.loads(ours[5] or "[]"))
             expect(f"an operator of {case}", got, (operator["name"], shapes, operator["args"].get("Input type", [])))
             compared += 1
