@@ -145,9 +145,12 @@ impl ReportHandle {
         families: Option<PathBuf>,
         formulas: Option<PathBuf>,
         rule_folders: Vec<PathBuf>,
+        what_if: Vec<String>,
     ) -> Result<WithWarnings<String>> {
         thread_pool::run(py, || {
-            let config = Config::load(ConfigOptions { families, formulas, rule_folders, ..ConfigOptions::default() })?;
+            let what_if = what_if.iter().map(|question| question.parse().map_err(BindingError::unknown));
+            let what_if = what_if.collect::<Result<_>>()?;
+            let config = Config::load(ConfigOptions { families, formulas, rule_folders, what_if, ..ConfigOptions::default() })?;
             let TimelineDiagnosis { analysis, loss, warnings, rule_failures } =
                 self.timeline()?.analyze(&config, &filter.parse()?)?;
             let document = AnalysisDocument::of_timeline(self.name(), &loss, analysis);

@@ -116,6 +116,11 @@ def test_analyze_and_diff_are_the_commands_documents(file):
     assert gpuscope.diff(report, file) == json.loads(command("diff", "-f", "json", file, file))
 
 
+def test_what_if_is_the_commands_flag():
+    asked = json.loads(command("analyze", "-f", "json", "--what-if", "no-host-gaps", TIMELINE))["what_if"]
+    assert gpuscope.open(TIMELINE).analyze(what_if=["no-host-gaps"])["what_if"] == asked != []
+
+
 def test_each_fault_has_its_exception():
     Path("text").write_text("no trace")
     timeline, counters = gpuscope.open(TIMELINE), gpuscope.open(PLANTED)

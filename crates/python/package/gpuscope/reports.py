@@ -82,19 +82,21 @@ class Report:
         formulas: PathLike | None = None,
         findings: int = 3,
         rule_folders: Sequence[PathLike] = (),
+        what_if: Sequence[str] = (),
     ) -> dict[str, Any]:
         """Returns what `gpuscope analyze -f json` prints.
 
         For a timeline, `result["steady"]` diagnoses a steady step of the main loop, and is `None` if nothing repeats.
         `result["run"]` diagnoses the whole run. `stats("step_sum")` lists every step.
 
-        `filter`, `families` and `formulas` are for a timeline. `findings` is the maximum number of findings for each
-        kernel in a report of counters. `rule_folders` names folders with further rules.
+        `filter`, `families`, `formulas` and `what_if` are for a timeline. `what_if` has changes to simulate, as
+        `--what-if` takes them. `findings` is the maximum number of findings for each kernel in a report of counters.
+        `rule_folders` names folders with further rules.
         """
         if self.has_timeline:
-            result = self._handle.analyze_timeline(filter, families, formulas, rule_folders)
-        elif filter != EVERYTHING:
-            raise ValueError("a filter is for timelines, and this report holds counters")
+            result = self._handle.analyze_timeline(filter, families, formulas, rule_folders, what_if)
+        elif filter != EVERYTHING or what_if:
+            raise ValueError("a filter and what_if are for timelines, and this report holds counters")
         else:
             result = self._handle.analyze_counters(findings, rule_folders)
         return dict(json.loads(issue_warnings(result, self.path)))
@@ -125,7 +127,7 @@ class Report:
 
 
 def open(path: PathLike) -> Report:
-    """Opens a `.gsrep`, an nsys SQLite export, an `.nsys-rep`, an `.ncu-rep` or a PyTorch profiler trace."""
+    """Opens a `.gsrep`, an nsys SQLite export, an `.nsys-rep`, an `.ncu-rep`, or a trace of PyTorch, JAX or TensorFlow."""
     return Report(path)
 
 
