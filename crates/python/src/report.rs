@@ -150,7 +150,8 @@ impl ReportHandle {
         thread_pool::run(py, || {
             let what_if = what_if.iter().map(|question| question.parse().map_err(BindingError::unknown));
             let what_if = what_if.collect::<Result<_>>()?;
-            let config = Config::load(ConfigOptions { families, formulas, rule_folders, what_if, ..ConfigOptions::default() })?;
+            let config =
+                Config::load(ConfigOptions { families, formulas, rule_folders, what_if, ..ConfigOptions::default() })?;
             let TimelineDiagnosis { analysis, loss, warnings, rule_failures } =
                 self.timeline()?.analyze(&config, &filter.parse()?)?;
             let document = AnalysisDocument::of_timeline(self.name(), &loss, analysis);

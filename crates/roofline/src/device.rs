@@ -84,6 +84,13 @@ impl Roof {
 }
 
 impl Device {
+    /// Finds the GPU that a trace's work calls by this number. ROCm numbers a kernel's GPU among the CPUs too, so where
+    /// all GPUs are alike, the number need be none of theirs.
+    pub fn numbered(gpus: &[gpu::Row], number: u32) -> Option<Self> {
+        let are_alike = gpus.iter().all(|gpu| gpu.name == gpus[0].name);
+        Self::of(gpus.iter().find(|gpu| gpu.device == number).or(gpus.first().filter(|_| are_alike))?)
+    }
+
     /// Finds a GPU by its name, or without one by its compute capability and SMs. It is `None` for an unknown GPU.
     pub fn of(gpu: &gpu::Row) -> Option<Self> {
         let name = gpu.name.as_deref().unwrap_or_default().to_ascii_uppercase();

@@ -51,6 +51,8 @@ impl<'v> Program<'v> {
             _ if !xla_programs.is_empty() || has_owner(&[KernelOwner::Xla]) => Framework::Jax,
             _ => Framework::Other,
         };
+        let gpus = view.trace().rows::<gpu::Row>()?;
+        let numbers = work.lanes.iter().map(|lane| lane.device);
         Ok(Self {
             loops: loops?,
             operators,
@@ -58,12 +60,7 @@ impl<'v> Program<'v> {
             xla_programs,
             tracing: TracingCost::load(view, ranges)?,
             framework,
-            devices: view
-                .trace()
-                .rows::<gpu::Row>()?
-                .iter()
-                .filter_map(|gpu| Some((gpu.device, Device::of(gpu)?)))
-                .collect(),
+            devices: numbers.filter_map(|number| Some((number, Device::numbered(&gpus, number)?))).collect(),
         })
     }
 

@@ -31,9 +31,11 @@ impl GraphCaptures {
         let mut captures = Self::default();
         let mut by_innermost = FxHashMap::default();
         for (node, (thread, time)) in made {
-            let Some(innermost) = nesting.around(thread, time, time).next() else { continue };
+            // Operators and libraries' ranges have reports of their own.
+            let around = nesting.around(thread, time, time).take(MAX_PATH_RANGES);
+            let mut around = around.filter(|at| ranges.is_annotation(&ranges.all[*at])).peekable();
+            let Some(innermost) = around.peek().copied() else { continue };
             let path = *by_innermost.entry(innermost).or_insert_with(|| {
-                let around = nesting.around(thread, time, time).take(MAX_PATH_RANGES);
                 let mut texts = Vec::from_iter(around.map(|at| ranges.text(&ranges.all[at])));
                 texts.reverse();
                 captures.paths.push(texts.join("/"));

@@ -188,11 +188,8 @@ impl<'a> ModelTimes<'a> {
         }
 
         let gpus = view.trace().rows::<gpu::Row>()?;
-        // ROCm numbers a kernel's GPU among the CPUs too, so its number may be none of the listed ones.
-        let are_alike = gpus.iter().all(|gpu| gpu.name == gpus[0].name);
-        let device_of =
-            |number| Device::of(gpus.iter().find(|gpu| gpu.device == number).or(gpus.first().filter(|_| are_alike))?);
-        let devices = FxHashMap::from_iter(lanes.lanes.iter().map(|lane| (lane.device, device_of(lane.device))));
+        let devices =
+            FxHashMap::from_iter(lanes.lanes.iter().map(|lane| (lane.device, Device::numbered(&gpus, lane.device))));
         let mut gathered = Vec::from_iter(gathered);
         gathered.sort_unstable_by_key(|(key, _)| *key);
         let calls =
