@@ -148,7 +148,7 @@ pub fn analyze(view: &View, families: &Families, formulas: &Formulas, questions:
     let structure = RunStructure::new(context, program, ranges);
     Ok(Analysis {
         gpus,
-        paused_ns: context.pauses.total(),
+        paused_ns: context.pauses.counters_ns,
         repairs,
         steady,
         structure,

@@ -201,7 +201,8 @@ fn keep_worthwhile(candidates: Vec<Candidate>, time_after: &dyn Fn(&[&Proposal])
 fn in_order_of_fixing(mut candidates: Vec<Candidate>) -> Vec<Candidate> {
     let precedes = |first: &Candidate, second: &Candidate| {
         second.proposal.needs == Some(first.rule.id)
-            || first.proposal.narrower_than == Some(second.rule.id) && first.saved_share() >= second.saved_share() / 2.0
+            || first.proposal.narrower_than.contains(&second.rule.id)
+                && first.saved_share() >= second.saved_share() / 2.0
     };
     for at in 1..candidates.len() {
         if let Some(position) = candidates[..at].iter().position(|better| precedes(&candidates[at], better)) {

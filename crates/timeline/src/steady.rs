@@ -1,14 +1,14 @@
 //! Chooses the steps that the diagnosis of a loop describes.
 
-use gpuscope_stats::steps::{Loop, LoopStep};
+use gpuscope_stats::steps::Loop;
 use gpuscope_stats::summary::Summary;
 
 use crate::context::AnalysisContext;
 use crate::lane::LaneWindow;
 use crate::totals::PhaseTotals;
 
-/// A step that takes this many times as long as the median one is slow.
-const SLOW_FACTOR: f64 = 1.5;
+/// A step is slow from the first of these multiples of the median step, and very slow from the second.
+const SLOW_FACTORS: [f64; 2] = [1.2, 3.0];
 /// Fewer slow steps than this are accidents, which would distort the means. More are a part of how the loop runs.
 const MIN_RECURRING: usize = 3;
 
@@ -19,9 +19,10 @@ pub fn totals_of<'c>(main: &Loop, context: &'c AnalysisContext) -> PhaseTotals<'
     for of_lane in Vec::from_iter(main.steady_steps()).chunk_by(|a, b| a.lane == b.lane) {
         let median =
             Summary::of(&mut Vec::from_iter(of_lane.iter().map(|step| step.duration()))).map_or(0.0, |all| all.median);
-        let is_slow = |step: &LoopStep| step.duration() as f64 > SLOW_FACTOR * median;
-        let slow_ones_recur = of_lane.iter().filter(|step| is_slow(step)).count() >= MIN_RECURRING;
-        let steps = of_lane.iter().filter(|step| slow_ones_recur || !is_slow(step));
+        let longer_than = |limit: f64| of_lane.iter().filter(|step| step.duration() as f64 > limit).count();
+        let limit =
+            SLOW_FACTORS.map(|factor| factor * median).into_iter().find(|limit| longer_than(*limit) < MIN_RECURRING);
+        let steps = of_lane.iter().filter(|step| limit.is_none_or(|limit| step.duration() as f64 <= limit));
         let windows =
             Vec::from_iter(steps.map(|step| LaneWindow { start: step.start, end: step.end, ops: step.ops.clone() }));
         count += windows.len();

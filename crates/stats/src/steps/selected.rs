@@ -47,6 +47,11 @@ pub struct SelectedSteps {
 }
 
 impl SelectedSteps {
+    /// The spans between the steps in which no GPU ran one of them.
+    pub fn gaps(&self) -> impl Iterator<Item = (i64, i64)> {
+        self.gpus.0.windows(2).map(|pair| (pair[0].1, pair[1].0))
+    }
+
     /// Whether the steps launched the kernel, copy or memset that starts at this time.
     pub(crate) fn have_work(&self, process: ProcessId, device: u32, stream: u32, start: i64) -> bool {
         self.streams.get(&(process, device, stream)).is_some_and(|windows| windows.hold(start))

@@ -36,7 +36,7 @@ fn propose(model: &PhaseModel) -> Option<Proposal> {
     };
     Some(Proposal {
         edit,
-        narrower_than: Some("cuda-graphs"),
+        narrower_than: &["cuda-graphs"],
         site: site_of(model, example),
         message: format!("{} the host until the GPU has no work left.", counted(count, "copy blocks", "copies block")),
         fix: fix.to_owned(),

@@ -26,7 +26,8 @@ pub static RULE: Rule = Rule {
 
 /// In a step, the finding is about the longest gap and those of at least this share of it.
 const MIN_SHARE_OF_LONGEST: f64 = 0.2;
-/// PyTorch itself takes up to this long to begin a backward pass or an optimizer's step, and half as long to end that step.
+/// PyTorch itself takes up to this long to begin a backward pass or an optimizer's step, and half as long
+/// to end that step or to get from one launch of a model to the next.
 const MAX_FRAMEWORK_GAP_NS: f64 = 3_000_000.0;
 /// Gaps that are a smaller share of the time are not worth naming, even after other fixes.
 const MIN_SHARE_OF_PHASE: f64 = 0.005;
@@ -40,14 +41,18 @@ pub fn is_set_apart(model: &PhaseModel, call: &HostCall) -> bool {
     !model.is_step() && stretches.iter().any(|stretch| has_loop || stretch.kind != SetApartKind::StartUp)
 }
 
-/// Whether the work before a call is PyTorch's own, around the backward pass or the optimizer.
+/// Whether the work before a call is PyTorch's own: between a model's operators, or around the backward pass or the
+/// optimizer.
 fn is_frameworks(model: &PhaseModel, call: &HostCall) -> bool {
     let HostAction::Launch(ops) = &call.action else { return false };
-    let count = model.schedule.ops.len();
-    let pass = |op: usize| model.run_of(op % count).call.map(|call| call.pass);
-    !ops.is_empty()
-        && (matches!(pass(ops.start), Some(Pass::Backward | Pass::Optimizer)) && call.gap < MAX_FRAMEWORK_GAP_NS
-            || pass(ops.start + count - 1) == Some(Pass::Optimizer) && call.gap < MAX_FRAMEWORK_GAP_NS / 2.0)
+    let count = Some(model.schedule.ops.len()).filter(|_| !ops.is_empty());
+    let operator = |offset: usize| model.run_of((ops.start + count? - offset) % count?).call;
+    let (previous, next) = (operator(1), operator(0));
+    let is_in_model = [previous, next].iter().all(|call| call.is_some_and(|call| call.module.is_some()));
+    let begins_pass = next.is_some_and(|call| call.pass != Pass::Forward);
+    let ends_step = previous.is_some_and(|call| call.pass == Pass::Optimizer);
+    (begins_pass && call.gap < MAX_FRAMEWORK_GAP_NS)
+        || ((is_in_model || ends_step) && call.gap < MAX_FRAMEWORK_GAP_NS / 2.0)
 }
 
 fn propose(model: &PhaseModel) -> Option<Proposal> {

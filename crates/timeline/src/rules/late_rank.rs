@@ -40,7 +40,7 @@ fn propose(model: &PhaseModel) -> Option<Proposal> {
     let for_each_other = |sum| totals.mean(sum) * totals.lanes as f64 / totals.lanes.saturating_sub(1).max(1) as f64;
     Some(Proposal {
         edit,
-        narrower_than: Some("communication-overlap"),
+        narrower_than: &["communication-overlap"],
         message: format!(
             "GPU {} of process {} comes last to {}, and each other GPU waits {} for it.",
             lane.device,

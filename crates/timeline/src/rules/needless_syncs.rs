@@ -148,7 +148,7 @@ fn propose(model: &PhaseModel) -> Option<Proposal> {
     let fix = reader.map_or(general, |(.., fix)| fix).to_owned();
     Some(Proposal {
         edit,
-        narrower_than: Some("cuda-graphs"),
+        narrower_than: &["cuda-graphs"],
         site,
         message,
         fix,

@@ -43,8 +43,8 @@ pub struct Proposal {
     pub outside_ns: f64,
     /// The rule whose fix must be made first.
     pub needs: Option<&'static str>,
-    /// The rule whose fix would also hide this cause, at a greater effort.
-    pub narrower_than: Option<&'static str>,
+    /// The rules whose fixes take a greater effort, and would also hide some of this cause.
+    pub narrower_than: &'static [&'static str],
     pub site: Site,
     pub message: String,
     pub fix: String,

@@ -148,7 +148,7 @@ fn propose(model: &PhaseModel) -> Option<Proposal> {
     };
     Some(Proposal {
         edit: fuse(model, &attention),
-        narrower_than: Some("cuda-graphs"),
+        narrower_than: &["cuda-graphs"],
         message: format!(
             "Attention is computed step by step in {}{module}. Its {batch} x {queries} x {keys} scores of {} go through memory \
              again and again, in {} that take {}.",

@@ -83,7 +83,7 @@ fn propose(model: &PhaseModel) -> Option<Proposal> {
     let manner = if is_foreach { "on a group of parameters" } else { "on one parameter" };
     Some(Proposal {
         edit,
-        narrower_than: Some("cuda-graphs"),
+        narrower_than: &["cuda-graphs", "fusion"],
         site: Site { module: None, ..Site::of(example) },
         message: format!(
             "The optimizer launches {}, each for one operation {manner}. They take {} on the GPU.",

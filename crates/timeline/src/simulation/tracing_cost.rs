@@ -22,6 +22,10 @@ const RANGE_NS: f64 = 1_000.0;
 /// `aten::t` does almost nothing, in itself and in two nested operators. So its traced duration measures what this
 /// machine pays for two and a half recorded operators, beyond this time.
 const UNTRACED_TRANSPOSE_NS: f64 = 1_200.0;
+/// With Python's stacks, PyTorch's profiler also evicts the program from the CPU's caches. That shows in `aten::t` taking
+/// longer than this, and up to [`MAX_SLOWDOWN_SHARE`] of the other dispatch time goes to it.
+const UNDISTURBED_TRANSPOSE_NS: f64 = 4_000.0;
+const MAX_SLOWDOWN_SHARE: f64 = 0.6;
 /// No more than this share of a gap is taken to be the tracer's.
 const MAX_GAP_SHARE: f64 = 0.75;
 
@@ -55,7 +59,8 @@ impl TracingCost {
         let is_transpose =
             |text: &str| text.strip_prefix("aten::t").is_some_and(|rest| rest.is_empty() || rest.starts_with(','));
         let transposes = automatic.iter().filter(|range| is_transpose(ranges.text(range)));
-        let transpose = Summary::of(&mut Vec::from_iter(transposes.map(|range| range.duration())));
+        let transpose =
+            Summary::of(&mut Vec::from_iter(transposes.map(|range| range.duration()))).map(|all| all.median);
         let mut starts = Vec::from_iter(automatic.iter().map(|range| (range.thread.process(), range.start)));
         starts.sort_unstable();
         let mut python_calls = concat(view.scan(python_call::TABLE, &[python_call::THREAD.name], |calls| {
@@ -63,11 +68,13 @@ impl TracingCost {
             calls.iter().map(|call| (threads.value(call.row).process(), call.start)).collect()
         })?);
         python_calls.sort_unstable();
+        let slowed = transpose.filter(|_| is_noisy && !python_calls.is_empty());
+        let slowdown = slowed.map_or(0.0, |traced| (1.0 - UNDISTURBED_TRANSPOSE_NS / traced).max(0.0));
         Ok(Self {
             call_share: CALL_SHARE,
-            dispatch_share,
+            dispatch_share: dispatch_share + MAX_SLOWDOWN_SHARE * slowdown,
             graph_node: GRAPH_NODE_NS,
-            range: transpose.map_or(RANGE_NS, |traced| (traced.median - UNTRACED_TRANSPOSE_NS).max(0.0) / 2.5),
+            range: transpose.map_or(RANGE_NS, |traced| (traced - UNTRACED_TRANSPOSE_NS).max(0.0) / 2.5),
             ranges: starts,
             python_calls,
             is_noisy,
@@ -87,7 +94,7 @@ impl TracingCost {
             before(end).saturating_sub(before(start)) as f64
         };
         let of_events = self.range * count(&self.ranges) + PYTHON_CALL_NS * count(&self.python_calls);
-        let of_calls = self.dispatch_share * length.min(MAX_DISPATCH_NS as f64);
+        let of_calls = self.dispatch_share * (length - of_events).clamp(0.0, MAX_DISPATCH_NS as f64);
         length - (of_events + of_calls).min(MAX_GAP_SHARE * length)
     }
 }
