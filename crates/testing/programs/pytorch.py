@@ -118,6 +118,8 @@ def scale(x: torch.Tensor) -> torch.Tensor:
 def direct() -> None:
     scale(torch.ones(3))
     driver.standInLaunch(b"_Z4bareIiEvv")  # line: bare
+    # PyTorch 2.16 calls a custom operator past its C++ dispatcher.
+    print("dispatched", not hasattr(torch.ops.test.scale.default, "_pyobj_dispatcher"), flush=True)
 
 
 def rank(index: int) -> None:
@@ -130,7 +132,7 @@ def rank(index: int) -> None:
 
 def workers() -> None:
     """Forks workers while operators are being recorded, and spawns one that trains under DDP."""
-    print(sum(len(batch) for batch in torch.utils.data.DataLoader(torch.ones(8, 2), 2, num_workers=1)))
+    print(sum(len(batch) for batch in torch.utils.data.DataLoader(torch.ones(8, 2), 2, num_workers=1)), flush=True)
     torch.multiprocessing.spawn(rank)
 
 

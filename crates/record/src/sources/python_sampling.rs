@@ -165,8 +165,10 @@ impl PythonProcess {
                 }
             };
         // Before 3.11, Python does not keep the OS thread id. Without that, only the GIL tells whether a thread runs.
+        // Python lists its threads from the newest, so the main thread is the last.
+        let oldest = threads.last().map(|thread| thread.thread_id);
         let runs = |thread: &StackTrace| {
-            let is_main = thread.os_thread_id == Some(thread.pid as u64);
+            let is_main = thread.os_thread_id.map_or(Some(thread.thread_id) == oldest, |tid| tid == thread.pid as u64);
             if mode == Mode::HostWork && is_main {
                 true
             } else if thread.os_thread_id.is_some() {

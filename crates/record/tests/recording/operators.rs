@@ -200,16 +200,17 @@ fn a_graph_is_described_while_it_is_captured_even_before_the_recording_starts() 
 #[test]
 fn direct_launches_and_the_work_of_other_processes_are_described() {
     for recorded in record("--pytorch", "direct workers") {
-        let ([custom], [kernel], [bare]) =
-            (&recorded.named("test::scale")[..], &recorded.named("scale")[..], &recorded.named("bare")[..])
-        else {
-            panic!("each is called once");
+        let ([kernel], [bare]) = (&recorded.named("scale")[..], &recorded.named("bare")[..]) else {
+            panic!("each is launched once");
         };
         assert_eq!([recorded.place(kernel), recorded.place(bare)], ["-@custom", "-@bare"]);
-        assert!(custom.start < kernel.start && kernel.start + kernel.duration < custom.start + custom.duration);
-        assert_eq!(recorded.json(custom.shapes), json!([[3]]));
+        if recorded.outcome.stdout.contains("dispatched True") {
+            let custom = &recorded.named("test::scale")[0];
+            assert!(custom.start < kernel.start && kernel.start + kernel.duration < custom.start + custom.duration);
+            assert_eq!(recorded.json(custom.shapes), json!([[3]]));
+        }
 
-        assert_eq!(recorded.outcome.stdout, "8\n");
+        assert_eq!(recorded.outcome.stdout.lines().nth(1), Some("8"));
         assert_eq!(recorded.places("aten::addmm", FORWARD, 2), ["blocks.0.up@up", "blocks.1.up@up"]);
         assert_ne!(recorded.named("aten::addmm")[0].thread.process(), bare.thread.process());
     }
