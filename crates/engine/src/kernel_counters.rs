@@ -55,12 +55,16 @@ fn add_advice(kernel: &mut KernelSummary, LaunchAdvice { launch, advice }: &Laun
     // A timeline rule's finding gives way to the kernel rule of that id, if that had the counters to run.
     kernel.findings.retain(|finding| !advice.checked.contains(&finding.rule));
     kernel.findings.sort_by(|a, b| b.at_stake_ns.total_cmp(&a.at_stake_ns));
-    let weighted = advice.findings.iter().map(|finding| Finding {
+    // The narrow loads of a misaligned product are its symptom, so the finding about the cause stands for them.
+    let is_misaligned = kernel.findings.first().is_some_and(|finding| finding.rule == "misaligned-gemm");
+    let own = advice.findings.iter().filter(|finding| !(is_misaligned && finding.rule == "uncoalesced-global"));
+    let weighted = own.map(|finding| Finding {
         speedup: (100.0 * finding.speedup).round() / 100.0,
         at_stake_ns: (finding.saving() * kernel.total_ns).round(),
         ..finding.clone()
     });
-    kernel.findings.splice(..0, weighted);
+    let first = usize::from(is_misaligned);
+    kernel.findings.splice(first..first, weighted);
 }
 
 #[cfg(test)]

@@ -41,6 +41,7 @@ impl Estimate {
         text += &match findings {
             0 => " No finding would save 3% of that.".to_owned(),
             1 => format!(" After the fix it would take {after}: {} faster.", factor(self.speedup)),
+            2 => format!(" After both fixes it would take {after}: {} faster.", factor(self.speedup)),
             _ => format!(" After all {findings} fixes it would take {after}: {} faster.", factor(self.speedup)),
         };
         text + &self.floor_ns.map(|floor| format!(" The roofline sets a floor of {}.", time(floor))).unwrap_or_default()

@@ -9,7 +9,7 @@ use gpuscope_stats::operators::OperatorCall;
 use crate::context::AnalysisContext;
 use crate::ops::OpKind;
 use crate::program::Program;
-use crate::simulation::{Edit, Schedule};
+use crate::simulation::{Edit, Schedule, SimulatedOp};
 use crate::totals::{CountAndTime, PhaseTotals};
 
 /// The ops of one execution of an operator, or one op that has no operator.
@@ -120,6 +120,17 @@ impl<'m> PhaseModel<'m> {
     pub fn amount(&self, ops: impl IntoIterator<Item = usize>) -> CountAndTime {
         let ops = ops.into_iter().map(|op| &self.schedule.ops[op]);
         ops.map(|op| CountAndTime { count: op.weight, time: op.weight * op.duration }).sum()
+    }
+
+    /// Returns an op of the schedule as it ran in each steady step that has as many ops as its own. Outside steps, that is
+    /// only the op itself.
+    pub fn in_each_step(&self, op: usize) -> Vec<&'m LaunchedOp> {
+        let SimulatedOp { lane, index, .. } = self.schedule.ops[op];
+        let of_lane = self.totals.windows.iter().filter(|(own, _)| *own == lane && self.is_step());
+        let steps = of_lane.flat_map(|(_, steps)| steps).map(|step| &step.ops);
+        let Some(own) = steps.clone().find(|ops| ops.contains(&index)) else { return vec![self.traced(op)] };
+        let alike = steps.filter(|ops| ops.len() == own.len());
+        alike.map(|ops| &self.context.lanes[lane].ops[ops.start + index - own.start]).collect()
     }
 
     pub fn run_of(&self, op: usize) -> &OperatorRun<'m> {

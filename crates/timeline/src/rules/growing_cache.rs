@@ -59,15 +59,9 @@ pub fn appends<'r, 'm>(model: &'r PhaseModel<'m>) -> Vec<&'r OperatorRun<'m>> {
 
 /// Whether the kernel at the run's position in the step has more blocks in each of the first, middle and last step.
 fn has_growing_grid(model: &PhaseModel, run: &OperatorRun) -> bool {
-    let op = &model.schedule.ops[run.main_op];
-    let Some((_, steps)) = model.totals.windows.iter().find(|(lane, _)| *lane == op.lane) else { return false };
-    let own = &steps[steps.partition_point(|step| step.ops.end <= op.index).min(steps.len() - 1)];
-    let blocks = |at: usize| {
-        let step = Some(&steps[at]).filter(|step| step.ops.len() == own.ops.len() && own.ops.contains(&op.index))?;
-        let kind = model.context.kind(&model.context.lanes[op.lane].ops[step.ops.start + op.index - own.ops.start]);
-        kind.blocks().filter(|_| kind.name == run.kind.name)
-    };
-    let [first, middle, last] = [0, steps.len() / 2, steps.len() - 1].map(blocks);
+    let kinds = Vec::from_iter(model.in_each_step(run.main_op).into_iter().map(|op| model.context.kind(op)));
+    let blocks = |at: usize| kinds[at].blocks().filter(|_| kinds[at].name == run.kind.name);
+    let [first, middle, last] = [0, kinds.len() / 2, kinds.len() - 1].map(blocks);
     first.is_some() && first < middle && middle < last
 }
 

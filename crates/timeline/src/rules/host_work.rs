@@ -41,10 +41,14 @@ pub fn is_set_apart(model: &PhaseModel, call: &HostCall) -> bool {
     !model.is_step() && stretches.iter().any(|stretch| has_loop || stretch.kind != SetApartKind::StartUp)
 }
 
-/// Whether the work before a call is PyTorch's own: between a model's operators, or around the backward pass or the
-/// optimizer.
+/// Whether the work before a call is the framework's own: inside a program of XLA, between the operators of a PyTorch
+/// model, or around its backward pass or optimizer.
 fn is_frameworks(model: &PhaseModel, call: &HostCall) -> bool {
     let HostAction::Launch(ops) = &call.action else { return false };
+    let execution = ops.clone().next().and_then(|op| model.program.xla_programs.around(model.traced(op)));
+    if execution.is_some_and(|execution| execution.start < call.traced_gap.0.midpoint(call.traced_gap.1)) {
+        return true;
+    }
     let count = Some(model.schedule.ops.len()).filter(|_| !ops.is_empty());
     let operator = |offset: usize| model.run_of((ops.start + count? - offset) % count?).call;
     let (previous, next) = (operator(1), operator(0));

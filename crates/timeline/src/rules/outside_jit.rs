@@ -56,7 +56,8 @@ pub fn propose(model: &PhaseModel) -> Option<Proposal> {
         if first > schedule.segments[segment(first)].ops.start {
             edit.shorten_host_gap(schedule.ops[first].call, MAX_DISPATCH_NS as f64);
         }
-        gaps.push((model.traced(first).called, model.traced(last).called));
+        let in_steps = model.in_each_step(first).into_iter().zip(model.in_each_step(last));
+        gaps.extend(in_steps.map(|(first, last)| (first.called, last.called.max(first.called))));
     }
     let process = model.kind(launched.first()?.0).process;
     let count = Some(operations.values().sum::<f64>()).filter(|count| *count > 0.0)?;
