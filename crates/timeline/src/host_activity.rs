@@ -123,7 +123,7 @@ impl<'v> HostActivity<'v> {
             data_loader: around
                 .iter()
                 .find_map(|span| data_loader(span))
-                .or_else(|| self.similar_load(thread, end - start)),
+                .or_else(|| self.similar_load(thread, end.saturating_sub(start))),
             samples: None,
         }
     }

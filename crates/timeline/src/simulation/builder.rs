@@ -268,7 +268,11 @@ impl Builder<'_> {
         let (gap, latency) = match returned {
             Some(returned) if !is_queued => (
                 QUEUED_GAP_NS,
-                if op.start > returned { self.elapsed(returned, op.start) } else { (op.start - returned) as f64 },
+                if op.start > returned {
+                    self.elapsed(returned, op.start)
+                } else {
+                    op.start.saturating_sub(returned) as f64
+                },
             ),
             _ if free == i64::MIN => (0.0, 0.0),
             Some(returned) => (self.elapsed(free, op.start), LATENCY_NS.min(op.start.saturating_sub(returned) as f64)),
