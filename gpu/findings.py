@@ -86,7 +86,7 @@ def profiled(rig: Rig, workload: str, imports: str, runs: Sequence[tuple[str, st
 
     def record(case: str, variant: str) -> Steady:
         name = f"{workload.removesuffix('.py')}-{case}-{variant}"
-        run([*rig.ours(name, "--pytorch=autograd-shapes-nvtx"), *in_turn, WORKLOADS / workload, case, variant, "1.5"])
+        run([*rig.ours(name, "--pytorch"), *in_turn, WORKLOADS / workload, case, variant, "1.5"])
         return steady_of(rig, name)
 
     with ThreadPoolExecutor(len(runs)) as pool:
@@ -107,7 +107,7 @@ def marked_line(workload: str, comment: str) -> int | None:
 
 
 def line_of(finding: dict[str, Any]) -> int | None:
-    return finding["source"] and finding["source"]["line"]
+    return int(finding["source"]["line"]) if finding["source"] else None
 
 
 def best_speedup(steady: Steady) -> float:
@@ -116,7 +116,7 @@ def best_speedup(steady: Steady) -> float:
 
 def model_faults(rig: Rig) -> str:
     truth = true_steps(rig, "models.py")
-    steady = {case: explained(rig, f"models-{case}-slow", "models.py", case, "slow", "2")[0] for case in truth}
+    steady = {case: explained(rig, f"models-{case}-slow", "models.py", case, "slow", "1.5")[0] for case in truth}
     twins = profiled(rig, "models.py", "torch", [(case, "fixed") for case in RULES])
     predictions = [Prediction(case, steady[case], *truth[case]) for case in RULES]
     figures = "; ".join(map(str, predictions))
@@ -185,7 +185,7 @@ def jax_update(rig: Rig) -> str:
 
 
 def triton_loop(rig: Rig) -> str:
-    run(rig.ours("tri", "--pytorch=autograd-shapes-nvtx") + rig.workload("tri.py", "loop"))
+    run(rig.ours("tri", "--pytorch") + rig.workload("tri.py", "loop"))
     steady = steady_of(rig, "tri")
     kernels = sum(family["count"] for family in steady["families"])
     expect("the kernels of a step", round(kernels), 5)
@@ -201,7 +201,7 @@ def untraced_decode(rig: Rig) -> str:
     """The host's speed drifts, so the plain runs come before and after the recorded one."""
     decode = rig.workload("decode.py", "64", "8")
     before = float(printed(run(decode).stdout, "ms_per_token"))
-    run(rig.ours("decode", "--pytorch=autograd-shapes-nvtx") + decode)
+    run(rig.ours("decode", "--pytorch") + decode)
     after = float(printed(run(decode).stdout, "ms_per_token"))
     steady = steady_of(rig, "decode")
     untraced = steady["estimate"]["untraced_ns"] / 1e6
