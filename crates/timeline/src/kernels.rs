@@ -106,7 +106,7 @@ fn summarize(ops: &[&LaunchedOp], context: &AnalysisContext, strings: &Strings) 
         counters: None,
         duration_ns: median.duration(),
         start_ns: median.start,
-        bound: bound::of_metrics(&means, 1.0).0,
+        bound: bound::of_kernel(&means),
         metrics: rounded_means(&means),
         captured_in: captured_in.into_iter().map(str::to_owned).collect(),
         findings: rules::check_kernel(&KernelLaunches { kind, amount, concurrent_share, context }),

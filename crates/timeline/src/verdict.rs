@@ -2,7 +2,7 @@
 
 use gpuscope_stats::readable::{count, percent, time};
 
-use crate::bound::{TimelineBound, of_metrics};
+use crate::bound::{self, TimelineBound};
 use crate::clocks::LowClock;
 use crate::ops::GpuState;
 use crate::totals::PhaseTotals;
@@ -26,10 +26,10 @@ fn of_kernels(totals: &PhaseTotals) -> (TimelineBound, String) {
     let times: [f64; 3] = BOUNDS.map(time_of);
     let (judged, all) = (times.iter().sum::<f64>(), totals.kernels().time.max(1.0));
     let busy = totals.share(totals.times.total() - totals.times.idle());
-    let (of_means, reason) = of_metrics(&totals.means, busy);
+    let (of_means, reason) = bound::of_means(&totals.means, busy, judged < 0.5 * all);
     let main = largest(&times);
     if judged < 0.5 * all || times[main] >= MIN_DOMINANT_SHARE * judged && BOUNDS[main] == of_means {
-        return (if of_means == TimelineBound::Unknown { TimelineBound::Gpu } else { of_means }, reason);
+        return (of_means, reason);
     }
     let parts = BOUNDS.into_iter().zip(times).filter(|(_, time)| *time >= 0.005 * all);
     let mut parts =

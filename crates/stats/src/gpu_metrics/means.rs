@@ -63,7 +63,11 @@ impl MetricMeans {
     }
 
     pub fn is_too_short(&self) -> bool {
-        self.samples < MIN_SAMPLES * self.spans.max(1.0)
+        self.samples_per_span() < MIN_SAMPLES
+    }
+
+    pub fn samples_per_span(&self) -> f64 {
+        self.samples / self.spans.max(1.0)
     }
 
     /// The cells of [`MEAN_COLUMNS`].

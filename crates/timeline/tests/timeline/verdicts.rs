@@ -116,3 +116,11 @@ fn kernels_at_different_peaks_are_mixed_and_the_power_limit_is_no_finding() {
     let verdict = steady["verdict"].as_str().unwrap();
     assert!(verdict.contains("60% is compute bound, 40% memory bound") && verdict.contains("power limit"), "{verdict}");
 }
+
+#[test]
+fn short_kernels_at_different_peaks_are_not_latency_bound() {
+    let mut trace = TraceBuilder::default();
+    (0..1_000).for_each(|at| _ = trace.launch(["gemm", "add"][at as usize % 2], 20 * at, 20));
+    trace.gpu_metrics(0, 20_000, [15, 42, 25, 20, 2_000]);
+    assert_eq!(trace.save().json("analyze run.gsrep")["run"]["bound"], "mixed");
+}
