@@ -35,8 +35,8 @@ def run_gpuscope(file: Path) -> Result:
     seconds = time.perf_counter() - began
     [gpu] = analysis["gpus"]
     totals = {
-        "span": gpu["span_ns"],
-        "idle": gpu["span_ns"] - gpu["busy_ns"],
+        "span": gpu["work_span_ns"],
+        "idle": gpu["work_span_ns"] - gpu["busy_ns"],
         "compute": analysis["run"]["time"]["compute_ns"],
         "kernels": sum(row["Total Time (ns)"] for row in kernels.to_pylist()),
     }

@@ -175,7 +175,7 @@ mod tests {
     const WITHOUT_SLICES: [(&str, &str); 6] = [
         ("allocation gpu_metric", "they are drawn as curves"),
         (
-            "synchronization event_record graph_node process_group work_operator",
+            "synchronization event_record graph_node process_group work_operator attributed_work",
             "they describe a call or kernel that has a slice",
         ),
         ("cpu_sample python_sample cpu_page_fault notice", "they are instants that reports sum up"),

@@ -65,6 +65,8 @@ pub struct GpuSummary {
     pub busy_ns: i64,
     /// The length of the run on this GPU.
     pub span_ns: i64,
+    /// The time from its first work to its last.
+    pub work_span_ns: i64,
 }
 
 /// Returns the window of the whole run in each lane. Where the trace has the host's ranges or Python calls, the run
@@ -91,12 +93,14 @@ fn summarize_gpus(context: &AnalysisContext, windows: &[LaneWindow]) -> Vec<GpuS
         let ops = lanes.iter().flat_map(|lane| context.lanes[*lane].ops);
         let mut spans = Vec::from_iter(ops.map(|op| (op.start, op.end)));
         spans.sort();
+        let busy = union(spans);
         let (start, end) =
             bounding_span(lanes.iter().map(|lane| (windows[*lane].start, windows[*lane].end))).unwrap_or_default();
         GpuSummary {
             device,
             name: context.gpu(device).and_then(|gpu| gpu.name.clone()),
-            busy_ns: length(union(spans).into_iter()),
+            busy_ns: length(busy.iter().copied()),
+            work_span_ns: length(context.pauses.remove_from(busy[0].0, busy[busy.len() - 1].1)),
             span_ns: length(context.pauses.remove_from(start, end)),
         }
     };

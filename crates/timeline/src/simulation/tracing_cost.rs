@@ -1,7 +1,7 @@
 //! Estimates the host time that the tracer added, so that the simulation can take it out.
 
-use gpuscope_model::ProcessId;
-use gpuscope_model::tables::{context, operator, property, python_call};
+use gpuscope_model::tables::{context, description, operator, property, python_call};
+use gpuscope_model::{ProcessId, TableDef};
 use gpuscope_stats::nvtx::NvtxRanges;
 use gpuscope_stats::summary::{Summary, concat};
 use gpuscope_stats::{Result, View};
@@ -12,6 +12,8 @@ use crate::states::MAX_DISPATCH_NS;
 const CALL_SHARE: f64 = 0.35;
 /// The share of a framework's time between launches that goes to gpuscope, which traces few other calls.
 const OWN_DISPATCH_SHARE: f64 = 0.065;
+/// The same while gpuscope also watches each launch for code that it has not described.
+const DESCRIBING_DISPATCH_SHARE: f64 = 0.105;
 /// The same for nsys, which hooks every call of the driver.
 const NSYS_DISPATCH_SHARE: f64 = 0.27;
 /// The time that tracing adds on the GPU to each node of a graph.
@@ -46,9 +48,10 @@ pub struct TracingCost {
 impl TracingCost {
     pub fn load(view: &View, ranges: &NvtxRanges) -> Result<Self> {
         let trace = view.trace();
-        let has = |table: &gpuscope_model::TableDef| trace.part_count(table.name) > 0;
+        let has = |table: &TableDef| trace.part_count(table.name) > 0;
         let is_ours = |row: &property::Row| row.name == "recorder" && row.value.starts_with("gpuscope ");
         let (dispatch_share, is_noisy) = match () {
+            _ if has(description::TABLE) => (DESCRIBING_DISPATCH_SHARE, false),
             _ if trace.rows::<property::Row>()?.iter().any(is_ours) => (OWN_DISPATCH_SHARE, false),
             _ if has(context::TABLE) => (NSYS_DISPATCH_SHARE, false),
             _ if has(operator::TABLE) || has(python_call::TABLE) => (0.0, true),

@@ -86,7 +86,10 @@ fn wall_time_is_split_by_cause_and_overlap_counts_once() {
     trace.launch("d", 2_805, 100);
     let document = analyze(trace);
     assert_eq!(time_breakdown(&document["phases"][0]), [350, 200, 300, 25, 30, 2_000]);
-    assert_eq!(document["gpus"], json!([{"device": 0, "name": null, "busy_ns": 850_000, "span_ns": 2_905_000}]));
+    assert_eq!(
+        document["gpus"],
+        json!([{"device": 0, "name": null, "busy_ns": 850_000, "span_ns": 2_905_000, "work_span_ns": 2_905_000}])
+    );
 }
 
 #[test]
