@@ -127,7 +127,7 @@ class Report:
 
 
 def open(path: PathLike) -> Report:
-    """Opens a `.gsrep`, an nsys SQLite export, an `.nsys-rep`, an `.ncu-rep`, or a trace of PyTorch, JAX or TensorFlow."""
+    """Opens a `.gsrep`, an nsys export, an `.nsys-rep`, an `.ncu-rep`, or a trace of PyTorch, JAX or TensorFlow."""
     return Report(path)
 
 

@@ -9,7 +9,7 @@ use gpuscope_model::tables::*;
 use gpuscope_testing::{Outcome, Report, Running, Sandbox, program, run, skip};
 use serde_json::{Value, json};
 
-/// A recording of some scenarios of `pytorch.py`.
+/// A recording of some scenarios of `cpu_models.py`.
 struct Recorded {
     sandbox: Sandbox,
     python: String,
@@ -30,7 +30,7 @@ fn start(sandbox: &Sandbox, words: &str, python: &str, scenarios: &str) -> Runni
     let cupti = gpuscope_testing::STAND_IN.join("libcupti.so.13");
     let mut command = sandbox.gpuscope(&format!("{words} --cupti {} {python}", cupti.display()));
     command.env("TORCHINDUCTOR_CACHE_DIR", sandbox.path("inductor")).env("GLOO_SOCKET_IFNAME", "lo");
-    Running::start(command.arg(program("pytorch.py")).args(scenarios.split(' ')))
+    Running::start(command.arg(program("cpu_models.py")).args(scenarios.split(' ')))
 }
 
 fn finish(sandbox: Sandbox, python: String, running: Running) -> Recorded {
@@ -48,10 +48,10 @@ fn record(flags: &str, scenarios: &str) -> impl Iterator<Item = Recorded> {
 }
 
 impl Recorded {
-    /// The mark on the innermost line of `pytorch.py` in a stack, from the text that the report has of that line.
+    /// The mark on the innermost line of `cpu_models.py` in a stack, from the text that the report has of that line.
     fn mark(&self, stack: Option<i64>) -> String {
         let frames = self.report.rows::<call_frame::Row>();
-        let is_own = |frame: &&call_frame::Row| self.report.text(frame.module).ends_with("/pytorch.py");
+        let is_own = |frame: &&call_frame::Row| self.report.text(frame.module).ends_with("/cpu_models.py");
         let frame = frames.iter().filter(|frame| Some(frame.stack) == stack).find(is_own);
         let lines = self.report.rows::<source_line::Row>();
         let line =
@@ -91,7 +91,7 @@ impl Recorded {
 fn a_few_steps_get_operators_modules_and_lines_and_the_result_stays() {
     for recorded in record("--pytorch", "eager") {
         let Recorded { report, sandbox, .. } = &recorded;
-        let bare = run(sandbox.command(&recorded.python).arg(program("pytorch.py")).arg("eager"));
+        let bare = run(sandbox.command(&recorded.python).arg(program("cpu_models.py")).arg("eager"));
         assert_eq!(recorded.outcome.stdout, bare.exits_with(0).stdout);
 
         assert_eq!(recorded.places("aten::addmm", FORWARD, 2), ["blocks.0.up@up", "blocks.1.up@up"]);
@@ -123,7 +123,7 @@ fn a_few_steps_get_operators_modules_and_lines_and_the_result_stays() {
         let sampled = BTreeSet::from_iter(report.rows::<python_sample::Row>().iter().map(|sample| sample.stack));
         assert!(sampled.into_iter().any(|stack| recorded.mark(Some(stack)) == "collate"));
         let stored = report.rows::<source_line::Row>();
-        assert!(stored.iter().all(|line| report.text(line.file).ends_with("/pytorch.py")));
+        assert!(stored.iter().all(|line| report.text(line.file).ends_with("/cpu_models.py")));
     }
 }
 
