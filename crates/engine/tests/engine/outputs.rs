@@ -10,8 +10,9 @@ use gpuscope_fixtures::{LAUNCHES, TestFolder, dump_tables, executable, ncu_folde
 
 /// Returns a command in which a shell runs `setup` and then gpuscope.
 fn after_shell(folder: &TestFolder, setup: &str, args: &str) -> Command {
-    let mut command = Command::new("sh");
-    command.args(["-c", &format!("{setup}; exec \"$0\" {args}"), executable()]);
+    // Under nohup, the shell would inherit an ignored SIGHUP.
+    let mut command = Command::new("env");
+    command.args(["--default-signal", "sh", "-c", &format!("{setup}; exec \"$0\" {args}"), executable()]);
     command.current_dir(folder.path(""));
     command
 }
