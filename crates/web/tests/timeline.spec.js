@@ -9,7 +9,7 @@ test("a user goes from the overview to a kernel, its launch, its counters, its s
 }) => {
   await page.goto(site.address);
   await expect(page.locator("h1")).toContainText("Launch bound");
-  await page.getByRole("link", { name: "step" }).click();
+  await page.getByRole("link", { name: "step", exact: true }).click();
 
   await page.mouse.move(...(await point(page, "Stream 7", 200)));
   const [from, to] = await shown(page);
