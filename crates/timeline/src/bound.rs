@@ -49,13 +49,13 @@ pub fn rounded_means(means: &MetricMeans) -> GpuMetricMeans {
 }
 
 /// The per cent of their peaks that the hardware units reach while the GPU has work.
-struct Loads {
+struct UnitUtilization {
     dram: f64,
     issue: f64,
     tensor: Option<f64>,
 }
 
-impl Loads {
+impl UnitUtilization {
     /// `busy` is the share of the sampled time in which the GPU had work.
     fn of(means: &MetricMeans, busy: f64) -> Option<Self> {
         let load = |metric| means.get(metric).map(|mean| (mean / busy).min(100.0));
@@ -87,7 +87,7 @@ impl Loads {
 /// Judges the launches of one kernel by the means over them. The samples of a short kernel also hold the work around it,
 /// which lowers its highest load. So they can show that a unit bounds it, and never that none does.
 pub fn of_kernel(means: &MetricMeans) -> TimelineBound {
-    match Loads::of(means, 1.0).map(|loads| loads.bound()) {
+    match UnitUtilization::of(means, 1.0).map(|loads| loads.bound()) {
         Some(bound) if !means.is_too_short() => bound,
         Some(bound) if bound != TimelineBound::Latency && means.samples_per_span() >= MIN_SAMPLES_OF_KERNEL => bound,
         _ => TimelineBound::Unknown,
@@ -97,7 +97,7 @@ pub fn of_kernel(means: &MetricMeans) -> TimelineBound {
 /// Judges a phase by its means, and gives the reason. `busy` is the share of the sampled time in which the GPU had work.
 /// With `may_mix`, kernels that are too short to judge may use different units in turn.
 pub fn of_means(means: &MetricMeans, busy: f64, may_mix: bool) -> (TimelineBound, String) {
-    let Some(loads) = Loads::of(means, busy) else {
+    let Some(loads) = UnitUtilization::of(means, busy) else {
         let reason = "Without GPU metrics, a timeline cannot tell whether memory, compute or latency bounds it.";
         return (TimelineBound::Gpu, reason.to_owned());
     };

@@ -8,7 +8,7 @@ mod recovery;
 use std::io::{ErrorKind, Read};
 
 use crate::{Error, Result};
-pub(crate) use recovery::Faults;
+pub(crate) use recovery::SyntaxErrors;
 
 const BUFFER_BYTES: usize = 256 << 10;
 const MAX_TEXT_BYTES: usize = 16 << 20;

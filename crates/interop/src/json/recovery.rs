@@ -21,12 +21,12 @@ fn regex(pattern: &str) -> Regex {
 
 /// The places where a file is not valid JSON.
 #[derive(Debug, Default)]
-pub(crate) struct Faults {
+pub(crate) struct SyntaxErrors {
     pub count: u64,
     pub first: Option<Error>,
 }
 
-impl Faults {
+impl SyntaxErrors {
     pub fn add(&mut self, fault: Error) {
         self.count += 1;
         self.first.get_or_insert(fault);
@@ -36,7 +36,11 @@ impl Faults {
 impl JsonParser<'_> {
     /// Calls `event` to read each element of an array. If that fails on a broken element, it is called again with what can
     /// be read of it. Such elements are added to `faults`.
-    pub fn events(&mut self, faults: &mut Faults, mut event: impl FnMut(&mut JsonParser) -> Result<()>) -> Result<()> {
+    pub fn events(
+        &mut self,
+        faults: &mut SyntaxErrors,
+        mut event: impl FnMut(&mut JsonParser) -> Result<()>,
+    ) -> Result<()> {
         self.expect(b'[', "a list")?;
         let depth = self.depth;
         loop {

@@ -20,7 +20,7 @@ use gpuscope_memory::Budget;
 use gpuscope_model::{LossKind, MemoryTrace};
 
 use crate::expansion::ExpansionLimit;
-use crate::json::{Faults, JsonParser};
+use crate::json::{JsonParser, SyntaxErrors};
 use crate::{Error, Result};
 use event::KinetoEvent;
 use header::TraceHeader;
@@ -47,7 +47,7 @@ pub fn open(path: &Path) -> Result<Option<MemoryTrace>> {
         header: TraceHeader::default(),
         budget: &budget,
         is_a_trace: false,
-        faults: Faults::default(),
+        faults: SyntaxErrors::default(),
     };
     match json.peek()? {
         Some(b'[' | b'{') => reader.read(&mut json).map(Some),
@@ -62,7 +62,7 @@ struct Reader<'b> {
     budget: &'b Budget,
     is_a_trace: bool,
     /// The events, and the values at the top level, that are broken.
-    faults: Faults,
+    faults: SyntaxErrors,
 }
 
 impl Reader<'_> {

@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use super::event::XlaEvent;
 use super::hlo::{Instruction, Program, Tensor};
-use super::schedule::{Match, Observed, match_work};
+use super::schedule::{Match, TracedWork, match_work};
 use crate::Result;
 use crate::builder::{PendingRows, TraceBuilder, Work, WorkClass, end_of, push_checked};
 
@@ -100,7 +100,7 @@ impl XlaOperators {
         let mut tables = Tables::default();
         let mut next_id = 0;
         for run in labelled.chunk_by(|a, b| run_of(&launches.work[a.0], &a.1) == run_of(&launches.work[b.0], &b.1)) {
-            let observed = Vec::from_iter(run.iter().map(|(at, label)| Observed {
+            let observed = Vec::from_iter(run.iter().map(|(at, label)| TracedWork {
                 hlo_op: &label.hlo_op,
                 kernel: (launches.work[*at].class == WorkClass::Kernel).then_some(&label.name),
             }));

@@ -12,7 +12,7 @@ const MAX_GAP: usize = 256;
 
 /// What the trace says of a kernel, copy or memset.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Observed<'t> {
+pub(super) struct TracedWork<'t> {
     pub hlo_op: &'t str,
     /// A copy or memset has no name.
     pub kernel: Option<&'t str>,
@@ -28,7 +28,7 @@ pub(super) struct Match {
 }
 
 /// Matches all work of one program on one GPU, which is given in the order in which it ran.
-pub(super) fn match_work(program: &Program, work: &[Observed]) -> Vec<Option<Match>> {
+pub(super) fn match_work(program: &Program, work: &[TracedWork]) -> Vec<Option<Match>> {
     let schedule = Schedule::new(&program.instructions, work);
     let mut matches = vec![None; work.len()];
     // The index and position of the last work whose instruction is certain. The trace is taken to begin with the program.
@@ -63,7 +63,7 @@ struct Schedule<'p> {
 }
 
 impl<'p> Schedule<'p> {
-    fn new(instructions: &'p [Instruction], work: &[Observed]) -> Self {
+    fn new(instructions: &'p [Instruction], work: &[TracedWork]) -> Self {
         let kernel_name = |instruction: &Instruction| instruction.name.replace(['.', '-'], "_");
         let kernels = FxHashSet::from_iter(work.iter().filter_map(|observed| observed.kernel));
         let mut numbers = FxHashMap::default();
@@ -113,7 +113,7 @@ impl<'p> Schedule<'p> {
     /// Matches the work between two instructions to the calls of libraries between them, if their numbers agree.
     fn match_libraries(
         &self,
-        work: &[Observed],
+        work: &[TracedWork],
         after: Option<usize>,
         before: Option<usize>,
         matches: &mut [Option<Match>],
@@ -139,7 +139,7 @@ impl<'p> Schedule<'p> {
             |at: &usize| !matches!(self.instructions[*at].opcode.as_str(), "fusion" | "copy" | "copy-start");
         let calls = Vec::from_iter(gap.take(MAX_GAP).filter(is_library));
         // A library can clear memory before its main kernel, and sum partial results after it.
-        let is_main = |observed: &Observed| observed.kernel.is_some_and(|name| !name.contains("splitKreduce"));
+        let is_main = |observed: &TracedWork| observed.kernel.is_some_and(|name| !name.contains("splitKreduce"));
         let kernels = work.iter().filter(|observed| is_main(observed)).count();
         // A program with no kernels of XLA's own repeats its calls.
         let repeats = after.is_none() && before.is_none() && !calls.is_empty() && kernels % calls.len() == 0;

@@ -42,20 +42,20 @@ pub(super) struct KnownOperator {
 
 /// The described launch that another takes its operator from.
 #[derive(Clone, Copy)]
-pub(super) struct Inherited {
+pub(super) struct SourceLaunch {
     /// An index into the lane.
     pub from: u32,
     pub has_shapes: bool,
 }
 
 /// For each launch of a lane, the described launch that it repeats.
-pub(super) fn inherit(launches: &[Launch]) -> Vec<Option<Inherited>> {
+pub(super) fn inherit(launches: &[Launch]) -> Vec<Option<SourceLaunch>> {
     // Threads interleave differently in each step, so each is a sequence of its own.
     let mut threads = BTreeMap::<ThreadId, Vec<u32>>::new();
     for (at, launch) in (0..).zip(launches) {
         threads.entry(launch.thread).or_default().push(at);
     }
-    let described = Described::new(launches, &threads);
+    let described = DescribedLaunches::new(launches, &threads);
     let mut inherited = vec![None; launches.len()];
     // How many more threads have launches that differ from the described ones from each launch on.
     let mut differing = vec![0_i32; launches.len() + 1];
@@ -79,7 +79,7 @@ pub(super) fn inherit(launches: &[Launch]) -> Vec<Option<Inherited>> {
 }
 
 /// The described launches of a lane, as one sequence with a segment for each description and thread.
-struct Described<'l> {
+struct DescribedLaunches<'l> {
     launches: &'l [Launch],
     /// For each position, its index in the lane, or `None` at a separator.
     indices: Vec<Option<u32>>,
@@ -90,7 +90,7 @@ struct Described<'l> {
     has_constant_shapes: Vec<bool>,
 }
 
-impl<'l> Described<'l> {
+impl<'l> DescribedLaunches<'l> {
     fn new(launches: &'l [Launch], threads: &BTreeMap<ThreadId, Vec<u32>>) -> Self {
         let launch = |at: &u32| &launches[*at as usize];
         let mut indices = Vec::new();
@@ -129,13 +129,13 @@ impl<'l> Described<'l> {
     }
 
     /// Fills in the launches of one thread. For each, it returns whether the launches around it are as described.
-    fn inherit_on_thread(&self, indices: &[u32], inherited: &mut [Option<Inherited>]) -> Vec<bool> {
+    fn inherit_on_thread(&self, indices: &[u32], inherited: &mut [Option<SourceLaunch>]) -> Vec<bool> {
         let own = Vec::from_iter(indices.iter().map(|at| &self.launches[*at as usize]));
         let names = Vec::from_iter(own.iter().map(|launch| launch.name));
         for run in self.repetition.matches(&self.names, &names) {
             let sources = self.agreed(&self.names, &run, &names, &own, |_, known| Some((known.label, 0)));
             for (at, from) in run.launches.zip(sources) {
-                inherited[indices[at] as usize] = from.map(|from| Inherited { from, has_shapes: false });
+                inherited[indices[at] as usize] = from.map(|from| SourceLaunch { from, has_shapes: false });
             }
         }
 
@@ -156,7 +156,7 @@ impl<'l> Described<'l> {
             for at in first..run.launches.end - margin(run.launches.end == indices.len()) {
                 is_confirmed[at] = true;
                 if let Some(from) = sources[at - run.launches.start] {
-                    inherited[indices[at] as usize] = Some(Inherited { from, has_shapes: true });
+                    inherited[indices[at] as usize] = Some(SourceLaunch { from, has_shapes: true });
                 }
             }
         }

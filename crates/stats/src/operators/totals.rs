@@ -143,7 +143,7 @@ pub struct ModelTimes<'a> {
 
 /// What is gathered for a call before its roofline is known.
 #[derive(Default)]
-struct Gathered {
+struct PartialTotals {
     totals: Totals,
     /// The duration and kind of its longest op.
     longest: (i64, u32),
@@ -165,7 +165,7 @@ impl<'a> ModelTimes<'a> {
         chosen: impl IntoIterator<Item = OpRange>,
     ) -> Result<Self> {
         let measured = MeasuredBytes::load(view, lanes)?;
-        let mut gathered = FxHashMap::<(u32, u32), Gathered>::default();
+        let mut gathered = FxHashMap::<(u32, u32), PartialTotals>::default();
         let mut unattributed = Totals::default();
         for (lane, range) in chosen {
             for (at, op) in range.clone().zip(&lanes.lanes[lane].ops[range]) {
@@ -193,7 +193,7 @@ impl<'a> ModelTimes<'a> {
         let mut gathered = Vec::from_iter(gathered);
         gathered.sort_unstable_by_key(|(key, _)| *key);
         let calls =
-            gathered.into_iter().map(|((index, device), Gathered { mut totals, longest, host_bytes: bytes })| {
+            gathered.into_iter().map(|((index, device), PartialTotals { mut totals, longest, host_bytes: bytes })| {
                 let (call, kind) = (&attribution.calls[index as usize], &lanes.kinds[longest.1 as usize]);
                 // The chosen ops may begin inside a call.
                 totals.instances = totals.instances.max(1);

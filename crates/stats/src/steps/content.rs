@@ -58,9 +58,9 @@ const MIN_MODEL_MATRICES: u32 = 12;
 
 /// How many ops of each role a stretch of GPU work has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Content([u32; ROLES]);
+pub(super) struct RoleCounts([u32; ROLES]);
 
-impl Content {
+impl RoleCounts {
     pub fn of_role(role: Role) -> Self {
         let mut content = Self::default();
         content.0[role as usize] = 1;
@@ -124,7 +124,7 @@ impl Content {
     }
 }
 
-impl Index<Role> for Content {
+impl Index<Role> for RoleCounts {
     type Output = u32;
 
     fn index(&self, role: Role) -> &u32 {
@@ -132,7 +132,7 @@ impl Index<Role> for Content {
     }
 }
 
-impl AddAssign<&Self> for Content {
+impl AddAssign<&Self> for RoleCounts {
     fn add_assign(&mut self, other: &Self) {
         self.0.iter_mut().zip(other.0).for_each(|(own, other)| *own = own.wrapping_add(other));
     }

@@ -7,7 +7,7 @@ use gpuscope_model::tables::{description, pause};
 use rustc_hash::FxHashMap;
 
 use super::annotations::Annotations;
-use super::content::{Content, Role};
+use super::content::{Role, RoleCounts};
 use super::host_calls::{HostCalls, NotableCall};
 use super::sequence::Sequence;
 use super::set_apart::{self, Stretch};
@@ -21,7 +21,7 @@ use crate::{Result, View};
 pub(super) struct TimedLoop {
     pub name: Option<String>,
     pub steps: Vec<LoopStep>,
-    pub content: Content,
+    pub content: RoleCounts,
     /// The classes of the launches of a typical step, sorted.
     pub classes: Vec<u32>,
 }
@@ -40,7 +40,7 @@ impl TimedLoop {
 }
 
 /// All that a trace says about its steps, other than its GPU work.
-pub(super) struct Evidence<'r> {
+pub(super) struct StepHints<'r> {
     pub calls: HostCalls,
     annotations: Annotations<'r>,
     compiler_ranges: FxHashMap<ProcessId, Vec<Stretch>>,
@@ -55,7 +55,7 @@ fn overlaps(spans: &[Stretch], (start, end): (i64, i64)) -> bool {
     spans.get(spans.partition_point(|span| span.2 <= start)).is_some_and(|span| span.1 < end)
 }
 
-impl<'r> Evidence<'r> {
+impl<'r> StepHints<'r> {
     pub fn load(view: &View, ranges: &'r NvtxRanges) -> Result<Self> {
         let pauses = view.trace().rows::<pause::Row>()?;
         Ok(Self {

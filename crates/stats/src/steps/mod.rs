@@ -19,10 +19,10 @@ use std::cell::RefCell;
 
 pub use annotations::PROFILER_STEP;
 pub use host_calls::{HostCalls, NotableCall};
-use lane::{Evidence, TimedLoop};
+use lane::{StepHints, TimedLoop};
 pub use selected::SelectedSteps;
 pub use selection::StepSelector;
-use sequence::{Alphabet, Sequence};
+use sequence::{Sequence, SymbolTable};
 pub use serving::{ServingBatch, ServingKind};
 use step::median;
 pub use step::{Loop, LoopStep, SetApart, SetApartKind};
@@ -56,13 +56,13 @@ impl Loops {
             let loops = Vec::from_iter(Some(selected).filter(|selected| selected.steady_steps().next().is_some()));
             return Ok(Self { loops, set_apart: Vec::new(), calls: HostCalls::load(view)? });
         }
-        let evidence = Evidence::load(view, ranges)?;
-        let mut alphabet = Alphabet::load(view, lanes)?;
-        let launches = Vec::from_iter(lanes.lanes.iter().map(|lane| alphabet.spell(lane)));
-        let counts = RefCell::new(vec![0; alphabet.len()]);
+        let evidence = StepHints::load(view, ranges)?;
+        let mut symbol_table = SymbolTable::load(view, lanes)?;
+        let launches = Vec::from_iter(lanes.lanes.iter().map(|lane| symbol_table.spell(lane)));
+        let counts = RefCell::new(vec![0; symbol_table.len()]);
         let (mut found, mut set_apart) = (Vec::new(), Vec::new());
         for (lane, launches) in launches.into_iter().enumerate() {
-            let sequence = Sequence::new(&lanes.lanes[lane], &alphabet, launches, &counts);
+            let sequence = Sequence::new(&lanes.lanes[lane], &symbol_table, launches, &counts);
             let (loops, stretches) = evidence.examine(&sequence, lanes, lane);
             found.extend(loops);
             set_apart.extend(stretches.into_iter().map(|(kind, start, end)| SetApart { kind, lane, start, end }));

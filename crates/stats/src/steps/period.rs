@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::content::{Content, Role};
+use super::content::{Role, RoleCounts};
 use super::sequence::Sequence;
 
 /// The most anchors that are followed, which bounds time and memory where nothing repeats.
@@ -38,7 +38,7 @@ pub(super) struct Period {
     /// The share of the distances that are within a tenth of `length`.
     pub regularity: f64,
     /// What nearly every repetition holds.
-    pub content: Content,
+    pub content: RoleCounts,
     /// The share of the lane's work that the repetitions hold.
     weight: f64,
     count: usize,
@@ -55,7 +55,7 @@ impl Period {
         let close = distances.iter().filter(|distance| (**distance as usize).abs_diff(length) <= length / 10).count();
         let regularity = close as f64 / distances.len() as f64;
         let is_elastic = is_elastic && regularity < 0.6;
-        let content = Content::default();
+        let content = RoleCounts::default();
         let mut period = Self { anchors, length, is_elastic, regularity, content, weight: 0.0, count: 0 };
         let (count, weight) =
             period.repetitions().fold((0, 0.0), |(n, sum), span| (n + 1, sum + sequence.weight(&span)));
@@ -210,7 +210,7 @@ fn candidates(sequence: &Sequence, span: &Range<usize>) -> Vec<Period> {
             .take(3)
             .find(|period| period.weight >= least && period.repeats(sequence, span, support))?;
         period.content =
-            Content::common_to(&Vec::from_iter(period.samples().iter().map(|span| sequence.content(span))));
+            RoleCounts::common_to(&Vec::from_iter(period.samples().iter().map(|span| sequence.content(span))));
         Some(period)
     });
     best.collect()

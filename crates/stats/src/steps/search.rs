@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use rustc_hash::FxBuildHasher;
 
-use super::content::{Content, Role};
+use super::content::{Role, RoleCounts};
 use super::cut;
 use super::period::{self, MAX_LAYERS};
 use super::sequence::Sequence;
@@ -27,7 +27,7 @@ pub(super) struct LaneLoop {
     /// One for each step, or none if the loop is not that of an inference server.
     pub batches: Vec<ServingBatch>,
     pub typical: Range<usize>,
-    pub content: Content,
+    pub content: RoleCounts,
 }
 
 impl LaneLoop {

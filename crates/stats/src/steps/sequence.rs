@@ -8,7 +8,7 @@ use gpuscope_model::codes::copy_kind;
 use gpuscope_model::tables::graph_run;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::content::{Content, Role};
+use super::content::{Role, RoleCounts};
 use crate::cuda::{GpuLane, GpuLanes, GpuWorkKind, LaunchedOp};
 use crate::numbering::Numbering;
 use crate::nvtx::without_numbers;
@@ -22,7 +22,7 @@ const MAX_EXAMINED_NAMES: usize = 1 << 15;
 pub(super) struct Symbol {
     /// Symbols that may stand for each other when shapes vary share a class, such as all matrix products.
     pub class: u32,
-    pub content: Content,
+    pub content: RoleCounts,
     is_migration: bool,
 }
 
@@ -34,7 +34,7 @@ enum ClassKey {
 }
 
 /// The symbols of all lanes. Grids and sizes are left out, as they change with the shapes of a step.
-pub(super) struct Alphabet {
+pub(super) struct SymbolTable {
     symbols: Vec<Symbol>,
     of_kind: Vec<u32>,
     classes: Numbering<ClassKey>,
@@ -44,7 +44,7 @@ pub(super) struct Alphabet {
     graph_ids: FxHashMap<(u32, i64), u32>,
 }
 
-impl Alphabet {
+impl SymbolTable {
     pub fn load(view: &View, lanes: &GpuLanes) -> Result<Self> {
         let (mut names, mut classes, mut symbols) = (Numbering::default(), Numbering::default(), Vec::new());
         let of_kind = Vec::from_iter(lanes.kinds.iter().map(|kind| {
@@ -52,12 +52,12 @@ impl Alphabet {
             if number as usize == symbols.len() {
                 let is_examined = symbols.len() < MAX_EXAMINED_NAMES;
                 let content = match kind.detail.class {
-                    GpuWorkKind::Kernel { .. } if is_examined => Content::of_kernel(&kind.name),
-                    GpuWorkKind::Kernel { .. } => Content::of_role(Role::Kernel),
-                    GpuWorkKind::Copy { copy_kind: copy_kind::HOST_TO_DEVICE, .. } => Content::of_role(Role::Input),
-                    GpuWorkKind::Copy { copy_kind: copy_kind::DEVICE_TO_HOST, .. } => Content::of_role(Role::Readback),
-                    GpuWorkKind::Copy { .. } | GpuWorkKind::Memset => Content::default(),
-                    GpuWorkKind::Graph => Content::of_role(Role::WholeGraph),
+                    GpuWorkKind::Kernel { .. } if is_examined => RoleCounts::of_kernel(&kind.name),
+                    GpuWorkKind::Kernel { .. } => RoleCounts::of_role(Role::Kernel),
+                    GpuWorkKind::Copy { copy_kind: copy_kind::HOST_TO_DEVICE, .. } => RoleCounts::of_role(Role::Input),
+                    GpuWorkKind::Copy { copy_kind: copy_kind::DEVICE_TO_HOST, .. } => RoleCounts::of_role(Role::Readback),
+                    GpuWorkKind::Copy { .. } | GpuWorkKind::Memset => RoleCounts::default(),
+                    GpuWorkKind::Graph => RoleCounts::of_role(Role::WholeGraph),
                 };
                 let class = match [Role::Attention, Role::Matrix].into_iter().find(|role| content.has(*role)) {
                     Some(role) => ClassKey::Role(role as u8),
@@ -112,7 +112,7 @@ impl Alphabet {
         if let Some(symbol) = self.of_graph.get(&key) {
             return *symbol;
         }
-        let mut content = Content::default();
+        let mut content = RoleCounts::default();
         ops.iter().for_each(|op| content += &self.of_op(op).content);
         self.symbols.push(Symbol { class: self.classes.number(ClassKey::Graph), content, is_migration: false });
         *self.of_graph.entry(key).or_insert(self.symbols.len() as u32 - 1)
@@ -131,8 +131,8 @@ impl Alphabet {
         self.symbols.len()
     }
 
-    pub fn content_of(&self, ops: &[LaunchedOp]) -> Content {
-        let mut content = Content::default();
+    pub fn content_of(&self, ops: &[LaunchedOp]) -> RoleCounts {
+        let mut content = RoleCounts::default();
         ops.iter().for_each(|op| content += &self.of_op(op).content);
         content
     }
@@ -147,19 +147,24 @@ pub(super) struct Launches {
     busy: Vec<f64>,
 }
 
-/// The launches of a lane with their alphabet. Positions and spans count launches, not ops.
+/// The launches of a lane with their symbol table. Positions and spans count launches, not ops.
 pub(super) struct Sequence<'a> {
     pub lane: &'a GpuLane,
-    pub alphabet: &'a Alphabet,
+    pub symbol_table: &'a SymbolTable,
     launches: Launches,
     /// A count for each symbol or class, which is zero between comparisons.
     counts: &'a RefCell<Vec<u32>>,
 }
 
 impl<'a> Sequence<'a> {
-    /// `counts` has a zero for each symbol of the alphabet.
-    pub fn new(lane: &'a GpuLane, alphabet: &'a Alphabet, launches: Launches, counts: &'a RefCell<Vec<u32>>) -> Self {
-        Self { lane, alphabet, launches, counts }
+    /// `counts` has a zero for each symbol in the table.
+    pub fn new(
+        lane: &'a GpuLane,
+        symbol_table: &'a SymbolTable,
+        launches: Launches,
+        counts: &'a RefCell<Vec<u32>>,
+    ) -> Self {
+        Self { lane, symbol_table, launches, counts }
     }
 
     pub fn len(&self) -> usize {
@@ -171,7 +176,7 @@ impl<'a> Sequence<'a> {
     }
 
     pub fn at(&self, position: usize) -> &Symbol {
-        &self.alphabet.symbols[self.launches.symbols[position] as usize]
+        &self.symbol_table.symbols[self.launches.symbols[position] as usize]
     }
 
     /// The indices of the ops of some launches.
@@ -206,15 +211,15 @@ impl<'a> Sequence<'a> {
         (self.op_range(span).len() as f64 / self.lane.ops.len() as f64 + time) / 2.0
     }
 
-    pub fn content(&self, span: &Range<usize>) -> Content {
-        let mut content = Content::default();
+    pub fn content(&self, span: &Range<usize>) -> RoleCounts {
+        let mut content = RoleCounts::default();
         span.clone().for_each(|position| content += &self.at(position).content);
         content
     }
 
     /// How many launches two spans have in common, by their classes and in any order.
     pub fn common_classes(&self, a: &Range<usize>, b: &Range<usize>) -> usize {
-        let class = |symbol: u32| self.alphabet.symbols[symbol as usize].class;
+        let class = |symbol: u32| self.symbol_table.symbols[symbol as usize].class;
         self.common(&self.symbols()[a.clone()], &self.symbols()[b.clone()], class)
     }
 

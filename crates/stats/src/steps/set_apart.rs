@@ -148,8 +148,9 @@ pub(super) fn checkpoints(sequence: &Sequence, lanes: &GpuLanes, steps: &[LoopSt
         _ => None,
     };
     let first = steps.first().map_or(ops.len(), |step| step.ops.end.saturating_sub(1));
-    let copies =
-        Vec::from_iter((first..ops.len()).filter(|at| sequence.alphabet.of_op(&ops[*at]).content.has(Role::Readback)));
+    let copies = Vec::from_iter(
+        (first..ops.len()).filter(|at| sequence.symbol_table.of_op(&ops[*at]).content.has(Role::Readback)),
+    );
     let runs = copies.chunk_by(|a, b| b - a <= 3);
     let large = Vec::from_iter(runs.filter(|run| {
         run.iter().filter_map(|at| bytes(&ops[*at])).fold(0, i64::saturating_add) >= MIN_CHECKPOINT_BYTES
@@ -177,9 +178,10 @@ pub(super) fn evaluations(sequence: &Sequence, steps: &[LoopStep]) -> Vec<Stretc
     let stretches = steps.iter().enumerate().filter_map(|(index, step)| {
         let next = steps.get(index + 1);
         let between = ops.get(step.ops.end..next.map_or(ops.len(), |next| next.ops.start))?;
-        let content = sequence.alphabet.content_of(between);
+        let content = sequence.symbol_table.content_of(between);
         // Without a next step, a single forward pass is the beginning of one that was cut off.
-        let least = if next.is_some() { 1 } else { sequence.alphabet.content_of(&ops[step.ops.clone()])[Role::Matrix] };
+        let least =
+            if next.is_some() { 1 } else { sequence.symbol_table.content_of(&ops[step.ops.clone()])[Role::Matrix] };
         let is_forward =
             content[Role::Matrix] >= least && !content.has(Role::Backward) && !content.has(Role::Optimizer);
         let end = next.map(|next| next.start).or(between.iter().map(|op| op.end).max())?;

@@ -14,7 +14,7 @@ const LOOK_BACK: usize = 64;
 /// When the first kernel of some ops starts and the last one ends. Copies count only where there is no kernel, as side
 /// streams run them early or late.
 fn kernel_span(sequence: &Sequence, ops: &[LaunchedOp]) -> (i64, i64) {
-    let is_kernel = |op: &&LaunchedOp| op.is_in_graph || sequence.alphabet.of_op(op).content.has(Role::Kernel);
+    let is_kernel = |op: &&LaunchedOp| op.is_in_graph || sequence.symbol_table.of_op(op).content.has(Role::Kernel);
     let widen = |(start, end): (i64, i64), op: &LaunchedOp| (start.min(op.start), end.max(op.end));
     let span = ops.iter().filter(is_kernel).fold((i64::MAX, i64::MIN), widen);
     if span.0 <= span.1 { span } else { ops.iter().fold(span, widen) }
