@@ -12,7 +12,7 @@ import timm
 import torch
 import torch.nn.functional as F
 import transformers
-from model_runner import Case, Step, main
+from model_runner import Case, Step, captured, main
 from torch import nn
 from torch.utils.data import DataLoader
 
@@ -177,18 +177,7 @@ def graphs(fixed: bool) -> Step:
     """A deep, narrow model classifies one image at a time."""
     model, batch = vision("vit_small_patch16_224", depth=60).eval(), images(1)
     step: Step = torch.no_grad()(lambda: model(batch))
-    if not fixed:
-        return step
-    step()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        step()
-
-    # The default argument keeps the model's memory, which the graph uses.
-    def replay(keep: Step = step) -> None:
-        graph.replay()
-
-    return replay
+    return captured(step) if fixed else step
 
 
 CASES: list[Case] = [clean_vit, clean_bert]
