@@ -11,7 +11,7 @@ use gpuscope_hardware::target::LaunchTarget;
 use crate::contexts::Contexts;
 use crate::error::{MeasureError, Result};
 use crate::options::Cache;
-use crate::tracer::{Drained, Tracer};
+use crate::tracer::{TracedWork, Tracer};
 
 /// The error of a function that is measured. It is passed on as [`MeasureError::Call`].
 pub type CallError = Box<dyn std::error::Error + Send + Sync>;
@@ -76,7 +76,7 @@ impl Caller {
     }
 
     /// Sets a call up, flushes L2 if it is to be cold, and returns the work of the call alone.
-    pub fn trace(&self, function: &dyn Callable, tracer: &mut Tracer) -> Result<Drained> {
+    pub fn trace(&self, function: &dyn Callable, tracer: &mut Tracer) -> Result<TracedWork> {
         let mut has_other_work = self.set_up(function)?;
         for (context, flusher) in &self.flushers {
             self.driver.in_context(*context, || flusher.flush_l2())??;

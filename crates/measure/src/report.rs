@@ -26,7 +26,7 @@ const NOT_REPEATABLE: &str = "their times change from call to call, so the passe
     Restore the function's inputs in a `setup`";
 
 /// All that was collected of one function besides its times.
-pub struct Collected {
+pub struct FunctionCounters {
     /// The counted GPU, as its plan knows it.
     pub gpu: Option<GpuInfo>,
     pub counts: Counts,
@@ -40,7 +40,7 @@ pub struct Collected {
     pub warnings: Vec<String>,
 }
 
-impl Collected {
+impl FunctionCounters {
     pub fn nothing(cause: CounterError) -> Self {
         Self {
             gpu: None,
@@ -63,7 +63,7 @@ pub struct ReportBuilder<'a> {
 }
 
 impl ReportBuilder<'_> {
-    pub fn build(self, collected: Collected, baseline: &Times) -> Result<Measurement> {
+    pub fn build(self, collected: FunctionCounters, baseline: &Times) -> Result<Measurement> {
         let samples = self.samples;
         let kernels = Vec::from_iter(samples.kernels());
         let symbols = Vec::from_iter(kernels.iter().map(|kernel| kernel.record.identity.symbol.as_str()));
@@ -112,7 +112,7 @@ impl ReportBuilder<'_> {
             counts: Err(cause.clone()),
             launches: vec![launch_of(index)],
         }));
-        let Collected { gpu, counts, code, warnings, .. } = collected;
+        let FunctionCounters { gpu, counts, code, warnings, .. } = collected;
         let counted_batch = gpu.map(|gpu| InProcessBatch { gpu, counts, launches: counted_launches });
 
         let report = encode_report(self.caller.driver, &Vec::from_iter(gpus), |recorder| {

@@ -10,14 +10,14 @@ use gpuscope_hardware::memory::helper_kernels::HelperCache;
 use gpuscope_hardware::target::LaunchTarget;
 use gpuscope_wire::counters::{CounterError, InstructionProfile};
 
-use crate::attachment::Attachment;
 use crate::caller::{Callable, Caller};
 use crate::code::CodeCalls;
 use crate::counting::{self, Passes};
 use crate::error::{MeasureError, Result};
 use crate::measurement::Measurement;
 use crate::options::{CounterRequest, TimingOptions};
-use crate::report::{Collected, ReportBuilder};
+use crate::process_state::ProcessState;
+use crate::report::{FunctionCounters, ReportBuilder};
 use crate::samples::Samples;
 use crate::selection::Selection;
 use crate::times::Times;
@@ -29,7 +29,7 @@ const CHECKING_CALLS: Option<NonZeroUsize> = NonZeroUsize::new(5);
 /// Returns the GPU time of a function's calls, and makes no report.
 pub fn time(function: &dyn Callable, options: &TimingOptions) -> Result<Times> {
     call_first(&[function])?;
-    Attachment::with(|Attachment { driver, cupti, helpers, .. }, contexts| {
+    ProcessState::with(|ProcessState { driver, cupti, helpers, .. }, contexts| {
         let mut caller = Caller::new(driver, contexts, options.cache);
         let mut samples = timing::time(cupti, &mut caller, helpers, &[function], options)?;
         Ok(Times::of(samples.remove(0).busy_ns))
@@ -50,8 +50,8 @@ pub fn measure(
         // Any failure but that of CUDA not having started occurs again below.
         let _ = enable_sampler(request);
     }
-    call_first(functions).inspect_err(|_| _ = Attachment::with(|_, _| Ok(())))?;
-    Attachment::with(|Attachment { driver, cupti, hardware, helpers, selections, .. }, contexts| {
+    call_first(functions).inspect_err(|_| _ = ProcessState::with(|_, _| Ok(())))?;
+    ProcessState::with(|ProcessState { driver, cupti, hardware, helpers, selections, .. }, contexts| {
         let Selection { evaluator, wants_counters, profiles_instructions } = selections.of(request)?;
         let caller = Caller::new(driver, contexts, options.cache);
         let mut session = Session { cupti, hardware, helpers, evaluator, caller, options };
@@ -66,7 +66,7 @@ pub fn measure(
         for ((function, samples), instructions) in functions.iter().zip(&all_samples).zip(sampled) {
             let collected = match wants_counters {
                 true => session.collect(*function, samples, instructions)?,
-                false => Collected::nothing(CounterError::NotRequested),
+                false => FunctionCounters::nothing(CounterError::NotRequested),
             };
             let code_options = CodeOptions { disassembler: disassembler.clone(), with_source: request.source };
             let builder =
@@ -80,7 +80,7 @@ pub fn measure(
 /// Leaves the PC sampler enabled, if the request needs it. Once a sampler has run in a process, CUPTI places the samples
 /// only of kernels whose first launch came under one.
 fn enable_sampler(request: &CounterRequest) -> Result<()> {
-    Attachment::keeping_counters(|Attachment { hardware, selections, .. }, contexts| {
+    ProcessState::keeping_counters(|ProcessState { hardware, selections, .. }, contexts| {
         let Selection { evaluator, profiles_instructions: true, .. } = selections.of(request)? else { return Ok(()) };
         if let Some(&(_, LaunchTarget { context, device })) = contexts.list.first()
             && let Ok(config) = evaluator.config(&hardware.describe(device)?)
@@ -92,7 +92,7 @@ fn enable_sampler(request: &CounterRequest) -> Result<()> {
     })
 }
 
-/// The first call may start CUDA, compile, and autotune with measurements of its own. So the attachment is free.
+/// The first call may start CUDA, compile, and autotune with measurements of its own. So the process state is free.
 fn call_first(functions: &[&dyn Callable]) -> Result<()> {
     functions
         .iter()
@@ -129,10 +129,10 @@ impl Session<'_> {
         function: &dyn Callable,
         samples: &Samples,
         sampled: Option<SampledCall>,
-    ) -> Result<Collected> {
+    ) -> Result<FunctionCounters> {
         let target = match counting::target_of(samples, &self.caller) {
             Ok(target) => target,
-            Err(cause) => return Ok(Collected::nothing(cause)),
+            Err(cause) => return Ok(FunctionCounters::nothing(cause)),
         };
         let Self { cupti, ref caller, .. } = *self;
         let gpu =
@@ -142,8 +142,12 @@ impl Session<'_> {
             Err(cause) => Err(cause),
         };
         let first_range = caller.flush_kernels(target.context);
-        let mut collected =
-            Collected { gpu: Some(gpu), counts, first_range, ..Collected::nothing(CounterError::NotRequested) };
+        let mut collected = FunctionCounters {
+            gpu: Some(gpu),
+            counts,
+            first_range,
+            ..FunctionCounters::nothing(CounterError::NotRequested)
+        };
         if let Some(sampled) = sampled.filter(|_| collected.counts.is_ok()) {
             self.collect_code(function, samples, target, sampled, &mut collected)?;
         }
@@ -165,7 +169,7 @@ impl Session<'_> {
         samples: &Samples,
         target: LaunchTarget,
         sampled: SampledCall,
-        collected: &mut Collected,
+        collected: &mut FunctionCounters,
     ) -> Result<()> {
         if samples.has_graph() {
             collected.warnings.push("the report lacks source lines, as the function launches a graph".into());

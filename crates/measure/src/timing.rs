@@ -10,7 +10,7 @@ use crate::caller::{Callable, Caller};
 use crate::error::{MeasureError, Result};
 use crate::options::{Cache, TimingOptions};
 use crate::samples::Samples;
-use crate::tracer::{Drained, Tracer};
+use crate::tracer::{TracedWork, Tracer};
 
 const MIN_ROUNDS: usize = 5;
 const MAX_INVALID_ROUNDS: usize = 50;
@@ -75,7 +75,12 @@ pub fn time(
 }
 
 /// Returns a call of each function. Odd rounds run backwards, so that no function is always the later one.
-fn run_round(caller: &Caller, tracer: &mut Tracer, functions: &[&dyn Callable], round: usize) -> Result<Vec<Drained>> {
+fn run_round(
+    caller: &Caller,
+    tracer: &mut Tracer,
+    functions: &[&dyn Callable],
+    round: usize,
+) -> Result<Vec<TracedWork>> {
     let take_turn = |function: &&dyn Callable| {
         if caller.cache == Cache::Warm && functions.len() > 1 {
             // The other functions have evicted this one's data.
@@ -86,6 +91,6 @@ fn run_round(caller: &Caller, tracer: &mut Tracer, functions: &[&dyn Callable], 
     if round.is_multiple_of(2) {
         return functions.iter().map(take_turn).collect();
     }
-    let backwards: Vec<Drained> = functions.iter().rev().map(take_turn).collect::<Result<_>>()?;
+    let backwards: Vec<TracedWork> = functions.iter().rev().map(take_turn).collect::<Result<_>>()?;
     Ok(backwards.into_iter().rev().collect())
 }

@@ -29,10 +29,11 @@ const NANOSECOND_TOLERANCE: f64 = 0.005;
 const MAX_SKEW_NS: f64 = 10e9;
 
 static CUPTI: OnceLock<&Cupti> = OnceLock::new();
-static INBOX: Mutex<Inbox> = Mutex::new(Inbox { lent: Vec::new(), records: Vec::new(), unread: 0 });
+static BUFFERS: Mutex<ActivityBuffers> =
+    Mutex::new(ActivityBuffers { lent: Vec::new(), records: Vec::new(), unread: 0 });
 
 /// What CUPTI's callbacks share with the tracer.
-struct Inbox {
+struct ActivityBuffers {
     /// The buffers that CUPTI holds.
     lent: Vec<Box<[u64]>>,
     records: Vec<WorkRecord>,
@@ -48,7 +49,7 @@ pub struct Tracer {
 }
 
 /// The work that has run since the previous drain.
-pub struct Drained {
+pub struct TracedWork {
     /// The records, in the order of the launches.
     pub records: Vec<WorkRecord>,
     /// Whether no record is lost, and all have possible times.
@@ -76,19 +77,19 @@ impl Tracer {
     }
 
     /// Takes all records so far. The GPU must be idle.
-    pub fn drain(&mut self) -> Result<Drained> {
+    pub fn drain(&mut self) -> Result<TracedWork> {
         self.cupti.flush_forced()?;
         let dropped = self.cupti.take_dropped_count()?;
         let skew = (MAX_SKEW_NS / self.ns_per_tick) as u64;
         let earliest = std::mem::replace(&mut self.last_drain, self.cupti.timestamp()?).saturating_sub(skew).max(1);
         let times = earliest..self.last_drain + skew;
-        let mut inbox = lock(&INBOX);
-        let mut records = std::mem::take(&mut inbox.records);
+        let mut buffers = lock(&BUFFERS);
+        let mut records = std::mem::take(&mut buffers.records);
         records.sort_by_key(|record| (record.correlation, record.graph_node, record.start));
         let is_possible =
             |work: &WorkRecord| times.contains(&work.start) && (work.start..times.end).contains(&work.end);
-        let is_whole = dropped + std::mem::take(&mut inbox.unread) == 0;
-        Ok(Drained { is_valid: is_whole && records.iter().all(is_possible), records })
+        let is_whole = dropped + std::mem::take(&mut buffers.unread) == 0;
+        Ok(TracedWork { is_valid: is_whole && records.iter().all(is_possible), records })
     }
 }
 
@@ -116,22 +117,22 @@ fn calibrate(cupti: &Cupti) -> Result<f64> {
 }
 
 unsafe extern "C" fn request(start: *mut *mut u8, size: *mut usize, max_records: *mut usize) {
-    let mut inbox = lock(&INBOX);
-    inbox.lent.push(vec![0; BUFFER_WORDS].into_boxed_slice());
-    let buffer = inbox.lent.last_mut().map_or(std::ptr::null_mut(), |buffer| buffer.as_mut_ptr());
+    let mut buffers = lock(&BUFFERS);
+    buffers.lent.push(vec![0; BUFFER_WORDS].into_boxed_slice());
+    let buffer = buffers.lent.last_mut().map_or(std::ptr::null_mut(), |buffer| buffer.as_mut_ptr());
     // SAFETY: CUPTI passes three places to fill.
     unsafe { (*start, *size, *max_records) = (buffer.cast(), BUFFER_WORDS * size_of::<u64>(), 0) };
 }
 
 unsafe extern "C" fn complete(_context: usize, _stream: u32, start: *mut u8, size: usize, used: usize) {
-    let buffer = lock(&INBOX).lent.extract_if(.., |buffer| buffer.as_ptr().addr() == start.addr()).next();
+    let buffer = lock(&BUFFERS).lent.extract_if(.., |buffer| buffer.as_ptr().addr() == start.addr()).next();
     // An earlier tool may have left a buffer of its own in CUPTI.
     let (Some(_buffer), Some(cupti)) = (buffer, CUPTI.get()) else { return };
     // SAFETY: CUPTI is delivering the buffer, and has filled this much of it.
     let mut reader = unsafe { ActivityReader::new(cupti, std::slice::from_raw_parts(start, used.min(size))) };
     // Reading calls CUPTI, so it happens without the lock.
     let records = Vec::from_iter(reader.by_ref().filter_map(WorkRecord::of));
-    let mut inbox = lock(&INBOX);
-    inbox.records.extend(records);
-    inbox.unread += reader.unread();
+    let mut buffers = lock(&BUFFERS);
+    buffers.records.extend(records);
+    buffers.unread += reader.unread();
 }

@@ -35,7 +35,7 @@ thread_local! {
 }
 
 /// An allocation that has not been released.
-struct Held {
+struct LiveAllocation {
     kind: Kind,
     device: u32,
     bytes: u64,
@@ -46,7 +46,7 @@ struct Held {
 
 #[derive(Default)]
 struct State {
-    held: BTreeMap<u64, Held>,
+    held: BTreeMap<u64, LiveAllocation>,
     /// The GPU of each handle of physical memory that has not been mapped yet. Memory counts from its first mapping.
     unmapped: FxHashMap<u64, u32>,
     /// The GPU of each pool that has been used, and the bytes that it had reserved when it was last asked.
@@ -108,7 +108,7 @@ impl DriverRecorder {
         match change {
             AllocationCall::Allocated { address, bytes } => {
                 let (kind, stack) = self.requester(is_own, Kind::Segment);
-                let held = Held { kind, device: device(), bytes, since: now(), context: call.context() };
+                let held = LiveAllocation { kind, device: device(), bytes, since: now(), context: call.context() };
                 self.send(MemoryEvent { stack, ..self.hold(address, held) }, entered);
             }
             AllocationCall::AllocatedFromPool { address, bytes, pool } => {
@@ -116,8 +116,10 @@ impl DriverRecorder {
                 if let Some(pool) = pool.or_else(|| driver.current_pool(device).ok()) {
                     self.measure_pool(pool, device, entered);
                 }
-                let block =
-                    self.hold(address, Held { kind: Kind::PoolBlock, device, bytes, since: now(), context: None });
+                let block = self.hold(
+                    address,
+                    LiveAllocation { kind: Kind::PoolBlock, device, bytes, since: now(), context: None },
+                );
                 send(self.tracer.connection, self.with_origin(block));
             }
             AllocationCall::Freed(addresses) => self.release(addresses, entered, |held| held.since <= entered),
@@ -126,7 +128,7 @@ impl DriverRecorder {
             AllocationCall::Mapped { address, bytes, handle } => {
                 let Some(device) = lock(&self.state).unmapped.remove(&handle) else { return };
                 let (kind, stack) = self.requester(is_own, Kind::ExpandableSegment);
-                let held = Held { kind, device, bytes, since: now(), context: None };
+                let held = LiveAllocation { kind, device, bytes, since: now(), context: None };
                 self.send(MemoryEvent { stack, ..self.hold(address, held) }, entered);
             }
             AllocationCall::OutOfMemory(bytes) => {
@@ -176,20 +178,20 @@ impl DriverRecorder {
     }
 
     /// Remembers an allocation, and returns its event.
-    fn hold(&self, address: u64, held: Held) -> MemoryEvent {
+    fn hold(&self, address: u64, held: LiveAllocation) -> MemoryEvent {
         let allocation = event(Action::Allocate, held.kind, held.device, address, held.bytes);
         lock(&self.state).held.insert(address, held);
         allocation
     }
 
     /// A release is dated to the start of its call, as another thread may have the same address by its end.
-    fn release(&self, addresses: impl RangeBounds<u64>, entered: u64, is_released: impl Fn(&Held) -> bool) {
+    fn release(&self, addresses: impl RangeBounds<u64>, entered: u64, is_released: impl Fn(&LiveAllocation) -> bool) {
         let mut state = lock(&self.state);
         let addresses = state.held.range(addresses).filter(|(_, held)| is_released(held)).map(|(address, _)| *address);
         let addresses = Vec::from_iter(addresses);
         let released = Vec::from_iter(addresses.iter().filter_map(|address| state.held.remove_entry(address)));
         drop(state);
-        for (address, Held { kind, device, bytes, .. }) in released {
+        for (address, LiveAllocation { kind, device, bytes, .. }) in released {
             let release = MemoryEvent { time: entered, ..event(Action::Release, kind, device, address, bytes) };
             match kind {
                 Kind::PoolBlock => send(self.tracer.connection, release),

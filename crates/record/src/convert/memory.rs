@@ -15,7 +15,7 @@ use super::recording::Recording;
 use crate::sources::data::MemorySample;
 
 /// An allocation that has not been released.
-struct Held {
+struct LiveAllocation {
     /// When it was made, on the collector's clock.
     time: u64,
     row: memory_event::Row,
@@ -29,7 +29,7 @@ struct Held {
 pub struct MemoryConverter {
     process: ProcessId,
     /// What the process holds, by kind and address.
-    held: FxHashMap<(u32, i64), Held>,
+    held: FxHashMap<(u32, i64), LiveAllocation>,
     has_unwritten: bool,
     /// The file's id for each of the process's ids of modules.
     modules: FxHashMap<u32, Option<i64>>,
@@ -73,7 +73,7 @@ impl MemoryConverter {
         }
         let is_wanted = match row.action {
             memory_action::ALLOCATE => {
-                let held = Held { time: record.time, row: row.clone(), role: None, is_written: is_in_window };
+                let held = LiveAllocation { time: record.time, row: row.clone(), role: None, is_written: is_in_window };
                 self.held.insert((row.kind, row.address), held);
                 self.has_unwritten |= !is_in_window;
                 is_in_window

@@ -10,7 +10,7 @@ use super::annotations::Annotations;
 use super::content::{Role, RoleCounts};
 use super::host_calls::{HostCalls, NotableCall};
 use super::sequence::Sequence;
-use super::set_apart::{self, Stretch};
+use super::set_apart::{self, SetApartSpan};
 use super::step::{LoopStep, SetApartKind};
 use super::{search, timing};
 use crate::cuda::{GpuLane, GpuLanes};
@@ -43,7 +43,7 @@ impl TimedLoop {
 pub(super) struct StepHints<'r> {
     pub calls: HostCalls,
     annotations: Annotations<'r>,
-    compiler_ranges: FxHashMap<ProcessId, Vec<Stretch>>,
+    compiler_ranges: FxHashMap<ProcessId, Vec<SetApartSpan>>,
     pauses: Vec<(i64, i64)>,
     descriptions: Vec<description::Row>,
     /// When the recording, or the view's window, begins.
@@ -51,7 +51,7 @@ pub(super) struct StepHints<'r> {
 }
 
 /// Whether a span overlaps any of some spans, which are in order and do not overlap each other.
-fn overlaps(spans: &[Stretch], (start, end): (i64, i64)) -> bool {
+fn overlaps(spans: &[SetApartSpan], (start, end): (i64, i64)) -> bool {
     spans.get(spans.partition_point(|span| span.2 <= start)).is_some_and(|span| span.1 < end)
 }
 
@@ -69,7 +69,7 @@ impl<'r> StepHints<'r> {
     }
 
     /// Finds the loops of a lane, the most important first, and the stretches that are set apart.
-    pub fn examine(&self, sequence: &Sequence, lanes: &GpuLanes, lane: usize) -> (Vec<TimedLoop>, Vec<Stretch>) {
+    pub fn examine(&self, sequence: &Sequence, lanes: &GpuLanes, lane: usize) -> (Vec<TimedLoop>, Vec<SetApartSpan>) {
         let process = sequence.lane.process;
         let benchmarks = set_apart::benchmarks(sequence, lanes, &self.calls);
         let starts = [0].into_iter().chain(benchmarks.iter().map(|span| span.end));
@@ -129,7 +129,7 @@ impl<'r> StepHints<'r> {
     }
 
     /// The spans in which a process was not running its loop as it usually does. Their kinds mean nothing.
-    fn disturbances(&self, process: ProcessId, stretches: &[Stretch]) -> Vec<Stretch> {
+    fn disturbances(&self, process: ProcessId, stretches: &[SetApartSpan]) -> Vec<SetApartSpan> {
         let described = self.descriptions.iter().filter(|row| row.process == process);
         let spans =
             described.map(|row| (row.start, row.start.saturating_add(row.duration))).chain(self.pauses.iter().copied());
@@ -137,7 +137,7 @@ impl<'r> StepHints<'r> {
         set_apart::without_overlap(&Vec::from_iter(spans.map(|(start, end)| (SetApartKind::StartUp, start, end))), &[])
     }
 
-    fn mark_unsteady(&self, lane: &GpuLane, steps: &mut [LoopStep], disturbances: &[Stretch]) {
+    fn mark_unsteady(&self, lane: &GpuLane, steps: &mut [LoopStep], disturbances: &[SetApartSpan]) {
         let launching = |ops: &Range<usize>| (lane.ops[ops.start].called, lane.ops[ops.end - 1].returned);
         for step in steps.iter_mut() {
             step.is_steady =
@@ -151,6 +151,6 @@ impl<'r> StepHints<'r> {
 }
 
 /// Whether captures overlap more than half of a loop's steps.
-fn captures_throughout(captures: &[Stretch], found: &TimedLoop) -> bool {
+fn captures_throughout(captures: &[SetApartSpan], found: &TimedLoop) -> bool {
     2 * found.steps.iter().filter(|step| overlaps(captures, (step.start, step.end))).count() > found.steps.len()
 }

@@ -15,7 +15,7 @@ use crate::cuda::{GpuLanes, GpuWorkKind, LaunchedOp};
 use crate::nvtx::NvtxRanges;
 
 /// A kind of stretch, with its start and end.
-pub(super) type Stretch = (SetApartKind, i64, i64);
+pub(super) type SetApartSpan = (SetApartKind, i64, i64);
 
 /// Parts of the names of the ranges of PyTorch's and XLA's autotuners and compilers.
 const AUTOTUNER_RANGES: [&str; 4] = ["CachingAutotuner.", "XlaAutotuner", "Benchmarker.benchmark", "_autotuning"];
@@ -43,7 +43,7 @@ const MIN_CHECKPOINT_BYTES: i64 = 4 << 20;
 const MIN_CHECKPOINT_IDLE: i64 = 10_000_000;
 
 /// The ranges of compilers and autotuners, by process.
-pub(super) fn compiler_ranges(ranges: &NvtxRanges) -> FxHashMap<ProcessId, Vec<Stretch>> {
+pub(super) fn compiler_ranges(ranges: &NvtxRanges) -> FxHashMap<ProcessId, Vec<SetApartSpan>> {
     let mut kinds = FxHashMap::default();
     let mut found = FxHashMap::<_, Vec<_>>::default();
     for range in &ranges.all {
@@ -105,7 +105,7 @@ pub(super) fn benchmarks(sequence: &Sequence, lanes: &GpuLanes, calls: &HostCall
 }
 
 /// The host gaps in which a module was loaded, and after which a kernel that no library holds ran for the first time.
-pub(super) fn compilations(sequence: &Sequence, lanes: &GpuLanes, calls: &HostCalls) -> Vec<Stretch> {
+pub(super) fn compilations(sequence: &Sequence, lanes: &GpuLanes, calls: &HostCalls) -> Vec<SetApartSpan> {
     let mut found = Vec::new();
     if calls.between(sequence.lane.process, NotableCall::ModuleLoad, i64::MIN, i64::MAX).is_empty() {
         return found;
@@ -123,7 +123,7 @@ pub(super) fn compilations(sequence: &Sequence, lanes: &GpuLanes, calls: &HostCa
 }
 
 /// The time from the beginning of each capture to the instantiation of its graph.
-pub(super) fn captures(process: ProcessId, calls: &HostCalls) -> Vec<Stretch> {
+pub(super) fn captures(process: ProcessId, calls: &HostCalls) -> Vec<SetApartSpan> {
     let begins = calls.between(process, NotableCall::CaptureBegin, i64::MIN, i64::MAX);
     let limits = begins.iter().skip(1).map(|begin| begin.0).chain([i64::MAX]);
     let ends = begins.iter().zip(limits).filter_map(|(begin, limit)| {
@@ -134,7 +134,7 @@ pub(super) fn captures(process: ProcessId, calls: &HostCalls) -> Vec<Stretch> {
 }
 
 /// Large copies to the host after a loop has begun, around which the GPU is idle, unless most steps have them.
-pub(super) fn checkpoints(sequence: &Sequence, lanes: &GpuLanes, steps: &[LoopStep]) -> Vec<Stretch> {
+pub(super) fn checkpoints(sequence: &Sequence, lanes: &GpuLanes, steps: &[LoopStep]) -> Vec<SetApartSpan> {
     let ops = &sequence.lane.ops;
     let bytes = |op: &LaunchedOp| match lanes.kind(op).detail.class {
         GpuWorkKind::Copy { copy_kind: copy_kind::DEVICE_TO_HOST, bytes, .. } => Some(bytes),
@@ -166,7 +166,7 @@ pub(super) fn checkpoints(sequence: &Sequence, lanes: &GpuLanes, steps: &[LoopSt
 }
 
 /// The forward passes between and after the steps of a training loop.
-pub(super) fn evaluations(sequence: &Sequence, steps: &[LoopStep]) -> Vec<Stretch> {
+pub(super) fn evaluations(sequence: &Sequence, steps: &[LoopStep]) -> Vec<SetApartSpan> {
     let ops = &sequence.lane.ops;
     let stretches = steps.iter().enumerate().filter_map(|(index, step)| {
         let next = steps.get(index + 1);
@@ -185,7 +185,7 @@ pub(super) fn evaluations(sequence: &Sequence, steps: &[LoopStep]) -> Vec<Stretc
 
 /// Orders stretches by start, so that none overlap. Where several hold a moment, the last kind in [`SetApartKind`] gets
 /// it, and none gets the moments in `holes`.
-pub(super) fn without_overlap(stretches: &[Stretch], holes: &[(i64, i64)]) -> Vec<Stretch> {
+pub(super) fn without_overlap(stretches: &[SetApartSpan], holes: &[(i64, i64)]) -> Vec<SetApartSpan> {
     let all = stretches.iter().map(|(kind, start, end)| (*kind as usize, *start, *end));
     let all = all.chain(holes.iter().map(|(start, end)| (SetApartKind::ALL.len(), *start, *end)));
     let edges =
@@ -193,7 +193,7 @@ pub(super) fn without_overlap(stretches: &[Stretch], holes: &[(i64, i64)]) -> Ve
     let mut edges = Vec::from_iter(edges);
     edges.sort_unstable();
     let mut open = [0; SetApartKind::ALL.len() + 1];
-    let mut result = Vec::<Stretch>::new();
+    let mut result = Vec::<SetApartSpan>::new();
     for pair in edges.windows(2) {
         let ((start, rank, change), end) = (pair[0], pair[1].0);
         open[rank] += change;

@@ -3,7 +3,7 @@
 use gpuscope_findings::Source;
 use gpuscope_stats::readable::{count, percent, shorten, time};
 
-use super::pace::RankPace;
+use super::mean_steps::MeanStep;
 use super::work_profile::{ItemTime, Line, WorkProfile};
 use crate::host_activity::NAME_WIDTH;
 
@@ -26,7 +26,7 @@ pub struct Cause {
 /// A rank's step, and what it consists of.
 #[derive(Clone, Copy)]
 pub struct ComparedRank<'c> {
-    pub pace: &'c RankPace,
+    pub pace: &'c MeanStep,
     pub profile: &'c WorkProfile,
 }
 

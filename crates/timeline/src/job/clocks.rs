@@ -67,7 +67,7 @@ pub fn align(ranks: &[JobRank], matched: &[MatchedRank], matches: &Matches) -> V
             parts.iter().for_each(|part| shared[clock_of(part)].push((index, *part)));
         }
     }
-    let mut aligner = Aligner {
+    let mut aligner = ClockAlignment {
         matched,
         spans: vec![None; matches.instances.len()],
         clocks: vec![None; count],
@@ -98,7 +98,7 @@ pub fn align(ranks: &[JobRank], matched: &[MatchedRank], matches: &Matches) -> V
 }
 
 /// The state while the clocks are placed one by one.
-struct Aligner<'a> {
+struct ClockAlignment<'a> {
     matched: &'a [MatchedRank<'a>],
     /// The span of each collective on the first clock that was placed and has it.
     spans: Vec<Option<(i64, i64)>>,
@@ -107,7 +107,7 @@ struct Aligner<'a> {
     on_gpu: FxHashMap<&'a str, (i64, ClockCorrection)>,
 }
 
-impl<'a> Aligner<'a> {
+impl<'a> ClockAlignment<'a> {
     /// Places a rank's clock. `shared` has its parts in the collectives that other clocks have too.
     fn place(&mut self, rank: &JobRank<'a>, first: &JobRank, shared: &[(u32, Part)]) -> ClockCorrection {
         let known =

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use gpuscope_stats::readable::{factor, time};
 use serde::Serialize;
 
-use super::pace::{GroupUse, Pace};
+use super::mean_steps::{GroupUse, MeanSteps};
 use super::parallelism::Parallelism;
 use super::replay::{Replay, ReplayEdit, speedup_of};
 use crate::estimates::speedup;
@@ -95,7 +95,12 @@ pub struct ExposedCommunication {
 
 impl ExposedCommunication {
     /// Returns the kinds that are worth fixing, with the largest gain first. `balanced` is the edit that fixes the stragglers.
-    pub(super) fn all(pace: &Pace, kinds: &[Option<Parallelism>], replay: &Replay, balanced: &ReplayEdit) -> Vec<Self> {
+    pub(super) fn all(
+        pace: &MeanSteps,
+        kinds: &[Option<Parallelism>],
+        replay: &Replay,
+        balanced: &ReplayEdit,
+    ) -> Vec<Self> {
         let mut groups = BTreeMap::<u32, CommunicationKind>::new();
         for (group, used) in pace.ranks.iter().flat_map(|rank| &rank.groups) {
             groups.entry(*group).or_insert_with(|| CommunicationKind::of(kinds[*group as usize], used));

@@ -9,11 +9,11 @@ use serde::Serialize;
 use super::aligned::AlignedJob;
 use super::clocks::ClockCorrection;
 use super::exposed::ExposedCommunication;
+use super::mean_steps::MeanSteps;
 use super::missing_data::MissingData;
-use super::pace::Pace;
 use super::parallelism::{Parallelism, ParallelismSummary};
 use super::partial::{PartialJob, STEADY_KERNEL};
-use super::pipelines::{Chains, Pipeline};
+use super::pipelines::{Pipeline, PipelineLayout};
 use super::rank::{JobRank, RankSummary};
 use super::replay::Replay;
 use super::stragglers::{self, Reference, Straggler, StragglerSearch};
@@ -123,7 +123,7 @@ fn bound_of(ranks: &[RankSummary], time: &TimeBreakdown) -> String {
 }
 
 impl JobStep {
-    fn new(job: &AlignedJob, pace: &Pace, partial: &PartialJob) -> Option<Self> {
+    fn new(job: &AlignedJob, pace: &MeanSteps, partial: &PartialJob) -> Option<Self> {
         let ranks = || job.ranks.iter().zip(&pace.ranks).filter(|(rank, _)| rank.data.step.is_some());
         let parts = ranks().filter_map(|(rank, pace)| {
             Some(rank.data.step?.values().map(|part| (part as f64 * pace.own_steps) as i64))
@@ -152,7 +152,7 @@ fn summary(
     index: usize,
     job: &AlignedJob,
     totals: &CollectiveTotals,
-    pace: &Pace,
+    pace: &MeanSteps,
     reference: Option<Reference>,
 ) -> RankSummary {
     let (rank, clock) = (&job.ranks[index], job.clock(index));
@@ -210,8 +210,8 @@ impl PartialJob {
     /// Analyzes the job. It also returns the tables that the `job_*` reports read.
     pub fn finish(&self) -> (Job, MemoryTrace) {
         let job = &AlignedJob::new(JobRank::all(self));
-        let pace = &Pace::new(job);
-        let chains = &Chains::find(job, pace);
+        let pace = &MeanSteps::new(job);
+        let chains = &PipelineLayout::find(job, pace);
         let kinds = &Parallelism::of_groups(job, pace, chains);
         let mut tables = MemoryTrace::default();
         let references = &stragglers::references(job, pace, chains);

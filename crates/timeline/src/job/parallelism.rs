@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::aligned::AlignedJob;
-use super::pace::Pace;
-use super::pipelines::Chains;
+use super::mean_steps::MeanSteps;
+use super::pipelines::PipelineLayout;
 use crate::collectives::Group;
 
 /// A step with at least this many reductions or all-to-alls has them in its layers.
@@ -43,13 +43,19 @@ impl Parallelism {
     }
 
     /// Returns the kind of each of the job's groups.
-    pub(super) fn of_groups(job: &AlignedJob, pace: &Pace, chains: &Chains) -> Vec<Option<Self>> {
+    pub(super) fn of_groups(job: &AlignedJob, pace: &MeanSteps, chains: &PipelineLayout) -> Vec<Option<Self>> {
         let kinds =
             (0..).zip(&job.matches.groups).map(|(index, group)| Self::of_group(index, group, job, pace, chains));
         kinds.collect()
     }
 
-    fn of_group(index: u32, group: &Group, job: &AlignedJob, pace: &Pace, chains: &Chains) -> Option<Self> {
+    fn of_group(
+        index: u32,
+        group: &Group,
+        job: &AlignedJob,
+        pace: &MeanSteps,
+        chains: &PipelineLayout,
+    ) -> Option<Self> {
         let mut ranks = group.ranks.iter().map(|rank| *rank as usize);
         let (rank, used) = ranks.find_map(|rank| Some((rank, pace.ranks[rank].groups.get(&index)?)))?;
         if group.is_pair {
@@ -87,7 +93,7 @@ pub struct ParallelismSummary {
 }
 
 impl ParallelismSummary {
-    pub(super) fn all(job: &AlignedJob, kinds: &[Option<Parallelism>], chains: &Chains) -> Vec<Self> {
+    pub(super) fn all(job: &AlignedJob, kinds: &[Option<Parallelism>], chains: &PipelineLayout) -> Vec<Self> {
         let groups = kinds.iter().zip(&job.matches.groups).filter(|(_, group)| !group.is_pair);
         let mut groups =
             Vec::from_iter(groups.filter_map(|(kind, group)| Some(((*kind)?, job.size(group), &group.ranks))));

@@ -7,7 +7,7 @@ use gpuscope_stats::readable::{factor, percent, time};
 use serde::Serialize;
 
 use super::aligned::AlignedJob;
-use super::pace::Pace;
+use super::mean_steps::MeanSteps;
 use super::rank::{MAX_LISTED, list, name};
 use super::replay::{Replay, ReplayEdit, WorkScale, speedup_of};
 
@@ -21,8 +21,8 @@ pub struct StagePosition {
     pub stage: usize,
 }
 
-/// The pipelines of a job.
-pub struct Chains {
+/// Which ranks of a job form which pipelines.
+pub struct PipelineLayout {
     /// The indices of the ranks of each pipeline, from its first stage.
     pub chains: Vec<Vec<usize>>,
     pub positions: Vec<Option<StagePosition>>,
@@ -36,10 +36,10 @@ struct Link {
     lone_transfers: f64,
 }
 
-impl Chains {
+impl PipelineLayout {
     /// A pipeline is a path of ranks that send to their neighbours. Ranks that always send and receive at once exchange
     /// halos or pass blocks round a ring, and are none.
-    pub fn find(job: &AlignedJob, pace: &Pace) -> Self {
+    pub fn find(job: &AlignedJob, pace: &MeanSteps) -> Self {
         let mut links = vec![BTreeMap::<usize, Link>::new(); job.ranks.len()];
         for (rank, own) in pace.ranks.iter().enumerate() {
             for (group, used) in own.groups.iter().map(|(group, used)| (&job.matches.groups[*group as usize], used)) {
@@ -120,7 +120,7 @@ pub struct Stage {
     pub bubble_ns: i64,
 }
 
-/// The pipelines of a job that have one number of stages.
+/// Which ranks of a job form which pipelines.that have one number of stages.
 #[derive(Clone, Debug, Serialize)]
 pub struct Pipeline {
     pub count: usize,
@@ -136,7 +136,7 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    pub(super) fn all(job: &AlignedJob, pace: &Pace, chains: &Chains, replay: &Replay) -> Vec<Self> {
+    pub(super) fn all(job: &AlignedJob, pace: &MeanSteps, chains: &PipelineLayout, replay: &Replay) -> Vec<Self> {
         let least = job.thresholds();
         let is_within_stage = Vec::from_iter(job.matches.groups.iter().map(|group| {
             let position = |rank: &u32| chains.positions[*rank as usize];

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashMap;
 
 use super::aligned::AlignedJob;
-use super::pace::Pace;
+use super::mean_steps::MeanSteps;
 use super::progress::{Work, WorkMark};
 use crate::collectives::median;
 use crate::estimates::speedup;
@@ -52,7 +52,7 @@ struct Event {
 /// A job that is ready to be simulated.
 pub struct Replay<'r> {
     job: &'r AlignedJob<'r>,
-    pace: &'r Pace,
+    pace: &'r MeanSteps,
     events: Vec<Event>,
     /// Where each rank's collectives begin, among those of all ranks.
     offsets: Vec<usize>,
@@ -107,7 +107,7 @@ fn max_moving(job: &AlignedJob) -> Vec<f32> {
 }
 
 impl<'r> Replay<'r> {
-    pub fn new(job: &'r AlignedJob<'r>, pace: &'r Pace) -> Self {
+    pub fn new(job: &'r AlignedJob<'r>, pace: &'r MeanSteps) -> Self {
         let mut offsets = vec![0];
         job.ranks.iter().for_each(|rank| offsets.push(offsets[offsets.len() - 1] + rank.data.collectives.all.len()));
         let total = offsets[job.ranks.len()];

@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use super::aligned::AlignedJob;
 use super::causes::{Cause, ComparedRank};
-use super::pace::Pace;
-use super::pipelines::Chains;
+use super::mean_steps::MeanSteps;
+use super::pipelines::PipelineLayout;
 use super::rank::name;
 use super::replay::{Replay, ReplayEdit, WorkScale, speedup_of};
 use super::waiting::CollectiveTotals;
@@ -54,7 +54,7 @@ pub struct Reference {
 }
 
 /// Returns the reference of each rank. It is the median rank of the fastest of its groups, among those of its own stage.
-pub fn references(job: &AlignedJob, pace: &Pace, chains: &Chains) -> Vec<Option<Reference>> {
+pub fn references(job: &AlignedJob, pace: &MeanSteps, chains: &PipelineLayout) -> Vec<Option<Reference>> {
     let work = |rank: usize| pace.ranks[rank].work.total();
     let mut references = vec![None::<Reference>; job.ranks.len()];
     let mut compare = |mut ranks: Vec<usize>, is_other_stage: bool| {
@@ -82,7 +82,7 @@ pub fn references(job: &AlignedJob, pace: &Pace, chains: &Chains) -> Vec<Option<
 /// The search for a job's stragglers.
 pub struct StragglerSearch<'s> {
     pub job: &'s AlignedJob<'s>,
-    pub pace: &'s Pace,
+    pub pace: &'s MeanSteps,
     pub references: &'s [Option<Reference>],
     pub totals: &'s [CollectiveTotals],
     pub replay: &'s Replay<'s>,

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::aligned::AlignedJob;
 use super::links;
-use super::pace::step_of;
+use super::mean_steps::step_of;
 use super::parallelism::Parallelism;
 use super::rank::list;
 use crate::collectives::{Instance, Operation, Part, median};

@@ -20,7 +20,7 @@ pub struct MemoryRule {
 
 /// The code that asked for memory, as far as the trace tells.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Place {
+pub struct AllocationSite {
     /// The user's line, or without one a library's.
     pub source: Option<Source>,
     /// The line of a library's model that the user's line led to.
@@ -34,7 +34,7 @@ pub struct Place {
     pub library: Option<String>,
 }
 
-impl Place {
+impl AllocationSite {
     pub(super) fn of(origin: &Origin) -> Self {
         let (function, library) = origin.native.clone().unzip();
         let text = |text: Option<Arc<str>>| text.filter(|text| !text.is_empty()).map(|text| text.to_string());
@@ -90,5 +90,5 @@ pub struct MemoryFinding {
     pub message: String,
     pub fix: String,
     #[serde(flatten)]
-    pub place: Place,
+    pub place: AllocationSite,
 }

@@ -3,7 +3,7 @@
 use gpuscope_stats::memory::{MemoryAccount, Part, Source};
 use gpuscope_stats::readable::binary_size;
 
-use super::finding::{MemoryFinding, MemoryRule, Place};
+use super::finding::{AllocationSite, MemoryFinding, MemoryRule};
 
 pub static RULE: MemoryRule = MemoryRule {
     id: "memory-fragmentation",
@@ -48,5 +48,5 @@ pub(super) fn check(account: &MemoryAccount) -> Option<MemoryFinding> {
         (has_grown && wasted >= MIN_WASTED_BYTES && 4 * wasted >= reserved).then_some((wasted, message))
     };
     let (saved_bytes, message) = at_failure.or_else(over_the_run)?;
-    Some(MemoryFinding { rule: RULE.id, saved_bytes, message, fix: FIX.to_owned(), place: Place::default() })
+    Some(MemoryFinding { rule: RULE.id, saved_bytes, message, fix: FIX.to_owned(), place: AllocationSite::default() })
 }

@@ -8,7 +8,7 @@ use gpuscope_stats::readable::{binary_size, count};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::finding::{MemoryFinding, MemoryRule, Place};
+use super::finding::{AllocationSite, MemoryFinding, MemoryRule};
 
 pub static RULE: MemoryRule = MemoryRule {
     id: "memory-growth",
@@ -39,7 +39,7 @@ pub struct Growth {
     /// After how many more steps all growth together fills the GPU. It is `None` if the GPU's size is not known.
     pub steps_until_full: Option<i64>,
     #[serde(flatten)]
-    pub place: Place,
+    pub place: AllocationSite,
     /// Whether the number of blocks grows, and not only their size.
     #[serde(skip)]
     adds_blocks: bool,
@@ -102,7 +102,7 @@ fn of_line(account: &MemoryAccount, allocations: &[&Allocation], steps: &[Memory
     held().for_each(|block| *origins.entry((account.origin(block), block.part)).or_default() += block.bytes);
     let (&(origin, part), _) = origins.iter().max_by_key(|(_, bytes)| **bytes)?;
     let layer = origin.layer().filter(|path| !path.is_empty()).map(|path| path.to_string());
-    let place = Place { module: layer, ..Place::of(origin) };
+    let place = AllocationSite { module: layer, ..AllocationSite::of(origin) };
     let bytes = held().map(|allocation| allocation.bytes).sum();
     Some(Growth { bytes_per_step, bytes, steps_until_full: None, place, adds_blocks, part })
 }

@@ -8,9 +8,9 @@ mod retries;
 mod summary;
 mod temporary;
 
-pub use finding::{MemoryFinding, MemoryRule, Place};
+pub use finding::{AllocationSite, MemoryFinding, MemoryRule};
 pub use growth::Growth;
-pub use moment::{HolderBytes, Moment, OutOfMemory, PartBytes};
+pub use moment::{HolderBytes, MemoryBreakdown, OutOfMemory, PartBytes};
 pub use summary::{MemoryAnalysis, MemorySummary, UseOverTime};
 
 /// The rules about memory, in the order of their findings.

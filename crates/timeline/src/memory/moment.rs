@@ -7,7 +7,7 @@ use gpuscope_stats::memory::{Failure, Holder, MemoryAccount, Origin, Part};
 use gpuscope_stats::readable::binary_size;
 use serde::Serialize;
 
-use super::finding::Place;
+use super::finding::AllocationSite;
 
 const MAX_HOLDERS: usize = 20;
 
@@ -30,7 +30,7 @@ pub struct HolderBytes {
     pub bytes: i64,
     pub blocks: usize,
     #[serde(flatten)]
-    pub place: Place,
+    pub place: AllocationSite,
 }
 
 impl HolderBytes {
@@ -42,7 +42,7 @@ impl HolderBytes {
 
 /// The memory of one process on one GPU at one moment.
 #[derive(Clone, Debug, Serialize)]
-pub struct Moment {
+pub struct MemoryBreakdown {
     pub time_ns: i64,
     pub step: Option<usize>,
     pub allocated_bytes: i64,
@@ -57,7 +57,7 @@ pub struct Moment {
     pub holders: Vec<HolderBytes>,
 }
 
-impl Moment {
+impl MemoryBreakdown {
     /// Describes any position of an account.
     pub fn at(account: &MemoryAccount, position: usize) -> Self {
         Self::new(account, position, &account.highest_of_parts())
@@ -108,7 +108,7 @@ fn merge(holders: &[Holder]) -> Vec<HolderBytes> {
         name: part.label(),
         bytes,
         blocks,
-        place: Place::of(&origin),
+        place: AllocationSite::of(&origin),
     });
     largest.collect()
 }
@@ -120,25 +120,25 @@ pub struct OutOfMemory {
     /// Whether the program went on after it.
     pub recovered: bool,
     #[serde(flatten)]
-    pub place: Place,
+    pub place: AllocationSite,
     #[serde(flatten)]
-    pub moment: Moment,
+    pub moment: MemoryBreakdown,
 }
 
 impl OutOfMemory {
     pub(super) fn new(account: &MemoryAccount, failure: &Failure, highest: &BTreeMap<Part, i64>) -> Self {
-        let moment = Moment::new(account, failure.request.made, highest);
+        let moment = MemoryBreakdown::new(account, failure.request.made, highest);
         Self {
             requested_bytes: failure.request.bytes,
             recovered: account.recovers_from(failure),
-            place: Place::of(account.origin(&failure.request)),
-            moment: Moment { free_bytes: failure.free.or(moment.free_bytes), ..moment },
+            place: AllocationSite::of(account.origin(&failure.request)),
+            moment: MemoryBreakdown { free_bytes: failure.free.or(moment.free_bytes), ..moment },
         }
     }
 
     /// Says what was asked for, by whom, and what was free.
     pub fn describe(&self) -> String {
-        let Moment { allocated_bytes, reserved_bytes, free_bytes, .. } = self.moment;
+        let MemoryBreakdown { allocated_bytes, reserved_bytes, free_bytes, .. } = self.moment;
         let on_gpu = free_bytes.map(|free| format!(" The GPU had {} free.", binary_size(free)));
         let cached = Some(reserved_bytes - allocated_bytes).filter(|cached| *cached > 0);
         let cached = cached.map(|cached| format!(" The allocator had {} that it could not use.", binary_size(cached)));

@@ -3,7 +3,7 @@
 use gpuscope_stats::memory::{Allocation, MemoryAccount, Source};
 use gpuscope_stats::readable::{binary_size, count, time};
 
-use super::finding::{MemoryFinding, MemoryRule, Place};
+use super::finding::{AllocationSite, MemoryFinding, MemoryRule};
 use super::fragmentation;
 
 pub static RULE: MemoryRule = MemoryRule {
@@ -43,7 +43,7 @@ pub(super) fn check(account: &MemoryAccount) -> Option<MemoryFinding> {
         }
     }
     let longest = retries.iter().max_by_key(|retry| retry.stall).filter(|_| retries.len() >= MIN_RETRIES)?;
-    let place = Place::of(account.origin(longest.block));
+    let place = AllocationSite::of(account.origin(longest.block));
     let expands = account.allocations.iter().any(|allocation| allocation.source == Source::ExpandableSegment);
     let smaller = "lower the peak, with a smaller batch or with activation checkpointing.";
     Some(MemoryFinding {

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::finding::MemoryFinding;
 use super::growth::{self, Growth};
-use super::moment::{Moment, OutOfMemory};
+use super::moment::{MemoryBreakdown, OutOfMemory};
 use super::{fragmentation, retries, temporary};
 
 /// The number of equal spans of time into which the use of memory is summarized.
@@ -35,7 +35,7 @@ pub struct MemorySummary {
     pub peak_in_use_bytes: Option<i64>,
     pub out_of_memory: Option<OutOfMemory>,
     /// The moment of `peak_bytes`.
-    pub peak: Moment,
+    pub peak: MemoryBreakdown,
     /// The lines whose memory grows with each step, the fastest first.
     pub growth: Vec<Growth>,
     pub findings: Vec<MemoryFinding>,
@@ -66,7 +66,8 @@ impl MemoryAnalysis {
 impl MemorySummary {
     fn of(account: &MemoryAccount) -> Self {
         let (highest, over_time) = (account.highest_of_parts(), over_time(account));
-        let (peak, (growth, gathered)) = (Moment::new(account, account.peak(), &highest), growth::find(account));
+        let (peak, (growth, gathered)) =
+            (MemoryBreakdown::new(account, account.peak(), &highest), growth::find(account));
         let others = [temporary::check(account, &gathered), fragmentation::check(account), retries::check(account)];
         Self {
             pid: account.process.pid(),

@@ -3,7 +3,7 @@
 use gpuscope_stats::memory::{Allocation, MemoryAccount, Part};
 use gpuscope_stats::readable::binary_size;
 
-use super::finding::{MemoryFinding, MemoryRule, Place};
+use super::finding::{AllocationSite, MemoryFinding, MemoryRule};
 
 pub static RULE: MemoryRule = MemoryRule {
     id: "memory-temporary",
@@ -53,7 +53,7 @@ pub(super) fn check(account: &MemoryAccount, gathered: &[&Allocation]) -> Option
     let saved_bytes = peak - lower;
     (saved_bytes >= MIN_SAVED_BYTES && saved_bytes as f64 >= MIN_SAVED_SHARE * peak as f64).then_some(())?;
 
-    let place = Place::of(origin);
+    let place = AllocationSite::of(origin);
     let step = account.step_at(largest.made).map(|step| format!(" in step {step}")).unwrap_or_default();
     let condition = if gathered.is_empty() { "" } else { " once the growth is fixed" };
     let [size, lower] = [largest.bytes, lower].map(binary_size);

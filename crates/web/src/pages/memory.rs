@@ -2,7 +2,7 @@
 
 use gpuscope_engine::stats::memory::MemoryAccount;
 use gpuscope_engine::stats::readable::{binary_size, count, percent};
-use gpuscope_engine::timeline::memory::{MemorySummary, Moment, Place};
+use gpuscope_engine::timeline::memory::{AllocationSite, MemoryBreakdown, MemorySummary};
 use maud::{Markup, html};
 
 use super::common::span_note;
@@ -46,14 +46,14 @@ fn chart(context: &PageContext, account: &MemoryAccount, (from, to): (i64, i64),
     column_chart("Memory over time", &ValueAxis { top, unit, format: |bytes| binary_size(bytes as i64) }, &columns)
 }
 
-fn code(place: &Place) -> Markup {
+fn code(place: &AllocationSite) -> Markup {
     html! {
         (place.brief().unwrap_or_default()) "  "
         span.muted { (place.source.as_ref().and_then(|source| source.text.as_deref()).unwrap_or_default()) }
     }
 }
 
-fn holders(moment: &Moment) -> Markup {
+fn holders(moment: &MemoryBreakdown) -> Markup {
     let whole = moment.parts.iter().map(|part| part.bytes).sum::<i64>().max(1) as f64;
     let size = |bytes: f64| format!("{} · {}", binary_size(bytes as i64), percent(bytes / whole));
     let parts = moment.parts.iter().filter(|part| part.bytes > 0).map(|part| Bar {
@@ -122,7 +122,7 @@ pub fn page(context: &PageContext) -> Result<Markup> {
     let reach = ((ZOOM_SHARE * (to as f64 - from as f64) / 2.0) as i64).max(COLUMNS as i64);
     let (start, end) = (now.saturating_sub(reach), now.saturating_add(reach));
     let zoomed = PageUrl { from: Some(start), to: Some(end), moment: Some(position), ..url.clone() };
-    let moment = Moment::at(account, position);
+    let moment = MemoryBreakdown::at(account, position);
     Ok(html! {
         @if summaries.len() > 1 {
             .toolbar {

@@ -4,7 +4,7 @@ use std::io;
 
 use gpuscope_engine::stats::operators::brief_path;
 use gpuscope_engine::stats::readable::{binary_size, count, truncate};
-use gpuscope_engine::timeline::memory::{MemoryAnalysis, MemorySummary, Moment};
+use gpuscope_engine::timeline::memory::{MemoryAnalysis, MemoryBreakdown, MemorySummary};
 
 use crate::advice;
 use crate::page::{PageWriter, number_column, text_column};
@@ -75,7 +75,7 @@ fn print_findings(summary: &MemorySummary, page: &mut PageWriter) -> io::Result<
     Ok(())
 }
 
-fn print_moment(moment: &Moment, page: &mut PageWriter) -> io::Result<()> {
+fn print_moment(moment: &MemoryBreakdown, page: &mut PageWriter) -> io::Result<()> {
     let whole = moment.parts.iter().map(|part| part.bytes).sum::<i64>().max(1) as f64;
     let parts = moment.parts.iter().map(|part| {
         let share = format!("{:.1}", 100.0 * part.bytes as f64 / whole);

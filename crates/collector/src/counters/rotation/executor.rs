@@ -6,7 +6,7 @@ use gpuscope_cubin::is_collective;
 use gpuscope_cuda::{Context, DriverCall, Operation};
 
 use super::active_plan::{ActivePlan, signature_of};
-use super::loop_detector::LoopDetector;
+use super::checkpoint_trigger::CheckpointTrigger;
 use crate::counters::SharedState;
 use crate::counters::hardware::CounterHardware;
 use crate::counters::steady::LoopState;
@@ -15,7 +15,7 @@ use crate::cuda::Tracer;
 /// Detects loops, and runs the rotation plans that the launcher sends.
 #[derive(Default)]
 pub struct RotationExecutor {
-    pub(super) loop_detector: LoopDetector,
+    pub(super) checkpoint_trigger: CheckpointTrigger,
     /// The plan that is running, if any.
     pub(super) active_plan: Option<ActivePlan>,
     /// The [stretch](LoopState::stretch) in which the last checkpoint was made.
@@ -44,7 +44,7 @@ impl RotationExecutor {
             }
             (Some(_), _) => true,
             (None, _) if settings.seeks_loops => {
-                connection.control.state().is_capturing() && self.loop_detector.note(shared, call, operation)
+                connection.control.state().is_capturing() && self.checkpoint_trigger.note(shared, call, operation)
             }
             (None, _) => {
                 let control = &connection.control;
@@ -80,7 +80,7 @@ impl RotationExecutor {
     pub fn finish(&mut self, shared: &SharedState, hardware: &mut CounterHardware) {
         if let Some(active_plan) = self.active_plan.take() {
             let _ = shared.driver.in_context(active_plan.context, || active_plan.finish(shared, hardware));
-            self.loop_detector.reset();
+            self.checkpoint_trigger.reset();
             shared.steady.wait_for_timed_steps();
             Tracer::current().into_iter().for_each(|tracer| tracer.sync_with_control_after(|| ()));
         }

@@ -39,7 +39,7 @@ pub fn before(profiler: &'static Profiler, call: &DriverCall, operation: &Operat
             state.rotation.active_plan = make_checkpoint(&launch_context, state, loop_state.since)?;
         }
         let MeasurementState {
-            rotation: RotationExecutor { active_plan: Some(active_plan), loop_detector, .. },
+            rotation: RotationExecutor { active_plan: Some(active_plan), checkpoint_trigger, .. },
             hardware,
             empty_graphs,
             ..
@@ -55,7 +55,7 @@ pub fn before(profiler: &'static Profiler, call: &DriverCall, operation: &Operat
                 }
                 let name = name.map(|name| name.to_string_lossy().into_owned());
                 let loaded = LoadedKernel::new(shared, launch.clone(), name)?;
-                active_plan.before(&launch_context, hardware, &loaded, loop_detector.is_in_scope(shared))
+                active_plan.before(&launch_context, hardware, &loaded, checkpoint_trigger.is_in_scope(shared))
             }
             Operation::LaunchGraph(exec, _) => {
                 let launch = graphs::GraphLaunch {
@@ -66,7 +66,7 @@ pub fn before(profiler: &'static Profiler, call: &DriverCall, operation: &Operat
                     active_plan,
                     hardware,
                 };
-                launch.follow(empty_graphs, loop_detector.is_in_scope(shared))
+                launch.follow(empty_graphs, checkpoint_trigger.is_in_scope(shared))
             }
             _ => Ok(()),
         }
@@ -81,7 +81,7 @@ fn make_checkpoint(
     since: u32,
 ) -> Result<Option<ActivePlan>> {
     let time = gpuscope_wire::now();
-    let out_of_scope = state.rotation.loop_detector.take_out_of_scope();
+    let out_of_scope = state.rotation.checkpoint_trigger.take_out_of_scope();
     let session = TraceSession::current().ok_or(MeasureError::NoTimeline)?;
     shared.idle.wait_for_queue(shared.driver, target.context)?;
     crate::cuda::flush_to_launcher(session);

@@ -2,10 +2,10 @@
 //! memory is saved, and nothing runs twice.
 
 mod active_plan;
+mod checkpoint_trigger;
 mod executor;
 mod graphs;
 mod launches;
-mod loop_detector;
 mod window_passes;
 
 pub use executor::RotationExecutor;

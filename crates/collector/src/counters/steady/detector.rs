@@ -36,7 +36,7 @@ pub struct ObservedLaunch {
 
 /// What a launch is made for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
+pub enum LaunchPurpose {
     Work,
     /// A compiler or an autotuner makes it.
     Tuning,
@@ -50,7 +50,7 @@ pub trait LaunchSource {
     fn is_autotuner_kernel(&self) -> bool;
 
     /// What the Python stack says.
-    fn purpose(&self) -> Purpose;
+    fn purpose(&self) -> LaunchPurpose;
 
     fn now(&self) -> Instant;
 }
@@ -69,7 +69,7 @@ struct KernelHistory {
 
 /// The launches since the last new kernel.
 #[derive(Default)]
-struct Stretch {
+struct LoopCandidate {
     number: u32,
     since: u32,
     keys: Vec<u64>,
@@ -86,7 +86,7 @@ struct Stretch {
 pub struct SteadyDetector {
     settle: Option<Duration>,
     kernels: FxHashMap<u64, KernelHistory>,
-    stretch: Stretch,
+    stretch: LoopCandidate,
     /// Whether the last launch was an autotuner's.
     is_tuning: bool,
     /// The correlation ids of the last autotuning until they are taken, and for how many more launches it may go on.
@@ -95,7 +95,7 @@ pub struct SteadyDetector {
 
 impl SteadyDetector {
     pub fn new(settle: Option<Duration>) -> Self {
-        Self { settle, stretch: Stretch { number: 1, ..Stretch::default() }, ..Self::default() }
+        Self { settle, stretch: LoopCandidate { number: 1, ..LoopCandidate::default() }, ..Self::default() }
     }
 
     pub fn is_steady(&self) -> bool {
@@ -134,7 +134,7 @@ impl SteadyDetector {
         }
         self.tuning.iter_mut().for_each(|(_, left)| *left = left.saturating_sub(1));
         if history.is_autotuner {
-            return self.restart(launch.correlation, Purpose::Tuning, MAX_CANDIDATE_LAUNCHES);
+            return self.restart(launch.correlation, LaunchPurpose::Tuning, MAX_CANDIDATE_LAUNCHES);
         } else if is_new || self.is_tuning {
             return self.restart(launch.correlation, source.purpose(), 0);
         }
@@ -164,20 +164,20 @@ impl SteadyDetector {
     /// Looks at the Python stack, as an autotuner may time kernels that are not new.
     pub fn confirm(&mut self, correlation: u32, source: &impl LaunchSource) {
         let purpose = source.purpose();
-        if purpose != Purpose::Work {
+        if purpose != LaunchPurpose::Work {
             self.restart(correlation, purpose, 0);
         }
     }
 
     /// Starts a stretch. If the launch is an autotuner's, the `later` launches after it may be too.
-    fn restart(&mut self, correlation: u32, purpose: Purpose, later: u32) {
-        self.is_tuning = purpose == Purpose::Tuning;
+    fn restart(&mut self, correlation: u32, purpose: LaunchPurpose, later: u32) {
+        self.is_tuning = purpose == LaunchPurpose::Tuning;
         if self.is_tuning {
             let first = self.tuning.as_ref().map_or(correlation, |(correlations, _)| *correlations.start());
             self.tuning = Some((first..=correlation, later));
         }
         let number = self.stretch.number.checked_add(1).unwrap_or(1);
-        self.stretch = Stretch { number, since: correlation, ..Stretch::default() };
+        self.stretch = LoopCandidate { number, since: correlation, ..LoopCandidate::default() };
     }
 
     /// The number of steps in the stretch. The kernels that are launched least often are launched once in a step.
@@ -194,7 +194,7 @@ impl SteadyDetector {
     }
 
     fn has_settled(&self, has_described_steps: bool, source: &impl LaunchSource) -> bool {
-        let Stretch { timed_from: Some((untimed, since)), launches, has_graph, .. } = self.stretch else {
+        let LoopCandidate { timed_from: Some((untimed, since)), launches, has_graph, .. } = self.stretch else {
             return false;
         };
         let steps = self.steps() * (launches + 1 - untimed) / launches;
@@ -209,14 +209,14 @@ impl SteadyDetector {
 mod tests {
     use super::*;
 
-    struct Source(Purpose, bool, Instant);
+    struct Source(LaunchPurpose, bool, Instant);
 
     impl LaunchSource for Source {
         fn is_autotuner_kernel(&self) -> bool {
             self.1
         }
 
-        fn purpose(&self) -> Purpose {
+        fn purpose(&self) -> LaunchPurpose {
             self.0
         }
 
@@ -231,9 +231,9 @@ mod tests {
         let (mut detector, start) = (SteadyDetector::new(None), Instant::now());
         let settles = |(at, name): &(usize, char)| {
             let purpose = match name {
-                't' | 'u' => Purpose::Tuning,
-                'w' => Purpose::Loading,
-                _ => Purpose::Work,
+                't' | 'u' => LaunchPurpose::Tuning,
+                'w' => LaunchPurpose::Loading,
+                _ => LaunchPurpose::Work,
             };
             let source = Source(purpose, *name == 'x', start + Duration::from_micros(*at as u64 * microseconds));
             let (key, is_graph, was_steady) = (*name as u64, name.is_ascii_digit(), detector.is_steady());

@@ -7,7 +7,7 @@ use std::hash::BuildHasher;
 use std::sync::Mutex;
 use std::time::Instant;
 
-use detector::{LaunchSource, ObservedLaunch, Purpose, SteadyDetector};
+use detector::{LaunchPurpose, LaunchSource, ObservedLaunch, SteadyDetector};
 use gpuscope_cubin::is_xla_autotuner;
 use gpuscope_cuda::{DriverCall, Operation};
 use gpuscope_wire::counters::{Request, SteadyRule};
@@ -28,13 +28,13 @@ impl LaunchSource for CurrentLaunch<'_> {
         self.0.is_some_and(|symbol| is_xla_autotuner(&symbol.to_string_lossy()))
     }
 
-    fn purpose(&self) -> Purpose {
+    fn purpose(&self) -> LaunchPurpose {
         match Interpreter::current() {
-            Some(python) if python.is_tuning() => Purpose::Tuning,
+            Some(python) if python.is_tuning() => LaunchPurpose::Tuning,
             Some(python) if python.live_frames().any(|frame| is_model_loader(&frame.file(), &frame.function())) => {
-                Purpose::Loading
+                LaunchPurpose::Loading
             }
-            _ => Purpose::Work,
+            _ => LaunchPurpose::Work,
         }
     }
 

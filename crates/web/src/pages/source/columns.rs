@@ -9,7 +9,7 @@ use crate::page_url::PageUrl;
 
 /// What a column shows of the counts of a line or an instruction.
 #[derive(Clone, Copy)]
-enum Measure {
+enum ColumnValue {
     Total(Count),
     /// The excess of the first count over the second, which is its ideal.
     Excess(Count, Count),
@@ -24,7 +24,7 @@ struct CountColumn {
     key: &'static str,
     title: &'static str,
     help: &'static str,
-    measure: Measure,
+    measure: ColumnValue,
 }
 
 /// The columns that are shown unless the user chooses others.
@@ -35,55 +35,55 @@ const COLUMNS: [CountColumn; 9] = [
         key: "samples",
         title: "Samples",
         help: "The PC samples at this location",
-        measure: Measure::Total(Count::Samples),
+        measure: ColumnValue::Total(Count::Samples),
     },
     CountColumn {
         key: "stall",
         title: "Main stall",
         help: "The most frequent stall reason among the samples",
-        measure: Measure::MainStall,
+        measure: ColumnValue::MainStall,
     },
     CountColumn {
         key: "executed",
         title: "Executed",
         help: "Warp-level instructions executed",
-        measure: Measure::Total(Count::Executed),
+        measure: ColumnValue::Total(Count::Executed),
     },
     CountColumn {
         key: "threads",
         title: "Threads",
         help: "The mean number of active threads in a warp",
-        measure: Measure::ActiveThreads,
+        measure: ColumnValue::ActiveThreads,
     },
     CountColumn {
         key: "sectors",
         title: "Sectors",
         help: "Sectors of global memory",
-        measure: Measure::Total(Count::Sectors),
+        measure: ColumnValue::Total(Count::Sectors),
     },
     CountColumn {
         key: "excess",
         title: "Excess sectors",
         help: "Global memory sectors beyond those of a fully coalesced access",
-        measure: Measure::Excess(Count::Sectors, Count::IdealSectors),
+        measure: ColumnValue::Excess(Count::Sectors, Count::IdealSectors),
     },
     CountColumn {
         key: "wavefronts",
         title: "Wavefronts",
         help: "Wavefronts of shared memory",
-        measure: Measure::Total(Count::Wavefronts),
+        measure: ColumnValue::Total(Count::Wavefronts),
     },
     CountColumn {
         key: "conflicts",
         title: "Conflicts",
         help: "Shared memory wavefronts beyond the ideal, caused by bank conflicts",
-        measure: Measure::Excess(Count::Wavefronts, Count::IdealWavefronts),
+        measure: ColumnValue::Excess(Count::Wavefronts, Count::IdealWavefronts),
     },
     CountColumn {
         key: "local",
         title: "Local sectors",
         help: "Sectors of local memory",
-        measure: Measure::Total(Count::LocalSectors),
+        measure: ColumnValue::Total(Count::LocalSectors),
     },
 ];
 
@@ -91,10 +91,10 @@ impl CountColumn {
     fn of(&self, counts: &Counts) -> f64 {
         let get = |count| counts.get(count).unwrap_or(0) as f64;
         match self.measure {
-            Measure::Total(count) => get(count),
-            Measure::Excess(count, ideal) => (get(count) - get(ideal)).max(0.0),
-            Measure::MainStall => get(Count::Samples),
-            Measure::ActiveThreads => get(Count::Threads) / get(Count::Executed).max(1.0),
+            ColumnValue::Total(count) => get(count),
+            ColumnValue::Excess(count, ideal) => (get(count) - get(ideal)).max(0.0),
+            ColumnValue::MainStall => get(Count::Samples),
+            ColumnValue::ActiveThreads => get(Count::Threads) / get(Count::Executed).max(1.0),
         }
     }
 
@@ -107,10 +107,10 @@ impl CountColumn {
         };
         html! {
             @match self.measure {
-                Measure::MainStall => (stalls(counts, total)),
+                ColumnValue::MainStall => (stalls(counts, total)),
                 _ if value == 0.0 && base.is_none() => td {},
-                Measure::ActiveThreads => td.number { (compared(|threads| format!("{threads:.1}"))) },
-                measure => td.number.heat.excess[matches!(measure, Measure::Excess(..))]
+                ColumnValue::ActiveThreads => td.number { (compared(|threads| format!("{threads:.1}"))) },
+                measure => td.number.heat.excess[matches!(measure, ColumnValue::Excess(..))]
                     style=(heat(value / total))
                     title={ (count(value)) (format!(", {:.1}% of the kernel's", 100.0 * value / total)) }
                 { (compared(abbreviate)) },
@@ -187,7 +187,7 @@ impl CountColumns {
     pub fn headings(&self) -> Markup {
         html! {
             @for column in self.shown() {
-                th.number[!matches!(column.measure, Measure::MainStall)] title=(column.help) { (column.title) }
+                th.number[!matches!(column.measure, ColumnValue::MainStall)] title=(column.help) { (column.title) }
             }
         }
     }

@@ -21,7 +21,7 @@ const MAX_ENTRIES: usize = 1 << 16;
 
 /// Counts the launches of each kernel and graph, to decide when to make a checkpoint.
 #[derive(Default)]
-pub struct LoopDetector {
+pub struct CheckpointTrigger {
     counts: FxHashMap<u64, u32>,
     launches: u64,
     last_checkpoint: u64,
@@ -32,7 +32,7 @@ pub struct LoopDetector {
     filter_results: FxHashMap<u64, bool>,
 }
 
-impl LoopDetector {
+impl CheckpointTrigger {
     /// Counts a launch, and returns whether it is time for a checkpoint.
     pub fn note(&mut self, shared: &SharedState, call: &DriverCall, operation: &Operation) -> bool {
         let key = match operation {

@@ -15,10 +15,10 @@ use crate::tracer::is_other_tool_tracing;
 /// The variable through which a profiler has the driver load its library.
 const INJECTION_VARIABLE: &str = "CUDA_INJECTION64_PATH";
 
-static CURRENT: Mutex<Option<Attachment>> = Mutex::new(None);
+static CURRENT: Mutex<Option<ProcessState>> = Mutex::new(None);
 
 /// The driver and CUPTI of this process. Between two measurements it traces nothing and holds no counters.
-pub struct Attachment {
+pub struct ProcessState {
     pub driver: &'static Driver,
     pub cupti: &'static Cupti,
     pub hardware: CounterHardware,
@@ -29,7 +29,7 @@ pub struct Attachment {
     pid: u32,
 }
 
-fn try_lock() -> Result<MutexGuard<'static, Option<Attachment>>> {
+fn try_lock() -> Result<MutexGuard<'static, Option<ProcessState>>> {
     match CURRENT.try_lock() {
         Ok(guard) => Ok(guard),
         Err(TryLockError::Poisoned(poisoned)) => Ok(poisoned.into_inner()),
@@ -37,34 +37,34 @@ fn try_lock() -> Result<MutexGuard<'static, Option<Attachment>>> {
     }
 }
 
-impl Attachment {
-    /// Runs `work` with the attachment and the contexts, once the GPU is idle. Fails if another tool has CUPTI.
+impl ProcessState {
+    /// Runs `work` with the process state and the contexts, once the GPU is idle. Fails if another tool has CUPTI.
     pub fn with<T>(work: impl FnOnce(&mut Self, Contexts) -> Result<T>) -> Result<T> {
-        Self::keeping_counters(|attachment, contexts| {
-            let result = work(attachment, contexts);
-            attachment.hardware.release();
+        Self::keeping_counters(|state, contexts| {
+            let result = work(state, contexts);
+            state.hardware.release();
             result
         })
     }
 
-    /// Like [`with`](Self::with), but the counters that `work` holds stay held until the next use of the attachment.
+    /// Like [`with`](Self::with), but the counters that `work` holds stay held until the next use of the process state.
     pub fn keeping_counters<T>(work: impl FnOnce(&mut Self, Contexts) -> Result<T>) -> Result<T> {
         if std::env::var_os(INJECTION_VARIABLE).is_some_and(|library| !library.is_empty()) {
             return Err(MeasureError::Launched);
         }
         let mut guard = try_lock()?;
-        let attachment = match &mut *guard {
-            Some(attachment) => attachment,
+        let state = match &mut *guard {
+            Some(state) => state,
             none => none.insert(Self::new()?),
         };
-        attachment.hardware.release();
-        if is_other_tool_tracing(attachment.cupti) {
+        state.hardware.release();
+        if is_other_tool_tracing(state.cupti) {
             return Err(MeasureError::OtherProfiler);
         }
-        let contexts = Contexts::find(attachment.driver, attachment.cupti)?;
+        let contexts = Contexts::find(state.driver, state.cupti)?;
         contexts.synchronize()?;
-        attachment.forget_ended(&contexts);
-        work(attachment, contexts)
+        state.forget_ended(&contexts);
+        work(state, contexts)
     }
 
     fn new() -> Result<Self> {
@@ -102,8 +102,8 @@ impl Attachment {
 /// CUPTI may crash otherwise.
 pub fn end_measuring() {
     if let Ok(mut guard) = try_lock()
-        && let Some(attachment) = guard.as_mut().filter(|attachment| attachment.pid == std::process::id())
+        && let Some(state) = guard.as_mut().filter(|state| state.pid == std::process::id())
     {
-        attachment.hardware.end_sass_counters(|_| true);
+        state.hardware.end_sass_counters(|_| true);
     }
 }

@@ -32,7 +32,7 @@ pub struct GroupUse {
 
 /// One rank's mean step. Times are in nanoseconds.
 #[derive(Clone, Debug, Default)]
-pub struct RankPace {
+pub struct MeanStep {
     /// Whether each of the rank's steps counts.
     pub is_counted: Vec<bool>,
     /// The number of the job's steps that those make up. A rank's own steps can be parts of the job's, such as microbatches.
@@ -48,20 +48,20 @@ pub struct RankPace {
     pub groups: BTreeMap<u32, GroupUse>,
 }
 
-/// The pace of all ranks of a job.
-pub struct Pace {
-    pub ranks: Vec<RankPace>,
+/// The mean step of each rank of a job.
+pub struct MeanSteps {
+    pub ranks: Vec<MeanStep>,
     /// Without a loop, the whole run counts as one step.
     pub has_loop: bool,
 }
 
-impl Pace {
+impl MeanSteps {
     pub fn new(job: &AlignedJob) -> Self {
         let has_loop = job.ranks.iter().any(|rank| rank.data.step.is_some());
-        let mut ranks = Vec::from_iter(counted_steps(job).into_iter().map(|is_counted| RankPace {
+        let mut ranks = Vec::from_iter(counted_steps(job).into_iter().map(|is_counted| MeanStep {
             steps: is_counted.iter().filter(|own| **own).count() as f64,
             is_counted,
-            ..RankPace::default()
+            ..MeanStep::default()
         }));
         for (instance, part) in job.instances().flat_map(|(own, parts)| parts.iter().map(move |part| (own, *part))) {
             let pace = &mut ranks[part.rank as usize];
@@ -91,7 +91,7 @@ impl Pace {
     }
 
     /// Returns the mean of a value over the ranks that have steps.
-    pub fn mean(&self, value: impl Fn(&RankPace) -> f64) -> f64 {
+    pub fn mean(&self, value: impl Fn(&MeanStep) -> f64) -> f64 {
         let ranks = self.ranks.iter().filter(|rank| rank.steps > 0.0);
         ranks.clone().map(value).sum::<f64>() / ranks.count().max(1) as f64
     }
@@ -161,7 +161,7 @@ fn counted_steps(job: &AlignedJob) -> Vec<Vec<bool>> {
 
 /// Finds the ranks that wait for each other, and how many of each one's steps make a step of them all. Ranks of a group
 /// take part in its collectives equally often in such a step.
-fn join_ranks(job: &AlignedJob, ranks: &mut [RankPace], has_loop: bool) {
+fn join_ranks(job: &AlignedJob, ranks: &mut [MeanStep], has_loop: bool) {
     let mut is_followed = vec![false; job.matches.groups.len()];
     for root in 0..ranks.len() {
         if ranks[root].own_steps > 0.0 {
@@ -172,7 +172,7 @@ fn join_ranks(job: &AlignedJob, ranks: &mut [RankPace], has_loop: bool) {
         while let Some(&rank) = component.get(next) {
             next += 1;
             ranks[rank].component = root;
-            let RankPace { steps, own_steps, .. } = ranks[rank];
+            let MeanStep { steps, own_steps, .. } = ranks[rank];
             for (group, own) in ranks[rank].groups.clone() {
                 if std::mem::replace(&mut is_followed[group as usize], true) {
                     continue;
