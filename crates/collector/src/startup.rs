@@ -87,6 +87,9 @@ fn try_start(connection: &'static Connection) -> Result<(), StartupFailure> {
             _ => {
                 let session = TraceSession::init(connection, driver, cupti, subscription);
                 session.prepare().map_err(unprepared)?;
+                if Profiler::current().is_some() {
+                    counters::watch_traced_functions(session.tracer);
+                }
                 if connection.settings().cuda && connection.settings().memory {
                     DriverRecorder::init(session.tracer);
                 }

@@ -1,7 +1,7 @@
 //! Handles CUPTI's callbacks for the program's driver calls while counters are collected.
 
 use std::cell::Cell;
-use std::ffi::CStr;
+use std::ffi::{CStr, c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::time::Duration;
 
@@ -15,6 +15,7 @@ use super::launch_lock::LaunchGuard;
 use super::own_calls::{self, OwnCalls};
 use super::selection::Selection;
 use super::state::FIRST_LAUNCH_TIMEOUT;
+use super::steady::LoopState;
 use super::target::LaunchTarget;
 use super::{Profiler, Result, graph_in_place, rotation, tracking};
 use crate::devices;
@@ -32,7 +33,7 @@ thread_local! {
 }
 
 /// Replays the deferred launches as the program exits, unless a signal handler has called `exit` inside a driver call.
-extern "C" fn replay_at_exit() {
+extern "C" fn replay_at_exit(_: *mut c_void) {
     let locked_call = LOCKED_CALL.take();
     let is_inside_call = locked_call.is_some() || OwnCalls::are_in_progress();
     LOCKED_CALL.set(locked_call);
@@ -40,12 +41,28 @@ extern "C" fn replay_at_exit() {
     guarded(|| profiler.map(Profiler::replay_deferred_launches));
 }
 
+/// Makes [`replay_at_exit`] the first exit handler to run, so that it comes before those that CUDA and CUPTI have
+/// registered so far. The collector's own calls must be in progress.
+fn renew_exit_handler() {
+    unsafe extern "C" {
+        fn __cxa_atexit(handler: extern "C" fn(*mut c_void), argument: *mut c_void, owner: *const u8) -> c_int;
+        fn __cxa_finalize(owner: *const u8);
+    }
+    static OWNER: u8 = 1;
+    // SAFETY: no other handler has this owner, and this library is never unloaded.
+    unsafe {
+        // This removes the earlier registration by calling it, which does nothing inside an own call.
+        __cxa_finalize(&OWNER);
+        __cxa_atexit(replay_at_exit, std::ptr::null_mut(), &OWNER);
+    }
+}
+
 impl Profiler {
     /// Handles one of CUPTI's callbacks.
     pub fn handle(&'static self, event: &CallbackEvent) {
         match *event {
             CallbackEvent::Call(call) if OwnCalls::are_in_progress() => {
-                if call.is_entering() && self.shared.connection.settings().has_timeline() {
+                if call.is_entering() {
                     own_calls::note_for_timeline(&call);
                 }
                 graph_in_place::observe_own(&call, &self.operations)
@@ -100,9 +117,7 @@ impl Profiler {
         state.after(&self.shared, call.has_succeeded());
         self.shared.tool_threads.leave_tool();
         if state.sequence_mut().is_some_and(|sequence| sequence.launch_count() == 1) {
-            // Handlers run in reverse order, so this one comes before those that CUDA and CUPTI have registered so far.
-            // SAFETY: the function has the right type, and this library is never unloaded.
-            unsafe { libc::atexit(replay_at_exit) };
+            renew_exit_handler();
         }
     }
 
@@ -173,12 +188,13 @@ impl Profiler {
             }
             LaunchContext::new(&self.shared, call, stream).map(|context| Selection::new(self, context))
         };
-        let loop_state = self.shared.steady.confirmed_state(call);
+        // A second run of `explain` is for the kernels that had no steady loop.
+        let is_rerun = self.shared.settings.replay == Replay::Rotate;
+        let may_measure = |state: LoopState| !state.is_tuning && (state.is_steady || is_rerun);
+        let steady = &self.shared.steady;
         match operation {
-            // A second run of `explain` is for the kernels that had no steady loop.
-            _ if loop_state.is_tuning || !(loop_state.is_steady || self.shared.settings.replay == Replay::Rotate) => {
-                Ok(None)
-            }
+            // The stack is read only for a launch that nothing else rules out.
+            _ if !may_measure(steady.state()) || !may_measure(steady.confirmed_state(call)) => Ok(None),
             _ if self.shared.uses_range_replay() => {
                 let first = self.shared.range_tracker.awaits_work().then(|| selection(None)).flatten();
                 first.map(|selection| selection.replay_range()).transpose().map(|_| None)

@@ -44,7 +44,7 @@ mod worker;
 use error::{MeasureError, Result};
 use gpuscope_hardware::{counters as hardware, instructions, target, timers};
 pub use kernel_tracer::KernelTracer;
-pub use own_calls::{is_own_call, is_own_record};
+pub use own_calls::{is_own_call, is_own_record, watch_traced_functions};
 pub use profiler::Profiler;
 pub use range_replay::{end_range, pop_range, push_range, start_range};
 use shared::SharedState;

@@ -3,12 +3,12 @@
 use std::sync::{Mutex, MutexGuard, Once};
 use std::time::Duration;
 
-use gpuscope_cuda::{ApiDomain, CallEffects, Cupti, Driver, Operations, Subscription};
+use gpuscope_cuda::{CallEffects, Cupti, Driver, Operations, Subscription};
 use gpuscope_wire::counters::CounterSettings;
 
 use super::first_launches::FirstLaunches;
 use super::launch_lock::{LaunchGuard, LaunchLock};
-use super::own_calls::{OwnCalls, TRACED_OWN_FUNCTIONS};
+use super::own_calls::OwnCalls;
 use super::state::MeasurementState;
 use super::{MeasureError, Result, SharedState};
 use crate::connection::Connection;
@@ -56,10 +56,6 @@ impl Profiler {
     pub fn prepare(&self, subscription: &Subscription) -> gpuscope_cuda::Result<()> {
         if !self.shared.connection.settings().has_timeline() {
             self.shared.kernel_tracer.prepare()?;
-        }
-        let functions = self.shared.cupti.api_functions(ApiDomain::Driver);
-        for (id, _) in functions.into_iter().filter(|(_, name)| TRACED_OWN_FUNCTIONS.contains(name)) {
-            subscription.watch_driver_function(id, true)?;
         }
         subscription.watch_modules_and_context_ends()?;
         if self.shared.launches_per_replay() > 1 {

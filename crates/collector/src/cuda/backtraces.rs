@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use gpuscope_cuda::{ApiDomain, Cupti, DriverCall};
 use gpuscope_wire::now;
-use gpuscope_wire::records::{CallStack, Stack, problem};
+use gpuscope_wire::records::{CallStack, Stack};
 use gpuscope_wire::stacks::{self, Frame};
 use rustc_hash::FxHashMap;
 
@@ -31,7 +31,7 @@ thread_local! {
 pub struct StackRecorder {
     /// For each watched driver function, the nanoseconds that a call must take for its stack to be recorded.
     thresholds: FxHashMap<u32, u64>,
-    python: Option<Interpreter>,
+    python: Option<&'static Interpreter>,
     known: Mutex<StackCache>,
 }
 
@@ -66,10 +66,9 @@ impl StackRecorder {
             _ => wanted.other,
         };
         let functions = cupti.api_functions(ApiDomain::Driver).into_iter();
-        let unavailable = |cause: String| connection.report(problem::NO_PYTHON_STACKS, &cause);
         Self {
             thresholds: functions.filter_map(|(id, name)| Some((id, threshold(name)?))).collect(),
-            python: wanted.python.then(Interpreter::find).flatten().and_then(|found| found.map_err(unavailable).ok()),
+            python: wanted.python.then(|| Interpreter::current_or_report(connection)).flatten(),
             known: Mutex::default(),
         }
     }
@@ -94,7 +93,7 @@ impl StackRecorder {
             return;
         }
         let native = if connection.settings().backtraces.native { return_addresses(MAX_FRAMES) } else { Vec::new() };
-        let python = self.python.as_ref().map(|python| python.frames(MAX_FRAMES)).unwrap_or_default();
+        let python = self.python.map(|python| python.frames(MAX_FRAMES)).unwrap_or_default();
         if native.len() + python.len() > 0
             && let Some(stack) = lock(&self.known).number(connection, (native, python))
         {

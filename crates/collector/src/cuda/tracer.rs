@@ -292,6 +292,16 @@ impl Tracer {
         *self.api_names[domain as usize].get(id as usize)?
     }
 
+    /// The ids of the driver functions whose calls are wanted.
+    pub fn traced_driver_functions(&self) -> impl Iterator<Item = u32> {
+        (0..).zip(&self.api_names[ApiDomain::Driver as usize]).filter_map(|(id, name)| name.map(|_| id))
+    }
+
+    /// Whether a call of this driver function would get a record at this moment.
+    pub fn is_tracing_driver_function(&self, id: u32) -> bool {
+        self.api_name(ApiDomain::Driver, id).is_some() && self.is_tracing()
+    }
+
     /// Reports a problem and stops calling CUPTI for good, because it has failed or another tool has taken it over.
     pub(super) fn abandon(&self, problem: u8, details: &str) {
         if !self.abandoned.swap(true, Ordering::AcqRel) {

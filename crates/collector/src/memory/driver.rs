@@ -59,7 +59,7 @@ struct State {
 pub struct DriverRecorder {
     tracer: &'static Tracer,
     calls: AllocationCalls,
-    python: Option<Interpreter>,
+    python: Option<&'static Interpreter>,
     has_found_pytorch: AtomicBool,
     state: Mutex<State>,
 }
@@ -73,7 +73,7 @@ impl DriverRecorder {
         let this = CURRENT.get_or_init(|| Self {
             tracer,
             calls: AllocationCalls::new(tracer.cupti),
-            python: Interpreter::find().and_then(Result::ok),
+            python: Interpreter::current(),
             has_found_pytorch: AtomicBool::new(false),
             state: Mutex::default(),
         });
@@ -223,7 +223,7 @@ impl DriverRecorder {
         let Tracer { backtraces, connection, .. } = self.tracer;
         let caller = backtraces.caller();
         if !caller.library.contains(ALLOCATOR_LIBRARY) {
-            return (Kind::Direct, backtraces.stack_of(connection, caller, self.python.as_ref()).unwrap_or(ABSENT));
+            return (Kind::Direct, backtraces.stack_of(connection, caller, self.python).unwrap_or(ABSENT));
         }
         // The allocator needs a segment before it has any block, so none is missed.
         if !self.has_found_pytorch.swap(true, Ordering::AcqRel) {

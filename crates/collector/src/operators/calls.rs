@@ -128,7 +128,7 @@ impl CallRecorder {
         let end = now();
         let call = with_open(|open| Some(open.remove(open.iter().rposition(|call| call.record == record)?)))?;
         let has_made_node = (0..self.torch.next_sequence()).contains(&call.sequence);
-        if !call.matters && (!(has_made_node || end - call.start >= LONG_CALL) || self.sites.is_compiling()) {
+        if !call.matters && (!(has_made_node || end - call.start >= LONG_CALL) || self.sites.is_tuning()) {
             return None;
         }
         let name = String::from_utf8_lossy(self.torch.name(record)).into_owned();

@@ -95,13 +95,11 @@ impl Describer {
     }
 
     pub fn init(connection: &'static Connection, cupti: &Cupti, subscription: &'static Subscription) {
-        let unknown = |version: String| connection.report(problem::NO_PYTHON_STACKS, &version);
-        let python = Interpreter::find().and_then(|found| found.map_err(unknown).ok());
         CURRENT.get_or_init(|| Self {
             connection,
             subscription,
             operations: Operations::new(cupti),
-            sites: Box::leak(Box::new(Sites::new(connection, python.map(|python| &*Box::leak(Box::new(python)))))),
+            sites: Box::leak(Box::new(Sites::new(connection, Interpreter::current_or_report(connection)))),
             has_context: AtomicBool::new(false),
             has_found_pytorch: AtomicBool::new(false),
             calls: OnceLock::new(),

@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 use std::sync::Mutex;
 
-use gpuscope_wire::operators::{is_compiler, is_inductor_wrapper};
+use gpuscope_wire::operators::is_inductor_wrapper;
 use gpuscope_wire::records::{ABSENT, Stack};
 use gpuscope_wire::stacks::{self, Frame};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -96,12 +96,9 @@ impl Sites {
         self.frames().map(|frame| frame.describe()).collect()
     }
 
-    pub fn is_compiling(&self) -> bool {
-        self.frames().any(|frame| is_compiler(&frame.file(), &frame.function()))
-    }
-
+    /// Whether the calling thread is inside a compiler or an autotuner.
     pub fn is_tuning(&self) -> bool {
-        self.python.is_some_and(Interpreter::is_tuning)
+        self.frames().any(|frame| frame.is_tuning())
     }
 
     /// The id of the calling thread's stack, which has this hash. The stack is sent if it is new.
@@ -153,7 +150,7 @@ impl Sites {
             module: self.python.and_then(|python| self.modules.innermost(python, &frames)).unwrap_or(ABSENT),
             is_in_optimizer: is_in_optimizer(&frames),
             is_compiled: wrapper.is_some(),
-            is_tuning: self.is_tuning(),
+            is_tuning: frames.iter().any(LiveFrame::is_tuning),
         };
         let sites = &mut lock(&self.caches).sites;
         if sites.len() == MAX_ENTRIES {

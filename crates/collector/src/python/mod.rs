@@ -12,9 +12,12 @@ use std::sync::OnceLock;
 
 pub use gil::Gil;
 use gpuscope_wire::operators::{is_autotuner, is_compiler};
+use gpuscope_wire::records::problem;
 use gpuscope_wire::stacks::Frame;
 pub use object::Object;
 use object::ObjectApi;
+
+use crate::connection::Connection;
 
 /// Where a frame stores its position in the bytecode.
 enum Position {
@@ -114,12 +117,21 @@ unsafe fn read<T: Copy>(object: usize, offset: usize) -> T {
 impl Interpreter {
     /// The interpreter, if the process has one of a known version.
     pub fn current() -> Option<&'static Self> {
-        static FOUND: OnceLock<Option<Interpreter>> = OnceLock::new();
-        FOUND.get_or_init(|| Self::find()?.ok()).as_ref()
+        Self::found()?.as_ref().ok()
+    }
+
+    /// Like [`current`](Self::current), and tells the launcher if the version is unknown.
+    pub fn current_or_report(connection: &Connection) -> Option<&'static Self> {
+        Self::found()?.as_ref().inspect_err(|version| connection.report(problem::NO_PYTHON_STACKS, version)).ok()
+    }
+
+    fn found() -> Option<&'static Result<Self, String>> {
+        static FOUND: OnceLock<Option<Result<Interpreter, String>>> = OnceLock::new();
+        FOUND.get_or_init(Self::find).as_ref()
     }
 
     /// Returns `None` if the process has no CPython, and the version as an error if its layout is unknown.
-    pub fn find() -> Option<Result<Self, String>> {
+    fn find() -> Option<Result<Self, String>> {
         // SAFETY: each symbol has this type in every CPython.
         unsafe {
             let version = symbol::<unsafe extern "C" fn() -> *const c_char>(c"Py_GetVersion")?();
@@ -143,14 +155,6 @@ impl Interpreter {
     /// The calling thread's frames, innermost first. A thread that Python did not start has none.
     pub fn frames(&self, max_frames: usize) -> Vec<Frame> {
         self.live_frames().take(max_frames).map(|frame| frame.describe()).collect()
-    }
-
-    /// Whether the calling thread is inside `torch.compile`'s compiler, or an autotuner of Triton or Inductor.
-    pub fn is_tuning(&self) -> bool {
-        self.live_frames().any(|frame| {
-            let (file, function) = (frame.file(), frame.function());
-            is_compiler(&file, &function) || is_autotuner(&file, &function)
-        })
     }
 
     /// The same frames in place. They last until the thread returns to Python.
@@ -216,6 +220,12 @@ impl<'p> LiveFrame<'p> {
     pub fn function(&self) -> Cow<'p, str> {
         // SAFETY: as above.
         unsafe { self.python.text(read(self.code, self.python.layout.file_name + 8)) }
+    }
+
+    /// Whether this is a frame of `torch.compile`'s compiler, or of an autotuner of Triton or Inductor.
+    pub fn is_tuning(&self) -> bool {
+        let (file, function) = (self.file(), self.function());
+        is_compiler(&file, &function) || is_autotuner(&file, &function)
     }
 
     /// The offset of the running instruction in the bytecode.

@@ -1,5 +1,8 @@
-//! Detects loops as they are launched. The launcher would be too late: a short loop is queued whole before its first
-//! kernel has ended.
+//! Decides when `kernels --replay-mode rotate` asks for a plan. The launcher would be too late: a short loop is queued
+//! whole before its first kernel has ended.
+//!
+//! Unlike the detector of steady loops, this counts only launches that pass the filters, tells launch shapes apart, and
+//! does not wait for start-up to end.
 
 use std::hash::BuildHasher;
 use std::ops::RangeInclusive;

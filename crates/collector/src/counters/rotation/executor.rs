@@ -12,7 +12,7 @@ use crate::counters::hardware::CounterHardware;
 use crate::counters::steady::LoopState;
 use crate::cuda::Tracer;
 
-/// Detects loops, and runs the rotation plans that the launcher sends.
+/// Makes checkpoints, and runs the rotation plans that the launcher sends.
 #[derive(Default)]
 pub struct RotationExecutor {
     pub(super) checkpoint_trigger: CheckpointTrigger,

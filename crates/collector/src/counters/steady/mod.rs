@@ -29,13 +29,15 @@ impl LaunchSource for CurrentLaunch<'_> {
     }
 
     fn purpose(&self) -> LaunchPurpose {
-        match Interpreter::current() {
-            Some(python) if python.is_tuning() => LaunchPurpose::Tuning,
-            Some(python) if python.live_frames().any(|frame| is_model_loader(&frame.file(), &frame.function())) => {
-                LaunchPurpose::Loading
+        let mut purpose = LaunchPurpose::Work;
+        for frame in Interpreter::current().into_iter().flat_map(Interpreter::live_frames) {
+            if frame.is_tuning() {
+                return LaunchPurpose::Tuning;
+            } else if is_model_loader(&frame.file(), &frame.function()) {
+                purpose = LaunchPurpose::Loading;
             }
-            _ => LaunchPurpose::Work,
         }
+        purpose
     }
 
     fn now(&self) -> Instant {
