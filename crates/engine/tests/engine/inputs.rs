@@ -105,12 +105,19 @@ fn folder_with_nsys(script: Option<&str>) -> TestFolder {
 
 #[test]
 fn an_nsys_rep_is_converted_by_the_users_nsys_in_a_private_folder() {
-    let folder = folder_with_nsys(Some(
-        r#"[ "$1 $2 $3 $4" = "export --type sqlite --output" ] && [ -s "$6" ] && /bin/cp trace.sqlite "$5""#,
-    ));
-    let expected = folder.succeed("stats -r cuda_gpu_kern_sum -f csv trace.sqlite").stdout;
-    assert_eq!(stats_on_nsys_rep(&folder).stdout, expected);
-    assert_eq!(folder.file_names(), ["bin", "it's.nsys-rep", "tmp", "trace.sqlite"]);
+    let convert = |flags: &str| {
+        format!(
+            r#"[ "$*" = "export --type sqlite --output $5 {flags}${{5%.*}}.nsys-rep" ] && /bin/cp trace.sqlite "$5""#
+        )
+    };
+    let with_payloads = format!(r#"[ -s "$8" ] && {}"#, convert("--include-json true "));
+    let without_the_flag = format!(r#"{} || ! echo "unrecognised option '$6'" >&2"#, convert(""));
+    for nsys in [with_payloads, without_the_flag] {
+        let folder = folder_with_nsys(Some(&nsys));
+        let expected = folder.succeed("stats -r cuda_gpu_kern_sum -f csv trace.sqlite").stdout;
+        assert_eq!(stats_on_nsys_rep(&folder).stdout, expected);
+        assert_eq!(folder.file_names(), ["bin", "it's.nsys-rep", "tmp", "trace.sqlite"]);
+    }
 }
 
 #[test]
@@ -128,6 +135,6 @@ fn without_nsys_or_with_gpuscope_in_its_place_the_command_is_named() {
     for folder in [folder_with_nsys(None), linked, wrapped] {
         let CommandOutput { succeeded, stderr, .. } = stats_on_nsys_rep(&folder);
         assert!(!succeeded && stderr.lines().count() == 1, "{stderr}");
-        assert!(stderr.contains(r"`nsys export --type sqlite 'it'\''s.nsys-rep'`"), "{stderr}");
+        assert!(stderr.contains(r"`nsys export --type sqlite --include-json true 'it'\''s.nsys-rep'`"), "{stderr}");
     }
 }

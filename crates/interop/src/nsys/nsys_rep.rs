@@ -14,6 +14,8 @@ pub const REPORT_MAGIC: &[u8] = b"NVIDIA Tegra Profiler Report";
 /// This variable is set for the nsys that gpuscope runs. A gpuscope that sees it was started by an "nsys" that is only
 /// a wrapper.
 const CONVERTING: &str = "GPUSCOPE_RUNNING_NSYS";
+/// Without this flag nsys leaves out the payloads of NVTX ranges, in which NCCL names its communicators.
+const WITH_PAYLOADS: &str = "--include-json";
 
 /// Converts a report in `folder`, which must be private and empty, and opens the result. The open file outlives the
 /// folder.
@@ -27,13 +29,16 @@ pub fn open_report(path: &Path, folder: &Path) -> Result<SqliteExport> {
     symlink(path.canonicalize()?, &input)?;
 
     log::debug!("converting {} with {}", path.display(), nsys.display());
-    let mut command = Command::new(nsys);
-    command.args(["export", "--type", "sqlite", "--output"]).args([&output, &input]);
-    let ran = command
-        .env(CONVERTING, "1")
-        .stdin(Stdio::null())
-        .output()
-        .map_err(|error| Error::NsysFailed(error.to_string()))?;
+    let export = |flags: &[&str]| {
+        let mut command = Command::new(&nsys);
+        command.args(["export", "--type", "sqlite", "--output"]).arg(&output).args(flags).arg(&input);
+        command.env(CONVERTING, "1").stdin(Stdio::null()).output().map_err(|error| Error::NsysFailed(error.to_string()))
+    };
+    let mut ran = export(&[WITH_PAYLOADS, "true"])?;
+    // An older nsys names the flag that it does not know.
+    if !ran.status.success() && String::from_utf8_lossy(&ran.stderr).contains(WITH_PAYLOADS) {
+        ran = export(&[])?;
+    }
     if !ran.status.success() || !output.exists() {
         let message =
             last_line(&ran.stderr).or_else(|| last_line(&ran.stdout)).unwrap_or_else(|| ran.status.to_string());
@@ -67,7 +72,7 @@ fn export_command(path: &Path) -> String {
     let path = path.to_string_lossy();
     let is_plain = path.chars().all(|c| c.is_alphanumeric() || "._-/".contains(c));
     let word = if is_plain { path.into_owned() } else { format!("'{}'", path.replace('\'', r"'\''")) };
-    format!("nsys export --type sqlite {word}")
+    format!("nsys export --type sqlite {WITH_PAYLOADS} true {word}")
 }
 
 fn last_line(output: &[u8]) -> Option<String> {
