@@ -14,6 +14,7 @@ use serde::Serialize;
 
 use crate::context::{AnalysisContext, LoadedTimeline};
 use crate::families::Families;
+use crate::job::{Job, JobFinding};
 use crate::kernels::{self, KernelSummary};
 use crate::lane::LaneWindow;
 use crate::memory::MemoryAnalysis;
@@ -32,6 +33,7 @@ const MAX_SIMULATED_OPS: usize = 16_384;
 /// All phases of ranges share this many simulated ops, but each gets at least [`MIN_SIMULATED_OPS`].
 const SIMULATED_OPS_OF_PHASES: usize = 8 * MAX_SIMULATED_OPS;
 const MIN_SIMULATED_OPS: usize = 512;
+const MAX_DESCRIBED_STRAGGLERS: usize = 3;
 
 /// The diagnosis of one timeline.
 #[derive(Clone, Debug, Serialize)]
@@ -45,6 +47,9 @@ pub struct Analysis {
     pub steady: Option<Phase>,
     #[serde(flatten)]
     pub structure: RunStructure,
+    /// The analysis of the run as a job, if it has several ranks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<Job>,
     /// The whole run, from the first GPU work or range to the last.
     pub run: Phase,
     /// One phase for each name of an outermost NVTX range, in the order in which they first begin. Without such ranges,
@@ -167,6 +172,7 @@ pub fn analyze(view: &View, families: &Families, formulas: &Formulas, questions:
         repairs,
         steady,
         structure,
+        job: Job::of_timeline(context, program),
         run,
         phases,
         what_if,
@@ -193,6 +199,17 @@ impl Analysis {
         };
         let busy = percent(steady.time.busy_ns() as f64 / steady.wall_ns.max(1) as f64);
         Some(format!("A steady step takes {}, and the GPU is busy for {busy} of it.", time(steady.wall_ns as f64)))
+    }
+
+    /// Says what the run holds beside its steady steps, and how its ranks work together.
+    pub fn describe_run(&self) -> Vec<String> {
+        let mut sentences = self.structure.describe();
+        if let Some(job) = &self.job {
+            sentences.push(format!("The trace is a job of {}.", job.headline()));
+            sentences.extend(job.describe_collectives());
+            sentences.extend(job.findings(MAX_DESCRIBED_STRAGGLERS).iter().map(JobFinding::to_string));
+        }
+        sentences
     }
 
     /// Says what the fixes of the main phase give together.

@@ -183,6 +183,7 @@ fn summary(
         work_ns: own.map(|own| own.work.total() as i64),
         group_work_ns: reference.map(|usual| pace.ranks[usual.rank].work.total() as i64),
         stage: None,
+        memory: rank.memory.cloned(),
     }
 }
 

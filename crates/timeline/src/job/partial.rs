@@ -7,6 +7,7 @@ use gpuscope_model::codes::{TIME_ZERO_PROPERTY, job_time_kind};
 use gpuscope_model::tables::{environment, property, session};
 use gpuscope_model::{JOB_SIZE_VARIABLES, Loss, OWN_RANK_VARIABLES, Trace, rank_in_name};
 use gpuscope_stats::cuda::{self, GpuWorkKind, KernelNaming};
+use gpuscope_stats::memory::MemoryAccount;
 use gpuscope_stats::nvtx::RangeStyle;
 use gpuscope_stats::operators::Formulas;
 use gpuscope_stats::summary::Groups;
@@ -14,6 +15,7 @@ use gpuscope_stats::{ReportOptions, Result, View};
 use serde::{Deserialize, Serialize};
 
 use super::histogram::DurationHistogram;
+use super::memory::RankMemory;
 use super::rank_data::{RankData, steady_windows};
 use crate::context::{AnalysisContext, LoadedTimeline};
 use crate::families::Families;
@@ -33,6 +35,8 @@ pub struct FileSummary {
     /// The number of steady steps of all its ranks.
     pub steady_steps: u64,
     pub ranks_data: Vec<RankData>,
+    /// The memory of each of those ranks, if it was recorded.
+    pub memory: Vec<Option<RankMemory>>,
 }
 
 /// The summary of some files of a job. Merging the same files in any order and grouping gives the same result.
@@ -99,7 +103,9 @@ impl PartialJob {
         let time_zero = trace.rows::<property::Row>()?.into_iter().find(|row| row.name == TIME_ZERO_PROPERTY);
         let epoch = trace.rows::<session::Row>()?.pop().and_then(|session| session.utc_epoch);
         let epoch = epoch.or(time_zero.and_then(|row| row.value.parse().ok()));
-        let file = FileSummary { host, job_size, epoch, loss: view.loss()?, steady_steps, ranks_data };
+        let accounts = MemoryAccount::with_steps(view, &timeline.work, &program.loops)?;
+        let memory = ranks_data.iter().map(|rank| RankMemory::of(rank, &accounts)).collect();
+        let file = FileSummary { host, job_size, epoch, loss: view.loss()?, steady_steps, ranks_data, memory };
         Ok(Self { files: BTreeMap::from([(path.to_owned(), file)]), times, ..Self::default() })
     }
 

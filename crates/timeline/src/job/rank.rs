@@ -6,6 +6,7 @@ use gpuscope_model::rank_in_name;
 use gpuscope_model::tables::job_rank;
 use serde::Serialize;
 
+use super::memory::RankMemory;
 use super::partial::{FileSummary, PartialJob};
 use super::rank_data::RankData;
 use crate::collectives::MatchedRank;
@@ -22,6 +23,7 @@ pub struct JobRank<'j> {
     /// The number of its clock, which the ranks of one recording share.
     pub clock: usize,
     pub data: &'j RankData,
+    pub memory: Option<&'j RankMemory>,
 }
 
 impl<'j> JobRank<'j> {
@@ -35,7 +37,8 @@ impl<'j> JobRank<'j> {
             for (position, data) in file.ranks_data.iter().enumerate() {
                 let is_new_clock = position == 0 || data.has_own_clock;
                 let clock = ranks.last().map_or(0, |last| last.clock + usize::from(is_new_clock));
-                ranks.push(Self { number: 0, path, file, clock, data });
+                let memory = file.memory.get(position).and_then(Option::as_ref);
+                ranks.push(Self { number: 0, path, file, clock, data, memory });
             }
         }
         let works = |rank: &Self| rank.data.lane.is_some() || !rank.data.collectives.all.is_empty();
@@ -114,6 +117,8 @@ pub struct RankSummary {
     pub work_ns: Option<i64>,
     pub group_work_ns: Option<i64>,
     pub stage: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<RankMemory>,
 }
 
 impl RankSummary {

@@ -3,6 +3,7 @@
 use gpuscope_findings::Source;
 use gpuscope_stats::readable::{count, percent, time};
 
+use super::memory;
 use super::merged::Job;
 use super::parallelism::{Parallelism, ParallelismSummary};
 use crate::phase::TimeBreakdown;
@@ -63,8 +64,13 @@ impl Job {
         format!("{} rank{plural}{hosts}: {} each", count(self.ranks.len() as f64), time(self.span_ns as f64))
     }
 
+    /// Says where the ranks' time goes, how they communicate, and how much memory they take.
+    pub fn describe(&self) -> Vec<String> {
+        [self.describe_time(), self.describe_collectives(), memory::describe(&self.ranks)].concat()
+    }
+
     /// Says where the ranks' time goes.
-    pub fn describe_time(&self) -> Vec<String> {
+    fn describe_time(&self) -> Vec<String> {
         let mut sentences = Vec::new();
         if let Some(steady) = &self.steady {
             sentences.push(format!("A steady step takes {}: {}.", time(steady.step_ns as f64), shares(&steady.time)));
@@ -86,7 +92,7 @@ impl Job {
     }
 
     /// Says how the ranks communicate, and whether any stands out.
-    pub fn describe_collectives(&self) -> Vec<String> {
+    pub(crate) fn describe_collectives(&self) -> Vec<String> {
         if self.collectives == 0 {
             return vec![
                 "No collective matches across ranks, so no clocks are aligned and no straggler can be named."

@@ -64,7 +64,7 @@ impl MemoryAnalysis {
 }
 
 impl MemorySummary {
-    fn of(account: &MemoryAccount) -> Self {
+    pub(crate) fn of(account: &MemoryAccount) -> Self {
         let (highest, over_time) = (account.highest_of_parts(), over_time(account));
         let (peak, (growth, gathered)) =
             (MemoryBreakdown::new(account, account.peak(), &highest), growth::find(account));

@@ -9,21 +9,16 @@ use serde::Serialize;
 
 use super::{Steps, median};
 use crate::context::AnalysisContext;
-use crate::job::{Job, JobFinding};
 use crate::program::Program;
 
 const MAX_DESCRIBED_LOOPS: usize = 3;
-const MAX_DESCRIBED_STRAGGLERS: usize = 3;
 
-/// What is set apart from the steady steps, the other loops, the kinds of an inference server's steps, and the ranks.
+/// What is set apart from the steady steps, the other loops, and the kinds of an inference server's steps.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct RunStructure {
     pub set_apart: Vec<SetApartTime>,
     pub other_loops: Vec<Steps>,
     pub serving: Vec<ServingSteps>,
-    /// The analysis of the run as a job, if it has several ranks.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub job: Option<Job>,
 }
 
 /// The stretches of one kind that are set apart, as means over the processes or GPUs that have any.
@@ -60,12 +55,11 @@ impl RunStructure {
             set_apart: set_apart.filter(matters).collect(),
             other_loops: others.filter_map(|other| Steps::of_loop(other, context, program)).collect(),
             serving: serving_steps(context, program, ranges),
-            job: Job::of_timeline(context, program),
         }
     }
 
     /// A sentence for each of the parts that the run has.
-    pub fn describe(&self) -> Vec<String> {
+    pub(crate) fn describe(&self) -> Vec<String> {
         let mut sentences = Vec::new();
         if !self.set_apart.is_empty() {
             let kinds = Vec::from_iter(self.set_apart.iter().map(SetApartTime::describe));
@@ -81,11 +75,6 @@ impl RunStructure {
             sentences.push(format!("Other loops: {}.", loops.join(", ")));
         }
         sentences.extend(self.serving.iter().map(ServingSteps::describe));
-        if let Some(job) = &self.job {
-            sentences.push(format!("The trace is a job of {}.", job.headline()));
-            sentences.extend(job.describe_collectives());
-            sentences.extend(job.findings(MAX_DESCRIBED_STRAGGLERS).iter().map(JobFinding::to_string));
-        }
         sentences
     }
 }

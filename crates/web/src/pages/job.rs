@@ -22,7 +22,7 @@ pub fn diagnosis(job: &Job) -> Markup {
         section.verdict {
             h1 { (job.headline()) }
             @for warning in job.missing.warnings() { p.warning { (warning) } }
-            @for sentence in job.describe_time().into_iter().chain(job.describe_collectives()) { p { (sentence) } }
+            @for sentence in job.describe() { p { (sentence) } }
         }
         @if !findings.is_empty() {
             section {

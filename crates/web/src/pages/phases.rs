@@ -51,7 +51,7 @@ pub fn diagnosis(context: &PageContext, analysis: &Analysis) -> Result<Markup> {
                     "."
                 }
             }
-            @for sentence in analysis.structure.describe().iter().chain(&analysis.repairs) {
+            @for sentence in analysis.describe_run().iter().chain(&analysis.repairs) {
                 p.muted { (sentence) }
             }
         }

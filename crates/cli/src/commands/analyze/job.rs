@@ -67,8 +67,7 @@ fn excerpt<'t>(table: &'t Table, rows: &[usize]) -> Table<'t> {
 
 fn print_summary(job: &Job, max_stragglers: usize, page: &mut PageWriter) -> io::Result<()> {
     page.title(0, &job.headline())?;
-    let sentences = job.describe_time().into_iter().chain(job.describe_collectives());
-    sentences.into_iter().try_for_each(|sentence| page.paragraph(1, &sentence))?;
+    job.describe().iter().try_for_each(|sentence| page.paragraph(1, sentence))?;
     for finding in job.findings(max_stragglers) {
         page.blank()?;
         page.paragraph(1, finding.message)?;

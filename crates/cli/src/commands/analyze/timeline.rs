@@ -139,7 +139,7 @@ fn print_summary(analysis: &Analysis, format: TableFormat, page: &mut PageWriter
             &format!("This leaves out {} in which kernels were measured.", time(analysis.paused_ns as f64)),
         )?;
     }
-    analysis.structure.describe().iter().try_for_each(|sentence| page.paragraph(0, sentence))?;
+    analysis.describe_run().iter().try_for_each(|sentence| page.paragraph(0, sentence))?;
     analysis.repairs.iter().try_for_each(|repair| page.paragraph(0, repair))?;
     if !analysis.gpus.is_empty() {
         page.blank()?;
