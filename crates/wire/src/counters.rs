@@ -225,6 +225,7 @@ pub enum LeaseReply {
 /// The counter configuration of one GPU: CUPTI's configuration image, with its metrics and number of passes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CounterConfig {
+    #[serde(with = "serde_bytes")]
     pub configuration: Vec<u8>,
     pub metrics: Vec<String>,
     pub passes: u32,
@@ -272,7 +273,7 @@ pub struct MeasurementResults {
 }
 
 /// Copies a counter data image as a whole. It takes megabytes for each launch, and serde would visit every byte.
-mod counts_as_bytes {
+pub(crate) mod counts_as_bytes {
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
     use serde_bytes::{ByteBuf, Bytes};
 

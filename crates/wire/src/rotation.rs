@@ -130,6 +130,7 @@ pub enum RotationUpdate {
     Pass(u32),
     /// The window is finished. `launches` has an entry for each of its launches.
     Measured {
+        #[serde(with = "crate::counters::counts_as_bytes")]
         counts: Result<Vec<u8>, CounterError>,
         launches: Vec<MergedLaunches>,
     },
