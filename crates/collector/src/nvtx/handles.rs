@@ -4,6 +4,7 @@
 use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 
+use once_cell::race::OnceBox;
 use rustc_hash::FxBuildHasher;
 
 use crate::connection::Connection;
@@ -30,6 +31,8 @@ pub enum HandleKind {
 pub struct Handle {
     pub id: u32,
     pub text: Box<[u8]>,
+    /// The text as a JSON string, once a payload has had it. XLA puts kilobytes of registered text into each range.
+    pub json: OnceBox<String>,
     kind: HandleKind,
     next: *const Handle,
     /// The generation of the last connection on which the handle was sent.
@@ -50,7 +53,14 @@ impl Handle {
             }
             let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
             let slot = &page(BY_ID.get(id as usize / PAGE_SLOTS)?)[id as usize % PAGE_SLOTS];
-            let fresh = Box::into_raw(Box::new(Self { id, text: text.into(), kind, next: head, announced: 0.into() }));
+            let fresh = Box::into_raw(Box::new(Self {
+                id,
+                text: text.into(),
+                json: OnceBox::new(),
+                kind,
+                next: head,
+                announced: 0.into(),
+            }));
             slot.store(fresh, Ordering::Release);
             let _ = bucket.compare_exchange(head, fresh, Ordering::AcqRel, Ordering::Acquire);
         }

@@ -172,6 +172,14 @@ impl PayloadContents {
         }
     }
 
+    fn add_registered(&mut self, entry: &SchemaEntry, handle: &'static Handle) {
+        let quote = || Box::new(Quoted(&String::from_utf8_lossy(&handle.text)).to_string());
+        match entry.has(sys::NVTX_PAYLOAD_ENTRY_FLAG_EVENT_MESSAGE) {
+            true => self.message = Some(Cow::Borrowed(&handle.text)),
+            false => self.add_member(entry, handle.json.get_or_init(quote)),
+        }
+    }
+
     fn add_scalar(&mut self, entry: &SchemaEntry, element: Element, stored: &[u8]) {
         let Some((bits, signed)) = integer(stored) else { return };
         let role = entry.flags & ROLE_FLAGS;
@@ -205,9 +213,7 @@ impl PayloadContents {
                 None => self.add_member(entry, bits),
             },
             (_, Element::RegisteredString) => {
-                Handle::find(bits as usize)
-                    .into_iter()
-                    .for_each(|handle| self.add_text(entry, Cow::Borrowed(&handle.text)));
+                Handle::find(bits as usize).into_iter().for_each(|handle| self.add_registered(entry, handle))
             }
             _ => {}
         }
@@ -231,11 +237,16 @@ struct Quoted<'a>(&'a str);
 impl std::fmt::Display for Quoted<'_> {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         out.write_char('"')?;
-        self.0.chars().try_for_each(|letter| match letter {
-            '"' | '\\' => write!(out, "\\{letter}"),
-            ..' ' => write!(out, "\\u{:04x}", letter as u32),
-            _ => out.write_char(letter),
-        })?;
+        let mut rest = self.0;
+        while let Some(at) = rest.bytes().position(|byte| matches!(byte, b'"' | b'\\' | ..b' ')) {
+            out.write_str(&rest[..at])?;
+            match rest.as_bytes()[at] {
+                control @ ..b' ' => write!(out, "\\u{control:04x}"),
+                letter => write!(out, "\\{}", letter as char),
+            }?;
+            rest = &rest[at + 1..];
+        }
+        out.write_str(rest)?;
         out.write_char('"')
     }
 }
