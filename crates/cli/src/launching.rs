@@ -33,6 +33,9 @@ pub fn show_update(update: RunUpdate) {
         RunUpdate::Idle { session } => {
             message::note(format_args!("not recording; begin with: gpuscope start --session {}", shell_word(session)));
         }
+        RunUpdate::Monitoring { session } => {
+            message::note(format_args!("monitoring; get a dump with: gpuscope dump --session {}", shell_word(session)));
+        }
         RunUpdate::WaitingFor(processes) => {
             let named: Vec<String> = processes.iter().take(3).map(|(pid, name)| format!("{name} ({pid})")).collect();
             let more = if processes.len() > named.len() { " and more" } else { "" };

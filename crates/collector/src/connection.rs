@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
+use gpuscope_wire::monitor::StepBoundary;
 use gpuscope_wire::records::{Encoded, Fixed, Problem};
 use gpuscope_wire::{ControlPage, RingProducer, SESSION_VARIABLE, Settings};
 
@@ -89,12 +90,17 @@ impl Connection {
         self.send(&Problem { kind }, details.as_bytes());
     }
 
-    /// Sends whole records, or counts them as dropped. A full ring is waited for only while `may_wait` holds.
+    /// Sends whole records, or counts them as dropped. A full ring is waited for only while `may_wait` holds, and never
+    /// by a program that is monitored.
     pub fn send_encoded(&self, parts: &[&[u8]], records: u64, may_wait: impl Fn() -> bool) -> bool {
         let mut waiting_since = None;
         while !lock(&self.producer).try_write(parts) {
             let waited = waiting_since.get_or_insert_with(Instant::now).elapsed();
-            if waited > FULL_RING_TIMEOUT || self.congested.load(Ordering::Relaxed) || !may_wait() {
+            if waited > FULL_RING_TIMEOUT
+                || self.congested.load(Ordering::Relaxed)
+                || self.settings().monitor
+                || !may_wait()
+            {
                 self.congested.store(true, Ordering::Relaxed);
                 self.count_dropped(records);
                 return false;
@@ -103,6 +109,10 @@ impl Connection {
         }
         self.congested.store(false, Ordering::Relaxed);
         true
+    }
+
+    pub fn step_boundary(&self) -> StepBoundary {
+        lock(&self.producer).step_boundary()
     }
 
     pub fn count_dropped(&self, records: u64) {

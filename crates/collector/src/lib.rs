@@ -19,6 +19,7 @@ mod locking;
 mod logging;
 mod memory;
 mod memory_events;
+mod monitor;
 mod nvtx;
 mod operators;
 mod python;

@@ -13,6 +13,7 @@ use crate::counters::{self, Profiler, ToolThreads};
 use crate::cuda::{self, TraceSession};
 use crate::guard::guarded;
 use crate::memory::DriverRecorder;
+use crate::monitor::CallMonitor;
 use crate::{exit, subscriber_conflict, threads};
 
 struct StartupFailure {
@@ -93,6 +94,9 @@ fn try_start(connection: &'static Connection) -> Result<(), StartupFailure> {
                 if connection.settings().cuda && connection.settings().memory {
                     DriverRecorder::init(session.tracer);
                 }
+                if connection.settings().monitor {
+                    CallMonitor::init(session.tracer);
+                }
                 connection.send(&CudaStarted {}, description.as_bytes());
                 session.tracer.sync_with_control_after(|| ());
                 Box::new(|| cuda::run_worker(session))
@@ -126,6 +130,7 @@ fn subscribe(path: &Path) -> gpuscope_cuda::Result<(&'static Cupti, Subscription
 
 fn handle(event: CallbackEvent) -> Option<()> {
     Profiler::current().into_iter().for_each(|profiler| profiler.handle(&event));
+    CallMonitor::current().into_iter().for_each(|monitor| monitor.handle(&event));
     DriverRecorder::current().into_iter().for_each(|recorder| recorder.handle(&event));
     TraceSession::current().filter(|_| !counters::is_own_call(&event))?.handle(&event);
     Some(())

@@ -46,7 +46,7 @@ impl<'a> DriverCall<'a> {
     }
 
     /// What the call has returned, unless it is entering.
-    pub(crate) fn result(&self) -> Option<u32> {
+    pub fn result(&self) -> Option<u32> {
         let result = self.data.functionReturnValue as *const u32;
         // SAFETY: on leaving, CUPTI points this to the function's result.
         (!self.is_entering()).then(|| unsafe { result.as_ref() }.copied())?

@@ -125,6 +125,10 @@ impl Subscription {
 
     pub fn watch_modules_and_context_ends(&self) -> Result<()> {
         self.set(sys::CUPTI_CB_DOMAIN_RESOURCE, sys::CUPTI_CBID_RESOURCE_MODULE_LOADED, true)?;
+        self.watch_context_ends()
+    }
+
+    pub fn watch_context_ends(&self) -> Result<()> {
         self.set(sys::CUPTI_CB_DOMAIN_RESOURCE, sys::CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, true)
     }
 

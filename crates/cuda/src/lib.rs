@@ -30,7 +30,7 @@ pub use cupti::{ApiDomain, BufferComplete, BufferRequest, Callback, Cupti};
 pub use device_allocations::{AllocationCall, AllocationCalls};
 pub use driver::{
     Context, CudaVersion, DeviceMemory, Driver, EmptyGraph, Function, Graph, GraphCopy, GraphExec, Kernel, Launch,
-    MemoryPool, NodeEdit, NodeKind, NodeWork, Stream, Transfer, WorkMarker,
+    MemoryPool, NodeEdit, NodeKind, NodeWork, Stream, TimingEvent, Transfer, WorkMarker,
 };
 pub use error::{Error, Result};
 pub use l2_cache::L2Cache;
@@ -41,7 +41,7 @@ pub use metrics::{
     PcSampler, PcSamples, PmSampler, RangeMode, RangeProfiler, RangeProfilerConfig, SamplingApi, SamplingInterval,
     SassCounter,
 };
-pub use operation::{Operation, Operations};
+pub use operation::{Operation, Operations, Submission, SubmittedWork};
 pub use raw_record::RawRecord;
 pub use switches::{CALLBACK_DOMAINS, CuptiClient, CuptiSwitch};
 pub use wait::{EventHandle, Wait};

@@ -32,6 +32,21 @@ pub enum Operation<'a> {
     ProfilerStop,
 }
 
+/// What a launch puts into a stream.
+#[derive(Clone, Copy, Debug)]
+pub enum SubmittedWork {
+    /// A `CUfunction` or a `CUkernel`.
+    Kernel(usize),
+    Graph(GraphExec),
+}
+
+/// The launch of a kernel or a graph, without the details that cost time to read.
+#[derive(Clone, Copy, Debug)]
+pub struct Submission {
+    pub work: SubmittedWork,
+    pub stream: Stream,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Role {
     Launch,
@@ -120,6 +135,39 @@ impl Operations {
             matches!(role, Launch | LaunchEx | LaunchCooperative | LaunchGraph | OtherWork | BeginCapture | EndCapture)
         };
         (0..).zip(&self.roles).filter_map(move |(id, role)| role.filter(|(role, _)| is_work(*role)).map(|_| id))
+    }
+
+    /// Returns `None` for a call that launches nothing.
+    pub fn submission(&self, call: &DriverCall) -> Option<Submission> {
+        let (role, per_thread) = (*self.roles.get(call.id as usize)?)?;
+        // SAFETY: the role comes from the function's name, and so says what its arguments are.
+        let (work, stream) = unsafe {
+            match role {
+                Role::Launch | Role::LaunchCooperative => {
+                    let arguments: sys::LaunchParams = call.arguments()?;
+                    (SubmittedWork::Kernel(arguments.f), arguments.hStream)
+                }
+                Role::LaunchEx => {
+                    let arguments: sys::LaunchExParams = call.arguments()?;
+                    (
+                        SubmittedWork::Kernel(arguments.f),
+                        (arguments.config as *const sys::LaunchConfig).as_ref()?.hStream,
+                    )
+                }
+                Role::LaunchGraph => {
+                    let arguments: sys::GraphLaunchParams = call.arguments()?;
+                    (SubmittedWork::Graph(GraphExec(arguments._graph)), arguments.hStream)
+                }
+                _ => return None,
+            }
+        };
+        Some(Submission { work, stream: Stream::new(stream, per_thread) })
+    }
+
+    /// The mangled name of the kernel that a call launches.
+    pub fn kernel_name<'a>(&self, call: &DriverCall<'a>) -> Option<&'a CStr> {
+        // SAFETY: the function launches a kernel.
+        matches!(self.submission(call)?.work, SubmittedWork::Kernel(_)).then(|| unsafe { call.kernel_name() })?
     }
 
     pub fn decode<'a>(&self, call: &DriverCall<'a>) -> Option<Operation<'a>> {

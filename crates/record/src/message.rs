@@ -9,6 +9,7 @@ use gpuscope_wire::AttachedProcess;
 
 use crate::convert::launches::ProfiledLaunch;
 use crate::sink::disk::SharedReport;
+use crate::sink::history::HistorySnapshot;
 use crate::sources::data::{CpuSampleBatch, GpuSamples, MemorySample, PythonSample, SystemCall};
 use crate::{Problem, RunSummary, RunUpdate};
 
@@ -37,6 +38,8 @@ pub enum RecorderCommand {
     Open(SharedReport, Sender<()>),
     /// Convert all records that are in the rings.
     Drain(Sender<()>),
+    /// Return what the history holds.
+    Snapshot(Sender<HistorySnapshot>),
     /// Finish the file. After the last one, the recorder ends.
     Close { is_last: bool, summary: Sender<RunSummary> },
 }
@@ -83,6 +86,13 @@ impl RecorderHandle {
     /// Has a value delivered as [`RunUpdate::Forwarded`], after the problems that were reported before it.
     pub fn forward(&self, value: impl Any + Send) {
         let _ = self.0.send(RecorderMessage::Forwarded(Box::new(value)));
+    }
+
+    /// Returns the records that a run with a history has kept, unless recording has failed.
+    pub fn snapshot(&self) -> Option<HistorySnapshot> {
+        let (snapshot, taken) = mpsc::channel();
+        let _ = self.0.send(RecorderMessage::Command(RecorderCommand::Snapshot(snapshot)));
+        taken.recv().ok()
     }
 
     /// Waits until all records that are in the rings have been converted.

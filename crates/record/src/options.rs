@@ -7,6 +7,8 @@ use gpuscope_model::{OWN_RANK_VARIABLES, mask_arguments};
 use gpuscope_wire::Settings;
 use serde::{Deserialize, Serialize};
 
+use crate::observation::HistoryOptions;
+
 /// The processes that must exit before the run ends.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum WaitFor {
@@ -54,6 +56,8 @@ pub struct RunOptions {
     /// The first report. With `None`, nothing is recorded until a [`ControlRequest`](crate::ControlRequest) starts a
     /// recording.
     pub output: Option<Destination>,
+    /// With this, the run writes no file and records throughout.
+    pub history: Option<HistoryOptions>,
     /// The name under which requests reach the run, with the same patterns as a file's name. With `None`, the run takes
     /// no requests.
     pub session: Option<OsString>,

@@ -17,6 +17,10 @@ pub enum RunUpdate<'a> {
     Idle {
         session: &'a str,
     },
+    /// The program is monitored, and takes requests under this session name.
+    Monitoring {
+        session: &'a str,
+    },
     /// The new report has replaced an earlier one of this name.
     Replaced {
         report: &'a Path,

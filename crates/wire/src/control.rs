@@ -9,6 +9,7 @@ use nix::errno::Errno;
 use nix::unistd::Pid;
 
 use crate::mapping::Mapping;
+use crate::monitor::Detail;
 use crate::{Settings, now};
 
 const LAUNCHER_SILENCE: Duration = Duration::from_secs(2);
@@ -27,6 +28,8 @@ struct Page {
     last_window: AtomicU32,
     /// Counts the times that the launcher has asked for all records.
     flush_requests: AtomicU32,
+    /// The code of a [`Detail`].
+    detail: AtomicU32,
     launcher: i32,
 }
 
@@ -93,6 +96,7 @@ impl ControlPage {
             wakeups: AtomicU32::new(0),
             last_window: AtomicU32::new(settings.max_windows.unwrap_or(u32::MAX)),
             flush_requests: AtomicU32::new(0),
+            detail: AtomicU32::new(Detail::default() as u32),
             launcher: Pid::this().as_raw(),
         };
         // SAFETY: the mapping has room for both, and nobody else has it yet.
@@ -174,6 +178,15 @@ impl ControlPage {
 
     pub fn flush_requests(&self) -> u32 {
         self.page().flush_requests.load(Ordering::Acquire)
+    }
+
+    pub fn set_detail(&self, detail: Detail) {
+        self.page().detail.store(detail as u32, Ordering::Release);
+        self.wake();
+    }
+
+    pub fn detail(&self) -> Detail {
+        Detail::from_code(self.page().detail.load(Ordering::Acquire) as u8)
     }
 
     pub fn set_stage(&self, stage: RunStage) {

@@ -13,6 +13,7 @@ pub mod host;
 mod identity;
 mod mapping;
 pub mod memory;
+pub mod monitor;
 pub mod operators;
 mod queue;
 pub mod records;
@@ -25,7 +26,7 @@ pub use channel::{Channel, ChannelListener};
 pub use control::{CaptureState, ControlPage, RunStage};
 pub use handshake::{AttachedProcess, HANDSHAKE_TIMEOUT, SESSION_VARIABLE, SessionListener, attach};
 pub use queue::{QUEUE_VARIABLE, QueueConsumer, QueueEntry, QueueProducer};
-pub use ring::{RingConsumer, RingProducer};
+pub use ring::{RingConsumer, RingProducer, StepBoundarySlot};
 pub use settings::{Backtraces, CaptureTrigger, Settings};
 
 /// Nanoseconds on the clock that all records use.

@@ -222,6 +222,29 @@ records! {
         allocated: u64, reserved: u64, free: u64, call_time: u64, stack: u32, module: u32,
     }
 
+    /// Defines an id for the calls of one driver function. For a launch, they also share the kernel that the text names.
+    CallKey { id: u32, function: u16 }
+    /// A call of the driver under `gpuscope monitor`, which the collector has timed itself.
+    MonitoredCall {
+        start: u64, end: u64, tid: u32, correlation: u32, result: u32, function: u16, key: u32,
+        /// A number for the stream of a launch, or zero.
+        stream: u64,
+        /// The nodes of a graph that is launched, or the bytes that an allocation has failed to get.
+        amount: u64,
+        /// The Python stack of a collective or a failed allocation.
+        stack: u32,
+        /// The bits of [`marker`](crate::monitor::marker).
+        markers: u8,
+    }
+    /// The GPU has reached the marker on one side of a launch. The time is zero if it never will, as after an error.
+    MarkerReached {
+        correlation: u32, side: u8, time: u64,
+        /// The time on the clock of the marker's context. It is never corrected, so only it gives true durations.
+        gpu_time: u64,
+    }
+    /// The process has changed to the [`Detail`](crate::monitor::Detail) of this code.
+    DetailChanged { time: u64, detail: u8 }
+
     /// An NVTX mark, range start or name. The text is the label, unless `registered` is not zero.
     NvtxEvent {
         kind: u8, time: u64, tid: u32, domain: u32, registered: u32, category: u32, has_color: u8, color: u32,

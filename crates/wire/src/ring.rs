@@ -2,11 +2,13 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use nix::sys::resource::{Resource, getrlimit};
 
 use crate::mapping::Mapping;
+use crate::monitor::StepBoundary;
 
 /// The size of a ring, which holds half a second of back-to-back launches.
 const CAPACITY: usize = 16 << 20;
@@ -22,6 +24,8 @@ struct Header {
     written: Counter,
     read: Counter,
     dropped: Counter,
+    /// A packed [`StepBoundary`], which the launcher writes.
+    step_boundary: Counter,
 }
 
 #[derive(Debug)]
@@ -86,16 +90,30 @@ impl RingProducer {
         true
     }
 
+    pub fn step_boundary(&self) -> StepBoundary {
+        StepBoundary::unpack(self.0.header().step_boundary.0.load(Ordering::Acquire))
+    }
+
     /// Counts lost records in the ring's header, which works even when the ring is full.
     pub fn count_dropped(&self, records: u64) {
         self.0.header().dropped.0.fetch_add(records, Ordering::Relaxed);
     }
 }
 
+/// The place in a ring's header through which the launcher tells one process where its steps end.
+#[derive(Debug)]
+pub struct StepBoundarySlot(Arc<Ring>);
+
+impl StepBoundarySlot {
+    pub fn set(&self, boundary: StepBoundary) {
+        self.0.header().step_boundary.0.store(boundary.pack(), Ordering::Release);
+    }
+}
+
 /// The reading end of a ring, in the launcher.
 #[derive(Debug)]
 pub struct RingConsumer {
-    ring: Ring,
+    ring: Arc<Ring>,
     read: u64,
 }
 
@@ -105,7 +123,11 @@ impl RingConsumer {
         let (file_limit, _) = getrlimit(Resource::RLIMIT_FSIZE)?;
         let len = (file_limit as usize).clamp(HEADER_BYTES + MIN_CAPACITY, HEADER_BYTES + CAPACITY);
         let (mapping, descriptor) = Mapping::create(len)?;
-        Ok((Self { ring: Ring(mapping), read: 0 }, descriptor))
+        Ok((Self { ring: Arc::new(Ring(mapping)), read: 0 }, descriptor))
+    }
+
+    pub fn step_boundary_slot(&self) -> StepBoundarySlot {
+        StepBoundarySlot(self.ring.clone())
     }
 
     /// Replaces `bytes` with all that was published since the last call.

@@ -48,6 +48,8 @@ pub struct Settings {
     pub operators: bool,
     /// Record who holds the GPU's memory.
     pub memory: bool,
+    /// Record as much as the control page's [`Detail`](crate::monitor::Detail) says, and never wait for the launcher.
+    pub monitor: bool,
     pub all_apis: bool,
     pub whole_graphs: bool,
     pub allocations: bool,

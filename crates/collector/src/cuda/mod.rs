@@ -14,6 +14,8 @@ mod translate;
 mod waits;
 mod worker;
 
+pub use api_selection::is_traced_by_default;
+pub use backtraces::Caller;
 pub use flush::flush_to_launcher;
 pub use in_process::install_hooks as install_in_process_hooks;
 pub use session::TraceSession;

@@ -96,9 +96,9 @@ impl TraceSession {
             CallbackEvent::Call(call) if Wait::FUNCTIONS.contains(&call.id) && tracer.times_waits() => {
                 self.waits.observe(tracer, &call)
             }
-            CallbackEvent::Call(call) if UntracedGraphLaunches::FUNCTIONS.contains(&call.id) => tracer
-                .untraced_graph_launches
-                .observe(&call, tracer.is_tracing() || !connection.settings().whole_graphs),
+            CallbackEvent::Call(call) if UntracedGraphLaunches::FUNCTIONS.contains(&call.id) => {
+                tracer.untraced_graph_launches.observe(&call, tracer.is_tracing() || !tracer.whole_graphs.is_on())
+            }
             CallbackEvent::Call(call)
                 if !call.is_entering() || connection.settings().trigger != CaptureTrigger::ProfilerApi => {}
             CallbackEvent::Call(call) if call.id == sys::CUPTI_DRIVER_TRACE_CBID_cuProfilerStart => {

@@ -2,19 +2,20 @@
 
 use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use gpuscope_cuda::{
     ApiDomain, BufferComplete, BufferRequest, Cupti, CuptiClient, CuptiSwitch, Driver, Result, Subscription, Wait, sys,
 };
 use gpuscope_wire::CaptureTrigger;
+use gpuscope_wire::monitor::Detail;
 use gpuscope_wire::records::problem;
 
 use super::api_selection::is_traced_by_default;
 use super::backtraces::StackRecorder;
 use super::buffers::BufferPool;
-use super::graph_launches::UntracedGraphLaunches;
+use super::graph_launches::{UntracedGraphLaunches, WholeGraphTracing};
 use crate::connection::Connection;
 use crate::fork_local::ForkLocal;
 use crate::locking::lock;
@@ -27,6 +28,9 @@ const PROBE_CALL: CuptiSwitch =
 /// No program on Linux calls this one.
 const SEED_CALL: CuptiSwitch =
     CuptiSwitch::Function(ApiDomain::Runtime, sys::CUPTI_RUNTIME_TRACE_CBID_cudaD3D9Begin_v3020);
+
+/// The number of time spans of tracing that are kept. The records of earlier ones have come long before.
+const MAX_WINDOWS: usize = 1024;
 
 static CURRENT: ForkLocal<Tracer> = ForkLocal::new();
 
@@ -47,6 +51,9 @@ pub struct Tracer {
     api_names: [Vec<Option<&'static str>>; 2],
     /// The time spans in which this process traced. The last one is open while tracing is on.
     windows: Mutex<Vec<Range<u64>>>,
+    /// The code of the [`Detail`] that a monitor has asked for.
+    detail: AtomicU8,
+    pub(super) whole_graphs: WholeGraphTracing,
     switching: AtomicBool,
     abandoned: AtomicBool,
 }
@@ -77,7 +84,7 @@ impl Tracer {
             for (id, name) in cupti.api_functions(domain) {
                 names.resize(id as usize, None);
                 let wanted = connection.settings().all_apis || is_traced_by_default(name);
-                names.push((connection.settings().cuda && wanted).then_some(name));
+                names.push((connection.settings().cuda && !connection.settings().monitor && wanted).then_some(name));
             }
             names
         });
@@ -94,6 +101,8 @@ impl Tracer {
             worker_tid: AtomicU32::new(0),
             can_probe: AtomicBool::new(false),
             windows: Mutex::default(),
+            detail: AtomicU8::new(Detail::default() as u8),
+            whole_graphs: WholeGraphTracing::default(),
             switching: AtomicBool::new(false),
             abandoned: AtomicBool::new(false),
         }
@@ -151,7 +160,24 @@ impl Tracer {
         for id in UntracedGraphLaunches::FUNCTIONS {
             self.subscription.watch_driver_function(id, true)?;
         }
-        self.set(CuptiSwitch::Kind(sys::CUPTI_ACTIVITY_KIND_GRAPH_TRACE), true)
+        self.whole_graphs.begin(&self.subscription)
+    }
+
+    /// Makes a monitored process trace graphs as a whole, which must begin before its first graph is instantiated.
+    pub fn expect_graphs(&self) {
+        let _ = self.whole_graphs.begin(&self.subscription);
+    }
+
+    /// Switches CUPTI's tracing in a monitored process.
+    pub fn follow_detail(&self, detail: Detail) {
+        if detail == Detail::GraphNodes {
+            self.whole_graphs.end(&self.subscription);
+        }
+        self.sync_with_control_after(|| self.detail.store(detail as u8, Ordering::Relaxed));
+    }
+
+    pub fn is_driver_ready(&self) -> bool {
+        self.driver_ready.load(Ordering::Acquire)
     }
 
     fn set(&self, switch: CuptiSwitch, on: bool) -> Result<()> {
@@ -175,6 +201,7 @@ impl Tracer {
             self.set(CuptiSwitch::Kind(sys::CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER), true)
         };
         if settings.cuda
+            && !settings.monitor
             && let Err(error) = start()
         {
             self.connection
@@ -194,7 +221,9 @@ impl Tracer {
             std::thread::sleep(Duration::from_micros(50));
         }
         let result = change();
-        let wanted = self.connection.settings().cuda && self.connection.control.state().is_capturing();
+        let settings = self.connection.settings();
+        let has_detail = !settings.monitor || Detail::from_code(self.detail.load(Ordering::Relaxed)).has_kernels();
+        let wanted = settings.cuda && has_detail && self.connection.control.state().is_capturing();
         if wanted != self.is_tracing() && !self.is_abandoned() {
             log::debug!("CUDA tracing is switched {}", if wanted { "on" } else { "off" });
             self.note_switch(wanted);
@@ -212,6 +241,9 @@ impl Tracer {
         match windows.last_mut() {
             Some(open) if !on => open.end = gpuscope_wire::now(),
             _ => windows.push(gpuscope_wire::now()..u64::MAX),
+        }
+        if windows.len() > MAX_WINDOWS {
+            windows.remove(0);
         }
     }
 
@@ -246,7 +278,7 @@ impl Tracer {
     /// Whether the collector itself had asked for records of this kind at that time.
     pub(super) fn was_tracing(&self, kind: u32, time: Option<u64>) -> bool {
         if kind == sys::CUPTI_ACTIVITY_KIND_GRAPH_TRACE {
-            return self.connection.settings().whole_graphs;
+            return self.whole_graphs.is_on();
         }
         let is_unwanted = self.optional_kinds().iter().any(|(optional, wanted, _)| *optional == kind && !wanted);
         !is_unwanted && time.is_none_or(|time| self.was_tracing_at(time))
@@ -255,17 +287,21 @@ impl Tracer {
     fn set_tracing(&self, on: bool) -> Result<()> {
         let settings = self.connection.settings();
         self.set(CuptiSwitch::Kind(sys::CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL), on)?;
+        for (kind, wanted, what) in self.optional_kinds() {
+            if wanted && let Err(error) = self.set(CuptiSwitch::Kind(kind), on) {
+                self.connection.report(problem::UNAVAILABLE, &format!("{what}: {error}"));
+            }
+        }
+        // A monitor has its own record of the calls.
+        if settings.monitor {
+            return Ok(());
+        }
         let watches_waits = self.times_waits() || settings.operators;
         let is_needed_by_others = !on && (settings.counters.is_some() || settings.memory);
         let with_stacks = self.backtraces.functions().filter(|_| !is_needed_by_others);
         for id in Wait::FUNCTIONS.into_iter().filter(|_| watches_waits).chain(with_stacks) {
             // Older CUPTI releases lack the newest of these functions.
             let _ = self.subscription.watch_driver_function(id, on);
-        }
-        for (kind, wanted, what) in self.optional_kinds() {
-            if wanted && let Err(error) = self.set(CuptiSwitch::Kind(kind), on) {
-                self.connection.report(problem::UNAVAILABLE, &format!("{what}: {error}"));
-            }
         }
         if !settings.whole_graphs && !self.follows_all_graphs() {
             self.subscription.watch_graph_nodes(on)?;

@@ -81,6 +81,15 @@ impl Translator {
         match activity {
             Activity::Api(domain, call) => return self.api_call(tracer, *domain, call),
             Activity::UnifiedMemory(counter) => return self.unified_memory(tracer, counter),
+            // A monitor forces out the records of work that is still on the GPU, and tells that work by their absence.
+            Activity::Kernel(sys::KernelRecord { end: 0, .. }, _)
+            | Activity::Graph(sys::GraphRecord { end: 0, .. })
+            | Activity::Memcpy(sys::MemcpyRecord { end: 0, .. })
+            | Activity::Memset(sys::MemsetRecord { end: 0, .. })
+                if tracer.connection.settings().monitor =>
+            {
+                return false;
+            }
             Activity::Kernel(kernel, name) => self.kernel(kernel, name),
             Activity::Memcpy(copy) => self.put(memcpy(copy), b""),
             Activity::PeerMemcpy(copy) => self.put(peer_memcpy(copy), b""),

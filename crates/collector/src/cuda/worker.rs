@@ -9,6 +9,7 @@ use gpuscope_wire::records::{CudaFinished, CudaFlushed, OwnThread, problem};
 use super::flush::{await_buffers, drain, flush};
 use super::{TraceSession, Tracer};
 use crate::counters::Profiler;
+use crate::monitor::CallMonitor;
 use crate::operators::Describer;
 use crate::{capture, counters, devices, exit, threads};
 
@@ -41,6 +42,7 @@ pub fn run(session: &TraceSession) {
         let finished = control.state().finished;
         let round = control.flush_requests();
         Profiler::current().into_iter().for_each(|profiler| counters::close_idle_passes(profiler, exiting || finished));
+        CallMonitor::current().into_iter().for_each(CallMonitor::follow_launcher);
         tracer.sync_with_control_after(|| ());
         if tracer.driver_ready.load(Ordering::Acquire) {
             described = described || devices::describe(connection, tracer.driver).is_ok();
@@ -57,10 +59,17 @@ pub fn run(session: &TraceSession) {
             break;
         }
         if round != std::mem::replace(&mut answered, round) {
-            await_buffers(session, DRAIN_TIMEOUT);
+            match CallMonitor::current() {
+                // A monitor asks only when the GPU seems to hang, and then needs the records of all work before that.
+                Some(_) => drain(session, Duration::ZERO),
+                None => await_buffers(session, DRAIN_TIMEOUT),
+            }
             connection.send(&CudaFlushed { round }, b"");
         }
-        control.wait(wakeups, FLUSH_INTERVAL);
+        match CallMonitor::current() {
+            Some(monitor) => monitor.poll_markers(wakeups, FLUSH_INTERVAL),
+            None => control.wait(wakeups, FLUSH_INTERVAL),
+        }
     }
     connection.send(&CudaFinished {}, b"");
     capture::release_at_exit(connection);

@@ -12,10 +12,17 @@ pub struct Context(pub(crate) usize);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stream(pub(crate) usize);
 
+const PER_THREAD: usize = 2;
+
 impl Stream {
+    /// A number that differs from that of every other stream of the process, for a stream that this thread uses.
+    pub fn identity(self, context: Context, tid: u32) -> u64 {
+        let owner = if self.0 == PER_THREAD { u64::from(tid) << 2 } else { 0 };
+        (context.0 as u64).rotate_left(32) ^ self.0 as u64 ^ owner
+    }
+
     /// We call the functions for which null means the legacy stream, so a per-thread null stream needs its own handle.
     pub(crate) fn new(handle: usize, null_is_per_thread: bool) -> Self {
-        const PER_THREAD: usize = 2;
         Self(if handle == 0 && null_is_per_thread { PER_THREAD } else { handle })
     }
 }

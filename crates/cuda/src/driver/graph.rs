@@ -63,6 +63,15 @@ pub enum Transfer {
     Memset(sys::MemsetNode),
 }
 
+impl Driver {
+    /// The number of nodes of a graph. A child graph counts as one.
+    pub fn node_count(&self, graph: Graph) -> Result<usize> {
+        let mut count = 0;
+        // SAFETY: the driver checks the handle, and a null array asks for the count.
+        unsafe { call!(self, cuGraphGetNodes(graph.0, std::ptr::null_mut(), &mut count)) }.map(|()| count)
+    }
+}
+
 impl GraphCopy {
     /// Clones a graph. The driver refuses graphs with allocation nodes or conditional nodes.
     pub fn new(driver: &'static Driver, graph: Graph) -> Result<Self> {

@@ -5,6 +5,7 @@ mod empty_graph;
 mod graph;
 mod kernel;
 mod memory;
+mod timing_event;
 mod work_marker;
 
 use std::ffi::{CStr, c_char};
@@ -17,6 +18,7 @@ pub use graph::{Graph, GraphCopy, GraphExec, NodeEdit, NodeKind, NodeWork, Trans
 pub(crate) use kernel::shape_of;
 pub use kernel::{Function, Kernel, Launch};
 pub use memory::{DeviceMemory, MemoryPool};
+pub use timing_event::TimingEvent;
 pub use work_marker::WorkMarker;
 
 use crate::library::{Library, c_text, call, functions};
@@ -61,7 +63,10 @@ functions! {
         cuCtxPopCurrent_v2(*mut usize);
         cuCtxRecordEvent(usize, usize);
         cuEventCreate(*mut usize, u32);
+        cuEventRecord(usize, usize);
         cuEventQuery(usize);
+        cuEventElapsedTime(*mut f32, usize, usize);
+        cuThreadExchangeStreamCaptureMode(*mut u32);
         cuEventDestroy_v2(usize);
         cuStreamGetCtx(usize, *mut usize);
         cuStreamIsCapturing(usize, *mut u32);

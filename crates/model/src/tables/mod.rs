@@ -10,6 +10,7 @@ mod graphics;
 mod job;
 mod memory;
 mod metrics;
+mod monitor;
 mod network;
 mod os;
 mod parallel;
@@ -25,6 +26,7 @@ pub use graphics::*;
 pub use job::*;
 pub use memory::*;
 pub use metrics::*;
+pub use monitor::*;
 pub use network::*;
 pub use os::*;
 pub use parallel::*;
@@ -50,6 +52,7 @@ const GROUPS: &[&[&TableDef]] = &[
     wddm::TABLES,
     network::TABLES,
     job::TABLES,
+    monitor::TABLES,
 ];
 
 pub fn all() -> impl Iterator<Item = &'static TableDef> {

@@ -63,7 +63,8 @@ table! {
 }
 
 table! {
-    /// An interval in which the timeline was not recorded, because counters of kernels were being collected.
+    /// An interval in which the timeline was not recorded, because counters of kernels were being collected, or because
+    /// `monitor` kept its overhead low.
     pause {
         start: i64,
         duration: i64,

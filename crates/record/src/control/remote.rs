@@ -29,6 +29,8 @@ pub enum ControlRequest {
     Stop,
     /// Stop recording, and delete the file.
     Cancel,
+    /// Have a monitor write what it has kept.
+    Dump,
     /// Finish the file, and send this signal to the program. `None` leaves it running.
     ShutDown { kill: Option<i32> },
 }
@@ -55,6 +57,9 @@ pub struct ControlReply {
     /// The file that the request has finished.
     pub finished: Option<RunSummary>,
     pub warnings: Vec<String>,
+    /// The lines that come with a dump, whose file is `path`.
+    pub account: Vec<String>,
+    pub is_monitor: bool,
 }
 
 /// What a run sends back: its state, or the reason why it refused the request.

@@ -55,19 +55,22 @@ impl<'a> Run<'a> {
         injection.problems.iter().for_each(|problem| recording.report(problem.clone()));
         let server = match options.session.as_ref().map(|name| ControlServer::open(name, options)).transpose() {
             // A run that records from the start works without a control socket.
-            Err(error) if output.is_some() => {
+            Err(error) if output.is_some() || options.history.is_some() => {
                 recording.report(Problem::NoSession(error.to_string()));
                 None
             }
             server => server?,
         };
-        if let Some(server) = server.as_ref().filter(|_| output.is_none()) {
+        if options.history.is_some() {
+            control.hold_window();
+            server.iter().for_each(|server| update(RunUpdate::Monitoring { session: &server.name }));
+        } else if let Some(server) = server.as_ref().filter(|_| output.is_none()) {
             control.close_window();
             update(RunUpdate::Idle { session: &server.name });
         }
 
         let (messages, inbox) = mpsc::channel();
-        if options.collector.memory {
+        if options.collector.memory || options.collector.monitor {
             gpu_memory::start(recording.gpu_numbers(), control.clone(), messages.clone());
         }
         let pm_sampling_lock = PmSamplingLock::default();
@@ -96,7 +99,9 @@ impl<'a> Run<'a> {
             sampler =
                 samples.then(|| CpuSampler::start(options.sampling_period, options.context_switches, control.clone()));
             // This comes after the sampler, which has the greater need of the memory that a user may lock.
-            watcher = ProcessWatcher::start(injection.expected.clone(), &options.collector);
+            if options.history.is_none() {
+                watcher = ProcessWatcher::start(injection.expected.clone(), &options.collector);
+            }
         })?;
         watcher.iter().for_each(|watcher| watcher.set_root(program.pid()));
         if !options.may_relaunch {
@@ -107,7 +112,14 @@ impl<'a> Run<'a> {
             gpu_sampler = sample_gpus(HANDSHAKE_TIMEOUT / 2);
         }
         let pid = program.pid();
-        let mut session = RecordingSession::start(listener, output, pid, recording, queue, (messages, inbox));
+        let mut session = RecordingSession::start(
+            listener,
+            (output, options.history.clone()),
+            pid,
+            recording,
+            queue,
+            (messages, inbox),
+        );
         session.watch(watcher);
         let reaped = tracer.map(|tracer| tracer?.attach(session.sender())).transpose();
         program.reaped_elsewhere = reaped.map_err(|problem| session.report(problem)).ok().flatten();

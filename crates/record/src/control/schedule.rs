@@ -7,7 +7,7 @@ use gpuscope_wire::{CaptureTrigger, Channel, ControlPage};
 use super::remote::{ControlReply, ControlRequest, ControlResult, ControlServer, TriggeredCapture};
 use super::session::RecordingSession;
 use crate::sink::output_plan::OutputPlan;
-use crate::{Destination, RunOptions, RunSummary, RunUpdate};
+use crate::{Destination, Observation, RunOptions, RunSummary, RunUpdate};
 
 /// Opens and closes the capture windows and files of a run, and decides when to shut it down.
 pub struct CaptureSchedule<'a> {
@@ -76,10 +76,19 @@ impl<'a> CaptureSchedule<'a> {
                 self.shutdown_client = Some(channel);
                 return true;
             }
+            if let (ControlRequest::Dump, Some(history)) = (&request, &self.options.history) {
+                let _ = history.observer.send(Observation::DumpRequested(Box::new(move |dump| {
+                    let reply: ControlResult =
+                        dump.map(|(path, account)| ControlReply { path: Some(path), account, ..Default::default() });
+                    let _ = channel.send(&reply);
+                })));
+                continue;
+            }
             let reply: ControlResult = self.execute(request, session, pid, update).map(|finished| ControlReply {
                 pid,
                 command: self.options.command_line(),
                 age: self.launched.elapsed(),
+                is_monitor: self.options.history.is_some(),
                 is_capturing: control.state().is_capturing(),
                 path: session.path().and_then(|path| std::path::absolute(path).ok()),
                 ..reply_with(finished)
@@ -100,6 +109,14 @@ impl<'a> CaptureSchedule<'a> {
         update: &mut impl FnMut(RunUpdate),
     ) -> Result<Option<RunSummary>, String> {
         match (request, session.path()) {
+            (ControlRequest::Start { .. } | ControlRequest::Stop | ControlRequest::Cancel, _)
+                if self.options.history.is_some() =>
+            {
+                Err("it is a monitor, which always records; use `gpuscope dump`".to_owned())
+            }
+            (ControlRequest::Dump, _) => {
+                Err("only a run of `gpuscope monitor` has dumps; use `start` and `stop`".to_owned())
+            }
             (ControlRequest::Start { .. }, Some(path)) => Err(format!("it is already recording to {}", path.display())),
             (ControlRequest::Start { destination, triggered }, None) => {
                 self.start(&destination, triggered, session, pid).map(|()| None)

@@ -19,7 +19,7 @@ use crate::sink::report_file::ReportFile;
 use crate::sources::coverage::ProcessCoverage;
 use crate::sources::coverage::watcher::ProcessWatcher;
 use crate::system::mutex::lock;
-use crate::{PostActions, Problem, RunSummary, RunUpdate};
+use crate::{HistoryOptions, PostActions, Problem, RunSummary, RunUpdate};
 
 /// The number of unrecorded processes that get a warning of their own. Any further ones are only counted.
 const MAX_NAMED_PROCESSES: usize = 5;
@@ -95,7 +95,7 @@ fn finish_report(file: &mut ReportFile, mut summary: RunSummary, update: &mut im
 impl RecordingSession {
     pub fn start(
         listener: SessionListener,
-        output: Option<OutputPlan>,
+        (output, history): (Option<OutputPlan>, Option<HistoryOptions>),
         pid: u32,
         mut recording: Recording,
         queue: Option<QueueConsumer>,
@@ -106,7 +106,8 @@ impl RecordingSession {
         let started = created.and_then(|created| {
             let (report, moved) = created.unzip();
             moved.into_iter().flatten().for_each(|problem| recording.report(problem));
-            let recorder = Recorder::new(listener.control().clone(), recording, queue, notifications.0.clone());
+            let recorder =
+                Recorder::new(listener.control().clone(), recording, queue, history, notifications.0.clone());
             let file = report.as_ref().map(|report| report.shared.clone());
             Ok((std::thread::Builder::new().name("recorder".into()).spawn(move || recorder.run(file, &inbox))?, report))
         });

@@ -16,6 +16,10 @@ impl ReportClock {
         Self { zero, latest: zero, invalid_times: 0 }
     }
 
+    pub fn zero(&self) -> u64 {
+        self.zero
+    }
+
     /// Reads the clock, and returns the current time of the file. Call it shortly before converting events.
     pub fn tick(&mut self) -> i64 {
         self.latest = gpuscope_wire::now();

@@ -18,6 +18,16 @@ pub struct KnownNames {
     pub own_threads: FxHashSet<u32>,
 }
 
+impl KnownNames {
+    pub fn retain_threads(&mut self, is_kept: impl Fn(ThreadId) -> bool) {
+        self.threads.retain(|thread, _| is_kept(*thread));
+    }
+
+    pub fn thread_rows(&self) -> impl Iterator<Item = thread::Row> {
+        self.threads.values().flatten().cloned()
+    }
+}
+
 impl Recording {
     pub(super) fn name_process(&mut self, pid: u32, name: Option<&str>) {
         let known = self.names.processes.get(&pid);

@@ -8,6 +8,11 @@ use gpuscope_model::tables::{self, nvtx};
 
 const RECENT_NAMES: usize = 256;
 
+/// Whether NVTX rows of this type name a domain, a category or a thread.
+pub fn is_name(event_type: u32) -> bool {
+    matches!(event_type, DOMAIN_CREATE | CATEGORY_NAME | THREAD_NAME)
+}
+
 macro_rules! pending {
     ($($table:ident),+) => {
         /// The rows of each table that have been converted and not yet written.
@@ -70,8 +75,7 @@ impl PendingRows {
             model_module,
             gpu_metric_name
         );
-        let is_name = |row: &&nvtx::Row| matches!(row.event_type, DOMAIN_CREATE | CATEGORY_NAME | THREAD_NAME);
-        let names = self.nvtx.iter().filter(|_| self.nvtx.len() >= min_rows).filter(is_name);
+        let names = self.nvtx.iter().filter(|_| self.nvtx.len() >= min_rows).filter(|row| is_name(row.event_type));
         for name in names.map(|name| nvtx::Row { start: 0, ..name.clone() }) {
             // Some libraries name a thread or a category before each range.
             if !to.nvtx.iter().rev().take(RECENT_NAMES).any(|known| *known == name) {

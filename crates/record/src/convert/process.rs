@@ -151,6 +151,12 @@ impl ProcessConverter {
                 self.operators.api_call(call, recording);
                 self.cuda.api_call(call, recording);
             }
+            Record::MonitoredCall(wire::MonitoredCall { start, end, tid, correlation, result, function, .. }) => {
+                let call =
+                    wire::ApiCall { start, end, tid, correlation, return_value: result, driver: 1, id: function };
+                self.cuda.api_call(call, recording);
+            }
+            Record::CallKey(_) | Record::MarkerReached(_) | Record::DetailChanged(_) => {}
             Record::Kernel(kernel) => self.cuda.kernel(kernel, recording),
             Record::Memcpy(copy) => self.cuda.memcpy(copy, recording),
             Record::Memset(set) => self.cuda.memset(set, recording),

@@ -54,7 +54,8 @@ pub struct Recording {
     pub(super) last_correlations: FxHashMap<u32, u32>,
     pub(super) names: KnownNames,
     pub(super) stacks: FxHashMap<Vec<Frame>, i64>,
-    /// `None` unless operators are recorded.
+    pub(super) stack_count: i64,
+    /// `None` unless operators are recorded, or the program is monitored.
     pub(super) source_lines: Option<SourceLines>,
     /// `None` unless operators are recorded and the run may write several files.
     pub(super) captured: Option<CapturedRows>,
@@ -70,8 +71,8 @@ pub struct Recording {
     pub(super) unnumbered_launches: Vec<(profiled_launch::Row, [u8; 16])>,
     kernel_names: FxHashMap<StringId, KernelNameIds>,
     /// The rows that each later file starts with.
-    descriptions: PendingRows,
-    session: session::Row,
+    pub(super) descriptions: PendingRows,
+    pub(super) session: session::Row,
     /// The open ranges that the file holds as provisional rows.
     provisional: Vec<nvtx::Row>,
 }
@@ -104,7 +105,8 @@ impl Recording {
             last_correlations: FxHashMap::default(),
             names: KnownNames::default(),
             stacks: FxHashMap::default(),
-            source_lines: options.collector.operators.then(SourceLines::default),
+            stack_count: 0,
+            source_lines: (options.collector.operators || options.collector.monitor).then(SourceLines::default),
             captured: (options.collector.operators && options.session.is_some()).then(CapturedRows::default),
             compilations: FxHashMap::default(),
             operator_count: 0,
@@ -224,6 +226,11 @@ impl Recording {
         let end = self.clock.tick();
         self.summary.duration = Duration::from_nanos(end as u64);
         self.pending.session.push(session::Row { duration: Some(end), ..self.session.clone() });
+        self.close_ranges(end);
+    }
+
+    /// Ends the ranges that their processes have left open.
+    pub fn close_ranges(&mut self, end: i64) {
         let closed = self.unclosed.drain(..).map(|range| nvtx::Row { duration: Some(end - range.start), ..range });
         self.pending.nvtx.extend(closed);
     }

@@ -25,6 +25,21 @@ fn mask(line: &str) -> String {
     if has_literal { mask_credentials(line).into() } else { format!("{code}{}", mask_credentials(comment)) }
 }
 
+fn quote(line: &str) -> String {
+    mask(line.trim()).chars().take(MAX_LINE_CHARACTERS).collect()
+}
+
+/// Whether a Python file is the user's own code.
+pub fn is_users_file(path: &str) -> bool {
+    !path.starts_with('<') && !OTHERS_FOLDERS.iter().any(|folder| path.contains(folder))
+}
+
+/// The text of a line of the user's own code, with its credentials masked.
+pub fn quote_line(path: &str, line: u32) -> Option<String> {
+    let code = is_users_file(path).then(|| read_source(path))??;
+    code.lines().nth((line as usize).checked_sub(1)?).map(quote)
+}
+
 /// The lines that have been stored, and the files that they came from.
 #[derive(Default)]
 pub struct SourceLines {
@@ -36,8 +51,7 @@ pub struct SourceLines {
 impl SourceLines {
     /// The row of a line, if it is the user's and has not been returned before. `file` is the id of `path`.
     pub fn take(&mut self, file: StringId, path: &str, line: u32) -> Option<source_line::Row> {
-        let is_own = !path.starts_with('<') && !OTHERS_FOLDERS.iter().any(|folder| path.contains(folder));
-        (is_own && self.stored.insert((file, line))).then_some(())?;
+        (is_users_file(path) && self.stored.insert((file, line))).then_some(())?;
         if self.cached_bytes > MAX_CACHED_BYTES {
             (self.files, self.cached_bytes) = Default::default();
         }
@@ -46,8 +60,7 @@ impl SourceLines {
             self.cached_bytes += code.len();
             code.lines().map(String::from).collect()
         });
-        let text = mask(lines.get((line as usize).checked_sub(1)?)?.trim());
-        Some(source_line::Row { file, line, text: text.chars().take(MAX_LINE_CHARACTERS).collect() })
+        Some(source_line::Row { file, line, text: quote(lines.get((line as usize).checked_sub(1)?)?) })
     }
 }
 

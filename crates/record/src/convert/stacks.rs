@@ -15,7 +15,8 @@ impl Recording {
         if let Some(known) = self.stacks.get(&frames) {
             return *known;
         }
-        let stack = self.stacks.len() as i64 + 1;
+        self.stack_count += 1;
+        let stack = self.stack_count;
         for (depth, frame) in (0..).zip(&frames) {
             let (function, file, address, line) = match frame {
                 Frame::Native { address, file, file_offset } => {

@@ -1,5 +1,6 @@
 //! The thread that drains the rings and is the only writer of files.
 
+use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
@@ -10,12 +11,13 @@ use gpuscope_model::tables::loss;
 use gpuscope_wire::{AttachedProcess, ControlPage, QueueConsumer, RingConsumer};
 
 use super::disk::{DiskWriter, SharedReport};
+use super::history::{History, HistorySnapshot, MemoryFile};
 use crate::convert::host::HostCallConverter;
 use crate::convert::process::ProcessConverter;
 use crate::convert::recording::Recording;
 use crate::message::{Notification, RecorderCommand, RecorderMessage};
 use crate::system::procfs;
-use crate::{Problem, RunSummary};
+use crate::{HistoryOptions, Observation, Problem, RunSummary};
 
 const DRAIN_INTERVAL: Duration = Duration::from_millis(10);
 /// Together with the collector's flush interval, this gets each record into the file within a second. Writing more
@@ -30,12 +32,35 @@ struct ProcessRing {
     process: ProcessConverter,
 }
 
+/// Where the frames go.
+enum Output {
+    Disk(DiskWriter),
+    Segment(MemoryFile),
+}
+
+impl Write for Output {
+    fn write(&mut self, frame: &[u8]) -> io::Result<usize> {
+        match self {
+            Self::Disk(disk) => disk.write(frame),
+            Self::Segment(segment) => segment.write(frame),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        match self {
+            Self::Disk(disk) => disk.finish(),
+            Self::Segment(_) => Ok(()),
+        }
+    }
+}
+
 /// The state of the recorder thread.
 pub struct Recorder {
     control: Arc<ControlPage>,
     recording: Recording,
     /// `None` between two files, when records only keep the names up to date.
-    writer: Option<Writer<DiskWriter>>,
+    writer: Option<Writer<Output>>,
+    history: Option<History>,
     /// The number of capture windows that were opened before the current file.
     earlier_windows: u32,
     rings: Vec<ProcessRing>,
@@ -55,12 +80,14 @@ impl Recorder {
         control: Arc<ControlPage>,
         recording: Recording,
         queue: Option<QueueConsumer>,
+        history: Option<HistoryOptions>,
         notifications: Sender<Notification>,
     ) -> Self {
         Self {
             control,
             recording,
             writer: None,
+            history: history.map(History::new),
             earlier_windows: 0,
             rings: Vec::new(),
             host: queue.map(HostCallConverter::new),
@@ -87,6 +114,7 @@ impl Recorder {
 
     fn record(&mut self, first: Option<SharedReport>, messages: &Receiver<RecorderMessage>) -> Result<()> {
         first.map(|file| self.open(file)).transpose()?;
+        self.begin_segment()?;
         loop {
             match self.receive(messages, DRAIN_INTERVAL) {
                 Some(RecorderCommand::Open(file, _done)) => {
@@ -99,6 +127,9 @@ impl Recorder {
                     self.open(file)?;
                 }
                 Some(RecorderCommand::Drain(_done)) => self.drain()?,
+                Some(RecorderCommand::Snapshot(taken)) => {
+                    self.snapshot()?.into_iter().for_each(|own| _ = taken.send(own))
+                }
                 Some(RecorderCommand::Close { is_last, summary }) => {
                     self.close(is_last, messages)?;
                     let mut finished = self.recording.summary();
@@ -113,8 +144,34 @@ impl Recorder {
             self.drain()?;
             if Instant::now() >= self.next_write {
                 self.write_all()?;
+                let (_, now) = self.recording.zero_and_now();
+                if self.history.as_ref().is_some_and(|history| history.needs_new_segment(now)) {
+                    self.begin_segment()?;
+                }
             }
         }
+    }
+
+    /// Begins a segment of the history, if there is one. All rows must have been written.
+    fn begin_segment(&mut self) -> Result<()> {
+        let Some(history) = &mut self.history else { return Ok(()) };
+        self.recording.end_segment();
+        self.writer = Some(Writer::new(Output::Segment(history.begin_segment(self.recording.zero_and_now().1)?))?);
+        Ok(())
+    }
+
+    fn snapshot(&mut self) -> Result<Option<HistorySnapshot>> {
+        self.drain()?;
+        self.write_all()?;
+        self.recording.end_segment();
+        let names = MemoryFile::create()?;
+        let open = self.rings.iter().flat_map(|ring| ring.process.open_ranges());
+        let (zero, now) = self.recording.zero_and_now();
+        self.recording.write_names(&mut Writer::new(names.clone())?, open, now)?;
+        let snapshot =
+            self.history.as_ref().map(|history| history.snapshot(names, zero, now, self.recording.utc_epoch()));
+        self.begin_segment()?;
+        Ok(snapshot)
     }
 
     /// Handles messages for this long. It returns early for a command or a profiled launch, as neither can wait.
@@ -133,9 +190,14 @@ impl Recorder {
                 }
                 RecorderMessage::CpuSamples(samples) => self.recording.add_samples(samples),
                 RecorderMessage::PythonSamples(samples) => {
+                    samples.iter().for_each(|one| observe(&self.history, || Observation::PythonSample(one.clone())));
                     samples.into_iter().for_each(|one| self.recording.add_python_sample(one))
                 }
                 RecorderMessage::GpuSamples(samples) => self.recording.add_gpu_metrics(samples),
+                // A history has no allocations that would explain the samples.
+                RecorderMessage::MemorySample(sample) if self.history.is_some() => {
+                    observe(&self.history, || Observation::Memory(sample))
+                }
                 RecorderMessage::MemorySample(sample) => self.recording.add_memory_sample(sample),
                 RecorderMessage::Paused(start, end) => self.recording.add_pause(start, end),
                 RecorderMessage::SystemCall(call) => self.recording.add_system_call(call),
@@ -148,7 +210,7 @@ impl Recorder {
     }
 
     fn open(&mut self, file: SharedReport) -> Result<()> {
-        self.writer = Some(Writer::new(DiskWriter::start(file)?)?);
+        self.writer = Some(Writer::new(Output::Disk(DiskWriter::start(file)?))?);
         self.next_write = Instant::now();
         Ok(())
     }
@@ -158,7 +220,7 @@ impl Recorder {
         if is_last {
             self.control.finish();
         }
-        if self.writer.is_none() {
+        if self.writer.is_none() || self.history.is_some() {
             return Ok(());
         }
         let deadline = Instant::now() + FLUSH_TIMEOUT;
@@ -182,13 +244,14 @@ impl Recorder {
         self.recording.end();
         self.notify();
         self.write_all()?;
-        self.writer.take().map_or(Ok(()), |writer| Ok(writer.close()?.finish()?))
+        self.writer.take().map_or(Ok(()), |writer| writer.close().map(drop))
     }
 
     fn attach(&mut self, AttachedProcess { pid, name, ring }: AttachedProcess) {
         // A pid that connects again belongs to a process that has called `exec`, or to a new process that reuses it.
         self.retire(|process| process.pid() == pid);
         log::debug!("process {pid} ({}) has connected", name.as_deref().unwrap_or_default().escape_debug());
+        observe(&self.history, || Observation::Attached { pid, boundary: ring.step_boundary_slot() });
         self.rings.push(ProcessRing {
             consumer: ring,
             process: ProcessConverter::new(pid, name.as_deref(), &mut self.recording),
@@ -198,7 +261,7 @@ impl Recorder {
     fn drain(&mut self) -> Result<()> {
         self.control.record_heartbeat();
         for ring in &mut self.rings {
-            ring.drain(&mut self.bytes, &mut self.recording);
+            ring.drain(&mut self.bytes, &mut self.recording, &self.history);
             self.recording.write_full_tables(self.writer.as_mut())?;
         }
         self.host.iter_mut().for_each(|host| host.drain(&mut self.recording));
@@ -218,13 +281,22 @@ impl Recorder {
             writer.write_rows(&Vec::from_iter(self.losses[self.written_losses..].iter().map(row)))?;
             self.written_losses = self.losses.len();
         }
+        if self.history.is_some() {
+            // A snapshot adds the ranges that are open by then.
+            let (_, now) = self.recording.zero_and_now();
+            self.recording.close_ranges(now);
+            return self.recording.write_all(self.writer.as_mut(), std::iter::empty());
+        }
         let open = self.rings.iter().flat_map(|ring| ring.process.open_ranges());
         self.recording.write_all(self.writer.as_mut(), open)
     }
 
     fn retire(&mut self, has_ended: impl Fn(&ProcessConverter) -> bool) {
         for mut ring in self.rings.extract_if(.., |ring| has_ended(&ring.process)) {
-            ring.drain(&mut self.bytes, &mut self.recording);
+            ring.drain(&mut self.bytes, &mut self.recording, &self.history);
+            if !procfs::is_running(ring.process.pid()) {
+                observe(&self.history, || Observation::Ended { pid: ring.process.pid() });
+            }
             ring.process.count_dropped(ring.consumer.take_dropped(), &mut self.recording);
             log::debug!("process {} has sent its last records", ring.process.pid());
             ring.process.finish(&mut self.recording);
@@ -240,8 +312,18 @@ impl Recorder {
 }
 
 impl ProcessRing {
-    fn drain(&mut self, bytes: &mut Vec<u8>, recording: &mut Recording) {
+    fn drain(&mut self, bytes: &mut Vec<u8>, recording: &mut Recording, history: &Option<History>) {
         self.consumer.drain_into(bytes);
         self.process.consume(bytes, recording);
+        if !bytes.is_empty() {
+            observe(history, || Observation::Records { pid: self.process.pid(), bytes: bytes.clone() });
+        }
+    }
+}
+
+/// Tells the observer of a history, if there is one.
+fn observe(history: &Option<History>, observation: impl FnOnce() -> Observation) {
+    if let Some(history) = history {
+        let _ = history.options.observer.send(observation());
     }
 }

@@ -44,6 +44,7 @@ pub struct CpuSampleBatch {
 }
 
 /// The Python stack of one running thread at one time.
+#[derive(Clone)]
 pub struct PythonSample {
     pub time: u64,
     pub pid: u32,
@@ -63,6 +64,7 @@ pub struct SystemCall {
 }
 
 /// What NVML counts on one GPU at one time, in bytes.
+#[derive(Clone)]
 pub struct MemorySample {
     pub device: u32,
     pub start: u64,

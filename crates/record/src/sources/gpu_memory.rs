@@ -16,7 +16,7 @@ use crate::system::nvml;
 const INTERVAL: Duration = Duration::from_millis(20);
 /// NVML takes a lock of the driver, so the pause between two samples is at least this many times as long as one.
 const PAUSE_FACTOR: u32 = 50;
-/// Outside capture windows a sample is taken this rarely.
+/// Outside capture windows, and for a monitor, a sample is taken this rarely.
 const IDLE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Starts a thread that samples until the run is over. Nothing waits for it, as NVML never answers when a GPU hangs.
@@ -26,7 +26,8 @@ pub fn start(gpus: GpuNumbers, control: Arc<ControlPage>, messages: Sender<Recor
         // A sample that has waited for the program's own call to the driver says nothing of what a sample costs.
         let (mut last_sampled, mut least_cost) = (Instant::now(), Duration::MAX);
         while !control.state().finished {
-            let is_due = control.state().holders > 0 || last_sampled.elapsed() > IDLE_INTERVAL;
+            let is_frequent = control.state().holders > 0 && !control.settings().monitor;
+            let is_due = is_frequent || last_sampled.elapsed() > IDLE_INTERVAL;
             let mut pause = Duration::ZERO;
             for (uuid, number) in gpus.used_gpus().into_iter().filter(|_| is_due) {
                 let Some(nvml) = nvml.as_ref() else { return };

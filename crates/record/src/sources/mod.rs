@@ -9,3 +9,4 @@ pub mod perf_ring;
 pub mod python_sampling;
 pub mod sampler_thread;
 pub mod system_calls;
+pub mod thread_stacks;

@@ -42,7 +42,8 @@ pub enum Mode {
 
 impl Mode {
     pub fn of(options: &RunOptions) -> Option<Self> {
-        options.python_sampling_period.map(Self::Profile).or(options.collector.operators.then_some(Self::HostWork))
+        let names_host_work = options.collector.operators || options.collector.monitor;
+        options.python_sampling_period.map(Self::Profile).or(names_host_work.then_some(Self::HostWork))
     }
 }
 
@@ -93,15 +94,34 @@ pub fn start(
         .map_err(|cause| Problem::NoPythonSamples(cause.to_string()))
 }
 
-fn search(mode: Mode, processes: &mut FxHashMap<u32, PythonProcess>, messages: &Sender<RecorderMessage>) {
-    let running = Vec::from_iter(procfs::descendants(&[]).into_iter().map(|(pid, _)| pid));
-    processes.retain(|pid, _| running.contains(pid));
-    let config = Config {
+fn config() -> Config {
+    Config {
         blocking: LockingStrategy::NonBlocking,
         full_filenames: true,
         collect_thread_names: false,
         ..Config::default()
+    }
+}
+
+fn frame_of(frame: py_spy::Frame) -> Frame {
+    Frame::Python { function: frame.name, file: frame.filename, line: frame.line.max(0) as u32 }
+}
+
+/// The id and the frames of each Python thread of a process, whether it runs or not. The main thread comes first.
+pub fn stacks_of(pid: u32) -> Vec<(u32, Vec<Frame>)> {
+    let spy = runs_python(pid).then(|| PythonSpy::new(pid as i32, &config()).ok()).flatten();
+    let threads = spy.and_then(|mut spy| (0..MAX_FAILURES).find_map(|_| spy.get_stack_traces().ok()));
+    // Before 3.11, Python does not keep the OS thread id. Those threads get ids that Linux never gives out.
+    let unknown_ids = [pid].into_iter().chain(1 << 23..);
+    let stack = |(thread, unknown): (StackTrace, u32)| {
+        (thread.os_thread_id.map_or(unknown, |tid| tid as u32), thread.frames.into_iter().map(frame_of).collect())
     };
+    threads.into_iter().flatten().rev().zip(unknown_ids).map(stack).collect()
+}
+
+fn search(mode: Mode, processes: &mut FxHashMap<u32, PythonProcess>, messages: &Sender<RecorderMessage>) {
+    let running = Vec::from_iter(procfs::descendants(&[]).into_iter().map(|(pid, _)| pid));
+    processes.retain(|pid, _| running.contains(pid));
     for pid in running {
         let process = processes.entry(pid).or_insert(PythonProcess::Waiting { attempts: 0 });
         let PythonProcess::Waiting { attempts: attempts @ ..MAX_ATTEMPTS } = process else { continue };
@@ -109,7 +129,7 @@ fn search(mode: Mode, processes: &mut FxHashMap<u32, PythonProcess>, messages: &
             continue;
         }
         *attempts += 1;
-        match PythonSpy::new(pid as i32, &config) {
+        match PythonSpy::new(pid as i32, &config()) {
             Ok(spy) => {
                 log::debug!("sampling the Python stacks of process {pid}");
                 *process = PythonProcess::Sampled { spy: Box::new(spy), failures: 0 };
@@ -147,23 +167,20 @@ impl PythonProcess {
             return Vec::new();
         };
         *failures = 0;
-        let sample =
-            |thread: StackTrace| {
-                let compiler = thread.frames.iter().rposition(|frame| is_compiler(&frame.filename, &frame.name));
-                let import = thread.frames.iter().rposition(|frame| frame.filename.starts_with("<frozen importlib"));
-                let [compiler, import] = [compiler, import].map(|depth| depth.filter(|_| mode == Mode::HostWork));
-                let frames = thread.frames.into_iter().skip(compiler.max(import).unwrap_or(0)).map(|frame| {
-                    Frame::Python { function: frame.name, file: frame.filename, line: frame.line.max(0) as u32 }
-                });
-                let pid = thread.pid as u32;
-                PythonSample {
-                    time,
-                    pid,
-                    tid: thread.os_thread_id.map_or(pid, |tid| tid as u32),
-                    frames: frames.collect(),
-                    is_compiling: compiler > import,
-                }
-            };
+        let sample = |thread: StackTrace| {
+            let compiler = thread.frames.iter().rposition(|frame| is_compiler(&frame.filename, &frame.name));
+            let import = thread.frames.iter().rposition(|frame| frame.filename.starts_with("<frozen importlib"));
+            let [compiler, import] = [compiler, import].map(|depth| depth.filter(|_| mode == Mode::HostWork));
+            let frames = thread.frames.into_iter().skip(compiler.max(import).unwrap_or(0)).map(frame_of);
+            let pid = thread.pid as u32;
+            PythonSample {
+                time,
+                pid,
+                tid: thread.os_thread_id.map_or(pid, |tid| tid as u32),
+                frames: frames.collect(),
+                is_compiling: compiler > import,
+            }
+        };
         // Before 3.11, Python does not keep the OS thread id. Without that, only the GIL tells whether a thread runs.
         // Python lists its threads from the newest, so the main thread is the last.
         let oldest = threads.last().map(|thread| thread.thread_id);

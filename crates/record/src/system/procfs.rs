@@ -53,8 +53,12 @@ pub fn is_running(pid: u32) -> bool {
     TaskStat::process(pid).is_some_and(|task| task.is_running)
 }
 
-fn ids_in(folder: &'static str) -> impl Iterator<Item = u32> {
+fn ids_in(folder: &str) -> impl Iterator<Item = u32> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+pub fn thread_ids(pid: u32) -> impl Iterator<Item = u32> {
+    ids_in(&format!("/proc/{pid}/task"))
 }
 
 pub fn process_ids() -> impl Iterator<Item = u32> {

@@ -2,7 +2,7 @@
 //! too.
 
 mod privilege;
-mod ptrace;
+pub(super) mod ptrace;
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};

@@ -8,6 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use nix::libc;
 
@@ -153,4 +154,29 @@ pub fn has_capabilities(file: &Path) -> bool {
     let Ok(file) = CString::new(file.as_os_str().as_bytes()) else { return false };
     // SAFETY: both are C strings, and a size of zero only asks for the length.
     unsafe { libc::getxattr(file.as_ptr(), c"security.capability".as_ptr(), std::ptr::null_mut(), 0) > 0 }
+}
+
+/// Stops a thread, calls `inspect` with its general registers, and lets it go on. If the thread does not stop in time,
+/// it stays seized until the calling thread ends.
+pub fn while_stopped<T>(tid: u32, inspect: impl FnOnce(&[u64]) -> Option<T>) -> Option<T> {
+    const TIMEOUT: Duration = Duration::from_millis(100);
+    let mut registers = [0_u64; 34];
+    let mut place = libc::iovec { iov_base: registers.as_mut_ptr().cast(), iov_len: size_of_val(&registers) };
+    // SAFETY: the requests take plain values, but for one that fills `place`. Zero is a valid `siginfo_t`.
+    unsafe {
+        request(libc::PTRACE_SEIZE, tid, 0, 0).and_then(|()| request(libc::PTRACE_INTERRUPT, tid, 0, 0)).ok()?;
+        let (deadline, mut stop) = (Instant::now() + TIMEOUT, std::mem::zeroed::<libc::siginfo_t>());
+        // The status of a thread that has ended is left for its parent.
+        let flags = libc::WSTOPPED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL;
+        while libc::waitid(libc::P_PID, tid, &mut stop, flags) == 0 && stop.si_pid() == 0 && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_micros(100));
+        }
+        (stop.si_pid() != 0 && stop.si_code == libc::CLD_TRAPPED).then_some(())?;
+        let is_read = request(libc::PTRACE_GETREGSET, tid, libc::NT_PRSTATUS as usize, (&raw mut place).addr()).is_ok();
+        let result = is_read.then(|| inspect(&registers)).flatten();
+        // A stop that is no event of ours is for a signal, which the thread must still get.
+        let signal = if stop.si_status() >> 8 == 0 { stop.si_status() } else { 0 };
+        let _ = request(libc::PTRACE_DETACH, tid, 0, signal as usize);
+        result
+    }
 }
