@@ -10,6 +10,7 @@ mod config;
 mod derived_tables;
 pub mod diff;
 pub mod documents;
+pub mod dumps;
 mod error;
 mod export;
 mod file_changes;

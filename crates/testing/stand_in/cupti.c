@@ -27,6 +27,8 @@ static const char* const NAMES[3][IDS] = {[DRIVER_API] = {[CU_DRIVER_GET_VERSION
                                                           [CU_BEGIN_CAPTURE] = "cuStreamBeginCapture_v2",
                                                           [CU_END_CAPTURE] = "cuStreamEndCapture",
                                                           [CU_GRAPH_LAUNCH] = "cuGraphLaunch",
+                                                          [CU_GRAPH_INSTANTIATE] = "cuGraphInstantiateWithFlags",
+                                                          [CU_STREAM_SYNC] = "cuStreamSynchronize",
                                                           [CU_PROFILER_START] = "cuProfilerStart",
                                                           [CU_PROFILER_STOP] = "cuProfilerStop"},
                                           [RUNTIME_API] = {[CUDA_GET_DEVICE] = "cudaGetDevice_v3020",
@@ -140,10 +142,12 @@ static void add_work(const Call* call, uint64_t start) {
   if (call->work == GRAPH_NODE) was_graph_made_traced = kinds[K_GRAPH];
   if (call->work == GRAPH && kinds[K_GRAPH]) {
     REQUIRE(was_graph_made_traced); /* the real one crashes otherwise */
-    record = add(K_GRAPH, 0);
-    PUT(uint32_t, 4, correlation), PUT(uint64_t, 8, start), PUT(uint64_t, 16, start + 900), PUT(uint32_t, 28, 4);
+    uint64_t end = start + (call->queued_until ? call->arguments[0] : 900);
+    record = add(K_GRAPH, call->queued_until ? end : 0);
+    PUT(uint32_t, 4, correlation), PUT(uint64_t, 8, start), PUT(uint64_t, 16, end), PUT(uint32_t, 28, 4);
   } else if (call->work == GRAPH && kinds[K_KERNEL]) {
-    for (uint64_t node = 1; node <= call->amount; node++) add_kernel(call, start, 1, node);
+    uint64_t each = call->queued_until ? call->arguments[0] / call->amount : 0;
+    for (uint64_t node = 1; node <= call->amount; node++) add_kernel(call, start + (node - 1) * each, each ?: 1, node);
   }
   if (call->work == COPY && kinds[K_COPY]) add_transfer(K_COPY, call, start);
   if (call->work == MEMSET && kinds[K_MEMSET]) add_transfer(K_MEMSET, call, start);
@@ -199,7 +203,7 @@ static void observe(const Call* call) {
   has_context |= call->work == CONTEXT;
   uint64_t start = now();
   correlation = own;
-  add_work(call, start);
+  add_work(call, call->queued_until && call->work != SYNC ? call->queued_until : start);
   uint32_t kind = call->domain == DRIVER_API ? K_DRIVER : K_RUNTIME;
   if (call->domain && (kinds[kind] || functions[call->domain][call->id])) {
     uint8_t* record = add(kind, 0);
@@ -207,6 +211,7 @@ static void observe(const Call* call) {
     PUT(uint32_t, 28, system_ids ? (uint32_t)gettid() : (uint32_t)pthread_self());
   }
   pthread_mutex_unlock(&lock);
+  while (call->work == SYNC && now() < call->queued_until) usleep(100);
   notify_driver(call, 1, own);
   notify(call->domain, call->id, leave);
   if (call->work == CONTEXT) notify(RESOURCE, 1, resource);

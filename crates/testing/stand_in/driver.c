@@ -1,6 +1,7 @@
 /* A stand-in for libcuda, for timelines. */
 #define _GNU_SOURCE
 #include "device.h"
+#include "queue.h"
 #include "stand_in.h"
 #include <string.h>
 #include <sys/mman.h>
@@ -100,6 +101,8 @@ int cuMemsetD8_v2(uint64_t address, unsigned char value, size_t bytes) {
 /* These are called from Python, through ctypes. The nodes of a captured graph are numbered from one. */
 static int is_capturing;
 static uint64_t captured;
+
+int cuStreamIsCapturing(void* stream, unsigned* status) { return *status = is_capturing, stream != NULL; }
 
 void standInLaunch(const char* name) {
   Call call = {.domain = RUNTIME_API, .id = CUDA_LAUNCH, .work = KERNEL, .name = strdup(name), .amount = 1};

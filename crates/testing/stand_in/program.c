@@ -53,7 +53,14 @@ static void* run(void* script) {
       for (long left = atol((word += 2)[-1]); left--;) runtime(CUDA_LAUNCH, KERNEL, word[-2], 1);
     else if (IS("long-kernel")) runtime(CUDA_LAUNCH, KERNEL, "long", atol(*word++) * 1000000);
     else if (IS("graph")) runtime(0, GRAPH_NODE, NULL, 9), runtime(CUDA_GRAPH_LAUNCH, GRAPH, "node", atol(*word++));
-    else if (IS("copy")) runtime(CUDA_MEMCPY, COPY, NULL, atol(*word++));
+    else if (IS("queue")) standInQueueKernel(*word, atol(word[1]) * 1000), word += 2;
+    else if (IS("instantiate")) standInInstantiate(atol(*word++));
+    else if (IS("queue-graph")) standInQueueGraph(atol(*word++) * 1000);
+    else if (IS("await-queue")) standInAwaitQueue();
+    else if (IS("repeat")) {
+      for (long left = atol(*word++); left--;) run(word + 1);
+      word = after_block(word);
+    } else if (IS("copy")) runtime(CUDA_MEMCPY, COPY, NULL, atol(*word++));
     else if (IS("memset"))
       standInCall((Call){.domain = DRIVER_API, .id = CU_MEMSET, .work = MEMSET, .amount = atol(*word++)});
     else if (IS("malloc")) runtime(CUDA_MALLOC, ALLOCATION, NULL, atol(*word++));

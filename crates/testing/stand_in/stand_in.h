@@ -15,7 +15,8 @@ enum {
   CU_PROFILER_STOP = 309,
   CU_BEGIN_CAPTURE = 539,
   CU_END_CAPTURE = 497,
-  CU_GRAPH_LAUNCH = 514
+  CU_GRAPH_LAUNCH = 514,
+  CU_GRAPH_INSTANTIATE = 643
 };
 enum {
   CUDA_GET_DEVICE = 17,
@@ -48,11 +49,17 @@ typedef struct {
   uint64_t amount; /* a kernel's nanoseconds, a graph's nodes, a node's id, a copy's bytes, or a faulting instruction */
   uint32_t context;
   uint64_t arguments[2], result; /* of a driver function */
+  uint64_t queued_until;         /* when the GPU's queue lets the work start, or the wait end */
 } Call;
 
 extern void (*standInObserver)(const Call*);
 void standInCall(Call call);
 uint32_t standInGreenContext(void);
+/* These go through the GPU's queue, in which work runs in order and events follow it. */
+void standInQueueKernel(const char* name, uint64_t nanoseconds);
+void standInInstantiate(uint64_t nodes);
+void standInQueueGraph(uint64_t nanoseconds);
+void standInAwaitQueue(void);
 
 int cuInit(unsigned flags);
 int cuMemAlloc_v2(uint64_t* address, size_t bytes);

@@ -7,6 +7,7 @@ mod doctor;
 mod explain;
 mod export;
 mod kernels;
+mod monitor;
 mod occupancy;
 mod profile;
 mod query;
@@ -35,6 +36,10 @@ pub enum Command {
     Explain(Box<explain::Args>),
     /// Record a program's timeline, as `nsys profile` does
     Profile(Box<profile::Args>),
+    /// Watch a program for days at a low cost, and write a report when a step is slow or it hangs
+    Monitor(Box<monitor::Args>),
+    /// Write what a monitor has kept of its program's last seconds
+    Dump(remote::SessionArgs),
     /// Run a program with recording off, to be recorded on demand
     Launch(Box<profile::LaunchArgs>),
     /// Start recording a launched program
@@ -45,7 +50,7 @@ pub enum Command {
     Cancel(remote::SessionArgs),
     /// Stop recording, write the report, and end the program
     Shutdown(remote::ShutdownArgs),
-    /// List the sessions that start, stop and shutdown can control
+    /// List the sessions that start, stop, dump and shutdown can control
     #[command(subcommand)]
     Sessions(remote::Sessions),
     /// Print statistics of traces, as `nsys stats` does
@@ -77,7 +82,10 @@ impl Command {
     fn may_record(&self) -> bool {
         match self {
             Self::Kernels(args) => !args.program.is_empty() || args.collect.keep_clocks,
-            command => matches!(command, Self::Explain(_) | Self::Profile(_) | Self::Launch(_) | Self::Doctor(_)),
+            command => matches!(
+                command,
+                Self::Explain(_) | Self::Profile(_) | Self::Monitor(_) | Self::Launch(_) | Self::Doctor(_)
+            ),
         }
     }
 
@@ -88,6 +96,8 @@ impl Command {
         match self {
             Self::Explain(args) => explain::run(*args),
             Self::Profile(args) => profile::run(args.resolve()?),
+            Self::Monitor(args) => monitor::run(*args),
+            Self::Dump(target) => remote::dump(&target),
             Self::Launch(args) => profile::run(args.resolve()?),
             Self::Start(args) => remote::start(&args),
             Self::Stop(target) => target.request(&ControlRequest::Stop),

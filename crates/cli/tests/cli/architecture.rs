@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-const EDGES: [(&str, &str); 28] = [
+const EDGES: [(&str, &str); 29] = [
     ("fuzz", "cubin engine interop kernel model stats web"),
     ("testing", "engine fixtures model"),
     ("fixtures", "format model"),
@@ -14,9 +14,10 @@ const EDGES: [(&str, &str); 28] = [
     ("web", "engine"),
     (
         "engine",
-        "counters cubin cuda findings format interop kernel measure model query record roofline select stats timeline",
+        "counters cubin cuda findings format interop kernel measure model monitor query record roofline select stats timeline",
     ),
     ("measure", "counters cubin cuda hardware kernel model record select wire"),
+    ("monitor", "cubin format model record stats timeline wire"),
     ("counters", "cubin cuda kernel model record select wire"),
     ("timeline", "cubin findings model roofline stats"),
     ("kernel", "cubin findings memory model select"),

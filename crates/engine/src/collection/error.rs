@@ -4,6 +4,7 @@ use std::io;
 
 use gpuscope_counters::{ChipError, CollectError};
 use gpuscope_kernel::section;
+use gpuscope_monitor::MonitorError;
 
 /// The reason why a program was not run, or not run again.
 #[derive(Debug, thiserror::Error)]
@@ -12,6 +13,8 @@ pub enum CollectionError {
     Run(#[from] gpuscope_record::Error),
     #[error(transparent)]
     Counters(CollectError),
+    #[error(transparent)]
+    Monitor(MonitorError),
     #[error(transparent)]
     Chip(#[from] ChipError),
     #[error(transparent)]
@@ -31,6 +34,15 @@ impl From<CollectError> for CollectionError {
         match error {
             CollectError::Run(error) => Self::Run(error),
             other => Self::Counters(other),
+        }
+    }
+}
+
+impl From<MonitorError> for CollectionError {
+    fn from(error: MonitorError) -> Self {
+        match error {
+            MonitorError::Run(error) => Self::Run(error),
+            other => Self::Monitor(other),
         }
     }
 }

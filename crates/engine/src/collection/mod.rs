@@ -1,5 +1,5 @@
 //! Runs a program under gpuscope: [`profile()`] records a timeline, [`kernels()`] collects counters, and [`explain()`]
-//! does both in one run. [`measure`] needs no launcher.
+//! does both in one run. [`monitor()`] watches it for days, and [`measure`] needs no launcher.
 //!
 //! This module holds the policy of collection: which settings, sections, CUPTI library and temporary folders follow
 //! from what the user asked for.
@@ -9,6 +9,7 @@ mod error;
 mod explain;
 mod kernels;
 pub mod measure;
+mod monitor;
 mod profile;
 mod sessions;
 
@@ -27,6 +28,7 @@ pub use gpuscope_record::{
     send_request, signal_number,
 };
 pub use kernels::{KernelsOptions, KernelsOutcome, ReplayMode, kernels};
+pub use monitor::{MonitorOptions, MonitorUpdate, monitor};
 pub use profile::{CaptureRangeEnd, ProfileOptions, RecordingStart, profile};
 pub use sessions::{running_sessions, start_request};
 

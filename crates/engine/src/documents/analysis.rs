@@ -9,6 +9,8 @@ use gpuscope_timeline::Analysis;
 use gpuscope_timeline::job::Job;
 use serde::Serialize;
 
+use crate::dumps::Dumps;
+
 /// The JSON document for a timeline, a report of counters or a job.
 #[derive(Serialize)]
 pub struct AnalysisDocument {
@@ -18,6 +20,9 @@ pub struct AnalysisDocument {
     loss: LossJson,
     #[serde(flatten)]
     body: Body,
+    /// Only for the files of a monitor.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    monitor: Option<Dumps>,
 }
 
 #[derive(Serialize)]
@@ -88,7 +93,17 @@ fn hundredths(value: f64) -> f64 {
 impl AnalysisDocument {
     fn new(file: String, loss: &Loss, body: Body) -> Self {
         let lost = LossJson { dropped_records: loss.dropped_records, invalid_times: loss.invalid_times };
-        Self { schema: 1, file, complete: loss.is_complete(), loss: lost, body }
+        Self { schema: 1, file, complete: loss.is_complete(), loss: lost, body, monitor: None }
+    }
+
+    /// Makes the document of a monitor's files whose timelines are not diagnosed.
+    pub fn of_dumps(file: String, dumps: Dumps) -> Self {
+        Self::new(file, &Loss::default(), Body::Counters { gpus: [], phases: [], kernels: Vec::new() })
+            .with_dumps(Some(dumps))
+    }
+
+    pub fn with_dumps(self, monitor: Option<Dumps>) -> Self {
+        Self { monitor, ..self }
     }
 
     pub fn of_timeline(file: String, loss: &Loss, analysis: Analysis) -> Self {

@@ -1,6 +1,6 @@
 //! Puts back the work of graph launches whose kernels a trace lacks. Some releases of ROCm and CUPTI drop them.
 
-use gpuscope_model::tables::api_call;
+use gpuscope_model::tables::{api_call, dump};
 use gpuscope_model::{CallKind, StringId, ThreadId};
 use rustc_hash::FxHashMap;
 
@@ -28,8 +28,9 @@ pub(super) fn restore<'v>(view: &'v View, work: &mut GpuLanes<'v>) -> Result<usi
     let kinds = strings.iter().map(|(id, name)| (id, CallKind::of(name)));
     let kinds: FxHashMap<StringId, _> =
         kinds.filter(|(_, kind)| kind.is_sync() || *kind == CallKind::GraphLaunch).collect();
-    // A filter can hide the work of a launch that it shows.
-    if !view.filter().keeps_everything() || !kinds.values().any(|kind| *kind == CallKind::GraphLaunch) {
+    // A filter can hide the work of a launch that it shows, and a monitor records launches while it traces no work.
+    let may_lack_work = !view.filter().keeps_everything() || view.trace().part_count(dump::TABLE.name) > 0;
+    if may_lack_work || !kinds.values().any(|kind| *kind == CallKind::GraphLaunch) {
         return Ok(0);
     }
     let mut calls = concat(view.scan(api_call::TABLE, &[api_call::THREAD.name, api_call::NAME.name], |calls| {

@@ -35,6 +35,7 @@ mod memory_block_trace;
 mod memory_sum;
 mod memory_use_trace;
 mod module_sum;
+mod monitor_step_sum;
 mod mpi_event_sum;
 mod mpi_event_trace;
 mod mpi_msg_size_sum;
@@ -105,6 +106,7 @@ pub static ALL: &[&Report] = &[
     &memory_sum::REPORT,
     &memory_use_trace::REPORT,
     &module_sum::REPORT,
+    &monitor_step_sum::REPORT,
     &mpi_event_sum::REPORT,
     &mpi_event_trace::REPORT,
     &mpi_msg_size_sum::REPORT,

@@ -54,6 +54,7 @@ fn every_report_that_nsys_has_is_compared() {
         "line_sum",
         "memory_",
         "module_sum",
+        "monitor_",
         "op_sum",
         "nccl_",
         "python_",

@@ -1,6 +1,7 @@
 //! `gpuscope analyze` finds the causes of slowness in timelines, distributed jobs and kernel reports.
 
 mod counters;
+mod dumps;
 mod findings;
 mod flags;
 mod help;
@@ -15,6 +16,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 pub use flags::Args;
+use gpuscope_engine::dumps::Dumps;
 use gpuscope_engine::job::Inputs;
 use gpuscope_engine::stats::rules;
 use gpuscope_engine::{Config, is_kernel_report};
@@ -30,6 +32,15 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let inputs = Inputs::find(&args.files)?;
     // With --rule or --output, a timeline gets the tables of nsys's rules in place of the diagnosis.
     let wants_diagnosis = args.rule.is_empty() && args.reporting.output.iter().all(|base| base == "-");
+    if let Some(dumps) = wants_diagnosis
+        .then(|| Dumps::read(&inputs.files))
+        .transpose()?
+        .flatten()
+        .filter(|dumps| !dumps.have_timelines())
+    {
+        let name = if let [only] = &inputs.files[..] { only } else { &inputs.name };
+        return dumps::run(&args, name.display().to_string(), dumps);
+    }
     let is_job = wants_diagnosis && args.reporting.job.is_job(&inputs);
     ensure!(args.what_if.is_empty() || wants_diagnosis && !is_job, "--what-if needs the diagnosis of one timeline");
     if is_job {

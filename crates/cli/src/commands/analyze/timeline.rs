@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
 use gpuscope_engine::documents::AnalysisDocument;
+use gpuscope_engine::dumps::Dumps;
 use gpuscope_engine::kernel::UnknownName;
 use gpuscope_engine::stats::readable::{count, percent, time};
 use gpuscope_engine::stats::{Cell, Column, Table, Unit, cells};
@@ -12,7 +13,7 @@ use gpuscope_engine::timeline::{Analysis, KernelShare, Phase};
 use gpuscope_engine::{Config, Report, TimelineDiagnosis};
 
 use super::flags::Args;
-use super::{findings, kernels, memory, model};
+use super::{dumps, findings, kernels, memory, model};
 use crate::advice;
 use crate::page::PageWriter;
 use crate::reporting::{loss, progress};
@@ -50,11 +51,16 @@ pub fn run(args: &Args, config: &Config, counters_requested: bool) -> Result<Exi
         if index > 0 && format.kind != FormatKind::Json {
             page.blank()?;
         }
+        let dump = Dumps::read(std::slice::from_ref(path))?;
         match format.kind {
-            FormatKind::Json => documents.push(AnalysisDocument::of_timeline(file(), &loss, analysis)),
+            FormatKind::Json => documents.push(AnalysisDocument::of_timeline(file(), &loss, analysis).with_dumps(dump)),
             FormatKind::Column | FormatKind::Table => {
                 if args.files.len() > 1 {
                     page.title(0, &file())?;
+                }
+                if let Some(dump) = &dump {
+                    dumps::print(dump, args.reporting.quiet, &mut page)?;
+                    page.blank()?;
                 }
                 // Where memory has run out, or is all that the file has, it comes first.
                 let memory = analysis.memory.as_ref();
@@ -68,7 +74,7 @@ pub fn run(args: &Args, config: &Config, counters_requested: bool) -> Result<Exi
                     }
                     page.blank()?;
                 }
-                print_summary(&analysis, format, &mut page)?;
+                print_summary(&analysis, dump.is_some(), format, &mut page)?;
                 let is_main = |phase: &Phase| (&phase.name, phase.ranges) == (&analysis.main_phase().name, 0);
                 for phase in detailed_phases.iter().filter(|_| !args.reporting.quiet) {
                     print_phase(phase, args.rules.findings, &mut page)?;
@@ -120,7 +126,7 @@ fn table<'p>(phases: impl IntoIterator<Item = &'p Phase>) -> Table<'p> {
     Table::new(COLUMNS.into(), phases.into_iter().map(row).collect())
 }
 
-fn print_summary(analysis: &Analysis, format: TableFormat, page: &mut PageWriter) -> io::Result<()> {
+fn print_summary(analysis: &Analysis, is_dump: bool, format: TableFormat, page: &mut PageWriter) -> io::Result<()> {
     analysis.headline().into_iter().try_for_each(|headline| page.paragraph(0, &headline))?;
     let scope = if analysis.steady.is_some() { "Over the whole run, " } else { "" };
     for gpu in &analysis.gpus {
@@ -136,7 +142,11 @@ fn print_summary(analysis: &Analysis, format: TableFormat, page: &mut PageWriter
     if analysis.paused_ns > 0 {
         page.paragraph(
             0,
-            &format!("This leaves out {} in which kernels were measured.", time(analysis.paused_ns as f64)),
+            &format!(
+                "This leaves out {} in which kernels were {}.",
+                time(analysis.paused_ns as f64),
+                if is_dump { "not traced" } else { "measured" }
+            ),
         )?;
     }
     analysis.describe_run().iter().try_for_each(|sentence| page.paragraph(0, sentence))?;

@@ -16,6 +16,7 @@ use gpuscope_engine::{ProfileOptions, RecordingStart, RunUpdate};
 
 pub use flags::{Args, LaunchArgs};
 pub use output::finish_report;
+pub use program::ProgramFlags;
 pub use values::seconds;
 
 use crate::{launching, message};

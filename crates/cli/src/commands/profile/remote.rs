@@ -1,4 +1,4 @@
-//! `gpuscope start`, `stop`, `cancel`, `shutdown` and `sessions list`, which control a run from another shell.
+//! `gpuscope start`, `stop`, `cancel`, `dump`, `shutdown` and `sessions list`, which control a run from another shell.
 
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
@@ -129,6 +129,14 @@ pub fn start(args: &StartArgs) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// Prints the account of the dump, and then its path alone on standard output.
+pub fn dump(target: &SessionArgs) -> Result<ExitCode> {
+    let (_, reply) = target.send(&ControlRequest::Dump)?;
+    reply.account.iter().skip(1).for_each(message::note);
+    writeln!(io::stdout(), "{}", printable(&reply.path.unwrap_or_default().to_string_lossy()))?;
+    Ok(ExitCode::SUCCESS)
+}
+
 pub fn shut_down(args: &ShutdownArgs) -> Result<ExitCode> {
     args.target.request(&ControlRequest::ShutDown { kill: args.kill.0 })
 }
@@ -141,10 +149,12 @@ pub fn sessions(&Sessions::List { show_header }: &Sessions) -> Result<ExitCode> 
     if show_header {
         line(["ID", "TIME", "STATE", "NAME", "COMMAND"])?;
     }
-    for (name, ControlReply { pid, command, age, is_capturing, path, .. }) in
+    for (name, ControlReply { pid, command, age, is_capturing, is_monitor, path, .. }) in
         running_sessions().context("cannot list the sockets in /proc/net/unix")?
     {
-        let state = if is_capturing {
+        let state = if is_monitor {
+            "Monitoring"
+        } else if is_capturing {
             "Collection"
         } else if path.is_some() {
             "Waiting"

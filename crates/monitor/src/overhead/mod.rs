@@ -1,0 +1,6 @@
+//! Keeps the monitor within its budget: `cost` estimates what each level of detail costs a process, `measurement` checks
+//! that against the times of steps, and `governor` chooses the level.
+
+pub mod cost;
+pub mod governor;
+pub mod measurement;

@@ -1,0 +1,77 @@
+//! Step times, slow steps and their causes.
+
+use gpuscope_model::tables::{graph_run, kernel, step_time};
+
+use super::{Monitored, STEP, warm_up};
+
+#[test]
+fn an_undisturbed_loop_gives_every_step_and_no_dump() {
+    let monitored = Monitored::new();
+    monitored
+        .run("", &format!("{} await-queue", warm_up()))
+        .exits_with(0)
+        .says("800 steps of 10.0 ms, and none was slow.");
+    assert_eq!(monitored.files("").len(), 1);
+    let rows = monitored.only("summary").rows::<step_time::Row>();
+    assert_eq!(rows.iter().map(|row| row.steps).sum::<i64>(), 800);
+    assert!(rows.iter().filter_map(|row| row.max).all(|time| time.abs_diff(10_000_000) < 10_000), "{rows:?}");
+    assert_eq!(monitored.sandbox.stats("monitor_step_sum", &monitored.files("summary")[0]).len(), rows.len());
+}
+
+#[test]
+fn a_longer_kernel_is_named_in_an_ordinary_report() {
+    let monitored = Monitored::new();
+    let slow = "queue forward 4000 queue backward 25000 queue update 1000";
+    let outcome = monitored.run("--overhead 25", &format!("{} {slow} repeat 5 [ {STEP} ] await-queue", warm_up()));
+    let cause = "A longer kernel: backward took 25.0 ms, and takes 5.00 ms in a normal step.";
+    outcome
+        .exits_with(0)
+        .says("step 801 took 30.0 ms, 3.0x the usual 10.0 ms.")
+        .says(cause)
+        .says("of which 1 was slow");
+    let report = monitored.only("slow-step");
+    assert!(
+        report.loss().is_complete() && report.rows::<kernel::Row>().iter().any(|kernel| kernel.duration == 25_000_000)
+    );
+    let diagnosis = monitored.analyze(&monitored.files("slow-step")[0]);
+    assert!(diagnosis.contains(cause) && diagnosis.contains("A steady step takes 10.0 ms"), "{diagnosis}");
+}
+
+#[test]
+fn a_host_stall_is_told_from_the_gpus_time() {
+    let monitored = Monitored::new();
+    let stall = "queue forward 4000 await-queue sleep 150 queue backward 5000 queue update 1000";
+    let outcome = monitored.run("", &format!("{} {stall} repeat 5 [ {STEP} ] await-queue", warm_up()));
+    outcome.exits_with(0).says("step 801 took").says("A host stall: the program made no CUDA call for");
+    monitored.only("slow-step");
+}
+
+#[test]
+fn after_a_slow_graph_its_kernels_are_traced() {
+    let monitored = Monitored::new();
+    let steps = |count| format!("repeat {count} [ queue-graph 10000 queue-graph 10000 sleep 10 ]");
+    let script =
+        format!("instantiate 1000 repeat 100 [ queue-graph 10000 ] {} queue-graph 50000 await-queue", steps(150));
+    let running =
+        monitored.start("--overhead 3", &format!("{script} queue-graph 10000 {0} await-queue sleep 300", steps(70)));
+    let first = monitored.sandbox.open(&monitored.await_file("slow-step"));
+    assert!(first.rows::<graph_run::Row>().iter().any(|run| run.duration == 50_000_000) && first.kernels().is_empty());
+    let later = monitored.sandbox.open(monitored.dump().exits_with(0).stdout.trim());
+    assert!(later.rows::<kernel::Row>().iter().any(|kernel| kernel.graph_node == Some(1000)));
+    running.finish().exits_with(0).says("A graph took longer: a CUDA graph took 50.0 ms");
+}
+
+#[test]
+fn a_program_that_only_launches_is_never_traced() {
+    let monitored = Monitored::new();
+    let running = monitored.start(
+        "--overhead 1",
+        "repeat 3000 [ launch first 1 repeat 20 [ launch left 1 launch right 2 ] launch last 1 await-queue sleep 1 ]",
+    );
+    let dump = monitored.dump();
+    let report = monitored.sandbox.open(dump.exits_with(0).says("and no kernels; those need --overhead").stdout.trim());
+    assert!(report.kernels().is_empty() && report.api_calls().len() < 3000 * 63);
+    let steps = report.rows::<step_time::Row>().iter().map(|row| row.steps).sum::<i64>();
+    assert!((1000..=3000).contains(&steps), "{steps}");
+    running.finish().exits_with(0);
+}
