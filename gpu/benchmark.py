@@ -14,6 +14,7 @@ from dataclasses import replace
 from beside_ncu import DRAM_THROUGHPUT, DURATION, L2_REQUESTS, differences, measure_ncu_modes, missing_metrics
 from in_process import measure
 from memory_cost import memory_holders
+from monitoring import monitor_overhead
 from operator_cost import operators
 from replay_cost import LAUNCHES, consecutive
 from rig import DECODE_WINDOW, REPEATABLE, Rig, add_arguments, expect, printed, run
@@ -55,7 +56,7 @@ def overhead_per_token(copies: dict[str, RunningWorkload], rounds: int) -> dict[
 def decode(rig: Rig, args: argparse.Namespace) -> list[bool]:
     copies = {tool: RunningWorkload(rig, tool, rig.workload("decode_on_demand.py")) for tool in TOOLS}
     added = overhead_per_token(copies, args.decode_rounds)
-    met = check_limit("decode: time added to a token, relative to nsys's", added["gpuscope"] / added["nsys"], 0.6)
+    met = check_limit("decode: time added to a token, relative to nsys's", added["gpuscope"] / added["nsys"], 1 / 3)
     _, ours, nsys = (copy.finish() for copy in copies.values())
     return [met, *check_report_limits("decode", ours, nsys)]
 
@@ -178,6 +179,7 @@ def main() -> int:
             operators,
             measure,
             memory_holders,
+            monitor_overhead,
         )
     }
     parser = argparse.ArgumentParser(description=__doc__)

@@ -18,6 +18,7 @@ import harm
 import in_process
 import jobs
 import memory
+import monitoring
 import operators
 import steady_counters
 import stress
@@ -35,6 +36,7 @@ CHECKS = (
     + in_process.CHECKS
     + jobs.CHECKS
     + memory.CHECKS
+    + monitoring.CHECKS
     + harm.CHECKS
     + stress.CHECKS
 )

@@ -45,6 +45,7 @@ class RunningWorkload:
             "python": rig.ours("python", "--python-backtrace=cuda"),
             "pytorch": rig.ours("pytorch", "--pytorch"),
             "memory": rig.ours("memory-%p", "--memory"),
+            "monitor": [rig.gpuscope, "monitor", "-o", str(rig.folder / "monitor-bench")],
             "torch.profiler": [],
             "native": rig.ours("native", "--cudabacktrace=kernel"),
         }[tool]
@@ -64,9 +65,9 @@ class RunningWorkload:
             lines.append(line)
         raise RuntimeError(f"{self.tool} ended early:\n{''.join(lines)}")
 
-    def decode_tokens(self) -> float:
+    def decode_tokens(self, request: str = "") -> float:
         """Has decode_on_demand.py decode a few tokens, and returns the milliseconds per token."""
-        print(file=self.process.stdin, flush=True)
+        print(request, file=self.process.stdin, flush=True)
         return float(printed(self.await_line("token_ms"), "token_ms"))
 
     def finish(self) -> RunResult:
