@@ -2,7 +2,8 @@
 """Time `gpuscope analyze` on a trace of a million kernels and on one of ten million, and check the targets.
 
 Each is read as an nsys export, as a .gsrep file, and as a .gsrep file without its NVTX ranges, whose steps must come
-from the repetition of the kernels alone. Times are the median of the runs, and memory is the largest resident set.
+from the repetition of the kernels alone. A still longer trace, made by the example `repeat` of the crate `format`, is
+checked for its memory alone. Times are the median of the runs, and memory is the largest resident set.
 """
 
 import argparse
@@ -69,6 +70,7 @@ def main() -> int:
         "trace", type=Path, help="an nsys SQLite export with about a million kernels in annotated steps"
     )
     parser.add_argument("large", type=Path, nargs="?", help="a trace ten times as long")
+    parser.add_argument("--longest", type=Path, help="a .gsrep file with a hundred million kernels")
     parser.add_argument("--runs", type=int, default=3, help="runs of each analysis (default: 3)")
     args = parser.parse_args()
     sizes = [measure_forms(args.gpuscope, export, args.runs) for export in (args.trace, args.large) if export]
@@ -87,6 +89,10 @@ def main() -> int:
         for form, result in large.items():
             met.append(check(f"{form}: growth of time", result.seconds / small[form].seconds, high=13))
             met.append(check(f"{form}: growth of memory", result.megabytes / small[form].megabytes, high=11))
+    if args.longest:
+        longest = run_once(args.gpuscope, args.longest)
+        print(f"100M kernels: {longest.seconds:.1f} s, {longest.megabytes:.0f} MB, {longest.steps} steps")
+        met.append(check("100M kernels: MB", longest.megabytes, high=3000))
     if not args.large:
         print("SKIPPED growth of time and memory, because no large trace was given")
     return 0 if all(met) else 1

@@ -123,7 +123,7 @@ impl ArrowTable {
                     column.push(match cell {
                         Cell::Null => SqlValue::Null,
                         Cell::Int(value) => SqlValue::Integer(*value),
-                        Cell::Real(value) => SqlValue::Real(*value),
+                        Cell::Real { value, .. } => SqlValue::Real(*value),
                         Cell::Text(text) => SqlValue::Text(text.as_bytes()),
                     });
                 }

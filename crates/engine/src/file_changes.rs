@@ -109,6 +109,10 @@ impl<T: Trace> Trace for WatchedTrace<T> {
         self.checked(self.trace.read_part(table, part, columns))
     }
 
+    fn times_in_part(&self, table: &str, part: usize) -> Option<std::ops::RangeInclusive<i64>> {
+        self.trace.times_in_part(table, part)
+    }
+
     fn launches_in_part(&self, table: &str, part: usize) -> Option<std::ops::RangeInclusive<u32>> {
         self.trace.launches_in_part(table, part)
     }

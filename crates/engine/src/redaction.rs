@@ -101,6 +101,10 @@ impl Trace for RedactedTrace {
         })
     }
 
+    fn times_in_part(&self, table: &str, part: usize) -> Option<std::ops::RangeInclusive<i64>> {
+        self.trace.times_in_part(table, part)
+    }
+
     fn launches_in_part(&self, table: &str, part: usize) -> Option<std::ops::RangeInclusive<u32>> {
         self.trace.launches_in_part(table, part)
     }

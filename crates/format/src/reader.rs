@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::ops::RangeInclusive;
 use std::os::unix::fs::FileExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -136,6 +137,11 @@ impl Trace for Reader {
         let frame = &self.frames(table)[part];
         self.parse(frame, |payload| columnar::decode(payload, frame.header.rows as usize, columns))
             .map_err(gpuscope_model::Error::source_of)
+    }
+
+    fn times_in_part(&self, table: &str, part: usize) -> Option<RangeInclusive<i64>> {
+        let (first, last) = self.frames(table)[part].header.time_range;
+        (first <= last).then_some(first..=last)
     }
 
     fn integrity(&self) -> Integrity {

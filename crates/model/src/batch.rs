@@ -80,11 +80,21 @@ pub struct NumericColumn<'a, T: NumericValue> {
     nulls: Option<&'a NullBuffer>,
 }
 
-impl<T: NumericValue> NumericColumn<'_, T> {
+impl<'a, T: NumericValue> NumericColumn<'a, T> {
+    /// The values of all rows, unless one is null or the trace lacks the column.
+    pub fn without_nulls(&self) -> Option<&'a [Native<T>]> {
+        (self.nulls.is_none() && !self.values.is_empty()).then_some(self.values)
+    }
+
     #[inline]
     pub fn get(&self, row: usize) -> Option<T> {
         let native = self.values.get(row)?;
         self.nulls.is_none_or(|nulls| nulls.is_valid(row)).then(|| T::from_native(*native))
+    }
+
+    /// Whether all rows have one value, or the trace lacks the column.
+    pub fn is_constant(&self) -> bool {
+        self.nulls.is_none() && self.values.get(1..).is_none_or(|later| *later == self.values[..later.len()])
     }
 
     /// The value, or zero for a null.

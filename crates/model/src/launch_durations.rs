@@ -26,36 +26,83 @@ fn exceeds(high: i64, low: i64, factor: f64) -> bool {
 /// `describe` gives a launch's duration and its place in the loop, such as the kernel before it. A group ends where the
 /// duration jumps, and between places of which one nearly always takes longer, by over `factor` in the median.
 pub fn split_by_work<T: Copy>(launches: &[T], describe: impl Fn(&T) -> (i64, u64), factor: f64) -> Vec<Vec<T>> {
-    let duration = |launch: &T| describe(launch).0;
-    let parts = QUANTILES.into_iter().fold(vec![launches], |parts, quantiles| {
-        parts.into_iter().flat_map(|part| split_at_jumps(part, duration, quantiles.min(part.len()))).collect()
-    });
-    parts.into_iter().flat_map(|part| split_by_place(part, &describe, factor)).collect()
+    split_counted_by_work(launches, describe, |_| 1, factor)
 }
 
-fn split_at_jumps<T>(launches: &[T], duration: impl Fn(&T) -> i64, quantiles: usize) -> Vec<&[T]> {
-    let fewest = MIN_GROUP.max(2 * launches.len() / quantiles.max(1));
-    let (mut groups, mut rest) = (Vec::new(), launches);
-    let at = |quantile: usize| duration(&launches[launches.len() * quantile / quantiles]);
+/// The same as [`split_by_work`], for entries that each stand for `count` equal launches.
+pub fn split_counted_by_work<T: Copy>(
+    entries: &[T],
+    describe: impl Fn(&T) -> (i64, u64),
+    count: impl Fn(&T) -> usize,
+    factor: f64,
+) -> Vec<Vec<T>> {
+    let distribution = |entries: &[T]| {
+        let mut all = Distribution::default();
+        entries.iter().for_each(|entry| all.add(describe(entry).0, count(entry)));
+        all
+    };
+    let parts = QUANTILES.into_iter().fold(vec![entries], |parts, quantiles| {
+        parts.into_iter().flat_map(|part| split_at_jumps(part, &distribution(part), quantiles)).collect()
+    });
+    parts.into_iter().flat_map(|part| split_by_place(part, &describe, &count, factor)).collect()
+}
+
+/// Rising durations, each with the number of launches up to and including its own.
+#[derive(Default)]
+struct Distribution(Vec<(i64, usize)>);
+
+impl Distribution {
+    fn add(&mut self, duration: i64, launches: usize) {
+        self.0.push((duration, self.launches() + launches));
+    }
+
+    fn launches(&self) -> usize {
+        self.launches_before(self.0.len())
+    }
+
+    fn launches_before(&self, entry: usize) -> usize {
+        self.0[..entry].last().map_or(0, |(_, launches)| *launches)
+    }
+
+    fn quantile(&self, quantile: usize, quantiles: usize) -> i64 {
+        let rank = self.launches() * quantile / quantiles;
+        self.0[self.0.partition_point(|(_, launches)| *launches <= rank)].0
+    }
+}
+
+fn split_at_jumps<'e, T>(entries: &'e [T], durations: &Distribution, quantiles: usize) -> Vec<&'e [T]> {
+    let quantiles = quantiles.min(durations.launches());
+    let fewest = MIN_GROUP.max(2 * durations.launches() / quantiles.max(1));
+    let (mut groups, mut first) = (Vec::new(), 0);
+    let at = |quantile: usize| durations.quantile(quantile, quantiles);
     for (low, high) in (1..quantiles).map(|quantile| (at(quantile - 1), at(quantile))) {
         if durations_differ(low, high) {
-            let (group, later) = rest.split_at(rest.partition_point(|launch| duration(launch) < low.midpoint(high)));
-            if group.len().min(later.len()) >= fewest {
-                groups.push(group);
-                rest = later;
+            let beyond = durations.0.partition_point(|(duration, _)| *duration < low.midpoint(high));
+            let shorter = durations.launches_before(beyond);
+            if (shorter - durations.launches_before(first)).min(durations.launches() - shorter) >= fewest {
+                groups.push(&entries[first..beyond]);
+                first = beyond;
             }
         }
     }
-    groups.push(rest);
+    groups.push(&entries[first..]);
     groups
 }
 
-fn split_by_place<T: Copy>(launches: &[T], describe: impl Fn(&T) -> (i64, u64), factor: f64) -> Vec<Vec<T>> {
-    let mut places = BTreeMap::<u64, Vec<i64>>::new();
-    launches.iter().map(&describe).for_each(|(duration, place)| places.entry(place).or_default().push(duration));
-    let common = places.iter().filter(|(_, own)| own.len() >= MIN_AT_PLACE.max(launches.len() / QUANTILES[1]));
-    let mut quartiles =
-        Vec::from_iter(common.map(|(place, own)| ([2, 1, 3].map(|at| own[own.len() * at / 4]), *place)));
+fn split_by_place<T: Copy>(
+    launches: &[T],
+    describe: impl Fn(&T) -> (i64, u64),
+    count: impl Fn(&T) -> usize,
+    factor: f64,
+) -> Vec<Vec<T>> {
+    let mut places = BTreeMap::<u64, Distribution>::new();
+    for launch in launches {
+        let (duration, place) = describe(launch);
+        places.entry(place).or_default().add(duration, count(launch));
+    }
+    let fewest = MIN_AT_PLACE.max(launches.iter().map(count).sum::<usize>() / QUANTILES[1]);
+    let common = places.iter().filter(|(_, own)| own.launches() >= fewest);
+    let mut quartiles = Vec::from_iter(common.map(|(place, own)| ([2, 1, 3].map(|at| own.quantile(at, 4)), *place)));
     quartiles.sort_unstable();
 
     // Each group has the median of its fastest place, and the highest upper quartile of its places.

@@ -25,7 +25,7 @@ pub use credentials::{mask_arguments, mask_credentials};
 pub use environment::{JOB_SIZE_VARIABLES, OWN_RANK_VARIABLES, is_shareable_variable, rank_in_name};
 pub use error::{Error, Result};
 pub use ids::{ProcessId, StringId, ThreadId};
-pub use launch_durations::{durations_differ, split_by_work};
+pub use launch_durations::{durations_differ, split_by_work, split_counted_by_work};
 pub use loss::{Integrity, Loss, LossKind};
 pub use memory_trace::MemoryTrace;
 pub use schema::{Col, ColumnDef, ColumnKind, Row, TableDef, ValuePattern};

@@ -24,6 +24,11 @@ pub trait Trace: Send + Sync {
     /// Reads one part. Columns that the part lacks are left out, and the row count is right even with none.
     fn read_part(&self, table: &str, part: usize, columns: &[&str]) -> Result<RecordBatch>;
 
+    /// The earliest start and the latest end in a part, if those are known without reading it.
+    fn times_in_part(&self, _table: &str, _part: usize) -> Option<RangeInclusive<i64>> {
+        None
+    }
+
     /// The profiled launches that a part of a table of counters can have rows of, if that is known without reading it.
     fn launches_in_part(&self, _table: &str, _part: usize) -> Option<RangeInclusive<u32>> {
         None

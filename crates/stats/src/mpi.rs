@@ -62,7 +62,7 @@ impl CallSummary {
 
     /// The total, the count, and the cells of [`spread_columns`](crate::summary::spread_columns).
     pub fn cells<'a>(&self) -> impl Iterator<Item = Cell<'a>> + use<'a> {
-        let nothing = [Cell::Null, Cell::Null, Cell::Null, Cell::Null, Cell::Real(0.0)];
+        let nothing = [Cell::Null, Cell::Null, Cell::Null, Cell::Null, Cell::from(0.0)];
         cells![self.total(), self.count].into_iter().chain(self.known.map_or(nothing, |summary| summary.spread()))
     }
 }

@@ -7,6 +7,8 @@ use std::borrow::Cow;
 pub enum Unit {
     /// Text or an id, which is shown as it is.
     None,
+    /// A PID or TID.
+    SystemId,
     /// A number of things.
     Count,
     /// Nanoseconds from the start of the recording.
@@ -51,7 +53,11 @@ impl Column {
 pub enum Cell<'a> {
     Null,
     Int(i64),
-    Real(f64),
+    /// Every output has `value`. Comparisons use `unrounded`.
+    Real {
+        value: f64,
+        unrounded: f64,
+    },
     Text(Cow<'a, str>),
 }
 
@@ -60,7 +66,7 @@ impl Cell<'_> {
     pub fn tenths(value: f64) -> Self {
         let tenths = (value.fract() * 10.0).round();
         let scaled = value.trunc() * 10.0 + tenths;
-        Self::Real(scaled / 10.0)
+        Self::Real { value: scaled / 10.0, unrounded: value }
     }
 
     /// `part` out of `whole`, or null if there is no whole.
@@ -72,7 +78,7 @@ impl Cell<'_> {
         match self {
             Self::Null => Cell::Null,
             Self::Int(value) => Cell::Int(*value),
-            Self::Real(value) => Cell::Real(*value),
+            &Self::Real { value, unrounded } => Cell::Real { value, unrounded },
             Self::Text(text) => Cell::Text(Cow::Borrowed(text)),
         }
     }
@@ -93,7 +99,7 @@ cell_from! {
     i64 => |value| Cell::Int(value),
     u32 => |value| Cell::Int(value.into()),
     usize => |value| Cell::Int(value as i64),
-    f64 => |value| Cell::Real(value),
+    f64 => |value| Cell::Real { value, unrounded: value },
     &'a str => |text| Cell::Text(text.into()),
     String => |text| Cell::Text(text.into()),
     Cow<'a, str> => |text| Cell::Text(text),

@@ -97,7 +97,8 @@ impl<'t> View<'t> {
 
     /// Runs `work` on the events of each part of a table in parallel, and returns the results in stored order.
     ///
-    /// The table must have a `start`. Where it has a `duration`, an event without one counts as impossible.
+    /// The table must have a `start`. Where it has a `duration`, an event without one counts as impossible, and the parts
+    /// that are known to lie outside the window of time are not read and have no result.
     pub fn scan<T: Send>(
         &self,
         table: &TableDef,
@@ -139,6 +140,26 @@ impl<'t> View<'t> {
         Ok(concat(parts))
     }
 
+    /// Prepares to read the parts of a table one by one, as [`scan`](Self::scan) gives them.
+    pub fn reader<'v>(&'v self, table: &'v TableDef, columns: &[&'v str]) -> Result<PartReader<'v>> {
+        self.reader_with(&self.filter, table, columns, table.column(DURATION.name).is_none().then_some(i64::MIN))
+    }
+
+    fn reader_with<'v>(
+        &'v self,
+        filter: &'v ViewFilter,
+        table: &'v TableDef,
+        columns: &[&'v str],
+        open_end: Option<i64>,
+    ) -> Result<PartReader<'v>> {
+        let filter = TableFilter::new(table, filter, open_end);
+        let mut columns: Vec<&str> = columns.iter().copied().chain(filter.columns()).collect();
+        columns.sort_unstable();
+        columns.dedup();
+        let strings = KernelNameFiller::are_among(table, &columns).then(|| self.strings()).transpose()?;
+        Ok(PartReader { trace: self.trace, table, columns, filter, names: strings.map(KernelNameFiller::new) })
+    }
+
     fn scan_with<T: Send>(
         &self,
         filter: &ViewFilter,
@@ -147,29 +168,22 @@ impl<'t> View<'t> {
         open_end: Option<i64>,
         work: impl Fn(&Events) -> T + Sync,
     ) -> Result<Vec<T>> {
-        let table_filter = TableFilter::new(table, filter, open_end);
-        let mut columns: Vec<&str> = columns.iter().copied().chain(table_filter.columns()).collect();
-        columns.sort_unstable();
-        columns.dedup();
-
-        let names = KernelNameFiller::are_among(table, &columns)
-            .then(|| self.strings())
-            .transpose()?
-            .map(KernelNameFiller::new);
-        let parts = self.trace.part_count(table.name);
-        self.shared.progress.plan(parts);
-        let scanned = (0..parts).into_par_iter().map(|part| {
-            let (events, invalid) = table_filter.select(match &names {
-                Some(names) => names.batch(self.trace, part, &columns)?,
-                None => self.trace.batch(table, part, &columns)?,
-            });
+        let reader = self.reader_with(filter, table, columns, open_end)?;
+        let parts = reader.parts();
+        self.shared.progress.plan(parts.len());
+        let scanned = parts.into_par_iter().map(|part| {
+            let (events, invalid) = reader.read(part)?;
             let result = work(&events);
             self.shared.progress.advance();
             Ok((result, invalid))
         });
         let (results, invalid): (Vec<T>, Vec<usize>) = scanned.collect::<Result<_>>()?;
-        self.shared.invalid_times.note(table, invalid.into_iter().sum());
+        self.note_invalid_times(table, invalid.into_iter().sum());
         Ok(results)
+    }
+
+    pub fn note_invalid_times(&self, table: &TableDef, count: usize) {
+        self.shared.invalid_times.note(table, count);
     }
 
     fn last_time(&self, table: &TableDef) -> Result<i64> {
@@ -181,6 +195,35 @@ impl<'t> View<'t> {
         let last = |batch| table_filter.select(batch).0.iter().map(|event| event.end).max();
         let ends = self.trace.map_batches(table, &table_filter.columns().collect::<Vec<_>>(), last)?;
         Ok(ends.into_iter().flatten().max().unwrap_or(0))
+    }
+}
+
+/// Reads some columns of the events of one table, a part at a time.
+pub struct PartReader<'v> {
+    trace: &'v dyn Trace,
+    table: &'v TableDef,
+    columns: Vec<&'v str>,
+    filter: TableFilter<'v>,
+    names: Option<KernelNameFiller>,
+}
+
+impl PartReader<'_> {
+    /// The parts that may have events within the window of time.
+    pub fn parts(&self) -> Vec<usize> {
+        let may_overlap = |part: &usize| {
+            // A part does not say how long its open ranges last.
+            let times = self.trace.times_in_part(self.table.name, *part).filter(|_| self.filter.open_end.is_none());
+            times.is_none_or(|times| self.filter.filter.window.overlaps(*times.start(), *times.end()))
+        };
+        (0..self.trace.part_count(self.table.name)).filter(may_overlap).collect()
+    }
+
+    /// Returns the events of a part, and the number of its rows whose times are impossible.
+    pub fn read(&self, part: usize) -> Result<(Events, usize)> {
+        Ok(self.filter.select(match &self.names {
+            Some(names) => names.batch(self.trace, part, &self.columns)?,
+            None => self.trace.batch(self.table, part, &self.columns)?,
+        }))
     }
 }
 
@@ -235,13 +278,12 @@ impl Events {
     #[inline]
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Event> + Clone {
         let selected = self.selected.as_deref();
-        let times = selected.is_none().then(|| (self.column(START), self.column(DURATION)));
-        (0..selected.map_or(self.len(), <[Event]>::len)).map(move |row| match times {
-            Some((starts, durations)) => {
-                let start = starts.value(row);
-                Event { row, start, end: start + durations.value(row) }
-            }
-            None => selected.unwrap_or_default()[row],
+        let stated =
+            |column| selected.is_none().then(|| self.column(column).without_nulls()).flatten().unwrap_or_default();
+        let (starts, durations) = (stated(START), stated(DURATION));
+        (0..selected.map_or(self.len(), <[Event]>::len)).map(move |row| match selected {
+            Some(selected) => selected[row],
+            None => Event { row, start: starts[row], end: starts[row] + durations[row] },
         })
     }
 }
@@ -306,8 +348,12 @@ impl<'f> TableFilter<'f> {
         let starts = batch.column(START);
         let durations = self.duration.map(|column| batch.column(column));
         let is_whole = |durations: NumericColumn<i64>| {
-            (0..batch.len()).all(|row| {
-                starts.get(row).zip(durations.get(row)).and_then(|(start, duration)| end_of(start, duration)).is_some()
+            starts.without_nulls().zip(durations.without_nulls()).is_some_and(|(starts, durations)| {
+                // Without an early exit, the loop has no branches.
+                starts
+                    .iter()
+                    .zip(durations)
+                    .fold(true, |all, (start, duration)| all & end_of(*start, *duration).is_some())
             })
         };
         if self.filter.keeps_everything() && durations.is_some_and(is_whole) {

@@ -16,13 +16,13 @@ use crate::context::{AnalysisContext, LoadedTimeline};
 use crate::families::Families;
 use crate::job::{Job, JobFinding};
 use crate::kernels::{self, KernelSummary};
-use crate::lane::LaneWindow;
+use crate::lane::{Lane, LaneWindow, busy_time};
 use crate::memory::MemoryAnalysis;
 use crate::model_summary::ModelSummary;
 use crate::phase::Phase;
 use crate::phase_model::PhaseModel;
 use crate::program::Program;
-use crate::spans::{bounding_span, length, union};
+use crate::spans::{bounding_span, length};
 use crate::steps::{RunStructure, Steps};
 use crate::totals::PhaseTotals;
 use crate::what_if::{self, WhatIf, WhatIfAnswer};
@@ -34,6 +34,8 @@ const MAX_SIMULATED_OPS: usize = 16_384;
 const SIMULATED_OPS_OF_PHASES: usize = 8 * MAX_SIMULATED_OPS;
 const MIN_SIMULATED_OPS: usize = 512;
 const MAX_DESCRIBED_STRAGGLERS: usize = 3;
+/// From this many ops on, the search for steps frees its memory before the states of the lanes take theirs.
+const MIN_OPS_IN_TURN: usize = 30_000_000;
 
 /// The diagnosis of one timeline.
 #[derive(Clone, Debug, Serialize)]
@@ -99,17 +101,15 @@ fn summarize_gpus(context: &AnalysisContext, windows: &[LaneWindow]) -> Vec<GpuS
     let mut devices = BTreeMap::<u32, Vec<usize>>::new();
     context.lanes.iter().for_each(|lane| devices.entry(lane.device).or_default().push(lane.index));
     let gpu = |(device, lanes): (u32, Vec<usize>)| {
-        let ops = lanes.iter().flat_map(|lane| context.lanes[*lane].ops);
-        let mut spans = Vec::from_iter(ops.map(|op| (op.start, op.end)));
-        spans.sort();
-        let busy = union(spans);
+        let own = || lanes.iter().map(|lane| &context.lanes[*lane]);
+        let (first, last) = bounding_span(own().map(Lane::whole).map(|all| (all.start, all.end))).unwrap_or_default();
         let (start, end) =
             bounding_span(lanes.iter().map(|lane| (windows[*lane].start, windows[*lane].end))).unwrap_or_default();
         GpuSummary {
             device,
             name: context.gpu(device).and_then(|gpu| gpu.name.clone()),
-            busy_ns: length(busy.iter().copied()),
-            work_span_ns: length(context.pauses.remove_from(busy[0].0, busy[busy.len() - 1].1)),
+            busy_ns: busy_time(own()),
+            work_span_ns: length(context.pauses.remove_from(first, last)),
             span_ns: length(context.pauses.remove_from(start, end)),
         }
     };
@@ -120,8 +120,12 @@ fn summarize_gpus(context: &AnalysisContext, windows: &[LaneWindow]) -> Vec<GpuS
 pub fn analyze(view: &View, families: &Families, formulas: &Formulas, questions: &[WhatIf]) -> Result<Analysis> {
     let timeline = &LoadedTimeline::load(view)?;
     let ranges = &timeline.ranges;
-    let (context, program) =
-        rayon::join(|| AnalysisContext::load(view, families, timeline), || Program::load(view, timeline, formulas));
+    let load_program = || Program::load(view, timeline, formulas);
+    let load_context = || AnalysisContext::load(view, families, timeline);
+    let (program, context) = match timeline.work.lanes.iter().map(|lane| lane.ops.len()).sum() {
+        ..MIN_OPS_IN_TURN => rayon::join(load_program, load_context),
+        _ => (load_program(), load_context()),
+    };
     let (context, program) = (&context?, &program?);
     let phase_ranges = phase_ranges::find(ranges);
     let strings = view.strings()?;

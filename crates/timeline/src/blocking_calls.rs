@@ -85,11 +85,10 @@ impl BlockingCalls {
         Ok(Self(threads.into_iter().collect()))
     }
 
-    /// Returns the thread's blocking calls that overlap a span.
-    pub fn overlapping(&self, thread: ThreadId, start: i64, end: i64) -> &[BlockingCall] {
+    /// Returns the thread's blocking calls that end after a moment.
+    pub fn after(&self, thread: ThreadId, time: i64) -> &[BlockingCall] {
         let waits = self.0.get(&thread).map_or(&[][..], Vec::as_slice);
-        let later = &waits[waits.partition_point(|wait| wait.end <= start)..];
-        &later[..later.iter().take_while(|wait| wait.start < end).count()]
+        &waits[waits.partition_point(|wait| wait.end <= time)..]
     }
 
     /// Returns the blocking calls of all threads of a process, in the order of their starts.

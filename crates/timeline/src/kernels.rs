@@ -3,25 +3,16 @@
 use std::collections::BTreeSet;
 
 use gpuscope_findings::{Finding, MultiplexedLaunches};
-use gpuscope_model::{Strings, split_by_work};
-use gpuscope_stats::cuda::{GpuWorkKind, LaunchedOp};
-use gpuscope_stats::gpu_metrics::MetricMeans;
-use gpuscope_stats::numbering::Numbering;
-use gpuscope_stats::steps::{Loop, Loops};
-use gpuscope_stats::summary::Groups;
-use rayon::prelude::*;
+use gpuscope_model::Strings;
+use gpuscope_stats::cuda::GpuWorkKind;
+use gpuscope_stats::steps::Loops;
 use serde::Serialize;
 
 use crate::bound::{self, GpuMetricMeans, TimelineBound, rounded_means};
 use crate::context::AnalysisContext;
+use crate::kernel_groups::{self, KernelGroup};
 use crate::rules::{self, KernelLaunches};
 use crate::totals::CountAndTime;
-
-/// Fewer launches than this are not split by their durations.
-const MIN_TO_SPLIT: usize = 20;
-
-/// Launches at two places in a loop do different work if one takes this much longer.
-const WORK_FACTOR: f64 = 1.15;
 
 /// The launches of one kernel with one launch shape that do the same work.
 #[derive(Clone, Debug, Serialize)]
@@ -71,42 +62,10 @@ impl KernelSummary {
     }
 }
 
-/// A kernel launch, with the shape of the kernel before it.
-#[derive(Clone, Copy)]
-struct PlacedLaunch<'a> {
-    op: &'a LaunchedOp,
-    previous_shape: u32,
-    is_steady: bool,
-}
-
 /// Summarizes all kernels, with those that take the most time first.
 pub(super) fn all(context: &AnalysisContext, loops: &Loops, strings: &Strings) -> Vec<KernelSummary> {
-    let mut shapes = Numbering::default();
-    let shape_of =
-        Vec::from_iter(context.kinds.iter().map(|kind| {
-            matches!(kind.class, GpuWorkKind::Kernel { .. }).then(|| shapes.number((kind.name, kind.class)))
-        }));
-    let mut steady = Vec::from_iter(context.lanes.iter().map(|lane| vec![false; lane.ops.len()]));
-    loops.loops.iter().flat_map(Loop::steady_steps).for_each(|step| steady[step.lane][step.ops.clone()].fill(true));
-    let parts = context.lanes.par_iter().zip(steady).map(|(lane, steady)| {
-        let mut previous = u32::MAX;
-        let launches = lane.ops.iter().zip(steady).filter_map(|(op, is_steady)| {
-            let shape = shape_of[op.kind as usize]?;
-            Some((shape, PlacedLaunch { op, previous_shape: std::mem::replace(&mut previous, shape), is_steady }))
-        });
-        launches.collect()
-    });
-    let groups = Groups::<u32, PlacedLaunch>::merge(parts.collect::<Vec<_>>()).reduce(|mut launches| {
-        launches.sort_unstable_by_key(|launch| (launch.op.duration(), launch.op.start));
-        let describe = |launch: &PlacedLaunch| (launch.op.duration(), launch.previous_shape.into());
-        let groups = if launches.len() < MIN_TO_SPLIT {
-            vec![launches]
-        } else {
-            split_by_work(&launches, describe, WORK_FACTOR)
-        };
-        Some(Vec::from_iter(groups.iter().filter_map(|group| summarize(group, context, strings))))
-    });
-    let mut kernels = Vec::from_iter(groups.into_iter().flat_map(|(_, entries)| entries));
+    let groups = kernel_groups::find(context, loops);
+    let mut kernels = Vec::from_iter(groups.iter().filter_map(|group| summarize(group, context, strings)));
     kernels.sort_by(|a, b| b.0.total_ns.total_cmp(&a.0.total_ns));
     let whole = kernels.iter().map(|(kernel, _)| kernel.total_ns).sum::<f64>().max(1.0);
     let steady_whole = kernels.iter().map(|(_, steady_ns)| steady_ns).sum::<f64>();
@@ -118,26 +77,16 @@ pub(super) fn all(context: &AnalysisContext, loops: &Loops, strings: &Strings) -
     kernels.into_iter().map(with_shares).collect()
 }
 
-/// Summarizes launches that are sorted by duration, and gives their nanoseconds in steady steps.
-fn summarize(launches: &[PlacedLaunch], context: &AnalysisContext, strings: &Strings) -> Option<(KernelSummary, f64)> {
-    let median = launches.get(launches.len() / 2)?.op;
+/// Summarizes a group, and gives its nanoseconds in steady steps.
+fn summarize(group: &KernelGroup, context: &AnalysisContext, strings: &Strings) -> Option<(KernelSummary, f64)> {
+    let KernelGroup { count, time, steady_time, median, means, captured_in } = group;
     let kind = &context.kinds[median.kind as usize];
     let GpuWorkKind::Kernel { mangled_name, grid, block, dynamic_shared_memory } = kind.class else { return None };
-    let mut means = MetricMeans::default();
-    let mut captured_in = BTreeSet::new();
-    let (mut time, mut steady_time) = (0.0, 0.0);
-    for PlacedLaunch { op, is_steady, .. } in launches {
-        let kind = &context.kinds[op.kind as usize];
-        means.add(context.metrics.of(kind.device), op.start, op.end);
-        captured_in.extend(kind.captured_in);
-        time += op.duration() as f64;
-        steady_time += if *is_steady { op.duration() as f64 } else { 0.0 };
-    }
     // The median launch stands for all in whether other kernels run beside them.
     let lanes = context.lanes_of(kind.process).iter().filter(|lane| lane.device == kind.device);
     let concurrent: i64 = lanes.map(|lane| lane.states.concurrent_time(median.start, median.end)).sum();
     let concurrent_share = concurrent as f64 / median.duration().max(1) as f64;
-    let amount = CountAndTime { count: launches.len() as f64, time };
+    let amount = CountAndTime { count: *count as f64, time: *time };
     let summary = KernelSummary {
         name: gpuscope_cubin::simplify(kind.name),
         mangled_name: mangled_name.and_then(|id| strings.get(id)).map(str::to_owned),
@@ -145,17 +94,17 @@ fn summarize(launches: &[PlacedLaunch], context: &AnalysisContext, strings: &Str
         grid,
         block,
         dynamic_shared_memory,
-        count: launches.len(),
-        total_ns: time,
+        count: *count,
+        total_ns: *time,
         share: 0.0,
         steady_share: None,
         counters: None,
         duration_ns: median.duration(),
         start_ns: median.start,
-        bound: bound::of_kernel(&means),
-        metrics: rounded_means(&means),
-        captured_in: captured_in.into_iter().map(str::to_owned).collect(),
+        bound: bound::of_kernel(means),
+        metrics: rounded_means(means),
+        captured_in: captured_in.iter().copied().map(str::to_owned).collect(),
         findings: rules::check_kernel(&KernelLaunches { kind, amount, concurrent_share, context }),
     };
-    Some((summary, steady_time))
+    Some((summary, *steady_time))
 }

@@ -4,10 +4,13 @@ use std::ops::Range;
 
 use gpuscope_model::ProcessId;
 use gpuscope_stats::cuda::{GpuLane, LaunchedOp};
+use gpuscope_stats::packed::Packed;
+use rayon::prelude::*;
 
+use crate::amount::CountAndTime;
 use crate::blocking_calls::{BlockingCall, BlockingCalls};
 use crate::ops::OpKind;
-use crate::spans::{bounding_span, union};
+use crate::spans::{bounding_span, length, union};
 use crate::states::{MAX_LAUNCH_LATENCY_NS, StateTimeline};
 
 /// A lane keeps the span of each run of this many ops, so that a long window need not look at every op.
@@ -20,11 +23,15 @@ pub struct Lane<'v> {
     pub process: ProcessId,
     pub device: u32,
     /// The ops, in the order of their calls.
-    pub ops: &'v [LaunchedOp],
+    pub ops: &'v Packed<LaunchedOp>,
     /// For each op, the time by which it and all ops that were called before it have ended.
-    pub completed_by: Vec<i64>,
+    pub completed_by: Packed<i64>,
     /// The span of each run of [`BLOCK_OPS`] ops.
     block_spans: Vec<(i64, i64)>,
+    /// The number of ops in a chunk. There are many more than kinds, so that `chunk_amounts` stays small.
+    chunk_ops: usize,
+    /// For each chunk of ops, the count and the time of each of its kinds, in the order in which they first come.
+    chunk_amounts: Vec<Vec<(u32, CountAndTime)>>,
     pub states: StateTimeline,
     /// The blocking calls of all threads of the process, in the order of their starts.
     pub blocking_calls: Vec<BlockingCall>,
@@ -41,21 +48,59 @@ pub struct LaneWindow {
 
 impl<'v> Lane<'v> {
     pub fn new(index: usize, work: &'v GpuLane, kinds: &[OpKind], waits: &BlockingCalls) -> Self {
-        let ops = &work.ops[..];
-        let completed_by = ops.iter().scan(i64::MIN, |latest, op| {
-            *latest = op.end.max(*latest);
-            Some(*latest)
+        let ops = &work.ops;
+        let ends = || {
+            let (mut completed_by, mut block_spans, mut latest) = (Packed::default(), Vec::new(), i64::MIN);
+            for first in (0..ops.len()).step_by(BLOCK_OPS) {
+                let spans = ops.range(first..ops.len().min(first + BLOCK_OPS)).map(|op| {
+                    latest = latest.max(op.end);
+                    completed_by.push(latest);
+                    (op.start, op.end)
+                });
+                block_spans.extend(bounding_span(spans));
+            }
+            (completed_by, block_spans)
+        };
+        let (states, (completed_by, block_spans)) = rayon::join(|| StateTimeline::new(ops, kinds, waits), ends);
+        let chunk_ops = (16 * kinds.len()).max(4096);
+        let chunk_amounts = (0..ops.len() / chunk_ops).into_par_iter().map(|chunk| {
+            let (mut amounts, mut seen) = (vec![CountAndTime::default(); kinds.len()], Vec::new());
+            for op in ops.range(chunk * chunk_ops..(chunk + 1) * chunk_ops) {
+                let amount = &mut amounts[op.kind as usize];
+                if amount.count == 0.0 {
+                    seen.push(op.kind);
+                }
+                amount.merge(CountAndTime::of_one(op.duration()));
+            }
+            seen.into_iter().map(|kind| (kind, amounts[kind as usize])).collect()
         });
-        let block_span = |block: &[LaunchedOp]| bounding_span(block.iter().map(|op| (op.start, op.end)));
+        let chunk_amounts = chunk_amounts.collect();
+        let (process, device) = (work.process, work.device);
         Self {
             index,
-            process: work.process,
-            device: work.device,
+            process,
+            device,
             ops,
-            completed_by: completed_by.collect(),
-            block_spans: ops.chunks(BLOCK_OPS).filter_map(block_span).collect(),
-            states: StateTimeline::new(ops, kinds, waits),
-            blocking_calls: waits.of_process(work.process),
+            completed_by,
+            block_spans,
+            chunk_ops,
+            chunk_amounts,
+            states,
+            blocking_calls: waits.of_process(process),
+        }
+    }
+
+    /// Gives the count and the time of some ops to `add`, by kind. A kind can come many times.
+    pub fn for_each_amount(&self, ops: Range<usize>, mut add: impl FnMut(u32, CountAndTime)) {
+        let mut next = ops.start;
+        while next < ops.end {
+            let beyond = ops.end.min((next + 1).next_multiple_of(self.chunk_ops));
+            if beyond - next == self.chunk_ops {
+                self.chunk_amounts[next / self.chunk_ops].iter().for_each(|(kind, amount)| add(*kind, *amount));
+            } else {
+                self.ops.range(next..beyond).for_each(|op| add(op.kind, CountAndTime::of_one(op.duration())));
+            }
+            next = beyond;
         }
     }
 
@@ -67,17 +112,17 @@ impl<'v> Lane<'v> {
 
     /// Returns the time by which all ops before this index have ended.
     pub fn completed_before(&self, op: usize) -> i64 {
-        op.checked_sub(1).map_or(i64::MIN, |last| self.completed_by[last])
+        self.completed_by.before(op).unwrap_or(i64::MIN)
     }
 
     /// Projects a span of host time onto the GPU, which the host can run far ahead of. The window opens once the GPU
     /// has finished earlier work or starts the span's work, and closes when the span's work has finished.
     pub fn window(&self, start: i64, end: i64) -> LaneWindow {
         let [first, beyond] = [start, end].map(|time| self.ops.partition_point(|op| op.called < time));
-        let ops = &self.ops[first..beyond];
-        let (head, rest) = ops.split_at((first.next_multiple_of(BLOCK_OPS) - first).min(ops.len()));
-        let blocks = self.block_spans[first.div_ceil(BLOCK_OPS)..].iter().take(rest.len() / BLOCK_OPS);
-        let others = head.iter().chain(rest.chunks_exact(BLOCK_OPS).remainder());
+        let head_end = first.next_multiple_of(BLOCK_OPS).min(beyond);
+        let whole_blocks = (beyond - head_end) / BLOCK_OPS;
+        let blocks = self.block_spans[first.div_ceil(BLOCK_OPS)..].iter().take(whole_blocks);
+        let others = self.ops.range(first..head_end).chain(self.ops.range(head_end + whole_blocks * BLOCK_OPS..beyond));
         let (start, end) = match bounding_span(others.map(|op| (op.start, op.end)).chain(blocks.copied())) {
             Some((begun, done)) if first == 0 && self.follows_untraced_work() => (begun, end.max(done)),
             Some((begun, done)) => (start.max(self.completed_before(first).min(begun)), end.max(done)),
@@ -88,7 +133,7 @@ impl<'v> Lane<'v> {
 
     /// Whether the first op was queued behind work from before the recording, for longer than the host took to launch it.
     pub fn follows_untraced_work(&self) -> bool {
-        let first = &self.ops[0];
+        let first = self.ops.at(0);
         first.start.saturating_sub(first.returned) > 10 * MAX_LAUNCH_LATENCY_NS
             && self.states.is_queued(first.start - 1)
     }
@@ -104,4 +149,24 @@ impl<'v> Lane<'v> {
         });
         windows.collect()
     }
+}
+
+/// Returns the time in which any of some lanes ran work.
+pub fn busy_time<'l>(lanes: impl Iterator<Item = &'l Lane<'l>>) -> i64 {
+    let blocks =
+        lanes.flat_map(|lane| (0..).zip(&lane.block_spans).map(move |(at, span)| (span.0, lane, at * BLOCK_OPS)));
+    let mut blocks = Vec::from_iter(blocks);
+    blocks.sort_by_key(|(start, ..)| *start);
+    let (mut busy, mut open, mut chunks) = (0_i64, Vec::new(), blocks.chunks(64).peekable());
+    while let Some(chunk) = chunks.next() {
+        for (_, lane, first) in chunk {
+            open.extend(lane.ops.range(*first..lane.ops.len().min(first + BLOCK_OPS)).map(|op| (op.start, op.end)));
+        }
+        open.sort();
+        open = union(open);
+        // No later block can add to the spans that end before it starts.
+        let closed = chunks.peek().map_or(open.len(), |next| open.partition_point(|span| span.1 <= next[0].0));
+        busy = busy.saturating_add(length(open.drain(..closed)));
+    }
+    busy
 }

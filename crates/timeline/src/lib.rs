@@ -5,6 +5,7 @@
 //! one simulation, which gives its gain. The fields of the results are the keys of `analyze -f json`, which are fixed.
 //! This crate never reads the counters of kernels.
 
+mod amount;
 mod analysis;
 mod blocking_calls;
 mod bound;
@@ -15,6 +16,7 @@ mod estimates;
 mod families;
 mod host_activity;
 pub mod job;
+mod kernel_groups;
 mod kernels;
 mod lane;
 pub mod memory;

@@ -110,3 +110,20 @@ pub enum GpuState {
     /// The GPU is idle while the host does the program's own work.
     Host,
 }
+
+impl GpuState {
+    /// The states, in the order of their numbers.
+    pub const ALL: [Self; Self::Host as usize + 1] = [
+        Self::Compute,
+        Self::Communication,
+        Self::Transfer,
+        Self::LocalCopy,
+        Self::ComputeBesideTransfer,
+        Self::Launch,
+        Self::Waiting,
+        Self::Queued,
+        Self::QueuedWhileLaunching,
+        Self::Allocating,
+        Self::Host,
+    ];
+}

@@ -75,7 +75,7 @@ impl<'m> PhaseModel<'m> {
         let runs = runs.map(|ops| {
             let longest = (0..ops.len()).max_by(|a, b| ops[*a].duration.total_cmp(&ops[*b].duration)).unwrap_or(0);
             let main = &ops[longest];
-            let kind = context.kind(&context.lanes[main.lane].ops[main.index]);
+            let kind = context.kind(&context.lanes[main.lane].ops.at(main.index));
             let call_index = operators.of(main.lane, main.index);
             let call = call_index.map(|call| &operators.calls[call as usize]);
             first += ops.len();
@@ -102,13 +102,13 @@ impl<'m> PhaseModel<'m> {
     }
 
     /// Returns an op of the schedule as the trace has it.
-    pub fn traced(&self, op: usize) -> &'m LaunchedOp {
+    pub fn traced(&self, op: usize) -> LaunchedOp {
         let op = &self.schedule.ops[op];
-        &self.context.lanes[op.lane].ops[op.index]
+        self.context.lanes[op.lane].ops.at(op.index)
     }
 
     pub fn kind(&self, op: usize) -> &'m OpKind<'m> {
-        self.context.kind(self.traced(op))
+        self.context.kind(&self.traced(op))
     }
 
     /// Returns the indices of the ops whose kind is wanted.
@@ -124,13 +124,13 @@ impl<'m> PhaseModel<'m> {
 
     /// Returns an op of the schedule as it ran in each steady step that has as many ops as its own. Outside steps, that is
     /// only the op itself.
-    pub fn in_each_step(&self, op: usize) -> Vec<&'m LaunchedOp> {
+    pub fn in_each_step(&self, op: usize) -> Vec<LaunchedOp> {
         let SimulatedOp { lane, index, .. } = self.schedule.ops[op];
         let of_lane = self.totals.windows.iter().filter(|(own, _)| *own == lane && self.is_step());
         let steps = of_lane.flat_map(|(_, steps)| steps).map(|step| &step.ops);
         let Some(own) = steps.clone().find(|ops| ops.contains(&index)) else { return vec![self.traced(op)] };
         let alike = steps.filter(|ops| ops.len() == own.len());
-        alike.map(|ops| &self.context.lanes[lane].ops[ops.start + index - own.start]).collect()
+        alike.map(|ops| self.context.lanes[lane].ops.at(ops.start + index - own.start)).collect()
     }
 
     pub fn run_of(&self, op: usize) -> &OperatorRun<'m> {

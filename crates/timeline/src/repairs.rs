@@ -1,6 +1,6 @@
 //! Says how the diagnosis makes up for what a trace lacks.
 
-use gpuscope_stats::cuda::{GpuLanes, GpuWorkKind, LaunchedOp};
+use gpuscope_stats::cuda::{GpuLane, GpuLanes, GpuWorkKind, LaunchedOp};
 use gpuscope_stats::readable::{count, time};
 
 use crate::context::AnalysisContext;
@@ -16,18 +16,21 @@ pub fn describe(work: &GpuLanes, context: &AnalysisContext) -> Vec<String> {
         ));
     }
     let lacks_node = |op: &LaunchedOp| {
-        let detail = work.kind(op).detail;
+        let detail = &work.kind(op).detail;
         op.is_in_graph && detail.graph_node.is_none() && detail.class != GpuWorkKind::Graph
     };
-    let launches = work.lanes.iter().flat_map(|lane| lane.ops.chunk_by(|a, b| a.called == b.called));
-    let without_nodes = launches.filter(|ops| lacks_node(&ops[0])).count();
+    let count_in = |lane: &GpuLane| {
+        let mut previous = None;
+        lane.ops.iter().filter(|op| previous.replace(op.called) != Some(op.called) && lacks_node(op)).count()
+    };
+    let without_nodes: usize = work.lanes.iter().map(count_in).sum();
     if without_nodes > 0 {
         let launches = count(without_nodes as f64);
         repairs.push(format!(
             "The kernels of {launches} graph launches have no node ids, so they were told by their calls."
         ));
     }
-    let queued = context.lanes.iter().filter(|lane| lane.follows_untraced_work()).map(|lane| &lane.ops[0]);
+    let queued = context.lanes.iter().filter(|lane| lane.follows_untraced_work()).map(|lane| lane.ops.at(0));
     if let Some(waited) = queued.map(|first| first.start.saturating_sub(first.returned)).max() {
         let waited = time(waited as f64);
         repairs.push(format!(

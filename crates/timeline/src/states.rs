@@ -4,10 +4,12 @@ use std::ops::{Index, IndexMut};
 
 use gpuscope_model::ThreadId;
 use gpuscope_stats::cuda::LaunchedOp;
+use gpuscope_stats::packed::{Packable, Packed, Values};
+use rayon::prelude::*;
 
 use crate::blocking_calls::{BlockingCall, BlockingCalls, BlockingCause};
 use crate::ops::{GpuState, OpKind};
-use crate::spans::{length, union};
+use crate::spans::length;
 
 /// A framework takes up to this long to get from one launch to the next. A longer gap is the program's own work.
 pub const MAX_DISPATCH_NS: i64 = 250_000;
@@ -16,9 +18,12 @@ pub const MAX_LAUNCH_LATENCY_NS: i64 = 50_000;
 /// A blocking copy starts within this time of its call, unless it waits for other work.
 const MAX_STAGING_NS: i64 = 5_000_000;
 
+/// The times of this many changes of state are added up once, so that a long span need not look at each.
+const SUMMED_CHANGES: usize = 512;
+
 /// The nanoseconds spent in each [`GpuState`].
 #[derive(Clone, Copy, Debug, Default)]
-pub struct StateTimes([f64; GpuState::Host as usize + 1]);
+pub struct StateTimes([f64; GpuState::ALL.len()]);
 
 impl StateTimes {
     pub fn of(&self, states: &[GpuState]) -> f64 {
@@ -64,39 +69,67 @@ impl IndexMut<GpuState> for StateTimes {
     }
 }
 
+/// The moment at which a lane enters a state.
+#[derive(Clone, Copy)]
+struct Change {
+    start: i64,
+    state: GpuState,
+}
+
+impl Packable for Change {
+    type Fields = [i64; 2];
+
+    #[inline]
+    fn to_fields(&self) -> [i64; 2] {
+        [self.start, self.state as i64]
+    }
+
+    #[inline]
+    fn from_fields([start, state]: [i64; 2]) -> Self {
+        Self { start, state: GpuState::ALL[state as usize] }
+    }
+}
+
 /// The state of one lane at every moment.
 #[derive(Default)]
 pub struct StateTimeline {
     /// Each state lasts from its start to the next. The first starts at the beginning of time.
-    starts: Vec<i64>,
-    states: Vec<GpuState>,
+    changes: Packed<Change>,
+    /// The time in each state within each run of [`SUMMED_CHANGES`] changes, with the span of that run.
+    sums: Vec<((i64, i64), StateTimes)>,
     /// The spans in which two or more compute kernels ran.
     concurrent: Vec<(i64, i64)>,
 }
 
 impl StateTimeline {
-    pub fn new(ops: &[LaunchedOp], kinds: &[OpKind], waits: &BlockingCalls) -> Self {
-        let mut ops = Vec::from_iter(ops);
-        ops.sort_by_key(|op| op.start);
+    pub fn new(ops: &Packed<LaunchedOp>, kinds: &[OpKind], waits: &BlockingCalls) -> Self {
+        let is_sorted = ops.iter().is_sorted_by_key(|op| op.start);
+        let sorted = (!is_sorted).then(|| Packed::sorted(ops.iter(), |op| op.start));
+        let ops = sorted.as_ref().unwrap_or(ops);
         let state_of = Vec::from_iter(kinds.iter().map(OpKind::state));
         let mut states = Self::default();
         let mut now = i64::MIN;
         let mut thread = ThreadId::default();
+        let mut later_waits = waits.after(thread, now);
         // This holds the end of the running work for each of the first four states.
         let mut ends = [i64::MIN; 4];
         for at in 0..=ops.len() {
             let next = ops.get(at);
             let until = next.map_or(i64::MAX, |op| op.start);
-            thread = next.filter(|op| op.has_call()).map_or(thread, |op| op.thread);
+            if let Some(op) = next.filter(|op| op.has_call() && op.thread != thread) {
+                (thread, later_waits) = (op.thread, waits.after(op.thread, now));
+            }
             while now < until {
-                let state = match ends.map(|end| end > now) {
+                let state = match [ends[0] > now, ends[1] > now, ends[2] > now, ends[3] > now] {
                     [true, _, true, _] => GpuState::ComputeBesideTransfer,
                     [true, ..] => GpuState::Compute,
                     [_, true, ..] => GpuState::Communication,
                     [_, _, true, _] => GpuState::Transfer,
                     [.., true] => GpuState::LocalCopy,
                     _ => {
-                        states.idle(now, until, &ops[at..], waits.overlapping(thread, now, until));
+                        later_waits = &later_waits[later_waits.iter().take_while(|wait| wait.end <= now).count()..];
+                        let meanwhile = later_waits.iter().take_while(|wait| wait.start < until).count();
+                        states.idle(now, until, next, ops.range(at..ops.len()), &later_waits[..meanwhile]);
                         break;
                     }
                 };
@@ -108,31 +141,67 @@ impl StateTimeline {
                 let state = state_of[op.kind as usize];
                 let end = &mut ends[state as usize];
                 if state == GpuState::Compute && *end > op.start {
-                    states.concurrent.push((op.start, op.end.min(*end)));
+                    match states.concurrent.last_mut() {
+                        Some(last) if op.start < last.1 => last.1 = last.1.max(op.end.min(*end)),
+                        _ => states.concurrent.push((op.start, op.end.min(*end))),
+                    }
                 }
                 *end = op.end.max(*end);
             }
         }
-        states.concurrent = union(states.concurrent);
-        states
+        // The first state has no start, so it is in no run.
+        let bounds = (1..states.changes.len()).step_by(SUMMED_CHANGES).map(|at| states.changes.at(at).start);
+        let sums = Vec::from_iter(bounds)
+            .par_windows(2)
+            .map(|span| {
+                let mut times = StateTimes::default();
+                states.add_each(&mut times, span[0], span[1]);
+                ((span[0], span[1]), times)
+            })
+            .collect();
+        Self { sums, ..states }
     }
 
+    fn add_each(&self, times: &mut StateTimes, start: i64, end: i64) {
+        self.between(start, end).for_each(|(state, start, end)| times[state] += end.saturating_sub(start) as f64);
+    }
+
+    /// Adds the time that a span has in each state.
+    pub fn add_times(&self, times: &mut StateTimes, start: i64, end: i64) {
+        let later = &self.sums[self.sums.partition_point(|(span, _)| span.0 < start)..];
+        let whole = &later[..later.partition_point(|(span, _)| span.1 <= end)];
+        let Some(((first, _), (last, _))) = whole.first().zip(whole.last()) else {
+            return self.add_each(times, start, end);
+        };
+        self.add_each(times, start, first.0);
+        for (_, own) in whole {
+            times.0.iter_mut().zip(own.0).for_each(|(sum, time)| *sum += time);
+        }
+        self.add_each(times, last.1, end);
+    }
+
+    #[inline]
     fn enter(&mut self, start: i64, state: GpuState) {
-        if self.starts.last() == Some(&start) {
-            self.starts.pop();
-            self.states.pop();
+        if self.changes.last().is_some_and(|last| last.start == start) {
+            self.changes.pop();
         }
-        if self.states.last() != Some(&state) {
-            self.starts.push(start);
-            self.states.push(state);
+        if self.changes.last().is_none_or(|last| last.state != state) {
+            self.changes.push(Change { start, state });
         }
     }
 
-    /// Divides an idle gap among its causes. `later` are the ops after it, and `waits` are the blocking calls of the
-    /// thread that launches the first of them.
-    fn idle(&mut self, from: i64, to: i64, later: &[&LaunchedOp], waits: &[BlockingCall]) {
+    /// Divides an idle gap among its causes. `later` are the ops after it, of which `next` is the first, and `waits` are
+    /// the blocking calls of the thread that launches that one.
+    fn idle(
+        &mut self,
+        from: i64,
+        to: i64,
+        next: Option<LaunchedOp>,
+        later: Values<LaunchedOp>,
+        waits: &[BlockingCall],
+    ) {
         // An op without a recorded call is taken to be launched just as it starts.
-        let next = later.first().filter(|op| op.has_call());
+        let next = next.filter(|op| op.has_call());
         let called = next.map_or(to, |op| op.called.clamp(from, to));
         let returned = next.map_or(to, |op| op.returned.clamp(called, to));
         let is_ever_blocked = !waits.is_empty();
@@ -175,10 +244,13 @@ impl StateTimeline {
 
     /// Returns each state within a span, with its start and end.
     pub fn between(&self, start: i64, end: i64) -> impl Iterator<Item = (GpuState, i64, i64)> {
-        let first = self.starts.partition_point(|time| *time <= start).saturating_sub(1);
-        let within = (first..self.starts.len()).take_while(move |at| self.starts[*at] < end);
-        within.map(move |at| {
-            (self.states[at], self.starts[at].max(start), self.starts.get(at + 1).map_or(end, |next| end.min(*next)))
+        let first = self.changes.partition_point(|change| change.start <= start).saturating_sub(1);
+        let mut changes = self.changes.range(first..self.changes.len());
+        let mut next = changes.next();
+        std::iter::from_fn(move || {
+            let own = next.filter(|own| own.start < end)?;
+            next = changes.next();
+            Some((own.state, own.start.max(start), next.map_or(end, |next| end.min(next.start))))
         })
     }
 
@@ -196,9 +268,12 @@ impl StateTimeline {
 
 /// Whether the burst of ops that begins with a queued one ends with an op that was launched shortly before it ran. The
 /// GPU has then caught up with a host that kept launching.
-fn catches_up(ops: &[&LaunchedOp]) -> bool {
-    let queue_time = |op: &LaunchedOp| op.start.saturating_sub(op.returned);
-    let follows = |pair: &&[&LaunchedOp]| pair[1].start.saturating_sub(pair[0].end) <= MAX_LAUNCH_LATENCY_NS;
-    let last = ops[ops.windows(2).take_while(follows).count()];
-    queue_time(last) < queue_time(ops[0]) / 4
+fn catches_up(mut ops: Values<LaunchedOp>) -> bool {
+    let queue_time = |op: LaunchedOp| op.start.saturating_sub(op.returned);
+    let Some(first) = ops.next() else { return false };
+    let mut last = first;
+    while let Some(next) = ops.next().filter(|next| next.start.saturating_sub(last.end) <= MAX_LAUNCH_LATENCY_NS) {
+        last = next;
+    }
+    queue_time(last) < queue_time(first) / 4
 }

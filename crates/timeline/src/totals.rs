@@ -3,32 +3,12 @@
 use gpuscope_stats::gpu_metrics::{MetricMeans, SampledMetric};
 use rustc_hash::FxHashMap;
 
+pub use crate::amount::CountAndTime;
 use crate::context::AnalysisContext;
 use crate::lane::{Lane, LaneWindow};
 use crate::ops::{GpuState, OpKind};
 use crate::spans::length;
 use crate::states::StateTimes;
-
-/// A number of events and their total duration.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct CountAndTime {
-    pub count: f64,
-    /// The duration in nanoseconds.
-    pub time: f64,
-}
-
-impl CountAndTime {
-    fn add(&mut self, nanoseconds: i64) {
-        self.count += 1.0;
-        self.time += nanoseconds as f64;
-    }
-}
-
-impl std::iter::Sum for CountAndTime {
-    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
-        parts.fold(Self::default(), |a, b| Self { count: a.count + b.count, time: a.time + b.time })
-    }
-}
 
 /// The sums over all windows of one phase. [`PhaseTotals::mean`] turns a sum into a mean.
 pub struct PhaseTotals<'s> {
@@ -73,14 +53,15 @@ impl<'s> PhaseTotals<'s> {
         self.peak_clock = clocks.chain(nominal).fold(self.peak_clock, f64::max);
         for (start, end) in windows.iter().flat_map(|window| context.pauses.remove_from(window.start, window.end)) {
             self.means.add(series, start, end);
-            for (state, start, end) in lane.states.between(start, end) {
-                self.times[state] += end.saturating_sub(start) as f64;
-            }
+            lane.states.add_times(&mut self.times, start, end);
         }
-        for op in windows.iter().flat_map(|window| &lane.ops[window.ops.clone()]) {
-            self.kinds.entry(op.kind).or_default().add(op.duration());
-            if let Some((last, waited)) = context.collective_waits.of(lane, op) {
-                self.late_lanes.entry(last).or_default().add(waited);
+        for adjoining in windows.chunk_by(|a, b| a.ops.end == b.ops.start) {
+            let ops = adjoining[0].ops.start..adjoining[adjoining.len() - 1].ops.end;
+            lane.for_each_amount(ops.clone(), |kind, amount| self.kinds.entry(kind).or_default().merge(amount));
+            if context.ranks.len() > 1 {
+                for (last, waited) in lane.ops.range(ops).filter_map(|op| context.collective_waits.of(lane, &op)) {
+                    self.late_lanes.entry(last).or_default().merge(CountAndTime::of_one(waited));
+                }
             }
         }
         self.windows.push((lane.index, windows));

@@ -51,7 +51,7 @@ impl DisplayValue {
     }
 
     pub fn with_baseline(self, base: Option<Self>) -> ComparedValue {
-        ComparedValue { current: self, base, rounding: 0.0 }
+        ComparedValue { current: self, base }
     }
 }
 
@@ -84,8 +84,6 @@ pub fn format_percent(value: f64) -> String {
 pub struct ComparedValue {
     pub current: DisplayValue,
     pub base: Option<DisplayValue>,
-    /// The most by which rounding may have moved each of the two numbers.
-    pub rounding: f64,
 }
 
 impl ComparedValue {
@@ -94,21 +92,18 @@ impl ComparedValue {
         value_of(current).with_baseline(base.map(&value_of))
     }
 
-    /// Formats the change from the baseline in per cent, with only the digits that rounding has left certain. The text
-    /// is empty if there are none, or if there is no ratio.
+    /// Formats the change from the baseline in per cent. The text is empty if there is no ratio.
     pub fn change(&self) -> String {
         let numbers = self.current.number.zip(self.base.as_ref().and_then(|base| base.number));
         let Some((current, base)) = numbers else { return String::new() };
-        let error = 100.0 * self.rounding * (current.abs() + base.abs()) / (base * base);
-        if error >= 0.5 || base == 0.0 && current != base {
+        if base == 0.0 && current != base {
             return String::new();
         }
         if current == base {
             return "±0%".to_owned();
         }
         let change = 100.0 * (current - base) / base.abs();
-        let digits =
-            with_separators(&format!("{:.*}", usize::from(change.abs() < 99.95 && error < 0.05), change.abs()));
+        let digits = with_separators(&format!("{:.*}", usize::from(change.abs() < 99.95), change.abs()));
         format!("{}{digits}%", if change < 0.0 { '−' } else { '+' })
     }
 
@@ -142,20 +137,4 @@ impl Render for ComparedValue {
 pub fn metric_tooltip(entry: &MetricEntry) -> String {
     let meaning = Some(entry.help.clone()).filter(|help| !help.is_empty()).or_else(|| explain(&entry.metric));
     meaning.into_iter().chain([entry.metric.clone()]).collect::<Vec<_>>().join("\n")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_change_has_only_the_digits_that_rounding_has_left_certain() {
-        let change = |(current, base, rounding): (f64, f64, f64)| {
-            let [current, base] = [current, base].map(|number| DisplayValue::new(number, format_percent));
-            ComparedValue { rounding, ..current.with_baseline(Some(base)) }.change()
-        };
-        // The values 0.1 and 0.2 may have been 0.149 and 0.151.
-        let cases = [(0.2, 0.1, 0.05), (0.1, 0.1, 0.05), (45.3, 40.1, 0.05), (4530.5, 4010.5, 0.05), (0.2, 0.1, 0.0)];
-        assert_eq!(cases.map(change), ["", "", "+13%", "+13.0%", "+100%"]);
-    }
 }

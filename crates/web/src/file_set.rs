@@ -37,6 +37,8 @@ pub(crate) struct CachedFile<'s> {
     is_job: OnceLock<bool>,
     memory: OnceLock<Result<Vec<MemoryAccount>>>,
     samples: OnceLock<Result<Samples<'s>>>,
+    /// It is held while the calls of the whole trace are joined to its work, so that only one such join takes memory.
+    joining: Mutex<()>,
     /// Only the most recent report is cached, because a long one takes much memory.
     report: Mutex<Option<Arc<SortedReport<'s>>>>,
 }
@@ -58,6 +60,7 @@ impl<'s> FileSet<'s> {
             is_job: OnceLock::new(),
             memory: OnceLock::new(),
             samples: OnceLock::new(),
+            joining: Mutex::default(),
             report: Mutex::default(),
         };
         Self { files: files.iter().map(file).collect(), config }
@@ -97,7 +100,7 @@ impl<'s> CachedFile<'s> {
     }
 
     pub fn work(&self) -> Result<&GpuWork<'s>> {
-        cached(&self.work, || Ok(GpuWork::load(self.view, self.config)?))
+        cached(&self.work, || self.in_turn(|| Ok(GpuWork::load(self.view, self.config)?)))
     }
 
     /// Whether the file seems to hold several ranks. This is known without analyzing it.
@@ -142,7 +145,7 @@ impl<'s> CachedFile<'s> {
     }
 
     pub fn analysis(&self) -> Result<&Analysis> {
-        cached(&self.analysis, || Ok(self.source.analyze(self.config)?.analysis))
+        cached(&self.analysis, || self.in_turn(|| Ok(self.source.analyze(self.config)?.analysis)))
     }
 
     /// Analyzes the events that pass a filter. The result is not cached.
@@ -152,6 +155,17 @@ impl<'s> CachedFile<'s> {
 
     pub fn timeline(&self) -> Result<&Timeline<'s>> {
         cached(&self.timeline, || Timeline::load(self.view, self.samples()?))
+    }
+
+    /// Computes the rows that the timeline of a long trace is first shown without.
+    pub fn complete_timeline(&self) -> Result<()> {
+        let timeline = self.timeline()?;
+        if timeline.is_pending() { self.in_turn(|| timeline.complete()) } else { Ok(()) }
+    }
+
+    fn in_turn<T>(&self, join: impl FnOnce() -> T) -> T {
+        let _turn = self.joining.lock().unwrap_or_else(PoisonError::into_inner);
+        join()
     }
 
     pub fn counters(&self) -> Result<&LaunchIndex> {

@@ -37,7 +37,7 @@ impl<'s> GpuWork<'s> {
         let lanes = &self.lanes;
         let lane = lanes.lanes.iter().position(|lane| (lane.process, lane.device) == (key.process, key.device))?;
         let mut ops = lanes.lanes[lane].ops.iter();
-        let op = ops.position(|op| op.start == key.start && lanes.kind(op).detail.stream == key.stream)?;
+        let op = ops.position(|op| op.start == key.start && lanes.kind(&op).detail.stream == key.stream)?;
         self.attribution.calls.get(self.attribution.of(lane, op)? as usize)
     }
 }

@@ -47,10 +47,11 @@ pub fn known_reports(view: &View) -> Vec<&'static gpuscope_engine::stats::Report
     all.filter(|report| report.is_for_jobs() == is_job).collect()
 }
 
+/// The number in a cell, before any rounding.
 pub fn number(cell: &Cell) -> Option<f64> {
     match *cell {
         Cell::Int(value) => Some(value as f64),
-        Cell::Real(value) => Some(value),
+        Cell::Real { unrounded, .. } => Some(unrounded),
         Cell::Null | Cell::Text(_) => None,
     }
 }
@@ -60,7 +61,7 @@ pub fn owned_table(table: &Table) -> Table<'static> {
     let owned = |cell: Cell| match cell {
         Cell::Null => Cell::Null,
         Cell::Int(value) => Cell::Int(value),
-        Cell::Real(value) => Cell::Real(value),
+        Cell::Real { value, unrounded } => Cell::Real { value, unrounded },
         Cell::Text(text) => text.into_owned().into(),
     };
     Table::new(table.columns.clone(), table.rows().map(|row| row.into_iter().map(owned)).collect())

@@ -1,15 +1,13 @@
 //! The titles of GPUs, processes, threads and streams.
 
+use std::fmt::Display;
+
 use gpuscope_engine::model::codes::RANK_PROPERTY;
 use gpuscope_engine::model::tables::{gpu, process, property, resource_name, thread};
 use gpuscope_engine::model::{ProcessId, ThreadId};
+use gpuscope_engine::stats::readable::system_id;
 use gpuscope_engine::stats::{Result, View};
 use rustc_hash::FxHashMap;
-
-/// The highest id that a trace can hold. Importers count down from it where a trace has a label in place of an id.
-const LAST_ID: u32 = (1 << 24) - 1;
-/// The ids from here on are such substitutes. Linux gives out ids only up to 2^22.
-const FIRST_SUBSTITUTE_ID: u32 = LAST_ID - (1 << 16);
 
 /// The names that a trace gives to GPUs, processes, threads and streams.
 pub struct TrackNames {
@@ -46,7 +44,7 @@ impl TrackNames {
     }
 
     pub fn process(&self, process: ProcessId) -> String {
-        titled("Process", process.pid(), self.rank(process).or(self.processes.get(&process)))
+        titled("Process", system_id(process.pid().into()), self.rank(process).or(self.processes.get(&process)))
     }
 
     /// The rank of a process, as in `rank 3`, in a file that holds several.
@@ -55,20 +53,13 @@ impl TrackNames {
     }
 
     pub fn thread(&self, thread: ThreadId) -> String {
-        titled("Thread", thread.tid(), self.threads.get(&thread))
+        titled("Thread", system_id(thread.tid().into()), self.threads.get(&thread))
     }
 }
 
-/// Whether the system gave out a PID or TID, and no importer made it up.
-pub fn is_real_id(id: u32) -> bool {
-    !(FIRST_SUBSTITUTE_ID..=LAST_ID).contains(&id)
-}
-
-fn titled(kind: &str, id: u32, name: Option<&String>) -> String {
+fn titled(kind: &str, id: impl Display, name: Option<&String>) -> String {
     match name.and_then(|name| name.rsplit('/').next()).filter(|name| !name.is_empty()) {
-        Some(name) if is_real_id(id) => format!("{kind} {id} · {name}"),
-        Some(name) => format!("{kind} · {name}"),
-        None if is_real_id(id) => format!("{kind} {id}"),
-        None => format!("{kind} · unnamed {}", LAST_ID - id + 1),
+        Some(name) => format!("{kind} {id} · {name}"),
+        None => format!("{kind} {id}"),
     }
 }

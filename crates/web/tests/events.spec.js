@@ -48,5 +48,5 @@ test("a span's statistics are for each GPU, count no time twice, and list every 
   await expect(page.locator("#panel tr", { hasText: "wide" })).toHaveText(["930 µs93%2wide", "930 µs93%1wide"]);
   await page.getByText("And 11 more").click();
   await expect(page.locator("#panel tr:visible", { hasText: "short" })).toHaveCount(40);
-  await expect(page.locator("#names")).toContainText("Thread · unnamed 1");
+  await expect(page.locator("#names")).toContainText("Thread #1");
 });

@@ -1,6 +1,6 @@
 import { expect } from "@playwright/test";
 import { PLANTED } from "./fixtures.js";
-import { test } from "./recordings.js";
+import { addLaunch, test, writeTrace } from "./recordings.js";
 
 test("a report shows its names at 1280 px, and filters by the text that it shows", async ({ page, site }) => {
   await page.setViewportSize({ width: 1280, height: 800 });
@@ -34,4 +34,22 @@ test("each finding's link in an export selects its own line", async ({ page, ope
     await expect(page.locator(".lines tr[aria-current]:visible")).toHaveAttribute("data-line", line);
     await page.goBack();
   }
+});
+
+test("a report's changes come from unrounded values, and a thread with a label has no made-up id", async ({
+  page,
+  site,
+  view,
+}) => {
+  // The short kernel's share is 0.12% and 0.10%, which are both shown as 0.1.
+  const files = [12, 10].map((short) => {
+    const events = [];
+    addLaunch(events, "long", 0, 10, 10000 - short, { tid: "main" });
+    addLaunch(events, "short", 2, 20000, short, { tid: "main" });
+    return writeTrace(site.folder, `share-${short}.json`, events);
+  });
+  const address = await view(files, "reports?base=1");
+  await expect(page.locator("tbody tr", { hasText: "short" }).locator("td").nth(1)).toHaveText(/^0\.10\.1\s+\+20\.0%$/);
+  await page.goto(`${address}reports?report=cuda_api_trace`);
+  await expect(page.getByRole("cell", { name: "#1", exact: true })).toHaveCount(2);
 });

@@ -76,7 +76,7 @@ fn cell(value: SqlValue) -> Cell<'static> {
     match value {
         SqlValue::Null => Cell::Null,
         SqlValue::Integer(integer) => Cell::Int(integer),
-        SqlValue::Real(real) => Cell::Real(real),
+        SqlValue::Real(real) => Cell::from(real),
         SqlValue::Text(text) => String::from_utf8_lossy(text).into_owned().into(),
         SqlValue::Blob(bytes) => bytes.iter().map(|byte| format!("{byte:02X}")).collect::<String>().into(),
     }

@@ -12,7 +12,7 @@ pub fn format_cell(cell: &Cell, unit: Unit, scale: Option<UnitScale>) -> String 
     match *cell {
         Cell::Text(ref text) => return printable(text).into_owned(),
         Cell::Int(value) if scale.is_some() => number::integer(value, scale, &mut digits),
-        Cell::Real(value) if scale.is_some() => number::real(value, scale, &mut digits),
+        Cell::Real { value, .. } if scale.is_some() => number::real(value, scale, &mut digits),
         _ => return readable::cell(cell, unit),
     }
     with_separators(&String::from_utf8_lossy(&digits))
@@ -32,7 +32,7 @@ mod tests {
     #[test]
     fn counts_get_separators_and_ids_do_not() {
         assert_eq!(format_cell(&Cell::Int(-123_456), Unit::Count, None), "-123,456");
-        assert_eq!(format_cell(&Cell::Real(1_234_567.5), Unit::Count, None), "1,234,567.5");
+        assert_eq!(format_cell(&Cell::from(1_234_567.5), Unit::Count, None), "1,234,567.5");
         assert_eq!(format_cell(&Cell::Int(123_456), Unit::None, None), "123456");
     }
 }

@@ -82,9 +82,11 @@ impl RecordEncoder {
             match *cell {
                 Cell::Int(bits) if field.unit == Unit::Address => out.extend(self.text(&number::address(bits)).bytes()),
                 Cell::Int(value) => number::integer(value, field.scale, out),
-                Cell::Real(value) if value.is_finite() || !self.is_json() => number::real(value, field.scale, out),
-                Cell::Null | Cell::Real(_) if self.is_json() => out.extend_from_slice(b"null"),
-                Cell::Null | Cell::Real(_) => {}
+                Cell::Real { value, .. } if value.is_finite() || !self.is_json() => {
+                    number::real(value, field.scale, out)
+                }
+                Cell::Null | Cell::Real { .. } if self.is_json() => out.extend_from_slice(b"null"),
+                Cell::Null | Cell::Real { .. } => {}
                 Cell::Text(Cow::Borrowed(text)) => {
                     out.extend_from_slice(cache.get(0, text, |text| self.text(text)).as_bytes());
                 }

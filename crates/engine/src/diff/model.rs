@@ -92,7 +92,7 @@ impl<'l> ModelSide<'l> {
             let mut times = FxHashMap::<usize, f64>::default();
             for (lane, at) in step.iter().flat_map(|(lane, ops)| ops.clone().map(move |at| (*lane, at))) {
                 let Some(call) = self.attribution.of(lane, at) else { continue };
-                let (Some(number), op) = (of_calls[call as usize], &self.lanes.lanes[lane].ops[at]) else { continue };
+                let (Some(number), op) = (of_calls[call as usize], self.lanes.lanes[lane].ops.at(at)) else { continue };
                 *times.entry(number).or_default() += op.duration() as f64;
                 sums[number].1 = sums[number].1.max((op.duration(), call, op.kind));
             }

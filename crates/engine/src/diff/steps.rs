@@ -75,9 +75,10 @@ impl<'v> TimelineLoops<'v> {
 
     /// The names of the kernels in a steady step of a loop.
     fn kernel_names(&self, of_loop: &Loop) -> FxHashSet<&str> {
-        let ops = of_loop.steady_steps().take(1).flat_map(|step| &self.lanes.lanes[step.lane].ops[step.ops.clone()]);
+        let ops =
+            of_loop.steady_steps().take(1).flat_map(|step| self.lanes.lanes[step.lane].ops.range(step.ops.clone()));
         let kernels =
-            ops.map(|op| self.lanes.kind(op)).filter(|kind| matches!(kind.detail.class, GpuWorkKind::Kernel { .. }));
+            ops.map(|op| self.lanes.kind(&op)).filter(|kind| matches!(kind.detail.class, GpuWorkKind::Kernel { .. }));
         kernels.map(|kind| &*kind.name).collect()
     }
 

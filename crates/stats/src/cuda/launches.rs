@@ -16,6 +16,11 @@ const MAX_CALLS_PER_OP: usize = 8;
 /// This many pairs are allowed beyond that limit, so that no small trace is refused.
 const SPARE_PAIRS: usize = 1 << 20;
 
+/// The most pairs of a call and an op that a trace with this many ops may have.
+pub(super) fn max_pairs(ops: usize) -> usize {
+    ops * MAX_CALLS_PER_OP + SPARE_PAIRS
+}
+
 /// A call and one op that it launched. A graph launch has many ops, and nested calls share theirs.
 #[derive(Clone, Copy, Debug)]
 pub struct LaunchCall {
@@ -56,7 +61,7 @@ impl<D: Copy + Send + Sync> GpuOps<'_, D> {
     pub fn launches(&self, view: &View) -> Result<Vec<Vec<LaunchCall>>> {
         let index = self.index();
         let pairs = AtomicUsize::new(0);
-        let max_pairs = self.ops.len() * MAX_CALLS_PER_OP + SPARE_PAIRS;
+        let max_pairs = max_pairs(self.ops.len());
         let columns = [api_call::THREAD.name, api_call::CORRELATION.name, api_call::NAME.name];
         let parts = view.scan(api_call::TABLE, &columns, |calls| {
             let launches = pair_up(calls, &index, max_pairs.checked_sub(pairs.load(Ordering::Relaxed))?)?;

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::work::OpKind;
 use super::{GpuLane, GpuLanes, GpuWorkDetail, GpuWorkKind, LaunchedOp, OpName};
+use crate::packed::Packed;
 use crate::summary::concat;
 use crate::{Result, View};
 
@@ -63,7 +64,7 @@ pub(super) fn restore<'v>(view: &'v View, work: &mut GpuLanes<'v>) -> Result<usi
         let empty = Vec::from_iter((0..of_process.len()).filter(|at| lacks_work(&of_process[*at])));
         missing += empty.len();
         if let Some(lane) = lanes.iter_mut().max_by_key(|lane| lane.ops.len()).filter(|_| !empty.is_empty()) {
-            let detail = work.kinds[lane.ops[0].kind as usize].detail;
+            let detail = work.kinds[lane.ops.at(0).kind as usize].detail;
             let detail = GpuWorkDetail { class: GpuWorkKind::Graph, graph_node: None, ..detail };
             work.kinds.push(OpKind { process, name: OpName::Graph.text(strings), detail });
             insert_graphs(lane, of_process, &empty, work.kinds.len() as u32 - 1);
@@ -74,8 +75,8 @@ pub(super) fn restore<'v>(view: &'v View, work: &mut GpuLanes<'v>) -> Result<usi
 
 fn has_work(lane: &GpuLane, launch: &Call) -> bool {
     let next = lane.ops.partition_point(|op| op.called < launch.start);
-    let near = &lane.ops[next.saturating_sub(1)..lane.ops.len().min(next + 1)];
-    near.iter().any(|op| op.thread == launch.thread && op.called <= launch.end && op.returned >= launch.end)
+    let mut near = lane.ops.range(next.saturating_sub(1)..lane.ops.len().min(next + 1));
+    near.any(|op| op.thread == launch.thread && op.called <= launch.end && op.returned >= launch.end)
 }
 
 /// Adds an op of the given kind for each launch in `empty`, which holds indices into `calls`. Launches in a row share
@@ -90,7 +91,7 @@ fn insert_graphs(lane: &mut GpuLane, calls: &[Call], empty: &[usize], kind: u32)
         let sync = sync.filter(|sync| lane.ops.get(next).is_none_or(|op| sync.start < op.called));
         let queued = lane.ops.get(next).filter(|op| op.start.saturating_sub(op.returned) > MAX_LAUNCH_LATENCY_NS);
         let Some(end) = sync.map(|sync| sync.end).or(queued.map(|op| op.start)) else { continue };
-        let start = next.checked_sub(1).map_or(first.end, |previous| first.end.max(lane.ops[previous].end));
+        let start = next.checked_sub(1).map_or(first.end, |previous| first.end.max(lane.ops.at(previous).end));
         let each = end.saturating_sub(start) / row.len() as i64;
         for (nth, launch) in (0..).zip(row).map(|(nth, at)| (nth, calls[*at])).filter(|_| each > 0) {
             let end = start + (nth + 1) * each;
@@ -99,6 +100,5 @@ fn insert_graphs(lane: &mut GpuLane, calls: &[Call], empty: &[usize], kind: u32)
             graphs.push(LaunchedOp { start, end, called, returned, thread, kind, is_in_graph: true });
         }
     }
-    lane.ops.extend(graphs);
-    lane.ops.sort_by_key(|op| op.called);
+    lane.ops = Packed::sorted(lane.ops.iter().chain(graphs), |op| op.called);
 }

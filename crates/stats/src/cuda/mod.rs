@@ -2,6 +2,7 @@
 
 mod activity;
 mod captures;
+mod correlated;
 mod lanes;
 mod launches;
 mod missing_graphs;
@@ -13,6 +14,7 @@ use gpuscope_model::tables::{api_call, graph_run, kernel, memcpy, memset};
 
 pub use activity::{GpuWorkDetail, GpuWorkKind};
 pub use captures::{GraphCaptures, graph_node_origins};
+pub(crate) use correlated::CorrelatedOps;
 pub use lanes::{GpuLane, GpuLanes, LaunchedOp};
 pub use launches::{LaunchCall, by_op};
 pub use naming::{KernelNaming, OpName, api_name, dimensions};
@@ -36,7 +38,7 @@ pub const SHAPE_COLUMNS: [Column; 2] = [
 ];
 
 pub const LAUNCHER_COLUMNS: [Column; 3] = [
-    Column::new("PID", Unit::None, "The process that launched the kernel").with_detail(1),
-    Column::new("TID", Unit::None, "The thread that launched it").with_detail(2),
+    Column::new("PID", Unit::SystemId, "The process that launched the kernel").with_detail(1),
+    Column::new("TID", Unit::SystemId, "The thread that launched it").with_detail(2),
     Column::new("DevId", Unit::None, "The GPU that ran it").with_detail(2),
 ];

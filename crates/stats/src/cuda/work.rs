@@ -44,8 +44,8 @@ pub struct OpKind<'v, D> {
 
 /// The ops of one part of a table.
 pub struct OpBatch<D> {
-    ops: Vec<GpuOp>,
-    kinds: Vec<(ProcessId, OpName, D)>,
+    pub(super) ops: Vec<GpuOp>,
+    pub(super) kinds: Vec<(ProcessId, OpName, D)>,
 }
 
 impl<D: Copy + Eq + Hash> OpBatch<D> {

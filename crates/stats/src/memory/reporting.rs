@@ -20,7 +20,7 @@ pub(crate) const ORIGIN_COLUMNS: [Column; 6] = [
 ];
 
 pub(crate) const ACCOUNT_COLUMNS: [Column; 2] = [
-    Column::new("PID", Unit::None, "The process").with_detail(1),
+    Column::new("PID", Unit::SystemId, "The process").with_detail(1),
     Column::new("DevId", Unit::None, "The GPU").with_detail(1),
 ];
 

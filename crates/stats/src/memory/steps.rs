@@ -29,7 +29,7 @@ pub(super) fn of_loop<'s>(
     let mut last_end = i64::MIN;
     let placed = steps.filter_map(|step| {
         let first = lane.ops.get(step.ops.start)?.called;
-        let start = step.ops.start.checked_sub(1).map_or(first, |before| lane.ops[before].returned).max(last_end);
+        let start = step.ops.start.checked_sub(1).map_or(first, |before| lane.ops.at(before).returned).max(last_end);
         last_end = lane.ops.get(step.ops.end.checked_sub(1)?)?.returned.max(start);
         let is_cut = pauses.iter().any(|(from, to)| *from < last_end && start < *to);
         (!is_cut).then(|| MemoryStep { index: step.index, positions: after(start)..after(last_end) })

@@ -16,6 +16,7 @@ pub use nesting::{MAX_DEPTH, RangeNesting};
 pub use projection::{ProjectedRange, Projection};
 pub use ranges::{NvtxRange, NvtxRanges, RangeStyle, range_summaries, without_numbers};
 pub use selector::RangeSelector;
+pub use totals::project_on_each_gpu;
 pub use tree::RangeTree;
 
 use crate::{Column, RequiredData, Unit};
@@ -25,8 +26,8 @@ pub const EVENTS: RequiredData = RequiredData { what: "NVTX events", any_of: &[n
 pub const STYLE: Column = Column::new("Style", Unit::None, "PushPop or StartEnd").with_detail(3);
 
 pub const THREAD_COLUMNS: [Column; 2] = [
-    Column::new("PID", Unit::None, "The process").with_detail(1),
-    Column::new("TID", Unit::None, "The thread").with_detail(2),
+    Column::new("PID", Unit::SystemId, "The process").with_detail(1),
+    Column::new("TID", Unit::SystemId, "The thread").with_detail(2),
 ];
 
 pub const fn name_column(heading: &'static str) -> Column {

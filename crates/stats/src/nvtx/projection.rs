@@ -35,19 +35,10 @@ pub struct Projection {
 impl Projection {
     /// Projects each range once, over all GPUs together.
     pub fn new(view: &View) -> Result<Self> {
-        Self::with_devices(view, |_| 0)
-    }
-
-    /// A range is projected once for each GPU on which it launched work.
-    pub fn on_each_gpu(view: &View) -> Result<Self> {
-        Self::with_devices(view, |device| device)
-    }
-
-    fn with_devices(view: &View, tell_apart: impl Fn(u32) -> u32 + Sync) -> Result<Self> {
         let ranges = NvtxRanges::load_within_threads(view)?;
         let nesting = RangeNesting::new(&ranges.all)?;
         let work = GpuOps::by_launch(view)?;
-        let projected = totals::project(&ranges.all, &work, work.launches(view)?, tell_apart);
+        let projected = totals::project(&ranges.all, &work, work.launches(view)?);
         let has_work = |range| projected.binary_search_by_key(&range, |projected| projected.range).is_ok();
         let tree = RangeTree::new(&ranges.all, &nesting, has_work);
         Ok(Self { ranges, tree, projected })

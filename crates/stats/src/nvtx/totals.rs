@@ -10,7 +10,8 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{NvtxRange, ProjectedRange};
-use crate::cuda::{GpuOps, LaunchCall, by_op};
+use crate::cuda::{CorrelatedOps, GpuOp, GpuOps, LaunchCall, by_op};
+use crate::{Result, View};
 
 /// The span of some GPU work, and the number of its launches.
 #[derive(Clone, Copy)]
@@ -48,14 +49,27 @@ struct CallPosition {
     ended: usize,
 }
 
-/// Projects the ranges that launched work. The result is sorted by range, and then by the GPU that `device_of` maps the
-/// work's device to.
-pub fn project(
-    ranges: &[NvtxRange],
-    work: &GpuOps<u32>,
-    launches: Vec<Vec<LaunchCall>>,
-    device_of: impl Fn(u32) -> u32 + Sync,
-) -> Vec<ProjectedRange> {
+/// Projects the ranges that launched work, over all GPUs together. The result is sorted by range.
+pub fn project(ranges: &[NvtxRange], work: &GpuOps<u32>, launches: Vec<Vec<LaunchCall>>) -> Vec<ProjectedRange> {
+    let threads = boundaries(ranges);
+    let parts = launches.into_par_iter().map(|calls| totals_by_position(&calls, &threads, |call| (*work.op(call), 0)));
+    sweep_threads(ranges, &threads, parts.flatten_iter().collect())
+}
+
+/// Projects each range once for each GPU on which it launched work. The result is sorted by range and then by GPU, and
+/// counts each op as a launch.
+pub fn project_on_each_gpu(view: &View, ranges: &[NvtxRange]) -> Result<Vec<ProjectedRange>> {
+    let (threads, work) = (boundaries(ranges), CorrelatedOps::load(view)?);
+    let parts = work.join(view, |run, calls| {
+        totals_by_position(calls, &threads, |call| {
+            let op = run.ops.at(call.op as usize);
+            (op, work.kinds[run.kinds[op.kind as usize] as usize].detail.device)
+        })
+    })?;
+    Ok(sweep_threads(ranges, &threads, parts.into_iter().flatten().flatten().collect()))
+}
+
+fn boundaries(ranges: &[NvtxRange]) -> FxHashMap<ThreadId, Boundaries> {
     let mut threads = FxHashMap::<ThreadId, Boundaries>::default();
     for (index, range) in ranges.iter().enumerate() {
         let boundaries = threads.entry(range.thread).or_default();
@@ -66,9 +80,14 @@ pub fn project(
         boundaries.starts.sort();
         boundaries.ends.sort();
     });
+    threads
+}
 
-    let parts = launches.into_par_iter().map(|calls| totals_by_position(&calls, work, &threads, &device_of));
-    let mut totals: Vec<(CallPosition, WorkSpan)> = parts.flatten_iter().collect();
+fn sweep_threads(
+    ranges: &[NvtxRange],
+    threads: &FxHashMap<ThreadId, Boundaries>,
+    mut totals: Vec<(CallPosition, WorkSpan)>,
+) -> Vec<ProjectedRange> {
     totals.par_sort_unstable_by_key(|(position, _)| (position.thread, position.device, position.begun));
     let groups = totals.par_chunk_by(|(a, _), (b, _)| (a.thread, a.device) == (b.thread, b.device));
     let mut projected: Vec<ProjectedRange> =
@@ -77,11 +96,11 @@ pub fn project(
     projected
 }
 
+/// `op_of` gives the op of a call, and its GPU.
 fn totals_by_position(
     calls: &[LaunchCall],
-    work: &GpuOps<u32>,
     threads: &FxHashMap<ThreadId, Boundaries>,
-    device_of: impl Fn(u32) -> u32,
+    op_of: impl Fn(&LaunchCall) -> (GpuOp, u32),
 ) -> FxHashMap<CallPosition, WorkSpan> {
     let mut totals = FxHashMap::default();
     let mut begun = 0;
@@ -90,8 +109,8 @@ fn totals_by_position(
         let Some(Boundaries { starts, ends }) = threads.get(&first.thread) else { return };
         begun = partition_point_near(starts, begun, |(start, _)| *start <= first.start);
         ended = partition_point_near(ends, ended, |end| *end < last.end);
-        let op = work.op(first);
-        let position = CallPosition { thread: first.thread, device: device_of(work.kind(op).detail), begun, ended };
+        let (op, device) = op_of(first);
+        let position = CallPosition { thread: first.thread, device, begun, ended };
         totals.entry(position).or_insert(WorkSpan::NONE).add(WorkSpan { start: op.start, end: op.end, launches });
     };
     for calls in by_op(calls) {

@@ -55,7 +55,7 @@ impl Attribution {
         let mut this = Self::of_whole_trace(&whole, &all, &NvtxRanges::load(&whole)?)?;
         let narrow = |lane: &GpuLane| {
             let at = all.lanes.iter().position(|other| (other.process, other.device) == (lane.process, lane.device));
-            let key = |lanes: &GpuLanes, op: &LaunchedOp| (op.start, op.end, lanes.kind(op).detail.stream);
+            let key = |lanes: &GpuLanes, op: LaunchedOp| (op.start, op.end, lanes.kind(&op).detail.stream);
             let links = at.into_iter().flat_map(|at| all.lanes[at].ops.iter().zip(&this.links[at]));
             let links: FxHashMap<_, _> = links.filter_map(|(op, link)| Some((key(&all, op), (*link)?))).collect();
             lane.ops.iter().map(|op| links.get(&key(lanes, op)).copied()).collect()
@@ -168,7 +168,7 @@ impl Attribution {
             let number = &mut self.calls[link.call as usize].signature;
             *number = *completed.entry((*number, op.kind)).or_insert_with(|| {
                 let signature = Some(self.signatures.get(*number)).filter(|signature| signature.lacks_dtypes());
-                let typed = signature.and_then(|it| Some(it.with_dtype(Dtype::in_kernel_name(&lanes.kind(op).name)?)));
+                let typed = signature.and_then(|it| Some(it.with_dtype(Dtype::in_kernel_name(&lanes.kind(&op).name)?)));
                 typed.map_or(*number, |typed| self.signatures.number(typed))
             });
         }

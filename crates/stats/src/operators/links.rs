@@ -37,9 +37,9 @@ pub(super) fn direct_links(
 
     // For each call, the graph launch that last executed it. A call outside graphs executes once.
     let mut last_execution = vec![None; recorded.len()];
-    let mut link = |op: &LaunchedOp| {
-        let detail = lanes.kind(op).detail;
-        let launched = || tree.at(op.thread, launch_time(op));
+    let mut link = |op: LaunchedOp| {
+        let detail = lanes.kind(&op).detail;
+        let launched = || tree.at(op.thread, launch_time(&op));
         let named = || stated.get(&(op.start, detail.device, detail.stream)).copied();
         let call = captured[op.kind as usize].or_else(named).or_else(launched)?;
         let is_replayed = op.is_in_graph && detail.class != GpuWorkKind::Graph;

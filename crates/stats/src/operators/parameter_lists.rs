@@ -26,7 +26,7 @@ pub(super) fn infer_costs(
     let mut blocks = FxHashMap::<u32, f64>::default();
     for (op, link) in lanes.lanes.iter().flat_map(|lane| &lane.ops).zip(links.iter().flatten()) {
         if let (true, Some(link), GpuWorkKind::Kernel { grid, .. }) =
-            (is_applied[op.kind as usize], link, lanes.kind(op).detail.class)
+            (is_applied[op.kind as usize], link, lanes.kind(&op).detail.class)
         {
             *blocks.entry(link.call).or_default() += f64::from(grid[0]);
         }

@@ -168,7 +168,7 @@ impl<'a> ModelTimes<'a> {
         let mut gathered = FxHashMap::<(u32, u32), PartialTotals>::default();
         let mut unattributed = Totals::default();
         for (lane, range) in chosen {
-            for (at, op) in range.clone().zip(&lanes.lanes[lane].ops[range]) {
+            for (at, op) in range.clone().zip(lanes.lanes[lane].ops.range(range)) {
                 let Some(call) = attribution.of(lane, at) else {
                     unattributed.by_pass[0] += op.duration() as f64;
                     unattributed.ops += 1;
@@ -179,8 +179,8 @@ impl<'a> ModelTimes<'a> {
                 sums.totals.instances += u64::from(attribution.starts_call(lane, at));
                 sums.totals.ops += 1;
                 sums.longest = sums.longest.max((op.duration(), op.kind));
-                sums.host_bytes += host_bytes(lanes.kind(op).detail.class).unwrap_or_default();
-                if let Some(bytes) = measured.of(op) {
+                sums.host_bytes += host_bytes(lanes.kind(&op).detail.class).unwrap_or_default();
+                if let Some(bytes) = measured.of(&op) {
                     sums.totals.measured_bytes += bytes;
                     sums.totals.measured_time += op.duration() as f64;
                 }

@@ -19,7 +19,7 @@ pub fn keep_steps_with_shapes<Step: Clone>(
     let shapeless_share = |(lane, ops): OpRange| {
         let (mut shapeless, mut all) = (0.0, 1.0);
         for at in ops {
-            let time = lanes.lanes[lane].ops[at].duration() as f64;
+            let time = lanes.lanes[lane].ops.at(at).duration() as f64;
             let call = attribution.of(lane, at).filter(|_| attribution.is_inherited(lane, at));
             shapeless += if call.is_some_and(|call| is_shapeless[call as usize]) { time } else { 0.0 };
             all += time;

@@ -19,8 +19,9 @@ pub fn cell(cell: &Cell, unit: Unit) -> String {
         Cell::Null => return String::new(),
         Cell::Text(ref text) => return text.to_string(),
         Cell::Int(bits) if unit == Unit::Address => return format!("0x{bits:X}"),
+        Cell::Int(id) if unit == Unit::SystemId => return system_id(id),
         Cell::Int(value) => (value as f64, value.to_string()),
-        Cell::Real(value) => (value, format!("{value:?}")),
+        Cell::Real { value, .. } => (value, format!("{value:?}")),
     };
     match unit {
         Unit::Count => with_separators(&digits),
@@ -30,6 +31,13 @@ pub fn cell(cell: &Cell, unit: Unit) -> String {
         Unit::BytesPerSecond => with_scaled_unit(value, &RATES),
         _ => digits,
     }
+}
+
+/// Formats a PID or TID. Where a trace has a label in place of one, importers count down from the highest id, which
+/// Linux never gives out. Those are shown as `#1`, `#2` and so on.
+pub fn system_id(id: i64) -> String {
+    const ID_LIMIT: i64 = 1 << 24;
+    if (ID_LIMIT - (1 << 16)..ID_LIMIT).contains(&id) { format!("#{}", ID_LIMIT - id) } else { id.to_string() }
 }
 
 pub fn time(nanoseconds: f64) -> String {

@@ -16,7 +16,7 @@ pub static REPORT: Report = Report {
            first. One that ran no kernel is listed too.",
     options: &[],
     columns: &[&[
-        Column::new("PID", Unit::None, "The process that made it"),
+        Column::new("PID", Unit::SystemId, "The process that made it"),
         Column::new("Device ID", Unit::None, "The GPU"),
         Column::new("Green Context ID", Unit::None, "Its id within the process"),
         Column::new("Parent Context ID", Unit::None, "The context that it is a share of"),

@@ -61,7 +61,7 @@ fn run<'v>(view: &'v View<'v>, options: &ReportOptions) -> Result<Rows<'v>> {
 
     let rows = phases.into_iter().map(|((pid, tid, [device], function, name), phases)| {
         let LaunchPhases { total, call, queue, kernel } = phases;
-        let no_queue = || [Cell::Null, Cell::Null, Cell::Null, Cell::Null, Cell::Real(0.0)];
+        let no_queue = || [Cell::Null, Cell::Null, Cell::Null, Cell::Null, Cell::from(0.0)];
         let spreads = [total.spread(), call.spread(), queue.map_or_else(no_queue, |q| q.spread()), kernel.spread()];
         let counts = cells![pid, tid, device, total.count, queue.map_or(0, |queue| queue.count)];
         counts.into_iter().chain(spreads.into_iter().flatten()).chain(cells![function, name])

@@ -23,7 +23,7 @@ pub static REPORT: Report = Report {
         Column::new("Requests", Unit::Count, "The requests in the server's batch").with_detail(4),
         Column::new("Prefill Tokens", Unit::Count, "The batch's tokens of prompts").with_detail(4),
         Column::new("Decode Tokens", Unit::Count, "The batch's generated tokens").with_detail(4),
-        Column::new("PID", Unit::None, "The process").with_detail(1),
+        Column::new("PID", Unit::SystemId, "The process").with_detail(1),
         Column::new("DevId", Unit::None, "The GPU").with_detail(2),
         Column::new("Loop", Unit::None, "The name of the loop"),
     ]],

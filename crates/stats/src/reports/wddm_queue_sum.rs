@@ -30,7 +30,7 @@ pub static REPORT: Report = Report {
             Column::new("Name", Unit::None, "The engine that serves it"),
             Column::new("Q Type", Unit::None, "0 for the software queue, 1 for the DMA queue").with_detail(5),
             Column::new("Q Name", Unit::None, "The same in a word: queue or dma"),
-            Column::new("PID", Unit::None, "The process that sent the packets"),
+            Column::new("PID", Unit::SystemId, "The process that sent the packets"),
             Column::new("GPU ID", Unit::None, "The GPU"),
             Column::new("Context", Unit::None, "The WDDM context that owns it").with_detail(1),
             Column::new("Engine", Unit::None, "The number of the engine's type").with_detail(5),

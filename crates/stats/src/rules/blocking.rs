@@ -16,7 +16,7 @@ pub(super) const TIME_COLUMNS: [Column; 2] = [
 /// The columns that follow the kinds of memory.
 pub(super) const LOCATION_COLUMNS: [Column; 7] = [
     Column::new("Bytes", Unit::Bytes, "Its size"),
-    Column::new("PID", Unit::None, "The process"),
+    Column::new("PID", Unit::SystemId, "The process"),
     Column::new("Device ID", Unit::None, "The GPU").with_detail(1),
     Column::new("Context ID", Unit::None, "The CUDA context").with_detail(3),
     Column::new("Green Context ID", Unit::None, "The green context, if any").with_detail(4),

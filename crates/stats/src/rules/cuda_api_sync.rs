@@ -18,8 +18,8 @@ pub static RULE: ExpertRule = ExpertRule {
         columns: &[&[
             Column::new("Duration", Unit::Duration, "How long the thread waited"),
             Column::new("Start", Unit::Timestamp, "When the wait began"),
-            Column::new("PID", Unit::None, "The calling process"),
-            Column::new("TID", Unit::None, "The calling thread"),
+            Column::new("PID", Unit::SystemId, "The calling process"),
+            Column::new("TID", Unit::SystemId, "The calling thread"),
             Column::new("API Name", Unit::None, "The function"),
         ]],
         needs: &[cuda::CALLS],

@@ -19,7 +19,7 @@ pub static RULE: ExpertRule = ExpertRule {
         columns: &[&[
             Column::new("Duration", Unit::Duration, "How long the call took"),
             Column::new("Start", Unit::Timestamp, "When it began"),
-            Column::new("TID", Unit::None, "The calling thread"),
+            Column::new("TID", Unit::SystemId, "The calling thread"),
             Column::new("Device ID", Unit::None, "The GPU"),
             Column::new("Warning Type", Unit::None, "What is slow about it"),
         ]],

@@ -21,7 +21,7 @@ pub(super) const WORK: RequiredData = RequiredData {
 pub(super) const ROW_COLUMN: Column = Column::new("Row#", Unit::None, "The row's number").with_detail(2);
 
 pub(super) const USER_COLUMNS: [Column; 2] =
-    [Column::new("PID", Unit::None, "The process"), Column::new("Device ID", Unit::None, "The GPU")];
+    [Column::new("PID", Unit::SystemId, "The process"), Column::new("Device ID", Unit::None, "The GPU")];
 
 /// A process, the GPU that it used, and the interface through which it did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -75,7 +75,7 @@ pub(super) fn steps(sequence: &Sequence, span: &Range<usize>, period: &Period) -
     let lasts = (typical.start..typical.start + tail).filter(|at| class(*at) == last_class).count();
     let reach = if period.is_elastic { 5 } else { 2 };
 
-    let anchors = &period.anchors;
+    let anchors = Vec::from_iter(&period.anchors);
     let starts = Vec::from_iter((0..anchors.len()).map(|index| {
         let anchor = anchors[index] as usize;
         let floor = index.checked_sub(1).map_or(span.start, |previous| anchors[previous] as usize + 1);

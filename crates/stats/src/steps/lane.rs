@@ -138,7 +138,7 @@ impl<'r> StepHints<'r> {
     }
 
     fn mark_unsteady(&self, lane: &GpuLane, steps: &mut [LoopStep], disturbances: &[SetApartSpan]) {
-        let launching = |ops: &Range<usize>| (lane.ops[ops.start].called, lane.ops[ops.end - 1].returned);
+        let launching = |ops: &Range<usize>| (lane.ops.at(ops.start).called, lane.ops.at(ops.end - 1).returned);
         for step in steps.iter_mut() {
             step.is_steady =
                 !overlaps(disturbances, (step.start, step.end)) && !overlaps(disturbances, launching(&step.ops));

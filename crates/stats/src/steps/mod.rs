@@ -15,7 +15,7 @@ mod set_apart;
 mod step;
 mod timing;
 
-use std::cell::RefCell;
+use std::sync::Mutex;
 
 pub use annotations::PROFILER_STEP;
 pub use host_calls::{HostCalls, NotableCall};
@@ -59,7 +59,7 @@ impl Loops {
         let evidence = StepHints::load(view, ranges)?;
         let mut symbol_table = SymbolTable::load(view, lanes)?;
         let launches = Vec::from_iter(lanes.lanes.iter().map(|lane| symbol_table.spell(lane)));
-        let counts = RefCell::new(vec![0; symbol_table.len()]);
+        let counts = Mutex::new(vec![0; symbol_table.len()]);
         let (mut found, mut set_apart) = (Vec::new(), Vec::new());
         for (lane, launches) in launches.into_iter().enumerate() {
             let sequence = Sequence::new(&lanes.lanes[lane], &symbol_table, launches, &counts);

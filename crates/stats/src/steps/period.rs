@@ -7,10 +7,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::content::{Role, RoleCounts};
 use super::sequence::Sequence;
+use crate::packed::Packed;
 
 /// The most anchors that are followed, which bounds time and memory where nothing repeats.
 const MAX_ANCHORS: usize = 1 << 16;
@@ -30,7 +32,7 @@ pub(super) const MAX_LAYERS: usize = 130;
 /// A repetition in a stretch of launches.
 pub(super) struct Period {
     /// The positions of its anchor.
-    pub anchors: Vec<u32>,
+    pub anchors: Packed<u32>,
     /// The median distance between them.
     pub length: usize,
     /// The anchor is known to end a step, so that steps of very different lengths are accepted.
@@ -45,11 +47,11 @@ pub(super) struct Period {
 }
 
 impl Period {
-    fn new(sequence: &Sequence, span: &Range<usize>, anchors: Vec<u32>) -> Option<Self> {
-        let mut distances = Vec::from_iter(anchors.windows(2).map(|pair| pair[1] - pair[0]));
+    fn new(sequence: &Sequence, span: &Range<usize>, anchors: Packed<u32>) -> Option<Self> {
+        let mut distances = Vec::from_iter(between(&anchors).map(|span| span.len() as u32));
         let middle = distances.len().checked_sub(1)? / 2;
         let length = *distances.select_nth_unstable(middle).1 as usize;
-        let own = sequence.at(anchors[0] as usize).content;
+        let own = sequence.at(anchors.at(0) as usize).content;
         let is_elastic =
             length > 8 && [Role::Optimizer, Role::Loss, Role::Sampling].into_iter().any(|role| own.has(role));
         let close = distances.iter().filter(|distance| (**distance as usize).abs_diff(length) <= length / 10).count();
@@ -57,8 +59,8 @@ impl Period {
         let is_elastic = is_elastic && regularity < 0.6;
         let content = RoleCounts::default();
         let mut period = Self { anchors, length, is_elastic, regularity, content, weight: 0.0, count: 0 };
-        let (count, weight) =
-            period.repetitions().fold((0, 0.0), |(n, sum), span| (n + 1, sum + sequence.weight(&span)));
+        let count = distances.iter().filter(|distance| period.fits(**distance as usize)).count();
+        let weight = sequence.weight_of_all(period.repetitions());
         // The distances between the anchors leave out one repetition.
         period.weight = (weight * (count + 1) as f64 / count as f64).min(sequence.weight(span));
         period.count = count + 1;
@@ -72,7 +74,7 @@ impl Period {
 
     /// The spans from an anchor to the next that are about one period long.
     pub fn repetitions(&self) -> impl Iterator<Item = Range<usize>> {
-        self.anchors.windows(2).map(|pair| pair[0] as usize..pair[1] as usize).filter(|span| self.fits(span.len()))
+        between(&self.anchors).filter(|span| self.fits(span.len()))
     }
 
     /// Consecutive repetitions from the middle.
@@ -153,6 +155,14 @@ impl Period {
     }
 }
 
+/// The spans from each anchor to the next.
+fn between(anchors: &Packed<u32>) -> impl Iterator<Item = Range<usize>> {
+    let mut previous = anchors.get(0).unwrap_or(0);
+    anchors
+        .range(1..anchors.len())
+        .map(move |anchor| std::mem::replace(&mut previous, anchor) as usize..anchor as usize)
+}
+
 /// Whether the launches from two positions on come in a like order. Long stretches of unordered work hold the same
 /// launches too.
 fn begin_in_like_order(sequence: &Sequence, a: usize, b: usize, length: usize, span: &Range<usize>) -> bool {
@@ -177,7 +187,7 @@ fn repeats_once(sequence: &Sequence, span: &Range<usize>, only: &Range<usize>, s
 
 /// The best anchor for each length of period, the longest first.
 fn candidates(sequence: &Sequence, span: &Range<usize>) -> Vec<Period> {
-    let mut positions = FxHashMap::<(u32, u32), Vec<u32>>::default();
+    let mut positions = FxHashMap::<(u32, u32), Packed<u32>>::default();
     let symbols = sequence.symbols();
     for at in span.clone() {
         let next = symbols.get(at + 1).filter(|_| at + 1 < span.end);
@@ -185,7 +195,7 @@ fn candidates(sequence: &Sequence, span: &Range<usize>) -> Vec<Period> {
             let has_room = positions.len() < MAX_ANCHORS;
             match positions.get_mut(&key) {
                 Some(positions) => positions.push(at as u32),
-                None if has_room => drop(positions.insert(key, vec![at as u32])),
+                None if has_room => drop(positions.insert(key, Packed::from_iter([at as u32]))),
                 None => {}
             }
         }
@@ -195,12 +205,13 @@ fn candidates(sequence: &Sequence, span: &Range<usize>) -> Vec<Period> {
     let runs = updates.chunk_by(|a, b| !(*a..*b).any(|at| sequence.at(at).content.has(Role::Matrix)));
     positions.insert((u32::MAX, u32::MAX), runs.map(|run| run[run.len() - 1] as u32).collect());
     let mut classes = BTreeMap::<Reverse<u32>, Vec<Period>>::new();
-    for period in positions.into_values().filter_map(|anchors| Period::new(sequence, span, anchors)) {
+    let anchors = Vec::from_iter(positions.into_values()).into_par_iter();
+    for period in anchors.filter_map(|anchors| Period::new(sequence, span, anchors)).collect::<Vec<_>>() {
         classes.entry(Reverse((period.length as f64).log(PERIOD_CLASS) as u32)).or_default().push(period);
     }
     let least = 0.02 * sequence.weight(span);
     let best = classes.into_values().filter_map(|mut periods| {
-        periods.sort_by(|a, b| b.score().total_cmp(&a.score()).then(a.anchors[0].cmp(&b.anchors[0])));
+        periods.sort_by(|a, b| b.score().total_cmp(&a.score()).then(a.anchors.at(0).cmp(&b.anchors.at(0))));
         // Rounding aside, anchors that score alike are equally good, and the one in the most steps loses none.
         let near_best = periods.partition_point(|period| period.score() >= 0.97 * periods[0].score());
         periods[..near_best].sort_by_key(|period| Reverse(period.count));

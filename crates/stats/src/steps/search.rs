@@ -105,8 +105,8 @@ impl LaneLoop {
 
     fn cuts_by_shapes(&self, sequence: &Sequence, lanes: &GpuLanes) -> Option<Vec<usize>> {
         let shapes = Vec::from_iter(self.steps.iter().map(|step| {
-            let ops = sequence.lane.ops[sequence.op_range(step)].iter();
-            ops.fold(0, |hash, op| FxBuildHasher.hash_one((hash, lanes.kind(op).detail.class)))
+            let ops = sequence.lane.ops.range(sequence.op_range(step));
+            ops.fold(0, |hash, op| FxBuildHasher.hash_one((hash, lanes.kind(&op).detail.class)))
         }));
         let size =
             (1..=MAX_LAYERS.min(shapes.len() / 3)).find(|size| shapes[*size..] == shapes[..shapes.len() - size])?;

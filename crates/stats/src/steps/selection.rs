@@ -60,7 +60,7 @@ impl StepSelector {
 
 /// When the host turned to the op at `index`. That is when the GPU did, at `gpu_time`, unless the host ran ahead.
 fn host_boundary(lane: &GpuLane, index: usize, gpu_time: i64) -> i64 {
-    let earliest = lane.ops[..index].last().map_or(i64::MIN, |op| op.returned);
+    let earliest = lane.ops.before(index).map_or(i64::MIN, |op| op.returned);
     gpu_time.max(earliest).min(lane.ops.get(index).map_or(i64::MAX, |op| op.called))
 }
 
@@ -73,8 +73,8 @@ impl SelectedSteps {
             let (first, last) = (&run[0], &run[run.len() - 1]);
             let lane = &lanes.lanes[first.lane];
             let mut streams = BTreeMap::new();
-            for op in &lane.ops[first.ops.start..last.ops.end] {
-                let (earliest, latest) = streams.entry(lanes.kind(op).detail.stream).or_insert((op.start, op.start));
+            for op in lane.ops.range(first.ops.start..last.ops.end) {
+                let (earliest, latest) = streams.entry(lanes.kind(&op).detail.stream).or_insert((op.start, op.start));
                 (*earliest, *latest) = (op.start.min(*earliest), op.start.max(*latest));
             }
             for (stream, window) in streams {

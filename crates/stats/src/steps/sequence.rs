@@ -1,8 +1,8 @@
 //! A lane's work as a sequence of symbols, one for each launch, in which repetition can be searched.
 
-use std::cell::RefCell;
 use std::hash::BuildHasher;
 use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
 use gpuscope_model::codes::copy_kind;
 use gpuscope_model::tables::graph_run;
@@ -12,6 +12,7 @@ use super::content::{Role, RoleCounts};
 use crate::cuda::{GpuLane, GpuLanes, GpuWorkKind, LaunchedOp};
 use crate::numbering::Numbering;
 use crate::nvtx::without_numbers;
+use crate::packed::{Packable, Packed, Values, partition_point};
 use crate::{Result, View};
 
 /// Names beyond this many are not examined, which bounds the time for a trace in which every kernel has its own.
@@ -79,29 +80,35 @@ impl SymbolTable {
 
     /// Makes a symbol of each launch of a lane. All ops of a graph launch are one, so no step begins inside a graph.
     pub fn spell(&mut self, lane: &GpuLane) -> Launches {
-        let mut launches =
-            Launches { symbols: Vec::with_capacity(lane.ops.len()), first_ops: vec![0], busy: vec![0.0] };
-        let (mut ops, mut busy) = (0, 0.0);
-        for launch in lane.ops.chunk_by(|a, b| a.is_in_graph && b.is_in_graph && a.has_call() && a.called == b.called) {
-            let symbol = match launch {
-                [op] if !op.is_in_graph || !self.of_op(op).content.has(Role::WholeGraph) => {
-                    self.of_kind[op.kind as usize]
+        let (mut symbols, mut totals) = (Vec::with_capacity(lane.ops.len()), Packed::default());
+        let (mut ops, mut launch) = (lane.ops.iter().peekable(), Vec::new());
+        let mut total = Totals { further_ops: 0, busy: 0 };
+        while let Some(first) = ops.next() {
+            let mut symbol = self.name_of(&first);
+            let mut own = Totals { further_ops: 0, busy: first.duration() };
+            if first.is_in_graph {
+                launch.clear();
+                launch.push(first);
+                while let Some(op) = ops.next_if(|op| op.is_in_graph && op.called == first.called && first.has_call()) {
+                    own = Totals { further_ops: own.further_ops + 1, busy: own.busy.saturating_add(op.duration()) };
+                    launch.push(op);
                 }
-                _ => self.graph_symbol(lane.device, launch),
-            };
-            ops += launch.len() as u32;
-            busy += launch.iter().map(|op| op.duration() as f64).sum::<f64>();
-            // Page faults move memory in pieces that differ each time, so those belong to the launch before.
-            if self.symbols[symbol as usize].is_migration && !launch[0].has_call() && !launches.symbols.is_empty() {
-                launches.first_ops.pop();
-                launches.busy.pop();
-            } else {
-                launches.symbols.push(symbol);
+                if launch.len() > 1 || self.of_op(&first).content.has(Role::WholeGraph) {
+                    symbol = self.graph_symbol(lane.device, &launch);
+                }
             }
-            launches.first_ops.push(ops);
-            launches.busy.push(busy);
+            // Page faults move memory in pieces that differ each time, so those belong to the launch before.
+            if self.symbols[symbol as usize].is_migration && !first.has_call() && !symbols.is_empty() {
+                own.further_ops += 1;
+            } else {
+                symbols.push(symbol);
+                totals.push(total);
+            }
+            total.further_ops += own.further_ops;
+            total.busy = total.busy.saturating_add(own.busy);
         }
-        launches
+        totals.push(total);
+        Launches { symbols, totals }
     }
 
     fn graph_symbol(&mut self, device: u32, ops: &[LaunchedOp]) -> u32 {
@@ -131,9 +138,9 @@ impl SymbolTable {
         self.symbols.len()
     }
 
-    pub fn content_of(&self, ops: &[LaunchedOp]) -> RoleCounts {
+    pub fn content_of(&self, ops: Values<LaunchedOp>) -> RoleCounts {
         let mut content = RoleCounts::default();
-        ops.iter().for_each(|op| content += &self.of_op(op).content);
+        ops.for_each(|op| content += &self.of_op(&op).content);
         content
     }
 }
@@ -141,10 +148,31 @@ impl SymbolTable {
 /// The launches of one lane, in order.
 pub(super) struct Launches {
     symbols: Vec<u32>,
-    /// The index of each launch's first op, and then the number of ops.
-    first_ops: Vec<u32>,
-    /// The GPU time before each launch, and then all of it.
-    busy: Vec<f64>,
+    /// The totals before each launch, and then those of all.
+    totals: Packed<Totals>,
+}
+
+/// The sums over some launches.
+#[derive(Clone, Copy)]
+struct Totals {
+    /// The ops beyond the first of each launch.
+    further_ops: usize,
+    /// The durations of all ops.
+    busy: i64,
+}
+
+impl Packable for Totals {
+    type Fields = [i64; 2];
+
+    #[inline]
+    fn to_fields(&self) -> [i64; 2] {
+        [self.further_ops as i64, self.busy]
+    }
+
+    #[inline]
+    fn from_fields([further_ops, busy]: [i64; 2]) -> Self {
+        Self { further_ops: further_ops as usize, busy }
+    }
 }
 
 /// The launches of a lane with their symbol table. Positions and spans count launches, not ops.
@@ -153,7 +181,7 @@ pub(super) struct Sequence<'a> {
     pub symbol_table: &'a SymbolTable,
     launches: Launches,
     /// A count for each symbol or class, which is zero between comparisons.
-    counts: &'a RefCell<Vec<u32>>,
+    counts: &'a Mutex<Vec<u32>>,
 }
 
 impl<'a> Sequence<'a> {
@@ -162,7 +190,7 @@ impl<'a> Sequence<'a> {
         lane: &'a GpuLane,
         symbol_table: &'a SymbolTable,
         launches: Launches,
-        counts: &'a RefCell<Vec<u32>>,
+        counts: &'a Mutex<Vec<u32>>,
     ) -> Self {
         Self { lane, symbol_table, launches, counts }
     }
@@ -179,22 +207,28 @@ impl<'a> Sequence<'a> {
         &self.symbol_table.symbols[self.launches.symbols[position] as usize]
     }
 
+    #[inline]
+    fn ops_before(&self, position: usize) -> usize {
+        position + self.launches.totals.at(position).further_ops
+    }
+
     /// The indices of the ops of some launches.
     pub fn op_range(&self, span: &Range<usize>) -> Range<usize> {
-        self.launches.first_ops[span.start] as usize..self.launches.first_ops[span.end] as usize
+        self.ops_before(span.start)..self.ops_before(span.end)
     }
 
-    pub fn first_op(&self, position: usize) -> &LaunchedOp {
-        &self.lane.ops[self.launches.first_ops[position] as usize]
+    #[inline]
+    pub fn first_op(&self, position: usize) -> LaunchedOp {
+        self.lane.ops.at(self.ops_before(position))
     }
 
-    pub fn last_op(&self, position: usize) -> &LaunchedOp {
-        &self.lane.ops[self.launches.first_ops[position + 1] as usize - 1]
+    pub fn last_op(&self, position: usize) -> LaunchedOp {
+        self.lane.ops.at(self.ops_before(position + 1) - 1)
     }
 
     /// The position of the first launch that was called at `time` or later.
     pub fn position_at(&self, time: i64) -> usize {
-        self.launches.first_ops[..self.len()].partition_point(|op| self.lane.ops[*op as usize].called < time)
+        partition_point(0..self.len(), |position| self.first_op(position).called < time)
     }
 
     /// The host's time between the previous launch and this one.
@@ -206,9 +240,27 @@ impl<'a> Sequence<'a> {
 
     /// The share of the lane's work that a span has: the mean of its shares of the ops and of the GPU's time.
     pub fn weight(&self, span: &Range<usize>) -> f64 {
-        let busy = &self.launches.busy;
-        let time = (busy[span.end] - busy[span.start]) / busy[self.len()].max(1.0);
-        (self.op_range(span).len() as f64 / self.lane.ops.len() as f64 + time) / 2.0
+        self.weight_of_all([span.clone()].into_iter())
+    }
+
+    /// The [`weight`](Self::weight) of spans that are in order and do not overlap.
+    pub fn weight_of_all(&self, spans: impl Iterator<Item = Range<usize>>) -> f64 {
+        let (mut ops, mut busy) = (0, 0);
+        let mut add = |span: Range<usize>| {
+            let (before, after) = (self.launches.totals.at(span.start), self.launches.totals.at(span.end));
+            ops += span.len() + after.further_ops - before.further_ops;
+            busy += after.busy - before.busy;
+        };
+        let mut adjoining = 0..0;
+        for span in spans {
+            if span.start != adjoining.end {
+                add(std::mem::replace(&mut adjoining, span.clone()));
+            }
+            adjoining.end = span.end;
+        }
+        add(adjoining);
+        let time = busy as f64 / self.launches.totals.at(self.len()).busy.max(1) as f64;
+        (ops as f64 / self.lane.ops.len() as f64 + time) / 2.0
     }
 
     pub fn content(&self, span: &Range<usize>) -> RoleCounts {
@@ -237,7 +289,7 @@ impl<'a> Sequence<'a> {
         if a == b {
             return a.len();
         }
-        let mut counts = self.counts.borrow_mut();
+        let mut counts = self.counts.lock().unwrap_or_else(PoisonError::into_inner);
         a.iter().for_each(|symbol| counts[key(*symbol) as usize] += 1);
         let mut common = 0;
         for symbol in b {

@@ -62,22 +62,18 @@ pub(super) fn compiler_ranges(ranges: &NvtxRanges) -> FxHashMap<ProcessId, Vec<S
 
 /// The launches of autotuners and of Triton's `do_bench`, which flushes the cache and times each run with events.
 pub(super) fn benchmarks(sequence: &Sequence, lanes: &GpuLanes, calls: &HostCalls) -> Vec<Range<usize>> {
-    let mut roles = FxHashMap::default();
+    let kind_at = |at: usize| lanes.kind(&sequence.first_op(at));
+    let mut roles = vec![None; sequence.symbol_table.len()];
     let (mut flushes, mut checks) = (Vec::new(), Vec::new());
-    let mut previous = (u32::MAX, (false, false));
-    for at in 0..sequence.len() {
-        let kind = lanes.kind(sequence.first_op(at));
-        let symbol = sequence.symbols()[at];
-        if symbol != previous.0 {
-            let role = roles.entry(symbol).or_insert_with(|| {
-                let fills = kind.name.contains("FillFunctor<int>") || kind.name.contains("FillFunctor<signed char>");
-                (fills, is_xla_autotuner(&kind.name))
-            });
-            previous = (symbol, *role);
-        }
-        let is_large = || matches!(kind.detail.class, GpuWorkKind::Kernel { grid, .. } if grid[0] >= MIN_FLUSH_BLOCKS);
-        flushes.extend((previous.1.0 && is_large()).then_some(at));
-        checks.extend(previous.1.1.then_some(at));
+    for (at, symbol) in sequence.symbols().iter().enumerate() {
+        let (fills, is_check) = *roles[*symbol as usize].get_or_insert_with(|| {
+            let name = &kind_at(at).name;
+            (name.contains("FillFunctor<int>") || name.contains("FillFunctor<signed char>"), is_xla_autotuner(name))
+        });
+        let is_large =
+            || matches!(kind_at(at).detail.class, GpuWorkKind::Kernel { grid, .. } if grid[0] >= MIN_FLUSH_BLOCKS);
+        flushes.extend((fills && is_large()).then_some(at));
+        checks.extend(is_check.then_some(at));
     }
     let timed = flushes.chunk_by(|a, b| b - a <= MAX_BENCHMARKED).filter(|run| run.len() >= MIN_BENCHMARK_RUNS);
     let timed = timed.filter_map(|run| {
@@ -115,7 +111,7 @@ pub(super) fn compilations(sequence: &Sequence, lanes: &GpuLanes, calls: &HostCa
         let (start, op) = (sequence.first_op(at - 1).returned, sequence.first_op(at));
         let is_compiled = sequence.host_gap(at) >= MIN_COMPILATION
             && sequence.at(at).content.has(Role::Kernel)
-            && !LIBRARY_KERNELS.iter().any(|word| lanes.kind(op).name.contains(word))
+            && !LIBRARY_KERNELS.iter().any(|word| lanes.kind(&op).name.contains(word))
             && !calls.between(sequence.lane.process, NotableCall::ModuleLoad, start, op.called).is_empty();
         found.extend(is_compiled.then_some((SetApartKind::Compilation, start, op.called)));
     }
@@ -136,17 +132,17 @@ pub(super) fn captures(process: ProcessId, calls: &HostCalls) -> Vec<SetApartSpa
 /// Large copies to the host after a loop has begun, around which the GPU is idle, unless most steps have them.
 pub(super) fn checkpoints(sequence: &Sequence, lanes: &GpuLanes, steps: &[LoopStep]) -> Vec<SetApartSpan> {
     let ops = &sequence.lane.ops;
-    let bytes = |op: &LaunchedOp| match lanes.kind(op).detail.class {
+    let bytes = |op: LaunchedOp| match lanes.kind(&op).detail.class {
         GpuWorkKind::Copy { copy_kind: copy_kind::DEVICE_TO_HOST, bytes, .. } => Some(bytes),
         _ => None,
     };
     let first = steps.first().map_or(ops.len(), |step| step.ops.end.saturating_sub(1));
     let copies = Vec::from_iter(
-        (first..ops.len()).filter(|at| sequence.symbol_table.of_op(&ops[*at]).content.has(Role::Readback)),
+        (first..ops.len()).filter(|at| sequence.symbol_table.of_op(&ops.at(*at)).content.has(Role::Readback)),
     );
     let runs = copies.chunk_by(|a, b| b - a <= 3);
     let large = Vec::from_iter(runs.filter(|run| {
-        run.iter().filter_map(|at| bytes(&ops[*at])).fold(0, i64::saturating_add) >= MIN_CHECKPOINT_BYTES
+        run.iter().filter_map(|at| bytes(ops.at(*at))).fold(0, i64::saturating_add) >= MIN_CHECKPOINT_BYTES
     }));
     if 2 * large.len() > steps.len() {
         return Vec::new();
@@ -154,11 +150,11 @@ pub(super) fn checkpoints(sequence: &Sequence, lanes: &GpuLanes, steps: &[LoopSt
     let usual = median(steps.iter().map(LoopStep::duration));
     let stretches = large.into_iter().filter_map(|run| {
         // The loss that is read at the end of the step before is no part of a checkpoint.
-        let first = *run.iter().find(|at| bytes(&ops[**at]) > Some(1024))?;
+        let first = *run.iter().find(|at| bytes(ops.at(**at)) > Some(1024))?;
         let last = run[run.len() - 1];
-        let start = ops[..first].last().map_or(ops[first].start, |before| before.end.min(ops[first].start));
-        let end = ops.get(last + 1).map_or(ops[last].end, |next| next.start.max(ops[last].end));
-        let busy = ops[first..=last].iter().map(LaunchedOp::duration).fold(0, i64::saturating_add);
+        let start = ops.before(first).map_or(ops.at(first).start, |before| before.end.min(ops.at(first).start));
+        let end = ops.get(last + 1).map_or(ops.at(last).end, |next| next.start.max(ops.at(last).end));
+        let busy = ops.range(first..last + 1).map(|op| op.duration()).fold(0, i64::saturating_add);
         let idle = end.saturating_sub(start).saturating_sub(busy);
         (idle >= MIN_CHECKPOINT_IDLE.max(usual / 2)).then_some((SetApartKind::Checkpoint, start, end))
     });
@@ -170,14 +166,19 @@ pub(super) fn evaluations(sequence: &Sequence, steps: &[LoopStep]) -> Vec<SetApa
     let ops = &sequence.lane.ops;
     let stretches = steps.iter().enumerate().filter_map(|(index, step)| {
         let next = steps.get(index + 1);
-        let between = ops.get(step.ops.end..next.map_or(ops.len(), |next| next.ops.start))?;
-        let content = sequence.symbol_table.content_of(between);
+        let between =
+            Some(step.ops.end..next.map_or(ops.len(), |next| next.ops.start)).filter(|ops| ops.start <= ops.end)?;
+        let between = ops.range(between);
+        let content = sequence.symbol_table.content_of(between.clone());
         // Without a next step, a single forward pass is the beginning of one that was cut off.
-        let least =
-            if next.is_some() { 1 } else { sequence.symbol_table.content_of(&ops[step.ops.clone()])[Role::Matrix] };
+        let least = if next.is_some() {
+            1
+        } else {
+            sequence.symbol_table.content_of(ops.range(step.ops.clone()))[Role::Matrix]
+        };
         let is_forward =
             content[Role::Matrix] >= least && !content.has(Role::Backward) && !content.has(Role::Optimizer);
-        let end = next.map(|next| next.start).or(between.iter().map(|op| op.end).max())?;
+        let end = next.map(|next| next.start).or(between.map(|op| op.end).max())?;
         is_forward.then_some((SetApartKind::Evaluation, step.end, end))
     });
     stretches.collect()

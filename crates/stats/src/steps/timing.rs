@@ -2,22 +2,25 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 use super::content::Role;
 use super::search::LaneLoop;
 use super::sequence::Sequence;
 use super::step::{LoopStep, median};
 use crate::cuda::LaunchedOp;
+use crate::packed::{Packed, Values};
 
 /// How many ops before a step are looked at to find when the GPU became free for it.
 const LOOK_BACK: usize = 64;
 
 /// When the first kernel of some ops starts and the last one ends. Copies count only where there is no kernel, as side
 /// streams run them early or late.
-fn kernel_span(sequence: &Sequence, ops: &[LaunchedOp]) -> (i64, i64) {
-    let is_kernel = |op: &&LaunchedOp| op.is_in_graph || sequence.symbol_table.of_op(op).content.has(Role::Kernel);
-    let widen = |(start, end): (i64, i64), op: &LaunchedOp| (start.min(op.start), end.max(op.end));
-    let span = ops.iter().filter(is_kernel).fold((i64::MAX, i64::MIN), widen);
-    if span.0 <= span.1 { span } else { ops.iter().fold(span, widen) }
+fn kernel_span(sequence: &Sequence, ops: Values<LaunchedOp>) -> (i64, i64) {
+    let is_kernel = |op: &LaunchedOp| op.is_in_graph || sequence.symbol_table.of_op(op).content.has(Role::Kernel);
+    let widen = |(start, end): (i64, i64), op: LaunchedOp| (start.min(op.start), end.max(op.end));
+    let span = ops.clone().filter(is_kernel).fold((i64::MAX, i64::MIN), widen);
+    if span.0 <= span.1 { span } else { ops.fold(span, widen) }
 }
 
 /// Times the steps of a loop. A step starts when the GPU has finished the one before, so it includes the host's time
@@ -25,12 +28,12 @@ fn kernel_span(sequence: &Sequence, ops: &[LaunchedOp]) -> (i64, i64) {
 pub(super) fn place(sequence: &Sequence, lane: usize, found: &LaneLoop, origin: i64) -> Vec<LoopStep> {
     let ops = &sequence.lane.ops;
     let ranges = Vec::from_iter(found.steps.iter().map(|step| sequence.op_range(step)));
-    let spans = Vec::from_iter(ranges.iter().map(|range| kernel_span(sequence, &ops[range.clone()])));
+    let spans = Vec::from_par_iter(ranges.par_iter().map(|range| kernel_span(sequence, ops.range(range.clone()))));
     let follows = |index: usize| index > 0 && ranges.get(index).is_some_and(|own| ranges[index - 1].end == own.start);
     let ends = Vec::from_iter((0..ranges.len()).map(|index| {
         let limit = if follows(index + 1) { spans[index + 1].0 } else { i64::MAX };
         let copies =
-            ops[ranges[index].clone()].iter().rev().take(LOOK_BACK).map(|op| op.end).filter(|end| *end <= limit);
+            ops.range(ranges[index].clone()).rev().take(LOOK_BACK).map(|op| op.end).filter(|end| *end <= limit);
         copies.fold(spans[index].1, i64::max)
     }));
     let leads =
@@ -44,7 +47,7 @@ pub(super) fn place(sequence: &Sequence, lane: usize, found: &LaneLoop, origin: 
             previous_end
         } else {
             let first = spans[index].0;
-            let free = ops[..range.start].iter().rev().take(LOOK_BACK).map(|op| op.end).fold(origin, i64::max);
+            let free = ops.range(0..range.start).rev().take(LOOK_BACK).map(|op| op.end).fold(origin, i64::max);
             first.saturating_sub(usual_lead.max(0)).max(free.min(first)).max(previous_end)
         };
         let (end, batch) = (ends[index].max(start), found.batches.get(index).copied());
@@ -82,8 +85,8 @@ pub(super) fn mark_edges(steps: &mut [LoopStep], loads_code: impl Fn(&Range<usiz
 }
 
 /// The time of a step in which the GPU ran at least one of its ops.
-pub fn busy_time(lane_ops: &[LaunchedOp], step: &LoopStep) -> i64 {
-    let mut spans = Vec::from_iter(lane_ops[step.ops.clone()].iter().map(|op| (op.start, op.end.min(step.end))));
+pub fn busy_time(lane_ops: &Packed<LaunchedOp>, step: &LoopStep) -> i64 {
+    let mut spans = Vec::from_iter(lane_ops.range(step.ops.clone()).map(|op| (op.start, op.end.min(step.end))));
     spans.sort_unstable();
     let add = |(busy, reached): (i64, i64), (start, end): (i64, i64)| {
         (busy.saturating_add(end.saturating_sub(start.max(reached)).max(0)), reached.max(end))

@@ -9,6 +9,7 @@ use gpuscope_roofline::Dtype;
 use gpuscope_stats::cuda::{GpuWorkKind, LaunchedOp};
 use gpuscope_stats::numbering::Numbering;
 use gpuscope_stats::nvtx::NvtxRanges;
+use gpuscope_stats::packed::Packed;
 use gpuscope_stats::{Result, View};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -47,8 +48,8 @@ impl TracedRank {
     ) -> Result<Vec<Self>> {
         let communicates = Vec::from_iter(kinds.iter().map(|kind| kind.state() == GpuState::Communication));
         let kernels = Vec::from_iter(lanes.iter().map(|lane| {
-            let ops = if communicates.contains(&true) { lane.ops } else { &[] };
-            Vec::from_iter(ops.iter().filter(|op| communicates[op.kind as usize]))
+            let ops = lane.ops.range(0..if communicates.contains(&true) { lane.ops.len() } else { 0 });
+            Vec::from_iter(ops.filter(|op| communicates[op.kind as usize]))
         }));
         let mut launches = Vec::from_iter(kernels.iter().flatten().map(|op| (op.thread, op.called)));
         launches.sort_unstable();
@@ -136,18 +137,19 @@ type Launched = ((i64, i64), Collective);
 
 impl Builder<'_> {
     /// `gpus` is the position of the lane among those of its process that communicate, and their number.
-    fn add_all(&mut self, lane: Option<(&Lane, &[&LaunchedOp])>, gpus: (usize, usize), on_host: Vec<HostCollective>) {
-        let ops = lane.map_or(&[][..], |(lane, _)| lane.ops);
+    fn add_all(&mut self, lane: Option<(&Lane, &[LaunchedOp])>, gpus: (usize, usize), on_host: Vec<HostCollective>) {
+        let none = Packed::default();
+        let ops = lane.map_or(&none, |(lane, _)| lane.ops);
         let mut all = lane.map(|(lane, kernels)| self.of_kernels(lane.device, kernels, gpus)).unwrap_or_default();
         all.extend(self.of_host(on_host, ops));
         all.sort_by_key(|((called, _), _)| *called);
 
-        let is_compute = |op: &&LaunchedOp| self.kinds[op.kind as usize].state() == GpuState::Compute;
+        let is_compute = |op: &LaunchedOp| self.kinds[op.kind as usize].state() == GpuState::Compute;
         let main_thread = ops.iter().filter(is_compute).find(|op| op.has_call()).map(|op| op.thread);
         let (mut earlier, mut computed, mut follows_backward) = (ops.iter().peekable(), i64::MIN, false);
         let mut stream_ends = FxHashMap::default();
         for ((called, returned), mut collective) in all {
-            let is_before = |op: &&LaunchedOp| (op.called, op.start) < (called, collective.start);
+            let is_before = |op: &LaunchedOp| (op.called, op.start) < (called, collective.start);
             for op in std::iter::from_fn(|| earlier.next_if(is_before)).filter(is_compute) {
                 computed = computed.max(op.end);
                 follows_backward = op.has_call() && Some(op.thread) != main_thread;
@@ -160,7 +162,7 @@ impl Builder<'_> {
         }
     }
 
-    fn of_kernels(&mut self, device: u32, kernels: &[&LaunchedOp], (gpu, gpus): (usize, usize)) -> Vec<Launched> {
+    fn of_kernels(&mut self, device: u32, kernels: &[LaunchedOp], (gpu, gpus): (usize, usize)) -> Vec<Launched> {
         let (mut shapes, mut streams, mut known) = (Numbering::default(), Numbering::default(), FxHashMap::default());
         let (mut launched, mut described) = (Vec::<Launched>::new(), Vec::new());
         let mut previous_batch = None;
@@ -223,15 +225,15 @@ impl Builder<'_> {
         self.collectives.batches.len() - 1
     }
 
-    fn of_host(&mut self, mut on_host: Vec<HostCollective>, ops: &[LaunchedOp]) -> Vec<Launched> {
-        let copied = |op: &LaunchedOp, direction| match self.kinds[op.kind as usize].class {
+    fn of_host(&mut self, mut on_host: Vec<HostCollective>, ops: &Packed<LaunchedOp>) -> Vec<Launched> {
+        let copied = |op: LaunchedOp, direction| match self.kinds[op.kind as usize].class {
             GpuWorkKind::Copy { copy_kind, bytes, .. } if copy_kind == direction => Some(bytes),
             _ => None,
         };
-        let downloads = if on_host.iter().any(HostCollective::is_unnamed) { ops } else { &[] };
-        let downloaded = FxHashSet::from_iter(downloads.iter().filter_map(|op| copied(op, copy_kind::DEVICE_TO_HOST)));
+        let downloads = ops.range(0..if on_host.iter().any(HostCollective::is_unnamed) { ops.len() } else { 0 });
+        let downloaded = FxHashSet::from_iter(downloads.filter_map(|op| copied(op, copy_kind::DEVICE_TO_HOST)));
         for own in on_host.iter_mut().filter(|own| own.is_unnamed()) {
-            let later = ops[ops.partition_point(|op| op.called < own.end)..].iter();
+            let later = ops.range(ops.partition_point(|op| op.called < own.end)..ops.len());
             let result = later.take_while(|op| op.called == own.end).find(|op| op.thread == own.thread);
             own.call.bytes = result.and_then(|op| copied(op, copy_kind::HOST_TO_DEVICE));
             // An all-reduce gives back as much as it took.

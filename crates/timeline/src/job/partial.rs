@@ -71,8 +71,8 @@ fn steady_kernels(ranks: &[RankData], context: &AnalysisContext, program: &Progr
     for lane in ranks.iter().filter_map(|rank| Some(&context.lanes[rank.lane?.0])) {
         for window in steady_windows(lane, program) {
             steps += 1;
-            let is_kernel = |op: &&cuda::LaunchedOp| matches!(context.kind(op).class, GpuWorkKind::Kernel { .. });
-            lane.ops[window.ops].iter().filter(is_kernel).for_each(|op| kernels.add(op.kind, op.duration()));
+            let is_kernel = |op: &cuda::LaunchedOp| matches!(context.kind(op).class, GpuWorkKind::Kernel { .. });
+            lane.ops.range(window.ops).filter(is_kernel).for_each(|op| kernels.add(op.kind, op.duration()));
         }
     }
     (kernels.rekey(|kind| (STEADY_KERNEL, context.kinds[kind as usize].name.to_owned())), steps)

@@ -116,7 +116,7 @@ impl RankData {
             ends.sort_unstable();
             steps.extend(ends.windows(2).map(|pair| (pair[0], pair[1])));
             windows.extend(lane.zip(bounding_span(steps.iter().copied())).map(|(lane, (start, end))| {
-                let ended_by = |time| lane.completed_by.partition_point(|completed| *completed <= time);
+                let ended_by = |time| lane.completed_by.partition_point(|completed| completed <= time);
                 LaneWindow { start, end, ops: ended_by(start)..ended_by(end) }
             }));
         }
@@ -156,7 +156,7 @@ impl RankData {
 /// Gives the calls that state no dtype that of the operator which launched their kernel.
 fn add_dtypes(collectives: &mut RankCollectives, lane: &Lane, context: &AnalysisContext, program: &Program) {
     let operators = &program.operators;
-    let communicates = |(_, op): &(usize, &LaunchedOp)| context.kind(op).state() == GpuState::Communication;
+    let communicates = |(_, op): &(usize, LaunchedOp)| context.kind(op).state() == GpuState::Communication;
     let dtypes = lane.ops.iter().enumerate().filter(communicates).filter_map(|(at, op)| {
         let mut around = operators.ancestry(operators.of(lane.index, at)?).take(2);
         Some((op.start, around.find_map(|call| operators.signature(call).inputs.first()?.dtype)?))

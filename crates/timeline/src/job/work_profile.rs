@@ -113,10 +113,10 @@ impl WorkProfile {
         let (context, times) = (totals.context, &totals.times);
         let windows = totals.windows.iter().flat_map(|(_, windows)| windows);
         let kernels = windows.clone().flat_map(|window| window.ops.clone());
-        let kernels = kernels.filter(|op| context.kind(&lane.ops[*op]).state() == GpuState::Compute);
+        let kernels = kernels.filter(|op| context.kind(&lane.ops.at(*op)).state() == GpuState::Compute);
         let (mut by_call, mut by_thread) = (BTreeMap::<Result<u32, u32>, f64>::new(), FxHashMap::<_, f64>::default());
         for at in kernels {
-            let op = &lane.ops[at];
+            let op = lane.ops.at(at);
             *by_call.entry(program.operators.of(lane.index, at).ok_or(op.kind)).or_default() += op.duration() as f64;
             *by_thread.entry(op.thread).or_default() += f64::from(op.has_call());
         }
@@ -161,7 +161,8 @@ fn name_host_work(lane: &Lane, mut idle: Vec<(i64, i64)>, program: &Program) -> 
     let length = |span: &(i64, i64)| span.1.saturating_sub(span.0);
     let longest = *idle.iter().max_by_key(|span| length(span))?;
     idle.retain(|span| length(span) >= length(&longest) / 10);
-    let next = lane.ops[lane.ops.partition_point(|op| op.called < longest.1)..].iter().find(|op| op.has_call());
+    let next =
+        lane.ops.range(lane.ops.partition_point(|op| op.called < longest.1)..lane.ops.len()).find(|op| op.has_call());
     let work = program.host.name_work(next.or(lane.ops.last())?.thread, longest, &idle);
     Some(NamedHostWork { description: work.describe(), fix: work.fix(), line: work.source.as_ref().map(Line::of) })
 }

@@ -30,7 +30,7 @@ pub fn hide_communication(model: &PhaseModel) -> Edit {
     for at in model.ops_where(|kind| kind.state() == GpuState::Communication) {
         let (op, context) = (&model.schedule.ops[at], model.context);
         let waited =
-            context.collective_waits.of(&context.lanes[op.lane], model.traced(at)).map_or(0, |(_, waited)| waited);
+            context.collective_waits.of(&context.lanes[op.lane], &model.traced(at)).map_or(0, |(_, waited)| waited);
         if waited as f64 <= op.duration / 2.0 {
             edit.detach_op(at);
         }

@@ -59,7 +59,7 @@ pub fn appends<'r, 'm>(model: &'r PhaseModel<'m>) -> Vec<&'r OperatorRun<'m>> {
 
 /// Whether the kernel at the run's position in the step has more blocks in each of the first, middle and last step.
 fn has_growing_grid(model: &PhaseModel, run: &OperatorRun) -> bool {
-    let kinds = Vec::from_iter(model.in_each_step(run.main_op).into_iter().map(|op| model.context.kind(op)));
+    let kinds = Vec::from_iter(model.in_each_step(run.main_op).into_iter().map(|op| model.context.kind(&op)));
     let blocks = |at: usize| kinds[at].blocks().filter(|_| kinds[at].name == run.kind.name);
     let [first, middle, last] = [0, kinds.len() / 2, kinds.len() - 1].map(blocks);
     first.is_some() && first < middle && middle < last

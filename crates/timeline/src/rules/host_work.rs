@@ -45,7 +45,7 @@ pub fn is_set_apart(model: &PhaseModel, call: &HostCall) -> bool {
 /// model, or around its backward pass or optimizer.
 fn is_frameworks(model: &PhaseModel, call: &HostCall) -> bool {
     let HostAction::Launch(ops) = &call.action else { return false };
-    let execution = ops.clone().next().and_then(|op| model.program.xla_programs.around(model.traced(op)));
+    let execution = ops.clone().next().and_then(|op| model.program.xla_programs.around(&model.traced(op)));
     if execution.is_some_and(|execution| execution.start < call.traced_gap.0.midpoint(call.traced_gap.1)) {
         return true;
     }

@@ -34,7 +34,7 @@ fn propose(model: &PhaseModel) -> Option<Proposal> {
     for at in model.ops_where(|kind| kind.state() == GpuState::Communication) {
         let op = &model.schedule.ops[at];
         let wait =
-            context.collective_waits.of(&context.lanes[op.lane], model.traced(at)).filter(|(lane, _)| lane == last);
+            context.collective_waits.of(&context.lanes[op.lane], &model.traced(at)).filter(|(lane, _)| lane == last);
         wait.into_iter().for_each(|(_, waited)| edit.shorten_op(at, op.duration - waited as f64));
     }
     let lane = &context.lanes[*last];

@@ -32,7 +32,7 @@ const NAMED_OPERATIONS: usize = 3;
 pub fn propose(model: &PhaseModel) -> Option<Proposal> {
     let (schedule, programs) = (&model.schedule, &model.program.xla_programs);
     let launched =
-        Vec::from_iter((0..schedule.ops.len()).filter_map(|op| Some((op, programs.around(model.traced(op))?))));
+        Vec::from_iter((0..schedule.ops.len()).filter_map(|op| Some((op, programs.around(&model.traced(op))?))));
     let executions = Vec::from_iter(launched.chunk_by(|a, b| a.1.start == b.1.start));
     let is_small = |ops: &[_]| ops.len() <= MAX_KERNELS_OF_OPERATION;
     let segment = |op: usize| schedule.segments.partition_point(|segment| segment.ops.end <= op);

@@ -54,7 +54,7 @@ fn without_loop<'m>(model: &PhaseModel<'m>, lane: &Lane) -> Option<(Vec<&'m SetA
         |at: usize| all.get(at).map_or(lane.ops.len(), |own| lane.ops.partition_point(|op| op.called < own.end));
     let mut by_kernels = BTreeMap::<Vec<&str>, Vec<_>>::new();
     for (at, stretch) in all.iter().enumerate() {
-        let ops = lane.ops[next_op(at)..next_op(at + 1).max(next_op(at))].iter().map(|op| model.context.kind(op));
+        let ops = lane.ops.range(next_op(at)..next_op(at + 1)).map(|op| model.context.kind(&op));
         let kernels = Vec::from_iter(ops.filter(|kind| kind.state() == GpuState::Compute).map(|kind| kind.name));
         // A compiler runs single kernels of its own, as it folds constants or measures.
         if kernels.iter().any(|name| *name != kernels[0]) {
@@ -82,7 +82,7 @@ fn propose(model: &PhaseModel) -> Option<Proposal> {
         }
     }
     let spans = Vec::from_iter(stretches.iter().map(|stretch| (stretch.start, stretch.end)));
-    let thread = lane.ops[lane.ops.len() - 1].thread;
+    let thread = lane.ops.at(lane.ops.len() - 1).thread;
     let host = &model.program.host;
     let source = host
         .in_samples(lane.process, &spans)

@@ -58,11 +58,12 @@ impl Schedule {
         weight: f64,
         is_cyclic: bool,
     ) -> Self {
-        let ops = &lane.ops[window.ops.clone()];
-        let previous_step =
-            &lane.ops[window.ops.start - if is_cyclic { ops.len().min(window.ops.start) } else { 0 }..window.ops.start];
+        let ops = Vec::from_iter(lane.ops.range(window.ops.clone()));
+        let previous_step = lane
+            .ops
+            .range(window.ops.start - if is_cyclic { ops.len().min(window.ops.start) } else { 0 }..window.ops.start);
         let first_call = ops.iter().find(|op| op.has_call()).map(|op| op.called);
-        let clock = match previous_step.iter().rfind(|op| op.has_call()) {
+        let clock = match previous_step.clone().rfind(|op| op.has_call()) {
             Some(previous) => previous.returned,
             None => first_call.map_or(window.start, |called| called.min(window.start)),
         };
@@ -76,7 +77,7 @@ impl Schedule {
             streams: FxHashMap::default(),
             window_start: if is_cyclic { i64::MIN } else { window.start },
         };
-        previous_step.iter().for_each(|op| _ = builder.advance_stream(op));
+        previous_step.for_each(|op| _ = builder.advance_stream(&op));
 
         let mut first = window.ops.start;
         for launch in ops.chunk_by(|a, b| a.has_call() && (a.called, a.thread) == (b.called, b.thread)) {
@@ -125,7 +126,7 @@ impl Builder<'_> {
 
     /// Adds the ops that one call launched, with all that the host did before the call.
     fn add_launch(&mut self, ops: Range<usize>) {
-        let first = self.lane.ops[ops.start];
+        let first = self.lane.ops.at(ops.start);
         let done = self.lane.completed_before(ops.start);
         let launched = self.schedule.ops.len()..self.schedule.ops.len() + ops.len();
         if !first.has_call() {
@@ -211,7 +212,7 @@ impl Builder<'_> {
         };
         let ongoing = earlier.iter().rev().take(MAX_LOOK_BACK).find(is_ongoing);
         let ongoing = ongoing.map(|call| BlockingCall { start: self.clock, ..*call });
-        let previous = next_op.checked_sub(1).map(|last| &lane.ops[last]);
+        let previous = lane.ops.before(next_op);
         for call in ongoing.iter().chain(later).take_while(|call| call.start < until).filter(|call| call.end <= until) {
             // Another thread's wait holds the launches up only if they go on as soon as it ends.
             let is_launcher = call.thread == thread || previous.is_some_and(|op| op.thread == call.thread);
@@ -228,7 +229,7 @@ impl Builder<'_> {
                 Some((1, _)) if call.cause != BlockingCause::Allocation => (1, duration, duration.min(SYNC_COST_NS)),
                 _ => (0, duration, 0.0),
             };
-            let wait = self.wait(self.reason_of(call, previous), Some(*call), waits_for, wake_up);
+            let wait = self.wait(self.reason_of(call, previous.as_ref()), Some(*call), waits_for, wake_up);
             self.add_call(call.thread, (call.start, call.end), cost, wait);
         }
     }
@@ -237,16 +238,16 @@ impl Builder<'_> {
     /// be launched of those that had ended when the call returned.
     fn awaited_op(&self, call: &BlockingCall, next_op: usize) -> Option<(usize, i64)> {
         let lane = self.lane;
-        let has_ended = |op: &usize| lane.ops[*op].end <= call.end;
+        let has_ended = |op: &usize| lane.ops.at(*op).end <= call.end;
         let awaited = match call.cause {
             BlockingCause::Communication => None,
             // Freeing memory waits for the whole GPU, and allocating for none of it.
-            BlockingCause::Allocation => next_op.checked_sub(1).filter(|last| lane.completed_by[*last] <= call.end),
+            BlockingCause::Allocation => next_op.checked_sub(1).filter(|last| lane.completed_by.at(*last) <= call.end),
             _ => (next_op.saturating_sub(MAX_LOOK_BACK)..next_op)
                 .rfind(has_ended)
-                .or_else(|| lane.completed_by[..next_op].partition_point(|time| *time <= call.end).checked_sub(1)),
+                .or_else(|| lane.completed_by.partition_point(|time| time <= call.end).min(next_op).checked_sub(1)),
         }?;
-        Some((next_op - awaited, lane.ops[awaited].end))
+        Some((next_op - awaited, lane.ops.at(awaited).end))
     }
 
     /// Notes an op in its stream, and returns the stream's number with the end of its previous op.
@@ -258,7 +259,7 @@ impl Builder<'_> {
 
     /// Adds an op of the last call. `returned` is when that call returned, if the op waited for a call.
     fn add_op(&mut self, index: usize, returned: Option<i64>) {
-        let op = &self.lane.ops[index];
+        let op = &self.lane.ops.at(index);
         let (lane, call, weight) = (self.lane.index, self.schedule.calls.len() - 1, self.weight);
         let idle =
             SimulatedOp { lane, index, call, weight, duration: 0.0, gap: 0.0, latency: 0.0, stream: 0, waits_for: 0 };
@@ -296,16 +297,16 @@ impl Builder<'_> {
     /// last before the op started, unless the op's own stream explains its start.
     fn awaited_stream(&self, index: usize, launched: i64, stream_free: i64) -> Option<(usize, i64)> {
         let ops = self.lane.ops;
-        let start = ops[index].start;
+        let start = ops.at(index).start;
         if self.streams.len() < 2 || start.saturating_sub(stream_free) <= MAX_QUEUED_GAP_NS {
             return None;
         }
-        let earlier = (index.saturating_sub(MAX_LOOK_BACK)..index).filter(|op| ops[*op].end <= start);
-        let awaited = earlier.max_by_key(|op| ops[*op].end).filter(|op| ops[*op].end > stream_free)?;
+        let earlier = (index.saturating_sub(MAX_LOOK_BACK)..index).filter(|op| ops.at(*op).end <= start);
+        let awaited = earlier.max_by_key(|op| ops.at(*op).end).filter(|op| ops.at(*op).end > stream_free)?;
         // An op that started at its launch, beside other work, is not known to wait for any.
         let is_delayed = start.saturating_sub(launched) > MAX_LAUNCH_LATENCY_NS;
         let is_alone = self.lane.completed_before(index) <= start;
-        (is_delayed || is_alone).then_some((index - awaited, ops[awaited].end))
+        (is_delayed || is_alone).then_some((index - awaited, ops.at(awaited).end))
     }
 
     /// Puts the waits before the first launch of a cyclic segment behind its last launch, which is what they wait for.
@@ -324,7 +325,7 @@ impl Builder<'_> {
     /// Adds what the host did after the last launch of a window that does not repeat.
     fn add_end(&mut self, window: &LaneWindow) {
         let lane = self.lane;
-        let last = window.ops.clone().next_back().map(|last| &lane.ops[last]);
+        let last = window.ops.clone().next_back().map(|last| lane.ops.at(last));
         let next = lane.ops.get(window.ops.end);
         let thread = last.or(next).map(|op| op.thread).unwrap_or_default();
         let end = next.filter(|op| op.has_call()).map_or(window.end, |op| op.called.min(window.end));

@@ -72,8 +72,8 @@ fn cut(lane: &Lane, window: &LaneWindow, ops: usize) -> Vec<LaneWindow> {
     let mut pieces = Vec::new();
     let mut rest = window.clone();
     while rest.ops.len() > 2 * ops {
-        let called = lane.ops[rest.ops.start + ops - 1].called;
-        let of_same_call = lane.ops[rest.ops.start + ops..rest.ops.end - 1].iter().take(ops);
+        let called = lane.ops.at(rest.ops.start + ops - 1).called;
+        let of_same_call = lane.ops.range(rest.ops.start + ops..rest.ops.end - 1).take(ops);
         let beyond = rest.ops.start + ops + of_same_call.take_while(|op| op.called == called).count();
         let end = lane.completed_before(beyond).clamp(rest.start, rest.end);
         pieces.push(LaneWindow { start: rest.start, end, ops: rest.ops.start..beyond });

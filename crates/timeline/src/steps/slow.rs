@@ -92,8 +92,8 @@ pub(super) fn causes(
     let added_busy = busy(slow).saturating_sub(busy(usual)).clamp(0, added.max(0));
     let call_time = |step: &LoopStep, kind| {
         let lane = &context.lanes[step.lane];
-        let from = lane.ops[..step.ops.start].last().map_or(step.start, |before| before.returned);
-        let calls = program.loops.calls.between(lane.process, kind, from, lane.ops[step.ops.end - 1].returned);
+        let from = lane.ops.before(step.ops.start).map_or(step.start, |before| before.returned);
+        let calls = program.loops.calls.between(lane.process, kind, from, lane.ops.at(step.ops.end - 1).returned);
         calls.iter().map(|(start, end)| end - start).fold(0, i64::saturating_add)
     };
     let calls =
@@ -125,8 +125,8 @@ pub(super) fn causes(
 fn changed_kernel(slow: &LoopStep, usual: &LoopStep, context: &AnalysisContext) -> (SlowCauseKind, Option<String>) {
     let mut changes = BTreeMap::<&str, (f64, f64)>::new();
     for (step, sign) in [(slow, 1.0), (usual, -1.0)] {
-        for op in &context.lanes[step.lane].ops[step.ops.clone()] {
-            let (time, count) = changes.entry(context.kind(op).name).or_default();
+        for op in context.lanes[step.lane].ops.range(step.ops.clone()) {
+            let (time, count) = changes.entry(context.kind(&op).name).or_default();
             (*time, *count) = (*time + sign * op.duration() as f64, *count + sign);
         }
     }
@@ -146,7 +146,7 @@ fn idle_cause(
     program: &Program,
 ) -> (SlowCauseKind, Option<String>) {
     let lane = &context.lanes[slow.lane];
-    let gaps = slow.ops.clone().map(|index| (lane.completed_before(index).max(slow.start), &lane.ops[index]));
+    let gaps = slow.ops.clone().map(|index| (lane.completed_before(index).max(slow.start), lane.ops.at(index)));
     let longest = gaps.max_by_key(|(free, op)| op.start.saturating_sub(*free));
     match longest.filter(|(free, op)| op.start.saturating_sub(*free) >= added / 3) {
         Some((free, op)) if op.has_call() && op.returned < free.midpoint(op.start) => (SlowCauseKind::Waiting, None),

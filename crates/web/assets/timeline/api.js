@@ -9,6 +9,7 @@
  * @property {number} highest The top of a curve's axis.
  * @property {string} unit The unit of a curve.
  * @property {boolean} collapsed Whether the row starts collapsed.
+ * @property {boolean} pending Whether its lanes are still to be computed. The route `completed` waits for them.
  *
  * @typedef {{start: number, end: number, rows: Row[]}} Outline
  * @typedef {{short: string, name: string, kind: string, colour: number}} Label
@@ -25,7 +26,7 @@
  * @typedef {{id: string, row: number, lane: number, index: number, count: number, start: number, end: number}} EventPosition
  * @typedef {{spot: EventPosition, links: EventPosition[], peers: EventPosition[], onGpu: boolean, html: string}} Selection
  * @typedef {{count: number, number: number, spot: EventPosition | null}} Match
- * @typedef {{rows: Outline, pixels: Pixels, event: Selection, search: Match, span: {html: string}}} Responses
+ * @typedef {{rows: Outline, completed: Outline, pixels: Pixels, event: Selection, search: Match, span: {html: string}}} Responses
  */
 
 const file = new URLSearchParams(location.search).get("file") ?? "";

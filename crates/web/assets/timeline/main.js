@@ -26,6 +26,9 @@ async function start() {
   } finally {
     new ResizeObserver(() => viewer.arrange()).observe(viewer.canvas);
   }
+  if (!viewer.state.rows.some((row) => row.pending)) return;
+  viewer.state.rows = (await request("completed", {})).rows;
+  viewer.arrange();
 }
 
 start();

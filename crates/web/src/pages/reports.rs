@@ -9,7 +9,7 @@ use maud::{Markup, html};
 use super::common::{hidden_fields, prose, row_filter, sortable};
 use super::report_links::{name_column, timeline_url};
 use crate::Result;
-use crate::display_value::{ComparedValue, DisplayValue};
+use crate::display_value::DisplayValue;
 use crate::file_set::CachedFile;
 use crate::page_context::{PageContext, symbol};
 use crate::page_url::PageUrl;
@@ -180,7 +180,7 @@ fn options(context: &PageContext, report: &SortedReport) -> Markup {
 }
 
 fn is_number(unit: Unit) -> bool {
-    !matches!(unit, Unit::None | Unit::Symbol)
+    !matches!(unit, Unit::None | Unit::SystemId | Unit::Symbol)
 }
 
 /// Renders a column's heading, which sorts only where that covers all rows.
@@ -214,10 +214,7 @@ fn cell(shown: &Cell, base: Option<&Cell>, unit: Unit, url: Option<PageUrl>) -> 
             td { (symbol(text)) }
         },
         _ if is_number(unit) => {
-            // Reports round their averages and percentages to tenths, as nsys does.
-            let rounding = if matches!(shown, Cell::Real(_)) { 0.05 } else { 0.0 };
-            let compared = display(shown).with_baseline(base.filter(|_| unit != Unit::Address).map(display));
-            ComparedValue { rounding, ..compared }.cell()
+            display(shown).with_baseline(base.filter(|_| unit != Unit::Address).map(display)).cell()
         }
         _ => html! {
             td data-value=[number(shown)] { (display(shown).text) }

@@ -7,7 +7,7 @@ mod launch;
 
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, TcpListener};
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use access::{AccessControl, is_same_origin};
 use axum::Router;
@@ -59,6 +59,7 @@ struct ServerState {
     access: AccessControl,
     write_csv: CsvWriter,
     launcher: Option<Arc<Launcher>>,
+    preload: Once,
 }
 
 /// The parameter that a page's scripts add to their requests, so that the page never mixes data of two runs.
@@ -84,12 +85,7 @@ impl Server {
 
     /// Serves the files until the process ends. With a launcher, pages can also run programs.
     pub fn run(self, files: WatchedFiles, write_csv: CsvWriter, launcher: Option<Arc<Launcher>>) -> io::Result<()> {
-        let state = Arc::new(ServerState { files, access: self.access, write_csv, launcher });
-        let preloading = state.clone();
-        std::thread::spawn(move || {
-            preloading.files.current().map(|revision| revision.with_file_set(|file_set| file_set.preload()))
-        });
-
+        let state = Arc::new(ServerState { files, access: self.access, write_csv, launcher, preload: Once::new() });
         self.listener.set_nonblocking(true)?;
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
             let listener =
@@ -202,7 +198,12 @@ impl ServerState {
         match route {
             _ if page.is_some() => {
                 let marked = format!("<html data-revision=\"{}\"", revision.number);
-                Ok(Html(pages::document(&context)?.into_string().replacen("<html", &marked, 1)).into_response())
+                let document = pages::document(&context)?.into_string().replacen("<html", &marked, 1);
+                // The first page has had all cores to itself.
+                let revision = revision.clone();
+                self.preload
+                    .call_once(|| _ = std::thread::spawn(move || revision.with_file_set(|files| files.preload())));
+                Ok(Html(document).into_response())
             }
             "occupancy" => Ok(Html(pages::occupancy(&context)?.into_string()).into_response()),
             "report.csv" => {

@@ -5,20 +5,19 @@ use gpuscope_engine::model::event_sources::EventRole;
 use gpuscope_engine::model::tables::{api_call, call_frame, kernel};
 use gpuscope_engine::model::{Batch, Col, ColumnDef, ColumnKind, ProcessId, StringId, Strings, ThreadId};
 use gpuscope_engine::stats::call_frames::{CallFrames, location};
-use gpuscope_engine::stats::readable::{shape, size, time};
+use gpuscope_engine::stats::readable::{shape, size, system_id, time};
 use maud::{Markup, html};
 use serde_json::{Value, json};
 
-use super::index::{SliceId, Timeline};
-use super::lane::Slice;
+use super::index::{CorrelationRanges, SliceId, Timeline};
 use super::peers::Peers;
 use super::query::TimelineQuery;
 use super::sources::SliceSource;
+use super::stacking::Slice;
 use super::{neighbours, origin};
 use crate::Result;
 use crate::page_context::PageContext;
 use crate::page_url::{Page, PageUrl};
-use crate::track_names::is_real_id;
 
 /// The most links that are returned. A graph's launch can have thousands.
 const MAX_LINKS: usize = 200;
@@ -74,12 +73,15 @@ impl EventRecord {
         let batch = &self.batch;
         let row = self.row;
         let name = column.name;
-        let real_id = |id: u32| is_real_id(id).then_some(i64::from(id));
         let number = match column.kind {
             ColumnKind::I64 => batch.column(Col::<i64>::new(name)).get(row)?,
             ColumnKind::U32 => batch.column(Col::<u32>::new(name)).get(row)?.into(),
-            ColumnKind::ProcessId => real_id(batch.column(Col::<ProcessId>::new(name)).get(row)?.pid())?,
-            ColumnKind::ThreadId => real_id(batch.column(Col::<ThreadId>::new(name)).get(row)?.tid())?,
+            ColumnKind::ProcessId => {
+                return Some(system_id(batch.column(Col::<ProcessId>::new(name)).get(row)?.pid().into()));
+            }
+            ColumnKind::ThreadId => {
+                return Some(system_id(batch.column(Col::<ThreadId>::new(name)).get(row)?.tid().into()));
+            }
             ColumnKind::F64 => return batch.column(Col::<f64>::new(name)).get(row).map(|value| value.to_string()),
             ColumnKind::Text => return batch.text(Col::new(name)).get(row).map(str::to_owned),
             ColumnKind::StringId => {
@@ -128,23 +130,51 @@ impl Timeline<'_> {
     fn record(&self, slice: &Slice) -> Result<EventRecord> {
         let source = self.source_of(slice);
         let table = source.table();
-        let parts = &self.parts[source.table().name];
-        let part = parts.partition_point(|part| part.first_row <= slice.row) - 1;
+        let parts = &self.first_rows[table.name];
+        let (first_row, part) = parts[parts.partition_point(|(first_row, _)| *first_row <= slice.row) - 1];
         let batch = self.view.trace().batch(table, part, &table.column_names())?;
-        Ok(EventRecord { source, batch, row: (slice.row - parts[part].first_row) as usize })
+        Ok(EventRecord { source, batch, row: (slice.row - first_row) as usize })
     }
 
     /// Finds the slices of one row of a table. Without its start, every slice of that source has to be searched.
-    fn slices_of_row(&self, source: SliceSource, row: u32, start: Option<i64>) -> impl Iterator<Item = SliceId> {
-        let may_hold = move |own: SliceSource| own == source || own.is_gpu_work() && source.is_gpu_work();
-        self.lanes().filter(move |(_, lane)| may_hold(self.source_of(&lane.slice(0)))).filter_map(
-            move |(first, lane)| {
-                let near = start.map_or(0..lane.len(), |start| lane.overlapping(start, start.saturating_add(1)));
-                let (index, _) =
-                    lane.slices(near).find(|(_, slice)| slice.row == row && self.source_of(slice) == source)?;
-                Some(SliceId { index, ..first })
-            },
-        )
+    fn slices_of_row(
+        &self,
+        source: SliceSource,
+        process: ProcessId,
+        row: u32,
+        start: Option<i64>,
+    ) -> Result<Vec<SliceId>> {
+        let may_hold = |own: SliceSource| own == source || own.is_gpu_work() && source.is_gpu_work();
+        let mut found = Vec::new();
+        for (first, lane) in self.lanes().filter(|(_, lane)| may_hold(self.source_of(&lane.last()))) {
+            if self.owner_of(first).is_some_and(|owner| owner != process) {
+                continue;
+            }
+            let near = start.map_or(Ok(0..lane.len()), |start| lane.overlapping(start, start.saturating_add(1)))?;
+            for near in lane.slices(near) {
+                let (index, slice) = near?;
+                found.extend(
+                    (slice.row == row && self.source_of(&slice) == source).then_some(SliceId { index, ..first }),
+                );
+            }
+        }
+        Ok(found)
+    }
+
+    /// Reads the least and the greatest correlation id of each part of the calls and of the GPU's work.
+    fn correlation_ranges(&self) -> Result<&CorrelationRanges> {
+        let read = |source: SliceSource| {
+            let ranges = self.view.trace().map_batches(source.table(), &[kernel::CORRELATION.name], |batch| {
+                let ids = batch.column(kernel::CORRELATION);
+                let known = (0..batch.len()).map(|row| ids.value(row)).filter(|id| *id != 0);
+                known.fold((u32::MAX, 0), |(least, greatest), id| (id.min(least), id.max(greatest)))
+            })?;
+            Ok((source.table().name, ranges))
+        };
+        let has_ids = |source: &SliceSource| matches!(source.role, EventRole::CudaCall | EventRole::GpuWork);
+        let ranges =
+            self.correlations.get_or_init(|| SliceSource::all().into_iter().filter(has_ids).map(read).collect());
+        ranges.as_ref().map_err(Clone::clone)
     }
 
     /// The backtrace of a CUDA call. It is empty for a call without one, and for any other event.
@@ -167,8 +197,9 @@ impl Timeline<'_> {
     /// The slices linked to an event: the GPU work of a call, the calls of some GPU work, or the same NVTX range on the
     /// other side.
     fn links(&self, slice: &Slice, own: &EventRecord) -> Result<Vec<SliceId>> {
+        let process = process_of(own.source, &own.batch, own.row);
         if let Some(counterpart) = own.source.counterpart() {
-            return Ok(self.slices_of_row(counterpart, slice.row, None).collect());
+            return self.slices_of_row(counterpart, process, slice.row, None);
         }
         let linked_role = match own.source.role {
             EventRole::CudaCall => EventRole::GpuWork,
@@ -176,18 +207,26 @@ impl Timeline<'_> {
             _ => return Ok(Vec::new()),
         };
         let id = own.batch.column(kernel::CORRELATION).value(own.row);
-        let process = process_of(own.source, &own.batch, own.row);
         let mut slice_ids = Vec::new();
         for source in SliceSource::all().into_iter().filter(|source| source.role == linked_role && id != 0) {
             let columns = ["start", "correlation", if source.is_gpu_work() { "process" } else { "thread" }];
-            let parts = self.parts.get(source.table().name).into_iter().flatten().enumerate();
-            for (index, part) in parts.filter(|(_, part)| (part.correlations.0..=part.correlations.1).contains(&id)) {
+            let ranges = &self.correlation_ranges()?[source.table().name];
+            let parts = self.first_rows.get(source.table().name).into_iter().flatten();
+            let mut parts =
+                Vec::from_iter(parts.filter(|(_, index)| (ranges[*index].0..=ranges[*index].1).contains(&id)));
+            parts.sort_by_key(|(_, index)| *index);
+            for &(first_row, index) in parts {
                 let batch = self.view.trace().batch(source.table(), index, &columns)?;
                 let (ids, starts) = (batch.column(kernel::CORRELATION), batch.column(kernel::START));
                 let rows =
                     (0..batch.len()).filter(|row| ids.value(*row) == id && process_of(source, &batch, *row) == process);
                 for row in rows.take(MAX_LINKS.saturating_sub(slice_ids.len())) {
-                    slice_ids.extend(self.slices_of_row(source, part.first_row + row as u32, Some(starts.value(row))));
+                    slice_ids.extend(self.slices_of_row(
+                        source,
+                        process,
+                        first_row + row as u32,
+                        Some(starts.value(row)),
+                    )?);
                 }
             }
         }
@@ -222,6 +261,9 @@ pub fn answer(timeline: &Timeline, context: &PageContext, query: &TimelineQuery)
         return Ok(
             json!({"spot": timeline.describe(slice_id)?, "links": [], "peers": [], "onGpu": false, "html": page.into_string()}),
         );
+    }
+    if timeline.source_of(&slice).counterpart().is_some() {
+        context.file.complete_timeline()?;
     }
     let strings = timeline.view.strings()?;
     let record = timeline.record(&slice)?;

@@ -1,125 +1,157 @@
-//! Lanes of slices that do not overlap, in a form that answers any zoom by binary search.
+//! A lane of a whole trace. It is made of pieces, each of which is in memory or is a summary of slices in the file.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::ops::Range;
+use std::sync::Arc;
 
-use rayon::prelude::*;
+use super::segment::{Segment, SegmentReader};
+use super::stacking::{Slice, SliceRun, Stacker};
+use super::summary::RunSummary;
+use crate::{Error, Result};
 
-/// This many lanes are tried in order, which gives nested events their depth. Beyond them any free one will do.
-const ORDERED_LANES: usize = 32;
-
-/// One event on the timeline.
-#[derive(Clone, Copy, Debug)]
-pub struct Slice {
-    pub start: i64,
-    pub end: i64,
-    /// The index of the slice's label in the timeline.
-    pub label: u32,
-    /// The event's row in the table that it came from.
-    pub row: u32,
+/// Where the slices of a piece are.
+pub enum PieceContent {
+    InMemory(Arc<SliceRun>),
+    /// The slices are one of the lanes of a segment.
+    InFile {
+        segment: Arc<Segment>,
+        lane: usize,
+        summary: RunSummary,
+    },
 }
 
-/// Slices that do not overlap, sorted by start. In place of its end, each holds the sum of the durations up to and
-/// including its own.
-pub struct Lane(Vec<Slice>);
+/// Consecutive slices of a lane. There is at least one.
+pub struct Piece {
+    /// The indices of the slices in the lane.
+    pub indices: Range<usize>,
+    first_start: i64,
+    last: Slice,
+    pub content: PieceContent,
+}
 
-impl Lane {
-    fn new(mut slices: Vec<Slice>) -> Self {
-        let mut busy = 0_i64;
-        for slice in &mut slices {
-            busy = busy.wrapping_add(slice.end.wrapping_sub(slice.start));
-            slice.end = busy;
-        }
-        slices.shrink_to_fit();
-        Self(slices)
+/// Slices that do not overlap, sorted by start. There is at least one.
+pub struct Lane<'s> {
+    pieces: Vec<Piece>,
+    reader: Arc<SegmentReader<'s>>,
+}
+
+impl<'s> Lane<'s> {
+    pub fn new(reader: Arc<SegmentReader<'s>>) -> Self {
+        Self { pieces: Vec::new(), reader }
     }
 
-    /// Stacks slices into lanes. Each goes to the first lane that is free.
-    pub fn stack(mut slices: Vec<Slice>) -> Vec<Self> {
-        let order = |slice: &Slice| (slice.start, Reverse(slice.end));
-        if !slices.is_sorted_by_key(order) {
-            slices.par_sort_by_key(order);
-        }
-        let mut ends = Vec::new();
-        let mut beyond = BinaryHeap::new();
-        let mut others = Vec::<Vec<Slice>>::new();
-        slices.retain(|slice| {
-            let free = ends.iter().take(ORDERED_LANES).position(|end| *end <= slice.start).or_else(|| {
-                beyond.peek().filter(|Reverse((end, _))| *end <= slice.start)?;
-                beyond.pop().map(|Reverse((_, lane))| lane)
-            });
-            let lane = free.unwrap_or(ends.len());
-            ends.resize(ends.len().max(lane + 1), 0);
-            ends[lane] = slice.end;
-            beyond.extend((lane >= ORDERED_LANES).then_some(Reverse((slice.end, lane))));
-            if lane > 0 {
-                others.resize_with(others.len().max(lane), Vec::new);
-                others[lane - 1].push(*slice);
-            }
-            lane == 0
+    /// Stacks slices into lanes that stay in memory.
+    pub fn stack(slices: Vec<Slice>, reader: &Arc<SegmentReader<'s>>) -> Vec<Self> {
+        let lanes = Stacker::default().stack(slices).into_iter().map(|mut run| {
+            run.shrink_to_fit();
+            let (mut lane, run) = (Self::new(reader.clone()), Arc::new(run));
+            lane.push(&run, PieceContent::InMemory(run.clone()));
+            lane
         });
-        [slices].into_iter().chain(others).map(Self::new).collect()
+        lanes.collect()
+    }
+
+    /// Appends the slices of `run`, which are to be kept as `content`.
+    pub fn push(&mut self, run: &SliceRun, content: PieceContent) {
+        let (first_start, last) = (run.slice(0).start, run.slice(run.len() - 1));
+        self.pieces.push(Piece { indices: self.len()..self.len() + run.len(), first_start, last, content });
     }
 
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.pieces.last().map_or(0, |piece| piece.indices.end)
     }
 
-    pub fn slice(&self, index: usize) -> Slice {
-        let slice = self.0[index];
-        Slice { end: slice.start.wrapping_add(self.busy(index..index + 1)), ..slice }
+    /// The start of the first slice.
+    pub fn start(&self) -> i64 {
+        self.pieces[0].first_start
     }
 
-    pub fn slices(&self, indices: Range<usize>) -> impl Iterator<Item = (usize, Slice)> {
-        indices.map(|index| (index, self.slice(index)))
+    pub fn last(&self) -> Slice {
+        self.pieces[self.pieces.len() - 1].last
     }
 
-    /// The durations of some slices, added up.
-    pub fn busy(&self, indices: Range<usize>) -> i64 {
-        let until = |index: usize| index.checked_sub(1).map_or(0, |last| self.0[last].end);
-        until(indices.end).wrapping_sub(until(indices.start))
+    /// The pieces that may have slices in a span.
+    pub fn pieces_in(&self, start: i64, end: i64) -> &[Piece] {
+        let later = &self.pieces[self.pieces.partition_point(|piece| piece.last.end < start)..];
+        &later[..later.partition_point(|piece| piece.first_start < end)]
     }
 
-    /// The first slice, from `first` on, that starts at `time` or later.
-    pub fn first_from(&self, first: usize, time: i64) -> usize {
-        // The answer is mostly near, and a search of the whole lane would miss the cache at every step.
-        let mut reach = 1;
-        while self.0.get(first + reach).is_some_and(|slice| slice.start < time) {
-            reach *= 2;
+    /// The slices of a piece, which may have to be read.
+    pub fn run(&self, piece: &Piece) -> Result<Arc<SliceRun>> {
+        match &piece.content {
+            PieceContent::InMemory(run) => Ok(run.clone()),
+            PieceContent::InFile { segment, lane, .. } => {
+                let run =
+                    self.reader.lanes(segment)?.get(*lane).filter(|run| run.len() == piece.indices.len()).cloned();
+                run.ok_or_else(|| Error::Unreadable("a frame of the file states a wrong range of times".to_owned()))
+            }
         }
-        first + self.0[first..self.len().min(first + reach)].partition_point(|slice| slice.start < time)
     }
 
-    pub fn overlapping(&self, start: i64, end: i64) -> Range<usize> {
-        let later = self.first_from(0, start);
-        let first = later.checked_sub(1).filter(|last| self.slice(*last).end > start).unwrap_or(later);
-        first..self.first_from(later, end)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn stack(spans: impl IntoIterator<Item = (i64, i64)>) -> Vec<Vec<(i64, i64)>> {
-        let lanes = Lane::stack(spans.into_iter().map(|(start, end)| Slice { start, end, label: 0, row: 0 }).collect());
-        lanes
-            .iter()
-            .map(|lane| lane.slices(0..lane.len()).map(|(_, slice)| (slice.start, slice.end)).collect())
-            .collect()
+    /// The pieces that hold some slices, each with the indices that those have within it.
+    fn pieces_of(&self, indices: Range<usize>) -> impl DoubleEndedIterator<Item = (&Piece, Range<usize>)> {
+        let later = &self.pieces[self.pieces.partition_point(|piece| piece.indices.end <= indices.start)..];
+        let pieces = &later[..later.partition_point(|piece| piece.indices.start < indices.end && !indices.is_empty())];
+        pieces.iter().map(move |piece| {
+            let Range { start, end } = piece.indices;
+            (piece, indices.start.saturating_sub(start)..indices.end.min(end) - start)
+        })
     }
 
-    #[test]
-    fn nested_events_take_their_depth_and_overlapping_ones_both_show() {
-        let lanes = stack([(2, 4), (0, 10), (8, 15), (3, 4), (10, 11)]);
-        assert_eq!(lanes, [vec![(0, 10), (10, 11)], vec![(2, 4), (8, 15)], vec![(3, 4)]]);
+    pub fn slice(&self, index: usize) -> Result<Slice> {
+        let piece = &self.pieces[self.pieces.partition_point(|piece| piece.indices.end <= index)];
+        Ok(self.run(piece)?.slice(index - piece.indices.start))
     }
 
-    #[test]
-    fn many_events_at_once_take_no_more_lanes_than_they_must() {
-        let lanes = stack((0..1000).map(|start| (start, start + 100)));
-        assert_eq!((lanes.len(), lanes.concat().len()), (100, 1000));
-        assert!(lanes.iter().all(|lane| lane.is_sorted_by(|a, b| a.1 <= b.0)));
+    /// Gives some slices with their indices, and reads only one piece at a time.
+    pub fn slices(&self, indices: Range<usize>) -> impl Iterator<Item = Result<(usize, Slice)>> {
+        self.pieces_of(indices).flat_map(|(piece, within)| {
+            let run = self.run(piece);
+            within.map(move |at| Ok((piece.indices.start + at, run.as_ref().map_err(Clone::clone)?.slice(at))))
+        })
+    }
+
+    /// The slices that run at a moment, or start at it, with their indices.
+    pub fn slices_at(&self, time: i64) -> Result<Vec<(usize, Slice)>> {
+        self.slices(self.overlapping(time, time.saturating_add(1))?).collect()
+    }
+
+    /// The first slice that starts at `time` or later.
+    pub fn first_from(&self, time: i64) -> Result<usize> {
+        match self.pieces.get(self.pieces.partition_point(|piece| piece.last.start < time)) {
+            None => Ok(self.len()),
+            Some(piece) if piece.first_start >= time => Ok(piece.indices.start),
+            Some(piece) => Ok(piece.indices.start + self.run(piece)?.first_from(0, time)),
+        }
+    }
+
+    pub fn overlapping(&self, start: i64, end: i64) -> Result<Range<usize>> {
+        let later = self.first_from(start)?;
+        let is_running = later > 0 && self.slice(later - 1)?.end > start;
+        Ok(later - usize::from(is_running)..self.first_from(end)?.max(later))
+    }
+
+    /// Counts those of some slices whose label is among the `matches`.
+    pub fn count_matches(&self, indices: Range<usize>, matches: &[bool]) -> Result<usize> {
+        let counts = self.pieces_of(indices).map(|(piece, within)| match &piece.content {
+            PieceContent::InFile { summary, .. } if within.len() == piece.indices.len() => Ok(summary.count(matches)),
+            _ => Ok(self.run(piece)?.slices(within).filter(|(_, slice)| matches[slice.label as usize]).count()),
+        });
+        counts.sum()
+    }
+
+    /// Finds the first of some slices whose label is among the `matches`, or with `back` the last.
+    pub fn find_match(&self, indices: Range<usize>, matches: &[bool], back: bool) -> Result<Option<(usize, Slice)>> {
+        let mut pieces = self.pieces_of(indices).filter(|(piece, _)| match &piece.content {
+            PieceContent::InFile { summary, .. } => summary.count(matches) > 0,
+            PieceContent::InMemory(_) => true,
+        });
+        while let Some((piece, within)) = if back { pieces.next_back() } else { pieces.next() } {
+            let run = self.run(piece)?;
+            let mut found = run.slices(within).filter(|(_, slice)| matches[slice.label as usize]);
+            if let Some((at, slice)) = if back { found.next_back() } else { found.next() } {
+                return Ok(Some((piece.indices.start + at, slice)));
+            }
+        }
+        Ok(None)
     }
 }

@@ -6,15 +6,22 @@ mod lane;
 mod loader;
 mod neighbours;
 mod origin;
+mod parts;
 mod peers;
 mod pixels;
 mod query;
 mod routes;
 mod rows;
 mod search;
+mod segment;
 mod sources;
 mod span;
+mod stacking;
 mod strips;
+mod summary;
+#[cfg(test)]
+mod tests;
+mod tracks;
 
 pub use index::Timeline;
 pub use strips::exported_steps;

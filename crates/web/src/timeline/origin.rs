@@ -6,8 +6,8 @@ use gpuscope_engine::stats::operators::{CodeLine, MODEL};
 use maud::{Markup, html};
 
 use super::index::{SliceId, Timeline};
-use super::lane::Slice;
 use super::sources::ViewerTrack;
+use super::stacking::Slice;
 use crate::Result;
 use crate::gpu_work::OpKey;
 use crate::page_context::{PageContext, symbol};
@@ -29,13 +29,16 @@ impl Timeline<'_> {
     fn ranges_around(&self, event: SliceId) -> Result<Vec<(SliceId, Slice)>> {
         let (own, thread) = (self.slice(event)?, self.thread_of(event));
         let lanes = self.lanes().filter(|(first, lane)| {
-            self.thread_of(*first) == thread && self.source_of(&lane.slice(0)).role == EventRole::Annotation
+            self.thread_of(*first) == thread && self.source_of(&lane.last()).role == EventRole::Annotation
         });
-        let ranges = lanes.flat_map(|(first, lane)| {
-            let meanwhile = lane.slices(lane.overlapping(own.start, own.start.saturating_add(1)));
-            meanwhile.map(move |(index, range)| (SliceId { index, ..first }, range))
-        });
-        Ok(ranges.filter(|(id, range)| *id != event && range.end >= own.end && range.end > range.start).collect())
+        let mut ranges = Vec::new();
+        for (first, lane) in lanes {
+            ranges.extend(
+                lane.slices_at(own.start)?.into_iter().map(|(index, range)| (SliceId { index, ..first }, range)),
+            );
+        }
+        ranges.retain(|(id, range)| *id != event && range.end >= own.end && range.end > range.start);
+        Ok(ranges)
     }
 }
 

@@ -18,8 +18,8 @@ const MAX_PEERS: usize = 128;
 pub struct Peers(Vec<(CollectivePart, Option<SliceId>)>);
 
 impl Timeline<'_> {
-    /// The process of an event that can be a collective: one in a stream or on a thread.
-    fn owner_of(&self, event: SliceId) -> Option<ProcessId> {
+    /// The process of an event in a stream or on a thread.
+    pub(super) fn owner_of(&self, event: SliceId) -> Option<ProcessId> {
         match self.rows[event.row].track? {
             ViewerTrack::Stream { process, .. } => Some(process),
             ViewerTrack::Thread { thread, .. } => Some(thread.process()),
@@ -27,12 +27,14 @@ impl Timeline<'_> {
         }
     }
 
-    fn slice_of_part(&self, part: &CollectivePart) -> Option<SliceId> {
-        self.lanes().filter(|(first, _)| self.owner_of(*first) == Some(part.process)).find_map(|(first, lane)| {
-            let mut meanwhile = lane.slices(lane.overlapping(part.start, part.start.saturating_add(1)));
-            let (index, _) = meanwhile.find(|(_, slice)| (slice.start, slice.end) == (part.start, part.end))?;
-            Some(SliceId { index, ..first })
-        })
+    fn slice_of_part(&self, part: &CollectivePart) -> Result<Option<SliceId>> {
+        for (first, lane) in self.lanes().filter(|(first, _)| self.owner_of(*first) == Some(part.process)) {
+            let mut meanwhile = lane.slices_at(part.start)?.into_iter();
+            if let Some((index, _)) = meanwhile.find(|(_, slice)| (slice.start, slice.end) == (part.start, part.end)) {
+                return Ok(Some(SliceId { index, ..first }));
+            }
+        }
+        Ok(None)
     }
 }
 
@@ -45,7 +47,7 @@ impl Peers {
         let slice = timeline.slice(event)?;
         let mut parts = context.file.ranks()?.collective(process, slice.start, slice.end).to_vec();
         parts.sort_by_key(|part| std::cmp::Reverse(part.start));
-        Ok(Self(parts.into_iter().map(|part| (part, timeline.slice_of_part(&part))).collect()))
+        parts.into_iter().map(|part| Ok((part, timeline.slice_of_part(&part)?))).collect::<Result<_>>().map(Self)
     }
 
     pub fn slices(&self) -> impl Iterator<Item = SliceId> {

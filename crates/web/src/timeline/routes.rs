@@ -13,6 +13,9 @@ impl Timeline<'_> {
     pub fn answer(route: &str, context: &PageContext, query: &TimelineQuery) -> Option<Result<Value>> {
         let handler: fn(&Timeline, &PageContext, &TimelineQuery) -> Result<Value> = match route {
             "timeline/rows" => |timeline, _, _| Ok(timeline.outline()),
+            "timeline/completed" => {
+                |timeline, context, _| context.file.complete_timeline().map(|()| timeline.outline())
+            }
             "timeline/pixels" => pixels::answer,
             "timeline/event" => event::answer,
             "timeline/search" => search::answer,

@@ -1,6 +1,7 @@
 //! The tree of rows: GPUs with their streams and metrics, then processes with their threads.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::OnceLock;
 
 use gpuscope_engine::model::event_sources::EventRole;
 use gpuscope_engine::model::{ProcessId, ThreadId};
@@ -15,26 +16,27 @@ use crate::track_names::TrackNames;
 const MAX_EXPANDED_LANES: usize = 4;
 
 /// What a row of the viewer shows.
-pub enum RowContent {
+pub enum RowContent<'s> {
     /// The row is the heading of the deeper rows that follow.
     Group,
-    Slices(Vec<Lane>),
+    /// The cell is empty until the lanes have been computed.
+    Slices(OnceLock<Vec<Lane<'s>>>),
     Curve(MetricSeries),
 }
 
 /// One row of the viewer's timeline.
-pub struct ViewerRow {
+pub struct ViewerRow<'s> {
     pub title: String,
     pub depth: u8,
-    /// Whether the row is collapsed until the user opens it.
-    pub is_collapsed: bool,
-    pub content: RowContent,
+    /// Whether a group is collapsed until the user opens it.
+    is_collapsed: bool,
+    pub content: RowContent<'s>,
     /// The track of a row of slices.
     pub track: Option<ViewerTrack>,
 }
 
-impl ViewerRow {
-    fn new(depth: u8, title: impl Into<String>, content: RowContent) -> Self {
+impl<'s> ViewerRow<'s> {
+    fn new(depth: u8, title: impl Into<String>, content: RowContent<'s>) -> Self {
         Self { title: title.into(), depth, is_collapsed: false, content, track: None }
     }
 
@@ -44,13 +46,24 @@ impl ViewerRow {
         series.name.strip_suffix(']').and_then(|name| name.rsplit(['[', ' ']).next()).unwrap_or_default()
     }
 
-    pub fn lanes(&self) -> &[Lane] {
-        if let RowContent::Slices(lanes) = &self.content { lanes } else { &[] }
+    pub fn lanes(&self) -> &[Lane<'s>] {
+        if let RowContent::Slices(lanes) = &self.content { lanes.get().map_or(&[], Vec::as_slice) } else { &[] }
+    }
+
+    /// Whether the lanes are still to be computed.
+    pub fn is_pending(&self) -> bool {
+        matches!(&self.content, RowContent::Slices(lanes) if lanes.get().is_none())
+    }
+
+    /// Whether the row is collapsed until the user opens it.
+    pub fn is_collapsed(&self) -> bool {
+        self.is_collapsed
+            || matches!(self.track, Some(ViewerTrack::Gpu { .. })) && self.lanes().len() > MAX_EXPANDED_LANES
     }
 }
 
 /// Arranges the tracks and the GPU metrics as a tree of rows.
-pub fn arrange(view: &View, tracks: BTreeMap<ViewerTrack, Vec<Lane>>) -> Result<Vec<ViewerRow>> {
+pub fn arrange<'s>(view: &View, tracks: BTreeMap<ViewerTrack, OnceLock<Vec<Lane<'s>>>>) -> Result<Vec<ViewerRow<'s>>> {
     let names = TrackNames::load(view)?;
     let mut metrics = GpuMetrics::load(view, |_| true)?.0;
     let mut gpus: BTreeMap<u32, BTreeMap<ProcessId, Vec<ViewerRow>>> =
@@ -62,8 +75,7 @@ pub fn arrange(view: &View, tracks: BTreeMap<ViewerTrack, Vec<Lane>>) -> Result<
         let row = |title| ViewerRow { track: Some(track), ..ViewerRow::new(2, title, RowContent::Slices(lanes)) };
         match track {
             ViewerTrack::Gpu { device, process, source } => {
-                let mut row = row(source.title().to_owned());
-                row.is_collapsed = row.lanes().len() > MAX_EXPANDED_LANES;
+                let row = row(source.title().to_owned());
                 gpus.entry(device).or_default().entry(process).or_default().push(row);
             }
             ViewerTrack::Stream { device, process, stream } => {

@@ -11,21 +11,6 @@ use crate::page_context::PageContext;
 /// The start and id of a match. Matches are visited in this order.
 type MatchPosition = (i64, SliceId);
 
-/// The matches before or after the current position of the search.
-#[derive(Clone, Copy, Default)]
-struct Matches {
-    count: usize,
-    /// The first and the last match.
-    ends: Option<(MatchPosition, MatchPosition)>,
-}
-
-impl Matches {
-    fn with(self, other: Self) -> Self {
-        let ends = self.ends.into_iter().chain(other.ends).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-        Self { count: self.count + other.count, ends }
-    }
-}
-
 /// Says for each label whether it contains a text, ignoring case.
 pub fn matching_labels(timeline: &Timeline, text: &str) -> Vec<bool> {
     let text = text.to_lowercase();
@@ -40,6 +25,7 @@ pub fn answer(timeline: &Timeline, context: &PageContext, query: &TimelineQuery)
         true => timeline.labels.iter().map(|label| label.name == text).collect(),
         false => matching_labels(timeline, text),
     };
+    context.file.complete_timeline()?;
     let event = query.event.as_deref().map(str::parse::<SliceId>).transpose()?;
     let start =
         event.map(|slice_id| timeline.slice(slice_id)).transpose()?.map(|slice| slice.start).or(context.url.from);
@@ -48,23 +34,29 @@ pub fn answer(timeline: &Timeline, context: &PageContext, query: &TimelineQuery)
         order => order.is_lt(),
     };
 
-    let sides = Vec::from_iter(timeline.lanes()).into_par_iter().map(|(first, lane)| {
-        let mut sides = [Matches::default(); 2];
-        for (index, slice) in lane.slices(0..lane.len()).filter(|(_, slice)| matches[slice.label as usize]) {
-            let position = (slice.start, SliceId { index, ..first });
-            let side = &mut sides[usize::from(!is_before(position))];
-            *side =
-                Matches { count: side.count + 1, ends: Some((side.ends.map_or(position, |ends| ends.0), position)) };
+    // For each lane: the id of its first slice, how many slices lie before the position, and the matches on each side.
+    let lanes = Vec::from_iter(timeline.lanes()).into_par_iter().map(|(first, lane)| {
+        let mut split = lane.first_from(start.unwrap_or(i64::MIN))?;
+        while split < lane.len() && is_before((lane.slice(split)?.start, SliceId { index: split, ..first })) {
+            split += 1;
         }
-        sides
+        let counts = [lane.count_matches(0..split, &matches)?, lane.count_matches(split..lane.len(), &matches)?];
+        Ok((first, lane, split, counts))
     });
-    let [before, after] = sides.reduce(Default::default, |a, b| [a[0].with(b[0]), a[1].with(b[1])]);
-    let all = before.with(after);
-    let found = if query.back {
-        before.ends.map(|ends| (before.count, ends.1)).or(all.ends.map(|ends| (all.count, ends.1)))
-    } else {
-        after.ends.map(|ends| (before.count + 1, ends.0)).or(all.ends.map(|ends| (1, ends.0)))
+    let lanes: Vec<_> = lanes.collect::<Result<_>>()?;
+    let [before, after] = [0, 1].map(|side| lanes.iter().map(|(.., counts)| counts[side]).sum::<usize>());
+    let (side, number) = match query.back {
+        true if before > 0 => (0, before),
+        true => (1, after),
+        false if after > 0 => (1, before + 1),
+        false => (0, before.min(1)),
     };
-    let slice_id = found.map(|(_, (_, slice_id))| timeline.describe(slice_id)).transpose()?;
-    Ok(json!({"count": all.count, "number": found.map_or(0, |(number, _)| number), "spot": slice_id}))
+    let mut found = Vec::new();
+    for (first, lane, split, _) in lanes.into_iter().filter(|(.., counts)| counts[side] > 0) {
+        let nearest = lane.find_match(if side == 0 { 0..split } else { split..lane.len() }, &matches, query.back)?;
+        found.extend(nearest.map(|(index, slice)| (slice.start, SliceId { index, ..first })));
+    }
+    let found = if query.back { found.into_iter().max() } else { found.into_iter().min() };
+    let spot = found.map(|(_, slice_id)| timeline.describe(slice_id)).transpose()?;
+    Ok(json!({"count": before + after, "number": number, "spot": spot}))
 }

@@ -51,6 +51,12 @@ impl SliceSource {
         Self { kind: SliceKind::NvtxProjection, ..self }
     }
 
+    /// The source of the NVTX ranges, projected onto the GPU.
+    pub fn of_projections() -> Self {
+        let index = EVENT_SOURCES.iter().take_while(|source| source.role != EventRole::Annotation).count() as u8;
+        Self { role: EventRole::Annotation, index, kind: SliceKind::NvtxProjection }
+    }
+
     /// The source of a thread's samples. `self` is that of its context switches.
     pub fn samples(self, kind: StackKind) -> Self {
         Self { kind: SliceKind::Sample(kind), ..self }

@@ -33,31 +33,28 @@ struct NameTotal {
     reached: i64,
 }
 
-/// Sums the events of some lanes by name, the longest first. The lanes are merged by start, so that time in which
+/// Sums the events of some lanes by name. The lanes are merged by start, so that time in which
 /// events of one name overlap counts once.
-fn totals(lanes: &[&Lane], from: i64, to: i64) -> Vec<NameTotal> {
-    let cursors = lanes.iter().enumerate().map(|(at, lane)| (at, lane.overlapping(from, to)));
-    let cursors = cursors.filter(|(_, left)| !left.is_empty());
-    let cursor = |at: usize, next: usize, end: usize| Reverse((lanes[at].slice(next).start, at, next, end));
-    let mut cursors = BinaryHeap::from_iter(cursors.map(|(at, left)| cursor(at, left.start, left.end)));
+fn totals(lanes: &[&Lane], from: i64, to: i64) -> Result<Vec<NameTotal>> {
+    let (mut cursors, mut heads) = (Vec::new(), BinaryHeap::new());
+    for (at, lane) in lanes.iter().enumerate() {
+        let mut slices = lane.slices(lane.overlapping(from, to)?);
+        heads.extend(slices.next().transpose()?.map(|(_, slice)| Reverse((slice.start, at, slice.end, slice.label))));
+        cursors.push(slices);
+    }
     let mut totals = FxHashMap::default();
-    while let Some(mut earliest) = cursors.peek_mut() {
-        let Reverse((start, at, next, end)) = *earliest;
-        let slice = lanes[at].slice(next);
-        let label = slice.label;
+    while let Some(mut earliest) = heads.peek_mut() {
+        let Reverse((start, at, end, label)) = *earliest;
         let total = totals.entry(label).or_insert(NameTotal { label, events: 0, time: 0, reached: from });
         total.events += 1;
-        total.time = total.time.saturating_add(slice.end.min(to).saturating_sub(start.max(total.reached)).max(0));
-        total.reached = total.reached.max(slice.end);
-        if next + 1 < end {
-            *earliest = cursor(at, next + 1, end);
-        } else {
-            PeekMut::pop(earliest);
+        total.time = total.time.saturating_add(end.min(to).saturating_sub(start.max(total.reached)).max(0));
+        total.reached = total.reached.max(end);
+        match cursors[at].next().transpose()? {
+            Some((_, next)) => *earliest = Reverse((next.start, at, next.end, next.label)),
+            None => _ = PeekMut::pop(earliest),
         }
     }
-    let mut totals = Vec::from_iter(totals.into_values());
-    totals.sort_by_key(|total| (Reverse(total.time), total.label));
-    totals
+    Ok(totals.into_values().collect())
 }
 
 fn table(timeline: &Timeline, title: &str, totals: &[NameTotal], length: f64) -> Markup {
@@ -86,19 +83,20 @@ fn table(timeline: &Timeline, title: &str, totals: &[NameTotal], length: f64) ->
 }
 
 /// Renders the statistics of one GPU or process. `rows` begins with its heading.
-fn statistics(timeline: &Timeline, rows: &[ViewerRow], from: i64, to: i64) -> Markup {
+fn statistics(timeline: &Timeline, rows: &[ViewerRow], from: i64, to: i64) -> Result<Markup> {
     let is_counted = |lane: &&Lane| {
-        let source = timeline.source_of(&lane.slice(0));
+        let source = timeline.source_of(&lane.last());
         !source.is_projection() && source.stack_kind().is_none()
     };
-    let totals = totals(&Vec::from_iter(rows.iter().flat_map(ViewerRow::lanes).filter(is_counted)), from, to);
+    let mut totals = totals(&Vec::from_iter(rows.iter().flat_map(ViewerRow::lanes).filter(is_counted)), from, to)?;
+    totals.sort_by_key(|total| (Reverse(total.time), &timeline.labels[total.label as usize].name));
     let (first, rest) = totals.split_at(totals.len().min(FIRST_ROWS));
     let (title, length) = (&rows[0].title, to as f64 - from as f64);
     let curves = Vec::from_iter(rows.iter().filter_map(|row| match &row.content {
         RowContent::Curve(series) if series.metric.is_some() => Some((row, series.mean(from, to)?)),
         _ => None,
     }));
-    html! {
+    Ok(html! {
         @if !first.is_empty() {
             section {
                 (table(timeline, title, first, length))
@@ -123,14 +121,15 @@ fn statistics(timeline: &Timeline, rows: &[ViewerRow], from: i64, to: i64) -> Ma
                 }
             }
         }
-    }
+    })
 }
 
 /// Answers `timeline/span` with the time that each name takes within the span, on each GPU and in each process.
 pub fn answer(timeline: &Timeline, context: &PageContext, _: &TimelineQuery) -> Result<Value> {
     let (from, to) = window(context)?;
     let groups = Vec::from_iter(timeline.rows.chunk_by(|_, next| next.depth > 0));
-    let groups = Vec::from_par_iter(groups.into_par_iter().map(|rows| statistics(timeline, rows, from, to)));
+    let groups: Vec<_> =
+        groups.into_par_iter().map(|rows| statistics(timeline, rows, from, to)).collect::<Result<_>>()?;
     let of_span = |page| PageUrl { from: Some(from), to: Some(to), ..context.url.with_page(page) };
     let page = html! {
         h2 { (time(to as f64 - from as f64)) " selected" }

@@ -1,5 +1,7 @@
 //! The timeline of an export: a few steady steps as HTML, which needs no server.
 
+use std::ops::Range;
+
 use gpuscope_engine::stats::readable::{count, time};
 use gpuscope_engine::stats::steps::LoopStep;
 use gpuscope_engine::stats::{TimeWindow, ViewFilter};
@@ -26,33 +28,34 @@ fn chosen_steps<'v>(context: &PageContext<'v, '_>) -> Result<&'v [LoopStep]> {
     Ok(&run[run.len().saturating_sub(MAX_STEPS) / 2..][..run.len().min(MAX_STEPS)])
 }
 
-/// The lanes of a row that have events in a span. A collapsed row has only its first.
-fn shown_lanes(row: &ViewerRow, from: i64, to: i64) -> impl Iterator<Item = &Lane> {
-    let lanes = row.lanes().iter().filter(move |lane| !lane.overlapping(from, to).is_empty());
-    lanes.take(if row.is_collapsed { 1 } else { MAX_LANES_OF_ROW })
-}
+/// A row, with each of its lanes that is shown and the indices of that lane's slices.
+type ShownRow<'t, 's> = (&'t ViewerRow<'s>, Vec<(&'t Lane<'s>, Range<usize>)>);
 
-/// Returns the rows with events in a span, and the groups above them. Collapsed groups are left out.
-fn shown_rows<'t>(timeline: &'t Timeline, from: i64, to: i64) -> Vec<&'t ViewerRow> {
+/// Returns the rows with events in a span, and the groups above them. Collapsed groups are left out, and a collapsed
+/// row has only its first lane.
+fn shown_rows<'t, 's>(timeline: &'t Timeline<'s>, from: i64, to: i64) -> Result<Vec<ShownRow<'t, 's>>> {
     let (mut shown, mut groups) = (Vec::new(), Vec::<(&ViewerRow, bool)>::new());
     for row in &timeline.rows {
         groups.retain(|(group, _)| group.depth < row.depth);
+        let lanes = row.lanes().iter().map(|lane| Ok((lane, lane.overlapping(from, to)?)));
+        let mut lanes: Vec<_> = lanes.collect::<Result<_>>()?;
+        lanes.retain(|(_, slices)| !slices.is_empty());
+        lanes.truncate(if row.is_collapsed() { 1 } else { MAX_LANES_OF_ROW });
         if matches!(row.content, RowContent::Group) {
             groups.push((row, false));
-        } else if groups.iter().all(|(group, _)| !group.is_collapsed) && shown_lanes(row, from, to).next().is_some() {
+        } else if groups.iter().all(|(group, _)| !group.is_collapsed()) && !lanes.is_empty() {
             for (group, is_shown) in groups.iter_mut().filter(|(_, is_shown)| !*is_shown) {
-                shown.push(*group);
+                shown.push((*group, Vec::new()));
                 *is_shown = true;
             }
-            shown.push(row);
+            shown.push((row, lanes));
         }
     }
-    shown
+    Ok(shown)
 }
 
-fn event_count(timeline: &Timeline, from: i64, to: i64) -> usize {
-    let lanes = shown_rows(timeline, from, to).into_iter().flat_map(|row| shown_lanes(row, from, to));
-    lanes.map(|lane| lane.overlapping(from, to).len()).sum()
+fn event_count(rows: &[ShownRow]) -> usize {
+    rows.iter().flat_map(|(_, lanes)| lanes).map(|(_, slices)| slices.len()).sum()
 }
 
 /// Renders as many of the chosen steps as fit. If none does, or the run has no steps, it renders the part that fits.
@@ -62,13 +65,16 @@ pub fn exported_steps(context: &PageContext) -> Result<Markup> {
     let view =
         context.file.view.with_filter(ViewFilter { window: window.unwrap_or_default(), ..ViewFilter::default() });
     let timeline = Timeline::load(&view, context.file.samples()?)?;
+    timeline.complete()?;
     let (from, end) = window.map_or_else(|| timeline.extent(), |window| (window.start, window.end));
     let shortest = steps.first().map_or(end, |step| step.end);
     let halves = std::iter::successors(Some(shortest), |to| {
         Some(from.midpoint(*to)).filter(|half| *half > from.saturating_add(1))
     });
-    let mut ends = steps.iter().rev().map(|step| step.end).chain(halves);
-    let Some(to) = ends.find(|to| *to > from && event_count(&timeline, from, *to) <= MAX_EVENTS) else {
+    let ends = steps.iter().rev().map(|step| step.end).chain(halves);
+    let mut choices = ends.filter(|to| *to > from).map(|to| shown_rows(&timeline, from, to).map(|rows| (to, rows)));
+    let fitting = choices.find(|choice| choice.as_ref().map_or(true, |(_, rows)| event_count(rows) <= MAX_EVENTS));
+    let Some((to, rows)) = fitting.transpose()? else {
         return Ok(html! { h1 { "There is no timeline that fits in this file" } });
     };
     let length = to as f64 - from as f64;
@@ -92,7 +98,7 @@ pub fn exported_steps(context: &PageContext) -> Result<Markup> {
         .toolbar {
             label { "Zoom " input.zoom type="range" min="0" max="10" step="0.5" value="0" autocomplete="off"; }
             span.muted {
-                (count(event_count(&timeline, from, to) as f64)) " events from " (format!("{:.6} s", from as f64 / 1e9))
+                (count(event_count(&rows) as f64)) " events from " (format!("{:.6} s", from as f64 / 1e9))
                 ". Ctrl with the wheel zooms too. " code { "gpuscope view" } " has all events, with their details."
             }
         }
@@ -113,13 +119,13 @@ pub fn exported_steps(context: &PageContext) -> Result<Markup> {
                     } }
                 }
             }
-            @for row in shown_rows(&timeline, from, to) {
+            @for (row, lanes) in rows {
                 .group[row.lanes().is_empty()] {
                     span.title style={ "--depth:" (row.depth) } title=(row.title) { (row.title) }
                     .lanes {
-                        @for lane in shown_lanes(row, from, to) {
+                        @for (lane, slices) in lanes {
                             div {
-                                @for (_, slice) in lane.slices(lane.overlapping(from, to)) {
+                                @for (_, slice) in lane.slices(slices).collect::<Result<Vec<_>>>()? {
                                     @let (text, colour) = &looks[slice.label as usize];
                                     (strip(slice.start, slice.end, text, *colour))
                                 }

@@ -30,7 +30,7 @@ fn launch_urls(context: &PageContext, scope: &Scope, operators: &[OperatorSummar
     let attribution = scope.times.attribution;
     let mut first_starts = FxHashMap::default();
     for (lane, ops) in &scope.ops {
-        for (at, op) in ops.clone().zip(&scope.lanes.lanes[*lane].ops[ops.clone()]) {
+        for (at, op) in ops.clone().zip(scope.lanes.lanes[*lane].ops.range(ops.clone())) {
             first_starts.entry((attribution.of(*lane, at), op.kind)).or_insert(op.start);
         }
     }

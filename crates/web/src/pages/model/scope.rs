@@ -26,11 +26,8 @@ fn ops_within(lanes: &GpuLanes, (from, to): (i64, i64)) -> Vec<OpRange> {
     let is_within = |op: &LaunchedOp| (from..to).contains(&op.start);
     let mut ranges = Vec::new();
     for (index, lane) in lanes.lanes.iter().enumerate() {
-        let mut first = 0;
-        for run in lane.ops.chunk_by(|a, b| is_within(a) == is_within(b)) {
-            ranges.extend(is_within(&run[0]).then_some((index, first..first + run.len())));
-            first += run.len();
-        }
+        let runs = lane.ops.chunk_by(|a, b| is_within(a) == is_within(b));
+        ranges.extend(runs.filter(|run| is_within(&lane.ops.at(run.start))).map(|run| (index, run)));
     }
     ranges
 }
