@@ -1,7 +1,7 @@
 //! Estimates the host time that the tracer added, so that the simulation can take it out.
 
-use gpuscope_model::tables::{context, description, operator, property, python_call};
-use gpuscope_model::{ProcessId, TableDef};
+use gpuscope_model::tables::{context, description, memory_event, operator, property, python_call};
+use gpuscope_model::{Col, ProcessId, TableDef, ThreadId};
 use gpuscope_stats::nvtx::NvtxRanges;
 use gpuscope_stats::summary::{Summary, concat};
 use gpuscope_stats::{Result, View};
@@ -19,6 +19,8 @@ const NSYS_DISPATCH_SHARE: f64 = 0.27;
 /// The time that tracing adds on the GPU to each node of a graph.
 const GRAPH_NODE_NS: f64 = 400.0;
 const PYTHON_CALL_NS: f64 = 350.0;
+/// The cost of gpuscope's record of an allocation or a release.
+const MEMORY_EVENT_NS: f64 = 600.0;
 /// The cost of a range of an operator or a library, where the trace has nothing to measure it on.
 const RANGE_NS: f64 = 1_000.0;
 /// `aten::t` does almost nothing, in itself and in two nested operators. So its traced duration measures what this
@@ -41,8 +43,19 @@ pub struct TracingCost {
     /// The process and the start of each range that is no annotation, sorted.
     ranges: Vec<(ProcessId, i64)>,
     python_calls: Vec<(ProcessId, i64)>,
+    memory_events: Vec<(ProcessId, i64)>,
     /// PyTorch's profiler made the trace. It disturbs the host unevenly, with its allocations and cache misses.
     pub(super) is_noisy: bool,
+}
+
+/// Returns the process and the start of each event of a table, sorted.
+fn sorted_starts(view: &View, table: &TableDef, thread: Col<ThreadId>) -> Result<Vec<(ProcessId, i64)>> {
+    let mut starts = concat(view.scan(table, &[thread.name], |events| {
+        let threads = events.column(thread);
+        events.iter().map(|event| (threads.value(event.row).process(), event.start)).collect()
+    })?);
+    starts.sort_unstable();
+    Ok(starts)
 }
 
 impl TracingCost {
@@ -66,11 +79,11 @@ impl TracingCost {
             Summary::of(&mut Vec::from_iter(transposes.map(|range| range.duration()))).map(|all| all.median);
         let mut starts = Vec::from_iter(automatic.iter().map(|range| (range.thread.process(), range.start)));
         starts.sort_unstable();
-        let mut python_calls = concat(view.scan(python_call::TABLE, &[python_call::THREAD.name], |calls| {
-            let threads = calls.column(python_call::THREAD);
-            calls.iter().map(|call| (threads.value(call.row).process(), call.start)).collect()
-        })?);
-        python_calls.sort_unstable();
+        let python_calls = sorted_starts(view, python_call::TABLE, python_call::THREAD)?;
+        let memory_events = match has(description::TABLE) {
+            true => sorted_starts(view, memory_event::TABLE, memory_event::THREAD)?,
+            false => Vec::new(),
+        };
         let slowed = transpose.filter(|_| is_noisy && !python_calls.is_empty());
         let slowdown = slowed.map_or(0.0, |traced| (1.0 - UNDISTURBED_TRANSPOSE_NS / traced).max(0.0));
         Ok(Self {
@@ -80,6 +93,7 @@ impl TracingCost {
             range: transpose.map_or(RANGE_NS, |traced| (traced - UNTRACED_TRANSPOSE_NS).max(0.0) / 2.5),
             ranges: starts,
             python_calls,
+            memory_events,
             is_noisy,
         })
     }
@@ -96,7 +110,9 @@ impl TracingCost {
             let before = |time| events.partition_point(|event| *event < (process, time));
             before(end).saturating_sub(before(start)) as f64
         };
-        let of_events = self.range * count(&self.ranges) + PYTHON_CALL_NS * count(&self.python_calls);
+        let of_events = self.range * count(&self.ranges)
+            + PYTHON_CALL_NS * count(&self.python_calls)
+            + MEMORY_EVENT_NS * count(&self.memory_events);
         let of_calls = self.dispatch_share * (length - of_events).clamp(0.0, MAX_DISPATCH_NS as f64);
         length - (of_events + of_calls).min(MAX_GAP_SHARE * length)
     }

@@ -1,6 +1,7 @@
 //! Tests of the rules about memory, on made-up traces of PyTorch's profiler.
 
-use gpuscope_fixtures::TestFolder;
+use gpuscope_fixtures::{TestFolder, timestamp};
+use gpuscope_model::tables::{description, memory_event};
 use serde_json::{Value, json};
 
 const MIB: i64 = 1 << 20;
@@ -196,4 +197,48 @@ fn diff_and_the_reports_show_the_same_memory() {
     let blocks = rows("memory_block_trace");
     assert_eq!((blocks.len(), &*blocks[21]["Step"], &*blocks[21]["Operator"]), (80, "10", "aten::ones"));
     assert_eq!(rows("memory_use_trace").len(), 120);
+}
+
+#[test]
+fn a_job_of_several_files_names_the_ranks_that_leak_and_that_ran_out() {
+    let folder = TestFolder::with_trace("");
+    for (rank, leak) in [0, 20, 10].into_iter().enumerate() {
+        let mut program = Program::looping(|program, _| _ = (leak > 0).then(|| program.allocate(7, leak * MIB)));
+        if rank == 1 {
+            program.call(9, |program| program.report("[OutOfMemory]", (0, 9000 * MIB)));
+        }
+        program.write(&folder, &format!("rank{rank}.json"));
+    }
+    let files = "rank0.json rank1.json rank2.json";
+    let job = folder.json(&format!("analyze {files}"))["job"].take();
+    let peaks = job["ranks"].as_array().unwrap().iter().map(|rank| rank["memory"]["peak_bytes"].clone());
+    assert_eq!(Value::from_iter(peaks), json!([1100 * MIB, 1900 * MIB, 1500 * MIB]));
+    let text = Vec::from_iter(folder.succeed(&format!("analyze {files}")).stdout.split_whitespace()).join(" ");
+    for wanted in [
+        "Out of memory on rank 1. The request was for 8.79 GiB",
+        "highest on rank 1, with 1.86 GiB, and lowest on rank 0, with 1.07 GiB",
+        "memory-growth on ranks 1, 2. On rank 1: Each step keeps 20.0 MiB more",
+    ] {
+        assert!(text.contains(wanted), "{text} lacks {wanted}");
+    }
+}
+
+#[test]
+fn the_records_of_memory_are_taken_out_of_the_hosts_time() {
+    let untraced = |kernel_time, blocks| {
+        let mut program = gpuscope_fixtures::Program::started();
+        let thread = program.trace.thread();
+        program.trace.descriptions.push(description::Row { start: 0, duration: 1, process: thread.process() });
+        for kernel in ["a", "b", "c"].repeat(40) {
+            let start = timestamp(program.host + 1);
+            let event = |action| memory_event::Row { start, thread, action, bytes: 512, ..Default::default() };
+            program.trace.memory.extend([0, 1].repeat(blocks).into_iter().map(event));
+            program.work(40);
+            program.kernel(kernel, kernel_time);
+        }
+        program.save().json("analyze run.gsrep")["steady"]["estimate"]["untraced_ns"].as_f64().unwrap()
+    };
+    let [none, one, three] = [0, 1, 3].map(|blocks| untraced(5, blocks));
+    assert!(one < none && ((none - three) / (none - one) - 3.0).abs() < 0.01, "{none} {one} {three}");
+    assert_eq!(untraced(100, 3), untraced(100, 0), "the GPU bounds this step");
 }
