@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 from collections.abc import Callable
 from typing import Any
 
@@ -29,7 +28,7 @@ COUNT_COLUMNS = ["Executed", "Threads", "Sectors", "Ideal Sectors", "Wavefronts"
 def analyzed(rig: Rig, workload: str) -> dict[str, Kernel]:
     name = workload.partition(".")[0] + "_advice"
     run(rig.our_counters(name, "--set", "full", "--import-source", "yes") + rig.workload(workload))
-    document = json.loads(run([rig.gpuscope, "analyze", "-f", "json", rig.folder / f"{name}.gsrep"]).stdout)
+    document = rig.diagnosis(f"{name}.gsrep")
     return {kernel["name"].removeprefix("void ").partition("(")[0]: kernel for kernel in document["kernels"]}
 
 

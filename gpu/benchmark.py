@@ -16,7 +16,7 @@ from in_process import measure
 from memory_cost import memory_holders
 from monitoring import monitor_overhead
 from operator_cost import operators
-from replay_cost import LAUNCHES, consecutive
+from replay_cost import consecutive
 from rig import DECODE_WINDOW, REPEATABLE, Rig, add_arguments, expect, printed, run
 from turns import RunningWorkload, RunResult, check_limit, interleaved
 
@@ -152,7 +152,7 @@ def explain(rig: Rig, _args: argparse.Namespace) -> list[bool]:
     checksums = []
     for tool in (
         [],
-        [rig.gpuscope, "explain", "-f", "true", "-o", str(rig.folder / "bench"), *DECODE_WINDOW],
+        rig.explain("bench", *DECODE_WINDOW),
         rig.their_counters("bench", "--filter-mode", "per-launch-config", "-c", "1", "--profile-from-start", "off"),
     ):
         start = time.monotonic()
@@ -186,7 +186,7 @@ def main() -> int:
     add_arguments(parser)
     parser.add_argument("--decode-rounds", type=int, default=60)
     parser.add_argument("--operator-runs", type=int, default=1, help="whole runs under each tool")
-    parser.add_argument("--full-launches", type=int, default=LAUNCHES, help="for `full` in `consecutive`")
+    parser.add_argument("--sets", nargs="+", default=["basic", "full"], help="those of `consecutive`")
     parser.add_argument("--storm-rounds", type=int, default=5)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     args = parser.parse_args()

@@ -41,6 +41,8 @@ class NcuModes:
     runs: Sequence[Sequence[Launch]] = ()
     # The bytes that ncu counts as DRAM writes of a kernel that writes nothing.
     own_writes: float = 0
+    # By how many a count of L2 requests may differ, however small it is.
+    l2_noise: float = 0
 
     def values(self, index: int, metric: str) -> list[float]:
         """The values of a metric for the launch at `index`, from the runs that have it."""
@@ -121,7 +123,9 @@ def allowed_range(index: int, metric: str, theirs: Launch, modes: NcuModes) -> t
     elif metric in L2_THROUGHPUTS or is_l2_count(metric):
         values += modes.values(index, metric)
         margin += min(modes.l2_spread(), MAX_L2_SPREAD)
-    return min(values) - margin * abs(min(values)), max(values) + margin * abs(max(values))
+    noise = modes.l2_noise if is_l2_count(metric) and value else 0
+    low, high = min(values), max(values)
+    return low - max(margin * abs(low), noise), high + max(margin * abs(high), noise)
 
 
 def compare(

@@ -196,6 +196,24 @@ def pytorch_model(rig: Rig) -> str:
     return "70 kernels of decode.py, whose result is unchanged"
 
 
+def tensor_roofline(rig: Rig) -> str:
+    """A large dense product has its true number of operations, and comes near the dense peak."""
+    run(rig.our_counters("gemms", "--set", "roofline", "--profile-from-start", "off") + rig.workload("gemms.py"))
+    section = ["--section", "SpeedOfLight_HierarchicalTensorRooflineChart", "--print-details", "all"]
+    values = {(row["ID"], row["Metric Name"]): row["Metric Value"] for row in rig.page("gemms.gsrep", *section)}
+    figures = []
+    for launch, kind in zip(rig.launches("gemms.gsrep"), ["BF16", "FP16"], strict=True):
+        for row, peak in [(kind, "Dense Peak"), (f"{kind} dense, wgmma", "Peak")]:
+            achieved, limit, of_roof = (
+                number(values[launch["ID"], f"{row}: {column}"]) or 0 for column in ("Achieved", peak, "Of Lowest Roof")
+            )
+            operations = achieved * (number(launch[DURATION]) or 0) / 1e9 / (2 * 8192**3)
+            figures.append(f"{row} {achieved / 1e12:.0f} of {limit / 1e12:.0f} TFLOP/s, {of_roof:.0f}% of its roof")
+            expect(f"whether {row} has {operations:.3f} of its operations", abs(operations - 1) < 0.03, True)
+            expect(f"whether {figures[-1]} is near", 0.75 * limit < achieved <= limit and 75 < of_roof <= 100, True)
+    return "; ".join(figures)
+
+
 CHECKS: list[Callable[[Rig], str]] = [
     replay_modes,
     sequences,
@@ -212,4 +230,5 @@ CHECKS: list[Callable[[Rig], str]] = [
     two_tools_at_once,
     numba_and_triton,
     pytorch_model,
+    tensor_roofline,
 ]

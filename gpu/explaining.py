@@ -1,11 +1,11 @@
 """Checks of GPU metrics, rotation and `explain`."""
 
 import contextlib
-import json
 from collections.abc import Callable
 from typing import Any
 
 from beside_ncu import DURATION, number, tolerance
+from operators import side_by_side
 from rig import DECODE_WINDOW, REPEATABLE, Launch, Rig, expect, printed, run
 
 PHASES = ["memory", "compute", "launch", "transfer"]
@@ -19,10 +19,6 @@ SELECT coalesce(text, value), metricName, mean FROM (
 COMPARED = ("SMs Active", "Tensor Active", "DRAM Read", "DRAM Write", "PCIe RX", "PCIe TX")
 
 
-def diagnosis(rig: Rig, report: str) -> dict[str, Any]:
-    return dict(json.loads(run([rig.gpuscope, "analyze", "-f", "json", rig.folder / report]).stdout))
-
-
 def phase_verdicts(rig: Rig) -> str:
     """Each range of phases.cu has the name of its verdict."""
     means = []
@@ -30,7 +26,7 @@ def phase_verdicts(rig: Rig) -> str:
         run(tool("phases", "--gpu-metrics-devices", "all") + rig.workload("phases.cu"))
         with contextlib.closing(rig.open(report)) as export:
             means.append({(phase, name): mean for phase, name, mean in export.execute(MEANS)})
-        verdicts = [(phase["name"], phase["bound"]) for phase in diagnosis(rig, f"{report}.sqlite")["phases"]]
+        verdicts = [(phase["name"], phase["bound"]) for phase in rig.diagnosis(f"{report}.sqlite")["phases"]]
         expect(f"the verdicts from {report}", verdicts, [(name, name) for name in PHASES])
     ours, theirs = means
     errors = {key: abs(ours[key] - mean) for key, mean in theirs.items() if key[1].startswith(COMPARED)}
@@ -61,23 +57,31 @@ def rotation(rig: Rig) -> str:
     return f"{len(errors)} rotated values within {max(errors.values()):.1%} of replay's"
 
 
-def explained(rig: Rig, flags: list[str], workload: list[str]) -> list[dict[str, Any]]:
-    """Runs `explain`, checks the program's checksum, and returns the kernels that got counters."""
-    explain = [rig.gpuscope, "explain", "-f", "true", "-o", str(rig.folder / "explained"), *flags]
-    bare, output = (run(REPEATABLE + tool + workload).stdout for tool in ([], explain))
-    expect("the checksum", printed(output, "output"), printed(bare, "output"))
-    measured = [kernel for kernel in diagnosis(rig, "explained.gsrep")["kernels"] if kernel["counters"]]
+def checksum(tool: list[str], workload: list[str]) -> str:
+    return printed(run(REPEATABLE + tool + workload).stdout, "output")
+
+
+def measured_kernels(rig: Rig, name: str) -> list[dict[str, Any]]:
+    """The kernels of a report that have counters. They must take most of the time."""
+    measured = [kernel for kernel in rig.diagnosis(f"{name}.gsrep")["kernels"] if kernel["counters"]]
     share = sum(kernel["share"] for kernel in measured)
-    expect(f"whether {share:.0%} of the kernels' time is most of it", share > 0.8, True)
+    expect(f"whether {share:.0%} of the kernels' time in {name} is most of it", share > 0.8, True)
     return measured
 
 
 def explain_decode(rig: Rig) -> str:
-    measured = explained(rig, DECODE_WINDOW, rig.workload("decode.py"))
-    shapes = [(kernel["name"], kernel["grid"]) for kernel in measured if "splitK" in kernel["name"]]
+    """`explain` leaves the checksum of each variant unchanged. `full-memory` needs the GPU to itself."""
+    workloads = {name: rig.workload("decode_variants.py", name) for name in ("graph", "full-memory")}
+    workloads["plain"] = rig.workload("decode.py")
+    bare = side_by_side(lambda name: checksum([], workloads[name]), ["plain", "graph"])
+    bare["full-memory"] = checksum([], workloads["full-memory"])
+    for name, wanted in bare.items():
+        explain = rig.explain(f"decode-{name}", *(DECODE_WINDOW if name == "plain" else []))
+        expect(f"the checksum of {name}", checksum(explain, workloads[name]), wanted)
+    plain, graph, full = (measured_kernels(rig, f"decode-{name}") for name in bare)
+    shapes = [(kernel["name"], kernel["grid"]) for kernel in plain if "splitK" in kernel["name"]]
     expect(f"whether one of {shapes} has two groups", any(shapes.count(shape) == 2 for shape in shapes), True)
-    variants = [explained(rig, [], rig.workload("decode_variants.py", name)) for name in ("full-memory", "graph")]
-    return f"{len(measured)} groups measured; {len(variants[0])} with full memory, {len(variants[1])} in a graph"
+    return f"{len(plain)} groups measured; {len(full)} with full memory, {len(graph)} in a graph"
 
 
 CHECKS: list[Callable[[Rig], str]] = [phase_verdicts, rotation, explain_decode]

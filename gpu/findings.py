@@ -68,16 +68,15 @@ def ratio(a: float, b: float) -> float:
 
 
 def steady_of(rig: Rig, name: str) -> Steady:
-    document = json.loads(run([rig.gpuscope, "analyze", "-f", "json", rig.folder / f"{name}.gsrep"]).stdout)
+    document = rig.diagnosis(f"{name}.gsrep")
     expect(f"whether {name} has steady steps", document["steady"] is not None, True)
     return dict(document["steady"])
 
 
-def explained(rig: Rig, name: str, workload: str, *arguments: str) -> tuple[Steady, str]:
-    """Runs a workload under `explain` with no flag, and returns the diagnosis and all that was printed."""
-    output = run([rig.gpuscope, "explain", "-o", rig.folder / name, "-f", "true", *rig.workload(workload, *arguments)])
-    (rig.folder / f"{name}.txt").write_text(output.stdout)
-    return steady_of(rig, name), output.stdout
+def steady_under_explain(rig: Rig, name: str, workload: str, *arguments: str) -> Steady:
+    """Runs a workload under `explain` with no flag, and keeps what that prints beside the report."""
+    (rig.folder / f"{name}.txt").write_text(run(rig.explain(name) + rig.workload(workload, *arguments)).stdout)
+    return steady_of(rig, name)
 
 
 def profiled(rig: Rig, workload: str, imports: str, runs: Sequence[tuple[str, str]]) -> list[Steady]:
@@ -116,7 +115,9 @@ def best_speedup(steady: Steady) -> float:
 
 def model_faults(rig: Rig) -> str:
     truth = true_steps(rig, "models.py")
-    steady = {case: explained(rig, f"models-{case}-slow", "models.py", case, "slow", "1.5")[0] for case in truth}
+    steady = {
+        case: steady_under_explain(rig, f"models-{case}-slow", "models.py", case, "slow", "1.5") for case in truth
+    }
     twins = profiled(rig, "models.py", "torch", [(case, "fixed") for case in RULES])
     predictions = [Prediction(case, steady[case], *truth[case]) for case in RULES]
     figures = "; ".join(map(str, predictions))
@@ -158,7 +159,7 @@ def medians(output: str) -> list[float]:
 
 def six_mistakes(rig: Rig) -> str:
     slow_ms, fixed_ms = medians(run(rig.workload("gpt.py", "40", "eager", "none", "all")).stdout)
-    steady, _ = explained(rig, "gpt", "gpt.py", "100", "eager", "none")
+    steady = steady_under_explain(rig, "gpt", "gpt.py", "100", "eager", "none")
     findings = {finding["rule"]: finding for finding in steady["findings"]}
     figures = (
         f"all fixes {steady['estimate']['speedup']:.2f}x for {slow_ms / fixed_ms:.2f}x ({slow_ms} and {fixed_ms} ms)"
@@ -174,7 +175,7 @@ def six_mistakes(rig: Rig) -> str:
 
 def jax_update(rig: Rig) -> str:
     slow_ms, fixed_ms = medians(run(rig.workload("jx.py", "60", "none", "jit")).stdout)
-    steady, _ = explained(rig, "jx", "jx.py", "100", "none")
+    steady = steady_under_explain(rig, "jx", "jx.py", "100", "none")
     prediction = Prediction("jx.py", steady, slow_ms, fixed_ms)
     expect(f"the first rule of {prediction}", prediction.first["rule"], "outside-jit")
     expect(f"whether the step of {prediction} is found", ratio(prediction.untraced_ms, slow_ms) <= 1.5, True)

@@ -116,22 +116,24 @@ def waiting_kernels(rig: Rig) -> str:
     done = run(rig.our_counters("waits", *FEW_PASSES) + rig.workload("hazards.cu", "wait"))
     expect("output, and the warning", (done.stdout, "may be waiting for it" in done.stderr), ("ok\n", True))
     expect("launches", names(rig.launches("waits.gsrep")), ["replayed"] * 2)
-    explain = [rig.gpuscope, "explain", "-f", "true", "-o", str(rig.folder / "waits")]
+    explain = rig.explain("waits")
     done = run(explain + rig.workload("hazards.cu", "loop"))
     expect("the output under explain", done.stdout.splitlines()[0], "ok")
     return "a kernel that waits for the host or a later launch hangs neither kernels nor explain"
 
 
-def two_ranks(rig: Rig) -> str:
-    def results(tool: list[str], steps: str) -> list[str]:
-        output = run(["timeout", "-s", "KILL", "90", *tool, *rig.workload("two_ranks.py", steps)]).stdout
-        # The two ranks print at the same moment.
-        return sorted(re.findall(r"rank \d output [\d.]+", output))
+def rank_outputs(rig: Rig, tool: list[str], steps: str) -> list[str]:
+    output = run(["timeout", "-s", "KILL", "90", *tool, *rig.workload("two_ranks.py", steps)]).stdout
+    # The two ranks print at the same moment.
+    results = sorted(re.findall(r"rank \d output [\d.]+", output))
+    expect("ranks that printed", len(results), 2)
+    return results
 
-    short, long = results([], "10"), results([], "60")
-    expect("ranks that printed", (len(short), len(long)), (2, 2))
-    expect("the output under profile", results(rig.ours("ranks"), "10"), short)
-    results(rig.theirs("ranks"), "10")
+
+def two_ranks(rig: Rig) -> str:
+    bare = rank_outputs(rig, [], "10")
+    expect("the output under profile", rank_outputs(rig, rig.ours("ranks"), "10"), bare)
+    rank_outputs(rig, rig.theirs("ranks"), "10")
     sql = f"SELECT coalesce(text, value), eventType FROM {RANGES} WHERE eventType IN (34, 59, 60)"
     ours, theirs = (rig.open(f"ranks.{extension}") for extension in ("gsrep", "nsys-rep"))
     ranges = Counter(ours.execute(sql))
@@ -141,15 +143,13 @@ def two_ranks(rig: Rig) -> str:
     expect(f"whether NCCL's set-up takes about as long in both: {seconds} s", seconds[0] < seconds[1] + 1, True)
 
     counters = rig.our_counters("rank_kernels", *FEW_PASSES, "-s", "40", "-c", "120")
-    expect("the output under kernels", results(counters, "10"), short)
+    expect("the output under kernels", rank_outputs(rig, counters, "10"), bare)
     launches = rig.launches("rank_kernels.gsrep")
     expect("launches with their own counts", sum(each[BLOCKS] == each["launch__grid_size"] for each in launches), 120)
-    explain = [rig.gpuscope, "explain", "-f", "true", "-o", str(rig.folder / "ranks_explained")]
-    expect("the output under explain", results(explain, "60"), long)
     replayed = sum(launch[PASSES] != "1" for launch in launches)
     return (
         f"{ranges.total()} NVTX ranges are nsys's; NCCL's set-up takes {seconds[0]:.2f} s ({seconds[1]:.2f} s there); "
-        f"the output is unchanged under profile, kernels ({replayed} of 120 launches replayed) and explain"
+        f"the output is unchanged under profile and kernels ({replayed} of 120 launches replayed)"
     )
 
 

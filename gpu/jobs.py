@@ -1,15 +1,21 @@
 #!/usr/bin/env python3
-"""Checks of `analyze` on four ranks of real NCCL that share one GPU.
+"""Checks of `analyze` on ranks of real NCCL that share one GPU.
 
-Run by itself, with `--folder`, it judges the recordings that an earlier check left there, and needs no GPU.
+Run by itself, with `--folder`, it judges the recordings that `stragglers` left there, and needs no GPU.
 """
 
 import argparse
-import json
-from collections.abc import Callable
+import csv
+import io
+import os
+import shutil
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import NamedTuple
 
-from operators import side_by_side
+from harm import rank_outputs
+from operators import side_by_side, table
 from rig import DECODE_WINDOW, Rig, add_arguments, expect, run
 
 DESCRIBED = ["--pytorch", "--python-sampling"]
@@ -58,7 +64,7 @@ def record(rig: Rig, name: str) -> None:
 
 def judge(rig: Rig, name: str) -> str:
     case = CASES[name]
-    job = json.loads(run([rig.gpuscope, "analyze", "-f", "json", rig.folder / f"job-{name}.gsrep"]).stdout)["job"]
+    job = rig.diagnosis(f"job-{name}.gsrep")["job"]
     expect(f"the ranks of {name}", [rank["rank"] for rank in job["ranks"]], [0, 1, 2, 3])
     expect(f"the parallelism of {name}", [groups["kind"] for groups in job["parallelism"]], case.kinds)
     if "gloo" not in case.arguments:
@@ -73,13 +79,49 @@ def judge(rig: Rig, name: str) -> str:
     return f"{name} {job['steady']['median_ns'] / 1e6:.0f} ms{gains}"
 
 
+def collectives_by_communicator(rows: Iterable[dict[str, str]]) -> list[list[tuple[str, str]]]:
+    """The operations and sizes of each communicator, whose id differs from run to run."""
+    calls = defaultdict(list)
+    for row in rows:
+        calls[row["Communicator"]].append((row["Operation"], row["Bytes"]))
+    return sorted(sorted(own) for own in calls.values())
+
+
 def stragglers(rig: Rig) -> str:
     """Each planted rank and cause is named, and a balanced run names none."""
     side_by_side(lambda name: record(rig, name), CASES)
     return "; ".join(judge(rig, name) for name in CASES)
 
 
-CHECKS: list[Callable[[Rig], str]] = [stragglers]
+def stated_ranks(rig: Rig) -> str:
+    """Each process of two_ranks.py sets its own `RANK`, which must win over the one that the launcher inherits."""
+    inherited = ["env", "RANK=7"]
+    tools = {"bare": [], "profile": inherited + rig.ours("stated-profile"), "nsys": rig.theirs("stated")}
+    bare, profiled, _ = side_by_side(lambda tool: rank_outputs(rig, tools[tool], "60"), tools).values()
+    expect("the output under profile", profiled, bare)
+    expect("the output under explain", rank_outputs(rig, inherited + rig.explain("stated-explain"), "60"), bare)
+    for report in ("stated-profile.gsrep", "stated-explain.gsrep"):
+        stated = rig.open(report).execute("SELECT value FROM GPUSCOPE_PROPERTY WHERE name = 'rank' AND process")
+        expect(f"the ranks that {report} states", sorted(value for (value,) in stated), ["0", "1"])
+        expect(f"the straggler of {report}", rig.diagnosis(report)["job"]["straggler"], 1)
+
+    # gpuscope converts a report with the nsys on its PATH.
+    path = os.pathsep.join([str(Path(shutil.which(rig.nsys) or rig.nsys).resolve().parent), os.environ["PATH"]])
+    stats = ["env", f"PATH={path}", rig.gpuscope, "stats", "-q", "-f", "csv", "-r", "job_operation_trace"]
+    theirs = csv.DictReader(io.StringIO(run([*stats, rig.folder / "stated.nsys-rep"]).stdout))
+    ours = table(rig, "job_operation_trace", "stated-profile")
+    calls = [collectives_by_communicator(rows) for rows in (theirs, ours)]
+    expect("the number of communicators", len(calls[1]), 2)
+    expect("the collectives of each communicator in the .nsys-rep", *calls)
+    measured = [kernel for kernel in rig.diagnosis("stated-explain.gsrep")["kernels"] if kernel["counters"]]
+    expect("whether any kernel has counters", bool(measured), True)
+    return (
+        f"ranks 0 and 1 under profile and explain, which measures {len(measured)} kernels;"
+        f" the .nsys-rep has the same {len(ours)} collectives in 2 communicators"
+    )
+
+
+CHECKS: list[Callable[[Rig], str]] = [stragglers, stated_ranks]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

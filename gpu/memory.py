@@ -1,8 +1,6 @@
 """Checks of the account of GPU memory, against PyTorch's own counts, the true sizes of tensors, and NVML."""
 
-import json
 import sys
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -26,7 +24,7 @@ sys.exit(subprocess.call(sys.argv[1:]))
 
 
 def memory_of(rig: Rig, file: str) -> Memory:
-    return dict(json.loads(run([rig.gpuscope, "analyze", "--each", "-f", "json", rig.folder / file]).stdout)["memory"])
+    return dict(rig.diagnosis(file, "--each")["memory"])
 
 
 def recorded(rig: Rig, commands: dict[str, list[str]]) -> dict[str, tuple[Memory, str]]:
@@ -68,12 +66,8 @@ def named_share(rig: Rig, name: str, memory: Memory) -> float:
     return share
 
 
-def explain_command(rig: Rig, name: str, *arguments: str) -> Sequence[str]:
-    return [rig.gpuscope, "explain", "-o", str(rig.folder / name), "-f", "true", *rig.workload("mem.py", *arguments)]
-
-
 def memory_planted(rig: Rig) -> str:
-    output = run(explain_command(rig, "mem")).stdout
+    output = run(rig.explain("mem") + rig.workload("mem.py")).stdout
     (rig.folder / "mem.txt").write_text(output)
     memory = memory_of(rig, "mem.gsrep")
     expect_peaks("mem.py", memory, output)
@@ -86,7 +80,7 @@ def memory_planted(rig: Rig) -> str:
 
 
 def memory_exhausted(rig: Rig) -> str:
-    done = run([sys.executable, "-c", BALLAST, *explain_command(rig, "oom", "oom")], expect=1)
+    done = run([sys.executable, "-c", BALLAST, *rig.explain("oom"), *rig.workload("mem.py", "oom")], expect=1)
     (rig.folder / "oom.txt").write_text(done.stdout + done.stderr)
     expect("whether PyTorch raised its error", "torch.OutOfMemoryError: CUDA out of memory" in done.stderr, True)
     expect("whether the report is whole", has_no_loss(done.stderr), True)

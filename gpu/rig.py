@@ -3,6 +3,7 @@
 import argparse
 import csv
 import io
+import json
 import logging
 import shlex
 import sqlite3
@@ -11,6 +12,7 @@ import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 LOG = logging.getLogger(__name__)
 WORKLOADS = Path(__file__).resolve().with_name("workloads")
@@ -90,6 +92,14 @@ class Rig:
     def theirs(self, name: str, *flags: str) -> list[str]:
         """The command prefix that records a timeline with nsys."""
         return [self.nsys, "profile", "-f", "true", "-o", str(self.folder / name), *NSYS_FLAGS, *flags]
+
+    def explain(self, name: str, *flags: str) -> list[str]:
+        """The command prefix that runs `gpuscope explain`."""
+        return [self.gpuscope, "explain", "-f", "true", "-o", str(self.folder / name), *flags]
+
+    def diagnosis(self, report: str, *flags: str) -> dict[str, Any]:
+        """The JSON of `gpuscope analyze`."""
+        return dict(json.loads(run([self.gpuscope, "analyze", *flags, "-f", "json", self.folder / report]).stdout))
 
     def open(self, report: str) -> sqlite3.Connection:
         """Opens a report of either tool through that tool's own SQLite export."""

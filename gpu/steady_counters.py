@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import json
 import re
 import sys
 import time
@@ -43,12 +42,11 @@ def timed(command: list[str]) -> tuple[str, float]:
     return done.stdout + done.stderr, time.monotonic() - start
 
 
-def explained(rig: Rig, name: str, workload: list[str]) -> ExplainedRun:
-    report = rig.folder / f"{name}.gsrep"
+def beside_bare(rig: Rig, name: str, workload: list[str]) -> ExplainedRun:
     bare, bare_seconds = timed(workload)
-    output, seconds = timed([rig.gpuscope, "explain", "-f", "true", "-o", str(report), *workload])
+    output, seconds = timed(rig.explain(name) + workload)
     (rig.folder / f"{name}.txt").write_text(bare + output)
-    kernels = json.loads(run([rig.gpuscope, "analyze", "-f", "json", report]).stdout)["kernels"]
+    kernels = rig.diagnosis(f"{name}.gsrep")["kernels"]
     explained_run = ExplainedRun(name, bare, output, seconds - bare_seconds, kernels)
     print(explained_run, file=sys.stderr)
     return explained_run
@@ -76,7 +74,7 @@ def printed_value(output: str, key: str) -> float:
 def steady_gpt(rig: Rig) -> str:
     """Both runs of a compiled mode find Inductor's cache filled. Atomics make the last loss vary a little."""
     side_by_side(lambda mode: run(rig.workload("gpt.py", "4", mode, "none")), GPT_MODES[1:])
-    runs = [explained(rig, f"steady-{mode}", rig.workload("gpt.py", "50", mode, "none")) for mode in GPT_MODES]
+    runs = [beside_bare(rig, f"steady-{mode}", rig.workload("gpt.py", "50", mode, "none")) for mode in GPT_MODES]
     for own in runs:
         losses = [printed_value(output, "lossN") for output in (own.bare, own.output)]
         expect(f"whether the losses {losses} of {own.name} agree", abs(losses[0] / losses[1] - 1) < 1e-3, True)
@@ -85,7 +83,7 @@ def steady_gpt(rig: Rig) -> str:
 
 def steady_jax(rig: Rig) -> str:
     """XLA's autotuner complains if it is held up, and its near ties change the last digits of the loss."""
-    own = explained(rig, "steady-jax", rig.workload("jx.py", "100", "jit"))
+    own = beside_bare(rig, "steady-jax", rig.workload("jx.py", "100", "jit"))
     losses = [printed_value(output, "loss") for output in (own.bare, own.output)]
     expect(f"whether the losses {losses} agree", abs(losses[0] / losses[1] - 1) < 1e-3, True)
     complaints = [output.count("Delay kernel timed out") for output in (own.bare, own.output)]
@@ -98,7 +96,7 @@ def steady_jax(rig: Rig) -> str:
 def steady_triton(rig: Rig) -> str:
     """The best two configurations are a near tie, so the winner need only be as fast as the bare run's."""
     run(rig.workload("tri.py"))
-    own = explained(rig, "steady-triton", rig.workload("tri.py", "loop"))
+    own = beside_bare(rig, "steady-triton", rig.workload("tri.py", "loop"))
     bare, ours = (ast.literal_eval(re.findall(r"RESULT winner.*(\{.*\})", text)[0]) for text in (own.bare, own.output))
     expect(f"whether {ours} are the times {bare}", all(abs(ours[key] / bare[key] - 1) < 0.1 for key in bare), True)
     winner = min(ours, key=ours.get)
@@ -121,9 +119,9 @@ def steady_replay(rig: Rig) -> str:
     configuration = launches["matmul"]["launch__triton_configuration"]
     expect(f"whether {configuration} has the winner's tiles", configuration.startswith("BM=128, BN=256"), True)
 
-    command = [rig.gpuscope, "explain", "-f", "true", "-o", str(rig.folder / "small-tiles")]
+    command = rig.explain("small-tiles")
     run(command + rig.workload("owners.py", "loop"))
-    document = json.loads(run([rig.gpuscope, "analyze", "-f", "json", rig.folder / "small-tiles.gsrep"]).stdout)
+    document = rig.diagnosis("small-tiles.gsrep")
     (small,) = (kernel for kernel in document["kernels"] if (kernel["name"], kernel["grid"][0]) == ("matmul", 128))
     fix = " ".join(finding["fix"] for finding in small["findings"][:1])
     expect(f"whether {fix!r} has the launch's values", SMALL_TILES in fix, True)

@@ -69,6 +69,13 @@ class ComparisonWithNcu(unittest.TestCase):
         self.assertTrue(accepts(launch({DURATION: 2000, L2_REQUESTS: 1150, L2_READS: 33}), theirs, theirs))
         self.assertFalse(accepts(launch({DURATION: 2000, L2_REQUESTS: 1000, L2_READS: 66}), theirs, theirs))
 
+    def test_noise_excuses_few_l2_requests_and_nothing_else(self) -> None:
+        def is_accepted(metric: str, ours: int, theirs: int) -> bool:
+            return not compare([launch({metric: ours})], [launch({metric: theirs})], NcuModes(l2_noise=64))[1]
+
+        cases = [(L2_READS, 617, 576), (L2_READS, 650, 576), (L2_READS, 1, 0), (L1_REQUESTS, 617, 576)]
+        self.assertEqual([is_accepted(*case) for case in cases], [True, False, False, False])
+
     def test_an_erratic_ncu_run_does_not_excuse_other_values(self) -> None:
         by_kernel, by_application = (launch({L2_REQUESTS: total, L2_READS: 1000}) for total in (2000, 4000))
         self.assertFalse(accepts(launch({L2_REQUESTS: 2000, L2_READS: 1070}), by_kernel, by_application))

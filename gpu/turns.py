@@ -33,7 +33,8 @@ class RunResult:
 class RunningWorkload:
     """A workload that is running under one of the tools."""
 
-    def __init__(self, rig: Rig, tool: str, command: list[str]) -> None:
+    def __init__(self, rig: Rig, tool: str, command: list[str], report: str = "") -> None:
+        """`report` names the file of `pytorch` or `memory`, where several copies run at once."""
         self.rig = rig
         self.tool = tool
         self.start = time.monotonic()
@@ -43,8 +44,8 @@ class RunningWorkload:
             "nsys": rig.theirs("bench"),
             "off": [rig.gpuscope, "launch", "--session", f"bench-{os.getpid()}"],
             "python": rig.ours("python", "--python-backtrace=cuda"),
-            "pytorch": rig.ours("pytorch", "--pytorch"),
-            "memory": rig.ours("memory-%p", "--memory"),
+            "pytorch": rig.ours(report or "pytorch", "--pytorch"),
+            "memory": rig.ours(report or "memory", "--memory"),
             "monitor": [rig.gpuscope, "monitor", "-o", str(rig.folder / "monitor-bench")],
             "torch.profiler": [],
             "native": rig.ours("native", "--cudabacktrace=kernel"),

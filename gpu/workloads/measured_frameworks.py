@@ -133,7 +133,10 @@ def autotune() -> object:
 
 
 def lines_of(fn: Callable[[], object], **arguments: Any) -> tuple[gpuscope.Launch, dict[int, int], int]:
-    """Returns the launch, the instructions that each line executed, and the number of PC samples."""
+    """Returns the launch, the instructions that each line executed, and the number of PC samples.
+
+    A warning must say so exactly when there are no samples.
+    """
     measurement = gpuscope.measure(fn, source=True, **arguments)
     [kernel] = measurement.kernels
     executed: dict[int, int] = {}
@@ -141,11 +144,14 @@ def lines_of(fn: Callable[[], object], **arguments: Any) -> tuple[gpuscope.Launc
         if each.line:
             executed[each.line.line] = executed.get(each.line.line, 0) + (each.executed or 0)
     assert sum(executed.values()) > 0, measurement.warnings
-    return kernel.launch, executed, sum(each.samples or 0 for each in kernel.launch.instructions)
+    samples = sum(each.samples or 0 for each in kernel.launch.instructions)
+    warns_of_samples = any("PC samples" in warning for warning in measurement.warnings)
+    assert warns_of_samples == (samples == 0), (samples, measurement.warnings)
+    return kernel.launch, executed, samples
 
 
 def triton_source() -> object:
-    """Each variant has its lines. Those that have run before their first PC sampling may lack samples."""
+    """Each variant has its lines and counts. One whose first launch asks for them has samples, then and later."""
     lines, first = inspect.getsourcelines(double.fn)
     samples = []
     for block, is_timed_first in [(64, True), (128, False), (128, False), (256, True)]:

@@ -5,7 +5,7 @@ Usage: python operator_cases.py beside CASE OUT.json   a few steps in a capture 
        python operator_cases.py sharded                training under FSDP, on one rank
        python operator_cases.py spawned                training under DDP, on two spawned ranks that share the GPU
        python operator_cases.py replayed               training with CUDA graphs, and a custom operator
-CASE is `decode`, or a case of models.py.
+CASE is `decode`, a case of models.py, or `large_blocks`: the case `graphs` with tensors of 1 MiB or more.
 """
 
 import contextlib
@@ -25,6 +25,12 @@ import triton
 import triton.language as tl
 
 
+def large_blocks() -> Callable[[], object]:
+    model, tokens = models.gpt(layers=24), torch.randint(8192, (1, 512), device="cuda")
+    step: Callable[[], object] = torch.no_grad()(lambda: model(tokens))
+    return step
+
+
 def load(case: str) -> Callable[[], float]:
     """Returns a function that runs a few steps of a case, and returns their median seconds."""
     if case == "decode":
@@ -33,7 +39,7 @@ def load(case: str) -> Callable[[], float]:
         with mock.patch("torch.cuda.profiler.start"), mock.patch("torch.cuda.profiler.stop"):
             generate = runpy.run_path(str(Path(__file__).with_name("decode.py")))["generate"]
         return lambda: float(generate(3)[0])
-    step = getattr(models, case)(False)
+    step = large_blocks() if case == "large_blocks" else getattr(models, case)(False)
 
     def seconds() -> float:
         start = time.perf_counter()
