@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 
 use gpuscope_engine::{CollectionError, ProgramExit, RunError, RunUpdate, exit_by_signal};
 
-use crate::{message, old_exports};
+use crate::{callbacks, message, old_exports};
 
 /// The environment variable that names a CUPTI library, as `--cupti` does.
 pub const CUPTI_VARIABLE: &str = "GPUSCOPE_CUPTI";
@@ -30,6 +30,8 @@ pub fn show_update(update: RunUpdate) {
         RunUpdate::Written(report) => {
             _ = REPORT_PATH_FILE.get().map(|file| std::fs::write(file, report.as_os_str().as_bytes()))
         }
+        RunUpdate::Listening { session } => _ = callbacks::SESSION.set(session.to_owned()),
+        RunUpdate::CaptureStarted { command } => callbacks::after_collection_start(command),
         RunUpdate::Idle { session } => {
             message::note(format_args!("not recording; begin with: gpuscope start --session {}", shell_word(session)));
         }

@@ -1,6 +1,7 @@
 //! The `gpuscope` command parses flags, calls the engine, and prints its results and messages.
 
 mod advice;
+mod callbacks;
 mod commands;
 mod drop_in;
 mod executable;

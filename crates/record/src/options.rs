@@ -31,7 +31,7 @@ pub struct Destination {
 
 /// What a front end does with a finished report. It travels with the file, as one command may start a recording and
 /// another finish it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PostActions {
     pub export_sqlite: bool,
     pub export_perfetto: bool,
@@ -40,6 +40,10 @@ pub struct PostActions {
     pub overwrite_exports: bool,
     /// Whether to print the default reports on standard output.
     pub print_stats: bool,
+    /// A shell command to run when the file's first capture window has opened.
+    pub after_start: Option<String>,
+    /// A shell command to run after all other actions.
+    pub after_report: Option<String>,
 }
 
 /// The program to launch, and what to record of it.

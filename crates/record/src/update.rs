@@ -13,6 +13,14 @@ pub enum RunUpdate<'a> {
     WaitingFor(&'a [(u32, String)]),
     /// A value that the caller has passed to [`RecorderHandle::forward`](crate::RecorderHandle::forward).
     Forwarded(&'a dyn Any),
+    /// The run takes requests under this session name.
+    Listening {
+        session: &'a str,
+    },
+    /// The first capture window of a file has opened, and this is the file's [`after_start`](crate::PostActions).
+    CaptureStarted {
+        command: &'a str,
+    },
     /// The program runs unrecorded, and takes requests under this session name.
     Idle {
         session: &'a str,

@@ -37,6 +37,17 @@ fn ncu_finds_the_report_that_it_wrote_and_prints_text_as_it_is() {
 }
 
 #[test]
+fn ncu_takes_the_flags_and_file_names_of_2026() {
+    let sandbox = with_shims(Sandbox::counting());
+    let flags = "--clock-control force-boost --communicator shmem --lockstep-kernel-launch --section Tile";
+    let outcome =
+        call(&sandbox, &format!("ncu {flags} --metrics dram__bytes_read.sum -o X.ncu-repz program launch k 1"));
+    assert_eq!(outcome.exits_with(0).stderr.matches("is not supported, and is ignored").count(), 3, "{outcome:#?}");
+    assert!(sandbox.path("X.gsrep").exists() && !sandbox.path("clocks.log").exists());
+    assert!(call(&sandbox, "ncu -i X.ncu-repz").exits_with(0).stdout.contains("Tile Statistics"));
+}
+
+#[test]
 fn shims_replace_only_shims() {
     let sandbox = with_shims(with_shims(Sandbox::new()));
     std::fs::remove_file(sandbox.path("bin/ncu")).unwrap();

@@ -14,6 +14,8 @@ fn command_lines_that_people_paste_run() {
         ),
         ("-o X -w true -t cuda,nvtx,osrt,cudnn,cublas --cpuctxsw=none --cuda-memory-usage=true -x true", 2),
         ("-o X --gpu-metrics-device=all --python-backtrace=cuda --", 1),
+        ("-o X -t cuda-sw,nvtx,cuDNN --cuda-graph-trace=node:nvtx-precapture --cuda-trace-scope=process-tree", 2),
+        ("-o X -c cudaProfilerApi --capture-range-end=repeat:2:async --cuda-trace-scope=system-wide", 1),
     ] {
         let sandbox = Sandbox::new();
         let outcome =
@@ -29,6 +31,22 @@ fn stats_and_export_follow_the_run() {
     let outcome = run(&mut sandbox.profile("--export=sqlite --stats=true", "launch my_kernel 2 exit 3"));
     assert!(outcome.exits_with(3).stdout.contains("my_kernel"), "{outcome:#?}");
     assert_eq!(sandbox.open("report.sqlite").kernels(), ["my_kernel"; 2]);
+}
+
+#[test]
+fn commands_run_when_recording_begins_and_after_the_exports() {
+    let sandbox = Sandbox::new();
+    let session = format!("callbacks-{}", std::process::id());
+    let mut command = sandbox.gpuscope(&format!("profile -o report --export sqlite --session-new {session}"));
+    command.arg("--after-collection-start=echo $NSYS_CALLBACK_NAME $NSYS_SESSION_NAME > new; mv new started");
+    command.arg("--after-report-ready=ls $NSYS_REPORT_PATH report.sqlite; exit 4");
+    // The program waits for the first command, and fails if that runs before the capture range.
+    let script = "test ! -e started && program profiler-start launch k 1 && until cat started; do sleep .05; done";
+    let outcome = run(command.args(["-t", "cuda,osrt", "-c", "cudaProfilerApi", "sh", "-c", script]));
+    let listed = format!("{}\nreport.sqlite\n", sandbox.path("report.gsrep").display());
+    outcome.exits_with(0).says(&listed).says("--after-report-ready failed (exit status: 4)");
+    assert_eq!(outcome.stdout, format!("after-collection-start {session}\n"));
+    assert_eq!(outcome.stderr.matches("warning").count(), 1, "{outcome:#?}");
 }
 
 #[test]

@@ -10,7 +10,9 @@ fn log(sandbox: &Sandbox) -> String {
 
 #[test]
 fn clocks_are_locked_only_when_asked() {
-    for (flags, expected, locked) in [("", "", 0), ("--clock-control base", "locked reset ", 1)] {
+    for (flags, expected, locked) in
+        [("", "", 0), ("--clock-control base", "locked reset ", 1), ("--clock-control boost", "locked reset ", 1)]
+    {
         let sandbox = Sandbox::counting();
         let measured = Measured::of(&sandbox, &mut in_three_passes(&sandbox, flags, "launch a 2"));
         assert_eq!((&*log(&sandbox), measured.launches[1].row.clocks_locked), (expected, Some(locked)));

@@ -30,6 +30,7 @@ const BUILT_IN: &[(&str, &str)] = &built_in![
     "warp_states.toml",
     "instructions.toml",
     "launch.toml",
+    "tile.toml",
     "occupancy.toml",
     "distribution.toml",
     "source.toml",

@@ -15,7 +15,7 @@ from .errors import Error, ProgramError
 from .filters import PathLike
 from .reports import Report
 
-_REPORT_SUFFIXES = (".gsrep", ".nsys-rep", ".qdrep", ".ncu-rep")
+_REPORT_SUFFIXES = (".gsrep", ".nsys-rep", ".qdrep", ".ncu-rep", ".ncu-repz")
 # These flags take no value.
 _BARE_FLAGS = {"nvtx", "quiet"}
 

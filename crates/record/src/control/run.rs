@@ -61,6 +61,7 @@ impl<'a> Run<'a> {
             }
             server => server?,
         };
+        server.iter().for_each(|server| update(RunUpdate::Listening { session: &server.name }));
         if options.history.is_some() {
             control.hold_window();
             server.iter().for_each(|server| update(RunUpdate::Monitoring { session: &server.name }));

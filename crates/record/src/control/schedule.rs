@@ -18,6 +18,8 @@ pub struct CaptureSchedule<'a> {
     options_apply: bool,
     capturing_since: Option<Instant>,
     triggered: Option<TriggeredCapture>,
+    /// The command that waits for the open file's first window, and the number of windows before that file.
+    after_start: Option<(String, u32)>,
     /// The signal for the program at a shutdown.
     pub kill: Option<i32>,
     /// The connection of the client that asked for the shutdown, which gets the last summary.
@@ -33,6 +35,7 @@ impl<'a> CaptureSchedule<'a> {
             options_apply: options.output.is_some() && options.collector.has_timeline(),
             capturing_since: None,
             triggered: None,
+            after_start: options.output.as_ref().and_then(|output| Some((output.post_actions.after_start.clone()?, 0))),
             kill: options.kill,
             shutdown_client: None,
         }
@@ -61,6 +64,9 @@ impl<'a> CaptureSchedule<'a> {
     /// Serves waiting requests and applies the options. Returns whether it is time to shut down.
     pub fn advance(&mut self, session: &mut RecordingSession, pid: u32, update: &mut impl FnMut(RunUpdate)) -> bool {
         let control = session.listener.control().clone();
+        if let Some((command, _)) = self.after_start.take_if(|(_, earlier)| control.state().windows > *earlier) {
+            update(RunUpdate::CaptureStarted { command: &command });
+        }
         if let Some(triggered) = self.triggered.filter(|_| control.windows_used_up()) {
             log::debug!("the last capture window has closed");
             if triggered.shuts_down {
@@ -149,6 +155,7 @@ impl<'a> CaptureSchedule<'a> {
         let output = OutputPlan::plan(destination, self.options).map_err(|error| error.to_string())?;
         session.open(output, pid).map_err(|cause| format!("the file cannot be made: {cause}"))?;
         let control = session.listener.control();
+        self.after_start = destination.post_actions.after_start.clone().zip(Some(control.state().windows));
         control.allow_windows(triggered.map_or(Some(1), |triggered| triggered.windows));
         if triggered.is_none() {
             control.hold_window();

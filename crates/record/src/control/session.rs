@@ -54,7 +54,7 @@ impl OpenReport {
         messages: &Sender<RecorderMessage>,
         notifications: &Sender<Notification>,
     ) -> io::Result<(Self, Option<Problem>)> {
-        let post_actions = output.post_actions;
+        let post_actions = output.post_actions.clone();
         let inputs = output.inputs.clone();
         let CreatedReport { file, taken, has_replaced } = output.create(pid)?;
         let path = file.first_name().to_owned();

@@ -46,8 +46,13 @@ impl OutputPlan {
     pub fn plan(destination: &Destination, options: &RunOptions) -> Result<Self> {
         let parts = parse(&destination.name, |name| options.variable(name))?;
         let inputs = if destination.overwrite { inputs_of(options) } else { Vec::new() };
-        let mut output =
-            Self { parts, overwrite: destination.overwrite, old: None, inputs, post_actions: destination.post_actions };
+        let mut output = Self {
+            parts,
+            overwrite: destination.overwrite,
+            old: None,
+            inputs,
+            post_actions: destination.post_actions.clone(),
+        };
         let path = output.name(0, 1);
         let unwritable = |cause| Error::Output { path: path.clone(), cause };
         if !output.has(&NamePart::Pid) && !output.has(&NamePart::FreeNumber) {
@@ -97,7 +102,7 @@ impl OutputPlan {
     fn name(&self, pid: u32, number: u32) -> PathBuf {
         let name = fill(&self.parts, pid, number);
         let extension = format!(".{}", gpuscope_format::EXTENSION);
-        let known = [extension.as_str(), ".nsys-rep", ".qdrep", ".ncu-rep"];
+        let known = [extension.as_str(), ".nsys-rep", ".qdrep", ".ncu-rep", ".ncu-repz"];
         let stem = known.iter().find_map(|extension| name.strip_suffix(extension.as_bytes())).unwrap_or(&name);
         OsString::from_vec([stem, extension.as_bytes()].concat()).into()
     }

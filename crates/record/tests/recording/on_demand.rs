@@ -40,6 +40,21 @@ impl Server {
 }
 
 #[test]
+fn the_commands_of_start_run_for_that_file_alone() {
+    let server = Server::start("launch", "commands", &["init"]);
+    let list = run(&mut server.sandbox.gpuscope("sessions list -f json")).stdout;
+    assert!(list.starts_with("[{") && list.contains(&format!(r#""name":"{}""#, server.name)), "{list}");
+    let mut start = server.sandbox.gpuscope(&format!("start -o first --session {}", server.name));
+    start.args(["--after-collection-start=touch started", "--after-report-ready=echo ready in $NSYS_SESSION_NAME"]);
+    run(&mut start).exits_with(0);
+    eventually(|| server.sandbox.path("started").exists());
+    server.control("stop").exits_with(0).says(&format!("ready in {}", server.name));
+    server.control("start -o second").exits_with(0);
+    assert!(!server.control("stop").exits_with(0).stderr.contains("ready in"));
+    server.running.finish().exits_with(0);
+}
+
+#[test]
 fn each_window_is_a_whole_file_of_its_own() {
     let steps = [
         "domain loader name-thread main launch unseen 1",

@@ -56,6 +56,22 @@ pub enum ClockControl {
     Base,
     /// Undo any lock, and launch nothing
     Reset,
+    /// ncu falls back to the base rate where it cannot lock the boost rate, which NVML has no name for.
+    #[value(hide = true)]
+    Boost,
+    #[value(hide = true)]
+    ForceBoost,
+}
+
+impl ClockControl {
+    /// Returns the warning for a value that is not carried out as ncu would.
+    pub fn warning(self) -> Option<String> {
+        match self {
+            Self::Boost => Some("--clock-control boost locks the clocks at their base rate".to_owned()),
+            Self::ForceBoost => Some(crate::ignored::warning("--clock-control force-boost")),
+            Self::None | Self::Base | Self::Reset => None,
+        }
+    }
 }
 
 /// The flags of `gpuscope kernels` that say how launches are measured.
@@ -135,7 +151,9 @@ impl CollectArgs {
             ignored_hazards: self.replay_despite.iter().copied().map(HostMemory::hazard).collect(),
             whole_graphs: self.graph_profiling == "graph",
             flush_caches: self.cache_control == "all",
-            clock_locker: (self.clock_control == ClockControl::Base).then(clock_locker).transpose()?,
+            clock_locker: matches!(self.clock_control, ClockControl::Base | ClockControl::Boost)
+                .then(clock_locker)
+                .transpose()?,
             only_steady: self.steady,
             await_start: !self.profile_from_start,
             ignore_start_and_stop: self.disable_profiler_start_stop,

@@ -64,6 +64,7 @@ fn run_with_log(args: Args, log: Option<File>) -> Result<ExitCode> {
         message::log_to(log.try_clone()?);
     }
     args.ignored.flags().for_each(|flag| message::warning(ignored::warning(&flag)));
+    args.collect.clock_control.warning().into_iter().for_each(message::warning);
 
     let config = advice::load_config(config_options)?;
     let content = args.content.choose(config.sections())?;
@@ -96,8 +97,8 @@ fn run_with_log(args: Args, log: Option<File>) -> Result<ExitCode> {
 
 /// Finds the report that `-o NAME` wrote when the user gives `-i NAME`, as ncu does.
 fn resolve_import_path(file: PathBuf) -> PathBuf {
-    let stem =
-        if file.extension().is_some_and(|end| end == "ncu-rep") { file.with_extension("") } else { file.clone() };
+    let is_of_ncu = file.extension().is_some_and(|end| end == "ncu-rep" || end == "ncu-repz");
+    let stem = if is_of_ncu { file.with_extension("") } else { file.clone() };
     let extended = ["gsrep", "ncu-rep", "ncu-repz"].map(|extension| {
         let mut name = stem.clone().into_os_string();
         name.extend([".", extension].map(OsStr::new));

@@ -17,10 +17,14 @@ impl UnsupportedFlags for NcuOnly {
         "range-replay-options", "rename-kernels-export", "rename-kernels-path", "resolve-source-file",
         "sampling-buffer-size", "sampling-interval", "sampling-max-passes", "section-folder-recursive",
         "target-processes-filter", "warp-sampling-buffer-size", "warp-sampling-interval", "warp-sampling-max-passes",
+        "communicator", "communicator-shmem-num-peers", "communicator-tcp-hostname", "communicator-tcp-num-peers",
+        "communicator-tcp-port", "lockstep-nvtx-exclude", "lockstep-nvtx-include", "metric-distribution-groups",
+        "warp-samples-per-interval",
     ];
     const WITH_SHORT_FORM: &[(char, &str)] = &[('p', "port")];
     const WITHOUT_VALUE: &[&str] = &[
         "call-stack", "disable-extra-suffixes", "forward-signals", "null-stdin", "open-in-ui", "print-fp",
         "print-metric-attribution", "print-rule-details", "support-32bit", "verbose",
+        "disable-pm-warp-sampling", "lockstep-kernel-launch",
     ];
 }

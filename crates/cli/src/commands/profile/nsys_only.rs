@@ -17,6 +17,8 @@ const LONG_ONLY: &[&str] = &[
     "python-functions-trace", "resolve-symbols", "run-as", "samples-per-backtrace", "sampling-period",
     "sampling-trigger", "soc-metrics", "start-frame-index", "stop-on-range-end", "storage-metrics",
     "vulkan-gpu-workload",
+    "cpu-metrics", "dts-api-port", "event-sampling-multiplex-interval", "gds-libs-path", "ib-switch-congestion-device",
+    "ib-switch-metrics-device", "process-scope", "show-source-info", "soc-metrics-frequency", "soc-metrics-set",
 ];
 
 #[rustfmt::skip]
@@ -28,6 +30,8 @@ const LONG_ONLY_AT_START: &[&str] = &[
     "ib-switch-congestion-nic-device", "ib-switch-congestion-percent", "ib-switch-congestion-threshold-high",
     "ib-switch-metrics-devices", "ib-switch-metrics-nic-device", "nic-metrics", "os-events", "samples-per-backtrace",
     "sampling-frequency", "sampling-period",
+    "cpu-metrics", "dts-api-port", "event-sampling-multiplex-interval", "ib-switch-congestion-device",
+    "ib-switch-metrics-device",
 ];
 
 /// The flags of `nsys profile` and `nsys launch` that are accepted and ignored.

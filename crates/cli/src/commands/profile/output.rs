@@ -11,9 +11,12 @@ use super::summary;
 use super::values::{self, one_of};
 use crate::commands::{export, stats};
 use crate::switch::Switch;
-use crate::{message, old_exports};
+use crate::{callbacks, message, old_exports};
 
 const UNSUPPORTED_EXPORTS: &[&str] = &["arrow", "arrowdir", "hdf", "json", "jsonlines", "text"];
+
+/// A function that converts a report to an output file.
+type Exporter = fn(&Path, &Path, ExportOptions) -> Result<()>;
 
 /// The flags for the report's name and its post-actions.
 #[derive(Debug, clap::Args)]
@@ -35,6 +38,14 @@ pub struct OutputFlags {
     #[arg(long, value_name = "TYPE", value_delimiter = ',',
           value_parser = one_of(&["sqlite", "perfetto", "parquet"], &[&["none", "parquetdir"], UNSUPPORTED_EXPORTS]))]
     export: Vec<String>,
+
+    /// Run this shell command once recording has begun
+    #[arg(long, value_name = "COMMAND")]
+    after_collection_start: Option<String>,
+
+    /// Run this shell command after the report and its exports are complete, with the report in $NSYS_REPORT_PATH
+    #[arg(long, value_name = "COMMAND")]
+    after_report_ready: Option<String>,
 }
 
 impl OutputFlags {
@@ -46,6 +57,8 @@ impl OutputFlags {
             export_parquet: exports("parquet") || exports("parquetdir"),
             overwrite_exports: self.force_overwrite,
             print_stats: self.stats,
+            after_start: self.after_collection_start.clone(),
+            after_report: self.after_report_ready.clone(),
         };
         Destination { name: self.output.clone(), overwrite: self.force_overwrite, post_actions }
     }
@@ -57,24 +70,26 @@ impl OutputFlags {
 
 /// Runs the post-actions of a finished report. A failure is only printed, as the recording itself has succeeded.
 pub fn run_post_actions(summary: &RunSummary) {
-    print_error(try_post_actions(summary, |report, output, options| export::export(report, output, options, false)));
+    run_with(summary, |report, output, options| export::export(report, output, options, false));
 }
 
 /// Does what [`finish_report`] does, while the program is still running. It avoids the `export` command, which would
 /// take over the program's signals.
 pub fn finish_report_beside_program(summary: &RunSummary) {
     summary::print(summary, "stats");
-    print_error(try_post_actions(summary, |report, output, options| {
+    run_with(summary, |report, output, options| {
         Export::prepare(report, output, options)?.run(&Default::default())?;
         message::note(format_args!("wrote {}", output.display()));
         Ok(())
-    }));
+    });
 }
 
-fn print_error(result: Result<()>) {
-    if let Err(error) = result {
+fn run_with(summary: &RunSummary, export: Exporter) {
+    let Some(report) = &summary.path else { return };
+    if let Err(error) = export_and_print(report, &summary.post_actions, export) {
         message::error(format_args!("{error:#}"));
     }
+    summary.post_actions.after_report.iter().for_each(|command| callbacks::after_report_ready(command, report));
 }
 
 /// Prints the summary of a finished report, and runs its post-actions.
@@ -83,9 +98,7 @@ pub fn finish_report(summary: &RunSummary, next_command: &str) {
     run_post_actions(summary);
 }
 
-fn try_post_actions(summary: &RunSummary, export: fn(&Path, &Path, ExportOptions) -> Result<()>) -> Result<()> {
-    let Some(report) = &summary.path else { return Ok(()) };
-    let actions = summary.post_actions;
+fn export_and_print(report: &Path, actions: &PostActions, export: Exporter) -> Result<()> {
     let kinds = [
         (actions.export_sqlite, ExportType::Sqlite),
         (actions.export_perfetto, ExportType::Perfetto),

@@ -12,6 +12,7 @@ use gpuscope_engine::{
 use super::nsys_only::NotAtStart;
 use super::output::{self, OutputFlags};
 use super::values::{self, KillSignal};
+use crate::callbacks;
 use crate::ignored::{self, IgnoredFlags};
 use crate::launching::shell_word;
 use crate::message::{self, printable};
@@ -66,6 +67,9 @@ pub enum Sessions {
     List {
         #[arg(short = 'p', long, switch = true, help = "Print the headings")]
         show_header: bool,
+        /// Print a table, or a JSON array
+        #[arg(short = 'f', long, value_name = "FORMAT", default_value = "plain", value_parser = ["plain", "json"])]
+        output_format: String,
     },
 }
 
@@ -95,6 +99,7 @@ impl SessionArgs {
             }
             _ => anyhow!("the run `{name}` refused: {cause}"),
         })?;
+        let _ = callbacks::SESSION.set(name.clone());
         reply.warnings.iter().for_each(message::warning);
         reply.finished.iter().for_each(|summary| output::finish_report(summary, "stats"));
         Ok((name, reply))
@@ -141,17 +146,9 @@ pub fn shut_down(args: &ShutdownArgs) -> Result<ExitCode> {
     args.target.request(&ControlRequest::ShutDown { kill: args.kill.0 })
 }
 
-pub fn sessions(&Sessions::List { show_header }: &Sessions) -> Result<ExitCode> {
-    let mut out = io::stdout().lock();
-    let mut line = |[id, time, state, name, command]: [&str; 5]| {
-        writeln!(out, "{id:>8} {time:>9}  {state:<10} {:<20} {}", printable(name), printable(command))
-    };
-    if show_header {
-        line(["ID", "TIME", "STATE", "NAME", "COMMAND"])?;
-    }
-    for (name, ControlReply { pid, command, age, is_capturing, is_monitor, path, .. }) in
-        running_sessions().context("cannot list the sockets in /proc/net/unix")?
-    {
+pub fn sessions(Sessions::List { show_header, output_format }: &Sessions) -> Result<ExitCode> {
+    let running = running_sessions().context("cannot list the sockets in /proc/net/unix")?;
+    let rows = running.into_iter().map(|(name, ControlReply { pid, command, age, is_capturing, is_monitor, path, .. })| {
         let state = if is_monitor {
             "Monitoring"
         } else if is_capturing {
@@ -162,7 +159,23 @@ pub fn sessions(&Sessions::List { show_header }: &Sessions) -> Result<ExitCode> 
             "Launched"
         };
         let time = format!("{:02}:{:02}", age.as_secs() / 60, age.as_secs() % 60);
-        line([&pid.to_string(), &time, state, &name, &command])?;
+        [pid.to_string(), time, state.to_owned(), name, command]
+    });
+    let mut out = io::stdout().lock();
+    if output_format == "json" {
+        // All keys but `command` are nsys's. Each session here has launched one program, and is the user's own.
+        let objects = rows.map(|[id, duration, state, name, command]| {
+            serde_json::json!({
+                "id": id, "duration": duration, "state": state, "launch": "1", "name": name, "accessible": true,
+                "command": command,
+            })
+        });
+        writeln!(out, "{}", serde_json::Value::from_iter(objects))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let header = show_header.then(|| ["ID", "TIME", "STATE", "NAME", "COMMAND"].map(str::to_owned));
+    for [id, time, state, name, command] in header.into_iter().chain(rows) {
+        writeln!(out, "{id:>8} {time:>9}  {state:<10} {:<20} {}", printable(&name), printable(&command))?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use gpuscope_engine::{Backtraces, GpuMetricsOptions, RunOptions, Settings};
 
-use super::values::{self, GpuList, one_of};
+use super::values::{self, GpuList, GraphTrace, one_of};
 use crate::launching::CUPTI_VARIABLE;
 use crate::switch::Switch;
 
@@ -18,6 +18,7 @@ const UNSUPPORTED_SOURCES: &[&str] = &[
     "cublas", "cublas-verbose", "cudla", "cudla-verbose", "cudnn", "cusolver", "cusolver-verbose", "cusparse",
     "cusparse-verbose", "gds", "nvmedia", "nvvideo", "opengl", "opengl-annotations", "oshmem", "python-gil",
     "tegra-accelerators", "ucx", "vulkan", "vulkan-annotations",
+    "cuDNN", "cuDNN-verbose", "openxr", "openxr-annotations", "s3", "s3-verbose",
 ];
 
 /// The flags that choose what is recorded.
@@ -91,9 +92,12 @@ pub struct SourceFlags {
     cuda_trace_all_apis: bool,
 
     /// Trace each node of a CUDA graph, or the graph as a whole
-    #[arg(long, value_name = "node|graph", default_value = "node", value_parser = values::whole_graphs,
-          action = clap::ArgAction::Set)]
-    cuda_graph_trace: bool,
+    #[arg(long, value_name = "node|graph", default_value = "node", value_parser = values::graph_trace)]
+    cuda_graph_trace: GraphTrace,
+
+    /// Only the program's processes can be traced.
+    #[arg(long, hide = true, default_value = "process-tree", value_parser = ["process-tree", "system-wide"])]
+    cuda_trace_scope: String,
 
     /// Record each allocation and release of memory
     #[arg(long, switch = true)]
@@ -117,7 +121,7 @@ pub struct SourceFlags {
     gpu_metrics_devices: Option<GpuList>,
 
     /// The samples of each GPU in a second
-    #[arg(long, value_name = "HERTZ", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(10..=200_000))]
+    #[arg(long, value_name = "HERTZ", default_value_t = 10_000, value_parser = values::metrics_frequency)]
     gpu_metrics_frequency: u32,
 
     /// Use this libcupti, in place of the one that a search finds
@@ -145,7 +149,7 @@ impl SourceFlags {
             operators: self.pytorch.or(self.memory) == Some(true),
             memory: self.memory == Some(true),
             all_apis: self.cuda_trace_all_apis,
-            whole_graphs: self.cuda_graph_trace,
+            whole_graphs: self.cuda_graph_trace.whole_graphs,
             allocations: self.cuda_memory_usage,
             event_records: matches!(self.cuda_event_trace.as_str(), "true" | "yes" | "on" | "1"),
             cpu_page_faults: self.cuda_um_cpu_page_faults,
@@ -172,8 +176,15 @@ impl SourceFlags {
 
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = values::unsupported("--trace", &self.trace, UNSUPPORTED_SOURCES);
-        for (flag, value) in [("--sample", &self.sample), ("--cpuctxsw", &self.cpuctxsw), ("--syscall", &self.syscall)]
-        {
+        if self.cuda_graph_trace.nvtx_precapture {
+            warnings.push(crate::ignored::warning("nvtx-precapture of --cuda-graph-trace"));
+        }
+        for (flag, value) in [
+            ("--sample", &self.sample),
+            ("--cpuctxsw", &self.cpuctxsw),
+            ("--syscall", &self.syscall),
+            ("--cuda-trace-scope", &self.cuda_trace_scope),
+        ] {
             if ["system-wide", "pid-namespace"].contains(&value.as_str()) {
                 warnings.push(format!("{flag} {value} covers only the program's processes"));
             }

@@ -54,8 +54,11 @@ pub fn backtraces(text: &str) -> Result<Backtraces, String> {
     Ok(wanted)
 }
 
-/// Parses the value of `--capture-range-end`.
+/// Parses the value of `--capture-range-end`. nsys's modes for when each window's file is written are all the same
+/// here, as the windows go into one file while they are recorded.
 pub fn range_end(text: &str) -> Result<CaptureRangeEnd, String> {
+    let without_mode = [":defer", ":sync", ":async"].into_iter().find_map(|mode| text.strip_suffix(mode));
+    let text = without_mode.filter(|rest| rest.starts_with("repeat")).unwrap_or(text);
     let count = |count: &str| count.parse().ok().filter(|count| *count > 0).ok_or("the count must be 1 or more");
     let (max_windows, shuts_down) = match text.split_once(':') {
         None if matches!(text, "none" | "stop") => (Some(1), false),
@@ -116,13 +119,37 @@ pub fn variables(text: &str) -> Result<Variables, String> {
     Ok(Variables(variables))
 }
 
-/// Parses the value of `--cuda-graph-trace`, and returns whether graphs are traced as a whole.
-pub fn whole_graphs(text: &str) -> Result<bool, String> {
-    match text.strip_suffix(":host-only").or(text.strip_suffix(":host-and-device")).unwrap_or(text) {
-        "graph" => Ok(true),
-        "node" => Ok(false),
-        _ => Err("use node or graph".to_owned()),
+/// The value of `--cuda-graph-trace`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GraphTrace {
+    pub whole_graphs: bool,
+    /// Whether the NVTX ranges of graphs that are built before the recording starts were asked for.
+    pub nvtx_precapture: bool,
+}
+
+/// Parses `node` or `graph`, which nsys's modifiers may follow in any order.
+pub fn graph_trace(text: &str) -> Result<GraphTrace, String> {
+    const MODIFIERS: [&str; 4] = ["host-only", "host-and-device", "nvtx-live", "nvtx-precapture"];
+    let parts = Vec::from_iter(text.split(':'));
+    if !matches!(parts[0], "node" | "graph") {
+        return Err("use node or graph".to_owned());
+    } else if !parts[1..].iter().all(|part| MODIFIERS.contains(part)) {
+        return Err(format!("after a colon, use {}", MODIFIERS.join(", ")));
     }
+    Ok(GraphTrace { whole_graphs: parts[0] == "graph", nvtx_precapture: parts.contains(&"nvtx-precapture") })
+}
+
+/// Parses `--gpu-metrics-frequency`, as in `20000` or `20k`. Of a list with one rate for each GPU, the highest counts.
+pub fn metrics_frequency(list: &str) -> Result<u32, String> {
+    let hertz = |text: &str| {
+        let scaled =
+            [('k', 1e3), ('M', 1e6)].into_iter().find_map(|(end, scale)| Some((text.strip_suffix(end)?, scale)));
+        let (number, scale) = scaled.unwrap_or((text, 1.0));
+        let hertz = Some(number.parse::<f64>().ok()? * scale).filter(|hertz| (10.0..=200_000.0).contains(hertz))?;
+        Some(hertz.round() as u32)
+    };
+    let highest = list.split(',').try_fold(0, |highest, text| Some(hertz(text)?.max(highest)));
+    highest.ok_or("use a rate from 10 to 200000, or as in 20k".to_owned())
 }
 
 /// Parses nsys's list of what to trace of PyTorch, and returns whether it asks for anything.
@@ -144,6 +171,21 @@ mod tests {
         let expected = vec![("CUDA_VISIBLE_DEVICES".into(), "0,1".into()), ("B".into(), "x=y".into())];
         assert_eq!(variables("CUDA_VISIBLE_DEVICES=0,1,B=x=y"), Ok(Variables(expected)));
         assert!(variables("lonely").is_err());
+    }
+
+    #[test]
+    fn the_values_of_nsys_2026_are_understood() {
+        let windows = |text| range_end(text).map(|end| (end.max_windows, end.shuts_down));
+        assert_eq!(windows("repeat:async"), Ok((None, false)));
+        assert_eq!(windows("repeat-shutdown:3:sync"), Ok((Some(3), true)));
+        assert!(windows("stop:defer").is_err() && windows("repeat-shutdown:sync").is_err());
+
+        let node = GraphTrace { whole_graphs: false, nvtx_precapture: true };
+        assert_eq!(graph_trace("node:nvtx-precapture:host-only"), Ok(node));
+        assert!(graph_trace("graph:host-and-device").unwrap().whole_graphs && graph_trace("node:host").is_err());
+
+        assert_eq!(["100", "0.1M", "2k,50k,10"].map(metrics_frequency), [100, 100_000, 50_000].map(Ok));
+        assert!(["9", "1M", "", "10,", "NaN"].into_iter().all(|text| metrics_frequency(text).is_err()));
     }
 
     #[test]
