@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use gpuscope_cuda::{CallbackEvent, Cupti, CuptiSearch, Driver, Error, Subscription};
+use gpuscope_cuda::{CallbackEvent, Cupti, CuptiSearch, Driver, Error, Subscription, cupti_advice};
 use gpuscope_wire::CaptureTrigger;
 use gpuscope_wire::records::{CudaFinished, CudaStarted, Rank, VisibleDevices, problem};
 
@@ -120,6 +120,7 @@ fn try_start(connection: &'static Connection) -> Result<(), StartupFailure> {
         true => format!("none was found that a driver for CUDA {driver_version} can run"),
         false => format!("{} (the driver is for CUDA {driver_version})", rejections.join("; ")),
     };
+    let details = format!("{details}. To get one, {}", cupti_advice(driver_version));
     Err(StartupFailure { problem: problem::NO_CUPTI, details })
 }
 

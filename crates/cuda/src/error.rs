@@ -9,7 +9,7 @@ use crate::sys;
 pub enum Error {
     #[error("cannot load {}: {cause}", library.display())]
     Load { library: PathBuf, cause: String },
-    #[error("this version of the library has no {0}")]
+    #[error("this version of {library} has no {0}", library = library_of(.0))]
     Missing(&'static str),
     #[error("{call} failed with {name}")]
     Cupti { call: &'static str, code: u32, name: String },
@@ -19,6 +19,10 @@ pub enum Error {
     ShutDown,
     #[error("{} is already subscribed to CUPTI", .0.as_deref().unwrap_or("another tool"))]
     OtherSubscriber(Option<String>),
+}
+
+fn library_of(function: &str) -> &'static str {
+    if function.starts_with("cu") && !function.starts_with("cupti") { "the NVIDIA driver" } else { "CUPTI" }
 }
 
 impl Error {

@@ -10,6 +10,7 @@ mod cupti;
 mod device_allocations;
 mod driver;
 mod error;
+mod install_advice;
 mod l2_cache;
 mod library;
 mod locate;
@@ -33,6 +34,7 @@ pub use driver::{
     MemoryPool, NodeEdit, NodeKind, NodeWork, Stream, TimingEvent, Transfer, WorkMarker,
 };
 pub use error::{Error, Result};
+pub use install_advice::{cupti_advice, cupti_advice_for_this_machine};
 pub use l2_cache::L2Cache;
 pub use locate::CuptiSearch;
 pub use memory_calls::{MemoryChange, MemoryKind};

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use gpuscope_cuda::{Context, Driver, Error, WorkMarker};
+use gpuscope_cuda::{Context, Driver, WorkMarker};
 
 const POLL_INTERVALS: (Duration, Duration) = (Duration::from_micros(10), Duration::from_millis(2));
 
@@ -14,10 +14,7 @@ pub fn unfinished_after(
     timeout: Duration,
 ) -> gpuscope_cuda::Result<Option<WorkMarker>> {
     driver.in_context(context, || {
-        let marker = match WorkMarker::record(driver, context) {
-            Err(Error::Missing(_)) => return driver.synchronize().map(|()| None),
-            marker => marker?,
-        };
+        let marker = WorkMarker::record(driver, context)?;
         let start = Instant::now();
         while !marker.is_complete()? {
             if start.elapsed() > timeout {
@@ -25,7 +22,7 @@ pub fn unfinished_after(
             }
             std::thread::sleep((start.elapsed() / 8).clamp(POLL_INTERVALS.0, POLL_INTERVALS.1));
         }
-        // This returns at once, and makes the driver print what the kernels have printed.
+        // This makes the driver print what the kernels have printed. It waits only for what the marker does not cover.
         driver.synchronize().map(|()| None)
     })?
 }

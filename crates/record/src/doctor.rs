@@ -1,8 +1,9 @@
 //! Checks that this machine has everything that a recording needs, before a real run.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
-use gpuscope_cuda::Driver;
+use gpuscope_cuda::{CudaVersion, Cupti, Driver, MetricHost, cupti_advice};
 use gpuscope_wire::Settings;
 
 use crate::control::supervisor::record;
@@ -37,15 +38,17 @@ impl Check {
 }
 
 /// Runs all checks. `trial` is a command that calls [`run_trial`], and is recorded as any program would be.
-pub fn run_checks(trial: (OsString, Vec<OsString>), cupti: Option<std::path::PathBuf>) -> Vec<Check> {
+pub fn run_checks(trial: (OsString, Vec<OsString>), cupti: Option<PathBuf>) -> Vec<Check> {
     let mut checks = vec![match embedded::unpack(&embedded::COLLECTOR) {
         Ok(path) => Check::new("Collector", CheckStatus::Good, format_args!("loads from {}", path.display())),
         Err(error) => Check::new("Collector", CheckStatus::Failed, error),
     }];
     checks.extend(driver_and_gpus());
     if checks.iter().all(|check| check.status == CheckStatus::Good) {
-        checks.extend(trial_recording(trial, cupti));
+        checks.extend(trial_recording(trial, cupti.clone()));
         checks.push(counter_permission());
+        let driver = Driver::load().and_then(|driver| driver.version());
+        checks.extend(driver.into_iter().flat_map(|driver| counter_limits(driver, cupti.clone())));
     }
     checks
 }
@@ -88,7 +91,7 @@ fn driver_and_gpus() -> Vec<Check> {
     vec![Check::new("Driver", CheckStatus::Good, format_args!("for CUDA {version}")), gpus]
 }
 
-fn trial_recording((program, arguments): (OsString, Vec<OsString>), cupti: Option<std::path::PathBuf>) -> Vec<Check> {
+fn trial_recording((program, arguments): (OsString, Vec<OsString>), cupti: Option<PathBuf>) -> Vec<Check> {
     const SUBJECT: &str = "Recording";
     let run = || -> crate::Result<_> {
         let folder = tempfile::tempdir().map_err(crate::Error::Setup)?;
@@ -127,6 +130,27 @@ fn trial_recording((program, arguments): (OsString, Vec<OsString>), cupti: Optio
         }
     });
     checks
+}
+
+/// Returns a warning for each way in which the releases of the driver and of CUPTI limit counters.
+fn counter_limits(driver: CudaVersion, cupti: Option<PathBuf>) -> Vec<Check> {
+    let cupti = cupti.or_else(MetricHost::find).and_then(|path| Cupti::load(&path).ok());
+    let release = cupti.and_then(|cupti| cupti.version().ok());
+    let mut limits = Vec::new();
+    if release.is_none_or(|release| release.major != driver.major || release < CudaVersion { major: 12, minor: 6 }) {
+        limits.push(format!(
+            "they need a CUPTI of the driver's major release, from CUDA 12.6 or later. To get one, {}",
+            cupti_advice(driver)
+        ));
+    }
+    if driver < (CudaVersion { major: 12, minor: 4 }) {
+        limits.push(
+            "a driver before CUDA 12.4 cannot list a kernel's arguments, so kernels are not replayed. For more than one \
+             pass, use --replay-mode rotate or application"
+                .to_owned(),
+        );
+    }
+    limits.into_iter().map(|limit| Check::new("Counters", CheckStatus::Warning, limit)).collect()
 }
 
 fn counter_permission() -> Check {

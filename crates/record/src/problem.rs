@@ -38,11 +38,7 @@ pub enum Problem {
          report. With --wait=all, gpuscope waits for it"
     )]
     LeftRunning { pid: u32, name: String, was_recorded: bool },
-    #[error(
-        "process {pid} has no usable CUPTI, so its CUDA work is not recorded: {details}. Run `pip install \
-         nvidia-cuda-cupti` for CUDA 13 or `pip install nvidia-cuda-cupti-cu12` for CUDA 12, or name a libcupti with \
-         --cupti"
-    )]
+    #[error("process {pid} has no usable CUPTI, so its CUDA work is not recorded: {details}, or name one with --cupti")]
     NoCupti { pid: u32, details: String },
     #[error(
         "the CUDA work of process {pid} is not recorded, because {details}, and CUPTI serves one tool at a time. Turn \

@@ -2,6 +2,9 @@
 //!
 //! `stand_in/` has the C sources of a driver and a CUPTI that need no GPU, and `programs/` has programs to record.
 
+mod compiler;
+mod releases;
+
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::process::CommandExt;
@@ -17,10 +20,10 @@ use signal_hook::consts::{SIGHUP, SIGINT};
 use signal_hook::flag::register_conditional_default;
 use tempfile::TempDir;
 
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+use crate::compiler::{CUPTI_FLAGS, DRIVER_FLAGS, c_compiler, compile_into};
+pub use crate::releases::Release;
 
-const DRIVER_FLAGS: &str = "-shared -Wl,-soname,libcuda.so.1";
-const CUPTI_FLAGS: &str = "-shared -Wl,-soname,libcupti.so.13 libcuda.so.1";
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Returns cargo's folder for the current profile, such as `target/debug`. Tests are in its subfolder `deps`.
 fn profile_folder() -> PathBuf {
@@ -63,24 +66,17 @@ static COUNTING_STAND_IN: LazyLock<PathBuf> = LazyLock::new(|| {
 /// Compiles the stand-ins in the folder `name`. Each target is a source file, an output file and compiler flags.
 fn build(name: &str, targets: &[(&str, &str, &str)]) -> PathBuf {
     let sources = Path::new(ROOT).join(name);
-    let folder = profile_folder().join(name);
+    // The stand-ins of a cross compiler must not replace those that other tests are using.
+    let folder = profile_folder().join(std::env::var_os("TARGET_CC").map_or("", |_| "cross")).join(name);
     std::fs::create_dir_all(&folder).unwrap();
     for (source, output, flags) in targets {
-        // Test runners that use a process for each test build side by side.
-        let partial = folder.join(format!("{output}.{}", std::process::id()));
-        let mut compiler = Command::new("cc");
-        compiler
-            .current_dir(&folder)
-            .args("-O1 -Wall -Wextra -Werror -fPIC -pthread".split(' '))
-            .arg(sources.join(source));
-        assert!(compiler.args(flags.split(' ')).args(["-ldl", "-o"]).arg(&partial).status().unwrap().success());
-        std::fs::rename(partial, folder.join(output)).unwrap();
+        compile_into(&folder, &sources.join(source), output, flags);
     }
     folder
 }
 
 /// A temporary working folder, and the stand-ins that commands in it find.
-pub struct Sandbox(TempDir, &'static Path);
+pub struct Sandbox(TempDir, PathBuf);
 
 impl Default for Sandbox {
     fn default() -> Self {
@@ -99,13 +95,25 @@ impl Sandbox {
         Self::with(&COUNTING_STAND_IN)
     }
 
-    fn with(stand_in: &'static Path) -> Self {
+    fn with(stand_in: &Path) -> Self {
         // Tests in the background or under nohup ignore these, and their programs would inherit that; a handler is reset.
         static HANDLER: Once = Once::new();
         HANDLER.call_once(|| {
             _ = [SIGINT, SIGHUP].map(|signal| register_conditional_default(signal, Arc::new(true.into())).unwrap())
         });
-        Self(TempDir::new().unwrap(), stand_in)
+        Self(TempDir::new().unwrap(), stand_in.to_owned())
+    }
+
+    /// Leaves the stand-ins only the functions of a release. That needs `GPUSCOPE_CUDA_WHEELS`.
+    pub fn of_release(self, release: Release) -> Self {
+        let folder = self.path("stand-ins");
+        std::fs::create_dir(&folder).unwrap();
+        for entry in self.1.read_dir().unwrap().map(Result::unwrap) {
+            std::os::unix::fs::symlink(entry.path(), folder.join(entry.file_name())).unwrap();
+        }
+        let is_counting = self.1.ends_with("counting");
+        release.build(&Path::new(ROOT).join(if is_counting { "stand_in/counting" } else { "stand_in" }), &folder);
+        Self(self.0, folder)
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -116,7 +124,7 @@ impl Sandbox {
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.0.path()).process_group(0).env_clear();
-        command.env("PATH", format!("{}:/usr/bin:/bin", self.1.display())).env("LD_LIBRARY_PATH", self.1);
+        command.env("PATH", format!("{}:/usr/bin:/bin", self.1.display())).env("LD_LIBRARY_PATH", &self.1);
         command.env("XDG_CACHE_HOME", self.path("cache"));
         command.env("STAND_IN_CUBIN", concat!(env!("CARGO_MANIFEST_DIR"), "/../cubin/tests/fixtures/uses.sm_90.cubin"));
         command
@@ -131,7 +139,7 @@ impl Sandbox {
     /// Builds one of `programs`, as `./NAME`. Returns false, and says that it skips, if the machine lacks the compiler.
     pub fn compile(&self, name: &str, compiler: &str) -> bool {
         let (compiler, flags) = compiler.split_once(' ').unwrap_or((compiler, ""));
-        let mut command = Command::new(compiler);
+        let mut command = if compiler == "cc" { c_compiler() } else { Command::new(compiler) };
         command.arg(program(&format!("{name}.c"))).args("-O1 -Wall -Wextra -Werror -pthread".split(' '));
         let built = command.args(flags.split_whitespace()).arg("-o").arg(self.path(name)).output();
         let is_built = built.as_ref().is_ok_and(|built| built.status.success());

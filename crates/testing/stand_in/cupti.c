@@ -9,6 +9,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifndef CUPTI_VERSION
+#define CUPTI_VERSION 130001
+#endif
+
 #define REQUIRE(condition) ((condition) ? (void)0 : (fprintf(stderr, "CUPTI misuse: %s\n", #condition), abort()))
 #define PUT(type, offset, value) (*(type*)(record + (offset)) = (value))
 
@@ -221,7 +225,7 @@ static void observe(const Call* call) {
 __attribute__((constructor)) static void attach(void) { standInObserver = observe, owner = getpid(); }
 
 int cuptiGetVersion(uint32_t* version) {
-  *version = 130001;
+  *version = CUPTI_VERSION;
   return 0;
 }
 int cuptiGetResultString(int result, const char** text) {

@@ -5,6 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifndef DRIVER_VERSION
+#define DRIVER_VERSION 13000
+#endif
+
 static void load_injection(void) {
   const char* path = getenv("CUDA_INJECTION64_PATH");
   void* library = path ? dlopen(path, RTLD_NOW) : NULL;

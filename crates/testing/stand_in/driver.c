@@ -45,7 +45,7 @@ uint32_t standInGreenContext(void) {
 
 int cuDriverGetVersion(int* version) {
   if (initialized) tell((Call){.domain = DRIVER_API, .id = CU_DRIVER_GET_VERSION});
-  *version = 13000;
+  *version = DRIVER_VERSION;
   return 0;
 }
 

@@ -17,13 +17,10 @@ const LAUNCH_METRIC_PREFIXES: [&str; 4] =
 /// The reason why chips or their metrics cannot be listed or planned.
 #[derive(Debug, thiserror::Error)]
 pub enum ChipError {
-    #[error(
-        "found no CUPTI from CUDA 12.6 or later that loads here; run `pip install 'nvidia-cuda-cupti==13.0.*'`, which \
-         needs no driver, or name a libcupti.so with --cupti"
-    )]
-    NoCupti,
-    #[error("this CUPTI is too old: counters need the one from CUDA 12.6 or later")]
-    OldCupti,
+    #[error("found no CUPTI from CUDA 12.6 or later that runs here. To get one, {advice}, or name one with --cupti")]
+    NoCupti { advice: String },
+    #[error("this CUPTI is too old: counters need one from CUDA 12.6 or later. To get one, {advice}")]
+    OldCupti { advice: String },
     #[error(transparent)]
     Cupti(#[from] gpuscope_cuda::Error),
     #[error("found no GPU ({0}); name a chip with --chips, as in --chips gh100")]
@@ -79,11 +76,13 @@ pub struct Chips {
 impl Chips {
     /// Uses this CUPTI, or the first that a search finds and that is new enough.
     pub fn load(cupti: Option<&Path>) -> Result<Self> {
-        let path = cupti.map(Path::to_owned).or_else(MetricHost::find).ok_or(ChipError::NoCupti)?;
+        let advice = gpuscope_cuda::cupti_advice_for_this_machine;
+        let path = cupti.map(Path::to_owned).or_else(MetricHost::find);
+        let path = path.ok_or_else(|| ChipError::NoCupti { advice: advice() })?;
         log::debug!("planning metrics with {}", path.display());
         match MetricHost::is_offered_by(&Cupti::load(&path)?)? {
             true => Ok(Self::at(path)),
-            false => Err(ChipError::OldCupti),
+            false => Err(ChipError::OldCupti { advice: advice() }),
         }
     }
 

@@ -7,6 +7,7 @@ mod exits;
 mod explain;
 mod graphs;
 mod hazards;
+mod releases;
 mod replay;
 mod rotation;
 mod selection;

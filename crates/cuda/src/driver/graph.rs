@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use super::{Context, Driver, Launch, Stream, fetch, shape_of};
 use crate::library::call;
-use crate::{Result, sys};
+use crate::{Error, Result, sys};
 
 /// A `CUgraph`.
 #[derive(Clone, Copy, Debug)]
@@ -143,18 +143,22 @@ impl GraphCopy {
         let (mut node_count, mut edge_count) = (0, 0);
         // SAFETY: null arrays ask for the counts, and the arrays then have that length. An edge's data is 8 bytes.
         unsafe {
+            let get_edges = |from, to, data, count: &mut usize| {
+                match call!(driver, cuGraphGetEdges_v2(graph, from, to, data, count)) {
+                    // Before CUDA 12.3, edges have no data.
+                    Err(Error::Missing(_)) => call!(driver, cuGraphGetEdges(graph, from, to, count)),
+                    result => result,
+                }
+            };
             call!(driver, cuGraphGetNodes(graph, none, &mut node_count))?;
-            call!(driver, cuGraphGetEdges_v2(graph, none, none, none.cast(), &mut edge_count))?;
+            get_edges(none, none, none.cast(), &mut edge_count)?;
             let mut nodes = vec![0; node_count];
             let (mut from, mut to, mut data) = (vec![0; edge_count], vec![0; edge_count], vec![0; edge_count]);
             if node_count > 0 {
                 call!(driver, cuGraphGetNodes(graph, nodes.as_mut_ptr(), &mut node_count))?;
             }
             if edge_count > 0 {
-                call!(
-                    driver,
-                    cuGraphGetEdges_v2(graph, from.as_mut_ptr(), to.as_mut_ptr(), data.as_mut_ptr(), &mut edge_count)
-                )?;
+                get_edges(from.as_mut_ptr(), to.as_mut_ptr(), data.as_mut_ptr(), &mut edge_count)?;
             }
             Ok(in_order(&nodes, from.into_iter().zip(to)))
         }

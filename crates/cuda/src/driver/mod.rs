@@ -105,6 +105,7 @@ functions! {
         cuGraphClone(*mut usize, usize);
         cuGraphDestroy(usize);
         cuGraphGetNodes(usize, *mut usize, *mut usize);
+        cuGraphGetEdges(usize, *mut usize, *mut usize, *mut usize);
         cuGraphGetEdges_v2(usize, *mut usize, *mut usize, *mut u64, *mut usize);
         cuGraphNodeGetType(usize, *mut u32);
         cuGraphKernelNodeGetParams_v2(usize, *mut sys::KernelNode);

@@ -12,13 +12,17 @@ pub struct WorkMarker {
 }
 
 impl WorkMarker {
-    /// Records the marker. The context must be current, and none of its streams may be capturing. Drivers before CUDA
-    /// 12.5 give [`Error::Missing`].
+    /// Records the marker. The context must be current, and none of its streams may be capturing. With a driver before
+    /// CUDA 12.5 it goes into the legacy null stream, and so does not wait for non-blocking streams.
     pub fn record(driver: &'static Driver, context: Context) -> Result<Self> {
         // SAFETY: the result is a handle, and the driver checks the context.
         unsafe {
             let marker = Self { driver, event: fetch!(driver, cuEventCreate(sys::CU_EVENT_DISABLE_TIMING))? };
-            call!(driver, cuCtxRecordEvent(context.0, marker.event)).map(|()| marker)
+            match call!(driver, cuCtxRecordEvent(context.0, marker.event)) {
+                Err(Error::Missing(_)) => call!(driver, cuEventRecord(marker.event, 0)),
+                result => result,
+            }
+            .map(|()| marker)
         }
     }
 

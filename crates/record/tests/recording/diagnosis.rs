@@ -30,7 +30,7 @@ fn an_unusable_cupti_is_named_with_the_command_that_installs_one() {
     let sandbox = Sandbox::new();
     let outcome = run(&mut sandbox.profile("--cupti missing/libcupti.so", "launch k 1 say done"));
     assert_eq!(
-        outcome.exits_with(0).says("missing/libcupti.so").says("pip install nvidia-cuda-cupti").stdout,
+        outcome.exits_with(0).says("missing/libcupti.so").says("pip install 'nvidia-cuda-cupti==13.0.*'").stdout,
         "done\n"
     );
     assert_eq!(sandbox.report().loss().untraced_processes, 1);
@@ -88,7 +88,7 @@ fn doctor_records_a_trial() {
 fn doctor_fails_with_the_fix() {
     let sandbox = Sandbox::new();
     let no_cupti = run(&mut sandbox.gpuscope("doctor --cupti missing"));
-    assert!(no_cupti.exits_with(1).stdout.contains("pip install nvidia-cuda-cupti"), "{no_cupti:#?}");
+    assert!(no_cupti.exits_with(1).stdout.contains("pip install 'nvidia-cuda-cupti==13.0.*'"), "{no_cupti:#?}");
     let no_driver = run(sandbox.gpuscope("doctor").env("LD_LIBRARY_PATH", broken_driver(&sandbox)));
     assert!(no_driver.exits_with(1).stdout.contains("Install the NVIDIA driver"), "{no_driver:#?}");
 }

@@ -18,6 +18,7 @@ mod os_calls;
 mod output_file;
 mod parallel;
 mod processes;
+mod releases;
 mod sampling;
 
 mod unrecorded;

@@ -9,6 +9,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifndef CUPTI_VERSION
+#define CUPTI_VERSION 130001
+#endif
+
 enum { INVALID_PARAMETER = 1, MAX_LIMIT_REACHED = 12, NOT_COMPATIBLE = 14, SERIAL_KERNEL = 3, CONCURRENT_KERNEL = 10 };
 enum { AUTO_RANGE = 1, KERNEL_REPLAY = 2, RECORD_BYTES = 216, METRICS = 4, MAX_RANGES = 192, IDS = 512 };
 
@@ -183,7 +187,7 @@ int cuptiUnsubscribe(void* handle) {
 int cuptiEnableCallback(uint32_t on, void* handle, uint32_t domain, uint32_t id) {
   return enabled[domain][id] = on, handle != callback_data;
 }
-int cuptiGetVersion(uint32_t* version) { return *version = 130001, 0; }
+int cuptiGetVersion(uint32_t* version) { return *version = CUPTI_VERSION, 0; }
 int cuptiGetCallbackName(uint32_t domain, uint32_t id, const char** name) {
   return domain == 1 && id < IDS && (*name = NAMES[id]) ? 0 : INVALID_PARAMETER;
 }

@@ -139,7 +139,7 @@ void standInLoad(const void* cubin, size_t bytes) {
   if (standInHooks.module) standInHooks.module(cubin, bytes);
 }
 
-int cuDriverGetVersion(int* version) { return *version = 13000, 0; }
+int cuDriverGetVersion(int* version) { return *version = DRIVER_VERSION, 0; }
 int cuDeviceGetCount(int* count) { return *count = 1, 0; }
 int cuCtxGetCurrent(void** context) { return *context = standInContexts, initialized ? 0 : NOT_INITIALIZED; }
 int cuDevicePrimaryCtxGetState(int device, unsigned* flags, int* is_active) {
@@ -154,6 +154,7 @@ int cuCtxSynchronize(void) { HOOKED(SYNCHRONIZE, NULL, (REQUIRE(!capturing), sta
 int cuEventCreate(void** event) { return !(*event = malloc(1)); }
 int cuEventDestroy_v2(void* event) { return free(event), 0; }
 int cuCtxRecordEvent(void* context, void* event) { return REQUIRE(!capturing), !context || !event; }
+int cuEventRecord(void* event, void* stream) { return REQUIRE(!capturing), !event || stream; }
 int cuEventQuery(void) { return REQUIRE(!capturing), is_idle() ? 0 : NOT_READY; }
 int cuProfilerStart(void) { HOOKED(PROFILER_START, NULL, 0, NULL); }
 int cuProfilerStop(void) { HOOKED(PROFILER_STOP, NULL, 0, NULL); }
@@ -292,9 +293,12 @@ int cuGraphGetNodes(Graph* graph, Node** nodes, size_t* count) {
   for (size_t at = 0; nodes && at < *count; at++) nodes[at] = &graph->nodes[graph->count - 1 - at];
   return *count = graph->count, 0;
 }
-int cuGraphGetEdges_v2(Graph* graph, Node** from, Node** to, void* data, size_t* count) {
-  for (size_t at = 0; data && at < *count; at++) from[at] = &graph->nodes[at], to[at] = &graph->nodes[at + 1];
+int cuGraphGetEdges(Graph* graph, Node** from, Node** to, size_t* count) {
+  for (size_t at = 0; from && at < *count; at++) from[at] = &graph->nodes[at], to[at] = &graph->nodes[at + 1];
   return *count = graph->count - 1, 0;
+}
+int cuGraphGetEdges_v2(Graph* graph, Node** from, Node** to, void* data, size_t* count) {
+  return cuGraphGetEdges(graph, data ? from : NULL, to, count);
 }
 int cuGraphKernelNodeGetParams_v2(const Node* node, void* parameters) {
   const void* words[9] = {node->kernel, PAIR(1, 1), PAIR(1, 256), PAIR(1, 1), NULL, node->arguments};

@@ -11,7 +11,7 @@ use std::sync::mpsc::{self, Sender};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use gpuscope_cuda::{Driver, MetricHost};
+use gpuscope_cuda::{Driver, MetricHost, cupti_advice_for_this_machine};
 use gpuscope_wire::ControlPage;
 
 use crate::message::RecorderMessage;
@@ -93,7 +93,10 @@ fn sample(context: &SamplerContext, gpus: &[SampledGpu], only_used: Option<&GpuN
     let cupti = context.control.settings().cupti.clone().or_else(MetricHost::find);
     log::debug!("sampling the metrics of {} GPUs every {:?}, with CUPTI {cupti:?}", gpus.len(), context.period);
     let apis = &cupti
-        .ok_or_else(|| "there is no CUPTI from CUDA 12.6 or later; name one with --cupti".to_owned())
+        .ok_or_else(|| {
+            let advice = cupti_advice_for_this_machine();
+            format!("there is no CUPTI from CUDA 12.6 or later. To get one, {advice}, or name one with --cupti")
+        })
         .and_then(|path| CuptiApis::load(&path).map_err(|error| pm_sampling::explain(&error)));
     let nvml = nvml::load().ok();
     let have_failed = Vec::from_iter(gpus.iter().map(|_| AtomicBool::new(false)));
