@@ -4,6 +4,8 @@
 //! thread's frames, and the code that they hold, cannot change while that thread is in here.
 
 mod gil;
+#[cfg(test)]
+mod layout_tests;
 mod object;
 
 use std::borrow::Cow;

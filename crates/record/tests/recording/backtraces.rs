@@ -1,13 +1,11 @@
 //! Tying a kernel to the code that launched it.
 
 use gpuscope_model::tables::{api_call, call_frame};
-use gpuscope_testing::{Sandbox, program, record, run};
+use gpuscope_testing::{Sandbox, program, python_versions, record, run};
 
 #[test]
 fn each_kernel_has_its_python_line() {
-    // Other interpreters to check, beside the system's.
-    let others = std::env::var("GPUSCOPE_PYTHONS").unwrap_or_default();
-    for python in others.split_whitespace().chain(["python3"]) {
+    for python in python_versions() {
         let sandbox = Sandbox::new();
         let mut command =
             sandbox.gpuscope(&format!("profile -o report --python-backtrace cuda --export sqlite {python}"));

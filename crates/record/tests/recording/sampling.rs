@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gpuscope_model::tables::{context_switch, cpu_sample, process, thread};
-use gpuscope_testing::{Sandbox, program, run, skip};
+use gpuscope_testing::{Sandbox, program, python_versions, run, skip};
 
 /// Samples a command. Returns `None` where the kernel forbids sampling; the run must then have said so, and survived.
 fn sampled(flags: &str, command: &[&str]) -> Option<Sandbox> {
@@ -91,9 +91,14 @@ fn a_thread_that_sleeps_ten_times_leaves_its_cpu_as_often() {
 
 #[test]
 fn the_hot_python_function_leads_and_a_sleeping_one_is_absent() {
+    python_versions().iter().for_each(|python| sample_python(python));
+}
+
+fn sample_python(python: &str) {
+    eprintln!("testing {python}");
     let sandbox = Sandbox::new();
     let mut command = sandbox.gpuscope("profile -o report -t none --python-sampling=true sh -c");
-    let outcome = run(command.arg("python3 $0; true").arg(program("hot.py")));
+    let outcome = run(command.arg(format!("{python} $0; true")).arg(program("hot.py")));
     if outcome.exits_with(0).stderr.contains("there are no Python samples") {
         return skip(&outcome.stderr);
     }
