@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::capture_call::CaptureCall;
 use crate::{ApiDomain, Cupti, DriverCall, MemoryPool, sys};
 
 /// What a call that has returned did to the GPU's memory.
@@ -78,10 +79,10 @@ impl Function {
             "MemUnmap" => Self::Unmap,
             "MemPoolTrimTo" => Self::TrimPool,
             "MemPoolDestroy" => Self::DestroyPool,
-            "StreamEndCapture" => Self::EndCapture,
             "StreamCreate" | "StreamCreateWithPriority" => Self::CreateStream,
             "CtxSetLimit" => Self::SetLimit,
-            name if name.starts_with("StreamBeginCapture") => Self::BeginCapture,
+            name if CaptureCall::named(name) == Some(CaptureCall::Begin) => Self::BeginCapture,
+            name if CaptureCall::named(name) == Some(CaptureCall::End) => Self::EndCapture,
             name if name.starts_with("GraphInstantiate") => Self::Instantiate,
             _ => return None,
         })

@@ -6,6 +6,7 @@ mod activity;
 mod call;
 mod call_effect;
 mod callback;
+mod capture_call;
 mod cupti;
 mod device_allocations;
 mod driver;

@@ -65,6 +65,7 @@ pub(crate) enum MemoryFunction {
     SetPointerAttribute,
     BindAddress,
     BindAddressOfDevice,
+    BindAddressToEndpoint,
     ImportArray,
     Reserve,
     Unreserve,
@@ -99,6 +100,7 @@ impl MemoryFunction {
             "PointerSetAttribute" => Self::SetPointerAttribute,
             "MulticastBindAddr" => Self::BindAddress,
             "MulticastBindAddr_v2" => Self::BindAddressOfDevice,
+            "LogicalEndpointBindAddr" => Self::BindAddressToEndpoint,
             "ExternalMemoryGetMappedMipmappedArray"
             | "GraphicsSubResourceGetMappedArray"
             | "GraphicsResourceGetMappedMipmappedArray" => Self::ImportArray,
@@ -106,7 +108,7 @@ impl MemoryFunction {
             "MemAddressFree" => Self::Unreserve,
             "MemCreate" => Self::CreateHandle,
             "MemExportToShareableHandle" => Self::ExportHandle,
-            "MulticastBindMem" => Self::BindHandle,
+            "MulticastBindMem" | "LogicalEndpointBindMem" => Self::BindHandle,
             "MulticastBindMem_v2" => Self::BindHandleOfDevice,
             "MemRelease" => Self::ReleaseHandle,
             "MemMap" => Self::Map,
@@ -160,6 +162,10 @@ impl MemoryFunction {
                 Self::BindAddressOfDevice => {
                     let arguments: sys::BindAddressOfDeviceParams = call.arguments()?;
                     MemoryChange::Exported(span(arguments.memptr, arguments.size))
+                }
+                Self::BindAddressToEndpoint => {
+                    let arguments: sys::BindEndpointAddressParams = call.arguments()?;
+                    MemoryChange::Exported(span(arguments.ptr, arguments.size))
                 }
                 Self::ImportArray => MemoryChange::ArrayImported,
                 Self::Reserve => MemoryChange::Reserved(span(returned()?, call.arguments::<sys::RangeParams>()?.size)),

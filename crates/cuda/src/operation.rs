@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 use std::marker::PhantomData;
 
+use crate::capture_call::CaptureCall;
 use crate::driver::shape_of;
 use crate::library::c_slice;
 use crate::memory_calls::MemoryFunction;
@@ -67,10 +68,18 @@ enum Role {
     ProfilerStop,
 }
 
+impl Role {
+    fn is_work(self) -> bool {
+        use Role::*;
+        matches!(self, Launch | LaunchEx | LaunchCooperative | LaunchGraph | OtherWork | BeginCapture | EndCapture)
+    }
+}
+
 /// Classifies a driver function. Its arguments are read only if its exact name is known; others are matched by prefix.
 fn role_of(name: &str) -> Option<Role> {
-    const WORK: [&str; 8] = [
+    const WORK: [&str; 9] = [
         "Launch",
+        "MemBatchDecompress",
         "Memcpy",
         "Memset",
         "MemPrefetch",
@@ -95,12 +104,12 @@ fn role_of(name: &str) -> Option<Role> {
         "GraphExecMemsetNodeSetParams" => Role::EditGraph(Some(NodeKind::Memset)),
         "GraphExecChildGraphNodeSetParams" => Role::EditGraph(Some(NodeKind::ChildGraph)),
         "GraphNodeSetEnabled" => Role::EditGraph(None),
-        "StreamEndCapture" => Role::EndCapture,
         "SurfObjectCreate" => Role::CreateSurface,
         "ProfilerStart" => Role::ProfilerStart,
         "ProfilerStop" => Role::ProfilerStop,
         _ if name.starts_with("GraphExec") && name.contains("NodeSetParams") => Role::EditGraph(None),
-        _ if name.starts_with("StreamBeginCapture") => Role::BeginCapture,
+        _ if CaptureCall::named(name) == Some(CaptureCall::Begin) => Role::BeginCapture,
+        _ if CaptureCall::named(name) == Some(CaptureCall::End) => Role::EndCapture,
         _ if WORK.iter().any(|start| name.starts_with(start)) => Role::OtherWork,
         _ if name.starts_with("CtxCreate") || name == "DevicePrimaryCtxRetain" => Role::CreateContext,
         _ => Role::Memory(MemoryFunction::named(name)?),
@@ -130,11 +139,12 @@ impl Operations {
 
     /// The ids of the functions that put work into a stream, or begin or end a graph's capture.
     pub fn work_function_ids(&self) -> impl Iterator<Item = u32> {
-        use Role::*;
-        let is_work = |role| {
-            matches!(role, Launch | LaunchEx | LaunchCooperative | LaunchGraph | OtherWork | BeginCapture | EndCapture)
-        };
-        (0..).zip(&self.roles).filter_map(move |(id, role)| role.filter(|(role, _)| is_work(*role)).map(|_| id))
+        (0..).zip(&self.roles).filter_map(|(id, role)| role.filter(|(role, _)| role.is_work()).map(|_| id))
+    }
+
+    /// Whether the function of this name is among the [work functions](Self::work_function_ids).
+    pub fn is_work_function(name: &str) -> bool {
+        role_of(name).is_some_and(Role::is_work)
     }
 
     /// Returns `None` for a call that launches nothing.
@@ -279,5 +289,15 @@ mod tests {
         // The first version has addresses of 32 bits.
         assert_eq!(role_of("cuMemAlloc"), None);
         assert_eq!(role_of("cuCtxSynchronize"), None);
+    }
+
+    #[test]
+    fn each_kind_of_capture_begins_and_ends() {
+        for (begin, end) in [
+            ("cuStreamBeginRecaptureToGraph_ptsz", "cuStreamEndCapture_ptsz"),
+            ("cuStreamBeginCaptureToCig", "cuStreamEndCaptureToCig"),
+        ] {
+            assert_eq!([begin, end].map(role_of), [Some(Role::BeginCapture), Some(Role::EndCapture)]);
+        }
     }
 }

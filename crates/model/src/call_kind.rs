@@ -34,7 +34,7 @@ const API_PREFIXES: [&str; 4] = ["cuda", "cu", "hipExt", "hip"];
 impl CallKind {
     /// Classifies a call by its name, such as `cudaMemcpyAsync_v3020`, `cuLaunchKernelEx` or `hipStreamSynchronize`.
     pub fn of(name: &str) -> Self {
-        let verb = API_PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix));
+        let verb = API_PREFIXES.iter().find_map(|prefix| name.trim_start_matches('_').strip_prefix(prefix));
         // Libraries such as cuBLAS and hipBLAS share the prefixes, and go on in lower case.
         let Some(verb) = verb.filter(|verb| verb.starts_with(|c: char| c.is_ascii_uppercase())) else {
             return Self::Other;
@@ -44,15 +44,18 @@ impl CallKind {
         let is_async = has(&["Async"]);
         match () {
             _ if starts(&["GraphLaunch"]) => Self::GraphLaunch,
-            _ if starts(&["StreamBeginCapture", "StreamEndCapture", "GraphInstantiate"]) => Self::GraphCapture,
+            _ if starts(&["StreamBeginCapture", "StreamBeginRecapture", "StreamEndCapture", "GraphInstantiate"]) => {
+                Self::GraphCapture
+            }
+            _ if starts(&["Memcpy"]) => Self::Copy { is_async },
             _ if has(&["Graph", "Attribute", "HostFunc"]) => Self::Other,
-            _ if has(&["LaunchKernel", "LaunchCooperativeKernel"]) => Self::KernelLaunch,
+            _ if starts(&["Launch"]) || has(&["LaunchKernel", "LaunchCooperativeKernel"]) => Self::KernelLaunch,
             _ if starts(&["StreamSynchronize"]) => Self::StreamSync,
             _ if starts(&["EventSynchronize"]) => Self::EventSync,
             _ if has(&["Synchronize"]) => Self::DeviceSync,
             _ if starts(&["StreamQuery", "EventQuery"]) => Self::Query,
-            _ if starts(&["EventRecord"]) => Self::EventRecord,
-            _ if starts(&["StreamWaitEvent"]) => Self::StreamWaitEvent,
+            _ if starts(&["EventRecord"]) || has(&["CtxRecordEvent"]) => Self::EventRecord,
+            _ if starts(&["StreamWaitEvent"]) || has(&["CtxWaitEvent"]) => Self::StreamWaitEvent,
             _ if has(&["Memcpy"]) => Self::Copy { is_async },
             _ if has(&["Memset"]) => Self::Memset,
             _ if has(&["Granularity", "Properties"]) => Self::Other,

@@ -3,12 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use gpuscope_fixtures::cuda_header_words;
+use gpuscope_fixtures::{NEWEST_CUDA, cuda_header_words};
 
 use crate::compiler::{CUPTI_FLAGS, DRIVER_FLAGS, compile_into};
 
-/// The release whose headers declare every function.
-const NEWEST: &str = "13.5";
 /// The headers that declare the functions of CUPTI which the stand-ins have.
 const CUPTI_HEADERS: [&str; 7] = [
     "cupti_activity.h",
@@ -34,7 +32,7 @@ impl Release {
     pub const DRIVER_550: Self = Self { driver: 12040, cupti: "12.9" };
     pub const DRIVER_570: Self = Self { driver: 12080, cupti: "12.9" };
     pub const DRIVER_580: Self = Self { driver: 13000, cupti: "13.0" };
-    pub const NEWEST: Self = Self { driver: 13050, cupti: NEWEST };
+    pub const NEWEST: Self = Self { driver: 13050, cupti: NEWEST_CUDA };
 
     pub const fn with_cupti(self, cupti: &'static str) -> Self {
         Self { cupti, ..self }
@@ -58,7 +56,7 @@ impl Release {
             "13.5" => 130_501,
             other => panic!("there are no headers of CUPTI {other}"),
         };
-        let hiding = later("cupti.map", &cupti_functions(NEWEST) - &cupti_functions(self.cupti));
+        let hiding = later("cupti.map", &cupti_functions(NEWEST_CUDA) - &cupti_functions(self.cupti));
         let flags = format!("{} -DCUPTI_VERSION={version} {hiding}", CUPTI_FLAGS);
         std::fs::remove_file(folder.join("libcupti.so.13")).unwrap();
         compile_into(folder, &sources.join("cupti.c"), &format!("libcupti.so.{}", &self.cupti[..2]), &flags);
@@ -67,7 +65,7 @@ impl Release {
     /// Each version of a function has a type such as `PFN_cuGraphGetEdges_v12030`, and the second is named `_v2`.
     fn later_driver_functions(self) -> BTreeSet<String> {
         let mut versions: BTreeMap<String, BTreeSet<u32>> = BTreeMap::new();
-        for word in cuda_header_words(NEWEST, "cudaTypedefs.h") {
+        for word in cuda_header_words(NEWEST_CUDA, "cudaTypedefs.h") {
             if let Some((name, since)) = word.strip_prefix("PFN_").and_then(|rest| rest.rsplit_once("_v")) {
                 versions.entry(name.to_owned()).or_default().extend(since.parse().ok().filter(|since| *since >= 2000));
             }

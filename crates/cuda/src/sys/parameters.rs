@@ -92,7 +92,9 @@ c_structs! {
 
     BindAddressOfDeviceParams = [cuMulticastBindAddr_v2_params] { _multicast: [u64; 3], memptr: u64, size: usize }
 
-    BindHandleParams = [cuMulticastBindMem_params] { _multicast: [u64; 2], memHandle: u64 }
+    BindEndpointAddressParams = [cuLogicalEndpointBindAddr_params] { _endpoint: [u64; 2], ptr: u64, size: usize }
+
+    BindHandleParams = [cuMulticastBindMem_params, cuLogicalEndpointBindMem_params] { _target: [u64; 2], memHandle: u64 }
 
     BindHandleOfDeviceParams = [cuMulticastBindMem_v2_params] { _multicast: [u64; 3], memHandle: u64 }
 
