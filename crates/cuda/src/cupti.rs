@@ -37,6 +37,7 @@ functions! {
         cuptiActivityDisable(u32);
         cuptiActivityEnableDriverApi(u32, u8);
         cuptiActivityEnableRuntimeApi(u32, u8);
+        cuptiActivityEnableHWTrace(u8);
         cuptiActivityFlushAll(u32);
         cuptiActivityGetNextRecord(*mut u8, usize, *mut *mut u8);
         cuptiActivityGetNumDroppedRecords(usize, u32, *mut usize);
@@ -226,6 +227,13 @@ impl Cupti {
         let mut configs: Vec<_> = counters.iter().map(config).collect();
         // SAFETY: the pointer and the count describe `configs`.
         unsafe { call!(self, cuptiActivityConfigureUnifiedMemoryCounter(configs.as_mut_ptr(), configs.len() as u32)) }
+    }
+
+    /// Has the GPU's hardware event system time the kernels, which GPUs have from Blackwell on. Works only after `cuInit`
+    /// and before the first context, and cannot be undone.
+    pub fn enable_hardware_trace(&self) -> Result<()> {
+        // SAFETY: the argument is a plain value.
+        unsafe { call!(self, cuptiActivityEnableHWTrace(1)) }
     }
 
     /// Delivers every buffer whose records are all finished.

@@ -16,7 +16,13 @@
 #define REQUIRE(condition) ((condition) ? (void)0 : (fprintf(stderr, "CUPTI misuse: %s\n", #condition), abort()))
 #define PUT(type, offset, value) (*(type*)(record + (offset)) = (value))
 
-enum { INVALID_PARAMETER = 1, INVALID_OPERATION = 7, MAX_LIMIT_REACHED = 12, MULTIPLE_SUBSCRIBERS = 39 };
+enum {
+  INVALID_PARAMETER = 1,
+  INVALID_OPERATION = 7,
+  MAX_LIMIT_REACHED = 12,
+  NOT_SUPPORTED = 27,
+  MULTIPLE_SUBSCRIBERS = 39
+};
 enum { K_COPY = 1, K_MEMSET = 2, K_DRIVER = 4, K_RUNTIME = 5, K_CONTEXT = 9, K_KERNEL = 10, K_UNIFIED = 25 };
 enum { K_STREAM = 37, K_SYNC = 38, K_MEMORY = 49, K_GRAPH = 51, KINDS = 64, IDS = 1024, RESOURCE = 3 };
 
@@ -312,6 +318,12 @@ int cuptiActivityConfigureUnifiedMemoryCounter(uint32_t (*configs)[4], uint32_t 
   if (!driver_ready || has_context) return INVALID_OPERATION;
   while (count--) counters[configs[count][1]] = configs[count][3];
   return 0;
+}
+
+/* Only a GPU that `STAND_IN_BLACKWELL` asks for has a hardware trace. */
+int cuptiActivityEnableHWTrace(uint8_t on) {
+  REQUIRE(on && driver_ready && !has_context);
+  return getenv("STAND_IN_BLACKWELL") ? fputs("stand-in: hardware trace\n", stderr) < 0 : NOT_SUPPORTED;
 }
 
 int cuptiActivityGetNextRecord(uint8_t* buffer, size_t used, uint8_t** record) {

@@ -52,6 +52,8 @@ pub struct Settings {
     pub monitor: bool,
     pub all_apis: bool,
     pub whole_graphs: bool,
+    /// Time kernels with the GPU's hardware event system, where it has one.
+    pub hardware_trace: bool,
     pub allocations: bool,
     pub event_records: bool,
     pub cpu_page_faults: bool,

@@ -7,6 +7,7 @@ mod backtraces;
 mod buffers;
 mod flush;
 mod graph_launches;
+mod hardware_trace;
 mod in_process;
 mod session;
 mod tracer;

@@ -80,6 +80,7 @@ impl TraceSession {
         }
         match *event {
             CallbackEvent::DriverInitialized => {
+                super::hardware_trace::enable(tracer);
                 tracer.trace_unified_memory();
                 tracer.driver_ready.store(true, Ordering::Release);
             }

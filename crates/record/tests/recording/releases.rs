@@ -1,4 +1,4 @@
-//! Recording with only the functions of older drivers and CUPTI releases.
+//! Recording with only the functions of older drivers and CUPTI releases, and with those of newer ones.
 
 use gpuscope_model::tables::synchronization;
 use gpuscope_testing::{Release, Sandbox, run};
@@ -55,4 +55,18 @@ fn doctor_says_what_limits_counters() {
     assert!(oldest.contains(FOR_CUDA_12) && oldest.contains("kernels are not replayed"), "{oldest}");
     let mismatched = doctor(Release::DRIVER_580.with_cupti("12.9"));
     assert!(mismatched.contains("'nvidia-cuda-cupti==13.0.*'") && !mismatched.contains("replayed"), "{mismatched}");
+}
+
+#[test]
+fn the_hardware_trace_is_used_where_it_is_asked_for_and_exists() {
+    for (sources, has_it, is_used, warns) in
+        [("cuda-hw", true, true, false), ("cuda-hw", false, false, true), ("cuda", true, false, false)]
+    {
+        let sandbox = Sandbox::new();
+        let mut command = sandbox.profile(&format!("-t {sources}"), "launch k 2");
+        let printed = run(command.envs(has_it.then_some(("STAND_IN_BLACKWELL", "1")))).exits_with(0).stderr.clone();
+        assert_eq!(printed.contains("stand-in: hardware trace"), is_used, "{printed}");
+        assert_eq!(printed.contains("kernels are traced in software"), warns, "{printed}");
+        assert_eq!(sandbox.report().kernels(), ["k"; 2]);
+    }
 }

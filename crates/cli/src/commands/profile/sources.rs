@@ -11,7 +11,7 @@ use crate::launching::CUPTI_VARIABLE;
 use crate::switch::Switch;
 
 const SOURCES: [&str; 9] = ["cuda", "nvtx", "osrt", "syscall", "mpi", "nccl", "openmp", "openacc", "none"];
-/// The names of CUDA tracing. nsys's hardware and software tracing give the same records here.
+/// The names of CUDA tracing. `cuda` traces in software, as `cuda-sw` does.
 const CUDA_SOURCES: [&str; 3] = ["cuda", "cuda-hw", "cuda-sw"];
 #[rustfmt::skip]
 const UNSUPPORTED_SOURCES: &[&str] = &[
@@ -148,6 +148,7 @@ impl SourceFlags {
             backtraces: Backtraces { python, ..self.cudabacktrace.filter(|calls| calls.native).unwrap_or(launches) },
             operators: self.pytorch.or(self.memory) == Some(true),
             memory: self.memory == Some(true),
+            hardware_trace: self.traces(&["cuda-hw"]),
             all_apis: self.cuda_trace_all_apis,
             whole_graphs: self.cuda_graph_trace.whole_graphs,
             allocations: self.cuda_memory_usage,
