@@ -12,6 +12,16 @@ use crate::{Context, CudaVersion, Error, Result, Stream, sys};
 pub type BufferRequest = unsafe extern "C" fn(buffer: *mut *mut u8, size: *mut usize, max_records: *mut usize);
 /// CUPTI's callback that delivers a filled activity buffer.
 pub type BufferComplete = unsafe extern "C" fn(context: usize, stream: u32, buffer: *mut u8, size: usize, used: usize);
+/// The form of [`BufferRequest`] for `cuptiActivityRegisterCallbacks_v2`.
+pub type BufferRequestV2 = unsafe extern "C" fn(
+    buffer: *mut *mut u8,
+    size: *mut usize,
+    max_records: *mut usize,
+    info: &mut sys::BufferRequestInfo,
+);
+/// The form of [`BufferComplete`] for `cuptiActivityRegisterCallbacks_v2`.
+pub type BufferCompleteV2 =
+    unsafe extern "C" fn(buffer: *mut u8, size: usize, used: usize, info: &mut sys::BufferCompleteInfo);
 /// The function that a subscriber gives to `cuptiSubscribe`.
 pub type Callback = unsafe extern "C" fn(user: *mut c_void, domain: u32, id: u32, data: *const c_void);
 
@@ -40,6 +50,9 @@ functions! {
         cuptiActivityEnableHWTrace(u8);
         cuptiActivityFlushAll(u32);
         cuptiActivityGetNextRecord(*mut u8, usize, *mut *mut u8);
+        cuptiActivityEnable_v2(usize, u32, usize);
+        cuptiActivityPushExternalCorrelationId(u32, u64);
+        cuptiActivityPopExternalCorrelationId(u32, *mut u64);
         cuptiActivityGetNumDroppedRecords(usize, u32, *mut usize);
     }
 }
@@ -208,6 +221,31 @@ impl Cupti {
     /// none of it.
     pub fn selects_api_functions(&self) -> bool {
         self.functions.cuptiActivityEnableDriverApi.is_some() && self.functions.cuptiActivityEnableRuntimeApi.is_some()
+    }
+
+    /// Whether this release has the `_v2` activity functions, which take a subscriber.
+    pub fn has_v2_activity_functions(&self) -> bool {
+        self.functions.cuptiActivityEnable_v2.is_some()
+    }
+
+    pub fn push_external_correlation(&self, kind: u32, id: u64) -> Result<()> {
+        // SAFETY: the arguments are plain values.
+        unsafe { call!(self, cuptiActivityPushExternalCorrelationId(kind, id)) }
+    }
+
+    pub fn pop_external_correlation(&self, kind: u32) -> Result<u64> {
+        let mut id = 0;
+        // SAFETY: the last argument points to a live integer.
+        unsafe { call!(self, cuptiActivityPopExternalCorrelationId(kind, &mut id)) }.map(|()| id)
+    }
+
+    /// Moves `record` to the next one of a buffer, for another tool.
+    ///
+    /// # Safety
+    /// The arguments must be as `cuptiActivityGetNextRecord` wants them.
+    pub unsafe fn next_record(&self, buffer: *mut u8, used: usize, record: *mut *mut u8) -> Result<()> {
+        // SAFETY: the caller vouches for the arguments.
+        unsafe { call!(self, cuptiActivityGetNextRecord(buffer, used, record)) }
     }
 
     pub(crate) fn set_api_function(&self, domain: ApiDomain, id: u32, enabled: bool) -> Result<()> {

@@ -28,7 +28,7 @@ pub use activity::{Activity, ActivityReader};
 pub use call::DriverCall;
 pub use call_effect::{CallEffect, CallEffects};
 pub use callback::{CallbackEvent, EventHandler, RawCallback, RawSubscribe, Subscription};
-pub use cupti::{ApiDomain, BufferComplete, BufferRequest, Callback, Cupti};
+pub use cupti::{ApiDomain, BufferComplete, BufferCompleteV2, BufferRequest, BufferRequestV2, Callback, Cupti};
 pub use device_allocations::{AllocationCall, AllocationCalls};
 pub use driver::{
     Context, CudaVersion, DeviceMemory, Driver, EmptyGraph, Function, Graph, GraphCopy, GraphExec, Kernel, Launch,

@@ -61,10 +61,10 @@ pub enum Problem {
     )]
     Shared { pid: u32, file: String },
     #[error(
-        "a profiler inside process {pid} was refused CUPTI's records of kind {kind}, which gpuscope cannot share. If it \
+        "a profiler inside process {pid} was refused CUPTI's {records}, which gpuscope cannot share. If it \
          needs them, run without gpuscope or with `-t nvtx`"
     )]
-    NotShared { pid: u32, kind: String },
+    NotShared { pid: u32, records: String },
     #[error("tracing failed in process {pid}, which runs on: {details}. `gpuscope doctor` checks this machine")]
     TracingFailed { pid: u32, details: String },
     #[error("this GPU or CUPTI cannot record {0}")]
@@ -137,7 +137,7 @@ impl Problem {
             problem::TAKEN_OVER => Self::TakenOver { pid },
             problem::SUBSCRIBER_REFUSED => Self::SubscriberRefused { pid, file: details },
             problem::SHARED => Self::Shared { pid, file: details },
-            problem::NOT_SHARED => Self::NotShared { pid, kind: details },
+            problem::NOT_SHARED => Self::NotShared { pid, records: details },
             problem::UNAVAILABLE => Self::Unavailable(details),
             problem::NO_PYTHON_STACKS => Self::NoPythonStacks(details),
             problem::NO_OPERATORS => Self::NoOperators(details),

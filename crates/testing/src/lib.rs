@@ -13,7 +13,7 @@ use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::{Arc, LazyLock, Once};
 use std::time::{Duration, Instant};
 
-pub use gpuscope_fixtures::{executable, python_versions};
+pub use gpuscope_fixtures::{NEWEST_CUDA, cuda_wheels, executable, python_versions};
 use gpuscope_model::tables::{api_call, kernel, nvtx, session};
 use gpuscope_model::{Loss, Row, StringId, Strings, Trace};
 use signal_hook::consts::{SIGHUP, SIGINT};

@@ -320,6 +320,26 @@ int cuptiActivityConfigureUnifiedMemoryCounter(uint32_t (*configs)[4], uint32_t 
   return 0;
 }
 
+static __thread uint64_t external_id;
+int cuptiActivityPushExternalCorrelationId(uint32_t kind, uint64_t id) { return external_id = id, !kind; }
+int cuptiActivityPopExternalCorrelationId(uint32_t kind, uint64_t* id) { return *id = external_id, !kind; }
+
+#if CUPTI_VERSION >= 130300
+/* The real one does not mix these with the older functions, which the collector uses. */
+#define REFUSED(name) \
+  int name##_v2(void) { return REQUIRE(!"the older functions are in use"), 0; }
+REFUSED(cuptiActivityRegisterCallbacks)
+REFUSED(cuptiActivityEnable)
+REFUSED(cuptiActivityDisable)
+REFUSED(cuptiActivityEnableRuntimeApi)
+REFUSED(cuptiActivitySetAttribute)
+REFUSED(cuptiActivityGetNextRecord)
+REFUSED(cuptiActivityGetNumDroppedRecords)
+REFUSED(cuptiActivityPushExternalCorrelationId)
+REFUSED(cuptiActivityPopExternalCorrelationId)
+REFUSED(cuptiGetTimestamp)
+#endif
+
 /* Only a GPU that `STAND_IN_BLACKWELL` asks for has a hardware trace. */
 int cuptiActivityEnableHWTrace(uint8_t on) {
   REQUIRE(on && driver_ready && !has_context);

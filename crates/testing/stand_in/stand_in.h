@@ -61,6 +61,8 @@ void standInInstantiate(uint64_t nodes);
 void standInQueueGraph(uint64_t nanoseconds);
 void standInAwaitQueue(void);
 
+#ifndef CUDA_VERSION
 int cuInit(unsigned flags);
 int cuMemAlloc_v2(uint64_t* address, size_t bytes);
 int cuMemFree_v2(uint64_t address);
+#endif

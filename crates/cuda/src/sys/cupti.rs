@@ -34,6 +34,8 @@ c_constants! {
 
     CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER = 5,
     CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER = 9,
+    CUPTI_ACTIVITY_ATTR_USER_DEFINED_RECORDS = 11,
+    CUPTI_ACTIVITY_ATTR_TIMESTAMP_CALLBACK = 22,
     CUPTI_ACTIVITY_FLAG_FLUSH_FORCED = 1,
     CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM = 1,
     CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_EVENT_SYNCHRONIZE = 1,
@@ -153,6 +155,18 @@ c_structs! {
     }
 
     UnifiedMemoryConfig = [CUpti_ActivityUnifiedMemoryCounterConfig] { scope: u32, kind: u32, deviceId: u32, enable: u32 }
+
+    BufferRequestInfo = [CUpti_BufferCallbackRequestInfo] { structSize: usize }
+
+    BufferCompleteInfo = [CUpti_BufferCallbackCompleteInfo] {
+        structSize: usize, threadId: u64, ppRecordLayouts: usize, numRecordLayouts: usize,
+    }
+
+    ActivityConfig = [CUpti_ActivityConfig] { structSize: usize, _field_selection: [usize; 3], pKindOptions: usize }
+
+    ApiOptions = [CUpti_ActivityApiOptions] { structSize: usize, pCbidOptions: usize }
+
+    FunctionList = [CUpti_ActivityApiCbidOptions] { structSize: usize, pCbids: usize, numCbids: usize, enable: u8 }
 
     CallbackData = [CUpti_CallbackData] {
         callbackSite: u32, functionName: usize, functionParams: usize, functionReturnValue: usize, symbolName: usize,

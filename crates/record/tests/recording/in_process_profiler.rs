@@ -2,7 +2,7 @@
 
 use gpuscope_model::Loss;
 use gpuscope_model::tables::synchronization;
-use gpuscope_testing::{STAND_IN, Sandbox, run};
+use gpuscope_testing::{NEWEST_CUDA, Release, STAND_IN, Sandbox, cuda_wheels, run};
 
 /// Records a script that runs another tool inside the program, and returns what that tool has printed.
 #[track_caller]
@@ -87,4 +87,21 @@ fn another_tool_with_another_cupti_is_refused_and_named() {
     std::fs::copy(STAND_IN.join("libcupti.so.13"), sandbox.path("libcupti-2.so")).unwrap();
     let outcome = run(&mut sandbox.profile_with_cupti("--cupti ./libcupti-2.so", "launch k 1 subscribe launch k 1"));
     outcome.exits_with(0).says("(in program-with-cupti) asked for CUPTI").says("2 kernels").says("nothing lost");
+}
+
+#[test]
+#[ignore = "needs GPUSCOPE_CUDA_WHEELS"]
+fn a_tool_can_use_the_v2_functions_where_cupti_has_them() {
+    let record = |release| {
+        let sandbox = Sandbox::new().of_release(release);
+        let headers = cuda_wheels(NEWEST_CUDA).join("cu13/include");
+        let libraries = format!("-L{} -Wl,--no-as-needed -l:libcuda.so.1 -l:libcupti.so.13", STAND_IN.display());
+        assert!(sandbox.compile("profiler_v2", &format!("cc -isystem {} {libraries}", headers.display())));
+        (run(&mut sandbox.gpuscope("profile -o report ./profiler_v2")), sandbox)
+    };
+    let (outcome, sandbox) = record(Release::NEWEST);
+    outcome.exits_with(0).says("(in profiler_v2) uses CUPTI too").says("was refused CUPTI's user-defined records");
+    assert_eq!(outcome.stdout, "user-defined records: error 27\nkernel during\ncall 211\ncall 17\nid 42, 0 dropped\n");
+    assert_eq!(sandbox.report().kernels(), ["before", "during", "after"]);
+    assert_eq!(record(Release::DRIVER_580).0.exits_with(0).stdout, "no v2\n");
 }

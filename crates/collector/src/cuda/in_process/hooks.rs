@@ -12,14 +12,15 @@ use gpuscope_wire::records::problem;
 
 use super::InProcessProfiler;
 use super::clock::{ProfilerClock, ReadClock};
+use super::output_buffers::BufferCallbacks;
 use crate::cuda::flush::flush_all_so_far;
 use crate::cuda::{TraceSession, Tracer};
 use crate::got_patching;
 use crate::guard::guarded;
 use crate::locking::lock;
 
-/// Patches the CUPTI imports of all code that is loaded now.
-pub fn install_hooks() {
+/// Patches the imports of the functions that all releases of CUPTI may have.
+pub fn install() {
     // The newer `cuptiSubscribe_v2` only adds a last argument, with a name for the tool.
     let hooks: [(&CStr, *const ()); 18] = [
         (c"cuptiSubscribe", subscribe as _),
@@ -46,7 +47,7 @@ pub fn install_hooks() {
 }
 
 /// The error code that a hook returns to its caller.
-struct CuptiStatus(u32);
+pub(super) struct CuptiStatus(pub u32);
 
 impl From<Error> for CuptiStatus {
     fn from(error: Error) -> Self {
@@ -54,12 +55,12 @@ impl From<Error> for CuptiStatus {
     }
 }
 
-fn required<T>(argument: Option<T>) -> Result<T, CuptiStatus> {
+pub(super) fn required<T>(argument: Option<T>) -> Result<T, CuptiStatus> {
     argument.ok_or(CuptiStatus(sys::CUPTI_ERROR_INVALID_PARAMETER))
 }
 
 /// Runs a hook, and returns its status code. A forked child has no tracer, and cannot use CUDA either.
-fn run_hook(call: impl FnOnce(&Tracer, &InProcessProfiler) -> Result<(), CuptiStatus>) -> u32 {
+pub(super) fn run_hook(call: impl FnOnce(&Tracer, &InProcessProfiler) -> Result<(), CuptiStatus>) -> u32 {
     match guarded(|| TraceSession::current().map(|session| call(session.tracer, &session.in_process))) {
         Some(Ok(())) => sys::CUPTI_SUCCESS,
         Some(Err(CuptiStatus(code))) => code,
@@ -69,8 +70,9 @@ fn run_hook(call: impl FnOnce(&Tracer, &InProcessProfiler) -> Result<(), CuptiSt
 
 extern "C" fn subscribe(handle: Option<&mut usize>, callback: Option<Callback>, data: usize) -> u32 {
     run_hook(|tracer, in_process| {
-        let (handle, callback) = required(handle.zip(callback))?;
-        in_process.attach(tracer, callback as usize);
+        let handle = required(handle)?;
+        // A profiler that wants only records may give no callback.
+        callback.into_iter().for_each(|callback| in_process.attach(tracer, callback as usize));
         let mut subscriber = lock(&in_process.subscriber);
         if subscriber.is_some() {
             return Err(CuptiStatus(sys::CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED));
@@ -113,11 +115,18 @@ extern "C" fn finalize() -> u32 {
 }
 
 unsafe extern "C" fn register_buffers(request: Option<BufferRequest>, complete: Option<BufferComplete>) -> u32 {
+    // SAFETY: the profiler meant these functions for CUPTI.
+    unsafe { use_buffers(request.zip(complete).map(|(request, complete)| BufferCallbacks::V1(request, complete))) }
+}
+
+/// # Safety
+/// The functions must be as CUPTI wants them.
+pub(super) unsafe fn use_buffers(callbacks: Option<BufferCallbacks>) -> u32 {
     run_hook(|tracer, in_process| {
-        let (request, complete) = required(request.zip(complete))?;
-        in_process.attach(tracer, request as usize);
-        // SAFETY: the profiler meant these functions for CUPTI.
-        unsafe { in_process.output_buffers.register((request, complete)) };
+        let callbacks = required(callbacks)?;
+        in_process.attach(tracer, callbacks.address());
+        // SAFETY: the caller vouches for the functions.
+        unsafe { in_process.output_buffers.register(callbacks) };
         // Exit handlers run in reverse, so this one runs before the destructors of all that the profiler has created so
         // far.
         static REGISTERED: Once = Once::new();
@@ -139,17 +148,17 @@ unsafe extern "C" fn register_clock(read: Option<ReadClock>) -> u32 {
     })
 }
 
-extern "C" fn read_clock(time: Option<&mut u64>) -> u32 {
+pub(super) extern "C" fn read_clock(time: Option<&mut u64>) -> u32 {
     run_hook(|_, in_process| {
         let clock = *lock(&in_process.clock);
         required(time).map(|time| *time = clock.now())
     })
 }
 
-extern "C" fn set_kind<const ON: bool>(kind: u32) -> u32 {
+pub(super) extern "C" fn set_kind<const ON: bool>(kind: u32) -> u32 {
     run_hook(|tracer, in_process| {
         if ON && !RawRecord::knows(kind) {
-            tracer.connection.report(problem::NOT_SHARED, &kind.to_string());
+            tracer.connection.report(problem::NOT_SHARED, &format!("records of kind {kind}"));
             return Err(CuptiStatus(sys::CUPTI_ERROR_NOT_SUPPORTED));
         }
         in_process.set_kind(tracer, kind, ON)?;
@@ -158,11 +167,11 @@ extern "C" fn set_kind<const ON: bool>(kind: u32) -> u32 {
     })
 }
 
-extern "C" fn set_runtime_function(id: u32, on: u8) -> u32 {
+pub(super) extern "C" fn set_runtime_function(id: u32, on: u8) -> u32 {
     set_function(CuptiSwitch::Function(ApiDomain::Runtime, id), on != 0)
 }
 
-extern "C" fn set_driver_function(id: u32, on: u8) -> u32 {
+pub(super) extern "C" fn set_driver_function(id: u32, on: u8) -> u32 {
     set_function(CuptiSwitch::Function(ApiDomain::Driver, id), on != 0)
 }
 
@@ -180,7 +189,7 @@ extern "C" fn flush(flags: u32) -> u32 {
     })
 }
 
-extern "C" fn take_dropped_count(_context: usize, _stream: u32, count: Option<&mut usize>) -> u32 {
+pub(super) extern "C" fn take_dropped_count(_context: usize, _stream: u32, count: Option<&mut usize>) -> u32 {
     run_hook(|_, in_process| required(count).map(|count| *count = in_process.output_buffers.take_dropped_count()))
 }
 

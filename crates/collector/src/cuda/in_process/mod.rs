@@ -6,6 +6,7 @@
 mod clock;
 mod history;
 mod hooks;
+mod hooks_v2;
 mod output_buffers;
 
 use std::sync::Mutex;
@@ -19,18 +20,26 @@ use rustc_hash::FxHashMap;
 
 use self::clock::ProfilerClock;
 use self::history::SwitchHistory;
-pub use self::hooks::install_hooks;
 use self::output_buffers::OutputBuffers;
 use super::Tracer;
 use crate::locking::lock;
 use crate::{code_location, threads};
+
+/// Patches the CUPTI imports of all code that is loaded now.
+pub fn install_hooks() {
+    hooks::install();
+    // A profiler may test its weak imports to find out whether CUPTI has these, so they must then stay null.
+    if Tracer::current().is_some_and(|tracer| tracer.cupti.has_v2_activity_functions()) {
+        hooks_v2::install();
+    }
+}
 
 /// The state of a profiler inside the program, for which the collector stands in as CUPTI.
 #[derive(Default)]
 pub struct InProcessProfiler {
     is_attached: AtomicBool,
     /// The profiler's callback, and the user data to pass to it.
-    subscriber: Mutex<Option<(Callback, usize)>>,
+    subscriber: Mutex<Option<(Option<Callback>, usize)>>,
     history: Mutex<SwitchHistory>,
     clock: Mutex<ProfilerClock>,
     output_buffers: OutputBuffers,
@@ -93,7 +102,7 @@ impl InProcessProfiler {
     /// Passes a callback on to the profiler.
     pub fn notify(&self, tracer: &Tracer, callback: &RawCallback) {
         let subscriber = *lock(&self.subscriber);
-        if let Some((function, data)) = subscriber.filter(|_| !tracer.is_worker(threads::current_tid())) {
+        if let Some((Some(function), data)) = subscriber.filter(|_| !tracer.is_worker(threads::current_tid())) {
             // SAFETY: the profiler has subscribed with this function and data.
             unsafe { callback.pass_to(function, data) };
         }

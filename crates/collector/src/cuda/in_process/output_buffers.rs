@@ -4,11 +4,28 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use gpuscope_cuda::{BufferComplete, BufferRequest, RawRecord};
+use gpuscope_cuda::{BufferComplete, BufferCompleteV2, BufferRequest, BufferRequestV2, RawRecord, sys};
 
 use crate::locking::lock;
 
 const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// The profiler's functions that lend a buffer and take it back, in either of CUPTI's two forms.
+#[derive(Clone, Copy)]
+pub enum BufferCallbacks {
+    V1(BufferRequest, BufferComplete),
+    V2(BufferRequestV2, BufferCompleteV2),
+}
+
+impl BufferCallbacks {
+    /// An address in the profiler's code.
+    pub fn address(self) -> usize {
+        match self {
+            Self::V1(request, _) => request as usize,
+            Self::V2(request, _) => request as usize,
+        }
+    }
+}
 
 struct Buffer {
     start: usize,
@@ -17,7 +34,7 @@ struct Buffer {
     /// The most records that the buffer may hold, or zero for no limit.
     max_records: usize,
     records: usize,
-    complete: BufferComplete,
+    callbacks: BufferCallbacks,
 }
 
 impl Buffer {
@@ -26,15 +43,23 @@ impl Buffer {
     }
 
     fn deliver(self) {
+        let Self { start, size, used, .. } = self;
+        let mut info =
+            sys::BufferCompleteInfo { structSize: size_of::<sys::BufferCompleteInfo>(), ..Default::default() };
         // SAFETY: this is the profiler's own buffer, which goes back once, through the function that it gave for that.
-        unsafe { (self.complete)(0, 0, self.start as *mut u8, self.size, self.used) };
+        unsafe {
+            match self.callbacks {
+                BufferCallbacks::V1(_, complete) => complete(0, 0, start as *mut u8, size, used),
+                BufferCallbacks::V2(_, complete) => complete(start as *mut u8, size, used, &mut info),
+            }
+        }
     }
 }
 
 /// The in-process profiler's buffers. Its callbacks may call the collector again, so no lock is held while they run.
 #[derive(Default)]
 pub struct OutputBuffers {
-    functions: Mutex<Option<(BufferRequest, BufferComplete)>>,
+    functions: Mutex<Option<BufferCallbacks>>,
     /// The buffers that no thread is filling. They are kept until they are full, as PyTorch stops after a few dozen.
     open: Mutex<Vec<Buffer>>,
     /// Once the process is exiting, the profiler and its buffers may be gone, so records wait here in case it flushes.
@@ -46,16 +71,22 @@ pub struct OutputBuffers {
 impl OutputBuffers {
     /// # Safety
     /// The functions must be as CUPTI wants them.
-    pub unsafe fn register(&self, functions: (BufferRequest, BufferComplete)) {
+    pub unsafe fn register(&self, functions: BufferCallbacks) {
         *lock(&self.functions) = Some(functions);
     }
 
     fn request(&self) -> Option<Buffer> {
-        let (request, complete) = (*lock(&self.functions))?;
+        let callbacks = (*lock(&self.functions))?;
         let (mut start, mut size, mut max_records) = (std::ptr::null_mut(), 0, 0);
+        let mut info = sys::BufferRequestInfo { structSize: size_of::<sys::BufferRequestInfo>() };
         // SAFETY: it gets three places to fill.
-        unsafe { request(&mut start, &mut size, &mut max_records) };
-        let buffer = Buffer { start: start as usize, size, used: 0, max_records, records: 0, complete };
+        unsafe {
+            match callbacks {
+                BufferCallbacks::V1(request, _) => request(&mut start, &mut size, &mut max_records),
+                BufferCallbacks::V2(request, _) => request(&mut start, &mut size, &mut max_records, &mut info),
+            }
+        }
+        let buffer = Buffer { start: start as usize, size, used: 0, max_records, records: 0, callbacks };
         (!start.is_null()).then_some(buffer)
     }
 
