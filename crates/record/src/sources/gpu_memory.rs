@@ -32,8 +32,7 @@ pub fn start(gpus: GpuNumbers, control: Arc<ControlPage>, messages: Sender<Recor
             for (uuid, number) in gpus.used_gpus().into_iter().filter(|_| is_due) {
                 let Some(nvml) = nvml.as_ref() else { return };
                 last_sampled = Instant::now();
-                let sample =
-                    nvml.device_by_uuid(format!("GPU-{}", uuid_text(uuid))).ok().and_then(|gpu| sample(&gpu, number));
+                let sample = nvml::device_of(nvml, &uuid_text(uuid)).and_then(|gpu| sample(&gpu, number));
                 sample.map(|sample| messages.send(RecorderMessage::MemorySample(sample)));
                 least_cost = least_cost.min(last_sampled.elapsed());
                 pause += PAUSE_FACTOR * least_cost;

@@ -109,3 +109,14 @@ fn a_gpu_that_is_not_there_is_named_and_the_rest_is_recorded() {
     run(&mut profile(&sandbox, "3", "launch k 1")).exits_with(0).says("there is no GPU 3; the visible GPUs are 0");
     assert_eq!(sandbox.report().kernels(), ["k"]);
 }
+
+#[test]
+fn a_mig_instance_has_its_own_memory_and_the_power_of_its_gpu() {
+    let sandbox = Sandbox::counting();
+    run(profile(&sandbox, "all", "launch k:20000 10").env("STAND_IN_GPU", "0.1")).exits_with(0);
+    let values = values(&sandbox.report());
+    assert!(
+        ["Memory Used [MiB] 5", "Power [W] 412"].iter().all(|value| values.contains(&value.to_string())),
+        "{values:?}"
+    );
+}

@@ -15,11 +15,12 @@ use gpuscope_cuda::{Driver, MetricHost, cupti_advice_for_this_machine};
 use gpuscope_wire::ControlPage;
 
 use crate::message::RecorderMessage;
-use crate::system::gpu_numbers::{GpuNumbers, uuid_text, visible_number};
+use crate::system::gpu_numbers::{GpuNumbers, visible_number};
 use crate::system::nvml;
 use crate::{GpuMetricsOptions, POLL_INTERVAL, Problem, SampledDevices};
 use context::{PmSamplingLock, SampledGpu, SamplerContext};
 use pm_sampling::CuptiApis;
+use sensors::SensorDevice;
 
 /// The threads that sample GPU metrics. Dropping this ends them, and waits until all samples have been sent.
 pub struct GpuSampler {
@@ -119,8 +120,7 @@ fn sample(context: &SamplerContext, gpus: &[SampledGpu], only_used: Option<&GpuN
                     }
                 });
                 let _ = started.recv();
-                let uuid = format!("GPU-{}", uuid_text(gpu.uuid));
-                if let Some(device) = nvml.as_ref().and_then(|nvml| nvml.device_by_uuid(uuid).ok()) {
+                if let Some(device) = nvml.as_ref().and_then(|nvml| SensorDevice::find(nvml, gpu)) {
                     scope.spawn(move || sensors::sample(context, &device, gpu, !has_failed.load(Ordering::Acquire)));
                 }
             }

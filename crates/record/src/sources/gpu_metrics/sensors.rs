@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
-use nvml_wrapper::Device;
+use gpuscope_cuda::Driver;
 use nvml_wrapper::bitmasks::device::ThrottleReasons;
 use nvml_wrapper::enum_wrappers::device::{Clock, TemperatureSensor};
+use nvml_wrapper::{Device, Nvml};
 
 use super::context::{SampledGpu, SamplerContext};
 use crate::sources::data::{GpuMetricSource, GpuSamples};
+use crate::system::gpu_numbers::uuid_text;
+use crate::system::nvml;
 
 /// The driver does not update its readings more often than this.
 const INTERVAL: Duration = Duration::from_millis(50);
@@ -35,15 +38,35 @@ fn throttling(gpu: &Device, reasons: ThrottleReasons) -> Option<f64> {
     Some(if gpu.current_throttle_reasons().ok()?.intersects(reasons) { 100.0 } else { 0.0 })
 }
 
+/// A GPU in NVML. A MIG instance knows only its memory, so its other sensors are those of the GPU that it is a part of.
+pub struct SensorDevice<'n> {
+    own: Option<Device<'n>>,
+    whole: Option<Device<'n>>,
+}
+
+impl<'n> SensorDevice<'n> {
+    pub fn find(nvml: &'n Nvml, gpu: SampledGpu) -> Option<Self> {
+        let uuid = uuid_text(gpu.uuid);
+        let by_bus = || nvml.device_by_pci_bus_id(Driver::load().ok()?.device_bus_location(gpu.ordinal).ok()?).ok();
+        let is_instance = nvml.device_by_uuid(format!("GPU-{uuid}")).is_err();
+        let found = Self { own: nvml::device_of(nvml, &uuid), whole: is_instance.then(by_bus).flatten() };
+        (found.own.is_some() || found.whole.is_some()).then_some(found)
+    }
+
+    fn read(&self, sensor: fn(&Device) -> Option<f64>) -> Option<f64> {
+        self.own.iter().chain(&self.whole).find_map(sensor)
+    }
+}
+
 /// Samples one GPU until the run ends.
-pub fn sample(context: &SamplerContext, device: &Device, gpu: SampledGpu, has_counters: bool) {
+pub fn sample(context: &SamplerContext, device: &SensorDevice, gpu: SampledGpu, has_counters: bool) {
     let all = SENSORS.into_iter().chain(WITHOUT_COUNTERS.into_iter().filter(|_| !has_counters));
-    let (names, sensors): (Vec<_>, Vec<_>) = all.filter(|(_, read)| read(device).is_some()).unzip();
+    let (names, sensors): (Vec<_>, Vec<_>) = all.filter(|(_, sensor)| device.read(*sensor).is_some()).unzip();
     while !context.is_over() {
         let wakeups = context.control.wakeups();
         if context.control.state().is_capturing() {
             let mut samples = GpuSamples::new(GpuMetricSource::Sensors, gpu.number, &names);
-            samples.add(gpuscope_wire::now(), sensors.iter().map(|read| read(device).unwrap_or(f64::NAN)));
+            samples.add(gpuscope_wire::now(), sensors.iter().map(|sensor| device.read(*sensor).unwrap_or(f64::NAN)));
             context.send(samples);
         }
         context.control.wait(wakeups, INTERVAL);
