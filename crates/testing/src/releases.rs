@@ -67,7 +67,10 @@ impl Release {
         let mut versions: BTreeMap<String, BTreeSet<u32>> = BTreeMap::new();
         for word in cuda_header_words(NEWEST_CUDA, "cudaTypedefs.h") {
             if let Some((name, since)) = word.strip_prefix("PFN_").and_then(|rest| rest.rsplit_once("_v")) {
-                versions.entry(name.to_owned()).or_default().extend(since.parse().ok().filter(|since| *since >= 2000));
+                versions
+                    .entry(name.to_owned())
+                    .or_default()
+                    .extend(since.parse::<u32>().ok().filter(|since| *since >= 2000));
             }
         }
         assert!(versions.len() > 400);

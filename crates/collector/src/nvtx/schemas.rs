@@ -206,7 +206,7 @@ pub unsafe fn register_schema(domain: u32, raw: &NvtxSchema) -> u64 {
         },
     };
     schema.bytes = match given(sys::NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_STATIC_SIZE, raw.payloadStaticSize as u64) {
-        _ if raw.r#type == sys::NVTX_PAYLOAD_SCHEMA_TYPE_DYNAMIC.into() => None,
+        _ if raw.r#type == u64::from(sys::NVTX_PAYLOAD_SCHEMA_TYPE_DYNAMIC) => None,
         0 => schema.natural_bytes(),
         bytes => Some(bytes as usize),
     };
