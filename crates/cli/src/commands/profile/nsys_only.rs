@@ -31,7 +31,7 @@ const LONG_ONLY_AT_START: &[&str] = &[
     "ib-switch-metrics-devices", "ib-switch-metrics-nic-device", "nic-metrics", "os-events", "samples-per-backtrace",
     "sampling-frequency", "sampling-period",
     "cpu-metrics", "dts-api-port", "event-sampling-multiplex-interval", "ib-switch-congestion-device",
-    "ib-switch-metrics-device",
+    "ib-switch-metrics-device", "enable", "storage-metrics", "syscall",
 ];
 
 /// The flags of `nsys profile` and `nsys launch` that are accepted and ignored.

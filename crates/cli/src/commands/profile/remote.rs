@@ -113,7 +113,7 @@ impl SessionArgs {
 pub fn start(args: &StartArgs) -> Result<ExitCode> {
     args.output.warnings().iter().for_each(message::warning);
     for flag in args.ignored.flags() {
-        let is_for_launch = ["--sample", "--cpuctxsw", "--sampling-frequency"].contains(&flag.as_str());
+        let is_for_launch = ["--sample", "--cpuctxsw", "--sampling-frequency", "--syscall"].contains(&flag.as_str());
         message::warning(if is_for_launch {
             format!("{flag} is ignored here; give it to `launch`")
         } else {
