@@ -8,14 +8,18 @@ use gpuscope_fixtures::{NEWEST_CUDA, cuda_header_words};
 use crate::compiler::{CUPTI_FLAGS, DRIVER_FLAGS, compile_into};
 
 /// The headers that declare the functions of CUPTI which the stand-ins have.
-const CUPTI_HEADERS: [&str; 7] = [
+const CUPTI_HEADERS: [&str; 11] = [
     "cupti_activity.h",
     "cupti_callbacks.h",
     "cupti_pcsampling.h",
     "cupti_pmsampling.h",
     "cupti_profiler_host.h",
+    "cupti_profiler_target.h",
     "cupti_range_profiler.h",
+    "cupti_result.h",
     "cupti_sass_metrics.h",
+    "cupti_target.h",
+    "cupti_version.h",
 ];
 
 /// A driver, and the CUPTI that is installed beside it.

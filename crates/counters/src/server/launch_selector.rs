@@ -60,7 +60,8 @@ fn explain(skip_reason: SkipReason) -> &'static str {
         SkipReason::WaitsForProgram => "an earlier launch of it did not finish while the program was blocked",
         SkipReason::DuringCapture => "a graph was being captured, and measuring would have broken that",
         SkipReason::GraphCannotBeCopied => {
-            "its graph has allocation or conditional nodes; use --graph-profiling graph --replay-mode application"
+            "its graph has allocation or conditional nodes, or the driver is from before CUDA 12.3; use \
+             --graph-profiling graph --replay-mode application"
         }
         SkipReason::GraphWasEdited => {
             "its graph was edited in a way that gpuscope cannot follow; use --graph-profiling graph"

@@ -33,7 +33,9 @@ fn driver_535_runs_each_kernel_once_and_gets_all_passes_in_other_ways() {
     let whole = measure_in(&sandbox, "--replay-mode application --graph-profiling graph", "graph [ a b ]");
     assert_eq!(whole.counts(), "graph=3");
     let nodes = measure_in(&sandbox, "", "launch a 1 graph [ a b ] show");
-    assert_eq!(nodes.outcome.says("this version of the NVIDIA driver has no cuFuncGetName").stdout, "3 0 0\n");
+    assert_eq!(nodes.outcome.says("the driver is from before CUDA 12.3").stdout, "3 0 0\n");
+    let rotated = measure_in(&sandbox, "--replay-mode rotate", "graphs 50 [ a:7 b:7 ] show");
+    assert_eq!(rotated.outcome.says("this version of the NVIDIA driver has no cuFuncGetName").stdout, "100 0 0\n");
 }
 
 #[test]

@@ -37,7 +37,7 @@ fn a_driver_for_cuda_12_is_never_told_to_get_cupti_13() {
         "doctor",
     ] {
         let outcome = run(&mut sandbox.gpuscope(words));
-        let printed = outcome.stderr + &outcome.stdout;
+        let printed = [outcome.stderr, outcome.stdout].concat();
         assert!(printed.contains(FOR_CUDA_12), "{words}: {printed}");
         assert_eq!(printed.matches("pip install").count(), printed.matches(FOR_CUDA_12).count(), "{words}: {printed}");
     }

@@ -20,8 +20,9 @@ int nvmlDeviceGetCount_v2(unsigned* count) { return *count = 1, 0; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, const void** device) { return *device = "", index ? NOT_FOUND : 0; }
 /* The first MIG instance of the GPU has memory, and no other sensor. */
 static char INSTANCE;
-int nvmlDeviceGetMemoryInfo(const void* device, unsigned long long* total_free_used) {
-  return total_free_used[2] = 5 << 20, device == &INSTANCE ? 0 : NOT_SUPPORTED;
+int nvmlDeviceGetMemoryInfo_v2(const void* device, unsigned long long* memory) {
+  enum { USED = 4 };
+  return memory[USED] = 5 << 20, device == &INSTANCE ? 0 : NOT_SUPPORTED;
 }
 int nvmlDeviceGetHandleByPciBusId_v2(const char* bus, const void** device) {
   return *device = "", strcmp(bus, "0000:1B:00.0") ? NOT_FOUND : 0;
