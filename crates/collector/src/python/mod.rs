@@ -42,6 +42,9 @@ struct Layout {
     file_name: usize,
     /// The frame's local variables, of which the parameters come first.
     locals: usize,
+    /// Whether a parameter that a closure uses is moved to a cell after the local variables. Later versions put the
+    /// cell in the parameter's place.
+    has_separate_cells: bool,
     /// The code object's number of positional parameters. That of its keyword-only ones is two `int`s later.
     parameter_count: usize,
     code_flags: usize,
@@ -52,6 +55,11 @@ struct Layout {
 const STRING_LENGTH: usize = 16;
 const STRING_STATE: usize = 32;
 const OBJECT_TYPE: usize = 8;
+/// Where cells are separate: a code object's number of local variables, the names of its cells, and its array with the
+/// parameter of each cell.
+const LOCAL_COUNT: usize = 28;
+const CELL_NAMES: usize = 88;
+const CELL_PARAMETERS: usize = 96;
 /// The flag of a function that has `*args`.
 const CO_VARARGS: c_int = 4;
 
@@ -64,6 +72,7 @@ fn layout(minor: u32) -> Option<Layout> {
         owner: None,
         file_name: 104,
         locals,
+        has_separate_cells: true,
         parameter_count: 16,
         code_flags: 36,
         characters: [48, 72],
@@ -76,6 +85,7 @@ fn layout(minor: u32) -> Option<Layout> {
         owner: Some(owner),
         file_name: 112,
         locals: 72,
+        has_separate_cells: false,
         parameter_count: 52,
         code_flags: 48,
         characters: [40, 56],
@@ -265,8 +275,21 @@ impl<'p> LiveFrame<'p> {
     /// # Safety
     /// The function must have that many local variables.
     unsafe fn local(&self, index: usize) -> Option<Object<'p>> {
+        let slot = self.separate_cell_of(index).unwrap_or(index);
         // SAFETY: a variable is null or keeps its object alive. From 3.14 its low bits say how that is counted.
-        unsafe { Object::new(self.python, read::<usize>(self.address, self.python.layout.locals + 8 * index) & !3) }
+        unsafe { Object::new(self.python, read::<usize>(self.address, self.python.layout.locals + 8 * slot) & !3) }
+    }
+
+    /// The slot of the cell to which a parameter has been moved, if it has.
+    fn separate_cell_of(&self, parameter: usize) -> Option<usize> {
+        self.python.layout.has_separate_cells.then_some(())?;
+        // SAFETY: the code has a tuple of names, and the array is null or has an entry for each of them.
+        unsafe {
+            let parameters = Some(read::<usize>(self.code, CELL_PARAMETERS)).filter(|array| *array != 0)?;
+            let cells = Object::new(self.python, read(self.code, CELL_NAMES))?.tuple_items().count();
+            let cell = (0..cells).find(|cell| read::<usize>(parameters, 8 * cell) == parameter)?;
+            Some(self.code_field(LOCAL_COUNT) as usize + cell)
+        }
     }
 
     /// The first parameter, such as `self`. If a closure uses it, this is its cell.
