@@ -47,8 +47,9 @@ mod tests {
     fn the_migration_table_says_which_flags_are_known() {
         let cli = crate::Cli::command();
         let page = include_str!("../../../docs/migration.md");
-        let rows =
-            Vec::from_iter(page.split_once("| Command |").unwrap().1.lines().filter(|line| line.starts_with("| `")));
+        let rows = Vec::from_iter(
+            page.split_once("| Command |").unwrap().1.lines().skip(2).take_while(|line| !line.is_empty()),
+        );
         assert!(rows.len() > 10);
         for row in rows {
             let [_, tool, status, flags, _] = Vec::from_iter(row.split('|').map(str::trim))[..] else {
