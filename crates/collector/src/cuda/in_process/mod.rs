@@ -7,6 +7,7 @@ mod clock;
 mod history;
 mod hooks;
 mod hooks_v2;
+mod install;
 mod output_buffers;
 
 use std::sync::Mutex;
@@ -20,19 +21,11 @@ use rustc_hash::FxHashMap;
 
 use self::clock::ProfilerClock;
 use self::history::SwitchHistory;
+pub use self::install::install_hooks;
 use self::output_buffers::OutputBuffers;
 use super::Tracer;
 use crate::locking::lock;
 use crate::{code_location, threads};
-
-/// Patches the CUPTI imports of all code that is loaded now.
-pub fn install_hooks() {
-    hooks::install();
-    // A profiler may test its weak imports to find out whether CUPTI has these, so they must then stay null.
-    if Tracer::current().is_some_and(|tracer| tracer.cupti.has_v2_activity_functions()) {
-        hooks_v2::install();
-    }
-}
 
 /// The state of a profiler inside the program, for which the collector stands in as CUPTI.
 #[derive(Default)]
