@@ -8,11 +8,13 @@
 //!
 //! [`monitor`] runs all of that on the thread that supervises the program. See `docs/monitor.md`.
 
+mod budget;
 mod hang;
 mod options;
 mod output;
 mod overhead;
 mod process;
+mod program;
 mod steps;
 mod supervisor;
 mod time;

@@ -2,14 +2,88 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::Reason;
+use crate::steps::cause::SlowCause;
+use crate::time::SECOND;
+
 /// This many dumps may follow each other at once, as the second of a slow step may say more than the first.
 const BURST: u64 = 3;
 /// Events with one cause get this many dumps. A further one must be twice as large as all before it.
 const DUMPS_PER_CAUSE: u32 = 2;
 const MAX_CAUSES: usize = 1 << 12;
+/// How long a dump waits for what the other processes have to say of the same event.
+const GRACE: u64 = SECOND;
+
+/// The reason and the account of a dump.
+pub type Trigger = (Reason, Vec<String>);
+
+/// A slow step whose dump waits for the same step of the other ranks.
+struct SlowStep {
+    due: u64,
+    signature: String,
+    added: u64,
+    is_waiting: bool,
+    account: Vec<String>,
+}
+
+/// The events that are about to get a dump.
+pub struct Triggers {
+    rate: DumpRate,
+    slow: Option<SlowStep>,
+    /// A process's death or failed allocation, with when its dump is due. The end of the program often follows.
+    failure: Option<(u64, Trigger)>,
+}
+
+impl Triggers {
+    pub fn new(interval: u64) -> Self {
+        Self { rate: DumpRate::new(interval), slow: None, failure: None }
+    }
+
+    /// Whether a slow step would say anything new.
+    pub fn is_news(&self, cause: &SlowCause, added: u64) -> bool {
+        self.rate.is_news(&cause.signature, added)
+    }
+
+    /// Notes a slow step. Of ranks that are slow together, one that did not only wait gets the dump.
+    pub fn slow_step(&mut self, cause: SlowCause, added: u64, account: Vec<String>, has_peers: bool, now: u64) {
+        if self.slow.as_ref().is_none_or(|other| other.is_waiting && !cause.is_waiting) && self.is_news(&cause, added) {
+            let due = self.slow.as_ref().map_or(if has_peers { now + GRACE } else { now }, |other| other.due);
+            self.slow =
+                Some(SlowStep { due, signature: cause.signature, added, is_waiting: cause.is_waiting, account });
+        }
+    }
+
+    /// Notes a crash or running out of memory. The first of several matters, unless it is a crash that the other explains.
+    pub fn failure(&mut self, (reason, account): Trigger, now: u64) {
+        let matters = |(_, (other, _)): &(u64, Trigger)| reason == Reason::OutOfMemory && *other != reason;
+        if self.failure.as_ref().is_none_or(matters) && self.rate.admit(reason.name(), 1, now) {
+            self.failure = Some((now + GRACE, (reason, account)));
+        }
+    }
+
+    /// The slow step whose dump is due. With `is_over`, none waits any longer.
+    pub fn take_slow_step(&mut self, now: u64, is_over: bool) -> Option<Trigger> {
+        let slow = self.slow.take_if(|slow| is_over || now >= slow.due)?;
+        self.rate.admit(&slow.signature, slow.added, now).then_some((Reason::SlowStep, slow.account))
+    }
+
+    pub fn take_failure(&mut self, now: u64) -> Option<Trigger> {
+        self.failure.take_if(|(due, _)| now >= *due).map(|(_, trigger)| trigger)
+    }
+
+    /// The one dump for the end of the program. `end` is its reason and headline if it has ended badly.
+    pub fn take_last(&mut self, end: Option<(Reason, String)>, last_launches: Vec<String>) -> Option<Trigger> {
+        match (self.take_failure(u64::MAX), end) {
+            (failure @ Some((Reason::OutOfMemory, _)), _) | (failure, None) => failure,
+            (failure, Some((reason, headline))) => {
+                Some((reason, [vec![headline], failure.map_or(last_launches, |(_, account)| account)].concat()))
+            }
+        }
+    }
+}
 
 /// The limit on the dumps that nobody has asked for.
-pub struct DumpRate {
+struct DumpRate {
     interval: u64,
     /// When the dumps so far will have been paid for, at one for each interval.
     paid_until: u64,
@@ -18,17 +92,17 @@ pub struct DumpRate {
 }
 
 impl DumpRate {
-    pub fn new(interval: u64) -> Self {
+    fn new(interval: u64) -> Self {
         Self { interval, paid_until: 0, causes: FxHashMap::default() }
     }
 
     /// Whether an event with this cause and size would say anything new.
-    pub fn is_news(&self, cause: &str, size: u64) -> bool {
+    fn is_news(&self, cause: &str, size: u64) -> bool {
         self.causes.get(cause).is_none_or(|(dumps, largest)| *dumps < DUMPS_PER_CAUSE || size / 2 >= *largest)
     }
 
     /// Whether an event gets a dump, which is then counted.
-    pub fn admit(&mut self, cause: &str, size: u64, now: u64) -> bool {
+    fn admit(&mut self, cause: &str, size: u64, now: u64) -> bool {
         if !self.is_news(cause, size) || self.paid_until > now.saturating_add(self.interval.saturating_mul(BURST - 1)) {
             return false;
         }

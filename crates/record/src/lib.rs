@@ -40,7 +40,7 @@ pub use launch::inherited::{save_inherited_state, save_state_before_main};
 pub use launch::program::{POLL_INTERVAL, Program, ProgramExit};
 pub use launch::signals::{exit_by_signal, signal_number};
 pub use message::RecorderHandle;
-pub use observation::{DumpClient, HistoryOptions, Observation};
+pub use observation::{DumpClient, HistoryOptions, Observation, QueuedRecords};
 pub use options::{Destination, GpuMetricsOptions, PostActions, RunOptions, SampledDevices, WaitFor};
 pub use problem::Problem;
 pub use sink::history::HistorySnapshot;

@@ -1,6 +1,8 @@
 //! What a run passes on to a caller that watches the program while it runs.
 
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
@@ -27,7 +29,7 @@ pub enum Observation {
     /// Whole [records](gpuscope_wire::records) of a process.
     Records {
         pid: u32,
-        bytes: Vec<u8>,
+        records: QueuedRecords,
     },
     /// A process is gone, and all its records have come.
     Ended {
@@ -36,6 +38,25 @@ pub enum Observation {
     PythonSample(PythonSample),
     Memory(MemorySample),
     DumpRequested(DumpClient),
+}
+
+/// Records on their way to the observer. They count towards its backlog until they are dropped.
+pub struct QueuedRecords {
+    pub bytes: Vec<u8>,
+    backlog: Arc<AtomicUsize>,
+}
+
+impl QueuedRecords {
+    pub(crate) fn new(bytes: Vec<u8>, backlog: Arc<AtomicUsize>) -> Self {
+        backlog.fetch_add(bytes.len(), Ordering::Relaxed);
+        Self { bytes, backlog }
+    }
+}
+
+impl Drop for QueuedRecords {
+    fn drop(&mut self) {
+        self.backlog.fetch_sub(self.bytes.len(), Ordering::Relaxed);
+    }
 }
 
 /// Answers the shell that waits for a dump, with the dump's path and its account, or the reason why there is none.

@@ -6,6 +6,7 @@ mod keys;
 mod markers;
 
 use std::cell::Cell;
+use std::hash::BuildHasher;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -19,7 +20,7 @@ use gpuscope_wire::now;
 use gpuscope_wire::records::{ABSENT, DetailChanged, MonitoredCall};
 use keys::{CallKeys, KnownKey};
 use markers::{MarkerPosition, ProgressMarkers};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::cuda::{Caller, Tracer, is_traced_by_default};
 use crate::fork_local::ForkLocal;
@@ -28,6 +29,7 @@ use crate::python::Interpreter;
 use crate::threads;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(25);
+const MAX_STACKS: usize = 1 << 12;
 
 static CURRENT: ForkLocal<CallMonitor> = ForkLocal::new();
 
@@ -76,6 +78,8 @@ pub struct CallMonitor {
     allocations: AllocationCalls,
     keys: Mutex<CallKeys>,
     graph_nodes: Mutex<FxHashMap<GraphExec, usize>>,
+    /// The id of each Python stack, by a hash of its frames.
+    stacks: Mutex<FxHashMap<u64, u32>>,
     markers: ProgressMarkers,
     /// The code of the [`Detail`] that is in effect.
     detail: AtomicU8,
@@ -106,6 +110,7 @@ impl CallMonitor {
                 allocations: AllocationCalls::new(tracer.cupti),
                 keys: Mutex::default(),
                 graph_nodes: Mutex::default(),
+                stacks: Mutex::default(),
                 markers: ProgressMarkers::default(),
                 detail: AtomicU8::new(Detail::default() as u8),
                 boundary: AtomicU64::new(0),
@@ -232,7 +237,9 @@ impl CallMonitor {
         {
             return None;
         }
-        let markers = submission.filter(|_| key.is_collective).map_or(0, |own| self.mark(call, own, marker::BEFORE));
+        let markers = submission
+            .filter(|_| key.is_collective && self.detail().has_every_launch())
+            .map_or(0, |own| self.mark(call, own, marker::BEFORE));
         Some(EnteredCall { function: call.id, start: now(), key, submission, markers })
     }
 
@@ -251,9 +258,7 @@ impl CallMonitor {
         {
             (amount, wants_stack) = (bytes, true);
         }
-        let python = Interpreter::current().filter(|_| wants_stack);
-        let stack =
-            python.and_then(|python| self.tracer.backtraces.stack_of(connection, Caller::default(), Some(python)));
+        let stack = wants_stack.then(|| self.python_stack()).flatten();
         let record = MonitoredCall {
             start,
             end,
@@ -268,6 +273,21 @@ impl CallMonitor {
             markers,
         };
         connection.send(&record, b"");
+    }
+
+    /// The id of the calling thread's Python stack. Its text is read only the first time, as collectives can be frequent.
+    fn python_stack(&self) -> Option<u32> {
+        let python = Interpreter::current()?;
+        let identity = python.live_frames().fold(0, |hash, frame| FxBuildHasher.hash_one((hash, frame.identity())));
+        if let Some(known) = lock(&self.stacks).get(&identity) {
+            return Some(*known);
+        }
+        let stack = self.tracer.backtraces.stack_of(self.tracer.connection, Caller::default(), Some(python))?;
+        let mut stacks = lock(&self.stacks);
+        if stacks.len() == MAX_STACKS {
+            stacks.clear();
+        }
+        Some(*stacks.entry(identity).or_insert(stack))
     }
 
     /// Records the marker after a launch if one is wanted there, and returns its bits.

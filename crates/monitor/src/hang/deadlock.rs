@@ -8,6 +8,9 @@ use serde::Serialize;
 
 use super::contents::{CodePlace, HungProcess};
 
+/// A rank's usual order of calls is that of this many steps, as the first steps of a job make more calls.
+const RECENT_STEPS: usize = 8;
+
 /// A rank that a hang is traced to.
 #[derive(Clone, Debug, Serialize)]
 pub struct Suspect {
@@ -172,10 +175,11 @@ impl<'p> WaitGraph<'p> {
         let mut usual = after_last.clone().filter(|pair| stands_for(pair[1].1));
         let has_departed = match obstacle {
             Obstacle::Entered(instead) => !after_last.clone().any(|pair| is_alike(pair[1].1, instead)),
-            // It has made more calls of other communicators since its last one than it ever did before this call.
+            // It has made more calls of other communicators since its last one than it lately did before this call.
             _ => {
                 let next_position = later.first().map_or(process.collectives.len(), |(position, _)| *position);
-                next_position - last_position > usual.clone().map(|pair| pair[1].0 - pair[0].0).max()?
+                next_position - last_position
+                    > usual.clone().rev().take(RECENT_STEPS).map(|pair| pair[1].0 - pair[0].0).max()?
             }
         };
         Some(usual.next_back().filter(|_| has_departed)?[1].1)

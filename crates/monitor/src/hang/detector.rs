@@ -56,7 +56,9 @@ impl HangDetector {
         let stall = |process: &MonitoredProcess| now.saturating_sub(process.last_progress.max(not_before));
         let timeout = self.timeout;
         let timeout = |process: &MonitoredProcess| timeout.max(STALL_STEPS * process.steps.median());
-        let is_stalled = |process: &MonitoredProcess| process.last_progress > 0 && stall(process) >= timeout(process);
+        let is_stalled = |process: &MonitoredProcess| {
+            process.last_progress > 0 && !process.is_busy(now) && stall(process) >= timeout(process)
+        };
         // Ranks rightly wait for one that is still at work, as when it evaluates the model alone.
         let has_busy_peer = |process: &MonitoredProcess| {
             processes.values().any(|other| {

@@ -55,6 +55,11 @@ pub fn out_of_memory<'a>(
     lines
 }
 
+pub fn crash(process: &MonitoredProcess) -> Vec<String> {
+    let headline = format!("{} ended without running its exit handlers.", process.name());
+    [headline].into_iter().chain(last_launch(process)).collect()
+}
+
 /// What a process that has ended did last.
 pub fn last_launch(process: &MonitoredProcess) -> Option<String> {
     Some(format!("{}: its last recorded launch was {}.", process.name(), process.last_launched.as_ref()?.readable()))

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, Receiver, SyncSender, TrySendError};
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender, TrySendError};
 use std::thread::JoinHandle;
 
 use gpuscope_format::{EXTENSION, Writer};
@@ -39,7 +39,7 @@ pub struct WrittenFile {
 /// The queue to the thread that writes.
 pub struct FileWriter {
     requests: SyncSender<FileRequest>,
-    results: Receiver<WrittenFile>,
+    results: (Sender<WrittenFile>, Receiver<WrittenFile>),
     thread: JoinHandle<()>,
 }
 
@@ -56,7 +56,8 @@ struct RunFiles {
 
 impl FileWriter {
     pub fn start(folder: PathBuf, run: String, max_bytes: u64) -> std::io::Result<Self> {
-        let ((requests, queue), (done, results)) = (mpsc::sync_channel::<FileRequest>(MAX_QUEUED), mpsc::channel());
+        let ((requests, queue), results) = (mpsc::sync_channel::<FileRequest>(MAX_QUEUED), mpsc::channel());
+        let done = results.0.clone();
         let mut files = RunFiles { folder, run, max_bytes, dumps: VecDeque::new(), count: 0, summary: None };
         let thread = std::thread::Builder::new().name("dumps".into()).spawn(move || {
             for request in queue {
@@ -67,15 +68,17 @@ impl FileWriter {
         Ok(Self { requests, results, thread })
     }
 
-    /// Queues a request, unless the disk is too far behind. In that case this returns what the user is to be told.
-    pub fn submit(&self, request: FileRequest) -> Option<WrittenFile> {
-        let (TrySendError::Full(request) | TrySendError::Disconnected(request)) =
-            self.requests.try_send(request).err()?;
-        request.finish(Err("earlier dumps are still being written".to_owned()))
+    /// Queues a request, unless the disk is too far behind.
+    pub fn submit(&self, request: FileRequest) {
+        if let Err(TrySendError::Full(request) | TrySendError::Disconnected(request)) = self.requests.try_send(request)
+        {
+            let refusal = request.finish(Err("earlier dumps are still being written".to_owned()));
+            refusal.into_iter().for_each(|refusal| _ = self.results.0.send(refusal));
+        }
     }
 
     pub fn take_written(&self) -> impl Iterator<Item = WrittenFile> {
-        self.results.try_iter()
+        self.results.1.try_iter()
     }
 
     /// Writes the last files, and waits for all.
@@ -83,7 +86,7 @@ impl FileWriter {
         last.into_iter().for_each(|request| _ = self.requests.send(request));
         drop(self.requests);
         let _ = self.thread.join();
-        self.results.into_iter().collect()
+        self.results.1.try_iter().collect()
     }
 }
 

@@ -20,7 +20,6 @@ use crate::overhead::governor::Governor;
 use crate::process::MonitoredProcess;
 use crate::process::calls::WorkName;
 use crate::steps::JudgedStep;
-use crate::steps::step::Step;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 /// Further processes get no series.
@@ -151,7 +150,8 @@ impl Metrics {
     }
 
     /// Sets the parts and the families of a process from a normal step.
-    pub fn set_typical_step(&mut self, process: &MonitoredProcess, step: &Step) {
+    pub fn set_typical_step(&mut self, process: &MonitoredProcess) {
+        let Some(step) = process.steps.current().and_then(|record| record.baseline.most_detailed()) else { return };
         let Some(rank) = self.label(process) else { return };
         let mut by_family = BTreeMap::<&str, u64>::new();
         step.work.values().for_each(|own| *by_family.entry(&own.name.family).or_default() += own.time);

@@ -15,6 +15,8 @@ const ATTACHED: f64 = 0.04;
 const CALLBACK: f64 = 0.07;
 const RECORDED_CALL: f64 = 0.13;
 const MARKER: f64 = 0.5;
+/// Finding the Python stack of a collective.
+const COLLECTIVE: f64 = 0.3;
 /// CUPTI's tracing of a launch, and the part of it that stays for good once CUPTI has traced kernels or graphs.
 const TRACING: f64 = 0.4;
 const TRACING_RESIDUE: f64 = 0.2;
@@ -65,6 +67,7 @@ struct LaunchCounts {
     time: f64,
     calls: f64,
     launches: f64,
+    collectives: f64,
     graph_launches: f64,
     graph_nodes: f64,
     waits: f64,
@@ -119,6 +122,7 @@ impl LaunchMeter {
         counts.time += time as f64;
         counts.calls += 1.0;
         counts.launches += f64::from(call.is_launch());
+        counts.collectives += f64::from(call.target.work.as_ref().is_some_and(|work| work.is_collective));
         counts.graph_launches += f64::from(call.graph_nodes > 0);
         counts.waits += f64::from(call.target.kind.is_sync());
         counts.graph_nodes += f64::from(call.graph_nodes);
@@ -129,6 +133,7 @@ impl LaunchMeter {
                 time: new.time + old.time / 2.0,
                 calls: new.calls + old.calls / 2.0,
                 launches: new.launches + old.launches / 2.0,
+                collectives: new.collectives + old.collectives / 2.0,
                 graph_launches: new.graph_launches + old.graph_launches / 2.0,
                 waits: new.waits + old.waits / 2.0,
                 graph_nodes: new.graph_nodes + old.graph_nodes / 2.0,
@@ -150,6 +155,7 @@ impl LaunchMeter {
             time,
             calls,
             launches,
+            collectives,
             graph_launches,
             graph_nodes,
             waits,
@@ -164,11 +170,12 @@ impl LaunchMeter {
         let gpu_bound = if markers < 1.0 { 1.0 } else { backlog.max(blocked / time) };
         let on_gpu = |nanoseconds: f64| gpu_bound * nanoseconds / time;
         let for_markers = |count: f64| on_host(count * MARKER) + on_gpu(count * GPU_MARKER_NS);
-        let of_calls =
-            on_host(calls * RECORDED_CALL) + for_markers(launches.min((time - blocked) / MARKER_SPACING_NS as f64));
+        let of_collectives = on_host(collectives * COLLECTIVE) + for_markers(collectives);
+        let spaced_markers = launches.min((time - blocked) / MARKER_SPACING_NS as f64);
+        let of_calls = of_collectives + on_host(calls * RECORDED_CALL) + for_markers(collectives + spaced_markers);
         let of_kernels = of_calls + on_host(launches * TRACING) + on_gpu(launches * GPU_TRACING_NS);
         let levels = [
-            on_host(if ends_with_wait { 0.0 } else { launches * CALLBACK / 2.0 }),
+            of_collectives + on_host(if ends_with_wait { 0.0 } else { launches * CALLBACK / 2.0 }),
             of_calls,
             of_calls + for_markers(launches),
             of_kernels,

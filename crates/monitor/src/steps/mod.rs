@@ -188,9 +188,13 @@ impl StepFollower {
         self.samples.push_back((time, origin));
     }
 
-    /// Returns the steps that are complete by now, and looks for a loop if that is due.
+    /// Returns the steps that are complete by now, and looks for a loop if that is due. With the maximum for `now`, it
+    /// returns all steps, as the process has ended.
     pub fn advance(&mut self, now: u64, policy: StepPolicy) -> Vec<JudgedStep> {
         let mut steps = self.complete_steps(now, policy);
+        if now == u64::MAX {
+            return steps;
+        }
         let is_searching = self.is_searching(now);
         let is_due = self.call_count > if is_searching { self.next_search.0 } else { self.next_check };
         if is_due && now >= self.next_search.1 {
@@ -204,7 +208,7 @@ impl StepFollower {
     }
 
     /// Returns the steps that are complete at this time. With the maximum, those are all that have ended.
-    pub fn complete_steps(&mut self, now: u64, policy: StepPolicy) -> Vec<JudgedStep> {
+    fn complete_steps(&mut self, now: u64, policy: StepPolicy) -> Vec<JudgedStep> {
         self.cutter.iter_mut().filter(|_| now == u64::MAX).for_each(StepCutter::close_last);
         let steps = Vec::from_iter(std::iter::from_fn(|| self.cutter.as_mut()?.take_complete(now)));
         steps.into_iter().filter_map(|step| self.judge(step, policy)).collect()

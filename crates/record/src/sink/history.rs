@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int64Type, UInt32Type};
@@ -15,11 +16,12 @@ use gpuscope_model::tables::{self, call_frame, loss, nvtx, session};
 use gpuscope_model::{TableDef, Trace};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
-use crate::HistoryOptions;
 use crate::convert::pending::is_name;
+use crate::observation::{HistoryOptions, Observation, QueuedRecords};
 
 /// The history is cut into about this many segments, so it holds up to one of them more than was asked for.
 const SEGMENTS: u64 = 12;
+const MAX_BACKLOG_BYTES: usize = 64 << 20;
 
 /// A file in memory, which is gone with its last handle.
 #[derive(Clone)]
@@ -51,13 +53,33 @@ impl Write for MemoryFile {
 
 /// The segments that are kept, each with the time at which it began. The last one is being written.
 pub struct History {
-    pub options: HistoryOptions,
+    options: HistoryOptions,
+    /// The bytes of records that the observer has yet to read.
+    backlog: Arc<AtomicUsize>,
     segments: VecDeque<(i64, MemoryFile)>,
 }
 
 impl History {
     pub fn new(options: HistoryOptions) -> Self {
-        Self { options, segments: VecDeque::new() }
+        Self { options, backlog: Arc::default(), segments: VecDeque::new() }
+    }
+
+    pub fn tell_observer(&self, observation: Observation) {
+        let _ = self.options.observer.send(observation);
+    }
+
+    pub fn pass_on_records(&self, pid: u32, bytes: &[u8]) {
+        if !bytes.is_empty() {
+            self.tell_observer(Observation::Records {
+                pid,
+                records: QueuedRecords::new(bytes.to_vec(), self.backlog.clone()),
+            });
+        }
+    }
+
+    /// Whether the observer is so far behind that records should stay in their rings.
+    pub fn has_backlog(&self) -> bool {
+        self.backlog.load(Ordering::Relaxed) > MAX_BACKLOG_BYTES
     }
 
     pub fn needs_new_segment(&self, now: i64) -> bool {

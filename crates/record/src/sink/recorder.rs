@@ -260,7 +260,8 @@ impl Recorder {
 
     fn drain(&mut self) -> Result<()> {
         self.control.record_heartbeat();
-        for ring in &mut self.rings {
+        let has_backlog = self.history.as_ref().is_some_and(History::has_backlog);
+        for ring in self.rings.iter_mut().filter(|_| !has_backlog) {
             ring.drain(&mut self.bytes, &mut self.recording, &self.history);
             self.recording.write_full_tables(self.writer.as_mut())?;
         }
@@ -315,15 +316,13 @@ impl ProcessRing {
     fn drain(&mut self, bytes: &mut Vec<u8>, recording: &mut Recording, history: &Option<History>) {
         self.consumer.drain_into(bytes);
         self.process.consume(bytes, recording);
-        if !bytes.is_empty() {
-            observe(history, || Observation::Records { pid: self.process.pid(), bytes: bytes.clone() });
-        }
+        history.iter().for_each(|history| history.pass_on_records(self.process.pid(), bytes));
     }
 }
 
 /// Tells the observer of a history, if there is one.
 fn observe(history: &Option<History>, observation: impl FnOnce() -> Observation) {
     if let Some(history) = history {
-        let _ = history.options.observer.send(observation());
+        history.tell_observer(observation());
     }
 }
