@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from beside_ncu import DRAM_THROUGHPUT, DURATION, L2_REQUESTS, differences, measure_ncu_modes, missing_metrics
+from graphics import frames
 from in_process import measure
 from memory_cost import memory_holders
 from monitoring import monitor_overhead
@@ -180,6 +181,7 @@ def main() -> int:
             measure,
             memory_holders,
             monitor_overhead,
+            frames,
         )
     }
     parser = argparse.ArgumentParser(description=__doc__)

@@ -14,6 +14,7 @@ import advice
 import counters
 import explaining
 import findings
+import graphics
 import harm
 import in_process
 import jobs
@@ -37,6 +38,7 @@ CHECKS = (
     + jobs.CHECKS
     + memory.CHECKS
     + monitoring.CHECKS
+    + graphics.CHECKS
     + harm.CHECKS
     + stress.CHECKS
 )

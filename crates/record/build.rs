@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 use std::process::Command;
 
-const LIBRARIES: [&str; 3] = ["collector", "preload", "preload-mpi"];
+const LIBRARIES: [&str; 4] = ["collector", "preload", "preload-graphics", "preload-mpi"];
 
 fn variable(name: &str) -> String {
     env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"))

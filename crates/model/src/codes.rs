@@ -157,10 +157,12 @@ pub mod severity {
 
 /// The values of `event_class`, in the tables that have that column.
 pub mod event_class {
+    pub const OPENGL_CALL: u32 = 2;
     pub const OS_CALL: u32 = 27;
     pub const VULKAN_CALL: u32 = 53;
     pub const KHR_CPU_RANGE: u32 = 62;
     pub const KHR_GPU_RANGE: u32 = 63;
+    pub const VULKAN_LABEL_CALL: u32 = 66;
     pub const SYSTEM_CALL: u32 = 107;
 }
 

@@ -4,8 +4,8 @@
 
 use crate::codes::MEMSET_NAME;
 use crate::tables::{
-    api_call, context_switch, dx12_call, gpu_page_fault, graph_run, kernel, memcpy, memset, mpi_call, nvtx,
-    openacc_event, openmp_event, os_call, overhead, system_call, video_call, vulkan_call,
+    api_call, context_switch, debug_range, dx12_call, gpu_page_fault, graph_run, graphics_work, kernel, memcpy, memset,
+    mpi_call, nvtx, openacc_event, opengl_call, openmp_event, os_call, overhead, system_call, video_call, vulkan_call,
 };
 use crate::{Col, StringId, TableDef};
 
@@ -26,6 +26,8 @@ pub enum EventRole {
     GpuWork,
     /// Events of a GPU that belong to no stream. Each table has a track of its own on each GPU.
     GpuEvent,
+    /// Work and labels of a graphics interface. They have one track on each GPU, in the process of their thread.
+    GraphicsWork,
 }
 
 impl EventRole {
@@ -37,6 +39,7 @@ impl EventRole {
             Self::HostCall | Self::OsCall | Self::Scheduling => &["thread"],
             Self::GpuWork => &["process", "device", "stream", "correlation"],
             Self::GpuEvent => &["process", "device"],
+            Self::GraphicsWork => &["thread", "device"],
         }
     }
 }
@@ -128,7 +131,7 @@ const NVTX_PAYLOADS: &[&str] =
 pub const EVENT_SOURCES: &[EventSource] =
     {
         use EventNaming::{Columns, Constant, CopyKind, Cpu, NvtxText};
-        use EventRole::{Annotation, CudaCall, GpuEvent, GpuWork, HostCall, OsCall, Scheduling};
+        use EventRole::{Annotation, CudaCall, GpuEvent, GpuWork, GraphicsWork, HostCall, OsCall, Scheduling};
         &[
             EventSource::new(nvtx::TABLE, "NVTX", Annotation, NvtxText).with_details(NVTX_PAYLOADS),
             EventSource::new(api_call::TABLE, "CUDA API", CudaCall, Columns(&[api_call::NAME]))
@@ -155,9 +158,13 @@ pub const EVENT_SOURCES: &[EventSource] =
             EventSource::new(openmp_event::TABLE, "OpenMP", HostCall, Columns(&[openmp_event::NAME])),
             EventSource::new(openacc_event::TABLE, "OpenACC", HostCall, Columns(&[openacc_event::NAME]))
                 .with_details(&["function", "source_line", "bytes"]),
-            EventSource::new(vulkan_call::TABLE, "Vulkan", HostCall, Columns(&[vulkan_call::NAME])).perfetto_only(),
+            EventSource::new(graphics_work::TABLE, "Graphics", GraphicsWork, Columns(&[graphics_work::NAME]))
+                .with_details(&["text", "correlation"]),
+            EventSource::new(debug_range::TABLE, "Debug labels", HostCall, Columns(&[debug_range::TEXT])),
+            EventSource::new(vulkan_call::TABLE, "Vulkan", HostCall, Columns(&[vulkan_call::NAME])),
+            EventSource::new(opengl_call::TABLE, "OpenGL", HostCall, Columns(&[opengl_call::NAME])),
             EventSource::new(dx12_call::TABLE, "Direct3D 12", HostCall, Columns(&[dx12_call::NAME])).perfetto_only(),
-            EventSource::new(video_call::TABLE, "Video", HostCall, Columns(&[video_call::NAME])).perfetto_only(),
+            EventSource::new(video_call::TABLE, "Video", HostCall, Columns(&[video_call::NAME])),
             EventSource::new(os_call::TABLE, "OS runtime", OsCall, Columns(&[os_call::NAME])),
             EventSource::new(system_call::TABLE, "System calls", OsCall, Columns(&[system_call::NAME])),
             EventSource::new(overhead::TABLE, "Profiler overhead", HostCall, Columns(&[overhead::NAME]))
@@ -172,7 +179,7 @@ mod tests {
     use crate::tables;
 
     /// The tables that have times and are not drawn as slices, with the reason.
-    const WITHOUT_SLICES: [(&str, &str); 6] = [
+    const WITHOUT_SLICES: [(&str, &str); 7] = [
         ("allocation gpu_metric", "they are drawn as curves"),
         (
             "synchronization event_record graph_node process_group work_operator attributed_work",
@@ -181,8 +188,9 @@ mod tests {
         ("cpu_sample python_sample cpu_page_fault notice", "they are instants that reports sum up"),
         ("operator python_call description memory_event memory_sample", "reports and the diagnosis read them"),
         ("pause job_collective", "they are about the whole recording or job, and have no thread or GPU"),
+        ("marker_call khr_debug", "`debug_range` and `graphics_work` have their ranges"),
         (
-            "marker_call graphics_work khr_debug wddm_packet_start wddm_packet_stop network_metric",
+            "wddm_packet_start wddm_packet_stop network_metric",
             "only imported traces have them, and only reports read them",
         ),
     ];

@@ -35,7 +35,9 @@ pub use convert::recent_work::{ProcessGpu, RecentWork, WorkItem};
 pub use convert::source_lines::{is_users_file, quote_line};
 pub use doctor::{Check, CheckStatus, run_checks, run_trial};
 pub use error::{Error, Result};
-pub use gpuscope_wire::{Backtraces, CaptureTrigger, Settings};
+pub use gpuscope_wire::{
+    Backtraces, CaptureTrigger, GpuWorkload, GraphicsSettings, OpenGlSettings, Settings, VulkanSettings,
+};
 pub use launch::inherited::{save_inherited_state, save_state_before_main};
 pub use launch::program::{POLL_INTERVAL, Program, ProgramExit};
 pub use launch::signals::{exit_by_signal, signal_number};

@@ -16,7 +16,7 @@ pub enum Problem {
     #[error(
         "no CUDA work was recorded, because no process loaded the collector. Either the program never started CUDA, \
          or it ran without our environment (`env -i`, sudo, ssh, a container), where gpuscope has to go inside that \
-         wrapper. `gpuscope doctor` checks this machine"
+         wrapper. `gpuscope doctor` checks this machine. Graphics are recorded with -t vulkan or -t opengl"
     )]
     CudaNeverStarted,
     #[error(
@@ -101,6 +101,8 @@ pub enum Problem {
          is recorded. A snapshot of `torch.cuda.memory._dump_snapshot` gives `gpuscope analyze` the same"
     )]
     NoMemoryBlocks(String),
+    #[error("in process {pid}, {details}")]
+    IncompleteGraphics { pid: u32, details: String },
     #[error("`gpuscope stop` cannot reach this run: {0}")]
     NoSession(String),
     #[error("a process could not connect, and is not recorded: {0}")]

@@ -26,6 +26,11 @@ pub struct EventCounts {
     pub mpi_calls: u64,
     pub openmp_events: u64,
     pub openacc_events: u64,
+    /// The number of calls of Vulkan and OpenGL.
+    pub graphics_calls: u64,
+    /// The number of their workloads and labels that were timed on a GPU.
+    pub graphics_ranges: u64,
+    pub video_calls: u64,
     pub cpu_samples: u64,
     pub python_samples: u64,
     pub context_switches: u64,

@@ -139,9 +139,10 @@ impl Sandbox {
     /// Builds one of `programs`, as `./NAME`. Returns false, and says that it skips, if the machine lacks the compiler.
     pub fn compile(&self, name: &str, compiler: &str) -> bool {
         let (compiler, flags) = compiler.split_once(' ').unwrap_or((compiler, ""));
+        let file_name = name.rsplit('/').next().unwrap_or(name);
         let mut command = if compiler == "cc" { c_compiler() } else { Command::new(compiler) };
         command.arg(program(&format!("{name}.c"))).args("-O1 -Wall -Wextra -Werror -pthread".split(' '));
-        let built = command.args(flags.split_whitespace()).arg("-o").arg(self.path(name)).output();
+        let built = command.args(flags.split_whitespace()).arg("-o").arg(self.path(file_name)).output();
         let is_built = built.as_ref().is_ok_and(|built| built.status.success());
         if !is_built {
             assert!(compiler != "cc" || !flags.is_empty(), "{built:?}");

@@ -35,6 +35,20 @@ pub mod ompt {
     pub const REDUCTION: u8 = 31;
 }
 
+/// The values of `api`, in the records of graphics and video.
+pub mod graphics_api {
+    pub const OPENGL: u8 = 0;
+    pub const VULKAN: u8 = 1;
+    pub const NVENC: u8 = 2;
+    pub const NVDEC: u8 = 3;
+}
+
+/// The values of `DebugLabel::edge`.
+pub mod label_edge {
+    pub const BEGIN: u8 = 0;
+    pub const END: u8 = 1;
+}
+
 records! {
     /// A process has started its program. The text is its name.
     Loaded {}
@@ -54,4 +68,28 @@ records! {
     /// An OpenACC event. The text is the variable or the kernel. `sizes` has the bytes, or the gangs, workers and
     /// vector length.
     OpenAcc { time: u64, event: u8, device_type: u8, device: i32, line: i32, sizes: [u64; 3] }
+
+    /// The text is a part of the text of this thread's next other record, which has no room for all of it.
+    TextPart {}
+    /// A call of a graphics or video interface. The text is the function's name.
+    GraphicsCall {
+        start: u64, end: u64, object: u64,
+        /// The number that the process gave to the GPU work of the call, or zero if none is timed.
+        submission: u32,
+        api: u8,
+    }
+    /// A call that begins or ends a debug label. The text is the function's name, a zero byte, and the label.
+    DebugLabel { call: GraphicsCall, edge: u8, is_in_queue: u8, id: u32 }
+    /// A GPU that runs graphics work. The text is its name.
+    GraphicsDevice { uuid: [u8; 16] }
+    /// Work or a label on a GPU. The text is the function that made the work, or the label.
+    GraphicsWork {
+        start: u64, end: u64, uuid: [u8; 16], queue: u64, submission: u32, id: u32, api: u8, is_label: u8,
+        /// The thread that submitted it, which need not be the one that sends the record.
+        tid: u32,
+    }
+    /// All work of one submission has been sent.
+    SubmissionRead {}
+    /// The text says what the process's graphics lack, and why.
+    GraphicsProblem {}
 }

@@ -27,7 +27,9 @@ pub use control::{CaptureState, ControlPage, RunStage};
 pub use handshake::{AttachedProcess, HANDSHAKE_TIMEOUT, SESSION_VARIABLE, SessionListener, attach};
 pub use queue::{QUEUE_VARIABLE, QueueConsumer, QueueEntry, QueueProducer};
 pub use ring::{RingConsumer, RingProducer, StepBoundarySlot};
-pub use settings::{Backtraces, CaptureTrigger, Settings};
+pub use settings::{
+    Backtraces, CaptureTrigger, GpuWorkload, GraphicsSettings, OpenGlSettings, Settings, VulkanSettings,
+};
 
 /// Nanoseconds on the clock that all records use.
 pub fn now() -> u64 {

@@ -109,9 +109,14 @@ impl QueueProducer {
         Some(Self { control: ControlPage::open(&open(control)?).ok()?, memory, identity: Identity::new() })
     }
 
+    /// The bytes of text that fit beside a record.
+    pub const fn text_room<R: Fixed>() -> usize {
+        PAYLOAD_BYTES - Encoded::HEADER_BYTES - size_of::<R>()
+    }
+
     /// Sends a record. Text that does not fit is truncated, and `errno` is left as it is.
     pub fn send<R: Fixed>(&self, record: &R, text: &[u8]) {
-        let room = const { PAYLOAD_BYTES - Encoded::HEADER_BYTES - size_of::<R>() };
+        let room = const { Self::text_room::<R>() };
         let [pid, tid] = self.identity.get();
         let mut content = Content { pid, tid, payload: [0; PAYLOAD_BYTES] };
         let mut length = 0;

@@ -31,6 +31,45 @@ pub struct Backtraces {
     pub python: bool,
 }
 
+/// The pieces of Vulkan's work that are timed on the GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum GpuWorkload {
+    None,
+    /// Each batch of a submission.
+    Batch,
+    /// Each command buffer.
+    Individual,
+}
+
+/// What is recorded of Vulkan besides its calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VulkanSettings {
+    pub annotations: bool,
+    pub workload: GpuWorkload,
+}
+
+/// What is recorded of OpenGL besides its calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OpenGlSettings {
+    pub annotations: bool,
+    pub times_work: bool,
+}
+
+/// The interfaces for graphics and video that are recorded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GraphicsSettings {
+    pub vulkan: Option<VulkanSettings>,
+    pub opengl: Option<OpenGlSettings>,
+    pub video: bool,
+}
+
+impl GraphicsSettings {
+    /// Whether the library for graphics must be in `LD_PRELOAD`. Vulkan's loader finds it without that.
+    pub fn need_preloading(&self) -> bool {
+        self.opengl.is_some() || self.video
+    }
+}
+
 /// What the injected libraries are to record in a run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
@@ -43,6 +82,7 @@ pub struct Settings {
     pub rank_variables: Vec<String>,
     pub openmp: bool,
     pub openacc: bool,
+    pub graphics: GraphicsSettings,
     pub backtraces: Backtraces,
     /// Describe PyTorch's operators in a few steps, and record the Python stacks of calls that wait for the GPU.
     pub operators: bool,

@@ -30,6 +30,7 @@ const EDGES: [(&str, &str); 29] = [
     ("collector", "cubin cuda hardware memory wire"),
     ("hardware", "cuda wire"),
     ("preload", "wire"),
+    ("preload-graphics", "wire"),
     ("preload-mpi", "wire"),
     ("select", ""),
     ("wire", ""),

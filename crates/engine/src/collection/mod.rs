@@ -23,9 +23,9 @@ pub use gpuscope_counters::{
 pub use gpuscope_record::procfs::own_mask;
 pub use gpuscope_record::{
     Backtraces, CaptureTrigger, ControlReply, ControlRequest, Destination, Error as RunError, EventCounts,
-    GpuMetricsOptions, PostActions, Problem, Program, ProgramExit, RunOptions, RunSummary, RunUpdate, SampledDevices,
-    Settings, TriggeredCapture, WaitFor, exit_by_signal, list_sessions, save_inherited_state, save_state_before_main,
-    send_request, signal_number,
+    GpuMetricsOptions, GpuWorkload, GraphicsSettings, OpenGlSettings, PostActions, Problem, Program, ProgramExit,
+    RunOptions, RunSummary, RunUpdate, SampledDevices, Settings, TriggeredCapture, VulkanSettings, WaitFor,
+    exit_by_signal, list_sessions, save_inherited_state, save_state_before_main, send_request, signal_number,
 };
 pub use kernels::{KernelsOptions, KernelsOutcome, ReplayMode, kernels};
 pub use monitor::{MonitorOptions, MonitorUpdate, monitor};

@@ -63,7 +63,9 @@ pub(super) fn read_slices(
         let process = process.map_or(thread.process(), ProcessId);
         let track = match role {
             EventRole::GpuWork => PerfettoTrack::Stream { process, device, stream },
-            EventRole::GpuEvent => PerfettoTrack::GpuEvents { process, device, title: &source.title },
+            EventRole::GpuEvent | EventRole::GraphicsWork => {
+                PerfettoTrack::GpuEvents { process, device, title: &source.title }
+            }
             EventRole::Annotation => match event_type {
                 nvtx_event::MARK | nvtx_event::PUSH_POP_RANGE | nvtx_event::TEXT_FILE_PUSH_POP_RANGE => {
                     PerfettoTrack::Thread(thread)

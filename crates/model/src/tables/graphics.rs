@@ -1,13 +1,15 @@
-//! Graphics and video interfaces. Only imported traces have these.
+//! Graphics and video interfaces. Only imported traces have those of Direct3D.
 
 use crate::TableDef;
 use crate::schema::table;
 
 pub(super) const TABLES: &[&TableDef] = &[
     vulkan_call::TABLE,
+    opengl_call::TABLE,
     dx12_call::TABLE,
     dx12_memory_operation::TABLE,
     marker_call::TABLE,
+    debug_range::TABLE,
     graphics_work::TABLE,
     khr_debug::TABLE,
     video_call::TABLE,
@@ -20,9 +22,23 @@ table! {
         duration: i64 => Noisy,
         thread: ThreadId,
         name: StringId,
-        /// 53 for a call, 60 for the creation of an object.
+        /// 53 for a call, 60 for the creation of an object, 66 for a call that begins or ends a label.
         event_class: u32,
         correlation: Option<i64> => Rising,
+        /// The object that the call was made on. For a present that gpuscope recorded, it is the swapchain.
+        context: Option<i64>,
+    }
+}
+
+table! {
+    /// A call of OpenGL, EGL or GLX.
+    opengl_call {
+        start: i64 => Rising,
+        duration: i64 => Noisy,
+        thread: ThreadId,
+        name: StringId,
+        correlation: Option<i64> => Rising,
+        /// The current context, or for a swap that gpuscope recorded, the surface.
         context: Option<i64>,
     }
 }
@@ -67,6 +83,16 @@ table! {
 }
 
 table! {
+    /// A debug label on the CPU, as the timeline draws it. `marker_call` and `khr_debug` have the same in nsys's form.
+    debug_range {
+        start: i64 => Rising,
+        duration: i64 => Noisy,
+        thread: ThreadId,
+        text: StringId,
+    }
+}
+
+table! {
     /// Work that a graphics interface ran on a GPU.
     graphics_work {
         start: i64 => Rising,
@@ -77,6 +103,8 @@ table! {
         api: u32,
         device: Option<u32>,
         context: Option<i64>,
+        /// That of the call which submitted the work.
+        correlation: Option<i64> => Rising,
         /// The label, if the work is a debug range.
         text: Option<StringId>,
     }

@@ -15,6 +15,11 @@ pub struct DeviceTable {
 }
 
 impl DeviceTable {
+    /// Whether a process has described the GPU through CUDA.
+    pub fn is_described(&self, device: u32) -> bool {
+        self.described.contains(&device)
+    }
+
     /// Returns the GPU's row, or `None` if another process has described it already.
     pub fn describe(
         &mut self,

@@ -1,4 +1,4 @@
-//! Converts the records of the preloaded libraries: OS runtime calls, MPI, OpenMP and OpenACC.
+//! Converts the records of the preloaded libraries: OS runtime calls, MPI, OpenMP, OpenACC, graphics and video.
 
 use gpuscope_model::codes::event_class;
 use gpuscope_model::tables::{mpi_call, mpi_rank, os_call};
@@ -6,6 +6,7 @@ use gpuscope_model::{LossKind, ThreadId};
 use gpuscope_wire::host::{MpiCall, NO_VALUE, OsCall, Record};
 use gpuscope_wire::{QueueConsumer, QueueEntry};
 
+use super::graphics::GraphicsConverter;
 use super::recording::Recording;
 use super::values::lossy;
 use super::{openacc, openmp};
@@ -15,18 +16,26 @@ pub struct HostCallConverter {
     queue: QueueConsumer,
     openmp: openmp::OpenMpConverter,
     openacc: openacc::OpenAccConverter,
+    graphics: GraphicsConverter,
     /// The names of processes that have had no event since their `exec`. Each gets its row with its first event.
     started: rustc_hash::FxHashMap<u32, String>,
 }
 
 impl HostCallConverter {
     pub fn new(queue: QueueConsumer) -> Self {
-        Self { queue, openmp: Default::default(), openacc: Default::default(), started: Default::default() }
+        Self {
+            queue,
+            openmp: Default::default(),
+            openacc: Default::default(),
+            graphics: Default::default(),
+            started: Default::default(),
+        }
     }
 
     pub fn drain(&mut self, recording: &mut Recording) {
         let lost = self.queue.drain(|QueueEntry { pid, tid, record, text }| {
             if let Record::Loaded(_) = record {
+                self.graphics.restart_process(pid);
                 return drop(self.started.insert(pid, lossy(text)));
             }
             if recording.names.own_threads.contains(&tid) {
@@ -46,6 +55,13 @@ impl HostCallConverter {
                 Record::OpenMp(event) => self.openmp.convert(event, thread, recording),
                 Record::OpenAccFile(_) => self.openacc.locate(text, thread, recording),
                 Record::OpenAcc(event) => self.openacc.convert(event, text, thread, recording),
+                Record::TextPart(_)
+                | Record::GraphicsCall(_)
+                | Record::DebugLabel(_)
+                | Record::GraphicsDevice(_)
+                | Record::GraphicsWork(_)
+                | Record::SubmissionRead(_)
+                | Record::GraphicsProblem(_) => self.graphics.convert(record, text, thread, recording),
             }
         });
         if lost > 0 {
@@ -57,6 +73,7 @@ impl HostCallConverter {
     pub fn close(&mut self, recording: &mut Recording) {
         std::mem::take(&mut self.openmp).close(recording);
         self.openacc = Default::default();
+        self.graphics.close(recording);
     }
 }
 

@@ -45,7 +45,8 @@ pending! {
     kernel, memcpy, memset, synchronization, event_record, graph_run, graph_node, allocation, memory_event,
     memory_sample, cpu_page_fault,
     gpu_page_fault, stack_frame, cpu_sample, python_sample, context_switch, os_call, system_call, mpi_call,
-    openmp_event, openacc_event, module, module_function, disassembly, source_file, launch_range, counter,
+    openmp_event, openacc_event, vulkan_call, opengl_call, video_call, marker_call, khr_debug, debug_range, graphics_work,
+    module, module_function, disassembly, source_file, launch_range, counter,
     counter_instance, profiled_launch
 }
 

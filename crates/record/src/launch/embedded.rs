@@ -27,6 +27,7 @@ macro_rules! library {
 
 pub static COLLECTOR: EmbeddedLibrary = library!("collector");
 pub static PRELOAD: EmbeddedLibrary = library!("preload");
+pub static PRELOAD_GRAPHICS: EmbeddedLibrary = library!("preload-graphics");
 pub static PRELOAD_MPI: EmbeddedLibrary = library!("preload-mpi");
 
 /// Returns the path of a copy that is known to load. The driver silently ignores a library that does not.
@@ -61,13 +62,19 @@ fn unpack_into(folder: &Path, library: &EmbeddedLibrary) -> io::Result<PathBuf> 
         return Err(io::Error::other("other users can write to it"));
     }
     let path = folder.join(library.file_name);
-    if !fs::read(&path).is_ok_and(|bytes| bytes == library.bytes) {
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(library.bytes)?;
-        file.persist(&path)?;
-    }
+    write_unless_equal(&path, library.bytes)?;
     trial::load(&path)?;
     Ok(path)
+}
+
+/// Writes a file so that another run, which may be reading it, never sees a part of it.
+pub fn write_unless_equal(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    if !fs::read(path).is_ok_and(|present| present == bytes) {
+        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        file.write_all(bytes)?;
+        file.persist(path)?;
+    }
+    Ok(())
 }
 
 #[allow(unsafe_code)]

@@ -1,11 +1,12 @@
 //! The environment variables that load our libraries into the program.
 
 use std::ffi::{OsStr, OsString};
+use std::path::Path;
 
 use gpuscope_wire::{QUEUE_VARIABLE, QueueConsumer, SESSION_VARIABLE, SessionListener};
 
-use super::embedded;
-use super::embedded::{COLLECTOR, PRELOAD, PRELOAD_MPI};
+use super::embedded::{COLLECTOR, PRELOAD, PRELOAD_GRAPHICS, PRELOAD_MPI};
+use super::{embedded, vulkan_layer};
 use crate::sources::coverage::inspect::ExpectedVariables;
 use crate::{Error, Problem, Result, RunOptions};
 
@@ -28,6 +29,7 @@ impl Injection {
         injection.replace("CUDA_INJECTION64_PATH", collector.as_ref(), options);
         injection.replace("NVTX_INJECTION64_PATH", collector.as_ref(), options);
 
+        let has_graphics = settings.graphics != Default::default();
         let mut preloaded = Vec::new();
         if settings.os_calls.is_some() || settings.openmp || settings.openacc {
             let library = embedded::unpack(&PRELOAD)?.into_os_string();
@@ -39,8 +41,15 @@ impl Injection {
                 injection.join("ACC_PROFLIB", [set_in(options, "ACC_PROFLIB"), Some(library.clone())], ";");
             }
             preloaded.extend(settings.os_calls.map(|_| library));
-        } else if !settings.mpi {
+        } else if !settings.mpi && !has_graphics {
             return Ok((injection, None));
+        }
+        if has_graphics {
+            let library = embedded::unpack(&PRELOAD_GRAPHICS)?;
+            if settings.graphics.vulkan.is_some() {
+                injection.add_vulkan_layer(&library, options)?;
+            }
+            preloaded.extend(settings.graphics.need_preloading().then(|| library.into()));
         }
         if settings.mpi {
             preloaded.push(embedded::unpack(&PRELOAD_MPI)?.into());
@@ -63,6 +72,23 @@ impl Injection {
         let (queue, address) = listener.open_queue().map_err(Error::Setup)?;
         injection.set(QUEUE_VARIABLE, address.as_ref());
         Ok((injection, Some(queue)))
+    }
+
+    /// Adds our layer to the loader's search, before the system's layers, whose own calls it then does not see.
+    fn add_vulkan_layer(&mut self, library: &Path, options: &RunOptions) -> Result<()> {
+        let data = vulkan_layer::write_manifest(library).map_err(Error::Setup)?;
+        // Where this is set, newer loaders search nothing else.
+        if let Some(only) = set_in(options, "VK_IMPLICIT_LAYER_PATH") {
+            self.join(
+                "VK_IMPLICIT_LAYER_PATH",
+                [Some(data.join(vulkan_layer::IMPLICIT_LAYERS).into()), Some(only)],
+                ":",
+            );
+        }
+        let others = set_in(options, "XDG_DATA_DIRS").or(Some(vulkan_layer::DEFAULT_DATA_FOLDERS.into()));
+        self.expect("XDG_DATA_DIRS", data.as_ref());
+        self.join("XDG_DATA_DIRS", [Some(data.into()), others], ":");
+        Ok(())
     }
 
     fn replace(&mut self, variable: &'static str, library: &OsStr, options: &RunOptions) {

@@ -6,3 +6,4 @@ pub mod inherited;
 pub mod injection;
 pub mod program;
 pub mod signals;
+mod vulkan_layer;

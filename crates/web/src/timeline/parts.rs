@@ -133,7 +133,8 @@ fn by_track(source: SliceSource, events: &Events, slices: Vec<Slice>) -> PartSli
         let [device, stream] = [devices, streams].map(|column| column.map_or(0, |column| column.value(row)));
         (threads.map(|ids| ids.value(row)), processes.map(|ids| ids.value(row)).unwrap_or_default(), device, stream)
     };
-    let track_at = |(thread, process, device, stream)| match thread {
+    let track_at = |(thread, process, device, stream): (Option<ThreadId>, _, _, _)| match thread {
+        Some(thread) if source.is_on_gpu() => ViewerTrack::Gpu { device, process: thread.process(), source },
         Some(thread) => ViewerTrack::Thread { thread, source },
         None if source.is_gpu_work() => ViewerTrack::Stream { device, process, stream },
         None => ViewerTrack::Gpu { device, process, source },

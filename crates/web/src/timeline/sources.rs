@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use gpuscope_engine::model::event_sources::{EVENT_SOURCES, EventRole, EventSource};
 use gpuscope_engine::model::tables::{
     api_call, cpu_sample, kernel, memcpy, memset, mpi_call, nvtx, openacc_event, openmp_event, os_call, python_sample,
-    system_call,
+    system_call, video_call, vulkan_call,
 };
 use gpuscope_engine::model::{ProcessId, TableDef, ThreadId};
 
@@ -78,6 +78,8 @@ impl SliceSource {
             (mpi_call::TABLE, "mpi_event_sum"),
             (openmp_event::TABLE, "openmp_sum"),
             (openacc_event::TABLE, "openacc_sum"),
+            (vulkan_call::TABLE, "vulkan_api_sum"),
+            (video_call::TABLE, "nvvideo_api_sum"),
             (os_call::TABLE, "osrt_sum"),
             (system_call::TABLE, "syscall_sum"),
         ];
@@ -131,7 +133,7 @@ impl SliceSource {
     }
 
     pub fn is_on_gpu(self) -> bool {
-        self.is_projection() || matches!(self.role, EventRole::GpuWork | EventRole::GpuEvent)
+        self.is_projection() || matches!(self.role, EventRole::GpuWork | EventRole::GpuEvent | EventRole::GraphicsWork)
     }
 }
 

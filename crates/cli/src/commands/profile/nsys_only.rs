@@ -12,11 +12,10 @@ const LONG_ONLY: &[&str] = &[
     "gpu-video-devices", "gpuctxsw", "hotkey-capture", "ib-net-info-devices", "ib-net-info-files", "ib-net-info-output",
     "ib-switch-congestion-devices", "ib-switch-congestion-nic-device", "ib-switch-congestion-percent",
     "ib-switch-congestion-threshold-high", "ib-switch-metrics-devices", "ib-switch-metrics-nic-device", "nccl-trace",
-    "nic-metrics", "nvtx-domain-exclude", "nvtx-domain-include", "opengl-gpu-workload", "os-events",
+    "nic-metrics", "nvtx-domain-exclude", "nvtx-domain-include", "os-events",
     "osrt-backtrace-depth", "osrt-backtrace-stack-size", "osrt-backtrace-threshold", "osrt-file-access",
     "python-functions-trace", "resolve-symbols", "run-as", "samples-per-backtrace", "sampling-period",
     "sampling-trigger", "soc-metrics", "start-frame-index", "stop-on-range-end", "storage-metrics",
-    "vulkan-gpu-workload",
     "cpu-metrics", "dts-api-port", "event-sampling-multiplex-interval", "gds-libs-path", "ib-switch-congestion-device",
     "ib-switch-metrics-device", "process-scope", "show-source-info", "soc-metrics-frequency", "soc-metrics-set",
 ];

@@ -4,20 +4,25 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use gpuscope_engine::{Backtraces, GpuMetricsOptions, RunOptions, Settings};
+use gpuscope_engine::{
+    Backtraces, GpuMetricsOptions, GpuWorkload, GraphicsSettings, OpenGlSettings, RunOptions, Settings, VulkanSettings,
+};
 
 use super::values::{self, GpuList, GraphTrace, one_of};
 use crate::launching::CUPTI_VARIABLE;
 use crate::switch::Switch;
 
-const SOURCES: [&str; 9] = ["cuda", "nvtx", "osrt", "syscall", "mpi", "nccl", "openmp", "openacc", "none"];
+#[rustfmt::skip]
+const SOURCES: &[&str] = &[
+    "cuda", "nvtx", "osrt", "syscall", "mpi", "nccl", "openmp", "openacc", "vulkan", "vulkan-annotations", "opengl",
+    "opengl-annotations", "nvvideo", "none",
+];
 /// The names of CUDA tracing. `cuda` traces in software, as `cuda-sw` does.
 const CUDA_SOURCES: [&str; 3] = ["cuda", "cuda-hw", "cuda-sw"];
 #[rustfmt::skip]
 const UNSUPPORTED_SOURCES: &[&str] = &[
     "cublas", "cublas-verbose", "cudla", "cudla-verbose", "cudnn", "cusolver", "cusolver-verbose", "cusparse",
-    "cusparse-verbose", "gds", "nvmedia", "nvvideo", "opengl", "opengl-annotations", "oshmem", "python-gil",
-    "tegra-accelerators", "ucx", "vulkan", "vulkan-annotations",
+    "cusparse-verbose", "gds", "nvmedia", "oshmem", "python-gil", "tegra-accelerators", "ucx",
     "cuDNN", "cuDNN-verbose", "openxr", "openxr-annotations", "s3", "s3-verbose",
 ];
 
@@ -27,7 +32,7 @@ const UNSUPPORTED_SOURCES: &[&str] = &[
 pub struct SourceFlags {
     /// What to trace
     #[arg(short, long, value_name = "SOURCE", value_delimiter = ',', default_value = "cuda,nvtx",
-          value_parser = one_of(&SOURCES, &[&CUDA_SOURCES[1..], UNSUPPORTED_SOURCES]))]
+          value_parser = one_of(SOURCES, &[&CUDA_SOURCES[1..], UNSUPPORTED_SOURCES]))]
     trace: Vec<String>,
 
     /// With -t osrt, leave out calls that are shorter than this
@@ -42,6 +47,15 @@ pub struct SourceFlags {
     /// The MPI implementation is detected, so this is ignored.
     #[arg(long, hide = true, value_parser = ["openmpi", "mpich"])]
     mpi_impl: Option<String>,
+
+    /// With -t vulkan, time each command buffer on the GPU, each batch of a submission, or nothing
+    #[arg(long, value_name = "WHICH", default_value = "individual",
+          value_parser = one_of(&["individual", "batch", "none"], &[&["true", "false"]]))]
+    vulkan_gpu_workload: String,
+
+    /// With -t opengl, time the work and the debug groups on the GPU
+    #[arg(long, switch = true)]
+    opengl_gpu_workload: bool,
 
     /// Sample the stacks of all the program's threads while they run
     #[arg(short, long, value_name = "WHICH", default_value = "none",
@@ -134,6 +148,22 @@ impl SourceFlags {
         self.trace.iter().any(|source| sources.contains(&source.as_str()))
     }
 
+    fn graphics(&self) -> GraphicsSettings {
+        let workload = match self.vulkan_gpu_workload.as_str() {
+            "individual" | "true" => GpuWorkload::Individual,
+            "batch" => GpuWorkload::Batch,
+            _ => GpuWorkload::None,
+        };
+        let vulkan = VulkanSettings { annotations: self.traces(&["vulkan-annotations"]), workload };
+        let opengl =
+            OpenGlSettings { annotations: self.traces(&["opengl-annotations"]), times_work: self.opengl_gpu_workload };
+        GraphicsSettings {
+            vulkan: self.traces(&["vulkan", "vulkan-annotations"]).then_some(vulkan),
+            opengl: self.traces(&["opengl", "opengl-annotations"]).then_some(opengl),
+            video: self.traces(&["nvvideo"]),
+        }
+    }
+
     /// Returns the options of a run, without its program, report and times.
     pub fn options(&self) -> Result<RunOptions> {
         let python = self.python_backtrace.as_deref() == Some("cuda");
@@ -145,6 +175,7 @@ impl SourceFlags {
             mpi: self.traces(&["mpi"]),
             openmp: self.traces(&["openmp"]),
             openacc: self.traces(&["openacc"]),
+            graphics: self.graphics(),
             backtraces: Backtraces { python, ..self.cudabacktrace.filter(|calls| calls.native).unwrap_or(launches) },
             operators: self.pytorch.or(self.memory) == Some(true),
             memory: self.memory == Some(true),

@@ -15,7 +15,7 @@ pub fn print(summary: &RunSummary, next_command: &str) {
     let counts = summary.counts;
     let counted = [
         (counts.processes, "process", "processes", true),
-        (counts.kernels, "kernel", "kernels", true),
+        (counts.kernels, "kernel", "kernels", counts.graphics_calls == 0),
         (counts.graph_runs, "graph launch", "graph launches", false),
         (counts.copies, "copy", "copies", false),
         (counts.memsets, "memset", "memsets", false),
@@ -27,6 +27,9 @@ pub fn print(summary: &RunSummary, next_command: &str) {
         (counts.mpi_calls, "MPI event", "MPI events", false),
         (counts.openmp_events, "OpenMP event", "OpenMP events", false),
         (counts.openacc_events, "OpenACC event", "OpenACC events", false),
+        (counts.graphics_calls, "graphics call", "graphics calls", false),
+        (counts.graphics_ranges, "graphics range on a GPU", "graphics ranges on a GPU", false),
+        (counts.video_calls, "video call", "video calls", false),
         (counts.cpu_samples, "CPU sample", "CPU samples", false),
         (counts.python_samples, "Python sample", "Python samples", false),
         (counts.context_switches, "context switch", "context switches", false),

@@ -1,15 +1,16 @@
-//! The mapping of graphics and video interfaces. Only imports have these, so the columns that no report reads are not
-//! listed.
+//! The mapping of graphics and video interfaces. The columns that no report reads are not listed.
 
 use gpuscope_model::TableDef;
+use gpuscope_model::codes::event_class::OPENGL_CALL;
 use gpuscope_model::codes::graphics_api::{DX11, DX12, OPENGL, VULKAN};
 use gpuscope_model::codes::video_library::{DECODER, ENCODER, JPEG};
 use gpuscope_model::tables::{
-    dx12_call, dx12_memory_operation, graphics_work, khr_debug, marker_call, video_call, vulkan_call,
+    dx12_call, dx12_memory_operation, graphics_work, khr_debug, marker_call, opengl_call, video_call, vulkan_call,
 };
 
 use super::os;
-use crate::nsys::mapping::{INTERVAL, RowCondition, TableMap, same};
+use crate::nsys::mapping::FillValue::Constant;
+use crate::nsys::mapping::{INTERVAL, RowCondition, TableMap, extra, same};
 
 pub(super) fn tables() -> Vec<TableMap> {
     vec![
@@ -17,12 +18,17 @@ pub(super) fn tables() -> Vec<TableMap> {
             .with(INTERVAL)
             .with(os::CALL)
             .with([same("correlationId", vulkan_call::CORRELATION), same("contextId", vulkan_call::CONTEXT)]),
+        named_events("OPENGL_API", opengl_call::TABLE).with([
+            extra("eventClass", Constant(OPENGL_CALL.into())),
+            same("correlationId", opengl_call::CORRELATION),
+            same("contextId", opengl_call::CONTEXT),
+        ]),
         named_events("DX12_API", dx12_call::TABLE).with([same("id", dx12_call::ID).key()]),
         memory_operations(),
         markers("VULKAN_DEBUG_API", VULKAN),
         markers("D3D11_PIX_DEBUG_API", DX11),
         markers("D3D12_PIX_DEBUG_API", DX12),
-        work("OPENGL_WORKLOAD", OPENGL, "contextId"),
+        work("OPENGL_WORKLOAD", OPENGL, "contextId").with([same("textId", graphics_work::TEXT)]),
         work("VULKAN_WORKLOAD", VULKAN, "contextId").with([same("textId", graphics_work::TEXT)]),
         work("DX12_WORKLOAD", DX12, "shortContextId").with([same("textId", graphics_work::TEXT)]),
         TableMap::new("KHR_DEBUG_EVENTS", khr_debug::TABLE).with(INTERVAL).with([
@@ -64,7 +70,11 @@ fn markers(name: &str, api: u32) -> TableMap {
 
 fn work(name: &str, api: u32, context: &'static str) -> TableMap {
     use graphics_work::*;
-    named_events(name, TABLE).when(API, RowCondition::Code(api)).with([same("gpu", DEVICE), same(context, CONTEXT)])
+    named_events(name, TABLE).when(API, RowCondition::Code(api)).with([
+        same("gpu", DEVICE),
+        same(context, CONTEXT),
+        same("correlationId", CORRELATION),
+    ])
 }
 
 fn video_calls(name: &str, library: u32) -> TableMap {

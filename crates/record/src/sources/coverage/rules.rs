@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::image::{ProcessImage, StartState, file_name};
 use crate::Problem;
-use crate::launch::embedded::{PRELOAD, PRELOAD_MPI};
+use crate::launch::embedded::{PRELOAD, PRELOAD_GRAPHICS, PRELOAD_MPI};
 
 /// A process that has loaded the collector and still runs has this long to connect.
 const CONNECT_TIMEOUT_NS: u64 = 2_000_000_000;
@@ -26,6 +26,9 @@ enum TracedSource {
     Mpi,
     OpenMp,
     OpenAcc,
+    Vulkan,
+    OpenGl,
+    Video,
 }
 
 impl TracedSource {
@@ -37,6 +40,9 @@ impl TracedSource {
             Self::Mpi => "MPI calls",
             Self::OpenMp => "OpenMP events",
             Self::OpenAcc => "OpenACC events",
+            Self::Vulkan => "Vulkan calls",
+            Self::OpenGl => "OpenGL calls",
+            Self::Video => "video calls",
         }
     }
 
@@ -45,7 +51,8 @@ impl TracedSource {
         match self {
             Self::Cuda => ["CUDA_INJECTION64_PATH", SESSION_VARIABLE],
             Self::Nvtx => [NVTX_VARIABLE, SESSION_VARIABLE],
-            Self::OsCalls | Self::Mpi => ["LD_PRELOAD", QUEUE_VARIABLE],
+            Self::Vulkan => ["XDG_DATA_DIRS", QUEUE_VARIABLE],
+            Self::OsCalls | Self::Mpi | Self::OpenGl | Self::Video => ["LD_PRELOAD", QUEUE_VARIABLE],
             Self::OpenMp => ["OMP_TOOL_LIBRARIES", QUEUE_VARIABLE],
             Self::OpenAcc => ["ACC_PROFLIB", QUEUE_VARIABLE],
         }
@@ -94,6 +101,9 @@ impl CoverageRules {
             (settings.mpi, TracedSource::Mpi),
             (settings.openmp, TracedSource::OpenMp),
             (settings.openacc, TracedSource::OpenAcc),
+            (settings.graphics.vulkan.is_some(), TracedSource::Vulkan),
+            (settings.graphics.opengl.is_some(), TracedSource::OpenGl),
+            (settings.graphics.video, TracedSource::Video),
         ];
         let sources = sources.into_iter().filter_map(|(is_on, source)| is_on.then_some(source)).collect();
         Self { sources, has_nvtx: FxHashMap::default() }
@@ -143,6 +153,9 @@ impl CoverageRules {
             TracedSource::Mpi => image.has_loaded(&["libmpi.", "libmpich", "libmpi_"]),
             TracedSource::OpenMp => image.has_loaded(&["libomp", "libiomp", "libnvomp"]),
             TracedSource::OpenAcc => image.has_loaded(&["libacchost", "libaccdevice", "libgomp-plugin"]),
+            TracedSource::Vulkan => image.has_loaded(&["libvulkan.so"]),
+            TracedSource::OpenGl => image.has_loaded(&["libGL.so", "libGLX.so", "libEGL.so"]),
+            TracedSource::Video => image.has_loaded(&["libnvcuvid.so", "libnvidia-encode.so"]),
         }
     }
 }
@@ -171,14 +184,18 @@ fn unrecorded_cause(source: TracedSource, image: &ProcessImage, is_attached: boo
             None => (image.start == StartState::Unknown && image.has_ended && !image.is_fork)
                 .then_some(UnrecordedCause::Unchecked),
         },
-        TracedSource::OsCalls | TracedSource::Mpi => {
-            let library = if source == TracedSource::Mpi { &PRELOAD_MPI } else { &PRELOAD };
+        TracedSource::OsCalls | TracedSource::Mpi | TracedSource::OpenGl | TracedSource::Video => {
+            let library = match source {
+                TracedSource::OsCalls => &PRELOAD,
+                TracedSource::Mpi => &PRELOAD_MPI,
+                _ => &PRELOAD_GRAPHICS,
+            };
             // Preloaded libraries come before the C library, and a static program has no loader.
             let has_started = image.has_ended || image.start != StartState::Unknown;
             let is_too_late = image.has_loaded(&C_LIBRARY) || has_started && !image.has_loaded(&["ld-"]);
             (is_too_late && !image.has_loaded(&[library.file_name])).then_some(UnrecordedCause::NotPreloaded)
         }
-        TracedSource::OpenMp | TracedSource::OpenAcc => None,
+        TracedSource::OpenMp | TracedSource::OpenAcc | TracedSource::Vulkan => None,
     }
 }
 
