@@ -9,6 +9,7 @@ mod end_times;
 mod error;
 mod filter;
 pub mod gpu_metrics;
+pub mod graphics_calls;
 mod hot_functions;
 mod job;
 mod kernel_names;

@@ -3,7 +3,8 @@
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use gpuscope_model::tables::{self, graph_run, kernel, memcpy, memset, session};
+use gpuscope_model::codes::event_class::KHR_GPU_RANGE;
+use gpuscope_model::tables::{self, graph_run, graphics_work, kernel, khr_debug, memcpy, memset, session};
 use gpuscope_model::{Batch, Col, ColumnKind, Loss, NumericColumn, ProcessId, Row, Strings, TableDef, ThreadId, Trace};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
@@ -307,6 +308,9 @@ struct TableFilter<'f> {
     thread: Option<Col<ThreadId>>,
     /// The table holds GPU work, and the filter selects steps.
     selects_work: bool,
+    /// The table holds graphics work or labels, some or all of which are on a GPU, and the filter selects steps.
+    selects_graphics: bool,
+    event_class: Option<Col<u32>>,
 }
 
 impl<'f> TableFilter<'f> {
@@ -314,10 +318,13 @@ impl<'f> TableFilter<'f> {
         let owner =
             table.columns.iter().find(|column| matches!(column.kind, ColumnKind::ProcessId | ColumnKind::ThreadId));
         let device = table.column(DEVICE.name).filter(|column| column.kind == ColumnKind::U32);
+        let is_khr = table.name == khr_debug::TABLE.name;
         let is_work =
             [kernel::TABLE, memcpy::TABLE, memset::TABLE, graph_run::TABLE].iter().any(|work| work.name == table.name);
         Self {
             selects_work: is_work && filter.steps.is_some(),
+            selects_graphics: (is_khr || table.name == graphics_work::TABLE.name) && filter.steps.is_some(),
+            event_class: (is_khr && filter.steps.is_some()).then_some(khr_debug::EVENT_CLASS),
             filter,
             open_end,
             duration: table.column(DURATION.name).map(|_| DURATION),
@@ -337,6 +344,7 @@ impl<'f> TableFilter<'f> {
             self.device.map(|c| c.name),
             self.process.map(|c| c.name),
             self.thread.map(|c| c.name),
+            self.event_class.map(|c| c.name),
             self.selects_work.then_some(DEVICE.name),
             self.selects_work.then_some(STREAM.name),
         ];
@@ -386,7 +394,11 @@ impl<'f> TableFilter<'f> {
         if let Some(steps) = &self.filter.steps {
             let processes = self.process.map(|column| batch.column(column));
             let places = self.selects_work.then(|| (batch.column(DEVICE), batch.column(STREAM)));
+            let classes = self.event_class.map(|column| batch.column(column));
             events.retain(|&Event { row, start, end }| {
+                if self.selects_graphics && classes.is_none_or(|classes| classes.value(row) == KHR_GPU_RANGE) {
+                    return steps.overlap(start.midpoint(end), start.midpoint(end));
+                }
                 match (
                     processes.and_then(|processes| processes.get(row)).map(|owner| owner.thread(0).process()),
                     places,

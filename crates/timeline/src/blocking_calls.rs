@@ -1,9 +1,10 @@
-//! The CUDA, HIP, MPI and gloo calls that block a thread, so that it cannot launch work.
+//! The CUDA, HIP, Vulkan, OpenGL, MPI and gloo calls that block a thread, so that it cannot launch work.
 
 use std::collections::BTreeMap;
 
 use gpuscope_model::tables::{api_call, mpi_call};
 use gpuscope_model::{CallKind, ProcessId, StringId, ThreadId};
+use gpuscope_stats::graphics_calls::{GraphicsCall, calls_of, is_wait};
 use gpuscope_stats::nvtx::NvtxRanges;
 use gpuscope_stats::summary::Groups;
 use gpuscope_stats::{Result, View};
@@ -72,6 +73,11 @@ impl BlockingCalls {
             let threads = calls.column(mpi_call::THREAD);
             calls.iter().map(|call| communication(threads.value(call.row), call.start, call.end)).collect()
         })?);
+        let of_graphics = calls_of(view, is_wait)?.into_iter().filter(|call| call.end - call.start >= MIN_BLOCKED_NS);
+        let as_sync = |GraphicsCall { start, end, thread, .. }| {
+            (thread, BlockingCall { start, end, thread, cause: BlockingCause::Sync, callchain: None })
+        };
+        parts.push(of_graphics.map(as_sync).collect());
         // Old releases of nsys record MPI as ranges.
         let of_mpi = ranges.all.iter().filter(|range| ranges.label(range.label).domain() == "MPI");
         parts.push(of_mpi.map(|range| communication(range.thread, range.start, range.end)).collect());

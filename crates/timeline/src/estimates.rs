@@ -6,6 +6,7 @@ use gpuscope_stats::readable::{factor, time};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use crate::graphics;
 use crate::phase_model::PhaseModel;
 use crate::rules::{self, Proposal, Rule};
 use crate::simulation::Edit;
@@ -85,8 +86,9 @@ pub fn speedup(before: f64, after: f64) -> f64 {
 
 /// Runs all rules on a phase, and returns the findings in the order in which to make their fixes.
 pub fn of_phase(model: &PhaseModel) -> (Vec<Finding>, Estimate) {
-    let proposals =
-        rules::ALL.iter().flat_map(|rule| (rule.propose)(model).into_iter().map(|proposal| (*rule, proposal)));
+    let is_graphics = graphics::is_main_work(model.totals);
+    let rules = rules::ALL.iter().filter(|rule| !is_graphics || graphics::RULES.contains(&rule.id));
+    let proposals = rules.flat_map(|rule| (rule.propose)(model).into_iter().map(|proposal| (*rule, proposal)));
     let proposals = Vec::from_iter(proposals.filter(|(_, own)| !own.edit.is_empty() || own.outside_ns > 0.0));
     let outside: f64 = proposals.iter().map(|(_, proposal)| proposal.outside_ns).sum();
     let time_after = |fixes: &[&Proposal]| {

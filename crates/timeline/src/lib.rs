@@ -14,6 +14,7 @@ mod collectives;
 mod context;
 mod estimates;
 mod families;
+mod graphics;
 mod host_activity;
 pub mod job;
 mod kernel_groups;

@@ -36,6 +36,7 @@ impl<'v> OpKind<'v> {
                 let family = match class {
                     GpuWorkKind::Kernel { .. } => families.of(name),
                     GpuWorkKind::Graph => Family { name: "whole graphs", ..Family::OTHER },
+                    GpuWorkKind::Graphics => Family { name: "graphics", ..Family::OTHER },
                     _ => Family::OTHER,
                 };
                 (family, KernelOwner::of_name(name))
@@ -52,7 +53,7 @@ impl<'v> OpKind<'v> {
             GpuWorkKind::Kernel { .. } if self.family.role == Some(FamilyRole::Communication) => {
                 GpuState::Communication
             }
-            GpuWorkKind::Kernel { .. } | GpuWorkKind::Graph => GpuState::Compute,
+            GpuWorkKind::Kernel { .. } | GpuWorkKind::Graph | GpuWorkKind::Graphics => GpuState::Compute,
             GpuWorkKind::Memset | GpuWorkKind::Copy { copy_kind: copy_kind::DEVICE_TO_DEVICE, .. } => {
                 GpuState::LocalCopy
             }

@@ -4,6 +4,7 @@ use gpuscope_stats::readable::{count, percent, time};
 
 use crate::bound::{self, TimelineBound};
 use crate::clocks::LowClock;
+use crate::graphics;
 use crate::ops::GpuState;
 use crate::totals::PhaseTotals;
 
@@ -41,6 +42,9 @@ fn of_kernels(totals: &PhaseTotals) -> (TimelineBound, String) {
 
 /// Gives the verdict on a phase, followed by the facts about its GPU that the reader should know.
 pub fn of_phase(totals: &PhaseTotals) -> (TimelineBound, String) {
+    if graphics::is_main_work(totals) {
+        return graphics::verdict(totals);
+    }
     let (bound, mut verdict) = of_states(totals);
     let queued = totals.share(totals.times.of(&[GpuState::Queued, GpuState::QueuedWhileLaunching]));
     if queued >= MIN_QUEUED_SHARE {

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-const EDGES: [(&str, &str); 29] = [
+const EDGES: [(&str, &str); 30] = [
     ("fuzz", "cubin engine interop kernel model stats web"),
     ("testing", "engine fixtures model"),
     ("fixtures", "format model"),

@@ -71,6 +71,11 @@ pub fn workloads(sandbox: &Sandbox) -> Vec<graphics_work::Row> {
     sandbox.report().rows::<graphics_work::Row>().into_iter().filter(|work| work.text.is_none()).collect()
 }
 
+/// The rows of `step_sum` that are frames.
+pub fn frames(sandbox: &Sandbox) -> Vec<BTreeMap<String, String>> {
+    sandbox.stats("step_sum", "report.gsrep").into_iter().filter(|row| row["Loop"] == "frame").collect()
+}
+
 /// An X server of the test's own, with no screen.
 pub struct Display {
     server: Running,

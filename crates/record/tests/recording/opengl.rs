@@ -1,11 +1,11 @@
 //! OpenGL through EGL and GLX, on Mesa's software driver.
 
 use gpuscope_model::tables::{graphics_work, khr_debug, opengl_call};
-use gpuscope_testing::{Sandbox, program};
+use gpuscope_testing::{Sandbox, program, run};
 
 use crate::graphics::{
-    Display, WORKLOADS, assert_has_rows_of_nsys, assert_ranges, assert_whole, by_range, printed, record_unchanged,
-    with_program, workloads,
+    Display, WORKLOADS, assert_has_rows_of_nsys, assert_ranges, assert_whole, by_range, frames, printed,
+    record_unchanged, with_program, workloads,
 };
 
 fn with_frames() -> Option<Sandbox> {
@@ -31,6 +31,9 @@ fn calls_and_groups_have_their_known_counts_which_are_those_of_nsys() {
     assert_has_rows_of_nsys(&sandbox, "opengl");
     assert_ranges(&sandbox, "opengl_khr_range_sum", &[("frame", 10), ("pass", 20), ("shade", 10)]);
     assert_eq!(gpu_groups(&sandbox, &["frame", "pass", "shade"]), [10, 20, 10]);
+    assert_eq!(frames(&sandbox).len(), 10);
+    let filtered = sandbox.stats("opengl_khr_gpu_range_sum", "--filter-steps 3-6 report.gsrep");
+    assert_eq!(filtered.iter().find(|row| row["Range"] == "shade").unwrap()["Instances"], "4");
 }
 
 #[test]
@@ -83,6 +86,19 @@ fn windows_of_glx_are_timed() {
     let report = sandbox.report();
     let count = |name| report.rows::<opengl_call::Row>().iter().filter(|call| report.text(call.name) == name).count();
     assert_eq!(["glXSwapBuffers", "glClear"].map(count), [24, 24]);
+
+    // A frame has both windows, and the pause is idle time in the seventh.
+    let frames = frames(&sandbox);
+    let number = |step: usize, column: &str| frames[step][column].parse::<f64>().unwrap();
+    assert_eq!(frames.len(), 12);
+    assert!(number(6, "Duration (ns)") * (1.0 - number(6, "GPU Busy (%)") / 100.0) > 290e6, "{frames:?}");
+    let gaps = run(&mut sandbox.gpuscope("analyze -f csv -r gpu_gaps:gap=290 report.gsrep"));
+    assert!(gaps.exits_with(0).stdout.lines().any(|line| line.starts_with("1,")), "{gaps:?}");
+    let analysis = run(&mut sandbox.gpuscope("analyze report.gsrep"));
+    assert!(
+        analysis.exits_with(0).stdout.contains("A steady step takes") && !analysis.stdout.contains("CUDA"),
+        "{analysis:?}"
+    );
 }
 
 #[test]

@@ -7,8 +7,8 @@ use gpuscope_model::tables::{gpu, graphics_work, process, vulkan_call};
 use gpuscope_testing::{Outcome, Running, Sandbox, run, skip};
 
 use crate::graphics::{
-    Display, WORKLOADS, assert_has_rows_of_nsys, assert_ranges, assert_whole, by_range, printed, record_unchanged,
-    with_program, workloads,
+    Display, WORKLOADS, assert_has_rows_of_nsys, assert_ranges, assert_whole, by_range, frames, printed,
+    record_unchanged, with_program, workloads,
 };
 
 /// The validation layer prints what it finds, and the loader says which layers it has put in which order.
@@ -65,6 +65,8 @@ fn calls_and_labels_have_their_known_counts_which_are_those_of_nsys() {
     }
     assert_eq!(workloads(&sandbox).len(), 10);
     assert_on_our_clock(&sandbox);
+    // The program presents nothing, so its steps come from repetition.
+    assert_eq!(sandbox.stats("step_sum", "report.gsrep").iter().filter(|row| row["Ops"] == "1").count(), 10);
     assert!(sandbox.report().only::<gpu::Row>().name.is_some_and(|name| !name.is_empty()));
 }
 
@@ -192,4 +194,6 @@ fn each_frame_of_vkcube_is_timed() {
     let Some(display) = Display::start(&sandbox) else { return };
     assert_whole(&record_validated(&sandbox, &display.variable, "-t vulkan-annotations", "vkcube --c 20"));
     assert_eq!((sandbox.counts("vulkan_api_sum")["vkQueuePresentKHR"], workloads(&sandbox).len()), (20, 21));
+    let steps = frames(&sandbox);
+    assert_eq!(Vec::from_iter(steps.iter().map(|step| &*step["Ops"])), [&["2"][..], &["1"; 19]].concat());
 }

@@ -29,6 +29,8 @@ pub enum GpuWorkKind {
     Memset,
     /// A graph that was traced as a whole.
     Graph,
+    /// A command buffer of Vulkan, or a run of OpenGL's commands.
+    Graphics,
 }
 
 /// Where a piece of GPU work ran, and what kind of work it was.

@@ -147,6 +147,7 @@ impl<'v> GpuLanes<'v> {
         });
         let mut work = Self { lanes: lanes.collect(), kinds, graphs_without_kernels: 0 };
         work.graphs_without_kernels = missing_graphs::restore(view, &mut work)?;
+        super::graphics::add(view, &mut work)?;
         Ok(work)
     }
 

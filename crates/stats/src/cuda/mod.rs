@@ -3,6 +3,7 @@
 mod activity;
 mod captures;
 mod correlated;
+mod graphics;
 mod lanes;
 mod launches;
 mod missing_graphs;
@@ -10,7 +11,7 @@ mod naming;
 mod times;
 mod work;
 
-use gpuscope_model::tables::{api_call, graph_run, kernel, memcpy, memset};
+use gpuscope_model::tables::{api_call, graph_run, graphics_work, kernel, memcpy, memset};
 
 pub use activity::{GpuWorkDetail, GpuWorkKind};
 pub use captures::{GraphCaptures, graph_node_origins};
@@ -29,8 +30,10 @@ pub const MEMORY_OPS: RequiredData =
     RequiredData { what: "CUDA copies or memsets", any_of: &[memcpy::TABLE, memset::TABLE] };
 pub const GPU_WORK: RequiredData =
     RequiredData { what: "CUDA kernels, copies or memsets", any_of: &[kernel::TABLE, memcpy::TABLE, memset::TABLE] };
-pub const GPU_WORK_OR_GRAPHS: RequiredData =
-    RequiredData { what: "GPU work", any_of: &[kernel::TABLE, memcpy::TABLE, memset::TABLE, graph_run::TABLE] };
+pub const GPU_WORK_OR_GRAPHS: RequiredData = RequiredData {
+    what: "GPU work",
+    any_of: &[kernel::TABLE, memcpy::TABLE, memset::TABLE, graph_run::TABLE, graphics_work::TABLE],
+};
 
 pub const SHAPE_COLUMNS: [Column; 2] = [
     Column::new("GridXYZ", Unit::None, "The blocks of the grid, along each axis").with_detail(1),

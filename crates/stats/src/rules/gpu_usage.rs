@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::scope::RuleScope;
-use crate::{Column, Event, Events, RequiredData, Result, Unit};
+use crate::{Column, Event, RequiredData, Result, Unit};
 
 const CUDA_TABLES: [&TableDef; 4] = [memcpy::TABLE, memset::TABLE, kernel::TABLE, graph_run::TABLE];
 
@@ -73,9 +73,9 @@ pub(super) fn load(scope: &RuleScope) -> Result<Vec<GpuUsage>> {
 type IntervalsByUser = FxHashMap<GpuUser, Vec<BusyInterval>>;
 
 /// Groups the events by user. Work that began before the recording did is left out, as what ran beside it is unknown.
-fn by_user(events: &Events, locate: impl Fn(usize) -> (GpuUser, Option<i64>)) -> IntervalsByUser {
+fn by_user(events: impl Iterator<Item = Event>, locate: impl Fn(usize) -> (GpuUser, Option<i64>)) -> IntervalsByUser {
     let mut part = IntervalsByUser::default();
-    for Event { row, start, end } in events.iter().filter(|event| event.start > 0) {
+    for Event { row, start, end } in events.filter(|event| event.start > 0) {
         let (user, context) = locate(row);
         part.entry(user).or_default().push(BusyInterval { start, end, context });
     }
@@ -88,18 +88,19 @@ fn cuda(scope: &RuleScope, table: &TableDef) -> Result<Vec<IntervalsByUser>> {
     scope.scan(table, &[PROCESS.name, DEVICE.name, CONTEXT.name], |work| {
         let (processes, devices, contexts) = (work.column(PROCESS), work.column(DEVICE), work.column(CONTEXT));
         let user = |row| GpuUser { device: devices.get(row), pid: processes.value(row).pid(), graphics_api: None };
-        by_user(work, |row| (user(row), contexts.get(row).map(i64::from)))
+        by_user(work.iter(), |row| (user(row), contexts.get(row).map(i64::from)))
     })
 }
 
 fn graphics(scope: &RuleScope) -> Result<Vec<IntervalsByUser>> {
-    use graphics_work::{API, CONTEXT, DEVICE, TABLE, THREAD};
-    scope.scan(TABLE, &[THREAD.name, DEVICE.name, CONTEXT.name, API.name], |work| {
+    use graphics_work::{API, CONTEXT, DEVICE, TABLE, TEXT, THREAD};
+    scope.scan(TABLE, &[THREAD.name, DEVICE.name, CONTEXT.name, API.name, TEXT.name], |work| {
         let (threads, devices, apis) = (work.column(THREAD), work.column(DEVICE), work.column(API));
         let user =
             |row| GpuUser { device: devices.get(row), pid: threads.value(row).pid(), graphics_api: apis.get(row) };
-        let contexts = work.column(CONTEXT);
-        by_user(work, |row| (user(row), contexts.get(row)))
+        let (contexts, labels) = (work.column(CONTEXT), work.column(TEXT));
+        // A label can span the idle time between two submissions.
+        by_user(work.iter().filter(|event| labels.get(event.row).is_none()), |row| (user(row), contexts.get(row)))
     })
 }
 

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::annotations::Annotations;
 use super::content::{Role, RoleCounts};
+use super::frames::Frames;
 use super::host_calls::{HostCalls, NotableCall};
 use super::sequence::Sequence;
 use super::set_apart::{self, SetApartSpan};
@@ -43,6 +44,7 @@ impl TimedLoop {
 pub(super) struct StepHints<'r> {
     pub calls: HostCalls,
     annotations: Annotations<'r>,
+    frames: Frames,
     compiler_ranges: FxHashMap<ProcessId, Vec<SetApartSpan>>,
     pauses: Vec<(i64, i64)>,
     descriptions: Vec<description::Row>,
@@ -61,6 +63,7 @@ impl<'r> StepHints<'r> {
         Ok(Self {
             calls: HostCalls::load(view)?,
             annotations: Annotations::new(ranges),
+            frames: Frames::load(view)?,
             compiler_ranges: set_apart::compiler_ranges(ranges),
             pauses: pauses.iter().map(|row| (row.start, row.start.saturating_add(row.duration))).collect(),
             descriptions: view.trace().rows()?,
@@ -75,7 +78,9 @@ impl<'r> StepHints<'r> {
         let starts = [0].into_iter().chain(benchmarks.iter().map(|span| span.end));
         let others = starts.zip(benchmarks.iter().map(|span| span.start).chain([sequence.len()]));
         let others = Vec::from_iter(others.map(|(start, end)| start..end));
-        let found = self.annotations.loops(sequence, || search::find(sequence, lanes, others));
+        let frames = self.frames.to_loop(sequence).map(|frames| vec![frames]);
+        let found =
+            frames.unwrap_or_else(|| self.annotations.loops(sequence, || search::find(sequence, lanes, others)));
 
         let mut stretches = self.compiler_ranges.get(&process).cloned().unwrap_or_default();
         stretches.extend(benchmarks.iter().map(|span| {

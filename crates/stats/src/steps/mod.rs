@@ -3,6 +3,7 @@
 mod annotations;
 mod content;
 mod cut;
+mod frames;
 mod host_calls;
 mod lane;
 mod period;

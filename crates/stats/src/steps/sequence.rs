@@ -54,7 +54,7 @@ impl SymbolTable {
                 let is_examined = symbols.len() < MAX_EXAMINED_NAMES;
                 let content = match kind.detail.class {
                     GpuWorkKind::Kernel { .. } if is_examined => RoleCounts::of_kernel(&kind.name),
-                    GpuWorkKind::Kernel { .. } => RoleCounts::of_role(Role::Kernel),
+                    GpuWorkKind::Kernel { .. } | GpuWorkKind::Graphics => RoleCounts::of_role(Role::Kernel),
                     GpuWorkKind::Copy { copy_kind: copy_kind::HOST_TO_DEVICE, .. } => RoleCounts::of_role(Role::Input),
                     GpuWorkKind::Copy { copy_kind: copy_kind::DEVICE_TO_HOST, .. } => RoleCounts::of_role(Role::Readback),
                     GpuWorkKind::Copy { .. } | GpuWorkKind::Memset => RoleCounts::default(),

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use gpuscope_engine::model::codes::copy_kind;
 use gpuscope_engine::model::event_sources::{EventNaming, EventRole};
 use gpuscope_engine::model::tables::{api_call, context_switch, kernel, memcpy, nvtx};
-use gpuscope_engine::model::{Col, StringId, Strings};
+use gpuscope_engine::model::{Col, StringId, Strings, ThreadId};
 use gpuscope_engine::stats::{Events, PartReader, Result, View};
 use rustc_hash::FxHashMap;
 
