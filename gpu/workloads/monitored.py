@@ -20,7 +20,7 @@ from model_runner import Step, captured, milliseconds
 STEPS = 2000
 HOST_STALL = 900
 # Where kernels are not traced, only the second of these can be named.
-LONG_KERNELS = {"gpu-bound": [1500], "launch-bound": [1500, 1620], "graph": [1100, 1900]}
+LONG_KERNELS = {"gpu-bound": [1500], "launch-bound": [1500, 1760], "graph": [1100, 1900]}
 SHORT_SPIN_CYCLES = 2000
 
 

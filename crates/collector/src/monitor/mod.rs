@@ -4,6 +4,7 @@
 
 mod keys;
 mod markers;
+mod switches;
 
 use std::cell::Cell;
 use std::hash::BuildHasher;
@@ -21,6 +22,7 @@ use gpuscope_wire::records::{ABSENT, DetailChanged, MonitoredCall};
 use keys::{CallKeys, KnownKey};
 use markers::{MarkerPosition, ProgressMarkers};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use switches::CallbackSwitches;
 
 use crate::cuda::{Caller, Tracer, is_traced_by_default};
 use crate::fork_local::ForkLocal;
@@ -36,12 +38,15 @@ static CURRENT: ForkLocal<CallMonitor> = ForkLocal::new();
 thread_local! {
     /// The call that this thread is in, if it is to be recorded.
     static ENTERED: Cell<Option<EnteredCall>> = const { Cell::new(None) };
+    /// The correlation id of this thread's last launch.
+    static LAST_LAUNCH: Cell<Option<u32>> = const { Cell::new(None) };
 }
 
 #[derive(Clone, Copy)]
 struct EnteredCall {
     function: u32,
     start: u64,
+    correlation: u32,
     key: KnownKey,
     submission: Option<Submission>,
     markers: u8,
@@ -70,6 +75,18 @@ impl WatchedFunction {
     }
 }
 
+/// The id of this thread's next launch. Where [CUPTI's ids stop rising](switches), ours go on, so that steps are still timed.
+fn launch_correlation(of_cupti: u32) -> u32 {
+    // The ids wrap around.
+    let last = LAST_LAUNCH.get().filter(|last| last.wrapping_sub(of_cupti) < 1 << 31);
+    let id = last.map_or(of_cupti, |last| last.wrapping_add(1));
+    if last == Some(of_cupti) {
+        log::debug!("CUPTI has repeated the correlation id {of_cupti}");
+    }
+    LAST_LAUNCH.set(Some(id));
+    id
+}
+
 /// The recorder of this process's driver calls.
 pub struct CallMonitor {
     tracer: &'static Tracer,
@@ -81,6 +98,7 @@ pub struct CallMonitor {
     /// The id of each Python stack, by a hash of its frames.
     stacks: Mutex<FxHashMap<u64, u32>>,
     markers: ProgressMarkers,
+    switches: CallbackSwitches,
     /// The code of the [`Detail`] that is in effect.
     detail: AtomicU8,
     /// The packed [`StepBoundary`] that is in effect, and the number of its calls so far.
@@ -112,6 +130,7 @@ impl CallMonitor {
                 graph_nodes: Mutex::default(),
                 stacks: Mutex::default(),
                 markers: ProgressMarkers::default(),
+                switches: CallbackSwitches::default(),
                 detail: AtomicU8::new(Detail::default() as u8),
                 boundary: AtomicU64::new(0),
                 boundary_calls: AtomicU32::new(0),
@@ -120,14 +139,17 @@ impl CallMonitor {
             }
         });
         let _ = tracer.subscription.watch_context_ends();
-        this.watch(|_, _| true);
-        this.follow_launcher();
+        this.watch_all(true);
+        // The background thread switches callbacks off, if the launcher asks for less.
+        this.set_detail(tracer.connection.control.detail().max(Detail::Calls));
     }
 
-    fn watch(&self, is_wanted: impl Fn(u32, &WatchedFunction) -> bool) {
-        for (id, function) in (0..).zip(&self.functions) {
-            function.iter().for_each(|own| _ = self.tracer.subscription.watch_driver_function(id, is_wanted(id, own)));
-        }
+    fn watched_functions(&self) -> impl Iterator<Item = (u32, &WatchedFunction)> {
+        (0..).zip(&self.functions).filter_map(|(id, function)| Some((id, function.as_ref()?)))
+    }
+
+    fn watch_all(&self, is_on: bool) {
+        self.watched_functions().for_each(|(id, _)| _ = self.tracer.subscription.watch_driver_function(id, is_on));
     }
 
     fn detail(&self) -> Detail {
@@ -138,23 +160,28 @@ impl CallMonitor {
         StepBoundary::unpack(self.boundary.load(Ordering::Relaxed))
     }
 
-    /// Switches the callbacks and CUPTI's tracing as the launcher asks. After the start, only the background thread
-    /// calls this.
+    /// Switches the callbacks and CUPTI's tracing as the launcher asks. Only the background thread calls this.
     pub fn follow_launcher(&self) {
         let connection = self.tracer.connection;
         let (detail, boundary) = (connection.control.detail(), connection.step_boundary());
         if connection.control.state().finished {
-            return self.watch(|_, _| false);
+            return self.watch_all(false);
         }
-        let has_new_detail = self.detail.swap(detail as u8, Ordering::Relaxed) != detail as u8;
         let has_new_boundary = self.boundary.swap(boundary.pack(), Ordering::Relaxed) != boundary.pack();
-        if has_new_detail || has_new_boundary {
+        let wants_all = detail.has_every_launch();
+        if wants_all != self.detail().has_every_launch() || (has_new_boundary && !wants_all) {
             let needed = FxHashSet::from_iter(lock(&self.keys).functions_of_collectives_and(boundary.key));
-            self.watch(|id, function| detail.has_every_launch() || !function.is_frequent || needed.contains(&id));
+            let frequent = self.watched_functions().filter(|(_, function)| function.is_frequent);
+            let changes = frequent.map(|(id, _)| (id, wants_all || needed.contains(&id))).collect();
+            self.switches.request(self.tracer, changes);
         }
-        if has_new_detail {
+        self.set_detail(detail);
+    }
+
+    fn set_detail(&self, detail: Detail) {
+        if self.detail.swap(detail as u8, Ordering::Relaxed) != detail as u8 {
             self.tracer.follow_detail(detail);
-            connection.send(&DetailChanged { time: now(), detail: detail as u8 }, b"");
+            self.tracer.connection.send(&DetailChanged { time: now(), detail: detail as u8 }, b"");
         }
     }
 
@@ -182,14 +209,13 @@ impl CallMonitor {
                 if function.concerns_graphs {
                     self.follow_graphs(call, function);
                 }
-                match call.is_entering() {
-                    true => ENTERED.set(self.enter(call, function)),
-                    false => ENTERED
-                        .take()
-                        .filter(|own| own.function == call.id)
-                        .into_iter()
-                        .for_each(|own| self.leave(call, own)),
+                if call.is_entering() {
+                    return ENTERED.set(self.enter(call, function));
                 }
+                if let Some(entered) = ENTERED.take().filter(|own| own.function == call.id) {
+                    self.leave(call, entered);
+                }
+                self.switches.apply(self.tracer);
             }
             CallbackEvent::ContextEnding(context) => self.markers.forget(self.tracer.connection, *context),
             _ => {}
@@ -237,13 +263,16 @@ impl CallMonitor {
         {
             return None;
         }
+        let correlation =
+            if submission.is_some() { launch_correlation(call.correlation()) } else { call.correlation() };
         let markers = submission
             .filter(|_| key.is_collective && self.detail().has_every_launch())
-            .map_or(0, |own| self.mark(call, own, marker::BEFORE));
-        Some(EnteredCall { function: call.id, start: now(), key, submission, markers })
+            .map_or(0, |own| self.mark(call, correlation, own, marker::BEFORE));
+        Some(EnteredCall { function: call.id, start: now(), correlation, key, submission, markers })
     }
 
-    fn leave(&self, call: &DriverCall, EnteredCall { start, key, submission, mut markers, .. }: EnteredCall) {
+    fn leave(&self, call: &DriverCall, entered: EnteredCall) {
+        let EnteredCall { start, correlation, key, submission, mut markers, .. } = entered;
         let (end, connection) = (now(), self.tracer.connection);
         let tid = threads::register_current(connection);
         let (mut stream, mut amount, mut wants_stack) = (0, 0, key.is_collective);
@@ -252,7 +281,7 @@ impl CallMonitor {
             if let SubmittedWork::Graph(exec) = submission.work {
                 amount = lock(&self.graph_nodes).get(&exec).map_or(0, |nodes| *nodes as u64);
             }
-            markers |= self.mark_if_due(call, submission, key, end);
+            markers |= self.mark_if_due(call, correlation, submission, key, end);
         } else if let Some(AllocationCall::OutOfMemory(bytes) | AllocationCall::PoolOutOfMemory(bytes)) =
             self.allocations.decode(call)
         {
@@ -263,7 +292,7 @@ impl CallMonitor {
             start,
             end,
             tid,
-            correlation: call.correlation(),
+            correlation,
             result: call.result().unwrap_or(0),
             function: call.id as u16,
             key: key.id,
@@ -291,7 +320,7 @@ impl CallMonitor {
     }
 
     /// Records the marker after a launch if one is wanted there, and returns its bits.
-    fn mark_if_due(&self, call: &DriverCall, submission: Submission, key: KnownKey, now: u64) -> u8 {
+    fn mark_if_due(&self, call: &DriverCall, correlation: u32, submission: Submission, key: KnownKey, now: u64) -> u8 {
         let StepBoundary { key: boundary, stride } = self.boundary();
         let is_at_boundary = key.id == boundary
             && stride > 0
@@ -305,18 +334,18 @@ impl CallMonitor {
             return 0;
         }
         self.last_marker.store(now, Ordering::Relaxed);
-        match self.mark(call, submission, marker::AFTER) {
+        match self.mark(call, correlation, submission, marker::AFTER) {
             0 => 0,
             side => side | if is_at_boundary { marker::AT_BOUNDARY } else { 0 },
         }
     }
 
     /// Returns `side` if the marker has been recorded, and else zero.
-    fn mark(&self, call: &DriverCall, Submission { stream, .. }: Submission, side: u8) -> u8 {
+    fn mark(&self, call: &DriverCall, correlation: u32, Submission { stream, .. }: Submission, side: u8) -> u8 {
         let Tracer { connection, driver, .. } = self.tracer;
         let position = call.context().map(|context| {
             let stream_id = stream.identity(context, threads::register_current(connection));
-            MarkerPosition { context, stream, stream_id, correlation: call.correlation(), side }
+            MarkerPosition { context, stream, stream_id, correlation, side }
         });
         // The count of captures could be wrong, as a call that ends none looks like one that has failed.
         let is_recorded = position.is_some_and(|own| !driver.is_capturing(stream) && self.markers.record(driver, own));

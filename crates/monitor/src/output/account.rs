@@ -86,11 +86,7 @@ pub fn loops(process: &MonitoredProcess) -> Vec<String> {
 pub fn step_times(process: &MonitoredProcess) -> impl Iterator<Item = step_time::Row> {
     let id = ProcessId::local(process.pid);
     process.steps.loops.iter().flat_map(move |record| {
-        record.summary.rows().iter().map(move |row| step_time::Row {
-            process: id,
-            loop_number: record.number,
-            ..row.clone()
-        })
+        record.summary.rows().map(move |row| step_time::Row { process: id, loop_number: record.number, ..row.clone() })
     })
 }
 

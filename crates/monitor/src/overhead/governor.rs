@@ -92,6 +92,12 @@ impl Governor {
         costs.of(Detail::Calls, self.has_traced) > NORMAL_SHARE * self.budget
     }
 
+    /// What normal steps may cost. Tracing all kernels may take the whole budget, as slow steps then need no more detail.
+    fn normal_cost(&self, costs: &Costs) -> f64 {
+        let traced = Some(costs.of(Detail::Kernels, true)).filter(|cost| self.has_traced && *cost <= self.budget);
+        traced.unwrap_or(0.0).max(NORMAL_SHARE * self.budget)
+    }
+
     /// The share of the program's busy time that monitoring has cost so far.
     pub fn overhead(&self) -> f64 {
         self.cost / self.busy_time.max(1.0)
@@ -121,7 +127,7 @@ impl Governor {
         let added = if self.has_traced_nodes { costs.node_residue } else { 0.0 };
         let costs = Costs { levels: costs.levels.map(|cost| cost + added), ..costs };
         self.costs = costs;
-        let normal = NORMAL_SHARE * self.budget;
+        let normal = self.normal_cost(&costs);
         let spent = costs.of(self.detail, self.has_traced) * elapsed;
         self.busy_time += elapsed;
         self.cost += spent;
@@ -132,7 +138,7 @@ impl Governor {
         self.has_traced |= workload.is_settled && self.budget_for_kernels().is_none();
         self.has_traced_nodes |= workload.is_settled
             && costs.has_graphs
-            && costs.of(Detail::GraphNodes, true) + costs.node_residue <= normal / 2.0;
+            && costs.of(Detail::GraphNodes, true) + costs.node_residue <= NORMAL_SHARE * self.budget / 2.0;
         let scheduled = self.scheduled(now, &costs, workload.step_time);
         self.raised = self.raised.filter(|(_, until)| now < *until);
         let wanted =
@@ -161,7 +167,7 @@ impl Governor {
 
     /// The highest level that fits all the time, or the highest of all during a window.
     fn scheduled(&mut self, now: u64, costs: &Costs, step_time: u64) -> Detail {
-        let normal = NORMAL_SHARE * self.budget;
+        let normal = self.normal_cost(costs);
         let excess = |detail| costs.of(detail, self.has_traced) - normal;
         let highest = if self.has_traced { self.available(Detail::Kernels) } else { Detail::Calls };
         let steady =
@@ -206,6 +212,8 @@ mod tests {
     fn what_is_cheap_is_always_traced() {
         assert!(run(&mut Governor::new(0.02, 0), GPU_BOUND, 60)[Detail::Kernels as usize] > 0.999);
         assert!(run(&mut Governor::new(0.02, 0), SMALL_GRAPHS, 60)[Detail::Kernels as usize] > 0.999);
+        let near_the_budget = Costs { levels: [0.002, 0.006, 0.03, 0.019, 0.019], residue: 0.005, ..GPU_BOUND };
+        assert!(run(&mut Governor::new(0.02, 0), near_the_budget, 60)[Detail::Kernels as usize] > 0.999);
         let large_graphs = Costs { has_graphs: true, ..GPU_BOUND };
         assert!(run(&mut Governor::new(0.02, 0), large_graphs, 60)[Detail::GraphNodes as usize] > 0.999);
     }

@@ -32,6 +32,8 @@ pub struct StepCutter {
     /// The correlation id at which the last complete step ended.
     last_correlation: u32,
     next_number: u64,
+    /// The number of the latest step whose marker the GPU has reached.
+    last_reached: u64,
     /// When the last call with the loop's key returned.
     pub last_boundary: u64,
     pub found_at: u64,
@@ -51,6 +53,7 @@ impl StepCutter {
             last_gpu_end: None,
             last_correlation: calls.first().map_or(0, |call| call.correlation),
             next_number,
+            last_reached: 0,
             last_boundary: end,
             found_at: end,
         }
@@ -110,9 +113,10 @@ impl StepCutter {
 
     pub fn reach(&mut self, segment: ReachedSegment) {
         let Some((step, waits)) = self.step_of(segment.call.correlation) else { return };
+        let mut reached = 0;
         match waits {
             Some(waits) if *waits && step.last_correlation == segment.call.correlation => {
-                *waits = false;
+                (*waits, reached) = (false, step.number);
                 step.is_disturbed |= segment.time == 0;
                 step.gpu_end = (segment.time > 0).then_some((segment.call.stream, segment.gpu_clock));
                 step.span.end = step.span.end.max(segment.time);
@@ -121,6 +125,7 @@ impl StepCutter {
             None => step.span.end = step.span.end.max(segment.time),
         }
         step.add_segment(segment);
+        self.last_reached = self.last_reached.max(reached);
     }
 
     pub fn step_with(&mut self, correlation: u32) -> Option<&mut Step> {
@@ -132,7 +137,9 @@ impl StepCutter {
         let (step, waits) = self.closed.front()?;
         let age = now.saturating_sub(step.span.end);
         let has_all_work = step.is_traced() || !step.details.0.has_kernels();
-        let is_complete = !waits && age >= if has_all_work { MIN_DELAY } else { MAX_DELAY };
+        // A marker whose record was dropped must not hold back the steps after it.
+        let is_lost = *waits && self.last_reached > step.number;
+        let is_complete = (!waits || is_lost) && age >= if has_all_work && !is_lost { MIN_DELAY } else { MAX_DELAY };
         (is_complete || now == u64::MAX || self.closed.len() > MAX_WAITING).then_some(())?;
         let (mut step, waits) = self.closed.pop_front()?;
         step.is_disturbed |= waits;

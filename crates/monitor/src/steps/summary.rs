@@ -2,6 +2,7 @@
 
 use gpuscope_model::tables::step_time;
 use gpuscope_stats::readable::{count, percent};
+use gpuscope_wire::monitor::Detail;
 
 use super::step::Step;
 use crate::time::{median, readable};
@@ -14,7 +15,8 @@ const MIN_DRIFT: f64 = 0.03;
 
 /// Every step of one loop. A row has one step at first, and twice as many each time that the rows run out.
 pub struct StepSummary {
-    rows: Vec<step_time::Row>,
+    /// Each row, with whether it had a level of detail that can slow a step by more than the budget.
+    rows: Vec<(step_time::Row, bool)>,
     steps_per_row: i64,
 }
 
@@ -46,42 +48,52 @@ impl StepSummary {
             slow_steps: is_slow.into(),
             ..step_time::Row::default()
         };
-        self.push(row);
+        self.push(row, matches!(step.details.1, Detail::Markers | Detail::GraphNodes));
         while self.rows.len() >= MAX_ROWS {
             self.steps_per_row *= 2;
-            std::mem::take(&mut self.rows).into_iter().for_each(|row| self.push(row));
+            std::mem::take(&mut self.rows).into_iter().for_each(|(row, is_raised)| self.push(row, is_raised));
         }
     }
 
-    fn push(&mut self, row: step_time::Row) {
-        match self.rows.last_mut().filter(|last| last.steps < self.steps_per_row) {
-            Some(last) => merge(last, &row),
-            None => self.rows.push(row),
+    fn push(&mut self, row: step_time::Row, is_raised: bool) {
+        match self.rows.last_mut().filter(|(last, _)| last.steps < self.steps_per_row) {
+            Some((last, was_raised)) => {
+                merge(last, &row);
+                *was_raised |= is_raised;
+            }
+            None => self.rows.push((row, is_raised)),
         }
     }
 
-    pub fn rows(&self) -> &[step_time::Row] {
-        &self.rows
+    pub fn rows(&self) -> impl Iterator<Item = &step_time::Row> {
+        self.rows.iter().map(|(row, _)| row)
     }
 
     pub fn total(&self) -> u64 {
-        self.rows.iter().map(|row| row.total as u64).sum()
+        self.rows().map(|row| row.total as u64).sum()
+    }
+
+    /// The step time of each row that was recorded as most were, so that the monitor's own cost shows as no drift.
+    fn comparable_times(&self) -> Vec<u64> {
+        let is_usually_raised = 2 * self.rows.iter().filter(|(_, is_raised)| *is_raised).count() > self.rows.len();
+        let rows = self.rows.iter().filter(|(_, is_raised)| *is_raised == is_usually_raised);
+        rows.map(|(row, _)| (row.total / row.steps.max(1)) as u64).collect()
     }
 
     /// The number and time of the steps, the slow ones, and any drift.
     pub fn describe(&self) -> String {
-        let typical = |rows: &[step_time::Row]| median(rows.iter().map(|row| (row.total / row.steps.max(1)) as u64));
+        let (times, typical) = (self.comparable_times(), |times: &[u64]| median(times.iter().copied()));
         let [steps, slow] = [|row: &step_time::Row| row.steps, |row: &step_time::Row| row.slow_steps]
-            .map(|of| self.rows.iter().map(of).sum::<i64>());
-        let mut text = format!("{} steps of {}", count(steps as f64), readable(typical(&self.rows)));
+            .map(|of| self.rows().map(of).sum::<i64>());
+        let mut text = format!("{} steps of {}", count(steps as f64), readable(typical(&times)));
         text += &match slow {
             0 => ", and none was slow.".to_owned(),
             slow => format!(", of which {} {} slow.", count(slow as f64), if slow == 1 { "was" } else { "were" }),
         };
-        let tenth = self.rows.len() / 10;
-        let (first, last) = (typical(&self.rows[..tenth]), typical(&self.rows[self.rows.len() - tenth..]));
+        let tenth = times.len() / 10;
+        let (first, last) = (typical(&times[..tenth]), typical(&times[times.len() - tenth..]));
         let drift = last as f64 / first as f64 - 1.0;
-        if self.rows.len() >= MIN_DRIFT_ROWS && drift.abs() >= MIN_DRIFT {
+        if times.len() >= MIN_DRIFT_ROWS && drift.abs() >= MIN_DRIFT {
             let direction = if drift > 0.0 { "slower" } else { "faster" };
             text += &format!(
                 " They have become {} {direction}: from {} in the first tenth of the run to {} in the last.",
@@ -109,9 +121,9 @@ mod tests {
     #[test]
     fn a_million_steps_all_count_in_bounded_space() {
         let summary = summary_of((0..1_000_000).map(|at| if at == 400_000 { 90_000_000 } else { 10_000_000 }));
-        assert!(summary.rows().len() < MAX_ROWS);
+        assert!(summary.rows().count() < MAX_ROWS);
         assert_eq!(summary.total(), 10_000_000 * 999_999 + 90_000_000);
-        let slow = summary.rows().iter().find(|row| row.slow_steps == 1).unwrap();
+        let slow = summary.rows().find(|row| row.slow_steps == 1).unwrap();
         assert!((slow.first_step..slow.first_step + slow.steps).contains(&400_001) && slow.max == Some(90_000_000));
         assert_eq!(summary.describe(), "1,000,000 steps of 10.0 ms, of which 1 was slow.");
     }
@@ -120,5 +132,15 @@ mod tests {
     fn a_slow_drift_is_stated() {
         let text = summary_of((0..100_000).map(|at| 10_000_000 + 20 * at)).describe();
         assert!(text.contains("become 18% slower: from 10.1 ms in the first tenth of the run to 11.9 ms"), "{text}");
+    }
+
+    #[test]
+    fn the_cost_of_raised_detail_is_no_drift() {
+        let mut summary = summary_of(std::iter::repeat_n(1_000_000, 800));
+        let details = (Detail::GraphNodes, Detail::GraphNodes);
+        (801..1000).for_each(|number| {
+            summary.add(&Step { number, count: 1, span: 0..1_120_000, details, ..Step::default() }, false, 0)
+        });
+        assert_eq!(summary.describe(), "999 steps of 1.00 ms, and none was slow.");
     }
 }

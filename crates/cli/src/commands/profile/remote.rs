@@ -148,19 +148,20 @@ pub fn shut_down(args: &ShutdownArgs) -> Result<ExitCode> {
 
 pub fn sessions(Sessions::List { show_header, output_format }: &Sessions) -> Result<ExitCode> {
     let running = running_sessions().context("cannot list the sockets in /proc/net/unix")?;
-    let rows = running.into_iter().map(|(name, ControlReply { pid, command, age, is_capturing, is_monitor, path, .. })| {
-        let state = if is_monitor {
-            "Monitoring"
-        } else if is_capturing {
-            "Collection"
-        } else if path.is_some() {
-            "Waiting"
-        } else {
-            "Launched"
-        };
-        let time = format!("{:02}:{:02}", age.as_secs() / 60, age.as_secs() % 60);
-        [pid.to_string(), time, state.to_owned(), name, command]
-    });
+    let rows =
+        running.into_iter().map(|(name, ControlReply { pid, command, age, is_capturing, is_monitor, path, .. })| {
+            let state = if is_monitor {
+                "Monitoring"
+            } else if is_capturing {
+                "Collection"
+            } else if path.is_some() {
+                "Waiting"
+            } else {
+                "Launched"
+            };
+            let time = format!("{:02}:{:02}", age.as_secs() / 60, age.as_secs() % 60);
+            [pid.to_string(), time, state.to_owned(), name, command]
+        });
     let mut out = io::stdout().lock();
     if output_format == "json" {
         // All keys but `command` are nsys's. Each session here has launched one program, and is the user's own.
