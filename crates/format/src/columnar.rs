@@ -1,8 +1,9 @@
 //! Encodes and decodes the payload of a frame, which is one batch as a Parquet file.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_schema::{DataType, Field, Schema};
 use bytes::Bytes;
 use gpuscope_model::{ValuePattern, tables};
@@ -15,7 +16,7 @@ use parquet::file::metadata::ParquetMetaData;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::ColumnPath;
 
-use crate::page_headers;
+use crate::{byte_planes, page_headers};
 
 /// Text is measured before it is decoded if it could take more than this, and is measured in pieces of this size.
 const UNMEASURED_TEXT_BYTES: u64 = 64 << 20;
@@ -84,10 +85,32 @@ pub(crate) fn decode(payload: Bytes, rows: usize, columns: &[&str]) -> Result<Re
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         return Ok(RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &options)?);
     }
-    let projection = ProjectionMask::roots(builder.parquet_schema(), present);
-    check_size(&payload, builder.metadata(), &projection, rows)?;
-    let batch = builder.with_projection(projection).with_batch_size(rows).build()?.next().transpose()?;
-    batch.filter(|batch| batch.num_rows() == rows).ok_or_else(wrong_count)
+    let mask = |columns: &[usize]| ProjectionMask::roots(builder.parquet_schema(), columns.iter().copied());
+    check_size(&payload, builder.metadata(), &mask(&present), rows)?;
+
+    let schema = builder.schema().clone();
+    let is_flat = builder.parquet_schema().num_columns() == schema.fields().len();
+    let (mut arrays, mut others) = (BTreeMap::<usize, ArrayRef>::new(), Vec::new());
+    for index in BTreeSet::from_iter(present) {
+        let array = match builder.metadata().row_groups() {
+            [group] if is_flat && *schema.field(index).data_type() == DataType::Int64 => {
+                byte_planes::decode(&payload, group.column(index), rows)
+            }
+            _ => None,
+        };
+        match array {
+            Some(array) => _ = arrays.insert(index, Arc::new(array)),
+            None => others.push(index),
+        }
+    }
+    if !others.is_empty() {
+        let projection = mask(&others);
+        let batch = builder.with_projection(projection).with_batch_size(rows).build()?.next().transpose()?;
+        let batch = batch.filter(|batch| batch.num_rows() == rows).ok_or_else(wrong_count)?;
+        arrays.extend(others.into_iter().zip(batch.columns().iter().cloned()));
+    }
+    let schema = schema.project(&Vec::from_iter(arrays.keys().copied()))?;
+    Ok(RecordBatch::try_new(Arc::new(schema), arrays.into_values().collect())?)
 }
 
 /// Refuses a frame if the chosen columns would not fit in memory once they are decoded.
@@ -131,4 +154,28 @@ fn check_size(payload: &Bytes, metadata: &ParquetMetaData, chosen: &ProjectionMa
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use gpuscope_model::Row;
+    use gpuscope_model::tables::api_call;
+
+    use super::*;
+
+    #[test]
+    fn durations_of_any_size_come_back_from_several_pages() {
+        let durations = [0, 255, 256, 1 << 33, -1, i64::MAX, i64::MIN].into_iter().cycle().take(150_000);
+        let rows = Vec::from_iter((0..).zip(durations).map(|(start, duration)| api_call::Row {
+            start,
+            duration,
+            ..Default::default()
+        }));
+        let batch = api_call::Row::to_record_batch(&rows);
+        let payload = Bytes::from(encode(api_call::TABLE.name, &batch).unwrap());
+        let file = ParquetRecordBatchReaderBuilder::try_new(payload.clone()).unwrap();
+        assert!(byte_planes::decode(&payload, file.metadata().row_group(0).column(1), rows.len()).is_some());
+        let decoded = decode(payload, rows.len(), &["thread", "duration", "start"]).unwrap();
+        assert!(decoded.columns() == &batch.columns()[..3]);
+    }
 }

@@ -1,5 +1,6 @@
 //! The `.gsrep` file: an append-only sequence of checksummed frames, valid after each one. See `docs/format.md`.
 
+mod byte_planes;
 mod columnar;
 mod frame;
 mod page_headers;

@@ -102,17 +102,22 @@ impl<T: Packable> Block<T> {
         match self {
             Self::Plain(values) => values[row],
             Self::Bits { least, widths, row_bits, bytes } => {
-                let (mut fields, mut bit) = (*least, row * usize::from(*row_bits));
-                for (field, width) in fields.as_mut().iter_mut().zip(widths) {
-                    let word = bytes.get(bit / 8..bit / 8 + 8).and_then(|word| word.try_into().ok());
-                    let distance = word.map_or(0, u64::from_le_bytes) >> (bit % 8) & ((1 << width) - 1);
-                    *field = field.wrapping_add(distance as i64);
-                    bit += usize::from(*width);
-                }
-                T::from_fields(fields)
+                unpack(*least, *widths, bytes, row * usize::from(*row_bits))
             }
         }
     }
+}
+
+/// Reads the value that begins at a bit of a block.
+#[inline(always)]
+fn unpack<T: Packable>(mut fields: T::Fields, widths: [u8; MAX_FIELDS], bytes: &[u8], mut bit: usize) -> T {
+    for (field, width) in fields.as_mut().iter_mut().zip(widths) {
+        let word = bytes.get(bit / 8..bit / 8 + 8).and_then(|word| word.try_into().ok());
+        let distance = word.map_or(0, u64::from_le_bytes) >> (bit % 8) & ((1 << width) - 1);
+        *field = field.wrapping_add(distance as i64);
+        bit += usize::from(width);
+    }
+    T::from_fields(fields)
 }
 
 /// A list of packed values, which are read by value.
@@ -299,6 +304,27 @@ impl<T: Packable> Iterator for Values<'_, T> {
     fn size_hint(&self) -> (usize, Option<usize>) {
         self.indices.size_hint()
     }
+
+    /// This looks each block up once, so `for_each` and `sum` are faster than a `for` loop.
+    #[inline]
+    fn fold<B, F: FnMut(B, T) -> B>(self, mut result: B, mut add: F) -> B {
+        let Range { start: mut next, end } = self.indices;
+        while next < end {
+            let Some(&Block::Bits { least, widths, row_bits, ref bytes }) = self.list.blocks.get(next / BLOCK_VALUES)
+            else {
+                result = add(result, self.list.at(next));
+                next += 1;
+                continue;
+            };
+            let (first, bytes) = (next - next % BLOCK_VALUES, &bytes[..]);
+            let rows = next - first..BLOCK_VALUES.min(end - first);
+            next = first + rows.end;
+            for row in rows {
+                result = add(result, unpack(least, widths, bytes, row * usize::from(row_bits)));
+            }
+        }
+        result
+    }
 }
 
 impl<T: Packable> DoubleEndedIterator for Values<'_, T> {
@@ -346,6 +372,9 @@ mod tests {
             let values = Vec::from_iter(noise(first, 700).zip(noise(second, 700).map(|value| value.wrapping_sub(9))));
             let mut list = Packed::from_iter(values.iter().copied());
             assert_eq!(Vec::from_iter(&list), values, "{first} and {second} bits");
+            let mut folded = Vec::new();
+            list.range(200..650).for_each(|value| folded.push(value));
+            assert_eq!(folded, values[200..650]);
             assert!(std::iter::from_fn(|| list.pop()).eq(values.into_iter().rev()));
         }
     }

@@ -58,12 +58,12 @@ fn for_each_launch(
 ) {
     for lane in &context.lanes {
         let mut previous_shape = u32::MAX;
-        for (index, op) in lane.ops.iter().enumerate() {
+        lane.ops.iter().enumerate().for_each(|(index, op)| {
             if let Some(shape) = shape_of[op.kind as usize] {
                 visit(LaunchKey { shape, duration: op.duration(), previous_shape }, (lane.index, index));
                 previous_shape = shape;
             }
-        }
+        });
     }
 }
 

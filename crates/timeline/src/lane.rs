@@ -65,13 +65,13 @@ impl<'v> Lane<'v> {
         let chunk_ops = (16 * kinds.len()).max(4096);
         let chunk_amounts = (0..ops.len() / chunk_ops).into_par_iter().map(|chunk| {
             let (mut amounts, mut seen) = (vec![CountAndTime::default(); kinds.len()], Vec::new());
-            for op in ops.range(chunk * chunk_ops..(chunk + 1) * chunk_ops) {
+            ops.range(chunk * chunk_ops..(chunk + 1) * chunk_ops).for_each(|op| {
                 let amount = &mut amounts[op.kind as usize];
                 if amount.count == 0.0 {
                     seen.push(op.kind);
                 }
                 amount.merge(CountAndTime::of_one(op.duration()));
-            }
+            });
             seen.into_iter().map(|kind| (kind, amounts[kind as usize])).collect()
         });
         let chunk_amounts = chunk_amounts.collect();

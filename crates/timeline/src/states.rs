@@ -163,13 +163,24 @@ impl StateTimeline {
     }
 
     fn add_each(&self, times: &mut StateTimes, start: i64, end: i64) {
-        self.between(start, end).for_each(|(state, start, end)| times[state] += end.saturating_sub(start) as f64);
+        let first = self.changes.partition_point(|change| change.start <= start).saturating_sub(1);
+        let beyond = self.changes.partition_point(|change| change.start < end);
+        let Some(first_change) = self.changes.get(first).filter(|_| first < beyond) else { return };
+        let last = self.changes.range(first + 1..beyond).fold(Change { start, ..first_change }, |own, next| {
+            times[own.state] += next.start.saturating_sub(own.start) as f64;
+            next
+        });
+        times[last.state] += end.saturating_sub(last.start) as f64;
+    }
+
+    fn sums_within(&self, start: i64, end: i64) -> &[((i64, i64), StateTimes)] {
+        let later = &self.sums[self.sums.partition_point(|(span, _)| span.0 < start)..];
+        &later[..later.partition_point(|(span, _)| span.1 <= end)]
     }
 
     /// Adds the time that a span has in each state.
     pub fn add_times(&self, times: &mut StateTimes, start: i64, end: i64) {
-        let later = &self.sums[self.sums.partition_point(|(span, _)| span.0 < start)..];
-        let whole = &later[..later.partition_point(|(span, _)| span.1 <= end)];
+        let whole = self.sums_within(start, end);
         let Some(((first, _), (last, _))) = whole.first().zip(whole.last()) else {
             return self.add_each(times, start, end);
         };
@@ -252,6 +263,15 @@ impl StateTimeline {
             next = changes.next();
             Some((own.state, own.start.max(start), next.map_or(end, |next| end.min(next.start))))
         })
+    }
+
+    /// Returns the parts of a span that are in one state.
+    pub fn spans_in(&self, wanted: GpuState, start: i64, end: i64) -> impl Iterator<Item = (i64, i64)> {
+        let without = self.sums_within(start, end).iter().filter(move |(_, times)| times[wanted] == 0.0);
+        let starts = [start].into_iter().chain(without.clone().map(|(span, _)| span.1));
+        let others = starts.zip(without.map(|(span, _)| span.0).chain([end])).filter(|(start, end)| start < end);
+        let states = others.flat_map(|(start, end)| self.between(start, end));
+        states.filter(move |(state, ..)| *state == wanted).map(|(_, start, end)| (start, end))
     }
 
     /// Whether launched work was waiting for another process or GPU at this time, with a host that did not set the pace.

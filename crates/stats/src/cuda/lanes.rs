@@ -31,10 +31,12 @@ pub struct LaunchedOp {
 }
 
 impl LaunchedOp {
+    #[inline]
     pub fn duration(&self) -> i64 {
         self.end - self.start
     }
 
+    #[inline]
     pub fn has_call(&self) -> bool {
         self.thread != ThreadId::default()
     }
@@ -172,7 +174,7 @@ fn with_calls(run: &OpRun, calls: &[Packed<Call>], kinds: &[OpKind<GpuWorkDetail
         }
     }));
     let mut call_starts = vec![i64::MAX; ops.len()];
-    for call in calls.iter().flatten() {
+    calls.iter().flatten().for_each(|call| {
         let (op, earliest) = (&mut ops[call.op as usize], &mut call_starts[call.op as usize]);
         if call.start < *earliest {
             *earliest = call.start;
@@ -180,7 +182,7 @@ fn with_calls(run: &OpRun, calls: &[Packed<Call>], kinds: &[OpKind<GpuWorkDetail
             // Some producers give the kernels of a graph no node ids.
             op.is_in_graph |= call.launches_graph;
         }
-    }
+    });
     ops
 }
 

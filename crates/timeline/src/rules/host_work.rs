@@ -96,12 +96,12 @@ fn propose(model: &PhaseModel) -> Option<Proposal> {
 fn name_work(model: &PhaseModel, longest: &HostCall) -> HostWork {
     let (host, lane) = (&model.program.host, &model.context.lanes[longest.lane]);
     let windows = model.totals.windows.iter().filter(|(own, _)| *own == lane.index).flat_map(|(_, windows)| windows);
-    let states = windows.flat_map(|window| lane.states.between(window.start, window.end));
+    let idle = windows.flat_map(|window| lane.states.spans_in(GpuState::Host, window.start, window.end));
     let least = if model.is_step() { (MIN_SHARE_OF_LONGEST * longest.gap / 2.0) as i64 } else { 0 };
-    let idle = states.filter(|(state, start, end)| *state == GpuState::Host && end.saturating_sub(*start) >= least);
+    let idle = idle.filter(|(start, end)| end.saturating_sub(*start) >= least);
     let is_steady = |span: &(i64, i64)| {
         model.program.loops.main().is_none() || model.program.set_apart(lane.index, *span).is_empty()
     };
-    let idle = Vec::from_iter(idle.map(|(_, start, end)| (start, end)).filter(is_steady));
+    let idle = Vec::from_iter(idle.filter(is_steady));
     host.name_work(longest.thread, longest.traced_gap, &idle)
 }
