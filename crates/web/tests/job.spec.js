@@ -37,8 +37,8 @@ test("a folder opens as one job, from its heat map to a collective's peers", asy
 
   await page.getByLabel("Search events").fill("AllReduce");
   await page.keyboard.press("Enter");
-  await expect(page.locator(".peers button")).toHaveText(["rank 1 400 µs later", /first/, /first/]);
-  await page.getByRole("button", { name: "rank 1 400 µs later" }).click();
+  await expect(page.locator(".peers button")).toHaveText(["rank 1 · 400 µs later", /first/, /first/]);
+  await page.getByRole("button", { name: "rank 1 · 400 µs later" }).click();
   await expect(page.locator("#panel")).toContainText("duration100 µs");
 
   await page.getByRole("link", { name: "Job", exact: true }).click();

@@ -8,7 +8,7 @@ test("a user goes from a slow step to its module, line and operator, and to the 
   view,
 }) => {
   await view([writeModel(site.folder)], "steps");
-  await expect(page.locator("h1")).toHaveText("A steady step takes 1.00 ms");
+  await expect(page.locator("h1")).toHaveText("The median steady step takes 1.00 ms");
   await page.getByRole("link", { name: /^Step 7: 2.00 ms, GPU busy 38%/ }).click();
   await expect(page.locator("#panel h2")).toHaveText("2.00 ms selected");
   await page.getByRole("link", { name: "Modules and lines of this span" }).click();

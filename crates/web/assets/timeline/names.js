@@ -47,7 +47,7 @@ function name(state, placed, offset) {
     title.setAttribute("aria-expanded", String(!state.isCollapsed(id)));
   }
   line.append(title);
-  if (row.pending) line.append(element("span", "muted", "loading…"));
+  if (row.pending) line.append(element("span", "pending", "loading…"));
   if (row.kind === "curve") line.append(element("span", "scale", `${row.highest.toLocaleString("en")} ${row.unit}\n0`));
   if (row.kind !== "group") {
     const pin = Object.assign(element("button", "pin", isPinned ? "unpin" : "pin"), { id: `pin-${id}` });

@@ -73,7 +73,7 @@ fn heat_map(context: &PageContext, Ranks { job, activity, .. }: &Ranks) -> Marku
             h2 { "Each rank's own work, by " (unit) }
             p.muted.prose {
                 "A rank works while no collective blocks it. The others wait for the one that works longest. "
-                @if group > 1 { "A cell shows the most work among " (count(group as f64)) ". " }
+                @if group > 1 { "A cell stands for " (count(group as f64)) " in a row, and shows the one with the most work. " }
                 @if context.is_served() { "Select a cell to open it on the timeline." }
             }
             p.chart-legend {

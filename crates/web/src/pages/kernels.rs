@@ -141,12 +141,12 @@ pub fn highlights(context: &PageContext) -> Result<Markup> {
             }
         }
         section {
-            h2 { "Top kernels" }
+            h2 { "Top kernels with counters" }
             (table(context, &typical)?)
         }
         @if !findings.is_empty() {
             section {
-                h2 { "Findings" }
+                h2 { "Findings from counters" }
                 @for (indexed, finding) in findings {
                     h3 {
                         (name(context, indexed))

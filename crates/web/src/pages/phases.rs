@@ -1,16 +1,16 @@
 //! The analysis of a timeline on the overview page: its phases, their findings and the top kernels.
 
-use gpuscope_engine::Finding;
 use gpuscope_engine::rules::related_report;
 use gpuscope_engine::stats::readable::{count, percent, shape, time};
 use gpuscope_engine::timeline::{Analysis, KernelShare, KernelSummary, Phase, TimeBreakdown, describe_gain};
+use gpuscope_engine::{Finding, Source};
 use maud::{Markup, html};
 
 use crate::Result;
 use crate::charts::{Bar, bars, stacked};
 use crate::display_value::{ComparedValue, DisplayValue};
 use crate::page_context::{PageContext, symbol};
-use crate::page_url::PageUrl;
+use crate::page_url::{Page, PageUrl};
 
 const MAX_KERNELS: usize = 12;
 const MAX_SHARES: usize = 8;
@@ -147,7 +147,27 @@ fn share_bars(title: &str, current: &[KernelShare], base: Option<&[KernelShare]>
     }
 }
 
-fn finding_card(context: &PageContext, phase: &Phase, finding: &Finding, is_first: bool) -> Markup {
+/// The page of the operators of a line, if that is among the model's main lines.
+fn line_url(context: &PageContext, analysis: &Analysis, source: &Source) -> Option<PageUrl> {
+    let lines = analysis.model.as_ref().filter(|_| context.is_served())?.lines.iter();
+    let mut places = lines.flat_map(|line| line.source.iter().chain(&line.library_source));
+    let place = places.find(|place| *place.file == *source.line.path && place.line == source.line.line)?;
+    let PageUrl { from, to, .. } = context.url;
+    Some(PageUrl {
+        line: Some(format!("{}:{}", place.file, place.line)),
+        from,
+        to,
+        ..context.url.with_page(Page::Model)
+    })
+}
+
+fn finding_card(
+    context: &PageContext,
+    analysis: &Analysis,
+    phase: &Phase,
+    finding: &Finding,
+    is_first: bool,
+) -> Markup {
     html! {
         article.finding {
             h3 {
@@ -155,7 +175,10 @@ fn finding_card(context: &PageContext, phase: &Phase, finding: &Finding, is_firs
                 span.gain { (describe_gain(finding, is_first)) }
             }
             @for source in finding.source.iter().chain(&finding.library_source) {
-                p.code { (source.place()) "  " (source.text.as_deref().unwrap_or_default().trim()) }
+                p.code {
+                    @if let Some(url) = line_url(context, analysis, source) { (context.link(&url, source.place())) } @else { (source.place()) }
+                    "  " (source.text.as_deref().unwrap_or_default().trim())
+                }
             }
             p { (finding.message) }
             p.fix { (finding.fix) }
@@ -184,7 +207,7 @@ fn details(context: &PageContext, analysis: &Analysis, phase: &Phase, base: Opti
             .columns {
                 .findings {
                     @for (index, finding) in phase.findings.iter().enumerate() {
-                        (finding_card(context, phase, finding, index == 0))
+                        (finding_card(context, analysis, phase, finding, index == 0))
                     }
                     @if phase.findings.is_empty() {
                         p.muted { "The timeline shows nothing that would gain 3% or more." }

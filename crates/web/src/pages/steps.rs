@@ -101,17 +101,18 @@ fn set_apart(context: &PageContext, work: &GpuWork) -> Markup {
 }
 
 pub fn page(context: &PageContext) -> Result<Markup> {
-    let work = context.file.work()?;
     let Some(summary) = context.file.analysis()?.steady.as_ref().and_then(|steady| steady.steps.as_ref()) else {
         return Ok(html! { h1 { "The run has no steps, as its GPU work does not repeat" } });
     };
+    // The work stays in memory, so it is loaded after the analysis has freed its own.
+    let work = context.file.work()?;
     let names = TrackNames::load(context.file.view)?;
     let lanes = |own| Loop::by_lane(own).map(move |steps| (own, steps));
     let charts = Vec::from_iter(work.loops.loops.iter().flat_map(lanes));
     Ok(html! {
-        h1 { "A steady step takes " (time(summary.median_ns)) }
+        h1 { "The median steady step takes " (time(summary.median_ns)) }
         p.muted {
-            "That is the median of " (count(summary.count as f64)) " steps, and 95% are within " (time(summary.p95_ns as f64)) "."
+            "Of " (count(summary.count as f64)) " steady steps, 95% are within " (time(summary.p95_ns as f64)) "."
             @if context.is_served() { " Select a step to open it on the timeline." }
         }
         (legend(&[("busy", "GPU busy"), ("idle", "GPU idle"), ("unsteady busy", "Not steady: warming up, cut off, or slowed by the profiler")]))

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::segment::{Segment, SegmentReader};
-use super::stacking::{Slice, SliceRun, Stacker};
+use super::stacking::{Slice, SliceRun, Stacker, sort};
 use super::summary::RunSummary;
 use crate::{Error, Result};
 
@@ -40,7 +40,8 @@ impl<'s> Lane<'s> {
     }
 
     /// Stacks slices into lanes that stay in memory.
-    pub fn stack(slices: Vec<Slice>, reader: &Arc<SegmentReader<'s>>) -> Vec<Self> {
+    pub fn stack(mut slices: Vec<Slice>, reader: &Arc<SegmentReader<'s>>) -> Vec<Self> {
+        sort(&mut slices);
         let lanes = Stacker::default().stack(slices).into_iter().map(|mut run| {
             run.shrink_to_fit();
             let (mut lane, run) = (Self::new(reader.clone()), Arc::new(run));

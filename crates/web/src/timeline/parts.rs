@@ -8,7 +8,7 @@ use gpuscope_engine::model::codes::copy_kind;
 use gpuscope_engine::model::event_sources::{EventNaming, EventRole};
 use gpuscope_engine::model::tables::{api_call, context_switch, kernel, memcpy, nvtx};
 use gpuscope_engine::model::{Col, StringId, Strings, ThreadId};
-use gpuscope_engine::stats::{Events, PartReader, Result, View};
+use gpuscope_engine::stats::{Event, Events, PartReader, Result, View};
 use rustc_hash::FxHashMap;
 
 use super::sources::{SliceLabel, SliceSource, ViewerTrack};
@@ -100,24 +100,30 @@ impl<'s> Parts<'s> {
         let Part { source, index, first_row_and_invalid, .. } = &self.all[part];
         let (events, invalid) = self.readers[source].read(*index)?;
         let number_rows = || (self.next_row.fetch_add(events.len() as u32, Ordering::Relaxed), invalid);
-        let slices = self.slices(*source, &events, first_row_and_invalid.get_or_init(number_rows).0);
+        let (slices, is_sorted) = self.slices(*source, &events, first_row_and_invalid.get_or_init(number_rows).0);
         let mut tracks = by_track(*source, &events, slices);
-        tracks.iter_mut().for_each(|(_, slices)| sort(slices));
+        tracks.iter_mut().filter(|_| !is_sorted).for_each(|(_, slices)| sort(slices));
         Ok(tracks)
     }
 
-    fn slices(&self, source: SliceSource, events: &Events, first_row: u32) -> Vec<Slice> {
+    /// Returns the slices in stored order, and whether their starts rise.
+    fn slices(&self, source: SliceSource, events: &Events, first_row: u32) -> (Vec<Slice>, bool) {
         let keys = name_key_column(source.description().naming).map(|column| events.column(column));
-        let (mut known, mut recent) = (FxHashMap::default(), [None; 256]);
-        let mut look_up = |key| *known.entry(key).or_insert_with(|| self.labels().of_key(source, key, self.strings));
-        Vec::from_iter(events.iter().map(|event| {
-            let key = keys.and_then(|keys| keys.get(event.row)).unwrap_or(NO_NAME);
-            let label = match &mut recent[key as usize % 256] {
-                Some((same, label)) if *same == key => *label,
-                slot => slot.insert((key, look_up(key))).1,
-            };
-            Slice { start: event.start, end: event.end, label, row: first_row.wrapping_add(event.row as u32) }
-        }))
+        let stored_keys = keys.and_then(|keys| keys.without_nulls()).unwrap_or_default();
+        // A key has at most 32 bits, so the slots start with none.
+        let (mut known, mut recent) = (FxHashMap::default(), [(u64::MAX, 0); 256]);
+        let (mut slices, mut previous, mut is_sorted) = (Vec::with_capacity(events.len()), i64::MIN, true);
+        for Event { row, start, end } in events.iter() {
+            let key = stored_keys.get(row).copied().or_else(|| keys?.get(row)).unwrap_or(NO_NAME);
+            let slot = &mut recent[key as usize % 256];
+            if slot.0 != u64::from(key) {
+                *slot =
+                    (key.into(), *known.entry(key).or_insert_with(|| self.labels().of_key(source, key, self.strings)));
+            }
+            is_sorted &= std::mem::replace(&mut previous, start) < start;
+            slices.push(Slice { start, end, label: slot.1, row: first_row.wrapping_add(row as u32) });
+        }
+        (slices, is_sorted)
     }
 }
 

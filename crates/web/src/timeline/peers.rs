@@ -62,7 +62,7 @@ impl Peers {
                 dd.peers {
                     @for (part, slice) in self.0.iter().take(MAX_PEERS) {
                         button type="button" data-event=[slice] disabled[slice.is_none()] {
-                            "rank " (part.rank) " "
+                            "rank " (part.rank) " · "
                             span.muted {
                                 @if part.start == first.start { "first" } @else { (time(part.start as f64 - first.start as f64)) " later" }
                             }

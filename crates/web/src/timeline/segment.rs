@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::parts::{PartSlices, Parts};
 use super::sources::ViewerTrack;
-use super::stacking::{Slice, SliceRun, Stacker};
+use super::stacking::{Slice, SliceRun, Stacker, sort};
 use crate::Result;
 
 /// The most slices that are cached as lanes, and as parts of tables. A slice takes 24 bytes.
@@ -119,6 +119,7 @@ impl<'s> SegmentReader<'s> {
                 }
             }
         }
+        sort(&mut all);
         Ok(all)
     }
 }

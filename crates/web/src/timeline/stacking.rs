@@ -18,9 +18,45 @@ pub struct Slice {
     pub row: u32,
 }
 
-/// Sorts slices by start, and those that start together from the outside in.
+/// Slices are sorted by start, and those that start together from the outside in.
+fn order(slice: &Slice) -> (i64, Reverse<i64>) {
+    (slice.start, Reverse(slice.end))
+}
+
+/// Adds sorted slices to sorted ones. Of two that are equal, the added one comes last.
+fn merge(slices: &mut Vec<Slice>, added: &[Slice]) {
+    let mut unmoved = slices.len();
+    slices.extend_from_slice(added);
+    for (earlier_added, slice) in added.iter().enumerate().rev() {
+        if unmoved == 0 {
+            return slices[..=earlier_added].copy_from_slice(&added[..=earlier_added]);
+        }
+        // The place is mostly near.
+        let mut reach = 1;
+        while reach < unmoved && order(&slices[unmoved - reach]) > order(slice) {
+            reach *= 2;
+        }
+        let first = unmoved.saturating_sub(reach);
+        let place = first + slices[first..unmoved].partition_point(|other| order(other) <= order(slice));
+        slices.copy_within(place..unmoved, place + earlier_added + 1);
+        slices[place + earlier_added] = *slice;
+        unmoved = place;
+    }
+}
+
+/// Merges sorted lists of slices. Equal slices keep the order of their lists.
+pub fn merge_all(mut first: Vec<Slice>, others: &[&[Slice]]) -> Vec<Slice> {
+    // Each merge may move all slices so far.
+    if others.len() <= 4 {
+        others.iter().for_each(|added| merge(&mut first, added));
+    } else {
+        others.iter().for_each(|added| first.extend_from_slice(added));
+        first.sort_by_key(order);
+    }
+    first
+}
+
 pub fn sort(slices: &mut [Slice]) {
-    let order = |slice: &Slice| (slice.start, Reverse(slice.end));
     // A call is recorded after those inside it, so most slices are a few places off at most, which insertion mends fastest.
     let mut spare_moves = 4 * slices.len();
     for next in 1..slices.len() {
@@ -48,9 +84,8 @@ pub struct Stacker {
 }
 
 impl Stacker {
-    /// Stacks slices that start after all that were stacked before. It returns a run for every lane, which can be empty.
+    /// Stacks sorted slices that start after all that were stacked before. It returns a run for every lane, which can be empty.
     pub fn stack(&mut self, mut slices: Vec<Slice>) -> Vec<SliceRun> {
-        sort(&mut slices);
         let mut others = vec![Vec::new(); self.ends.len().saturating_sub(1)];
         let (mut in_first, mut first_end) = (0, self.ends.first().copied().unwrap_or(i64::MIN));
         self.ends.resize(self.ends.len().max(slices.len().min(1)), i64::MIN);
@@ -151,8 +186,9 @@ mod tests {
     use super::*;
 
     fn stack(spans: impl IntoIterator<Item = (i64, i64)>) -> Vec<Vec<(i64, i64)>> {
-        let lanes = Stacker::default()
-            .stack(spans.into_iter().map(|(start, end)| Slice { start, end, label: 0, row: 0 }).collect());
+        let mut slices = Vec::from_iter(spans.into_iter().map(|(start, end)| Slice { start, end, label: 0, row: 0 }));
+        sort(&mut slices);
+        let lanes = Stacker::default().stack(slices);
         lanes
             .iter()
             .map(|lane| lane.slices(0..lane.len()).map(|(_, slice)| (slice.start, slice.end)).collect())

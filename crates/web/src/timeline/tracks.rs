@@ -15,7 +15,7 @@ use super::lane::{Lane, PieceContent};
 use super::parts::PartSlices;
 use super::segment::{SegmentReader, Share};
 use super::sources::ViewerTrack;
-use super::stacking::{Slice, Stacker};
+use super::stacking::{Slice, Stacker, merge_all};
 use super::summary::RunSummary;
 
 /// The sizes that decide which slices stay in memory.
@@ -90,7 +90,7 @@ impl<'s> TrackBuilder<'s> {
         let Shared { reader, limits, stacked } = shared;
         // Equal slices keep their stored order.
         self.open.sort_by_key(|run| run.part);
-        let (mut slices, mut shares) = (Vec::new(), Vec::new());
+        let (mut first, mut others, mut shares) = (Vec::new(), Vec::new(), Vec::new());
         for run in &mut self.open {
             let rest = &run.slices[run.taken..];
             let own = &rest[..rest.partition_point(|slice| end.is_none_or(|end| slice.start < end))];
@@ -99,13 +99,15 @@ impl<'s> TrackBuilder<'s> {
             } else {
                 Share::InPart(run.part)
             });
-            run.taken += own.len();
-            if slices.is_empty() && own.len() == run.slices.len() {
-                slices = std::mem::take(&mut run.slices);
-            } else {
-                slices.extend_from_slice(own);
+            let indices = run.taken..run.taken + own.len();
+            run.taken = indices.end;
+            if first.is_empty() && others.is_empty() && indices.len() == run.slices.len() {
+                first = std::mem::take(&mut run.slices);
+            } else if !indices.is_empty() {
+                others.push(&run.slices[indices]);
             }
         }
+        let slices = merge_all(first, &others);
         self.open.retain(|run| run.taken < run.slices.len());
 
         let stays = stacked.fetch_add(slices.len(), Ordering::Relaxed) + slices.len() <= limits.kept_slices
@@ -150,7 +152,7 @@ pub fn build<'s>(
     };
     // Each batch of parts is read while the one before is stacked.
     let mut previous = Vec::new();
-    for batch in order.chunks(8 * rayon::current_num_threads()) {
+    for batch in order.chunks(4 * rayon::current_num_threads()) {
         let read =
             || batch.par_iter().with_max_len(1).map(|part| Ok((*part, parts.read(*part)?))).collect::<Result<_>>();
         previous = rayon::join(|| advance(previous, Some(parts.all[batch[0]].earliest)), read).1?;
