@@ -30,6 +30,11 @@ fn profile_folder() -> PathBuf {
     std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned()
 }
 
+/// Whether the stand-ins are built for another processor, as by `scripts/test-arm`.
+fn is_cross_build() -> bool {
+    std::env::var_os("TARGET_CC").is_some()
+}
+
 /// A folder with `libcuda.so.1`, `libcupti.so.13`, `program`, `program-with-cupti`, the stand-ins for PyTorch's GPU code,
 /// and `hot`.
 pub static STAND_IN: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -67,7 +72,7 @@ static COUNTING_STAND_IN: LazyLock<PathBuf> = LazyLock::new(|| {
 fn build(name: &str, targets: &[(&str, &str, &str)]) -> PathBuf {
     let sources = Path::new(ROOT).join(name);
     // The stand-ins of a cross compiler must not replace those that other tests are using.
-    let folder = profile_folder().join(std::env::var_os("TARGET_CC").map_or("", |_| "cross")).join(name);
+    let folder = profile_folder().join(if is_cross_build() { "cross" } else { "" }).join(name);
     std::fs::create_dir_all(&folder).unwrap();
     for (source, output, flags) in targets {
         compile_into(&folder, &sources.join(source), output, flags);
@@ -226,6 +231,12 @@ impl Outcome {
         self
     }
 
+    /// Asserts that the summary reports no loss. An emulator has no perf events, without which a loss cannot be ruled out.
+    #[track_caller]
+    pub fn has_no_loss(&self) -> &Self {
+        self.says(if is_cross_build() { "no known loss" } else { "nothing lost" })
+    }
+
     #[track_caller]
     pub fn exits_with(&self, code: i32) -> &Self {
         assert_eq!(self.status.code(), Some(code), "{self:#?}");
@@ -243,7 +254,7 @@ pub fn run(command: &mut Command) -> Outcome {
 pub fn record(flags: &str, script: &str) -> Report {
     let sandbox = Sandbox::new();
     let outcome = run(&mut sandbox.profile(flags, script));
-    outcome.exits_with(0).says("nothing lost");
+    outcome.exits_with(0).has_no_loss();
     assert!(!outcome.stderr.contains("warning"), "{outcome:#?}");
     let report = sandbox.report();
     assert_eq!(report.loss(), Loss::default());

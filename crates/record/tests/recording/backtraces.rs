@@ -9,7 +9,7 @@ fn each_kernel_has_its_python_line() {
         let sandbox = Sandbox::new();
         let mut command =
             sandbox.gpuscope(&format!("profile -o report --python-backtrace cuda --export sqlite {python}"));
-        run(command.arg(program("launches.py"))).exits_with(0).says("nothing lost");
+        run(command.arg(program("launches.py"))).exits_with(0).has_no_loss();
         let rows = sandbox.stats("cuda_kern_origin_sum", "report.gsrep");
         let describe = |row: &std::collections::BTreeMap<String, String>| {
             format!(

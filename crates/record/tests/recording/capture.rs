@@ -64,7 +64,7 @@ fn a_duration_ends_the_program_with_the_chosen_signal() {
     let sandbox = Sandbox::new();
     let script = "report-signals launch k 1 sleep 600000 exit 7";
     let outcome = run(&mut sandbox.profile("--duration 1.5 --kill sigint", script));
-    assert_eq!(outcome.exits_with(7).says("nothing lost").stdout, "INT\n");
+    assert_eq!(outcome.exits_with(7).has_no_loss().stdout, "INT\n");
     assert_eq!(sandbox.report().kernels(), ["k"]);
 }
 
@@ -108,7 +108,7 @@ fn a_graph_that_was_made_before_a_start_is_traced_only_until_the_stop() {
         for file in ["first", "second"] {
             server.control(&format!("start -o {file}")).exits_with(0);
             server.step();
-            server.control("stop").exits_with(0).says("nothing lost");
+            server.control("stop").exits_with(0).has_no_loss();
             server.step();
             let report = server.sandbox.open(&format!("{file}.gsrep"));
             let traced = (report.kernels().len(), report.rows::<graph_run::Row>().len());

@@ -82,7 +82,7 @@ fn a_disk_that_hangs_neither_stalls_the_program_nor_loses_a_kernel() {
     assert_eq!(running.line(), "done");
     assert_eq!(sandbox.report().kernels().len(), 0);
     std::fs::write(sandbox.path("disk-is-back"), "").unwrap();
-    running.finish().exits_with(0).says("nothing lost");
+    running.finish().exits_with(0).has_no_loss();
     assert_eq!(sandbox.report().kernels().len(), 200_000);
 }
 

@@ -34,7 +34,7 @@ pub fn record_unchanged(sandbox: &Sandbox, variables: &str, flags: &str, words: 
 
 #[track_caller]
 pub fn assert_whole(outcome: &Outcome) {
-    assert!(!outcome.says("nothing lost").stderr.contains("warning"), "{outcome:#?}");
+    assert!(!outcome.has_no_loss().stderr.contains("warning"), "{outcome:#?}");
 }
 
 /// The number that a workload printed after a word.

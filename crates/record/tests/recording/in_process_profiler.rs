@@ -86,7 +86,7 @@ fn another_tool_with_another_cupti_is_refused_and_named() {
     let sandbox = Sandbox::new();
     std::fs::copy(STAND_IN.join("libcupti.so.13"), sandbox.path("libcupti-2.so")).unwrap();
     let outcome = run(&mut sandbox.profile_with_cupti("--cupti ./libcupti-2.so", "launch k 1 subscribe launch k 1"));
-    outcome.exits_with(0).says("(in program-with-cupti) asked for CUPTI").says("2 kernels").says("nothing lost");
+    outcome.exits_with(0).says("(in program-with-cupti) asked for CUPTI").says("2 kernels").has_no_loss();
 }
 
 #[test]

@@ -33,7 +33,7 @@ fn only(report: &Report, label: &str) -> nvtx::Row {
 #[ignore = "needs NVTX's headers, which scripts/test fetches"]
 fn ranges_that_end_with_a_payload_have_the_counts_that_nsys_gives() {
     let (sandbox, outcome) = record("", "");
-    outcome.says("nothing lost");
+    outcome.has_no_loss();
     assert_as_in_nsys(&sandbox, "nvtx", "annotations");
     let report = sandbox.report();
     assert_eq!(only(&report, "init").payload_json.unwrap(), r#"{"communicator":77,"ranks":2}"#);
@@ -44,7 +44,7 @@ fn ranges_that_end_with_a_payload_have_the_counts_that_nsys_gives() {
 #[ignore = "needs NVTX's headers, which scripts/test fetches"]
 fn a_payload_can_hold_the_message_and_the_end_of_a_range_can_replace_it() {
     let (sandbox, outcome) = record("", "payloads");
-    assert_eq!(outcome.says("nothing lost").stdout, "depths 0 1 1, enabled 1\n");
+    assert_eq!(outcome.has_no_loss().stdout, "depths 0 1 1, enabled 1\n");
     let report = sandbox.report();
     for label in ["mark", "attached", "registered", "terminated", "counted", "pointed to", "步骤", "bare string"] {
         assert_eq!(only(&report, label).event_type, MARK);

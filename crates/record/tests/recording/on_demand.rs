@@ -70,7 +70,7 @@ fn each_window_is_a_whole_file_of_its_own() {
         server.control("start -o other").exits_with(1).says("already recording");
         assert_eq!(server.state().unwrap(), "Collection");
         server.step();
-        server.control("stop").exits_with(0).says("2 kernels").says("nothing lost");
+        server.control("stop").exits_with(0).says("2 kernels").has_no_loss();
         let report = server.sandbox.open(&format!("{file}.gsrep"));
         assert_eq!((report.kernels(), report.loss()), (kernels.to_vec(), Loss::default()));
         assert_eq!(report.only::<process::Row>().name.as_deref(), Some("program"));
@@ -118,6 +118,6 @@ fn stop_ends_a_profile_early_and_the_programs_end_ends_a_window() {
     run(&mut server.sandbox.gpuscope(&format!("launch --session-new {} true", server.name)))
         .exits_with(1)
         .says("another run");
-    server.running.finish().exits_with(0).says("last.gsrep").says("nothing lost");
+    server.running.finish().exits_with(0).says("last.gsrep").has_no_loss();
     assert_eq!([server.sandbox.report().kernels(), server.sandbox.open("last.gsrep").kernels()], [["a"], ["b"]]);
 }

@@ -21,10 +21,7 @@ fn traces_system_calls(stderr: &str) -> bool {
 #[test]
 fn every_thread_and_child_has_its_sleeps_locks_and_reads() {
     let sandbox = blocking("cc").unwrap();
-    run(&mut sandbox.gpuscope(&format!("{ALL_CALLS} ./blocking")))
-        .exits_with(7)
-        .says("2 processes")
-        .says("nothing lost");
+    run(&mut sandbox.gpuscope(&format!("{ALL_CALLS} ./blocking"))).exits_with(7).says("2 processes").has_no_loss();
     let counts = sandbox.counts("osrt_sum");
     assert_eq!(["nanosleep", "pthread_mutex_lock", "readv", "pthread_join"].map(|name| counts[name]), [20, 28, 44, 1]);
     let report = sandbox.report();
@@ -66,7 +63,7 @@ fn errno_cancellation_signals_and_job_control_are_as_without_us() {
         // The leak checker needs ptrace for itself.
         for sources in ["osrt", "osrt --osrt-threshold 0", "syscall -e LSAN_OPTIONS=detect_leaks=0"] {
             let outcome = run(&mut sandbox.gpuscope(&format!("profile -f -o report -t {sources} ./blocking rely")));
-            assert_eq!(outcome.exits_with(0).says("nothing lost").stdout, "all held\n", "{compiler}, {sources}");
+            assert_eq!(outcome.exits_with(0).has_no_loss().stdout, "all held\n", "{compiler}, {sources}");
         }
     }
 }

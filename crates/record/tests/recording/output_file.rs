@@ -44,7 +44,7 @@ fn the_report_is_whole_and_where_the_run_says_whatever_happened_to_its_file() {
     ] {
         let sandbox = Sandbox::new();
         let outcome = disturbed(&sandbox, script).finish();
-        outcome.exits_with(0).says("during the run").says("nothing lost");
+        outcome.exits_with(0).says("during the run").has_no_loss();
         assert_eq!(sandbox.path(written(&outcome)), sandbox.path(place), "{script}");
         let report = sandbox.open(place);
         assert_eq!((report.kernels(), report.loss().is_complete()), (vec!["before", "after"], true), "{script}");
@@ -85,7 +85,7 @@ fn writers_of_one_name_all_keep_their_data() {
     let mut runs = names.map(start);
     runs.iter_mut().for_each(|running| assert_eq!(running.line(), "ready"));
     for (name, running) in names.into_iter().zip(runs) {
-        assert_eq!(sandbox.open(written(running.finish().exits_with(0).says("nothing lost"))).kernels(), [name]);
+        assert_eq!(sandbox.open(written(running.finish().exits_with(0).has_no_loss())).kernels(), [name]);
     }
     assert_ne!(sandbox.report().kernels(), ["old"]);
 }

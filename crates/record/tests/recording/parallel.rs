@@ -30,7 +30,7 @@ fn each_rank_has_the_calls_and_sizes_that_nsys_gives() {
             };
             let mut command =
                 sandbox.gpuscope(&format!("profile -o report -t mpi,osrt {launcher} -n {ranks} ./{name}"));
-            run(as_any_user(&mut command)).exits_with(0).says("nothing lost");
+            run(as_any_user(&mut command)).exits_with(0).has_no_loss();
             assert_as_in_nsys(&sandbox, "mpi", name);
         }
     }
@@ -57,7 +57,7 @@ fn inside_the_launcher_each_rank_gets_a_file() {
 fn openmp_has_the_counts_that_nsys_gives() {
     let sandbox = Sandbox::new();
     if sandbox.compile("openmp", "clang-14 -fopenmp") {
-        run(&mut sandbox.gpuscope("profile -o report -t openmp ./openmp")).exits_with(0).says("nothing lost");
+        run(&mut sandbox.gpuscope("profile -o report -t openmp ./openmp")).exits_with(0).has_no_loss();
         assert_as_in_nsys(&sandbox, "openmp", "openmp");
         assert_eq!(sandbox.counts("openmp_sum")["Parallel Region"], 3);
     }
@@ -67,7 +67,7 @@ fn openmp_has_the_counts_that_nsys_gives() {
 fn openacc_has_a_row_for_each_construct() {
     let sandbox = Sandbox::new();
     if sandbox.compile("openacc", "gcc -fopenacc") {
-        run(&mut sandbox.gpuscope("profile -o report -t openacc ./openacc")).exits_with(0).says("nothing lost");
+        run(&mut sandbox.gpuscope("profile -o report -t openacc ./openacc")).exits_with(0).has_no_loss();
         let counts = sandbox.counts("openacc_sum");
         assert_eq!(
             ["Device Init", "Compute Construct", "Enter Data", "Exit Data"].map(|name| counts[name]),
@@ -81,7 +81,7 @@ fn openacc_has_a_row_for_each_construct() {
 fn nccl_calls_have_their_sizes_in_a_program_that_never_starts_cuda() {
     let sandbox = Sandbox::new();
     assert!(sandbox.compile("collective", &format!("cc -isystem {} -ldl", crate::nvtx::include_folder())));
-    run(&mut sandbox.gpuscope("profile -o report -t nccl ./collective")).exits_with(0).says("nothing lost");
+    run(&mut sandbox.gpuscope("profile -o report -t nccl ./collective")).exits_with(0).has_no_loss();
     let first: nvtx::Row = sandbox.report().nvtx("ncclAllReduce").remove(0);
     assert_eq!(first.payload_json.unwrap(), r#"{"Root":-1,"Message size [bytes]":8589934592,"a \"scale\"":0.5}"#);
     let rows = sandbox.stats("nccl_sum", "report.gsrep");

@@ -17,7 +17,7 @@ fn output_and_exit_code_are_the_programs() {
 fn workers_by_fork_spawn_and_shell_each_appear_once() {
     let sandbox = Sandbox::new();
     let script = "program fork [ launch forked 1 _exit 0 ] fork [ exec launch spawned 1 ] wait; program launch shell 1";
-    run(sandbox.gpuscope("profile -o report sh -c").arg(script)).exits_with(0).says("3 processes").says("nothing lost");
+    run(sandbox.gpuscope("profile -o report sh -c").arg(script)).exits_with(0).says("3 processes").has_no_loss();
     let report = sandbox.report();
     assert_eq!(BTreeSet::from_iter(report.kernels()), BTreeSet::from(["forked", "shell", "spawned"]));
     let launched: BTreeSet<_> = report.rows::<kernel::Row>().iter().map(|kernel| kernel.process).collect();
@@ -78,7 +78,7 @@ fn a_signal_reaches_the_program_once_whether_sent_to_us_or_to_the_group() {
     sandbox.await_report(|report| report.kernels() == ["k"]);
     running.signal("TERM");
     assert_eq!(running.line(), "TERM");
-    assert_eq!(running.finish().exits_with(0).says("nothing lost").stdout, "");
+    assert_eq!(running.finish().exits_with(0).has_no_loss().stdout, "");
 }
 
 #[test]

@@ -14,7 +14,7 @@ fn drivers_for_cuda_12_record_a_whole_timeline() {
         let sandbox = Sandbox::new().of_release(release);
         let script = "launch unseen 1 profiler-start push step launch k 2 query copy 8 graph 2 sync pop profiler-stop";
         let outcome = run(&mut sandbox.profile("-c cudaProfilerApi", script));
-        assert!(!outcome.exits_with(0).says("nothing lost").stderr.contains("warning"), "{release:?}: {outcome:#?}");
+        assert!(!outcome.exits_with(0).has_no_loss().stderr.contains("warning"), "{release:?}: {outcome:#?}");
         let report = sandbox.report();
         assert_eq!(report.kernels(), ["k", "k", "node", "node"], "{release:?}");
         let calls = Vec::from_iter(report.api_calls().into_iter().map(|name| name.split('_').next().unwrap()));

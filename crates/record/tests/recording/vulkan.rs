@@ -183,7 +183,7 @@ fn vulkaninfo_records_and_lists_the_same_gpus() {
     let gpus = |outcome: &Outcome| {
         outcome.exits_with(0).stdout.split_once("Device Properties and Extensions").unwrap().1.to_owned()
     };
-    assert_eq!(gpus(recorded.says("nothing lost")), gpus(&bare));
+    assert_eq!(gpus(recorded.has_no_loss()), gpus(&bare));
     let counts = sandbox.counts("vulkan_api_sum");
     assert_eq!([counts["vkCreateInstance"], counts["vkCreateDevice"]], [1, counts["vkDestroyDevice"]]);
 }
