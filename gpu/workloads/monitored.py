@@ -35,8 +35,11 @@ def gather(table: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
 
 
 def planted(kind: str) -> None:
+    # The first launch loads the kernel.
+    torch.cuda._sleep(SHORT_SPIN_CYCLES)
+    cycles_per_s = 10**7 / milliseconds(lambda: torch.cuda._sleep(10**7), 2) * 1e3
     if kind == "gpu-bound":
-        model = models.training(models.gpt(layers=1, width=2048), batch=6)
+        model = models.training(models.gpt(layers=1, width=2048), batch=10)
     else:
         model = models.graphs(False) if kind == "graph" else functools.partial(eager_forward, models.gpt(layers=12))
     spread, table = torch.arange(1 << 21, device="cuda"), torch.zeros(1 << 21, device="cuda")
@@ -45,7 +48,6 @@ def planted(kind: str) -> None:
         model = captured(functools.partial(lambda forward: (forward(), gather(table, rows)), model))
     milliseconds(model)
     step_s = milliseconds(model, 20) / 1e3
-    cycles_per_s = 10**7 / milliseconds(lambda: torch.cuda._sleep(10**7), 2) * 1e3
     for step in range(1, STEPS + 1):
         is_long = step in LONG_KERNELS[kind]
         load_batch(2.2 * step_s if step == HOST_STALL and kind != "graph" else 0)

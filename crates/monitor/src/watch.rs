@@ -173,7 +173,6 @@ impl<'a> Watch<'a> {
         let policy = StepPolicy {
             slow_factor: self.links.options.slow_factor,
             marker_spacing: (4.0 * STEP_MARKER_NS / self.links.options.overhead) as u64,
-            prefers_wait: self.budget.are_calls_too_costly(),
             is_training: process.is_training,
             started: self.started,
             suspended_until: self.suspended_until,

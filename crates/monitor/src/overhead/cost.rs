@@ -44,6 +44,9 @@ pub struct Costs {
     /// What is added to every level once the kernels of graphs have been traced.
     pub node_residue: f64,
     pub has_graphs: bool,
+    /// The share of the time for which the GPU is known to have been busy, and the share of launches among the calls.
+    pub gpu_share: f64,
+    pub launch_share: f64,
 }
 
 impl Costs {
@@ -58,6 +61,8 @@ impl Costs {
             residue: self.residue.max(other.residue),
             node_residue: self.node_residue.max(other.node_residue),
             has_graphs: self.has_graphs || other.has_graphs,
+            gpu_share: self.gpu_share.max(other.gpu_share),
+            launch_share: self.launch_share.max(other.launch_share),
         }
     }
 }
@@ -74,6 +79,7 @@ struct LaunchCounts {
     blocked: f64,
     markers: f64,
     backlogged_markers: f64,
+    gpu_time: f64,
 }
 
 /// Counts the calls of a process while all of them are recorded.
@@ -84,13 +90,11 @@ pub struct LaunchMeter {
     last_end: Option<u64>,
     /// The lower quartile of the durations of launches that were not traced.
     launch_time: f64,
-    /// The time for which the process has been busy.
-    pub active_time: u64,
 }
 
 impl Default for LaunchMeter {
     fn default() -> Self {
-        Self { current: LaunchCounts::default(), recent: None, last_end: None, launch_time: 4000.0, active_time: 0 }
+        Self { current: LaunchCounts::default(), recent: None, last_end: None, launch_time: 4000.0 }
     }
 }
 
@@ -116,7 +120,6 @@ impl LaunchMeter {
         let inside = call.end.saturating_sub(last_end.max(call.start));
         let time = inside + call.start.saturating_sub(last_end).min(MAX_GAP.max(step_time));
         self.last_end = Some(last_end.max(call.end));
-        self.active_time += time;
         let blocked = call.blocked_time(self.launch_time()).min(inside);
         let counts = &mut self.current;
         counts.time += time as f64;
@@ -140,17 +143,23 @@ impl LaunchMeter {
                 blocked: new.blocked + old.blocked / 2.0,
                 markers: new.markers + old.markers / 2.0,
                 backlogged_markers: new.backlogged_markers + old.backlogged_markers / 2.0,
+                gpu_time: new.gpu_time + old.gpu_time / 2.0,
             });
         }
     }
 
     pub fn add_marker(&mut self, segment: &ReachedSegment) {
+        if !segment.call.detail.has_every_launch() {
+            return;
+        }
         self.current.markers += 1.0;
         self.current.backlogged_markers += f64::from(segment.time > segment.call.end + BACKLOG);
+        self.current.gpu_time += segment.gpu_time as f64;
     }
 
-    /// Returns `None` until the process has been busy for a while.
-    pub fn costs(&self, ends_with_wait: bool) -> Option<Costs> {
+    /// Returns `None` until the process has been busy for a while. `callback_share` is the share of launches that need a
+    /// callback to time the steps.
+    pub fn costs(&self, callback_share: f64) -> Option<Costs> {
         let LaunchCounts {
             time,
             calls,
@@ -162,6 +171,7 @@ impl LaunchMeter {
             blocked,
             markers,
             backlogged_markers,
+            gpu_time,
         } = self.recent?;
         let backlog = backlogged_markers / markers.max(1.0);
         // A host that never waits has no time to spare, however far it is ahead.
@@ -175,7 +185,7 @@ impl LaunchMeter {
         let of_calls = of_collectives + on_host(calls * RECORDED_CALL) + for_markers(collectives + spaced_markers);
         let of_kernels = of_calls + on_host(launches * TRACING) + on_gpu(launches * GPU_TRACING_NS);
         let levels = [
-            of_collectives + on_host(if ends_with_wait { 0.0 } else { launches * CALLBACK / 2.0 }),
+            of_collectives + on_host(callback_share * launches * CALLBACK),
             of_calls,
             of_calls + for_markers(launches),
             of_kernels,
@@ -190,6 +200,8 @@ impl LaunchMeter {
             node_residue,
             residue: on_host(launches * TRACING_RESIDUE),
             has_graphs: graph_nodes >= 1.0,
+            gpu_share: gpu_time / time,
+            launch_share: launches / calls,
         })
     }
 }

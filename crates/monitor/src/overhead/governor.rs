@@ -6,6 +6,7 @@
 use gpuscope_wire::monitor::Detail;
 
 use super::cost::Costs;
+use super::lasting::LastingCost;
 use crate::time::{MILLISECOND, SECOND};
 
 /// The share of the budget that is spent on normal steps. The rest is saved.
@@ -26,8 +27,6 @@ const MAX_RAISE: u64 = 600 * SECOND;
 pub struct Workload {
     /// The costs for the busy processes. It is `None` while none is busy or none has been measured.
     pub costs: Option<Costs>,
-    /// Whether all busy processes have run long enough for their costs to hold.
-    pub is_settled: bool,
     /// Whether a process is in no known loop.
     pub is_searching: bool,
     pub step_time: u64,
@@ -39,6 +38,9 @@ pub struct Governor {
     pub detail: Detail,
     has_traced: bool,
     has_traced_nodes: bool,
+    /// The evidence for starting to trace kernels, and the kernels of graphs.
+    residue: LastingCost,
+    node_residue: LastingCost,
     /// The nanoseconds that may be spent on the next window, and on higher detail that is asked for.
     credit: f64,
     savings: f64,
@@ -64,6 +66,8 @@ impl Governor {
             detail: if has_traced { Detail::Kernels } else { Detail::Calls },
             has_traced,
             has_traced_nodes: false,
+            residue: LastingCost::default(),
+            node_residue: LastingCost::default(),
             credit: 0.0,
             savings: SAVINGS[0] * budget * SECOND as f64,
             window_until: 0,
@@ -87,11 +91,6 @@ impl Governor {
         self.raised = None;
     }
 
-    /// Whether recording every call costs more than normal steps may.
-    pub fn are_calls_too_costly(&self, costs: &Costs) -> bool {
-        costs.of(Detail::Calls, self.has_traced) > NORMAL_SHARE * self.budget
-    }
-
     /// What normal steps may cost. Tracing all kernels may take the whole budget, as slow steps then need no more detail.
     fn normal_cost(&self, costs: &Costs) -> f64 {
         let traced = Some(costs.of(Detail::Kernels, true)).filter(|cost| self.has_traced && *cost <= self.budget);
@@ -110,7 +109,7 @@ impl Governor {
 
     /// The budget with which kernels would be traced, if this one is too small for that.
     pub fn budget_for_kernels(&self) -> Option<f64> {
-        let needed = (self.costs.residue + self.costs.levels[Detail::Steps as usize]) / RESIDUE_SHARE;
+        let needed = self.costs.of(Detail::Steps, true) / RESIDUE_SHARE;
         (!self.has_traced && needed > self.budget).then_some(needed)
     }
 
@@ -135,10 +134,11 @@ impl Governor {
         *if self.is_spending_savings { &mut self.savings } else { &mut self.credit } += normal * elapsed - spent;
         self.savings = (self.savings + (self.budget - normal) * elapsed).min(SAVINGS[2] * self.budget * SECOND as f64);
 
-        self.has_traced |= workload.is_settled && self.budget_for_kernels().is_none();
-        self.has_traced_nodes |= workload.is_settled
-            && costs.has_graphs
-            && costs.of(Detail::GraphNodes, true) + costs.node_residue <= NORMAL_SHARE * self.budget / 2.0;
+        let (elapsed, is_in_loop) = (elapsed as u64, !workload.is_searching);
+        let of_kernels = (costs.of(Detail::Steps, true), RESIDUE_SHARE * self.budget);
+        let of_nodes = (costs.of(Detail::GraphNodes, true) + costs.node_residue, NORMAL_SHARE * self.budget / 2.0);
+        self.has_traced |= self.residue.fits(of_kernels, elapsed, &costs, is_in_loop);
+        self.has_traced_nodes |= costs.has_graphs && self.node_residue.fits(of_nodes, elapsed, &costs, is_in_loop);
         let scheduled = self.scheduled(now, &costs, workload.step_time);
         self.raised = self.raised.filter(|(_, until)| now < *until);
         let wanted =
@@ -187,17 +187,22 @@ mod tests {
     use super::*;
 
     const TICK: u64 = 10 * MILLISECOND;
+    const GPU_BOUND: Costs = Costs {
+        levels: [0.0, 0.001, 0.01, 0.003, 0.003],
+        residue: 0.0,
+        node_residue: 0.0,
+        has_graphs: false,
+        gpu_share: 0.9,
+        launch_share: 0.9,
+    };
     const LAUNCH_BOUND: Costs =
-        Costs { levels: [0.005, 0.03, 0.2, 0.17, 0.17], residue: 0.07, node_residue: 0.0, has_graphs: false };
-    const GPU_BOUND: Costs =
-        Costs { levels: [0.0, 0.001, 0.01, 0.003, 0.003], residue: 0.0, node_residue: 0.0, has_graphs: false };
+        Costs { levels: [0.005, 0.03, 0.2, 0.17, 0.17], residue: 0.07, gpu_share: 0.05, ..GPU_BOUND };
     const SMALL_GRAPHS: Costs =
-        Costs { levels: [0.0, 0.001, 0.003, 0.002, 0.11], residue: 0.0, node_residue: 0.001, has_graphs: true };
+        Costs { levels: [0.0, 0.001, 0.003, 0.002, 0.11], node_residue: 0.001, has_graphs: true, ..GPU_BOUND };
 
     /// Runs for a number of seconds, and returns the share of them at each level.
     fn run(governor: &mut Governor, costs: Costs, seconds: u64) -> [f64; 5] {
-        let workload =
-            Workload { costs: Some(costs), is_settled: true, is_searching: false, step_time: 10 * MILLISECOND };
+        let workload = Workload { costs: Some(costs), is_searching: false, step_time: 10 * MILLISECOND };
         let (mut shares, ticks) = ([0.0; 5], seconds * SECOND / TICK);
         (0..ticks)
             .for_each(|_| shares[governor.advance(governor.last_time + TICK, workload) as usize] += 1.0 / ticks as f64);
@@ -210,12 +215,12 @@ mod tests {
 
     #[test]
     fn what_is_cheap_is_always_traced() {
-        assert!(run(&mut Governor::new(0.02, 0), GPU_BOUND, 60)[Detail::Kernels as usize] > 0.999);
+        assert!(run(&mut Governor::new(0.02, 0), GPU_BOUND, 60)[Detail::Kernels as usize] > 0.96);
         assert!(run(&mut Governor::new(0.02, 0), SMALL_GRAPHS, 60)[Detail::Kernels as usize] > 0.999);
         let near_the_budget = Costs { levels: [0.002, 0.006, 0.03, 0.019, 0.019], residue: 0.005, ..GPU_BOUND };
-        assert!(run(&mut Governor::new(0.02, 0), near_the_budget, 60)[Detail::Kernels as usize] > 0.999);
+        assert!(run(&mut Governor::new(0.02, 0), near_the_budget, 60)[Detail::Kernels as usize] > 0.96);
         let large_graphs = Costs { has_graphs: true, ..GPU_BOUND };
-        assert!(run(&mut Governor::new(0.02, 0), large_graphs, 60)[Detail::GraphNodes as usize] > 0.999);
+        assert!(run(&mut Governor::new(0.02, 0), large_graphs, 60)[Detail::GraphNodes as usize] > 0.96);
     }
 
     #[test]

@@ -27,24 +27,28 @@ pub struct FoundLoop {
     /// Whether those calls launch work, so that a marker can follow them. Otherwise they wait for the GPU.
     pub is_launch: bool,
     pub launches_per_step: u64,
+    /// The launches in a step that need a callback, as they call the same function of the driver as those calls do.
+    pub callbacks_per_step: u64,
     /// The time in which the host has launched a step so far.
     pub host_time: u64,
     /// The position among the calls at which its first step begins.
     pub first_call: usize,
 }
 
-/// Finds the loop in which the calls end. With `prefers_wait`, a step ends with a wait for the GPU if each has one, as
-/// no launch then needs a callback.
-pub fn find(calls: &[Call], prefers_wait: bool) -> Option<FoundLoop> {
+/// Finds the loop in which the calls end. A step ends with its last regular launch, or with `saves_callbacks` with the call
+/// that needs the fewest: a wait for the GPU if each step has one, and else a launch through a rare function.
+pub fn find(calls: &[Call], saves_callbacks: bool) -> Option<FoundLoop> {
     let steps = latest_steps(calls)?;
     let counted = &steps[steps.len().saturating_sub(COUNTED_STEPS)..];
     // For each key, its number of calls in each step, and its last position.
     let mut counts = FxHashMap::<u32, (Vec<u32>, usize)>::default();
+    let mut launches_through = FxHashMap::<&str, u64>::default();
     for (index, step) in counted.iter().enumerate() {
         for at in step.clone().filter(|at| calls[*at].is_launch() || calls[*at].target.kind.is_sync()) {
             let (counts, last) = counts.entry(calls[at].key).or_insert_with(|| (vec![0; counted.len()], 0));
             counts[index] += 1;
             *last = at;
+            *launches_through.entry(&calls[at].target.function).or_default() += u64::from(calls[at].is_launch());
         }
     }
     let candidates = counts.into_iter().filter_map(|(key, (counts, last))| {
@@ -52,16 +56,26 @@ pub fn find(calls: &[Call], prefers_wait: bool) -> Option<FoundLoop> {
         let exceptions = counts.iter().filter(|count| **count != usual).count();
         let is_launch = calls[last].is_launch();
         // A program waits for many reasons, such as logging, so a wait must be perfectly regular.
-        let is_regular = usual > 0
-            && if is_launch { 5 * exceptions <= counts.len() } else { prefers_wait && exceptions == 0 && usual == 1 };
-        is_regular.then_some(((is_launch, exceptions, usual, std::cmp::Reverse(last)), key))
+        let is_regular =
+            usual > 0 && if is_launch { 5 * exceptions <= counts.len() } else { exceptions == 0 && usual == 1 };
+        let callbacks = launches_through[calls[last].target.function.as_str()].div_ceil(counted.len() as u64);
+        let cost = if saves_callbacks { callbacks } else { u64::from(!is_launch) };
+        is_regular.then_some(((cost, exceptions, usual, std::cmp::Reverse(last)), key, is_launch, callbacks))
     });
-    let ((is_launch, _, calls_per_step, _), key) = candidates.min()?;
+    let ((_, _, calls_per_step, _), key, is_launch, callbacks_per_step) = candidates.min()?;
     let launches =
         |step: &std::ops::Range<usize>| calls[step.clone()].iter().filter(|call| call.is_launch()).count() as u64;
     let span = calls[counted[counted.len() - 1].end].start.saturating_sub(calls[counted[0].start].start);
     let (launches_per_step, host_time) = (median(counted.iter().map(launches)), span / counted.len() as u64);
-    Some(FoundLoop { key, calls_per_step, is_launch, launches_per_step, host_time, first_call: steps[0].start })
+    Some(FoundLoop {
+        key,
+        calls_per_step,
+        is_launch,
+        launches_per_step,
+        callbacks_per_step,
+        host_time,
+        first_call: steps[0].start,
+    })
 }
 
 /// The steps of the loop that is still running, as ranges of `calls`.

@@ -20,8 +20,10 @@ const MAX_WAITING: usize = 1 << 15;
 /// The steps of one loop that are not complete yet.
 pub struct StepCutter {
     pub found: FoundLoop,
-    /// Whether a step ends where the GPU reaches a marker. Otherwise it ends with its last call.
-    pub uses_markers: bool,
+    /// Other calls of the same loop, which end its steps once the process reports them.
+    next: Option<FoundLoop>,
+    /// Whether the process can record markers.
+    has_markers: bool,
     /// The steps whose last call has come, each with whether it waits for its marker.
     closed: VecDeque<(Step, bool)>,
     open: Step,
@@ -36,16 +38,16 @@ pub struct StepCutter {
     last_reached: u64,
     /// When the last call with the loop's key returned.
     pub last_boundary: u64,
-    pub found_at: u64,
 }
 
 impl StepCutter {
     /// Starts with the calls since the loop began, which become one group of steps.
-    pub fn new(found: FoundLoop, uses_markers: bool, next_number: u64, calls: &[Call], detail: Detail) -> Self {
+    pub fn new(found: FoundLoop, has_markers: bool, next_number: u64, calls: &[Call], detail: Detail) -> Self {
         let (start, end) = (calls.first().map_or(0, |call| call.start), calls.last().map_or(0, |call| call.end));
         Self {
             found,
-            uses_markers,
+            next: None,
+            has_markers,
             closed: VecDeque::new(),
             open: Step { host_span: start..end.max(start), is_disturbed: true, ..Step::starting_at(start, detail) },
             boundary_calls: calls.iter().filter(|call| call.key == found.key).count() as u32,
@@ -55,7 +57,6 @@ impl StepCutter {
             next_number,
             last_reached: 0,
             last_boundary: end,
-            found_at: end,
         }
     }
 
@@ -63,17 +64,39 @@ impl StepCutter {
         &mut self.open
     }
 
+    /// Whether a step ends where the GPU reaches a marker. Otherwise it ends with its last call.
+    pub fn uses_markers(&self, found: &FoundLoop) -> bool {
+        found.is_launch && self.has_markers
+    }
+
+    /// The calls that the process is to report as the ends of steps.
+    pub fn wanted(&self) -> &FoundLoop {
+        self.next.as_ref().unwrap_or(&self.found)
+    }
+
+    /// Ends later steps with other calls of the same loop.
+    pub fn switch_to(&mut self, next: FoundLoop) {
+        self.next = Some(next);
+    }
+
     /// Adds a call, and returns whether it has ended a step.
     pub fn add(&mut self, call: &Call, launch_time: u64) -> bool {
         self.open.add_call(call, launch_time);
+        let is_marked = call.markers & marker::AT_BOUNDARY != 0;
+        if let Some(next) = self.next.filter(|next| call.key == next.key && (is_marked || !self.uses_markers(next))) {
+            // The open step also has the part of a step that lies between the two calls.
+            self.boundary_calls = self.boundary_calls / self.found.calls_per_step * next.calls_per_step;
+            (self.found, self.next, self.last_boundary, self.open.is_disturbed) = (next, None, call.end, true);
+            return false;
+        }
         if call.key != self.found.key {
             return false;
         }
         self.last_boundary = call.end;
         self.boundary_calls += 1;
         let is_whole = self.boundary_calls >= self.found.calls_per_step;
-        let is_end = if self.uses_markers { call.markers & marker::AT_BOUNDARY != 0 } else { is_whole };
-        is_end && self.close(call.detail, self.uses_markers)
+        let uses_markers = self.uses_markers(&self.found);
+        (if uses_markers { is_marked } else { is_whole }) && self.close(call.detail, uses_markers)
     }
 
     /// Ends the steps that no marker has followed, as the loop is over.
@@ -91,7 +114,7 @@ impl StepCutter {
         if count > 0 {
             let next = Step::starting_at(self.open.host_span.end, detail);
             let open = std::mem::replace(&mut self.open, next);
-            let span = 0..if waits_for_marker || !self.uses_markers {
+            let span = 0..if waits_for_marker || !self.uses_markers(&self.found) {
                 self.last_boundary
             } else {
                 self.last_boundary.max(open.span.end)

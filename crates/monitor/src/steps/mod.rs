@@ -11,6 +11,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use baseline::Baseline;
+use boundary::FoundLoop;
 use cause::{Comparison, SlowCause};
 use cutter::StepCutter;
 use gpuscope_record::StackFrame;
@@ -42,8 +43,6 @@ pub struct StepPolicy {
     pub slow_factor: f64,
     /// A marker may follow a step at most this often.
     pub marker_spacing: u64,
-    /// Whether a callback at each launch costs too much.
-    pub prefers_wait: bool,
     pub is_training: bool,
     /// When the program started.
     pub started: u64,
@@ -123,14 +122,10 @@ impl StepFollower {
         self.loops.last().map_or(0, |record| record.baseline.median)
     }
 
-    /// How long the host has gone on with the loop since it was found.
-    pub fn time_in_loop(&self) -> u64 {
-        self.cutter.as_ref().map_or(0, |cutter| cutter.last_boundary.saturating_sub(cutter.found_at))
-    }
-
-    /// Whether a step ends with a wait, so that [`Detail::Steps`] needs no callback at launches.
-    pub fn ends_with_wait(&self) -> bool {
-        self.cutter.as_ref().is_some_and(|cutter| !cutter.found.is_launch)
+    /// The share of launches that need a callback at [`Detail::Steps`].
+    pub fn callback_share(&self) -> f64 {
+        let found = self.cutter.as_ref().map(StepCutter::wanted);
+        found.map_or(1.0, |found| (found.callbacks_per_step as f64 / found.launches_per_step.max(1) as f64).min(1.0))
     }
 
     /// Whether the process is in no known loop, so that all its launches are needed to find one.
@@ -159,6 +154,7 @@ impl StepFollower {
 
     pub fn change_detail(&mut self, detail: Detail) {
         if !detail.has_every_launch() {
+            self.save_callbacks();
             self.calls.clear();
         }
         // CUPTI prepares the code and the graphs when it first traces them.
@@ -167,6 +163,21 @@ impl StepFollower {
         }
         self.detail = detail;
         self.cutter.iter_mut().for_each(|cutter| cutter.open_step().note_detail(detail));
+    }
+
+    /// Ends steps with a call that needs fewer callbacks, as recording every launch has become too costly.
+    fn save_callbacks(&mut self) {
+        let Some(cutter) = self.cutter.as_mut().filter(|cutter| cutter.wanted().callbacks_per_step > 0) else { return };
+        let known = *cutter.wanted();
+        let is_cheaper = |found: &FoundLoop| {
+            found.launches_per_step.abs_diff(known.launches_per_step) <= known.launches_per_step / 8
+                && 3 * found.callbacks_per_step <= 2 * known.callbacks_per_step
+        };
+        if let Some(found) = boundary::find(self.calls.make_contiguous(), true).filter(is_cheaper) {
+            log::debug!("steps now end with calls that need fewer callbacks: {found:?}");
+            cutter.switch_to(found);
+            self.stride = u32::MAX;
+        }
     }
 
     pub fn reach(&mut self, segment: ReachedSegment) {
@@ -221,9 +232,9 @@ impl StepFollower {
         // A loop whose steps have stopped is not searched again.
         let since = known.filter(|_| is_lost && self.unlike_steps == 0).map_or(0, |(_, last)| last);
         let first = calls.partition_point(|call| call.end <= since);
-        let Some(found) = boundary::find(&calls[first..], policy.prefers_wait) else { return Vec::new() };
+        let Some(found) = boundary::find(&calls[first..], false) else { return Vec::new() };
         self.unlike_steps = 0;
-        let is_same = |(known, _): (boundary::FoundLoop, u64)| match is_lost {
+        let is_same = |(known, _): (FoundLoop, u64)| match is_lost {
             true => (known.key, known.calls_per_step) == (found.key, found.calls_per_step),
             false => found.launches_per_step < 2 * known.launches_per_step,
         };
@@ -245,8 +256,7 @@ impl StepFollower {
         let first =
             (first + found.first_call).max(calls.partition_point(|call| call.end <= known.map_or(0, |(_, last)| last)));
         let calls = &calls[first.min(calls.len() - 1)..];
-        self.cutter =
-            Some(StepCutter::new(found, found.is_launch && self.has_markers, record.next_step, calls, self.detail));
+        self.cutter = Some(StepCutter::new(found, self.has_markers, record.next_step, calls, self.detail));
         self.loops.push(record);
         self.stride = u32::MAX;
         last_steps
@@ -270,10 +280,11 @@ impl StepFollower {
         let steps = self
             .current()
             .map_or(1, |record| policy.marker_spacing.div_ceil(record.baseline.median.max(1)).next_power_of_two());
+        let found = cutter.wanted();
         let stride =
-            if cutter.uses_markers { cutter.found.calls_per_step.saturating_mul(steps.min(1 << 10) as u32) } else { 0 };
+            if cutter.uses_markers(found) { found.calls_per_step.saturating_mul(steps.min(1 << 10) as u32) } else { 0 };
         if std::mem::replace(&mut self.stride, stride) != stride {
-            self.slot.set(StepBoundary { key: cutter.found.key, stride });
+            self.slot.set(StepBoundary { key: found.key, stride });
             self.has_new_boundary = true;
         }
     }

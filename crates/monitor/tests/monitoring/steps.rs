@@ -62,16 +62,34 @@ fn after_a_slow_graph_its_kernels_are_traced() {
 }
 
 #[test]
-fn a_program_that_only_launches_is_never_traced() {
+fn a_loop_that_the_gpu_bounds_is_traced_within_the_default_budget() {
     let monitored = Monitored::new();
-    let running = monitored.start(
-        "--overhead 1",
-        "repeat 3000 [ launch first 1 repeat 20 [ launch left 1 launch right 2 ] launch last 1 await-queue sleep 1 ]",
-    );
+    let running = monitored.start("", "repeat 150 [ queue forward 15000 queue backward 25000 await-queue ]");
+    assert!(monitored.sandbox.open(monitored.dump().exits_with(0).stdout.trim()).kernels().contains(&"backward"));
+    running.finish().exits_with(0);
+}
+
+/// A step that its launches bound.
+const LAUNCHES: &str = "launch first 1 repeat 20 [ launch left 1 launch right 2 ] launch last 1 await-queue";
+
+#[test]
+fn a_program_that_only_launches_is_never_traced_even_if_it_starts_slowly() {
+    let monitored = Monitored::new();
+    let script = format!("repeat 30 [ {LAUNCHES} sleep 100 ] repeat 3000 [ {LAUNCHES} sleep 1 ]");
+    let running = monitored.start("--overhead 1", &script);
     let dump = monitored.dump();
     let report = monitored.sandbox.open(dump.exits_with(0).says("and no kernels; those need --overhead").stdout.trim());
-    assert!(report.kernels().is_empty() && report.api_calls().len() < 3000 * 63);
-    let steps = report.rows::<step_time::Row>().iter().map(|row| row.steps).sum::<i64>();
-    assert!((1000..=3000).contains(&steps), "{steps}");
+    assert!(report.kernels().is_empty() && report.api_calls().len() < 3000 * 43);
     running.finish().exits_with(0);
+}
+
+#[test]
+fn where_launches_are_too_costly_a_wait_ends_each_step() {
+    let monitored = Monitored::new();
+    let script = format!("repeat 3000 [ {LAUNCHES} sleep 1 ]");
+    monitored.run("--overhead 0.1", &script).exits_with(0);
+    let rows = monitored.only("summary").rows::<step_time::Row>();
+    assert_eq!(rows.iter().map(|row| row.steps).sum::<i64>(), 3000);
+    // With markers, steps this short would share their times.
+    assert!(rows.iter().rev().take(100).all(|row| row.steps == 1), "{rows:?}");
 }
