@@ -152,8 +152,8 @@ pub fn begin_rendering(call: &mut Call) {
 }
 
 pub fn end_pass(call: &mut Call) {
+    with_recording(call, |recording| recording.leave_pass());
     call.pass_on();
-    with_recording(call, |recording| recording.left_pass());
 }
 
 pub fn execute(call: &mut Call) {

@@ -50,7 +50,8 @@ pub struct Recorded {
     pub is_simultaneous: bool,
 }
 
-/// The marks from an index on, which wait for their timestamp until the next work shows whether one is allowed.
+/// The marks from an index on, which wait for their timestamp until the next work. That shows whether one is allowed,
+/// and lets the end of one label share it with the begin of the next, as each takes the GPU 2 µs.
 struct Deferred(usize);
 
 impl Deferred {
@@ -101,16 +102,13 @@ impl Recording<'_> {
     pub fn mark(&mut self, text: Option<LabelText>) {
         let index = self.state.labels.marks.len();
         self.state.labels.marks.push(LabelMark { text, query: None });
-        match self.state.position {
-            _ if self.state.timing == LabelTiming::Off => {}
-            _ if self.state.timing == LabelTiming::Impossible => events::report_once!(
+        match self.state.timing {
+            LabelTiming::Off => {}
+            LabelTiming::Impossible => events::report_once!(
                 "the Vulkan labels in secondary command buffers with VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT have \
                  no GPU time"
             ),
-            Position::Start | Position::Suspended => {
-                _ = self.state.deferred.get_or_insert_with(|| Deferred::from(index))
-            }
-            Position::OutsidePass | Position::InPass | Position::AmongSecondaries => self.write_timestamp(index),
+            LabelTiming::On => _ = self.state.deferred.get_or_insert_with(|| Deferred::from(index)),
         }
     }
 
@@ -118,8 +116,8 @@ impl Recording<'_> {
     pub fn before_work(&mut self) {
         if self.state.position == Position::Start {
             self.state.position = Position::OutsidePass;
-            self.write_deferred();
         }
+        self.write_deferred();
     }
 
     /// Call this after the begin of a subpass or of dynamic rendering.
@@ -130,7 +128,9 @@ impl Recording<'_> {
         self.write_deferred();
     }
 
-    pub fn left_pass(&mut self) {
+    /// Call this before the end of a render pass or of dynamic rendering.
+    pub fn leave_pass(&mut self) {
+        self.write_deferred();
         self.state.position = if self.state.suspends { Position::Suspended } else { Position::OutsidePass };
     }
 
@@ -158,7 +158,6 @@ impl Recording<'_> {
     /// Call this before `vkEndCommandBuffer`.
     pub fn finish(&mut self) {
         self.before_work();
-        self.write_deferred();
         let labels = std::mem::take(&mut self.state.labels);
         self.state.recorded.labels = (!labels.marks.is_empty()).then(|| Arc::new(labels));
         self.state.recorded.leaves_pass_suspended = self.state.position == Position::Suspended;
