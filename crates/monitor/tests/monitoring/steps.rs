@@ -1,6 +1,7 @@
 //! Step times, slow steps and their causes.
 
 use gpuscope_model::tables::{graph_run, kernel, step_time};
+use gpuscope_testing::run;
 
 use super::{Monitored, STEP, warm_up};
 
@@ -35,6 +36,9 @@ fn a_longer_kernel_is_named_in_an_ordinary_report() {
     );
     let diagnosis = monitored.analyze(&monitored.files("slow-step")[0]);
     assert!(diagnosis.contains(cause) && diagnosis.contains("A steady step takes 10.0 ms"), "{diagnosis}");
+    let export = format!("export -t html -o dump.html {}", monitored.files("slow-step")[0]);
+    run(&mut monitored.sandbox.gpuscope(&export)).exits_with(0);
+    assert!(std::fs::read_to_string(monitored.sandbox.path("dump.html")).unwrap().contains(cause));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use gpuscope_engine::EventFilter;
 use gpuscope_engine::kernel::Value;
-use gpuscope_engine::model::tables::{gpu, notice, property};
+use gpuscope_engine::model::tables::{dump, gpu, notice, property};
 use gpuscope_engine::stats::TimeWindow;
 use gpuscope_engine::stats::readable::describe_gaps;
 use gpuscope_engine::timeline::Analysis;
@@ -35,6 +35,7 @@ pub fn page(context: &PageContext) -> Result<Markup> {
             p.warning { "Missing or unreliable data: " (gap) "." }
         }
         (span_note(context))
+        (dump_account(context)?)
         @if file.is_job() && span.is_none() && file.ranks()?.job.ranks.len() > 1 {
             p.note {
                 (file.ranks()?.job.headline()) " "
@@ -44,6 +45,19 @@ pub fn page(context: &PageContext) -> Result<Markup> {
         @if let Some(timeline) = timeline { (timeline) }
         @if file.has_counters() { (kernels::highlights(context)?) }
         (recording(context)?)
+    })
+}
+
+/// Renders what the monitor said when it wrote the file.
+fn dump_account(context: &PageContext) -> Result<Markup> {
+    let lines = context.file.view.trace().rows::<dump::Row>()?;
+    Ok(html! {
+        @if let Some(first) = lines.first() {
+            section {
+                h2 { "From the monitor · " code { (first.reason) } }
+                @for line in &lines { p { (line.text) } }
+            }
+        }
     })
 }
 
