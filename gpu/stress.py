@@ -61,6 +61,8 @@ def torch_profiler_inside(rig: Rig) -> str:
         expect("whether it saw kernels, at the right times", "Xor" in bare.stdout and "False" not in bare.stdout, True)
         expect("our kernels", timed_kernels(rig, "Xor"), int(printed(bare.stdout, "xor_launches")))
         expect("our messages", ("uses CUPTI too" in traced.stderr, has_no_loss(traced.stderr)), (True, True))
+        monitored = run([rig.gpuscope, "monitor", "-o", rig.folder / "monitor-inside", *command])
+        expect("what torch.profiler saw under monitor", monitored.stdout, bare.stdout)
     return "torch.profiler sees the same events as without gpuscope, and the report has all kernels"
 
 

@@ -10,8 +10,9 @@ use crate::process::calls::Call;
 use crate::process::streams::ReachedSegment;
 use crate::time::{MILLISECOND, SECOND};
 
-/// What a launch costs once CUPTI is loaded, with a callback that returns at once, and with one that records it.
-const ATTACHED: f64 = 0.04;
+/// What a launch costs once CUPTI is loaded, together with the queries that a framework makes around it.
+const ATTACHED: f64 = 0.1;
+/// What a callback adds if it returns at once, and if it records the launch.
 const CALLBACK: f64 = 0.07;
 const RECORDED_CALL: f64 = 0.13;
 const MARKER: f64 = 0.5;
