@@ -62,7 +62,7 @@ pub fn page(context: &PageContext) -> Result<Markup> {
         }
         section { (icicle) }
         .columns {
-            div { h2 { "Modules" } .scroll.bounded { (tree) } }
+            .as-wide-as-needed { h2 { "Modules" } .scroll.bounded { (tree) } }
             div { h2 { "Source" } .scroll.bounded { (lines) } }
         }
         section.operators id=[context.is_served().then_some("operators")] {
