@@ -12,6 +12,7 @@ const MOVES = 400;
 const MAX_MILLISECONDS = 50;
 const MAX_PAGE_MEGABYTES = 300;
 const TIMEOUT = 300_000;
+const BROWSER_START = 3000;
 
 /** @param {number | undefined} pid */
 const peakMegabytes = (pid) =>
@@ -54,6 +55,8 @@ async function withServer(gpuscope, input, use) {
   const browser = await chromium.launch({ executablePath: process.env.CHROMIUM });
   const page = await browser.newPage({ viewport: { width: 1920, height: 1080 } });
   page.setDefaultTimeout(TIMEOUT);
+  // A user's browser is running already, and Chromium takes a core for a while after its start.
+  await page.waitForTimeout(BROWSER_START);
   const began = performance.now();
   const server = await serve(gpuscope, [input]);
   try {
