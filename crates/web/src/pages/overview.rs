@@ -1,8 +1,9 @@
 //! The overview page: the verdict, the breakdown of time, the findings and the top kernels.
 
 use gpuscope_engine::EventFilter;
+use gpuscope_engine::dumps::DumpContents;
 use gpuscope_engine::kernel::Value;
-use gpuscope_engine::model::tables::{dump, gpu, notice, property};
+use gpuscope_engine::model::tables::{gpu, notice, property};
 use gpuscope_engine::stats::TimeWindow;
 use gpuscope_engine::stats::readable::describe_gaps;
 use gpuscope_engine::timeline::Analysis;
@@ -50,12 +51,12 @@ pub fn page(context: &PageContext) -> Result<Markup> {
 
 /// Renders what the monitor said when it wrote the file.
 fn dump_account(context: &PageContext) -> Result<Markup> {
-    let lines = context.file.view.trace().rows::<dump::Row>()?;
+    let dump = DumpContents::read(context.file.view.trace(), context.file.name.to_owned())?;
     Ok(html! {
-        @if let Some(first) = lines.first() {
+        @if let Some(dump) = dump {
             section {
-                h2 { "From the monitor · " code { (first.reason) } }
-                @for line in &lines { p { (line.text) } }
+                h2 { "From the monitor · " code { (dump.reason) } }
+                @for line in &dump.account { p { (line) } }
             }
         }
     })
