@@ -215,12 +215,18 @@ mod tests {
 
     #[test]
     fn what_is_cheap_is_always_traced() {
-        assert!(run(&mut Governor::new(0.02, 0), GPU_BOUND, 60)[Detail::Kernels as usize] > 0.96);
+        // Tracing starts once its cost has fitted for two seconds.
+        let after_the_start = |costs| {
+            let mut governor = Governor::new(0.02, 0);
+            run(&mut governor, costs, 2);
+            run(&mut governor, costs, 60)
+        };
+        assert!(after_the_start(GPU_BOUND)[Detail::Kernels as usize] > 0.999);
         assert!(run(&mut Governor::new(0.02, 0), SMALL_GRAPHS, 60)[Detail::Kernels as usize] > 0.999);
         let near_the_budget = Costs { levels: [0.002, 0.006, 0.03, 0.019, 0.019], residue: 0.005, ..GPU_BOUND };
-        assert!(run(&mut Governor::new(0.02, 0), near_the_budget, 60)[Detail::Kernels as usize] > 0.96);
+        assert!(after_the_start(near_the_budget)[Detail::Kernels as usize] > 0.999);
         let large_graphs = Costs { has_graphs: true, ..GPU_BOUND };
-        assert!(run(&mut Governor::new(0.02, 0), large_graphs, 60)[Detail::GraphNodes as usize] > 0.96);
+        assert!(after_the_start(large_graphs)[Detail::GraphNodes as usize] > 0.999);
     }
 
     #[test]

@@ -22,7 +22,7 @@ const CONFIDENCE: f64 = 3.0;
 const ONE: u64 = 1_000_000;
 
 /// The time of a step at one level, relative to that at a lower one.
-struct Change {
+struct StepTimeRatio {
     time: u64,
     levels: (Detail, Detail),
     ratio: u64,
@@ -36,7 +36,7 @@ pub struct StepTimes {
     steps: VecDeque<u64>,
     /// The level before that with its last steps' median, until that has been compared.
     before: Option<(Detail, u64)>,
-    changes: VecDeque<Change>,
+    changes: VecDeque<StepTimeRatio>,
 }
 
 impl StepTimes {
@@ -70,7 +70,11 @@ impl StepTimes {
         if self.changes.len() == CHANGES.1 {
             self.changes.pop_front();
         }
-        self.changes.push_back(Change { time, levels: (low.0, high.0), ratio: high.1.saturating_mul(ONE) / low.1 });
+        self.changes.push_back(StepTimeRatio {
+            time,
+            levels: (low.0, high.0),
+            ratio: high.1.saturating_mul(ONE) / low.1,
+        });
     }
 
     /// The share that the higher of two levels adds to a step, and its standard error.
@@ -116,10 +120,10 @@ mod tests {
 
     #[test]
     fn steps_overrule_an_estimate_that_they_contradict() {
-        for estimate in [0.01, 0.1, 0.12] {
-            let cost = corrected(estimate, |_, is_traced| if is_traced { 11_000 } else { 10_000 });
-            assert!((cost - 0.1).abs() < 0.005, "{cost}");
-        }
+        let time = |_, is_traced| if is_traced { 11_000 } else { 10_000 };
+        assert!((corrected(0.01, time) - 0.1).abs() < 0.005);
+        assert!((corrected(0.12, time) - 0.1).abs() < 0.005);
+        assert_eq!(corrected(0.1, time), 0.1);
         assert_eq!(corrected(0.1, |_, _| 10_000), 0.05);
     }
 

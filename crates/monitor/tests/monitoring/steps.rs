@@ -84,6 +84,8 @@ fn a_program_that_only_launches_is_never_traced_even_if_it_starts_slowly() {
     let dump = monitored.dump();
     let report = monitored.sandbox.open(dump.exits_with(0).says("and no kernels; those need --overhead").stdout.trim());
     assert!(report.kernels().is_empty() && report.api_calls().len() < 3000 * 43);
+    let steps = report.rows::<step_time::Row>().iter().map(|row| row.steps).sum::<i64>() - 30;
+    assert!((1000..=3000).contains(&steps), "{steps}");
     running.finish().exits_with(0);
 }
 
