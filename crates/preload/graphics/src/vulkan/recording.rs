@@ -51,7 +51,7 @@ pub struct Recorded {
 }
 
 /// The marks from an index on, which wait for their timestamp until the next work. That shows whether one is allowed,
-/// and lets the end of one label share it with the begin of the next, as each takes the GPU 2 µs.
+/// and lets the end of one label share it with the begin of the next.
 struct Deferred(usize);
 
 impl Deferred {
