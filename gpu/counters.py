@@ -99,6 +99,16 @@ def system_calls(rig: Rig) -> str:
     return "printf and a surface under kernel replay, and malloc in one pass and under application replay"
 
 
+def printing_kernels(rig: Rig) -> str:
+    output = run(rig.our_counters("printing", *FEW_PASSES) + rig.workload("replay.cu", "print")).stdout
+    for label, count in [("printed", 30), ("own", int(printed(output, "lines")))]:
+        lines = [line for line in output.splitlines() if line.startswith(label)]
+        expect(f"the lines with {label!r}", lines, [f"{label} {number + 1}" for number in range(count)])
+    passes = [launch["profiler__replayer_passes"] for launch in rig.launches("printing.gsrep")]
+    expect("replayed launches", len(passes) - passes.count("1"), 30)
+    return "30 replayed kernels print once each, and another thread that waits for them keeps its own lines"
+
+
 def graphs(rig: Rig) -> str:
     command = rig.workload("replay.cu", "graph")
     for replay in ([], APPLICATION):
@@ -221,6 +231,7 @@ CHECKS: list[Callable[[Rig], str]] = [
     kinds_of_memory,
     kinds_of_launch,
     system_calls,
+    printing_kernels,
     graphs,
     unloaded_code,
     flushed_caches,

@@ -1,13 +1,15 @@
 // What kernels.cu leaves out: each kind of memory, launch and graph node that a replay has to undo.
 // Build: nvcc -O3 -arch=native replay.cu -o replay -lcuda
-// Run:   ./replay memory | launches | system | graph | overlap | unload | reads
+// Run:   ./replay memory | launches | system | print | graph | overlap | unload | reads
 // It prints `ok` if its results show that each kernel ran exactly once.
+#include <atomic>
 #include <cooperative_groups.h>
 #include <cstdio>
 #include <cstdlib>
 #include <cuda.h>
 #include <nvtx3/nvToolsExt.h>
 #include <string>
+#include <thread>
 
 #define CHECK(call) do { int e = (call); if (e) { fprintf(stderr, "%s: error %d\n", #call, e); exit(2); } } while (0)
 
@@ -146,6 +148,24 @@ static void system_calls() {
   expect("the number of calls", number, 2);
 }
 
+// Another thread waits for the GPU meanwhile, so the driver may print on it. It also prints lines of its own.
+static void print_on_threads() {
+  int* number = zeroed<int>();
+  std::atomic<bool> is_done{false};
+  std::thread waiter([&] {
+    int lines = 0;
+    for (; !is_done; std::this_thread::sleep_for(std::chrono::microseconds(200))) {
+      CHECK(cudaDeviceSynchronize());
+      printf("own %d\n", ++lines);
+    }
+    printf("lines %d\n", lines);
+  });
+  for (int launch = 0; launch < 30; launch++) prints<<<1, 1>>>(number);
+  is_done = true;
+  waiter.join();
+  expect("the number of launches", number, 30);
+}
+
 static void graph() {
   int* numbers = zeroed<int>(3);
   cudaStream_t stream;
@@ -203,6 +223,7 @@ int main(int argc, char** argv) {
   if (mode == "memory") memory();
   if (mode == "launches") launches();
   if (mode == "system") system_calls();
+  if (mode == "print") print_on_threads();
   if (mode == "graph") graph();
   if (mode == "overlap") overlap();
   if (mode == "unload") unload();

@@ -1,9 +1,31 @@
 //! Finds the file that a code address belongs to, from `/proc/self/maps`. `dladdr` would take the loader's lock, which
 //! the program may be holding.
 
+use std::ffi::c_void;
 use std::ops::Range;
 
 use rustc_hash::FxHashSet;
+
+/// The most frames that a stack has.
+pub const MAX_FRAMES: usize = 256;
+
+/// The return addresses of the calling thread, innermost first.
+pub fn return_addresses(max_frames: usize) -> Vec<usize> {
+    let mut addresses = [std::ptr::null_mut::<c_void>(); MAX_FRAMES];
+    // SAFETY: the array has that much room.
+    let count = unsafe { libc::backtrace(addresses.as_mut_ptr(), max_frames.min(MAX_FRAMES) as _) };
+    addresses.iter().take(count as usize).map(|address| *address as usize).filter(|address| *address != 0).collect()
+}
+
+/// The name of the file that has called the C library, in a function of ours that the C library calls back.
+pub fn caller_of_libc() -> Option<String> {
+    let mappings = Mappings::read();
+    let file_of = |address: usize| mappings.find(address as u64).map(|(path, _)| last_part(&path).to_owned());
+    let is_libc =
+        |file: &Option<String>| file.as_ref().is_some_and(|name| name.split(['.', '-']).next() == Some("libc"));
+    let files = return_addresses(MAX_FRAMES).into_iter().map(file_of);
+    files.skip_while(|file| !is_libc(file)).find(|file| !is_libc(file))?
+}
 
 pub fn file_name(address: usize) -> String {
     Mappings::read().find(address as u64).map_or("unknown code".into(), |(path, _)| last_part(&path).to_owned())

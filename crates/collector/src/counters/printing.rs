@@ -1,7 +1,7 @@
 //! Keeps the `printf` output of replayed kernels out of the program's standard output.
 //!
-//! The driver prints it to C's `stdout`, on the thread that waits for the kernel. For that time `stdout` is a stream
-//! of ours, which drops this thread's text and passes on that of all others.
+//! The driver prints it to C's `stdout`, on whichever thread first sees that the kernel has ended. During a replay `stdout`
+//! is a stream of ours, which drops the text of the replaying thread and of the driver, and passes on all other text.
 
 use std::cell::Cell;
 use std::ffi::{c_char, c_void};
@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use libc::FILE;
 
 use super::work::LoadedKernel;
+use crate::code_location;
 
 #[repr(C)]
 struct CookieFunctions {
@@ -31,8 +32,8 @@ thread_local! {
     static IS_MUTED: Cell<bool> = const { Cell::new(false) };
 }
 
-/// While this lives, what the current thread prints to C's `stdout` is dropped. Only the thread that holds the launch
-/// lock exclusively may create one.
+/// While this lives, what the current thread or the driver prints to C's `stdout` is dropped. Only the thread that holds the
+/// launch lock exclusively may create one, and only while the GPU is idle.
 pub struct MutedStdout(());
 
 impl MutedStdout {
@@ -71,6 +72,10 @@ fn filter() -> *mut FILE {
 
 unsafe extern "C" fn write(_cookie: *mut c_void, text: *const c_char, bytes: usize) -> isize {
     if IS_MUTED.get() {
+        return bytes as isize;
+    }
+    if code_location::caller_of_libc().is_some_and(|file| file.starts_with("libcuda.so")) {
+        log::debug!("the driver has printed a replayed kernel's text on another thread");
         return bytes as isize;
     }
     let stream = PROGRAM_STDOUT.load(Ordering::Acquire);

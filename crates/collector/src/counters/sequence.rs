@@ -37,7 +37,7 @@ pub struct DeferredLaunch {
 impl DeferredLaunch {
     /// Returns `None` if the work must be replayed before it runs.
     pub fn new(shared: &SharedState, id: MeasurementId, work: MeasuredWork) -> Option<Self> {
-        // Any thread that waits for the GPU can print a kernel's text, and only the replaying thread is muted.
+        // The driver may print the text of the program's own launch as late as in the replay, which would drop it.
         let loaded = work.kernel().filter(|loaded| shared.launches_per_replay() > 1 && !loaded.code.prints)?;
         // For a larger stack, the launch would allocate memory that the snapshots may have taken.
         let local_bytes = loaded.kernel.attribute(sys::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES).ok()?;

@@ -1,7 +1,6 @@
 //! The stacks of the program's CUDA calls, taken in callbacks.
 
 use std::cell::{Cell, LazyCell};
-use std::ffi::c_void;
 use std::sync::Mutex;
 
 use gpuscope_cuda::{ApiDomain, Cupti, DriverCall};
@@ -11,12 +10,11 @@ use gpuscope_wire::stacks::{self, Frame};
 use rustc_hash::FxHashMap;
 
 use super::api_selection::is_traced_by_default;
-use crate::code_location::Mappings;
+use crate::code_location::{MAX_FRAMES, Mappings, return_addresses};
 use crate::connection::Connection;
 use crate::locking::lock;
 use crate::python::Interpreter;
 
-const MAX_FRAMES: usize = 256;
 /// The code that has called the driver lies within this many frames of a callback.
 const MAX_CALLER_DEPTH: usize = 48;
 /// These libraries only pass a call on to the driver.
@@ -150,11 +148,4 @@ impl StackCache {
         let frames = Vec::from_iter(native.into_iter().chain(stack.1.iter().cloned()));
         connection.send(&Stack { id }, &stacks::encode(&frames)).then(|| *self.stacks.entry(stack).or_insert(id))
     }
-}
-
-fn return_addresses(max_frames: usize) -> Vec<usize> {
-    let mut addresses = [std::ptr::null_mut::<c_void>(); MAX_FRAMES];
-    // SAFETY: the array has that much room.
-    let count = unsafe { libc::backtrace(addresses.as_mut_ptr(), max_frames.min(MAX_FRAMES) as _) };
-    addresses.iter().take(count as usize).map(|address| *address as usize).filter(|address| *address != 0).collect()
 }

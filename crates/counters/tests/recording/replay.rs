@@ -25,6 +25,12 @@ fn a_kernel_prints_once() {
 }
 
 #[test]
+fn a_kernel_prints_once_on_any_thread_and_the_program_keeps_its_text() {
+    let measured = measure("", "launch prints-on-threads 1 show");
+    assert_eq!((&*measured.counts(), &*measured.outcome.stdout), ("prints=1", "own\nprinted\n1 0 0\n"));
+}
+
+#[test]
 fn cupti_replays_what_we_cannot_save() {
     let sandbox = Sandbox::counting();
     let mut no_room = in_three_passes(&sandbox, "--save-on-device 0 --save-on-host 0", "launch add 1 show");

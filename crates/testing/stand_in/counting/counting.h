@@ -64,6 +64,7 @@ extern char standInContexts[2]; /* the address of each is the handle of a GPU's 
 extern int standInSharedLimit;  /* the one attribute of kernels that can be set, for all of them at once */
 extern int standInError;        /* what every wait returns once a kernel has failed */
 void standInAwaitIdle(void);
+void* standInPrint(void* text); /* prints the text of a kernel, as any thread in the driver may */
 void standInLoad(const void* cubin, size_t bytes);
 
 int cuInit(unsigned flags);

@@ -135,6 +135,8 @@ int cuInit(unsigned flags) {
   if (standInHooks.init) standInHooks.init();
   return flags;
 }
+void* standInPrint(void* text) { return fputs(text, stdout), NULL; }
+
 void standInLoad(const void* cubin, size_t bytes) {
   if (standInHooks.module) standInHooks.module(cubin, bytes);
 }

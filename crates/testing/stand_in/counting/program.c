@@ -30,6 +30,17 @@ static uint64_t add_by_constant(void* address, unsigned blocks) {
 static uint64_t do_nothing(void* address, unsigned blocks) { return address && blocks; }
 static uint64_t print(void* address, unsigned blocks) { return puts("printed"), add_indirectly(address, blocks); }
 
+static void* print_own_text(void* text) { return fputs(text, stdout), NULL; }
+
+/* Another thread in the driver prints the kernel's text. In the second run, a thread of the program prints too. */
+static uint64_t print_on_threads(void* address, unsigned blocks) {
+  static int runs;
+  pthread_t thread;
+  pthread_create(&thread, NULL, standInPrint, "printed\n"), pthread_join(thread, NULL);
+  if (++runs == 2) pthread_create(&thread, NULL, print_own_text, "own\n"), pthread_join(thread, NULL);
+  return add_indirectly(address, blocks);
+}
+
 /* Each run leaves another result, as a kernel with a race does. */
 static uint64_t store_run_number(void* address, unsigned blocks) {
   static uint64_t runs;
@@ -149,6 +160,7 @@ static Node node_of(const char* name) {
   if (!strcmp(name, "fails")) kernel->run = fail;
   if (!strcmp(name, "configured")) return (Node){.kernel = &CONFIGURED, .address = indirect};
   if (!strcmp(name, "prints")) kernel->run = print;
+  if (!strcmp(name, "prints-on-threads")) kernel->run = print_on_threads, kernel->name = "prints";
   if (!strcmp(name, "plain") && other) kernel->run = add_by_constant, standInConstant = other;
   if (!strcmp(name, "direct")) return kernel->run = add_directly, (Node){.kernel = kernel, .address = other};
   if (!strcmp(name, "indirect")) return kernel->run = add_by_path, (Node){.kernel = kernel, .address = path_to_other};
