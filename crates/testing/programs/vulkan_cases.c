@@ -149,7 +149,7 @@ int main(int count, char** words) {
   const char* name = count == 2 ? words[1] : "";
   void* features = INFO(VkPhysicalDeviceVulkan11Features, PHYSICAL_DEVICE_VULKAN_1_1_FEATURES, .multiview = 1);
   features = INFO(VkPhysicalDeviceVulkan12Features, PHYSICAL_DEVICE_VULKAN_1_2_FEATURES, .pNext = features,
-                  .timelineSemaphore = 1);
+                  .timelineSemaphore = 1, .hostQueryReset = !!getenv("HOST_RESET"));
   features = INFO(VkPhysicalDeviceVulkan13Features, PHYSICAL_DEVICE_VULKAN_1_3_FEATURES, .pNext = features,
                   .dynamicRendering = 1, .synchronization2 = 1);
   if (!strcmp(name, "oldest")) {
@@ -169,6 +169,8 @@ int main(int count, char** words) {
   VkCommandBuffer commands = primary(0);
   copy_to_host(commands);
   submit_and_wait(1, (VkCommandBuffer[]){ended(commands)});
-  printf("checksum %u calibration %d\n", checksum(), !!vkGetDeviceProcAddr(device, "vkGetCalibratedTimestampsEXT"));
+  printf("checksum %u calibration %d reset %d\n", checksum(),
+         !!vkGetDeviceProcAddr(device, "vkGetCalibratedTimestampsEXT"),
+         !!vkGetDeviceProcAddr(device, "vkResetQueryPoolEXT"));
   close_device();
 }

@@ -24,11 +24,13 @@ fn record_validated(sandbox: &Sandbox, variables: &str, flags: &str, words: &str
     outcome
 }
 
-fn case(name: &str, flags: &str) -> Option<(Sandbox, Outcome)> {
-    let sandbox = with_program("vulkan_cases", "-lvulkan")?;
-    let outcome =
-        record_validated(&sandbox, "", &format!("-t vulkan-annotations {flags}"), &format!("./vulkan_cases {name}"));
-    Some((sandbox, outcome))
+/// Records a case with queries reset on the GPU, and then on the host.
+fn case(name: &str) -> impl Iterator<Item = (Sandbox, Outcome)> {
+    ["", "HOST_RESET=1"].into_iter().filter_map(move |variables| {
+        let sandbox = with_program("vulkan_cases", "-lvulkan")?;
+        let outcome = record_validated(&sandbox, variables, "-t vulkan-annotations", &format!("./vulkan_cases {name}"));
+        Some((sandbox, outcome))
+    })
 }
 
 fn with_frames() -> Option<Sandbox> {
@@ -98,49 +100,54 @@ fn the_flags_choose_labels_and_workloads() {
 
 #[test]
 fn each_run_of_a_command_buffer_has_its_labels() {
-    let Some((sandbox, outcome)) = case("reuse", "") else { return };
-    assert_whole(&outcome);
-    let long = "é".repeat(150);
-    assert_ranges(&sandbox, "vulkan_marker_sum", &[("across", 1), ("many", 40), (&long, 1), ("queue", 1)]);
-    assert_ranges(&sandbox, "vulkan_gpu_marker_sum", &[("across", 5), ("many", 200), (&long, 5), ("queue", 1)]);
-    let total = by_range(&sandbox, "vulkan_gpu_marker_sum", "Total Time (ns)");
-    assert!(total["many"] < total["across"] && total["across"] + total[&long] < total["queue"], "{total:?}");
+    for (sandbox, outcome) in case("reuse") {
+        assert_whole(&outcome);
+        let long = "é".repeat(150);
+        assert_ranges(&sandbox, "vulkan_marker_sum", &[("across", 1), ("many", 40), (&long, 1), ("queue", 1)]);
+        assert_ranges(&sandbox, "vulkan_gpu_marker_sum", &[("across", 5), ("many", 200), (&long, 5), ("queue", 1)]);
+        let total = by_range(&sandbox, "vulkan_gpu_marker_sum", "Total Time (ns)");
+        assert!(total["many"] < total["across"] && total["across"] + total[&long] < total["queue"], "{total:?}");
+    }
 }
 
 #[test]
 fn labels_are_timed_in_every_kind_of_render_pass() {
-    let Some((sandbox, outcome)) = case("passes", "") else { return };
-    assert_whole(&outcome);
-    let report = sandbox.report();
-    let labels =
-        Vec::from_iter(report.rows::<graphics_work::Row>().iter().filter_map(|work| Some(report.text(work.text?))));
-    assert_eq!(labels, [&["views"; 20][..], &["secondary", "around", "suspending", "resuming"]].concat());
-    // No timestamp may come between the two command buffers that share a render pass.
-    assert_eq!(workloads(&sandbox).len(), 2);
+    for (sandbox, outcome) in case("passes") {
+        assert_whole(&outcome);
+        let report = sandbox.report();
+        let labels =
+            Vec::from_iter(report.rows::<graphics_work::Row>().iter().filter_map(|work| Some(report.text(work.text?))));
+        assert_eq!(labels, [&["views"; 20][..], &["secondary", "around", "suspending", "resuming"]].concat());
+        // No timestamp may come between the two command buffers that share a render pass.
+        assert_eq!(workloads(&sandbox).len(), 2);
+    }
 }
 
 #[test]
 fn a_label_that_cannot_be_timed_is_left_out_with_a_warning() {
-    let Some((sandbox, outcome)) = case("untimed", "") else { return };
-    outcome.says("no timestamp is allowed").says("SIMULTANEOUS_USE_BIT").says("submitted again while it was still");
-    assert_ranges(&sandbox, "vulkan_gpu_marker_sum", &[("timed", 1), ("twice", 1)]);
+    for (sandbox, outcome) in case("untimed") {
+        outcome.says("no timestamp is allowed").says("SIMULTANEOUS_USE_BIT").says("submitted again while it was still");
+        assert_ranges(&sandbox, "vulkan_gpu_marker_sum", &[("timed", 1), ("twice", 1)]);
+    }
 }
 
 #[test]
 fn work_that_waits_for_the_host_is_not_waited_for() {
-    let Some((sandbox, outcome)) = case("held", "") else { return };
-    assert_whole(&outcome);
-    assert_ranges(&sandbox, "vulkan_gpu_marker_sum", &[("early", 1), ("late", 1)]);
-    record_validated(&sandbox, "", "-t vulkan", "./vulkan_cases abandoned");
-    assert_eq!(sandbox.report().loss().unfinished_processes, 1);
+    for (sandbox, outcome) in case("held") {
+        assert_whole(&outcome);
+        assert_ranges(&sandbox, "vulkan_gpu_marker_sum", &[("early", 1), ("late", 1)]);
+        record_validated(&sandbox, "", "-t vulkan", "./vulkan_cases abandoned");
+        assert_eq!(sandbox.report().loss().unfinished_processes, 1);
+    }
 }
 
 #[test]
 fn vulkan_1_0_is_timed_up_to_the_exit() {
-    let Some((sandbox, outcome)) = case("oldest", "") else { return };
-    assert_whole(&outcome);
-    assert_ranges(&sandbox, "vulkan_gpu_marker_sum", &[("last", 1)]);
-    assert_on_our_clock(&sandbox);
+    for (sandbox, outcome) in case("oldest") {
+        assert_whole(&outcome);
+        assert_ranges(&sandbox, "vulkan_gpu_marker_sum", &[("last", 1)]);
+        assert_on_our_clock(&sandbox);
+    }
 }
 
 #[test]

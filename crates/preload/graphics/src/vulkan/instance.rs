@@ -25,6 +25,8 @@ pub struct Gpu {
     pub families: Vec<vk::QueueFamilyProperties>,
     /// The extension that reads the GPU's clock, if the instance may enable it.
     pub calibration: Option<Calibration>,
+    /// Whether the instance may enable the extension with which the host resets queries.
+    pub has_host_reset: bool,
 }
 
 /// An extension that reads the GPU's clock, and its function.
@@ -74,7 +76,13 @@ impl Instance {
             (self.next.get_physical_device_properties)(physical, &mut properties);
             let families =
                 listed(|count, all| (self.next.get_physical_device_queue_family_properties)(physical, count, all));
-            let mut gpu = Gpu { properties, uuid: properties.pipeline_cache_uuid, families, calibration: None };
+            let mut gpu = Gpu {
+                properties,
+                uuid: properties.pipeline_cache_uuid,
+                families,
+                calibration: None,
+                has_host_reset: false,
+            };
 
             let name = match self.version.min(properties.api_version) {
                 vk::API_VERSION_1_1.. => c"vkGetPhysicalDeviceProperties2",
@@ -89,9 +97,9 @@ impl Instance {
             }
             let extensions: Vec<vk::ExtensionProperties> =
                 listed(|count, all| _ = (self.next.enumerate_device_extension_properties)(physical, null, count, all));
-            gpu.calibration = CALIBRATIONS
-                .into_iter()
-                .find(|wanted| extensions.iter().any(|own| own.extension_name_as_c_str() == Ok(wanted.extension)));
+            let has = |wanted| extensions.iter().any(|own| own.extension_name_as_c_str() == Ok(wanted));
+            gpu.calibration = CALIBRATIONS.into_iter().find(|wanted| has(wanted.extension));
+            gpu.has_host_reset = has(ash::ext::host_query_reset::NAME);
             gpu
         }
     }

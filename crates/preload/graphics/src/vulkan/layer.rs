@@ -164,7 +164,7 @@ unsafe extern "system" fn create_device(
         let (Some(create), Some(lookup)) = (create, next.device_function) else { return FAILED };
         let create = transmute::<unsafe extern "system" fn(), vk::PFN_vkCreateDevice>(create);
         let request = DeviceRequest::new(&instance, physical, info);
-        let info = info.enabled_extension_names(&request.extensions);
+        let info = request.applied_to(info);
         let result = timed(c"vkCreateDevice", physical.as_raw(), || create(physical, &info, allocator, created));
         if result == vk::Result::SUCCESS {
             DEVICES.insert((*created).as_raw() as usize, Device::new(*created, lookup, request));

@@ -13,7 +13,7 @@ pub struct Stamp {
     pub commands: vk::CommandBuffer,
     block: Arc<QueryBlock>,
     query: u32,
-    /// Whether it does nothing else, so that it can be submitted again as it is.
+    /// Whether it resets no queries of labels, so that it can be submitted again as it is.
     is_plain: bool,
 }
 
@@ -21,7 +21,7 @@ impl Stamp {
     /// # Safety
     /// The stamp must have been submitted, and have finished.
     pub unsafe fn read(&self, device: &TimedDevice) -> Option<u64> {
-        // SAFETY: the command buffer has reset the query.
+        // SAFETY: the query was reset before the stamp ran.
         unsafe { queries::read::<1>(&device.next, self.block.pool, self.query, 1)[0] }
     }
 }
@@ -47,6 +47,8 @@ impl StampPool {
         }
         // Stamps come back in the order of their use, so each tends to keep its place in a frame.
         let mut stamp = self.stamps.pop()?;
+        // SAFETY: a stamp in the pool is not pending.
+        let is_reset = unsafe { device.reset_on_host(stamp.block.pool, stamp.query, 1) };
         if stamp.is_plain && resets.is_empty() {
             return Some(stamp);
         }
@@ -57,7 +59,9 @@ impl StampPool {
             for block in resets {
                 next.cmd_reset_query_pool(commands, block.pool, block.first, block.used.load(Ordering::Relaxed));
             }
-            next.cmd_reset_query_pool(commands, stamp.block.pool, stamp.query, 1);
+            if !is_reset {
+                next.cmd_reset_query_pool(commands, stamp.block.pool, stamp.query, 1);
+            }
             next.cmd_write_timestamp(commands, STAGE, stamp.block.pool, stamp.query);
             next.end_command_buffer(commands).ok()?;
         }

@@ -9,6 +9,7 @@ use gpuscope_wire::host::GraphicsCall;
 use gpuscope_wire::{GpuWorkload, now};
 use rustc_hash::FxHashSet;
 
+use super::queries::QueryBlock;
 use super::recording::Recorded;
 use super::results::{Execution, Submission, Workload};
 use super::stamps::StampPool;
@@ -205,24 +206,32 @@ impl<B: Batch> Rewriter<'_, B> {
         self.lists.push(list);
     }
 
-    /// Returns the stamp that goes before these command buffers. It also resets the queries of their labels.
+    /// Returns the stamp that goes before these command buffers. It resets those queries of their labels that the host cannot.
     fn begin_workload(&mut self, buffers: &[Recorded]) -> Option<B::Entry> {
         static LAST_EXECUTION: AtomicU64 = AtomicU64::new(0);
-        let mut executions = Vec::new();
-        for labels in buffers.iter().filter_map(|buffer| buffer.labels.clone()) {
+        let (mut executions, mut resets) = (Vec::new(), Vec::new());
+        for buffer in buffers {
+            let Some(labels) = &buffer.labels else { continue };
             let number = LAST_EXECUTION.fetch_add(1, Ordering::Relaxed) + 1;
-            labels.blocks.iter().for_each(|block| block.unread_execution.store(number, Ordering::Release));
-            executions.push(Execution { number, labels });
+            for block in &labels.blocks {
+                let was_read = block.unread_execution.swap(number, Ordering::AcqRel) == 0;
+                let count = block.used.load(Ordering::Relaxed);
+                // SAFETY: only a command buffer for simultaneous use can still be pending, and its results have been read.
+                let is_reset = was_read
+                    && !buffer.is_simultaneous
+                    && unsafe { self.device.reset_on_host(block.pool, block.first, count) };
+                resets.extend((!is_reset).then_some(&**block));
+            }
+            executions.push(Execution { number, labels: labels.clone() });
         }
         let stamp = self.submission.stamps.len();
-        let entry = self.stamp(&executions)?;
+        let entry = self.stamp(&resets)?;
         self.submission.workloads.push(Workload { stamp, executions });
         Some(entry)
     }
 
-    fn stamp(&mut self, following: &[Execution]) -> Option<B::Entry> {
-        let resets = Vec::from_iter(following.iter().flat_map(|run| &run.labels.blocks).map(|block| &**block));
-        let stamp = self.pool.take(self.device, &resets)?;
+    fn stamp(&mut self, resets: &[&QueryBlock]) -> Option<B::Entry> {
+        let stamp = self.pool.take(self.device, resets)?;
         let entry = B::entry(stamp.commands);
         self.submission.stamps.push(stamp);
         Some(entry)

@@ -1,5 +1,6 @@
 //! What the queues and command buffers of a timed device share.
 
+use std::ffi::CStr;
 use std::mem::transmute;
 
 use ash::vk;
@@ -7,24 +8,42 @@ use ash::vk;
 use super::instance::Gpu;
 use super::queries::QueryStore;
 
+pub const HOST_RESET: &CStr = c"vkResetQueryPoolEXT";
+
 /// A device whose work is timed, with the functions of the next layer.
 pub struct TimedDevice {
     pub next: ash::Device,
     pub gpu: Gpu,
     pub queries: QueryStore,
     read_clock: Option<vk::PFN_vkGetCalibratedTimestampsKHR>,
+    reset_queries: Option<vk::PFN_vkResetQueryPool>,
 }
 
 impl TimedDevice {
     /// # Safety
     /// `lookup` must be the next layer's, and the device must have the GPU's extension for calibration enabled.
-    pub unsafe fn new(next: ash::Device, lookup: vk::PFN_vkGetDeviceProcAddr, gpu: Gpu) -> Self {
+    /// With `has_host_reset`, it must have that extension and feature too.
+    pub unsafe fn new(next: ash::Device, lookup: vk::PFN_vkGetDeviceProcAddr, gpu: Gpu, has_host_reset: bool) -> Self {
         // SAFETY: the caller vouches for the lookup, and the functions of both extensions have this type.
         let read_clock = gpu.calibration.and_then(|calibration| unsafe {
             let found = lookup(next.handle(), calibration.function.as_ptr())?;
             Some(transmute::<unsafe extern "system" fn(), vk::PFN_vkGetCalibratedTimestampsKHR>(found))
         });
-        Self { next, gpu, queries: QueryStore::default(), read_clock }
+        // SAFETY: as above.
+        let reset_queries = unsafe {
+            let found = has_host_reset.then(|| lookup(next.handle(), HOST_RESET.as_ptr())).flatten();
+            found.map(|found| transmute::<unsafe extern "system" fn(), vk::PFN_vkResetQueryPool>(found))
+        };
+        Self { next, gpu, queries: QueryStore::default(), read_clock, reset_queries }
+    }
+
+    /// Resets queries from the host, and returns whether the device can do so. A reset on the GPU takes microseconds.
+    ///
+    /// # Safety
+    /// No pending work and no other thread may be using the queries.
+    pub unsafe fn reset_on_host(&self, pool: vk::QueryPool, first: u32, count: u32) -> bool {
+        // SAFETY: the caller vouches for the queries.
+        self.reset_queries.inspect(|reset| unsafe { reset(self.next.handle(), pool, first, count) }).is_some()
     }
 
     /// The valid bits of a queue family's timestamps. It is zero if the family has none, or cannot reset its queries.
