@@ -100,7 +100,8 @@ def system_calls(rig: Rig) -> str:
 
 
 def printing_kernels(rig: Rig) -> str:
-    output = run(rig.our_counters("printing", *FEW_PASSES) + rig.workload("replay.cu", "print")).stdout
+    tool = rig.our_counters("printing", *FEW_PASSES, "--replay-despite", "managed")
+    output = run(tool + rig.workload("replay.cu", "print")).stdout
     for label, count in [("printed", 30), ("own", int(printed(output, "lines")))]:
         lines = [line for line in output.splitlines() if line.startswith(label)]
         expect(f"the lines with {label!r}", lines, [f"{label} {number + 1}" for number in range(count)])

@@ -6,7 +6,10 @@ They need a C compiler, the headers of Vulkan, EGL and OpenGL and FFmpeg's heade
 import argparse
 import csv
 import io
+import os
 import statistics
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from rig import WORKLOADS, Mismatch, Rig, expect, has_no_loss, printed, run
@@ -15,7 +18,8 @@ from turns import check_limit, interleaved
 FRAMES = 50
 PASSES = 3
 MAX_LABEL_ERROR = 0.1
-BENCHMARK_ROUNDS = 5
+BENCHMARK_ROUNDS = 30
+TURN_FRAMES = 40
 
 
 @dataclass(frozen=True)
@@ -98,31 +102,68 @@ def nvdec_calls(rig: Rig) -> str:
 CHECKS = [vulkan_labels, opengl_labels, nvdec_calls]
 
 
+class RunningRenderer:
+    """A copy of a workload that renders a few frames on request."""
+
+    def __init__(self, command: list[str]) -> None:
+        self.process = subprocess.Popen(
+            ["env", f"TURN_FRAMES={TURN_FRAMES}", *command],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+
+    def await_turn(self) -> float:
+        """Returns the microseconds of a frame. Cores differ in speed, so all later turns run on the same one."""
+        line = next((line for line in self.process.stdout or [] if line.startswith("turn_ns")), "")
+        os.sched_setaffinity(int(printed(line, "thread")), {max(os.sched_getaffinity(0))})
+        return float(printed(line, "turn_ns")) / 1e3
+
+    def take_turn(self) -> float:
+        print(file=self.process.stdin, flush=True)
+        return self.await_turn()
+
+    def finish(self) -> None:
+        output, _ = self.process.communicate()
+        expect(f"the exit code, after {output[-500:]}", self.process.returncode, 0)
+
+
+def start_copies(rig: Rig, api: Interface, program: str, passes: int) -> dict[str, RunningRenderer]:
+    name, source = f"{api.name}-{passes}", f"{api.name}-annotations"
+    theirs = [rig.nsys, "profile", "-f", "true", "-o", str(rig.folder / name), "-t", source]
+    tools = {"bare": [], "gpuscope": rig.ours(name, "-t", source), "nsys": [*theirs, "-s", "none", "--cpuctxsw", "none"]}
+    command = [program, str((BENCHMARK_ROUNDS + 1) * TURN_FRAMES), "64", str(passes)]
+    return {tool: RunningRenderer(prefix + command) for tool, prefix in tools.items()}
+
+
+def compare_frames(label: str, copies: dict[str, RunningRenderer]) -> bool:
+    times: dict[str, list[float]] = {tool: [] for tool in copies}
+    for tool in interleaved(list(copies), BENCHMARK_ROUNDS):
+        times[tool].append(copies[tool].take_turn())
+    print(f"  {label}: {statistics.median(times['bare']):.1f} us a frame with no profiler")
+    added = {}
+    for tool in ("gpuscope", "nsys"):
+        differences = (own - bare for own, bare in zip(times[tool], times["bare"], strict=True))
+        low, added[tool], high = statistics.quantiles(differences)
+        print(f"    {tool:9}adds {added[tool]:.1f} (quartiles {low:.1f} and {high:.1f})")
+    return check_limit(f"{label}: microseconds added to a frame, with nsys's as the limit", *added.values())
+
+
 def frames(rig: Rig, _args: argparse.Namespace) -> list[bool]:
     """Compares the time that each tool adds to a small frame, with few labels and with many."""
-    results = []
-    for api in (VULKAN, OPENGL):
-        source = f"{api.name}-annotations"
-        theirs = [rig.nsys, "profile", "-f", "true", "-o", str(rig.folder / "frames"), "-t", source]
-        tools = {
-            "bare": [],
-            "gpuscope": rig.ours("frames", "-t", source),
-            "nsys": [*theirs, "-s", "none", "--cpuctxsw", "none"],
-        }
-        program = compiled(rig, f"{api.name}_frames", api.libraries)
-        for passes, count in [(2, 2000), (100, 300)]:
-            times: dict[str, list[float]] = {tool: [] for tool in tools}
-            for tool in interleaved(list(tools), BENCHMARK_ROUNDS):
-                output = run([*tools[tool], program, str(count), "64", str(passes)]).stdout
-                times[tool].append(float(printed(output, "frame_ns")) / 1e3)
-            bare, ours, nsys = map(statistics.median, times.values())
-            print(f"  {renderer(output)}: bare {bare:.1f} us a frame, gpuscope {ours:.1f}, nsys {nsys:.1f}")
-            name = f"{api.name}, {passes + 2} labels: microseconds added to a frame, with nsys's as the limit"
-            results.append(check_limit(name, ours - bare, nsys - bare))
-        # A tool that has recorded no GPU times has not paid for them.
-        for report in ("frames.gsrep", "frames.nsys-rep"):
-            database = rig.open(report)
-            tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+    programs = {api: compiled(rig, f"{api.name}_frames", api.libraries) for api in (VULKAN, OPENGL)}
+    cases = {(api, passes): start_copies(rig, api, programs[api], passes) for api in programs for passes in (2, 100)}
+    everything = [copy for copies in cases.values() for copy in copies.values()]
+    for copy in everything:
+        copy.await_turn()
+    results = [compare_frames(f"{api.name}, {passes + 2} labels", copies) for (api, passes), copies in cases.items()]
+    with ThreadPoolExecutor(len(everything)) as pool:
+        list(pool.map(RunningRenderer.finish, everything))
+    # A tool that has recorded no GPU times has not paid for them.
+    for api in programs:
+        for report in (f"{api.name}-2.gsrep", f"{api.name}-2.nsys-rep"):
+            tables = {name for (name,) in rig.open(report).execute("SELECT name FROM sqlite_master")}
             expect(f"calls in {report}", api.calls_table in tables, True)
             if f"{api.name.upper()}_WORKLOAD" not in tables:
                 print(f"  {report} has no GPU times")
