@@ -10,6 +10,8 @@ use crate::time::SECOND;
 const BURST: u64 = 3;
 /// Events with one cause get this many dumps. A further one must be twice as large as all before it.
 const DUMPS_PER_CAUSE: u32 = 2;
+/// An event that follows a dump of its cause this closely is part of the same episode, and must be twice as large too.
+const EPISODE: u64 = SECOND;
 const MAX_CAUSES: usize = 1 << 12;
 /// How long a dump waits for what the other processes have to say of the same event.
 const GRACE: u64 = SECOND;
@@ -87,8 +89,15 @@ struct DumpRate {
     interval: u64,
     /// When the dumps so far will have been paid for, at one for each interval.
     paid_until: u64,
-    /// For each cause, the number of its dumps and the size of its largest event.
-    causes: FxHashMap<String, (u32, u64)>,
+    causes: FxHashMap<String, DumpedCause>,
+}
+
+#[derive(Default)]
+struct DumpedCause {
+    dumps: u32,
+    /// The size of its largest event.
+    largest: u64,
+    last_dump: u64,
 }
 
 impl DumpRate {
@@ -98,20 +107,23 @@ impl DumpRate {
 
     /// Whether an event with this cause and size would say anything new.
     fn is_news(&self, cause: &str, size: u64) -> bool {
-        self.causes.get(cause).is_none_or(|(dumps, largest)| *dumps < DUMPS_PER_CAUSE || size / 2 >= *largest)
+        self.causes.get(cause).is_none_or(|known| known.dumps < DUMPS_PER_CAUSE || size / 2 >= known.largest)
     }
 
     /// Whether an event gets a dump, which is then counted.
     fn admit(&mut self, cause: &str, size: u64, now: u64) -> bool {
-        if !self.is_news(cause, size) || self.paid_until > now.saturating_add(self.interval.saturating_mul(BURST - 1)) {
+        let repeats =
+            self.causes.get(cause).is_some_and(|known| now < known.last_dump + EPISODE && size / 2 < known.largest);
+        let is_too_soon = self.paid_until > now.saturating_add(self.interval.saturating_mul(BURST - 1));
+        if !self.is_news(cause, size) || repeats || is_too_soon {
             return false;
         }
         self.paid_until = self.paid_until.max(now).saturating_add(self.interval);
         if self.causes.len() == MAX_CAUSES {
             self.causes.clear();
         }
-        let (dumps, largest) = self.causes.entry(cause.to_owned()).or_default();
-        (*dumps, *largest) = (*dumps + 1, size.max(*largest));
+        let known = self.causes.entry(cause.to_owned()).or_default();
+        *known = DumpedCause { dumps: known.dumps + 1, largest: size.max(known.largest), last_dump: now };
         true
     }
 }
@@ -130,9 +142,16 @@ mod tests {
     #[test]
     fn a_known_cause_is_dumped_again_only_when_it_has_grown() {
         let mut rate = DumpRate::new(0);
-        assert_eq!(
-            [10, 10, 10, 19, 20, 20].map(|size| rate.admit("checkpoint", size, 0)),
-            [true, true, false, false, true, false]
-        );
+        let events = [10, 10, 10, 19, 20, 20].into_iter().zip(0..);
+        let admitted = events.map(|(size, minute)| rate.admit("checkpoint", size, minute * 60 * SECOND));
+        assert_eq!(Vec::from_iter(admitted), [true, true, false, false, true, false]);
+    }
+
+    #[test]
+    fn slow_steps_in_a_row_get_one_dump() {
+        let mut rate = DumpRate::new(0);
+        let events = [("host", 0), ("host", 40), ("kernel", 80), ("host", 900), ("host", 5000)];
+        let admitted = events.map(|(cause, milliseconds)| rate.admit(cause, 10, milliseconds * SECOND / 1000));
+        assert_eq!(admitted, [true, false, true, false, true]);
     }
 }
