@@ -114,6 +114,12 @@ impl Cupti {
         Ok(release_of(api))
     }
 
+    /// The release, if it is one that leaks 32 bytes at each launch once any graph has been instantiated. No setting
+    /// stops that, and `cuptiFinalize`, which does, can make running graphs fault.
+    pub fn release_that_leaks(&self) -> Option<CudaVersion> {
+        self.version().ok().filter(|release| (release.major, release.minor) == (13, 0))
+    }
+
     /// Whether CUPTI has shut itself down, after which some of its functions crash.
     pub fn is_shut_down(&self) -> bool {
         self.is_shut_down.load(Ordering::Acquire)

@@ -65,6 +65,12 @@ pub enum Problem {
          needs them, run without gpuscope or with `-t nvtx`"
     )]
     NotShared { pid: u32, records: String },
+    #[error(
+        "CUPTI {0} leaks 32 bytes at each kernel launch of a process that has made a CUDA graph, as this program has. At \
+         10,000 launches a second, that is 28 GB a day. For a long run, get a later release with `pip install --target \
+         DIR 'nvidia-cuda-cupti>=13.5'`, and add `--cupti DIR/nvidia/cu13/lib/libcupti.so.13`"
+    )]
+    CuptiLeaks(String),
     #[error("tracing failed in process {pid}, which runs on: {details}. `gpuscope doctor` checks this machine")]
     TracingFailed { pid: u32, details: String },
     #[error("this GPU or CUPTI cannot record {0}")]
@@ -140,6 +146,7 @@ impl Problem {
             problem::SUBSCRIBER_REFUSED => Self::SubscriberRefused { pid, file: details },
             problem::SHARED => Self::Shared { pid, file: details },
             problem::NOT_SHARED => Self::NotShared { pid, records: details },
+            problem::CUPTI_LEAKS => Self::CuptiLeaks(details),
             problem::UNAVAILABLE => Self::Unavailable(details),
             problem::NO_PYTHON_STACKS => Self::NoPythonStacks(details),
             problem::NO_OPERATORS => Self::NoOperators(details),

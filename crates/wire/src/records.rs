@@ -126,6 +126,8 @@ pub mod problem {
     pub const NOT_SHARED: u8 = 9;
     /// The operators of the process's PyTorch cannot be read. The text says why.
     pub const NO_OPERATORS: u8 = 10;
+    /// The process's CUPTI leaks memory at each launch from now on. The text is its release.
+    pub const CUPTI_LEAKS: u8 = 11;
     /// The blocks of the process's PyTorch cannot be read. The text says why.
     pub const NO_MEMORY_BLOCKS: u8 = 24;
 }

@@ -8,17 +8,17 @@ mod switches;
 
 use std::cell::Cell;
 use std::hash::BuildHasher;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
+use std::sync::{Mutex, Once};
 use std::time::{Duration, Instant};
 
 use gpuscope_cuda::{
-    AllocationCall, AllocationCalls, ApiDomain, CallbackEvent, DriverCall, GraphExec, Operation, Operations,
-    Submission, SubmittedWork,
+    AllocationCall, AllocationCalls, ApiDomain, CallbackEvent, CudaVersion, DriverCall, GraphExec, Operation,
+    Operations, Submission, SubmittedWork,
 };
 use gpuscope_wire::monitor::{Detail, MARKER_SPACING_NS, StepBoundary, marker};
 use gpuscope_wire::now;
-use gpuscope_wire::records::{ABSENT, DetailChanged, MonitoredCall};
+use gpuscope_wire::records::{ABSENT, DetailChanged, MonitoredCall, problem};
 use keys::{CallKeys, KnownKey};
 use markers::{MarkerPosition, ProgressMarkers};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
@@ -38,8 +38,6 @@ static CURRENT: ForkLocal<CallMonitor> = ForkLocal::new();
 thread_local! {
     /// The call that this thread is in, if it is to be recorded.
     static ENTERED: Cell<Option<EnteredCall>> = const { Cell::new(None) };
-    /// The correlation id of this thread's last launch.
-    static LAST_LAUNCH: Cell<Option<u32>> = const { Cell::new(None) };
 }
 
 #[derive(Clone, Copy)]
@@ -75,18 +73,6 @@ impl WatchedFunction {
     }
 }
 
-/// The id of this thread's next launch. Where [CUPTI's ids stop rising](switches), ours go on, so that steps are still timed.
-fn launch_correlation(of_cupti: u32) -> u32 {
-    // The ids wrap around.
-    let last = LAST_LAUNCH.get().filter(|last| last.wrapping_sub(of_cupti) < 1 << 31);
-    let id = last.map_or(of_cupti, |last| last.wrapping_add(1));
-    if last == Some(of_cupti) {
-        log::debug!("CUPTI has repeated the correlation id {of_cupti}");
-    }
-    LAST_LAUNCH.set(Some(id));
-    id
-}
-
 /// The recorder of this process's driver calls.
 pub struct CallMonitor {
     tracer: &'static Tracer,
@@ -107,6 +93,8 @@ pub struct CallMonitor {
     last_marker: AtomicU64,
     /// The number of graphs that are being captured. Launches run nothing then, and a marker would join the graph.
     captures: AtomicU32,
+    leaking_cupti: Option<CudaVersion>,
+    first_graph: Once,
 }
 
 impl CallMonitor {
@@ -136,6 +124,8 @@ impl CallMonitor {
                 boundary_calls: AtomicU32::new(0),
                 last_marker: AtomicU64::new(0),
                 captures: AtomicU32::new(0),
+                leaking_cupti: tracer.cupti.release_that_leaks(),
+                first_graph: Once::new(),
             }
         });
         let _ = tracer.subscription.watch_context_ends();
@@ -239,9 +229,16 @@ impl CallMonitor {
                 let nodes = self.tracer.driver.node_count(graph).unwrap_or(0);
                 log::debug!("{} has made a graph of {nodes} nodes", function.name);
                 lock(&self.graph_nodes).insert(exec, nodes);
+                self.first_graph.call_once(|| self.report_leak_of_cupti());
             }
             Some(Operation::DestroyGraph(exec)) => _ = lock(&self.graph_nodes).remove(&exec),
             _ => {}
+        }
+    }
+
+    fn report_leak_of_cupti(&self) {
+        if let Some(release) = self.leaking_cupti {
+            self.tracer.connection.report(problem::CUPTI_LEAKS, &release.to_string());
         }
     }
 
@@ -263,8 +260,7 @@ impl CallMonitor {
         {
             return None;
         }
-        let correlation =
-            if submission.is_some() { launch_correlation(call.correlation()) } else { call.correlation() };
+        let correlation = call.correlation();
         let markers = submission
             .filter(|_| key.is_collective && self.detail().has_every_launch())
             .map_or(0, |own| self.mark(call, correlation, own, marker::BEFORE));
