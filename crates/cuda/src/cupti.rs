@@ -117,7 +117,7 @@ impl Cupti {
     /// The release, if it is one that leaks 32 bytes at each launch once any graph has been instantiated. No setting
     /// stops that, and `cuptiFinalize`, which does, can make running graphs fault.
     pub fn release_that_leaks(&self) -> Option<CudaVersion> {
-        self.version().ok().filter(|release| (release.major, release.minor) == (13, 0))
+        self.version().ok().filter(|release| release.major == 13 && release.minor <= 3)
     }
 
     /// Whether CUPTI has shut itself down, after which some of its functions crash.

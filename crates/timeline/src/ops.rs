@@ -21,6 +21,7 @@ pub struct OpKind<'v> {
     pub class: GpuWorkKind,
     pub family: Family<'v>,
     pub owner: KernelOwner,
+    pub is_graph_node: bool,
     /// The NVTX ranges under which the op's graph was captured.
     pub captured_in: Option<&'v str>,
 }
@@ -42,7 +43,17 @@ impl<'v> OpKind<'v> {
                 (family, KernelOwner::of_name(name))
             });
             let captured_in = graph_node.and_then(|node| captures.path(kind.process, node));
-            Self { name, process: kind.process, device, stream, class, family, owner, captured_in }
+            Self {
+                name,
+                process: kind.process,
+                device,
+                stream,
+                class,
+                family,
+                owner,
+                is_graph_node: graph_node.is_some(),
+                captured_in,
+            }
         });
         kinds.collect()
     }

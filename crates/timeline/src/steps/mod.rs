@@ -6,6 +6,7 @@ mod structure;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use gpuscope_stats::cuda::GpuWorkKind;
 use gpuscope_stats::nvtx::{NvtxRange, NvtxRanges, without_numbers};
 use gpuscope_stats::readable::{count, time};
 use gpuscope_stats::steps::{Loop, LoopStep};
@@ -140,9 +141,15 @@ impl Steps {
     /// Summarizes the steady steps of a loop. A step is compared with those of its own lane and kind of batch, and one
     /// that a compilation or the like holds up in the midst of the loop is an outlier too.
     pub(super) fn of_loop(of_loop: &Loop, context: &AnalysisContext, program: &Program) -> Option<Self> {
+        // A monitor traces graphs as a whole at first, and may go on by node. Such steps have no kernels in common.
+        let has_whole_graphs = context.kinds.iter().any(|kind| kind.class == GpuWorkKind::Graph);
+        let is_by_node = |step: &LoopStep| {
+            let ops = || context.lanes[step.lane].ops.range(step.ops.clone());
+            has_whole_graphs && ops().any(|op| context.kind(&op).is_graph_node)
+        };
         let mut groups = BTreeMap::<_, Vec<&LoopStep>>::new();
         for step in &of_loop.steps {
-            groups.entry((step.lane, step.batch.map(|batch| batch.kind))).or_default().push(step);
+            groups.entry((step.lane, step.batch.map(|batch| batch.kind), is_by_node(step))).or_default().push(step);
         }
         let mut slow_steps = Vec::new();
         for group in groups.values() {

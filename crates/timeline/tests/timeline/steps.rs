@@ -47,6 +47,20 @@ fn a_slow_step_has_its_cause() {
 }
 
 #[test]
+fn a_graph_that_is_traced_by_node_is_not_compared_with_one_that_is_traced_whole() {
+    let mut program = Program::started();
+    for index in 0..60 {
+        program.copy_in();
+        program.timed_graph(&[("attention", 900), ("gather", if index == 50 { 5100 } else { 100 })], index >= 40);
+        program.kernels("argmax");
+        program.read_back(4);
+    }
+    let steps = &analyze(program)["steady"]["steps"];
+    let cause = json!({"kind": "longer-kernel", "added_ns": 5_000_000, "name": "gather"});
+    assert_eq!((&steps["outlier_count"], &steps["outliers"][0]["causes"]), (&json!(1), &json!([cause])));
+}
+
+#[test]
 fn a_server_has_its_steps_by_kind_and_a_prefill_is_no_slow_decode() {
     let mut program = Program::started();
     for index in 0..22 {
