@@ -37,7 +37,7 @@ impl TimedDevice {
         Self { next, gpu, queries: QueryStore::default(), read_clock, reset_queries }
     }
 
-    /// Resets queries from the host, and returns whether the device can do so. A reset on the GPU takes microseconds.
+    /// Resets queries from the host, which spares the GPU that work. Returns whether the device can do so.
     ///
     /// # Safety
     /// No pending work and no other thread may be using the queries.
