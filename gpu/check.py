@@ -1,14 +1,14 @@
 #!/usr/bin/env python3
-"""Check `profile`, `kernels`, `analyze` and `explain` on a real GPU, against known truth and against nsys and ncu.
+"""Check gpuscope on a real GPU, against known truth and against nsys and ncu.
 
-Needs nvcc, nsys, ncu, 62 GiB of GPU memory, and this Python with PyTorch, transformers, Triton and Numba. It leaves
-the GPU's clocks alone, and takes several minutes.
+Needs 62 GiB of GPU memory, and the tools and packages that CONTRIBUTING.md lists. It leaves the GPU's clocks alone.
 """
 
 import argparse
 import sqlite3
 import subprocess
 import sys
+import time
 
 import advice
 import counters
@@ -54,11 +54,13 @@ def main() -> int:
     failed = 0
     chosen = [check for check in CHECKS if check.__name__ in args.only]
     for check in chosen:
+        start = time.monotonic()
         try:
-            print(f"ok      {check.__name__}: {check(rig)}", flush=True)
+            verdict, result = "ok", check(rig)
         except (Mismatch, RuntimeError, ValueError, KeyError, sqlite3.Error, subprocess.TimeoutExpired) as error:
-            print(f"FAILED  {check.__name__}: {error}", flush=True)
+            verdict, result = "FAILED", str(error)
             failed += 1
+        print(f"{verdict:8}{check.__name__} ({time.monotonic() - start:.0f} s): {result}", flush=True)
     print(f"{len(chosen) - failed} passed, {failed} failed")
     return int(failed > 0)
 
