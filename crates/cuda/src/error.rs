@@ -28,7 +28,10 @@ fn library_of(function: &str) -> &'static str {
 impl Error {
     pub(crate) fn load(library: impl Into<PathBuf>, error: &libloading::Error) -> Self {
         let cause = std::error::Error::source(error).map_or_else(|| error.to_string(), ToString::to_string);
-        Self::Load { library: library.into(), cause }
+        let library: PathBuf = library.into();
+        // The loader's message often begins with the library too.
+        let cause = cause.trim_start_matches(&format!("{}: ", library.display())).to_owned();
+        Self::Load { library, cause }
     }
 
     /// Whether the call failed because another process has the GPU's counters.

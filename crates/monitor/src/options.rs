@@ -66,6 +66,8 @@ pub enum MonitorUpdate<'a> {
         account: &'a [String],
         file: Result<&'a Path, &'a str>,
     },
+    /// No process has connected in this time since the start.
+    NoProcessYet(Duration),
     /// The program has gone on, this long after it seemed to hang.
     Resumed(Duration),
 }

@@ -37,6 +37,8 @@ const STEP_MARKER_NS: f64 = 4000.0;
 const RETRY_TIME: u64 = SECOND;
 /// How long processes get to deliver CUPTI's last records.
 const FLUSH_TIMEOUT: u64 = SECOND;
+/// The program gets this many times the timeout of a hang to start CUDA, before the user is told that it has not.
+const START_UP_FACTOR: u32 = 12;
 
 /// The connections of a monitor to its run and its outputs.
 pub struct Links<'a> {
@@ -62,6 +64,8 @@ pub struct Watch<'a> {
     suspended_until: u64,
     next_review: u64,
     next_summary: u64,
+    /// How long the first process may take to connect. It is `None` once one has, or the user has been told.
+    start_up_limit: Option<Duration>,
 }
 
 impl<'a> Watch<'a> {
@@ -77,6 +81,7 @@ impl<'a> Watch<'a> {
             suspended_until: 0,
             next_review: 0,
             next_summary: started + SUMMARY_INTERVAL,
+            start_up_limit: Some(START_UP_FACTOR * links.options.hang_after),
             links,
         }
     }
@@ -98,6 +103,9 @@ impl<'a> Watch<'a> {
                 self.next_review = time + REVIEW_INTERVAL;
                 self.review(time, update);
             }
+        }
+        if let Some(limit) = self.start_up_limit.take_if(|limit| time - self.started > nanoseconds(*limit)) {
+            update(MonitorUpdate::NoProcessYet(limit));
         }
         self.budget.set_detail(&self.links.control, time);
         for client in std::mem::take(&mut self.clients) {
@@ -132,6 +140,7 @@ impl<'a> Watch<'a> {
             let processes = &mut self.program.processes;
             match observation {
                 Observation::Attached { pid, boundary } => {
+                    self.start_up_limit = None;
                     self.end_process(pid, false);
                     self.program.processes.insert(pid, MonitoredProcess::new(pid, boundary));
                 }

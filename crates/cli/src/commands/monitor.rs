@@ -119,6 +119,11 @@ fn show(update: MonitorUpdate) {
     match update {
         MonitorUpdate::Run(update) => launching::show_update(update),
         MonitorUpdate::Serving(address) => message::note(format_args!("serving http://{address}/metrics")),
+        MonitorUpdate::NoProcessYet(waited) => message::warning(format_args!(
+            "nothing is monitored yet, as no process has started CUDA in {}. If the program runs under sudo, ssh, `env -i` \
+             or a container, gpuscope has to go inside that wrapper",
+            time(waited.as_nanos() as f64)
+        )),
         MonitorUpdate::Resumed(stall) => {
             message::note(format_args!("the program has gone on, after {}", time(stall.as_nanos() as f64)))
         }

@@ -56,3 +56,12 @@ fn the_program_runs_on_while_the_monitor_is_stopped_and_after_it_dies() {
     running.child.stdin.as_ref().unwrap().write_all(b"\n").unwrap();
     assert_eq!(running.line(), "last");
 }
+
+#[test]
+fn a_program_that_never_connects_is_named_early_and_at_its_end() {
+    let monitored = Monitored::new();
+    let outcome = run(&mut monitored.command("--hang-after 0.02", "sleep 2"));
+    outcome.exits_with(0).says("no process has started CUDA in 240 ms").says("no CUDA work was recorded");
+    let connected = monitored.run("", &format!("{STEP} await-queue"));
+    assert!(!connected.exits_with(0).stderr.contains("warning"), "{}", connected.stderr);
+}

@@ -220,7 +220,13 @@ impl Recorder {
         if is_last {
             self.control.finish();
         }
-        if self.writer.is_none() || self.history.is_some() {
+        if self.history.is_some() {
+            self.drain()?;
+            self.recording.explain_if_empty(&self.control, true);
+            self.notify();
+            return Ok(());
+        }
+        if self.writer.is_none() {
             return Ok(());
         }
         let deadline = Instant::now() + FLUSH_TIMEOUT;

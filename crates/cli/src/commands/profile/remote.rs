@@ -81,7 +81,9 @@ impl SessionArgs {
             (Some(name), _) if names.contains(name) => Ok(name.clone()),
             (Some(id), _) => Ok(by_id(id).map_or_else(|| id.clone(), |(name, _)| name)),
             (None, [only]) => Ok(only.clone()),
-            (None, []) => bail!("you have no run on this machine; start one with `gpuscope launch PROGRAM`"),
+            (None, []) => {
+                bail!("you have no run on this machine; start one with `gpuscope launch` or `gpuscope monitor`")
+            }
             (None, _) => bail!("choose a run with --session: {}", names.join(", ")),
         }
     }
