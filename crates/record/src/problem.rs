@@ -167,6 +167,7 @@ impl Problem {
         !matches!(
             self,
             NoDriver(_)
+                | CuptiLeaks(_)
                 | CudaNeverStarted
                 | CaptureNeverStarted(_)
                 | GpuMetricsLost { .. }

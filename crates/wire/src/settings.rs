@@ -90,6 +90,8 @@ pub struct Settings {
     pub memory: bool,
     /// Record as much as the control page's [`Detail`](crate::monitor::Detail) says, and never wait for the launcher.
     pub monitor: bool,
+    /// Whether the program runs with recording off until a command starts it.
+    pub on_demand: bool,
     pub all_apis: bool,
     pub whole_graphs: bool,
     /// Time kernels with the GPU's hardware event system, where it has one.

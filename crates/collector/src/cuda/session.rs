@@ -1,7 +1,7 @@
 //! Receives CUPTI's callbacks and filled buffers, and passes them to the launcher and to an in-process profiler.
 
-use std::sync::Mutex;
 use std::sync::atomic::Ordering;
+use std::sync::{Mutex, OnceLock};
 
 use gpuscope_cuda::{ActivityReader, CallbackEvent, Cupti, Driver, Result, Subscription, Wait, sys};
 use gpuscope_wire::CaptureTrigger;
@@ -9,6 +9,7 @@ use gpuscope_wire::records::{GraphNode, problem};
 
 use super::graph_launches::UntracedGraphLaunches;
 use super::in_process::InProcessProfiler;
+use super::leak_warning::LeakWarning;
 use super::translate::Translator;
 use super::waits::SyncTimer;
 use super::{Tracer, buffers};
@@ -28,6 +29,7 @@ pub struct TraceSession {
     pub(super) in_process: InProcessProfiler,
     translator: Mutex<Translator>,
     waits: SyncTimer,
+    leak_warning: OnceLock<LeakWarning>,
 }
 
 impl TraceSession {
@@ -47,6 +49,7 @@ impl TraceSession {
             in_process: InProcessProfiler::default(),
             translator: Mutex::default(),
             waits: SyncTimer::default(),
+            leak_warning: OnceLock::new(),
         })
     }
 
@@ -55,6 +58,9 @@ impl TraceSession {
         let Tracer { connection, cupti, subscription, .. } = self.tracer;
         if connection.settings().cuda && connection.settings().operators {
             Describer::init(connection, cupti, subscription);
+        }
+        if let Some(warning) = LeakWarning::watch(self.tracer) {
+            self.leak_warning.get_or_init(|| warning);
         }
         // SAFETY: `request` hands out zeroed, aligned memory that only `complete` takes back.
         unsafe { self.tracer.prepare(request, complete) }
@@ -69,6 +75,9 @@ impl TraceSession {
             && connection.control.state().is_capturing()
         {
             tracer.backtraces.observe(connection, call);
+        }
+        if let (CallbackEvent::Call(call), Some(warning)) = (event, self.leak_warning.get()) {
+            warning.observe(tracer, call);
         }
         if let Some(describer) = Describer::current() {
             match event {

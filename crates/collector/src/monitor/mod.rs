@@ -8,17 +8,17 @@ mod switches;
 
 use std::cell::Cell;
 use std::hash::BuildHasher;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
-use std::sync::{Mutex, Once};
 use std::time::{Duration, Instant};
 
 use gpuscope_cuda::{
-    AllocationCall, AllocationCalls, ApiDomain, CallbackEvent, CudaVersion, DriverCall, GraphExec, Operation,
-    Operations, Submission, SubmittedWork,
+    AllocationCall, AllocationCalls, ApiDomain, CallbackEvent, DriverCall, GraphExec, Operation, Operations,
+    Submission, SubmittedWork,
 };
 use gpuscope_wire::monitor::{Detail, MARKER_SPACING_NS, StepBoundary, marker};
 use gpuscope_wire::now;
-use gpuscope_wire::records::{ABSENT, DetailChanged, MonitoredCall, problem};
+use gpuscope_wire::records::{ABSENT, DetailChanged, MonitoredCall};
 use keys::{CallKeys, KnownKey};
 use markers::{MarkerPosition, ProgressMarkers};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
@@ -93,8 +93,6 @@ pub struct CallMonitor {
     last_marker: AtomicU64,
     /// The number of graphs that are being captured. Launches run nothing then, and a marker would join the graph.
     captures: AtomicU32,
-    leaking_cupti: Option<CudaVersion>,
-    first_graph: Once,
 }
 
 impl CallMonitor {
@@ -124,8 +122,6 @@ impl CallMonitor {
                 boundary_calls: AtomicU32::new(0),
                 last_marker: AtomicU64::new(0),
                 captures: AtomicU32::new(0),
-                leaking_cupti: tracer.cupti.release_that_leaks(),
-                first_graph: Once::new(),
             }
         });
         let _ = tracer.subscription.watch_context_ends();
@@ -229,16 +225,9 @@ impl CallMonitor {
                 let nodes = self.tracer.driver.node_count(graph).unwrap_or(0);
                 log::debug!("{} has made a graph of {nodes} nodes", function.name);
                 lock(&self.graph_nodes).insert(exec, nodes);
-                self.first_graph.call_once(|| self.report_leak_of_cupti());
             }
             Some(Operation::DestroyGraph(exec)) => _ = lock(&self.graph_nodes).remove(&exec),
             _ => {}
-        }
-    }
-
-    fn report_leak_of_cupti(&self) {
-        if let Some(release) = self.leaking_cupti {
-            self.tracer.connection.report(problem::CUPTI_LEAKS, &release.to_string());
         }
     }
 

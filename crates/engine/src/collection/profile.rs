@@ -57,6 +57,7 @@ impl ProfileOptions {
             }
             // The collector has to watch from the launch for the trigger that a later request may ask for.
             RecordingStart::OnRequest { nvtx_range } => {
+                run.collector.on_demand = true;
                 nvtx_range.or(run.collector.cuda.then_some(CaptureTrigger::ProfilerApi)).unwrap_or_default()
             }
         };

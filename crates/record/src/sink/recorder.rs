@@ -227,7 +227,8 @@ impl Recorder {
             return Ok(());
         }
         if self.writer.is_none() {
-            return Ok(());
+            // The last records may hold problems.
+            return self.drain();
         }
         let deadline = Instant::now() + FLUSH_TIMEOUT;
         let is_awaited =
