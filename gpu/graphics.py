@@ -132,7 +132,11 @@ class RunningRenderer:
 def start_copies(rig: Rig, api: Interface, program: str, passes: int) -> dict[str, RunningRenderer]:
     name, source = f"{api.name}-{passes}", f"{api.name}-annotations"
     theirs = [rig.nsys, "profile", "-f", "true", "-o", str(rig.folder / name), "-t", source]
-    tools = {"bare": [], "gpuscope": rig.ours(name, "-t", source), "nsys": [*theirs, "-s", "none", "--cpuctxsw", "none"]}
+    tools = {
+        "bare": [],
+        "gpuscope": rig.ours(name, "-t", source),
+        "nsys": [*theirs, "-s", "none", "--cpuctxsw", "none"],
+    }
     command = [program, str((BENCHMARK_ROUNDS + 1) * TURN_FRAMES), "64", str(passes)]
     return {tool: RunningRenderer(prefix + command) for tool, prefix in tools.items()}
 
