@@ -3,13 +3,13 @@
 
 mod address_space;
 mod events;
+mod fast_timers;
 mod perf;
 mod process_tree;
 mod short_threads;
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -25,10 +25,10 @@ use crate::system::procfs;
 pub(super) use address_space::{AddressSpace, BinaryCache};
 pub(super) use events::StackSnapshot;
 use events::{PerfEvent, PerfEventKind};
+use fast_timers::FastTimers;
 pub(super) use perf::REGISTERS;
 use perf::open_cpu;
 use process_tree::ProcessTree;
-use short_threads::ShortThreadSampler;
 
 /// A ring holds 15 samples. Draining it may preempt the program, so it waits for this many, within `DRAIN_INTERVAL`.
 const SAMPLES_PER_DRAIN: u32 = 3;
@@ -44,7 +44,6 @@ pub struct CpuSampler {
     batches: Receiver<Vec<PerfEvent>>,
     stop: Sender<()>,
     period: Duration,
-    short_threads: ShortThreadSampler,
     control: Arc<ControlPage>,
 }
 
@@ -69,29 +68,27 @@ impl CpuSampler {
         let (stop, stopped) = mpsc::channel();
         let (batch_sender, batches) = mpsc::sync_channel(MAX_QUEUED_BATCHES);
         let period = period.unwrap_or_default();
-        let is_fast = Arc::<AtomicBool>::default();
         let shared = control.clone();
-        let short_threads = ShortThreadSampler::new(timers.into_iter().flatten().collect(), period, is_fast.clone());
-        let interval = move || match is_fast.load(Ordering::Relaxed) {
-            true => FAST_DRAIN_INTERVAL,
-            false => (SAMPLES_PER_DRAIN * period).clamp(DRAIN_INTERVAL.0, DRAIN_INTERVAL.1),
-        };
+        let fast_timers = FastTimers::new(timers.into_iter().flatten().collect(), period);
+        let interval = (SAMPLES_PER_DRAIN * period).clamp(DRAIN_INTERVAL.0, DRAIN_INTERVAL.1);
         spawn("sampler", move || {
-            drain(rings, interval, &shared, &stopped, &batch_sender);
+            drain(rings, interval, fast_timers, &shared, &stopped, &batch_sender);
             drop(pin);
         })?;
-        Ok(Self { batches, stop, period, short_threads, control })
+        Ok(Self { batches, stop, period, control })
     }
 
     /// Hands the samples of this process and its descendants to the recorder.
     pub fn attach(self, pid: u32, messages: Sender<RecorderMessage>) -> Result<SamplerThread, Problem> {
-        let Self { batches, stop, period, short_threads, control } = self;
+        let Self { batches, stop, period, control } = self;
         let unwinder = spawn("unwinder", move || {
-            let mut tree = ProcessTree::new(pid, period, short_threads);
+            let mut tree = ProcessTree::new(pid, period);
             for events in batches {
                 let mut samples = CpuSampleBatch::default();
                 events.into_iter().for_each(|event| tree.apply(event, &mut samples));
-                tree.short_threads.adjust(control.state().is_capturing());
+                if !control.state().is_capturing() {
+                    tree.short_threads.discard_held();
+                }
                 if messages.send(RecorderMessage::CpuSamples(samples)).is_err() {
                     return;
                 }
@@ -103,7 +100,8 @@ impl CpuSampler {
 
 fn drain(
     rings: Vec<PerfRing>,
-    interval: impl Fn() -> Duration,
+    interval: Duration,
+    mut fast_timers: FastTimers,
     control: &ControlPage,
     stopped: &Receiver<()>,
     batches: &SyncSender<Vec<PerfEvent>>,
@@ -111,7 +109,8 @@ fn drain(
     let mut bytes = Vec::new();
     let mut waiting = Vec::new();
     loop {
-        let is_last = stopped.recv_timeout(interval()) != Err(RecvTimeoutError::Timeout);
+        let timeout = if fast_timers.is_on() { FAST_DRAIN_INTERVAL } else { interval };
+        let is_last = stopped.recv_timeout(timeout) != Err(RecvTimeoutError::Timeout);
         // A ring that is drained early may still get records that are older than the newest of a later ring.
         let settled = if is_last { u64::MAX } else { gpuscope_wire::now() };
         let is_capturing = control.state().is_capturing();
@@ -123,6 +122,7 @@ fn drain(
         }
         waiting.sort_by_key(|event| event.time);
         let ready = Vec::from_iter(waiting.drain(..waiting.partition_point(|event| event.time < settled)));
+        fast_timers.adjust(&ready, is_capturing);
         if !ready.is_empty() && batches.send(ready).is_err() || is_last {
             return;
         }

@@ -36,12 +36,12 @@ pub struct ProcessTree {
 }
 
 impl ProcessTree {
-    pub fn new(root: u32, period: Duration, short_threads: ShortThreadSampler) -> Self {
+    pub fn new(root: u32, period: Duration) -> Self {
         Self {
             processes: FxHashMap::from_iter([(root, SampledProcess::default())]),
             files: BinaryCache::default(),
             period,
-            short_threads,
+            short_threads: ShortThreadSampler::new(period),
         }
     }
 
