@@ -53,11 +53,10 @@ def as_uv_tool(folder, wheel):
 def test_the_command_finds_its_package(install):
     folder = Path(FOLDER).absolute()
     [wheel] = (ROOT / "target/wheels").glob("*.whl")
+    words = [install(folder, wheel), "profile", "-t", "none", "grep", "SigIgn", "/proc/self/status"]
     bare = {"PATH": os.defpath, "HOME": str(folder)}
-
-    def ignored_signals(*tool):
-        words = ["sh", "-c", """(trap '' PIPE; "$@"); true""", "sh", *tool, "grep", "SigIgn", "/proc/self/status"]
-        return int(subprocess.check_output(words, env=bare, text=True).split()[1], 16) & 0xFFFFFFF
-
-    # The tests may have inherited other ignored signals, as a shell's background job does. SIGPIPE is signal 13.
-    assert ignored_signals(install(folder, wheel), "profile", "-t", "none") == ignored_signals() | 1 << 12
+    # The tests may have inherited ignored signals, as a shell's background job does.
+    shell = ["env", "--default-signal", "sh", "-c", """(trap '' PIPE; "$@"); true""", "sh"]
+    output = subprocess.check_output([*shell, *words], env=bare, text=True)
+    # SIGPIPE is signal 13.
+    assert int(output.split()[1], 16) & 0xFFFFFFF == 1 << 12
