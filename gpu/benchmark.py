@@ -19,7 +19,7 @@ from monitoring import monitor_overhead
 from operator_cost import operators
 from replay_cost import consecutive
 from rig import DECODE_WINDOW, REPEATABLE, Rig, add_arguments, expect, printed, run
-from turns import RunningWorkload, RunResult, check_limit, interleaved
+from turns import RunningWorkload, RunResult, added_times, check_limit, interleaved
 
 TOOLS = ["bare", "gpuscope", "nsys"]
 
@@ -34,24 +34,10 @@ def check_report_limits(name: str, ours: RunResult, nsys: RunResult) -> list[boo
 
 
 def overhead_per_token(copies: dict[str, RunningWorkload], rounds: int) -> dict[str, float]:
-    """Returns the milliseconds that each tool adds to a token.
-
-    A machine's speed drifts within seconds, so all copies stay loaded and alternate after a few tokens.
-    """
+    """Returns the milliseconds that each tool adds to a token."""
     for copy in copies.values():
         copy.await_line("ready")
-    times: dict[str, list[float]] = {tool: [] for tool in copies}
-    for tool in interleaved(list(copies), rounds):
-        times[tool].append(copies[tool].decode_tokens())
-    added = {}
-    for tool in copies:
-        overheads = [profiled - bare for profiled, bare in zip(times[tool], times["bare"], strict=True)]
-        low, added[tool], high = statistics.quantiles(overheads)
-        print(
-            f"  {tool:9}{statistics.median(times[tool]):.2f} ms a token,"
-            f" {added[tool]:.2f} added (quartiles {low:.2f} and {high:.2f})"
-        )
-    return added
+    return added_times({tool: copy.decode_tokens for tool, copy in copies.items()}, rounds, "ms a token")
 
 
 def decode(rig: Rig, args: argparse.Namespace) -> list[bool]:

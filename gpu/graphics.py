@@ -7,13 +7,11 @@ import argparse
 import csv
 import io
 import os
-import statistics
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from rig import WORKLOADS, Mismatch, Rig, expect, has_no_loss, printed, run
-from turns import check_limit, interleaved
+from turns import RunningProgram, added_times, check_limit
 
 FRAMES = 50
 PASSES = 3
@@ -102,27 +100,15 @@ def nvdec_calls(rig: Rig) -> str:
 CHECKS = [vulkan_labels, opengl_labels, nvdec_calls]
 
 
-class RunningRenderer:
+class RunningRenderer(RunningProgram):
     """A copy of a workload that renders a few frames on request."""
 
-    def __init__(self, command: list[str]) -> None:
-        self.process = subprocess.Popen(
-            ["env", f"TURN_FRAMES={TURN_FRAMES}", *command],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
+    def await_first_turn(self) -> None:
+        """Cores differ in speed, so all later turns run on the same one."""
+        os.sched_setaffinity(int(printed(self.await_line("turn_ns"), "thread")), {max(os.sched_getaffinity(0))})
 
-    def await_turn(self) -> float:
-        """Returns the microseconds of a frame. Cores differ in speed, so all later turns run on the same one."""
-        line = next((line for line in self.process.stdout or [] if line.startswith("turn_ns")), "")
-        os.sched_setaffinity(int(printed(line, "thread")), {max(os.sched_getaffinity(0))})
-        return float(printed(line, "turn_ns")) / 1e3
-
-    def take_turn(self) -> float:
-        print(file=self.process.stdin, flush=True)
-        return self.await_turn()
+    def frame_us(self) -> float:
+        return self.take_turn("turn_ns") / 1e3
 
     def finish(self) -> None:
         output, _ = self.process.communicate()
@@ -138,20 +124,16 @@ def start_copies(rig: Rig, api: Interface, program: str, passes: int) -> dict[st
         "nsys": [*theirs, "-s", "none", "--cpuctxsw", "none"],
     }
     command = [program, str((BENCHMARK_ROUNDS + 1) * TURN_FRAMES), "64", str(passes)]
-    return {tool: RunningRenderer(prefix + command) for tool, prefix in tools.items()}
+    return {
+        tool: RunningRenderer(["env", f"TURN_FRAMES={TURN_FRAMES}", *prefix, *command])
+        for tool, prefix in tools.items()
+    }
 
 
 def compare_frames(label: str, copies: dict[str, RunningRenderer]) -> bool:
-    times: dict[str, list[float]] = {tool: [] for tool in copies}
-    for tool in interleaved(list(copies), BENCHMARK_ROUNDS):
-        times[tool].append(copies[tool].take_turn())
-    print(f"  {label}: {statistics.median(times['bare']):.1f} us a frame with no profiler")
-    added = {}
-    for tool in ("gpuscope", "nsys"):
-        differences = (own - bare for own, bare in zip(times[tool], times["bare"], strict=True))
-        low, added[tool], high = statistics.quantiles(differences)
-        print(f"    {tool:9}adds {added[tool]:.1f} (quartiles {low:.1f} and {high:.1f})")
-    return check_limit(f"{label}: microseconds added to a frame, with nsys's as the limit", *added.values())
+    added = added_times({tool: copy.frame_us for tool, copy in copies.items()}, BENCHMARK_ROUNDS, "us a frame")
+    name = f"{label}: microseconds added to a frame, with nsys's as the limit"
+    return check_limit(name, added["gpuscope"], added["nsys"])
 
 
 def frames(rig: Rig, _args: argparse.Namespace) -> list[bool]:
@@ -160,7 +142,7 @@ def frames(rig: Rig, _args: argparse.Namespace) -> list[bool]:
     cases = {(api, passes): start_copies(rig, api, programs[api], passes) for api in programs for passes in (2, 100)}
     everything = [copy for copies in cases.values() for copy in copies.values()]
     for copy in everything:
-        copy.await_turn()
+        copy.await_first_turn()
     results = [compare_frames(f"{api.name}, {passes + 2} labels", copies) for (api, passes), copies in cases.items()]
     with ThreadPoolExecutor(len(everything)) as pool:
         list(pool.map(RunningRenderer.finish, everything))

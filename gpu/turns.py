@@ -1,10 +1,11 @@
 """Runs copies of a workload in turns, each under another tool, for the benchmarks."""
 
 import os
+import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from rig import Rig, has_no_loss, printed
@@ -30,7 +31,29 @@ class RunResult:
     file_bytes: int
 
 
-class RunningWorkload:
+class RunningProgram:
+    """A program that takes a turn for each line of its input."""
+
+    def __init__(self, command: list[str]) -> None:
+        self.process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
+
+    def await_line(self, label: str) -> str:
+        lines = []
+        for line in self.process.stdout or []:
+            if line.startswith(label):
+                return line
+            lines.append(line)
+        raise RuntimeError(f"{self.process.args!r} ended early:\n{''.join(lines)}")
+
+    def take_turn(self, label: str, request: str = "") -> float:
+        """Returns the number that the program prints after `label`."""
+        print(request, file=self.process.stdin, flush=True)
+        return float(printed(self.await_line(label), label))
+
+
+class RunningWorkload(RunningProgram):
     """A workload that is running under one of the tools."""
 
     def __init__(self, rig: Rig, tool: str, command: list[str], report: str = "") -> None:
@@ -50,26 +73,11 @@ class RunningWorkload:
             "torch.profiler": [],
             "native": rig.ours("native", "--cudabacktrace=kernel"),
         }[tool]
-        self.process = subprocess.Popen(
-            [*prefix, sys.executable, "-S", "-c", WRAPPER, *command],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-
-    def await_line(self, label: str) -> str:
-        lines = []
-        for line in self.process.stdout or []:
-            if line.startswith(label):
-                return line
-            lines.append(line)
-        raise RuntimeError(f"{self.tool} ended early:\n{''.join(lines)}")
+        super().__init__([*prefix, sys.executable, "-S", "-c", WRAPPER, *command])
 
     def decode_tokens(self, request: str = "") -> float:
         """Has decode_on_demand.py decode a few tokens, and returns the milliseconds per token."""
-        print(request, file=self.process.stdin, flush=True)
-        return float(printed(self.await_line("token_ms"), "token_ms"))
+        return self.take_turn("token_ms", request)
 
     def finish(self) -> RunResult:
         output, _ = self.process.communicate()
@@ -89,6 +97,25 @@ def interleaved(tools: Sequence[str], rounds: int) -> Iterator[str]:
     """Yields every tool once per round, starting each round with the next tool."""
     for first in range(rounds):
         yield from (tools[(first + offset) % len(tools)] for offset in range(len(tools)))
+
+
+def added_times(turns: dict[str, Callable[[], float]], rounds: int, unit: str) -> dict[str, float]:
+    """Prints and returns the time that each tool adds to that of `bare`.
+
+    A machine's speed drifts within seconds, so all copies stay loaded and alternate after a short turn.
+    """
+    times: dict[str, list[float]] = {tool: [] for tool in turns}
+    for tool in interleaved(list(turns), rounds):
+        times[tool].append(turns[tool]())
+    added = {}
+    for tool, own in times.items():
+        overheads = [profiled - bare for profiled, bare in zip(own, times["bare"], strict=True)]
+        low, added[tool], high = statistics.quantiles(overheads)
+        print(
+            f"  {tool:9}{statistics.median(own):.2f} {unit},"
+            f" {added[tool]:.2f} added (quartiles {low:.2f} and {high:.2f})"
+        )
+    return added
 
 
 def check_limit(what: str, value: float, limit: float) -> bool:
