@@ -20,15 +20,13 @@ pub fn return_addresses(max_frames: usize) -> Vec<usize> {
 /// The name of the file that has called the C library, in a function of ours that the C library calls back.
 pub fn caller_of_libc() -> Option<String> {
     let mappings = Mappings::read();
-    let file_of = |address: usize| mappings.find(address as u64).map(|(path, _)| last_part(&path).to_owned());
-    let is_libc =
-        |file: &Option<String>| file.as_ref().is_some_and(|name| name.split(['.', '-']).next() == Some("libc"));
-    let files = return_addresses(MAX_FRAMES).into_iter().map(file_of);
-    files.skip_while(|file| !is_libc(file)).find(|file| !is_libc(file))?
+    let is_libc = |file: &String| file.split(['.', '-']).next() == Some("libc");
+    let files = return_addresses(MAX_FRAMES).into_iter().map(|address| mappings.file_name(address));
+    files.skip_while(|file| !is_libc(file)).find(|file| !is_libc(file))
 }
 
 pub fn file_name(address: usize) -> String {
-    Mappings::read().find(address as u64).map_or("unknown code".into(), |(path, _)| last_part(&path).to_owned())
+    Mappings::read().file_name(address)
 }
 
 fn last_part(path: &str) -> &str {
@@ -56,6 +54,10 @@ impl Mappings {
             let offset = u64::from_str_radix(line.split(' ').nth(2)?, 16).ok()?;
             Some((line[line.find('/')?..].to_owned(), address - range.start + offset))
         })
+    }
+
+    fn file_name(&self, address: usize) -> String {
+        self.find(address as u64).map_or("unknown code".into(), |(path, _)| last_part(&path).to_owned())
     }
 
     /// The writable address ranges, in order.

@@ -1,7 +1,7 @@
 //! Receives CUPTI's callbacks and filled buffers, and passes them to the launcher and to an in-process profiler.
 
+use std::sync::Mutex;
 use std::sync::atomic::Ordering;
-use std::sync::{Mutex, OnceLock};
 
 use gpuscope_cuda::{ActivityReader, CallbackEvent, Cupti, Driver, Result, Subscription, Wait, sys};
 use gpuscope_wire::CaptureTrigger;
@@ -29,7 +29,7 @@ pub struct TraceSession {
     pub(super) in_process: InProcessProfiler,
     translator: Mutex<Translator>,
     waits: SyncTimer,
-    leak_warning: OnceLock<LeakWarning>,
+    leak_warning: Option<LeakWarning>,
 }
 
 impl TraceSession {
@@ -44,12 +44,13 @@ impl TraceSession {
         cupti: &'static Cupti,
         subscription: Subscription,
     ) -> &'static Self {
+        let tracer = Tracer::init(connection, driver, cupti, subscription);
         CURRENT.get_or_init(|| Self {
-            tracer: Tracer::init(connection, driver, cupti, subscription),
+            tracer,
             in_process: InProcessProfiler::default(),
             translator: Mutex::default(),
             waits: SyncTimer::default(),
-            leak_warning: OnceLock::new(),
+            leak_warning: LeakWarning::watch(tracer),
         })
     }
 
@@ -58,9 +59,6 @@ impl TraceSession {
         let Tracer { connection, cupti, subscription, .. } = self.tracer;
         if connection.settings().cuda && connection.settings().operators {
             Describer::init(connection, cupti, subscription);
-        }
-        if let Some(warning) = LeakWarning::watch(self.tracer) {
-            self.leak_warning.get_or_init(|| warning);
         }
         // SAFETY: `request` hands out zeroed, aligned memory that only `complete` takes back.
         unsafe { self.tracer.prepare(request, complete) }
@@ -76,7 +74,7 @@ impl TraceSession {
         {
             tracer.backtraces.observe(connection, call);
         }
-        if let (CallbackEvent::Call(call), Some(warning)) = (event, self.leak_warning.get()) {
+        if let (CallbackEvent::Call(call), Some(warning)) = (event, &self.leak_warning) {
             warning.observe(tracer, call);
         }
         if let Some(describer) = Describer::current() {

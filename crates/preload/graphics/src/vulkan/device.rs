@@ -34,7 +34,6 @@ pub struct DeviceRequest {
     hidden_functions: Vec<&'static CStr>,
     /// The feature that we add. It leads the program's chain of structs.
     added_feature: Option<vk::PhysicalDeviceHostQueryResetFeatures<'static>>,
-    has_host_reset: bool,
 }
 
 impl DeviceRequest {
@@ -55,13 +54,11 @@ impl DeviceRequest {
                     "GPU times are missing, as the program has loaded its drivers at too many addresses"
                 );
             } else if is_wanted {
-                let gpu = instance.describe(physical);
+                let mut gpu = instance.describe(physical);
                 if let Some(Calibration { extension, function }) = gpu.calibration {
                     request.add_extension(extension, function);
                 }
-                if gpu.has_host_reset {
-                    request.add_host_reset(info);
-                }
+                gpu.has_host_reset = gpu.has_host_reset && request.add_host_reset(info);
                 request.gpu = Some(gpu);
             }
             request
@@ -77,8 +74,8 @@ impl DeviceRequest {
     }
 
     /// A chain may state the feature only once, and the program's structs must not be written to. So if one of them turns
-    /// the feature off, it stays off.
-    unsafe fn add_host_reset(&mut self, info: &vk::DeviceCreateInfo) {
+    /// the feature off, it stays off. Returns whether it is on.
+    unsafe fn add_host_reset(&mut self, info: &vk::DeviceCreateInfo) -> bool {
         type Single = vk::PhysicalDeviceHostQueryResetFeatures<'static>;
         type Core = vk::PhysicalDeviceVulkan12Features<'static>;
         // SAFETY: the caller vouches for the chain.
@@ -86,7 +83,7 @@ impl DeviceRequest {
             let single = chained::<Single>(info.p_next, Single::STRUCTURE_TYPE).map(|own| (*own).host_query_reset);
             let core = chained::<Core>(info.p_next, Core::STRUCTURE_TYPE).map(|own| (*own).host_query_reset);
             match single.chain(core).next() {
-                Some(vk::FALSE) => return,
+                Some(vk::FALSE) => return false,
                 Some(_) => {}
                 None => {
                     let feature = Single { p_next: info.p_next.cast_mut(), ..Single::default() };
@@ -95,7 +92,7 @@ impl DeviceRequest {
             }
             self.add_extension(ash::ext::host_query_reset::NAME, HOST_RESET);
         }
-        self.has_host_reset = true;
+        true
     }
 
     /// The program's `info` with our additions.
@@ -114,8 +111,8 @@ impl Device {
             ash::Device::load_with(|name| lookup(handle, name.as_ptr()).map_or(0, |at| at as usize) as _, handle)
         };
         let destroy = next.fp_v1_0().destroy_device;
-        // SAFETY: as above, and the request has enabled the GPU's extension for calibration.
-        let timed = request.gpu.map(|gpu| unsafe { TimedDevice::new(next, lookup, gpu, request.has_host_reset) });
+        // SAFETY: as above, and the request has enabled the extensions that `gpu` names.
+        let timed = request.gpu.map(|gpu| unsafe { TimedDevice::new(next, lookup, gpu) });
         let timer = timed.map(|device| Arc::new(DeviceTimer::new(device)));
         Self { lookup, destroy, timer, hidden_functions: request.hidden_functions }
     }

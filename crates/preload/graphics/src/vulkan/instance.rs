@@ -25,7 +25,7 @@ pub struct Gpu {
     pub families: Vec<vk::QueueFamilyProperties>,
     /// The extension that reads the GPU's clock, if the instance may enable it.
     pub calibration: Option<Calibration>,
-    /// Whether the instance may enable the extension with which the host resets queries.
+    /// Whether the device may enable the extension and the feature with which the host resets queries.
     pub has_host_reset: bool,
 }
 

@@ -21,9 +21,8 @@ pub struct TimedDevice {
 
 impl TimedDevice {
     /// # Safety
-    /// `lookup` must be the next layer's, and the device must have the GPU's extension for calibration enabled.
-    /// With `has_host_reset`, it must have that extension and feature too.
-    pub unsafe fn new(next: ash::Device, lookup: vk::PFN_vkGetDeviceProcAddr, gpu: Gpu, has_host_reset: bool) -> Self {
+    /// `lookup` must be the next layer's, and the device must have the extensions that `gpu` names enabled.
+    pub unsafe fn new(next: ash::Device, lookup: vk::PFN_vkGetDeviceProcAddr, gpu: Gpu) -> Self {
         // SAFETY: the caller vouches for the lookup, and the functions of both extensions have this type.
         let read_clock = gpu.calibration.and_then(|calibration| unsafe {
             let found = lookup(next.handle(), calibration.function.as_ptr())?;
@@ -31,7 +30,7 @@ impl TimedDevice {
         });
         // SAFETY: as above.
         let reset_queries = unsafe {
-            let found = has_host_reset.then(|| lookup(next.handle(), HOST_RESET.as_ptr())).flatten();
+            let found = gpu.has_host_reset.then(|| lookup(next.handle(), HOST_RESET.as_ptr())).flatten();
             found.map(|found| transmute::<unsafe extern "system" fn(), vk::PFN_vkResetQueryPool>(found))
         };
         Self { next, gpu, queries: QueryStore::default(), read_clock, reset_queries }
