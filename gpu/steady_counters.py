@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from beside_ncu import number
 from operators import side_by_side, table
 from rig import Rig, expect, run
 
@@ -16,6 +17,11 @@ MIN_SHARE = 0.9
 MAX_ADDED_SECONDS = 5
 SMALL_TILES = "height=32, width=32, depth=32, num_warps=4, num_stages=2"
 GPT_MODES = ("eager", "default", "reduce-overhead")
+
+
+def counted_share(kernels: list[dict[str, Any]]) -> float:
+    """The share of the steady GPU time that has counters."""
+    return float(sum(kernel["steady_share"] for kernel in kernels if kernel["counters"]))
 
 
 @dataclass
@@ -30,7 +36,7 @@ class ExplainedRun:
 
     @property
     def share(self) -> float:
-        return float(sum(kernel["steady_share"] for kernel in self.kernels if kernel["counters"]))
+        return counted_share(self.kernels)
 
     def __str__(self) -> str:
         return f"{self.name}: counters for {self.share:.1%}, {self.added_seconds:.1f} s more"
@@ -93,11 +99,16 @@ def steady_jax(rig: Rig) -> str:
     return judge(rig, [own])
 
 
+def autotuned_ms(output: str) -> dict[str, float]:
+    """The times that Triton's autotuner has found in `tri.py`, by names such as `128x256s3`."""
+    return dict(ast.literal_eval(re.findall(r"RESULT winner.*(\{.*\})", output)[0]))
+
+
 def steady_triton(rig: Rig) -> str:
     """The best two configurations are a near tie, so the winner need only be as fast as the bare run's."""
     run(rig.workload("tri.py"))
     own = beside_bare(rig, "steady-triton", rig.workload("tri.py", "loop"))
-    bare, ours = (ast.literal_eval(re.findall(r"RESULT winner.*(\{.*\})", text)[0]) for text in (own.bare, own.output))
+    bare, ours = autotuned_ms(own.bare), autotuned_ms(own.output)
     expect(f"whether {ours} are the times {bare}", all(abs(ours[key] / bare[key] - 1) < 0.1 for key in bare), True)
     winner = min(ours, key=ours.get)
     expect(f"whether {winner} is among the best of {bare}", bare[winner] <= 1.03 * min(bare.values()), True)
@@ -128,4 +139,38 @@ def steady_replay(rig: Rig) -> str:
     return f"the steady matmul has {configuration}; small tiles are told: {fix}"
 
 
-CHECKS: list[Callable[[Rig], str]] = [steady_gpt, steady_jax, steady_triton, steady_replay]
+def until_measured(rig: Rig) -> str:
+    """The loop would run for days."""
+    _, seconds = timed(rig.explain("endless", "--until-measured") + rig.workload("gpt.py", "1000000", "eager", "none"))
+    share = counted_share(rig.diagnosis("endless.gsrep")["kernels"])
+    expect(f"whether counters for {share:.1%} are enough", share >= MIN_SHARE, True)
+    return f"ended by itself after {seconds:.0f} s, with counters for {share:.1%}"
+
+
+def rerun_of_an_autotuner(rig: Rig) -> str:
+    """With no loop, `--rerun` replays the autotuner's launches. Three configurations have one launch shape."""
+    done = run(rig.explain("rerun", "--rerun") + rig.workload("tri.py"))
+    expect("the runs of the program", done.stdout.count("RESULT winner"), 2)
+    wanted_ms, launches = autotuned_ms(done.stdout), rig.launches("rerun.gsrep")
+    ratios = {}
+    for kernel in rig.diagnosis("rerun.gsrep")["kernels"]:
+        if kernel["name"] == "matmul" and kernel["counters"]:
+            launch = launches[kernel["counters"]["launch"]]
+            values = dict(pair.split("=") for pair in launch["launch__triton_configuration"].split(", "))
+            name = "{BM}x{BN}s{num_stages}".format_map(values)
+            shared_bytes = number(launch["launch__shared_mem_per_block_dynamic"])
+            expect(f"the shared memory of {name}", shared_bytes, kernel["dynamic_shared_memory"])
+            ratios[name] = round(kernel["duration_ns"] / 1e6 / wanted_ms[name], 2)
+    expect(f"whether {ratios} has the winner", min(wanted_ms, key=wanted_ms.__getitem__) in ratios, True)
+    expect(f"whether the times {ratios} are the autotuner's", all(abs(own - 1) < 0.1 for own in ratios.values()), True)
+    return f"each configuration has its own counters; its duration over the autotuner's is {ratios}"
+
+
+CHECKS: list[Callable[[Rig], str]] = [
+    steady_gpt,
+    steady_jax,
+    steady_triton,
+    steady_replay,
+    until_measured,
+    rerun_of_an_autotuner,
+]
