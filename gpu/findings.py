@@ -158,19 +158,23 @@ def medians(output: str) -> list[float]:
 
 
 def six_mistakes(rig: Rig) -> str:
-    slow_ms, fixed_ms = medians(run(rig.workload("gpt.py", "40", "eager", "none", "all")).stdout)
+    """The fixes of `collate` and `item` end the same idle time of the GPU, so on a fast host they gain the same."""
+    truth = run(rig.workload("gpt.py", "40", "eager", "none", "all", "collate", "item")).stdout
+    slow_ms, fixed_ms, collate_ms, item_ms = medians(truth)
     steady = steady_under_explain(rig, "gpt", "gpt.py", "100", "eager", "none")
     findings = {finding["rule"]: finding for finding in steady["findings"]}
     figures = (
         f"all fixes {steady['estimate']['speedup']:.2f}x for {slow_ms / fixed_ms:.2f}x ({slow_ms} and {fixed_ms} ms)"
     )
     print(figures, file=sys.stderr)
-    expect("the first rule", steady["findings"][0]["rule"], MISTAKES["collate"])
+    first, after_ms = steady["findings"][0]["rule"], {MISTAKES["collate"]: collate_ms, MISTAKES["item"]: item_ms}
+    best = [rule for rule, step_ms in after_ms.items() if step_ms <= 1.03 * min(after_ms.values())]
+    expect(f"whether the first rule, {first}, has the best of the steps {after_ms}", first in best, True)
     for mistake, rule in MISTAKES.items():
         line = marked_line("gpt.py", f"# MISTAKE {mistake}")
         expect(f"the line of {rule}", rule in findings and line_of(findings[rule]), line)
     expect(f"whether {figures} is near", ratio(steady["estimate"]["speedup"], slow_ms / fixed_ms) <= 1.25, True)
-    return figures
+    return f"{figures}; {first} comes first, and the steps after one fix take {after_ms} ms"
 
 
 def jax_update(rig: Rig) -> str:

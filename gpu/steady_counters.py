@@ -148,7 +148,7 @@ def until_measured(rig: Rig) -> str:
 
 
 def rerun_of_an_autotuner(rig: Rig) -> str:
-    """With no loop, `--rerun` replays the autotuner's launches. Three configurations have one launch shape."""
+    """With no loop, `--rerun` replays the winner's launch. Three configurations have its launch shape."""
     done = run(rig.explain("rerun", "--rerun") + rig.workload("tri.py"))
     expect("the runs of the program", done.stdout.count("RESULT winner"), 2)
     wanted_ms, launches = autotuned_ms(done.stdout), rig.launches("rerun.gsrep")
@@ -161,9 +161,9 @@ def rerun_of_an_autotuner(rig: Rig) -> str:
             shared_bytes = number(launch["launch__shared_mem_per_block_dynamic"])
             expect(f"the shared memory of {name}", shared_bytes, kernel["dynamic_shared_memory"])
             ratios[name] = round(kernel["duration_ns"] / 1e6 / wanted_ms[name], 2)
-    expect(f"whether {ratios} has the winner", min(wanted_ms, key=wanted_ms.__getitem__) in ratios, True)
+    expect("the configurations with counters", list(ratios), [min(wanted_ms, key=wanted_ms.__getitem__)])
     expect(f"whether the times {ratios} are the autotuner's", all(abs(own - 1) < 0.1 for own in ratios.values()), True)
-    return f"each configuration has its own counters; its duration over the autotuner's is {ratios}"
+    return f"only the winner has its counters; its duration over the autotuner's is {ratios}"
 
 
 CHECKS: list[Callable[[Rig], str]] = [

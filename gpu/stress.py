@@ -1,5 +1,6 @@
 """Checks under heavy load and crashes: the program is unaffected, and the report is complete or states its loss."""
 
+import contextlib
 import importlib.util
 from collections.abc import Callable
 
@@ -53,6 +54,27 @@ def graph_flood(rig: Rig) -> str:
     return f"{kernels:,} graph kernels; after the first tenth, memory grew by {growth} MiB"
 
 
+def launches_after_a_graph(rig: Rig) -> str:
+    """CUPTI 13.0 to 13.3 leak 32 bytes at each such launch. What they keep for the graph's nodes must stay as it is."""
+    program = rig.workload("graph_then_launches.cu")
+    prefixes = {
+        "monitor": [rig.gpuscope, "monitor", "-o", str(rig.folder / "monitor-launches")],
+        "launch": [rig.gpuscope, "launch"],
+    }
+    growth = {name: float(printed(run(own + program).stdout, "bytes_per_launch")) for name, own in prefixes.items()}
+    expect(f"whether the bytes of a launch, {growth}, are none", max(growth.values()) < 4, True)
+    columns = "dynamicSharedMemory, sharedMemoryExecuted, registersPerThread, localMemoryTotal, cacheConfig"
+    nodes = []
+    for tool, report in [(rig.ours, "nodes.gsrep"), (rig.theirs, "nodes.nsys-rep")]:
+        run(tool("nodes") + program)
+        with contextlib.closing(rig.open(report)) as export:
+            sql = f"SELECT {columns} FROM {KERNELS} WHERE value LIKE '%node%' ORDER BY start"
+            nodes.append(export.execute(sql).fetchall())
+    expect("the graphs' kernels", nodes[0], nodes[1])
+    expect(f"whether {nodes[0]} have several sizes of shared memory", len({node[1] for node in nodes[0]}) > 1, True)
+    return f"the heap grows by {growth} bytes a launch; {len(nodes[0])} kernels of graphs are as in nsys"
+
+
 def torch_profiler_inside(rig: Rig) -> str:
     for arguments in ([], ["first"]):
         command = rig.workload("profiler_inside.py", *arguments)
@@ -76,4 +98,11 @@ def frameworks(rig: Rig) -> str:
     return "; ".join(name if name in present else f"SKIPPED {name}, which is not installed" for name in names)
 
 
-CHECKS: list[Callable[[Rig], str]] = [many_launchers, bad_endings, graph_flood, torch_profiler_inside, frameworks]
+CHECKS: list[Callable[[Rig], str]] = [
+    many_launchers,
+    bad_endings,
+    graph_flood,
+    launches_after_a_graph,
+    torch_profiler_inside,
+    frameworks,
+]

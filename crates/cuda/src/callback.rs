@@ -27,6 +27,8 @@ pub enum CallbackEvent<'a> {
     FatalError(String),
     /// A callback that the [in-process profiler](CuptiClient::InProcess) has enabled.
     ForInProcessProfiler(RawCallback<'a>),
+    /// A call that the [workaround for CUPTI's leak](CuptiClient::LeakWorkaround) watches.
+    ForLeakWorkaround(DriverCall<'a>),
 }
 
 /// The undecoded arguments of a callback, to be passed on to another tool.
@@ -144,7 +146,7 @@ impl Subscription {
         self.handle
     }
 
-    /// Turns a switch on or off for one client. In CUPTI it stays on while either client wants it.
+    /// Turns a switch on or off for one client. In CUPTI it stays on while any client wants it.
     pub fn switch(&self, tool: CuptiClient, switch: CuptiSwitch, on: bool) -> Result<()> {
         let Subscriber { cupti, switches, .. } = self.subscriber;
         switches.set(tool, switch, on, |on| match switch {
@@ -173,9 +175,12 @@ unsafe extern "C" fn dispatch(subscriber: *mut c_void, domain: u32, id: u32, dat
     unsafe {
         let Subscriber { cupti, handler, switches } = &*subscriber.cast::<Subscriber>();
         let is_for = |tool| switches.is_wanted_by(tool, CuptiSwitch::Callback { domain, id });
-        let is_for_in_process = is_for(CuptiClient::InProcess);
+        let [is_for_in_process, is_for_workaround] = [CuptiClient::InProcess, CuptiClient::LeakWorkaround].map(is_for);
+        if is_for_workaround && let Some(call) = DriverCall::new(id, data) {
+            handler(CallbackEvent::ForLeakWorkaround(call));
+        }
         // The end of a call may come after we have switched its callback off.
-        if (!is_for_in_process || is_for(CuptiClient::Collector))
+        if (!(is_for_in_process || is_for_workaround) || is_for(CuptiClient::Collector))
             && let Some(event) = decode(cupti, domain, id, data)
         {
             handler(event);

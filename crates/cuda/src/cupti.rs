@@ -108,16 +108,14 @@ impl Cupti {
 
     /// The CUDA release that this CUPTI came with.
     pub fn version(&self) -> Result<CudaVersion> {
-        let mut api = 0;
-        // SAFETY: the argument points to a live integer.
-        unsafe { call!(self, cuptiGetVersion(&mut api)) }?;
-        Ok(release_of(api))
+        self.api_version().map(release_of)
     }
 
-    /// The release, if it is one that leaks 32 bytes at each launch once any graph has been instantiated. No setting
-    /// stops that, and `cuptiFinalize`, which does, can make running graphs fault.
-    pub fn release_that_leaks(&self) -> Option<CudaVersion> {
-        self.version().ok().filter(|release| release.major == 13 && release.minor <= 3)
+    /// CUPTI's own number. From CUDA 13 on, each update of a release has another.
+    pub(crate) fn api_version(&self) -> Result<u32> {
+        let mut api = 0;
+        // SAFETY: the argument points to a live integer.
+        unsafe { call!(self, cuptiGetVersion(&mut api)) }.map(|()| api)
     }
 
     /// Whether CUPTI has shut itself down, after which some of its functions crash.

@@ -13,6 +13,7 @@ mod driver;
 mod error;
 mod install_advice;
 mod l2_cache;
+mod launch_leak;
 mod library;
 mod locate;
 mod memory_calls;
@@ -37,6 +38,7 @@ pub use driver::{
 pub use error::{Error, Result};
 pub use install_advice::{cupti_advice, cupti_advice_for_this_machine};
 pub use l2_cache::L2Cache;
+pub use launch_leak::{LaunchLeak, LeakingCall};
 pub use locate::CuptiSearch;
 pub use memory_calls::{MemoryChange, MemoryKind};
 pub use metrics::{

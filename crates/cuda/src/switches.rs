@@ -1,4 +1,4 @@
-//! Tracks which records and callbacks each of the two clients that may share CUPTI has enabled.
+//! Tracks which records and callbacks each of the clients that may share CUPTI has enabled.
 
 use std::sync::atomic::{AtomicU8, Ordering};
 
@@ -23,13 +23,15 @@ pub enum CuptiSwitch {
     },
 }
 
-/// One of the two users of the process's CUPTI subscription.
+/// One of the users of the process's CUPTI subscription.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum CuptiClient {
     Collector = 1,
     /// A profiler inside the program, which reaches CUPTI through us.
     InProcess = 2,
+    /// The workaround for [CUPTI's leak](crate::LaunchLeak), whose callbacks must never be off.
+    LeakWorkaround = 4,
 }
 
 /// For each switch, the tools that want it on. There is no lock, as none may be held across a call of CUPTI.
@@ -54,7 +56,7 @@ impl Switches {
         self.clients(switch).is_some_and(|clients| clients.load(Ordering::Acquire) & client as u8 != 0)
     }
 
-    /// A switch stays on while either tool wants it. `apply` sets it in CUPTI.
+    /// A switch stays on while any client wants it. `apply` sets it in CUPTI.
     pub fn set(
         &self,
         client: CuptiClient,
@@ -71,7 +73,7 @@ impl Switches {
         let bit = client as u8;
         let withdraw = || clients.fetch_and(!bit, Ordering::AcqRel);
         let mut applied = if on { clients.fetch_or(bit, Ordering::AcqRel) } else { withdraw() } != 0;
-        // The other tool may change its mind while CUPTI is being called.
+        // Another client may change its mind while CUPTI is being called.
         loop {
             let wanted = clients.load(Ordering::Acquire) != 0;
             if wanted == applied {

@@ -68,7 +68,7 @@ pub enum Problem {
     #[error(
         "CUPTI {0} leaks 32 bytes at each kernel launch of a process that has made a CUDA graph, as this program has. At \
          10,000 launches a second, that is 28 GB a day. For a long run, get a later release with `pip install --target \
-         DIR 'nvidia-cuda-cupti>=13.5'`, and add `--cupti DIR/nvidia/cu13/lib/libcupti.so.13`"
+         DIR 'nvidia-cuda-cupti>=13.4'`, and add `--cupti DIR/nvidia/cu13/lib/libcupti.so.13`"
     )]
     CuptiLeaks(String),
     #[error("tracing failed in process {pid}, which runs on: {details}. `gpuscope doctor` checks this machine")]

@@ -4,7 +4,8 @@ use std::path::Path;
 use std::process::Command;
 
 pub const DRIVER_FLAGS: &str = "-shared -Wl,-soname,libcuda.so.1";
-pub const CUPTI_FLAGS: &str = "-shared -Wl,-soname,libcupti.so.13 libcuda.so.1";
+pub const CUPTI_FLAGS: &str =
+    "-shared -Wl,-soname,libcupti.so.13 -Wl,--section-start=.leaking_call=0x129980 libcuda.so.1";
 
 /// Returns the C compiler for the architecture of the `gpuscope` under test.
 pub fn c_compiler() -> Command {

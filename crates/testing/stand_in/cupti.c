@@ -1,6 +1,7 @@
 /* A strict stand-in for CUPTI 13. It delivers only what was enabled, holds buffers back as the real one does, and
    aborts on each misuse that is known to hurt. Records are written by offset, apart from the Rust declarations. */
 #define _GNU_SOURCE
+#include "launch_leak.h"
 #include "stand_in.h"
 #include <pthread.h>
 #include <stdio.h>
@@ -213,6 +214,7 @@ static void observe(const Call* call) {
   has_context |= call->work == CONTEXT;
   uint64_t start = now();
   correlation = own;
+  if (CUPTI_VERSION / 100 == 1300) leak_as_cupti_13_0(call);
   add_work(call, call->queued_until && call->work != SYNC ? call->queued_until : start);
   uint32_t kind = call->domain == DRIVER_API ? K_DRIVER : K_RUNTIME;
   if (call->domain && (kinds[kind] || functions[call->domain][call->id])) {
@@ -231,7 +233,7 @@ static void observe(const Call* call) {
 __attribute__((constructor)) static void attach(void) { standInObserver = observe, owner = getpid(); }
 
 int cuptiGetVersion(uint32_t* version) {
-  *version = CUPTI_VERSION;
+  *version = CUPTI_VERSION + (getenv("STAND_IN_UNKNOWN_BUILD") ? 50 : 0);
   return 0;
 }
 int cuptiGetResultString(int result, const char** text) {

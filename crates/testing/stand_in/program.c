@@ -3,6 +3,7 @@
 #include "other_tool.h"
 #include "script.h"
 #include "stand_in.h"
+#include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -109,6 +110,7 @@ static void* run(void* script) {
     else if (IS("rename")) pthread_setname_np(pthread_self(), *word++), setpriority(PRIO_PROCESS, gettid(), 19);
     else if (IS("sleep")) usleep(atol(*word++) * 1000);
     else if (IS("say")) puts(*word++), fflush(stdout);
+    else if (IS("say-heap")) printf("%zu\n", mallinfo2().uordblks);
     else if (IS("await-input")) getchar();
     else if (IS("report-signals")) signal(SIGINT, report_signal), signal(SIGTERM, report_signal);
     else if (IS("raise")) raise(atoi(*word++));

@@ -9,7 +9,7 @@ use gpuscope_wire::records::{GraphNode, problem};
 
 use super::graph_launches::UntracedGraphLaunches;
 use super::in_process::InProcessProfiler;
-use super::leak_warning::LeakWarning;
+use super::leak_workaround::LeakWorkaround;
 use super::translate::Translator;
 use super::waits::SyncTimer;
 use super::{Tracer, buffers};
@@ -29,7 +29,7 @@ pub struct TraceSession {
     pub(super) in_process: InProcessProfiler,
     translator: Mutex<Translator>,
     waits: SyncTimer,
-    leak_warning: Option<LeakWarning>,
+    leak_workaround: Option<LeakWorkaround>,
 }
 
 impl TraceSession {
@@ -50,7 +50,7 @@ impl TraceSession {
             in_process: InProcessProfiler::default(),
             translator: Mutex::default(),
             waits: SyncTimer::default(),
-            leak_warning: LeakWarning::watch(tracer),
+            leak_workaround: LeakWorkaround::start(tracer),
         })
     }
 
@@ -73,9 +73,6 @@ impl TraceSession {
             && connection.control.state().is_capturing()
         {
             tracer.backtraces.observe(connection, call);
-        }
-        if let (CallbackEvent::Call(call), Some(warning)) = (event, &self.leak_warning) {
-            warning.observe(tracer, call);
         }
         if let Some(describer) = Describer::current() {
             match event {
@@ -120,6 +117,9 @@ impl TraceSession {
             | CallbackEvent::ModuleLoaded(_)
             | CallbackEvent::ModuleUsed(_) => {}
             CallbackEvent::ForInProcessProfiler(ref callback) => self.in_process.notify(tracer, callback),
+            CallbackEvent::ForLeakWorkaround(call) => {
+                self.leak_workaround.iter().for_each(|workaround| workaround.observe(tracer, &call))
+            }
             CallbackEvent::FatalError(ref cause) => {
                 tracer.abandon(problem::FAILED, &format!("CUPTI shut down: {cause}"))
             }

@@ -1,7 +1,7 @@
 //! Step times, slow steps and their causes.
 
 use gpuscope_model::tables::{graph_run, kernel, step_time};
-use gpuscope_testing::{Release, Sandbox, run};
+use gpuscope_testing::{Sandbox, run};
 
 use super::{Monitored, STEP, warm_up};
 
@@ -98,17 +98,4 @@ fn where_launches_are_too_costly_a_wait_ends_each_step() {
     assert_eq!(rows.iter().map(|row| row.steps).sum::<i64>(), 3000);
     // With markers, steps this short would share their times.
     assert!(rows.iter().rev().take(100).all(|row| row.steps == 1), "{rows:?}");
-}
-
-#[test]
-#[ignore = "needs GPUSCOPE_CUDA_WHEELS"]
-fn a_cupti_that_leaks_after_a_graph_is_named_once() {
-    let graphs = "instantiate 10 queue-graph 100 instantiate 10";
-    for (release, script, warnings) in
-        [(Release::DRIVER_580, graphs, 1), (Release::DRIVER_580, STEP, 0), (Release::NEWEST, graphs, 0)]
-    {
-        let monitored = Monitored { sandbox: Sandbox::new().of_release(release), ..Monitored::new() };
-        let outcome = monitored.run("", &format!("{script} await-queue"));
-        assert_eq!(outcome.exits_with(0).stderr.matches("leaks 32 bytes").count(), warnings, "{}", outcome.stderr);
-    }
 }

@@ -10,6 +10,7 @@ mod gpu_metrics;
 mod graphics;
 mod in_process_profiler;
 mod inheritance;
+mod launch_leak;
 mod logging;
 mod memory;
 mod nvtx;

@@ -55,16 +55,6 @@ fn the_commands_of_start_run_for_that_file_alone() {
 }
 
 #[test]
-fn a_server_with_a_graph_is_told_that_its_cupti_leaks() {
-    for (command, script, is_told) in
-        [("launch", "instantiate 3", true), ("launch", "init", false), ("profile", "instantiate 3", false)]
-    {
-        let outcome = Server::start(command, "leak", &[script]).running.finish();
-        assert_eq!(outcome.exits_with(0).stderr.contains("CUPTI 13.0 leaks"), is_told, "{}", outcome.stderr);
-    }
-}
-
-#[test]
 fn each_window_is_a_whole_file_of_its_own() {
     let steps = [
         "domain loader name-thread main launch unseen 1",

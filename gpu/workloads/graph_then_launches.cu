@@ -1,0 +1,48 @@
+// Makes a graph and edits it, launches 100,000 single kernels, and then the graph. Prints how the heap grew meanwhile.
+// Each kernel has its own size of shared memory. The program ends by destroying its context.
+#include <cstdio>
+#include <cuda_runtime.h>
+#include <malloc.h>
+
+constexpr int LAUNCHES = 100000, NODES = 4, KIB = 1024;
+
+__global__ void node() {}
+__global__ void single() {}
+
+static cudaGraph_t captured(cudaStream_t stream, int first_kib) {
+  cudaGraph_t graph;
+  cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+  for (int index = 0; index < NODES; index++) node<<<1, 1024, (first_kib + 12 * index) * KIB, stream>>>();
+  cudaStreamEndCapture(stream, &graph);
+  return graph;
+}
+
+static long long heap_after_launches(cudaStream_t stream) {
+  for (int launch = 0; launch < LAUNCHES; launch++) single<<<1, 32, 0, stream>>>();
+  cudaStreamSynchronize(stream);
+  return mallinfo2().uordblks;
+}
+
+int main() {
+  cudaStream_t stream;
+  cudaStreamCreate(&stream);
+  cudaGraph_t graph = captured(stream, 1);
+  cudaGraphExec_t plain, updated, edited;
+  for (cudaGraphExec_t* executable : {&plain, &updated, &edited}) cudaGraphInstantiate(executable, graph);
+  cudaGraphExecUpdateResultInfo result;
+  cudaGraphExecUpdate(updated, captured(stream, 10), &result);
+  cudaGraphNode_t first;
+  cudaKernelNodeParams parameters;
+  size_t count = 1;
+  cudaGraphGetNodes(graph, &first, &count);
+  cudaGraphKernelNodeGetParams(first, &parameters);
+  parameters.sharedMemBytes = 47 * KIB;
+  cudaGraphExecKernelNodeSetParams(edited, first, &parameters);
+
+  long long before = heap_after_launches(stream);
+  printf("bytes_per_launch %.2f\n", double(heap_after_launches(stream) - before) / LAUNCHES);
+  for (cudaGraphExec_t executable : {plain, updated, edited}) cudaGraphLaunch(executable, stream);
+  cudaStreamSynchronize(stream);
+  cudaGraphExecDestroy(plain);
+  return cudaGetLastError() || cudaDeviceReset();
+}
