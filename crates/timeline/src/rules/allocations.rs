@@ -2,8 +2,7 @@
 
 use gpuscope_stats::readable::time;
 
-use super::host_work::is_set_apart;
-use super::needless_syncs::site_of;
+use super::needless_syncs::{removable_waits, site_of};
 use super::rule::{Proposal, Rule};
 use super::site::counted;
 use crate::ops::GpuState;
@@ -25,8 +24,7 @@ pub static RULE: Rule = Rule {
 
 fn propose(model: &PhaseModel) -> Option<Proposal> {
     let calls = &model.schedule.calls;
-    let waits = model.schedule.waits().filter(|(_, wait)| wait.reason == WaitReason::Allocation);
-    let waits = Vec::from_iter(waits.filter(|(call, _)| !is_set_apart(model, &calls[*call])));
+    let waits = Vec::from_iter(removable_waits(model).filter(|(_, wait)| wait.reason == WaitReason::Allocation));
     let (_, longest) = waits.iter().max_by_key(|(_, wait)| wait.traced.map(|call| call.end - call.start))?;
     let mut edit = Edit::default();
     waits.iter().for_each(|(call, _)| edit.remove_wait(*call));

@@ -1,6 +1,6 @@
 //! The timeline rule `blocking-copies`.
 
-use super::needless_syncs::{MIN_WAITS, distinct_waits, is_sync, site_of};
+use super::needless_syncs::{MIN_WAITS, distinct_waits, is_sync, removable_waits, site_of};
 use super::pageable_copies::is_large_and_pageable;
 use super::rule::{Proposal, Rule};
 use super::site::counted;
@@ -29,7 +29,7 @@ fn propose(model: &PhaseModel) -> Option<Proposal> {
     let (waits, count) = distinct_waits(model, is_blocking_copy);
     let (_, example) = waits.first().filter(|_| count >= MIN_WAITS || model.is_step())?;
     let mut edit = Edit::default();
-    model.schedule.waits().filter(|(_, wait)| is_blocking_copy(wait)).for_each(|(call, _)| edit.remove_wait(call));
+    removable_waits(model).filter(|(_, wait)| is_blocking_copy(wait)).for_each(|(call, _)| edit.remove_wait(call));
     let fix = match model.program.framework {
         Framework::PyTorch => "Copy from pinned memory with non_blocking=True, or make the tensor on the GPU, once.",
         _ => "Use an asynchronous copy with pinned memory, and wait only where the data is needed.",

@@ -36,9 +36,13 @@ const MIN_SHARE_OF_PHASE: f64 = 0.005;
 pub fn is_set_apart(model: &PhaseModel, call: &HostCall) -> bool {
     let (start, end) = call.traced_gap;
     let middle = start.midpoint(end);
-    let stretches = model.program.set_apart(call.lane, (middle, middle.saturating_add(1)));
+    !model.is_step() && overlaps_set_apart(model, call.lane, (middle, middle.saturating_add(1)))
+}
+
+/// Without a loop, start-up is the whole run, and so does not count.
+fn overlaps_set_apart(model: &PhaseModel, lane: usize, span: (i64, i64)) -> bool {
     let has_loop = model.program.loops.main().is_some();
-    !model.is_step() && stretches.iter().any(|stretch| has_loop || stretch.kind != SetApartKind::StartUp)
+    model.program.set_apart(lane, span).iter().any(|stretch| has_loop || stretch.kind != SetApartKind::StartUp)
 }
 
 /// Whether the work before a call is the framework's own: inside a program of XLA, between the operators of a PyTorch
@@ -99,9 +103,6 @@ fn name_work(model: &PhaseModel, longest: &HostCall) -> HostWork {
     let idle = windows.flat_map(|window| lane.states.spans_in(GpuState::Host, window.start, window.end));
     let least = if model.is_step() { (MIN_SHARE_OF_LONGEST * longest.gap / 2.0) as i64 } else { 0 };
     let idle = idle.filter(|(start, end)| end.saturating_sub(*start) >= least);
-    let is_steady = |span: &(i64, i64)| {
-        model.program.loops.main().is_none() || model.program.set_apart(lane.index, *span).is_empty()
-    };
-    let idle = Vec::from_iter(idle.filter(is_steady));
+    let idle = Vec::from_iter(idle.filter(|span| !overlaps_set_apart(model, lane.index, *span)));
     host.name_work(longest.thread, longest.traced_gap, &idle)
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use gpuscope_stats::cuda::GpuWorkKind;
 use gpuscope_stats::readable::percent;
 
+use super::host_work::is_set_apart;
 use super::rule::{Proposal, Rule};
 use super::site::{Site, how_often, source_of};
 use crate::ops::GpuState;
@@ -90,9 +91,14 @@ pub fn site_of(model: &PhaseModel, wait: &Wait) -> Site {
     site
 }
 
-/// Returns the waits that are wanted, each once even if it takes two calls, with their count in the phase.
+/// Returns the waits that the user could remove, with their calls. Those of an autotuner, for example, are left out.
+pub fn removable_waits<'m>(model: &'m PhaseModel) -> impl Iterator<Item = (usize, &'m Wait)> {
+    model.schedule.waits().filter(|(call, _)| !is_set_apart(model, &model.schedule.calls[*call]))
+}
+
+/// Returns the removable waits that are wanted, each once even if it takes two calls, with their count in the phase.
 pub fn distinct_waits<'m>(model: &'m PhaseModel, wanted: impl Fn(&Wait) -> bool) -> (Vec<(usize, &'m Wait)>, f64) {
-    let mut waits = Vec::from_iter(model.schedule.waits().filter(|(_, wait)| wanted(wait)));
+    let mut waits = Vec::from_iter(removable_waits(model).filter(|(_, wait)| wanted(wait)));
     waits.dedup_by_key(|(_, wait)| wait.previous_op);
     let count = waits.iter().map(|(call, _)| model.schedule.calls[*call].weight).sum();
     (waits, count)
@@ -104,7 +110,7 @@ fn propose(model: &PhaseModel) -> Option<Proposal> {
         return None;
     }
     let mut edit = Edit::default();
-    model.schedule.waits().filter(|(_, wait)| is_sync(model, wait)).for_each(|(call, _)| edit.remove_wait(call));
+    removable_waits(model).filter(|(_, wait)| is_sync(model, wait)).for_each(|(call, _)| edit.remove_wait(call));
     let is_result = |op: &usize| {
         let kind = model.kind(*op);
         matches!(kind.class, GpuWorkKind::Copy { bytes: ..=MAX_RESULT_BYTES, .. })

@@ -113,3 +113,29 @@ fn a_filter_of_steps_gives_the_diagnosis_of_those_steps() {
     let bound = |flags: &str| folder.json(&format!("analyze run.gsrep {flags}"))["steady"]["bound"].clone();
     assert_eq!([bound("--filter-steps 5-9"), bound("--filter-steps 27")], ["gpu", "host"]);
 }
+
+#[test]
+fn without_a_loop_an_autotuners_waits_and_samples_give_no_finding() {
+    let findings = |range: &str| {
+        let mut program = Program::started();
+        let sampled_work = |program: &mut Program, function: &str, samples: i64| {
+            (1..samples).for_each(|sample| program.trace.cpu_sample(function, program.host + sample * 1000));
+            program.work(samples * 1000);
+        };
+        program.range(range, |program| {
+            for candidate in 0..6 {
+                sampled_work(program, "prepare_candidate", 30);
+                program.kernel(&format!("candidate_{candidate}"), 30_000);
+                program.sync();
+            }
+        });
+        program.kernels("first");
+        sampled_work(&mut program, "load_data", 100);
+        program.kernels("second");
+        analyze(program)["run"]["findings"].to_string()
+    };
+    let (of_user, of_autotuner) = (findings("search"), findings("CachingAutotuner.benchmark_all_configs"));
+    assert!(of_user.contains("needless-syncs") && of_user.contains("prepare_candidate"), "{of_user}");
+    assert!(!of_autotuner.contains("needless-syncs") && !of_autotuner.contains("prepare_candidate"), "{of_autotuner}");
+    assert!(of_autotuner.contains("load_data"), "{of_autotuner}");
+}
