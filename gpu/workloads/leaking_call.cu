@@ -10,12 +10,15 @@ constexpr int LAUNCHES = 1000, BLOCK_BYTES = 24;
 
 extern "C" void* __libc_malloc(size_t);
 extern "C" void __libc_free(void*);
+// Under their own names, nvcc would compile these for the GPU too.
+void* watched_malloc(size_t) asm("malloc");
+void watched_free(void*) asm("free");
 
 // The return address of each block that this thread has got and not freed while it was watched.
 static std::map<void*, char*> callers;
 static thread_local bool is_watched;
 
-extern "C" void* malloc(size_t bytes) noexcept {
+void* watched_malloc(size_t bytes) {
   void* block = __libc_malloc(bytes);
   if (is_watched && bytes == BLOCK_BYTES) {
     is_watched = false;
@@ -25,7 +28,7 @@ extern "C" void* malloc(size_t bytes) noexcept {
   return block;
 }
 
-extern "C" void free(void* block) noexcept {
+void watched_free(void* block) {
   if (is_watched) {
     is_watched = false;
     callers.erase(block);
