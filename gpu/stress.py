@@ -57,12 +57,8 @@ def graph_flood(rig: Rig) -> str:
 def launches_after_a_graph(rig: Rig) -> str:
     """CUPTI 13.0 to 13.3 leak 32 bytes at each such launch. What they keep for the graph's nodes must stay as it is."""
     program = rig.workload("graph_then_launches.cu")
-    prefixes = {
-        "monitor": [rig.gpuscope, "monitor", "-o", str(rig.folder / "monitor-launches")],
-        "launch": [rig.gpuscope, "launch"],
-    }
-    growth = {name: float(printed(run(own + program).stdout, "bytes_per_launch")) for name, own in prefixes.items()}
-    expect(f"whether the bytes of a launch, {growth}, are none", max(growth.values()) < 4, True)
+    growth = float(printed(run([rig.gpuscope, "launch", *program]).stdout, "bytes_per_launch"))
+    expect(f"whether {growth} bytes for each launch are none", growth < 1, True)
     columns = "dynamicSharedMemory, sharedMemoryExecuted, registersPerThread, localMemoryTotal, cacheConfig"
     nodes = []
     for tool, report in [(rig.ours, "nodes.gsrep"), (rig.theirs, "nodes.nsys-rep")]:

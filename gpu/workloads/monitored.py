@@ -22,6 +22,9 @@ HOST_STALL = 900
 # Where kernels are not traced, only the second of these can be named.
 LONG_KERNELS = {"gpu-bound": [1500], "launch-bound": [1500, 1760], "graph": [1100, 1900]}
 SHORT_SPIN_CYCLES = 2000
+GRAPH_KERNELS = 4000
+# The undisturbed loop runs on until it has had this many.
+MIN_GRAPH_KERNELS = 10**8
 
 
 def load_batch(stall_s: float) -> None:
@@ -67,15 +70,15 @@ def eager_forward(model: torch.nn.Module) -> None:
 
 def undisturbed(seconds: float) -> None:
     forward, value = models.graphs(False), torch.zeros(1, device="cuda")
-    graph = captured(lambda: [value.add_(1) for _ in range(4000)])
+    graph = captured(lambda: [value.add_(1) for _ in range(GRAPH_KERNELS)])
     print("ready pid", os.getpid(), flush=True)
     end, steps = time.monotonic() + seconds, 0
-    while time.monotonic() < end:
+    while time.monotonic() < end or GRAPH_KERNELS * steps < MIN_GRAPH_KERNELS:
         graph()
         forward()
         torch.cuda.synchronize()
         steps += 1
-    print("steps", steps, "graph_kernels", 4000 * steps)
+    print("steps", steps, "graph_kernels", GRAPH_KERNELS * steps)
 
 
 def load(case: str) -> Callable[[], float]:

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use crate::library::{c_slice, c_text, call};
 use crate::switches::Switches;
-use crate::{ApiDomain, Callback, Context, Cupti, CuptiClient, CuptiSwitch, DriverCall, Error, Result, sys};
+use crate::{ApiDomain, Callback, Context, Cupti, CuptiClient, CuptiSwitch, Driver, DriverCall, Error, Result, sys};
 
 /// A decoded CUPTI callback.
 #[derive(Debug)]
@@ -149,14 +149,23 @@ impl Subscription {
     /// Turns a switch on or off for one client. In CUPTI it stays on while any client wants it.
     pub fn switch(&self, tool: CuptiClient, switch: CuptiSwitch, on: bool) -> Result<()> {
         let Subscriber { cupti, switches, .. } = self.subscriber;
-        switches.set(tool, switch, on, |on| match switch {
+        let apply = |on| match switch {
             CuptiSwitch::Kind(kind) => cupti.set_kind(kind, on),
             CuptiSwitch::Function(domain, id) => cupti.set_api_function(domain, id, on),
             // SAFETY: the handle is live, and the rest are plain values.
             CuptiSwitch::Callback { domain, id } => unsafe {
-                call!(cupti, cuptiEnableCallback(on.into(), self.handle, domain, id))
+                call!(cupti, cuptiEnableCallback(u32::from(on), self.handle, domain, id))
             },
-        })
+        };
+        // A CUPTI that is newer than the driver refuses the functions that the driver lacks. No program can call those.
+        let is_for_missing_function = || match switch {
+            CuptiSwitch::Function(ApiDomain::Driver, id)
+            | CuptiSwitch::Callback { domain: sys::CUPTI_CB_DOMAIN_DRIVER_API, id } => {
+                tool != CuptiClient::InProcess && cupti.function_name(ApiDomain::Driver, id).is_some_and(Driver::lacks)
+            }
+            _ => false,
+        };
+        switches.set(tool, switch, on, apply).or_else(|error| is_for_missing_function().then_some(()).ok_or(error))
     }
 
     /// Switches all callbacks that this release of CUPTI has in a domain.

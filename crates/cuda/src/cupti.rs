@@ -140,16 +140,17 @@ impl Cupti {
 
     /// The id and name of every function of an API that this CUPTI knows.
     pub fn api_functions(&self, domain: ApiDomain) -> Vec<(u32, &'static str)> {
-        let domain = domain.callback_domain();
-        let name_of = |id| {
-            let mut name = std::ptr::null();
-            // SAFETY: on success `name` is null or a static string of a library that stays loaded.
-            unsafe {
-                call!(self, cuptiGetCallbackName(domain, id, &mut name)).ok()?;
-                (!name.is_null()).then(|| CStr::from_ptr(name).to_str().ok())?
-            }
+        (1..ID_LIMIT).filter_map(|id| Some((id, self.function_name(domain, id)?))).collect()
+    }
+
+    pub(crate) fn function_name(&self, domain: ApiDomain, id: u32) -> Option<&'static str> {
+        let mut name = std::ptr::null();
+        // SAFETY: on success `name` is null or a static string of a library that stays loaded.
+        let name = unsafe {
+            call!(self, cuptiGetCallbackName(domain.callback_domain(), id, &mut name)).ok()?;
+            (!name.is_null()).then(|| CStr::from_ptr(name))?
         };
-        (1..ID_LIMIT).filter_map(|id| Some((id, name_of(id).filter(|name| name.contains("cu"))?))).collect()
+        name.to_str().ok().filter(|name| name.contains("cu"))
     }
 
     /// The id that activity records use for a context.

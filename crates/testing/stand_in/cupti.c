@@ -39,6 +39,7 @@ static const char* const NAMES[3][IDS] = {[DRIVER_API] = {[CU_DRIVER_GET_VERSION
                                                           [CU_END_CAPTURE] = "cuStreamEndCapture",
                                                           [CU_GRAPH_LAUNCH] = "cuGraphLaunch",
                                                           [CU_GRAPH_INSTANTIATE] = "cuGraphInstantiateWithFlags",
+                                                          [CU_NEWER_THAN_THE_DRIVER] = "cuGraphLaunchWithArguments",
                                                           [CU_STREAM_SYNC] = "cuStreamSynchronize",
                                                           [CU_PROFILER_START] = "cuProfilerStart",
                                                           [CU_PROFILER_STOP] = "cuProfilerStop"},
@@ -300,6 +301,7 @@ int cuptiSubscribe(void** handle, void (*function)(void*, uint32_t, uint32_t, co
 
 int cuptiEnableCallback(uint32_t on, void* handle, uint32_t domain, uint32_t id) {
   REQUIRE(handle == &callback);
+  if (domain == DRIVER_API && id == CU_NEWER_THAN_THE_DRIVER) return INVALID_PARAMETER;
   callbacks[domain][id] = on;
   return 0;
 }

@@ -79,7 +79,8 @@ fn watch(tracer: &Tracer, is_chosen: fn(&str) -> bool) -> bool {
 
 /// Returns whether the leaking call now gets blocks of the ring.
 fn reuse_blocks(tracer: &Tracer, LeakingCall { library, return_address }: &LeakingCall) -> bool {
-    let is_graph_function = |name: &str| name.starts_with("cuGraph") && !name.contains("Get");
+    let is_graph_function =
+        |name: &str| name.starts_with("cuGraph") && !name.starts_with("cuGraphics") && !name.contains("Get");
     // SAFETY: each replacement has the type of the function of its name.
     let patch = |name, replacement| unsafe { patch_imports_of(library, &[(name, replacement)]) } > 0;
     let is_ready =

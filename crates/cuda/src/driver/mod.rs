@@ -139,7 +139,17 @@ pub struct Driver {
 impl Driver {
     /// Loads the library without starting CUDA.
     pub fn load() -> Result<Self> {
-        Ok(Self { functions: Functions::find(&Library::open(Path::new("libcuda.so.1"))?) })
+        Ok(Self { functions: Functions::find(&Self::library()?) })
+    }
+
+    fn library() -> Result<Library> {
+        Library::open(Path::new("libcuda.so.1"))
+    }
+
+    /// Whether the installed driver has no function of this name.
+    pub(crate) fn lacks(function: &str) -> bool {
+        // SAFETY: the function is not called.
+        Self::library().is_ok_and(|library| unsafe { library.function::<unsafe extern "C" fn()>(function) }.is_none())
     }
 
     fn check(&self, call: &'static str, code: u32) -> Result<()> {
