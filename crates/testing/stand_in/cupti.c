@@ -30,25 +30,27 @@ enum { K_STREAM = 37, K_SYNC = 38, K_MEMORY = 49, K_GRAPH = 51, KINDS = 64, IDS 
 static const size_t RECORD_SIZE[KINDS] = {[K_COPY] = 96,    [K_MEMSET] = 88,  [K_DRIVER] = 40,   [K_RUNTIME] = 40,
                                           [K_CONTEXT] = 32, [K_KERNEL] = 216, [K_UNIFIED] = 104, [K_STREAM] = 24,
                                           [K_SYNC] = 56,    [K_MEMORY] = 128, [K_GRAPH] = 56};
-static const char* const NAMES[3][IDS] = {[DRIVER_API] = {[CU_DRIVER_GET_VERSION] = "cuDriverGetVersion",
-                                                          [CU_MEMSET] = "cuMemsetD8_v2",
-                                                          [CU_MEM_ALLOC] = "cuMemAlloc_v2",
-                                                          [CU_MEM_FREE] = "cuMemFree_v2",
-                                                          [CU_LAUNCH_KERNEL] = "cuLaunchKernel",
-                                                          [CU_BEGIN_CAPTURE] = "cuStreamBeginCapture_v2",
-                                                          [CU_END_CAPTURE] = "cuStreamEndCapture",
-                                                          [CU_GRAPH_LAUNCH] = "cuGraphLaunch",
-                                                          [CU_GRAPH_INSTANTIATE] = "cuGraphInstantiateWithFlags",
-                                                          [CU_NEWER_THAN_THE_DRIVER] = "cuGraphLaunchWithArguments",
-                                                          [CU_STREAM_SYNC] = "cuStreamSynchronize",
-                                                          [CU_PROFILER_START] = "cuProfilerStart",
-                                                          [CU_PROFILER_STOP] = "cuProfilerStop"},
-                                          [RUNTIME_API] = {[CUDA_GET_DEVICE] = "cudaGetDevice_v3020",
-                                                           [CUDA_MALLOC] = "cudaMalloc_v3020",
-                                                           [CUDA_MEMCPY] = "cudaMemcpy_v3020",
-                                                           [CUDA_SYNC] = "cudaStreamSynchronize_v3020",
-                                                           [CUDA_LAUNCH] = "cudaLaunchKernel_v7000",
-                                                           [CUDA_GRAPH_LAUNCH] = "cudaGraphLaunch_v10000"}};
+static const char* const NAMES[3][IDS] = {
+    [DRIVER_API] = {[CU_DRIVER_GET_VERSION] = "cuDriverGetVersion",
+                    [CU_MEMSET] = "cuMemsetD8_v2",
+                    [CU_MEM_ALLOC] = "cuMemAlloc_v2",
+                    [CU_MEM_FREE] = "cuMemFree_v2",
+                    [CU_LAUNCH_KERNEL] = "cuLaunchKernel",
+                    [CU_BEGIN_CAPTURE] = "cuStreamBeginCapture_v2",
+                    [CU_END_CAPTURE] = "cuStreamEndCapture",
+                    [CU_GRAPH_LAUNCH] = "cuGraphLaunch",
+                    [CU_GRAPH_INSTANTIATE] = "cuGraphInstantiateWithFlags",
+                    [CU_GRAPH_LAUNCH_WITH_ARGUMENTS] = "cuGraphLaunchWithArguments",
+                    [CU_LAUNCH_HOST_FUNCTION_V2] = "cuLaunchHostFunc_v2",
+                    [CU_STREAM_SYNC] = "cuStreamSynchronize",
+                    [CU_PROFILER_START] = "cuProfilerStart",
+                    [CU_PROFILER_STOP] = "cuProfilerStop"},
+    [RUNTIME_API] = {[CUDA_GET_DEVICE] = "cudaGetDevice_v3020",
+                     [CUDA_MALLOC] = "cudaMalloc_v3020",
+                     [CUDA_MEMCPY] = "cudaMemcpy_v3020",
+                     [CUDA_SYNC] = "cudaStreamSynchronize_v3020",
+                     [CUDA_LAUNCH] = "cudaLaunchKernel_v7000",
+                     [CUDA_GRAPH_LAUNCH] = "cudaGraphLaunch_v10000"}};
 
 typedef struct Buffer {
   struct Buffer* next;
@@ -260,6 +262,7 @@ int cuptiActivityRegisterTimestampCallback(uint64_t (*clock)(void)) {
   return 0;
 }
 int cuptiActivityEnableDriverApi(uint32_t id, uint8_t on) {
+  if (id >= CU_FIRST_MISSING) return INVALID_PARAMETER;
   functions[DRIVER_API][id] = on;
   return 0;
 }
@@ -301,7 +304,7 @@ int cuptiSubscribe(void** handle, void (*function)(void*, uint32_t, uint32_t, co
 
 int cuptiEnableCallback(uint32_t on, void* handle, uint32_t domain, uint32_t id) {
   REQUIRE(handle == &callback);
-  if (domain == DRIVER_API && id == CU_NEWER_THAN_THE_DRIVER) return INVALID_PARAMETER;
+  if (domain == DRIVER_API && id >= CU_FIRST_MISSING) return INVALID_PARAMETER;
   callbacks[domain][id] = on;
   return 0;
 }

@@ -17,7 +17,10 @@ enum {
   CU_END_CAPTURE = 497,
   CU_GRAPH_LAUNCH = 514,
   CU_GRAPH_INSTANTIATE = 643,
-  CU_NEWER_THAN_THE_DRIVER = 819
+  /* The driver lacks the functions from here on, so CUPTI names them and refuses them. */
+  CU_FIRST_MISSING = 807,
+  CU_GRAPH_LAUNCH_WITH_ARGUMENTS = 819,
+  CU_LAUNCH_HOST_FUNCTION_V2 = 831
 };
 enum {
   CUDA_GET_DEVICE = 17,

@@ -16,7 +16,10 @@
 enum { INVALID_PARAMETER = 1, MAX_LIMIT_REACHED = 12, NOT_COMPATIBLE = 14, SERIAL_KERNEL = 3, CONCURRENT_KERNEL = 10 };
 enum { AUTO_RANGE = 1, KERNEL_REPLAY = 2, RECORD_BYTES = 216, METRICS = 4, MAX_RANGES = 192, IDS = 512 };
 
-static const char* const NAMES[IDS] = {[ALLOC] = "cuMemAlloc_v2",
+/* A function that the driver lacks, which CUPTI names and refuses. */
+enum { MISSING_FUNCTION = IDS - 1 };
+static const char* const NAMES[IDS] = {[MISSING_FUNCTION] = "cuLaunchHostFunc_v2",
+                                       [ALLOC] = "cuMemAlloc_v2",
                                        [FREE] = "cuMemFree_v2",
                                        [SYNCHRONIZE] = "cuCtxSynchronize",
                                        [SET_FUNCTION_ATTRIBUTE] = "cuFuncSetAttribute",
@@ -185,6 +188,7 @@ int cuptiUnsubscribe(void* handle) {
   return memset(enabled, 0, sizeof enabled), callback = NULL, handle != callback_data;
 }
 int cuptiEnableCallback(uint32_t on, void* handle, uint32_t domain, uint32_t id) {
+  if (id == MISSING_FUNCTION) return INVALID_PARAMETER;
   return enabled[domain][id] = on, handle != callback_data;
 }
 int cuptiGetVersion(uint32_t* version) { return *version = CUPTI_VERSION, 0; }
