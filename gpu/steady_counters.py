@@ -110,7 +110,7 @@ def steady_triton(rig: Rig) -> str:
     own = beside_bare(rig, "steady-triton", rig.workload("tri.py", "loop"))
     bare, ours = autotuned_ms(own.bare), autotuned_ms(own.output)
     expect(f"whether {ours} are the times {bare}", all(abs(ours[key] / bare[key] - 1) < 0.1 for key in bare), True)
-    winner = min(ours, key=ours.get)
+    winner = min(ours, key=ours.__getitem__)
     expect(f"whether {winner} is among the best of {bare}", bare[winner] <= 1.03 * min(bare.values()), True)
     sums = [re.findall(r"RESULT sums.*", text)[0] for text in (own.bare, own.output)]
     expect("the sums", sums[1], sums[0])
