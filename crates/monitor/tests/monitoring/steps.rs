@@ -1,7 +1,7 @@
 //! Step times, slow steps and their causes.
 
 use gpuscope_model::tables::{graph_run, kernel, step_time};
-use gpuscope_testing::{Sandbox, run};
+use gpuscope_testing::run;
 
 use super::{Monitored, STEP, warm_up};
 
