@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 
-use gpuscope_model::split_by_work;
+use gpuscope_model::{durations_differ, split_by_work};
 use gpuscope_record::WorkItem;
 use gpuscope_wire::rotation::{LaunchSignature, NameHash};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -15,6 +15,7 @@ const WORK_FACTOR: f64 = 1.08;
 #[derive(Clone, Copy, Debug)]
 pub struct ObservedLaunch {
     pub start: u64,
+    pub duration: i64,
     pub signature: LaunchSignature,
     /// The index of the launch's group, or `None` if it is not to be measured.
     pub group: Option<usize>,
@@ -72,7 +73,13 @@ impl LaunchGroups {
             place = FxBuildHasher.hash_one(signature);
             indices.entry(signature).or_default().push(launches.len());
             let is_collective = eligibility == Eligibility::Excluded;
-            launches.push(ObservedLaunch { start: item.start, signature, group: None, is_collective });
+            launches.push(ObservedLaunch {
+                start: item.start,
+                duration: item.duration,
+                signature,
+                group: None,
+                is_collective,
+            });
         }
 
         let mut groups = Vec::new();
@@ -94,6 +101,13 @@ impl LaunchGroups {
             group.indices.iter().for_each(|index| launches[*index].group = Some(number));
         }
         Self { names: launches.iter().map(|launch| launch.signature.name).collect(), launches, groups, indices }
+    }
+
+    /// Whether a launch is in a group, and takes about its time. Others in it may do different work, and be too few so
+    /// far for a group of their own.
+    pub fn is_typical_of(&self, index: usize, group: usize) -> bool {
+        let launch = &self.launches[index];
+        launch.group == Some(group) && !durations_differ(launch.duration, self.groups[group].duration)
     }
 
     /// Whether a launch is in a group, or could be an outlier of it.

@@ -53,8 +53,7 @@ impl GroupPosition {
     }
 
     fn by_context(grouping: &LaunchGroups, group: usize, sample: &[usize]) -> Vec<Self> {
-        let members =
-            |indices: &[usize]| indices.iter().filter(|index| grouping.launches[**index].group == Some(group)).count();
+        let members = |indices: &[usize]| indices.iter().filter(|index| grouping.is_typical_of(**index, group)).count();
         let mut found = Vec::<(&[NameHash], Vec<usize>)>::new();
         let all = members(sample);
         for length in [0].into_iter().chain((0..=MAX_TRIGGER_LENGTH.ilog2()).map(|power| 1 << power)) {
@@ -112,7 +111,10 @@ fn followers(grouping: &LaunchGroups, group: usize, indices: &[usize]) -> Vec<(u
             last_regular = offset;
             let mut groups = launches.filter_map(|launch| launch.group);
             let usual = groups.clone().find(|group| grouping.groups[*group].is_regular).or(groups.next());
-            let is_always = |usual: &usize| reaching.iter().all(|index| grouping.may_be_in(index + offset, *usual));
+            let is_always = |usual: &usize| {
+                reaching.iter().all(|index| grouping.may_be_in(index + offset, *usual))
+                    && reaching.iter().any(|index| grouping.is_typical_of(index + offset, *usual))
+            };
             found.extend(usual.filter(|usual| is_always(usual) && seen.insert(*usual)).map(|usual| (offset, usual)));
         } else if offset - last_regular > MAX_IRREGULAR {
             break;

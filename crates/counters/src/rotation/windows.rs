@@ -148,6 +148,20 @@ mod tests {
     }
 
     #[test]
+    fn the_few_longer_launches_in_a_group_do_not_stand_for_it() {
+        // Two launches are too few for a group of their own.
+        let mut work = launches("norm:3 gemm:11 gemm:11 gemm:11 gemm:11 silu:5 gemm:24", 3);
+        work.truncate(16);
+        let (grouping, _) = plan_all(&work);
+        assert_eq!(grouping.groups[0].indices.len(), 11);
+        for position in (0..grouping.groups.len()).flat_map(|group| GroupPosition::all(&grouping, group)) {
+            for (offset, _) in position.followers.iter().filter(|(_, group)| *group == 0) {
+                assert_eq!(work[position.indices[0] + offset].duration / 1000, 11, "{position:?}");
+            }
+        }
+    }
+
+    #[test]
     fn work_that_only_some_steps_have_does_not_shift_a_window() {
         let steps = format!("{} a:4 log:1 b:5 c:6", "a:4 b:5 c:6 ".repeat(4));
         assert_eq!(measured(&steps, 64).concat().len(), 4);
