@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_void};
 use std::marker::PhantomData;
+use std::sync::OnceLock;
 
 use crate::library::{c_slice, c_text, call};
 use crate::switches::Switches;
@@ -71,6 +72,25 @@ struct Subscriber {
     cupti: &'static Cupti,
     handler: EventHandler,
     switches: Switches,
+    /// The ids of the functions that CUPTI names and the driver lacks. Finding them takes the loader's lock, so it is
+    /// done once, at CUPTI's first refusal.
+    missing_functions: OnceLock<Vec<u32>>,
+}
+
+impl Subscriber {
+    /// A CUPTI that is newer than the driver refuses the functions that the driver lacks. No program can call those.
+    fn is_for_missing_function(&self, switch: CuptiSwitch) -> bool {
+        let (CuptiSwitch::Function(ApiDomain::Driver, id)
+        | CuptiSwitch::Callback { domain: sys::CUPTI_CB_DOMAIN_DRIVER_API, id }) = switch
+        else {
+            return false;
+        };
+        let find = || {
+            let functions = self.cupti.api_functions(ApiDomain::Driver).into_iter();
+            functions.filter(|(_, name)| Driver::lacks(name)).map(|(id, _)| id).collect()
+        };
+        self.missing_functions.get_or_init(find).contains(&id)
+    }
 }
 
 /// The process's one subscription to CUPTI, which also keeps other tools from taking CUPTI unnoticed. It lasts until
@@ -84,7 +104,8 @@ pub struct Subscription {
 impl Subscription {
     /// Subscribes, with the events of start-up and of fatal errors switched on.
     pub fn new(cupti: &'static Cupti, name: &'static CStr, handler: EventHandler) -> Result<Self> {
-        let subscriber: &Subscriber = Box::leak(Box::new(Subscriber { cupti, handler, switches: Switches::new() }));
+        let subscriber = Subscriber { cupti, handler, switches: Switches::new(), missing_functions: OnceLock::new() };
+        let subscriber: &Subscriber = Box::leak(Box::new(subscriber));
         let data = std::ptr::from_ref(subscriber).cast_mut().cast();
         let mut handle = 0;
         let mut other = [0_u8; 256];
@@ -157,15 +178,10 @@ impl Subscription {
                 call!(cupti, cuptiEnableCallback(u32::from(on), self.handle, domain, id))
             },
         };
-        // A CUPTI that is newer than the driver refuses the functions that the driver lacks. No program can call those.
-        let is_for_missing_function = || match switch {
-            CuptiSwitch::Function(ApiDomain::Driver, id)
-            | CuptiSwitch::Callback { domain: sys::CUPTI_CB_DOMAIN_DRIVER_API, id } => {
-                tool != CuptiClient::InProcess && cupti.function_name(ApiDomain::Driver, id).is_some_and(Driver::lacks)
-            }
-            _ => false,
-        };
-        switches.set(tool, switch, on, apply).or_else(|error| is_for_missing_function().then_some(()).ok_or(error))
+        match switches.set(tool, switch, on, apply) {
+            Err(_) if tool != CuptiClient::InProcess && self.subscriber.is_for_missing_function(switch) => Ok(()),
+            result => result,
+        }
     }
 
     /// Switches all callbacks that this release of CUPTI has in a domain.
@@ -182,7 +198,7 @@ impl Subscription {
 unsafe extern "C" fn dispatch(subscriber: *mut c_void, domain: u32, id: u32, data: *const c_void) {
     // SAFETY: CUPTI passes back the pointer that we subscribed with, and the data that the domain and id call for.
     unsafe {
-        let Subscriber { cupti, handler, switches } = &*subscriber.cast::<Subscriber>();
+        let Subscriber { cupti, handler, switches, .. } = &*subscriber.cast::<Subscriber>();
         let is_for = |tool| switches.is_wanted_by(tool, CuptiSwitch::Callback { domain, id });
         let [is_for_in_process, is_for_workaround] = [CuptiClient::InProcess, CuptiClient::LeakWorkaround].map(is_for);
         if is_for_workaround && let Some(call) = DriverCall::new(id, data) {

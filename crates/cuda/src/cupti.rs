@@ -143,7 +143,7 @@ impl Cupti {
         (1..ID_LIMIT).filter_map(|id| Some((id, self.function_name(domain, id)?))).collect()
     }
 
-    pub(crate) fn function_name(&self, domain: ApiDomain, id: u32) -> Option<&'static str> {
+    fn function_name(&self, domain: ApiDomain, id: u32) -> Option<&'static str> {
         let mut name = std::ptr::null();
         // SAFETY: on success `name` is null or a static string of a library that stays loaded.
         let name = unsafe {

@@ -18,14 +18,15 @@ use crate::got_patching::patch_imports_of;
 /// CUPTI keeps a launch's block until the next launch replaces it. A block is used again after this many launches.
 const RING_BLOCKS: usize = 1 << 14;
 
-/// A block, with the alignment that `malloc` gives.
+/// What the leaking call gets, with the alignment that `malloc` gives.
 #[repr(align(16))]
-struct Block(UnsafeCell<[u8; LaunchLeak::BLOCK_BYTES]>);
+struct MallocBlock(UnsafeCell<[u8; LaunchLeak::BLOCK_BYTES]>);
 
 // SAFETY: only CUPTI reads and writes a block.
-unsafe impl Sync for Block {}
+unsafe impl Sync for MallocBlock {}
 
-static RING: [Block; RING_BLOCKS] = [const { Block(UnsafeCell::new([0; LaunchLeak::BLOCK_BYTES])) }; RING_BLOCKS];
+static RING: [MallocBlock; RING_BLOCKS] =
+    [const { MallocBlock(UnsafeCell::new([0; LaunchLeak::BLOCK_BYTES])) }; RING_BLOCKS];
 static USED_BLOCKS: AtomicUsize = AtomicUsize::new(0);
 static LEAKING_RETURN_ADDRESS: AtomicUsize = AtomicUsize::new(0);
 
