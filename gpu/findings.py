@@ -158,7 +158,7 @@ def medians(output: str) -> list[float]:
 
 
 def six_mistakes(rig: Rig) -> str:
-    """The fixes of `collate` and `item` end the same idle time of the GPU, so on a fast host they gain the same."""
+    """The fixes of `collate` and `item` shorten the same idle time, so which is first depends on the host."""
     truth = run(rig.workload("gpt.py", "40", "eager", "none", "all", "collate", "item")).stdout
     slow_ms, fixed_ms, collate_ms, item_ms = medians(truth)
     steady = steady_under_explain(rig, "gpt", "gpt.py", "100", "eager", "none")
