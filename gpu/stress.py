@@ -57,8 +57,9 @@ def graph_flood(rig: Rig) -> str:
 def launches_after_a_graph(rig: Rig) -> str:
     """CUPTI 13.0 to 13.3 leak 32 bytes at each such launch. What they keep for the graph's nodes must stay as it is."""
     program = rig.workload("graph_then_launches.cu")
-    growth = float(printed(run([rig.gpuscope, "launch", *program]).stdout, "bytes_per_launch"))
-    expect(f"whether {growth} bytes for each launch are none", growth < 1, True)
+    tools = [[rig.gpuscope, "launch"], rig.our_counters("nodes", "-k", "node"), rig.explain("nodes")]
+    growth = {tool[1]: float(printed(run(tool + program).stdout, "bytes_per_launch")) for tool in tools}
+    expect(f"whether {growth} bytes for each launch are none", max(growth.values()) < 1, True)
     columns = "dynamicSharedMemory, sharedMemoryExecuted, registersPerThread, localMemoryTotal, cacheConfig"
     nodes = []
     for tool, report in [(rig.ours, "nodes.gsrep"), (rig.theirs, "nodes.nsys-rep")]:

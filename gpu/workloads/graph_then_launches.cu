@@ -1,10 +1,11 @@
-// Makes a graph and edits it, launches 100,000 single kernels, and then the graph. Prints how the heap grew meanwhile.
+// Makes a graph and edits it, launches rounds of single kernels, and then the graph. Prints the heap's median growth.
 // Each kernel has its own size of shared memory. The program ends by destroying its context.
+#include <algorithm>
 #include <cstdio>
 #include <cuda_runtime.h>
 #include <malloc.h>
 
-constexpr int LAUNCHES = 100000, NODES = 4, KIB = 1024;
+constexpr int LAUNCHES = 100000, ROUNDS = 5, NODES = 4, KIB = 1024;
 
 __global__ void node() {}
 __global__ void single() {}
@@ -39,8 +40,14 @@ int main() {
   parameters.sharedMemBytes = 47 * KIB;
   cudaGraphExecKernelNodeSetParams(edited, first, &parameters);
 
-  long long before = heap_after_launches(stream);
-  printf("bytes_per_launch %.2f\n", double(heap_after_launches(stream) - before) / LAUNCHES);
+  // A leak shows in every round, and a tracer's new buffer only in some.
+  long long growth[ROUNDS], heap = heap_after_launches(stream);
+  for (long long& bytes : growth) {
+    bytes = heap_after_launches(stream) - heap;
+    heap += bytes;
+  }
+  std::sort(growth, growth + ROUNDS);
+  printf("bytes_per_launch %.2f\n", double(growth[ROUNDS / 2]) / LAUNCHES);
   for (cudaGraphExec_t executable : {plain, updated, edited}) cudaGraphLaunch(executable, stream);
   cudaStreamSynchronize(stream);
   cudaGraphExecDestroy(plain);

@@ -15,6 +15,7 @@ mod exit;
 mod fork_local;
 mod got_patching;
 mod guard;
+mod leak_workaround;
 mod locking;
 mod logging;
 mod memory;

@@ -12,6 +12,7 @@ use crate::connection::Connection;
 use crate::counters::{self, Profiler, ToolThreads};
 use crate::cuda::{self, TraceSession};
 use crate::guard::guarded;
+use crate::leak_workaround::LeakWorkaround;
 use crate::memory::DriverRecorder;
 use crate::monitor::CallMonitor;
 use crate::{exit, subscriber_conflict, threads};
@@ -71,6 +72,7 @@ fn try_start(connection: &'static Connection) -> Result<(), StartupFailure> {
         let version = cupti.version().map_err(|error| failed(&error))?;
         let description = format!("CUPTI {version} at {}, with a driver for CUDA {driver_version}", path.display());
         log::debug!("using {description}");
+        LeakWorkaround::init(connection, cupti, &subscription);
         let unprepared = |error| failed(&format_args!("{error} ({description})"));
         let profiler = connection.settings().counters.as_ref().map(|settings| {
             let profiler = Profiler::init(connection, settings, driver, cupti);
@@ -130,6 +132,7 @@ fn subscribe(path: &Path) -> gpuscope_cuda::Result<(&'static Cupti, Subscription
 }
 
 fn handle(event: CallbackEvent) -> Option<()> {
+    LeakWorkaround::current().into_iter().for_each(|workaround| workaround.handle(&event));
     Profiler::current().into_iter().for_each(|profiler| profiler.handle(&event));
     CallMonitor::current().into_iter().for_each(|monitor| monitor.handle(&event));
     DriverRecorder::current().into_iter().for_each(|recorder| recorder.handle(&event));

@@ -217,7 +217,8 @@ static void observe(const Call* call) {
   has_context |= call->work == CONTEXT;
   uint64_t start = now();
   correlation = own;
-  if (CUPTI_VERSION / 100 == 1300) leak_as_cupti_13_0(call);
+  if (CUPTI_VERSION / 100 == 1300)
+    leak_as_cupti_13_0(call->id == CU_GRAPH_INSTANTIATE, call->work == KERNEL, call->work == GRAPH);
   add_work(call, call->queued_until && call->work != SYNC ? call->queued_until : start);
   uint32_t kind = call->domain == DRIVER_API ? K_DRIVER : K_RUNTIME;
   if (call->domain && (kinds[kind] || functions[call->domain][call->id])) {

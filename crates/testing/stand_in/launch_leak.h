@@ -2,7 +2,7 @@
    call of malloc makes a graph's block, which must stay as it is. The linker puts that call at the real one's offset.
  */
 #pragma once
-#include "stand_in.h"
+#include <stdint.h>
 #include <stdlib.h>
 
 #ifdef __x86_64__
@@ -20,10 +20,10 @@ static uint64_t* allocate_block(void) { return malloc(24); }
 enum { OF_GRAPH = 1, OF_LAUNCH };
 static uint64_t *graph_block, *launch_block;
 
-static void leak_as_cupti_13_0(const Call* call) {
-  if (call->id == CU_GRAPH_INSTANTIATE) *(graph_block = allocate_block()) = OF_GRAPH;
-  if (call->work == KERNEL && graph_block) *(launch_block = allocate_block()) = OF_LAUNCH;
-  if (call->work == GRAPH && graph_block && *graph_block != OF_GRAPH) abort();
+static void leak_as_cupti_13_0(int instantiates, int launches_kernel, int launches_graph) {
+  if (instantiates) *(graph_block = allocate_block()) = OF_GRAPH;
+  if (launches_kernel && graph_block) *(launch_block = allocate_block()) = OF_LAUNCH;
+  if (launches_graph && graph_block && *graph_block != OF_GRAPH) abort();
 }
 
 __attribute__((destructor)) static void free_last_blocks(void) { free(graph_block), free(launch_block); }

@@ -9,7 +9,6 @@ mod flush;
 mod graph_launches;
 mod hardware_trace;
 mod in_process;
-mod leak_workaround;
 mod session;
 mod tracer;
 mod translate;

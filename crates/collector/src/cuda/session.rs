@@ -9,7 +9,6 @@ use gpuscope_wire::records::{GraphNode, problem};
 
 use super::graph_launches::UntracedGraphLaunches;
 use super::in_process::InProcessProfiler;
-use super::leak_workaround::LeakWorkaround;
 use super::translate::Translator;
 use super::waits::SyncTimer;
 use super::{Tracer, buffers};
@@ -29,7 +28,6 @@ pub struct TraceSession {
     pub(super) in_process: InProcessProfiler,
     translator: Mutex<Translator>,
     waits: SyncTimer,
-    leak_workaround: Option<LeakWorkaround>,
 }
 
 impl TraceSession {
@@ -50,7 +48,6 @@ impl TraceSession {
             in_process: InProcessProfiler::default(),
             translator: Mutex::default(),
             waits: SyncTimer::default(),
-            leak_workaround: LeakWorkaround::start(tracer),
         })
     }
 
@@ -114,12 +111,10 @@ impl TraceSession {
             }
             CallbackEvent::Call(_)
             | CallbackEvent::ContextEnding(_)
+            | CallbackEvent::ForLeakWorkaround(_)
             | CallbackEvent::ModuleLoaded(_)
             | CallbackEvent::ModuleUsed(_) => {}
             CallbackEvent::ForInProcessProfiler(ref callback) => self.in_process.notify(tracer, callback),
-            CallbackEvent::ForLeakWorkaround(call) => {
-                self.leak_workaround.iter().for_each(|workaround| workaround.observe(tracer, &call))
-            }
             CallbackEvent::FatalError(ref cause) => {
                 tracer.abandon(problem::FAILED, &format!("CUPTI shut down: {cause}"))
             }

@@ -40,3 +40,17 @@ fn a_capture_is_left_alone() {
     assert_eq!(measured.counts(), "c=2");
     assert!(!measured.outcome.exits_with(0).says("skipped 1 × b: a graph was being captured").stderr.contains("× a"));
 }
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn launches_after_a_graph_do_not_grow_the_program() {
+    const LAUNCHES: usize = 100_000;
+    let script = format!("graph [ a:1 ] launch k:0 {LAUNCHES} say-heap launch k:0 {LAUNCHES} say-heap graph [ a:1 ]");
+    for command in ["kernels -o report -k a", "explain -o report --settle 1000"] {
+        let words = format!("{command} --metrics {} program {script}", super::METRICS[0]);
+        let outcome = gpuscope_testing::run(&mut gpuscope_testing::Sandbox::counting().gpuscope(&words));
+        let heap = Vec::from_iter(outcome.exits_with(0).stdout.lines().filter_map(|line| line.parse::<usize>().ok()));
+        // The leak is 32 bytes a launch, and the collector's other allocations add a little.
+        assert!(heap[1].saturating_sub(heap[0]) / LAUNCHES < 8, "{command}: {heap:?}");
+    }
+}

@@ -1,6 +1,7 @@
 /* A strict stand-in for CUPTI's callbacks, kernel records, range profiler and PM sampling. Parameter structs are taken
    as arrays of words, apart from the Rust declarations. Each metric takes a pass of its own. */
 #define _GNU_SOURCE
+#include "../launch_leak.h"
 #include "counting.h"
 #include "instructions.h"
 #include "pm_sampling.h"
@@ -86,6 +87,8 @@ static void on_call(uint32_t id, int is_leaving, const void* arguments, const ch
   const void* data[9] = {(void*)(long)is_leaving, NAMES[id], arguments, &result, kernel, context,
                          [8] = (void*)correlation};
   if (enabled[1][id]) callback(callback_data, 1, id, data);
+  if (CUPTI_VERSION / 100 == 1300 && !is_leaving)
+    leak_as_cupti_13_0(id == INSTANTIATE, id == LAUNCH, id == GRAPH_LAUNCH);
 }
 
 static void on_module(const void* cubin, size_t bytes) {

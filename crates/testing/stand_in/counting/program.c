@@ -9,6 +9,7 @@
 #define _GNU_SOURCE
 #include "../script.h"
 #include "counting.h"
+#include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -236,6 +237,7 @@ static void* run(void* script) {
       void* memory;
       start_cuda(), cuMemAlloc_v2(&memory, 100), cuMemFree_v2(memory);
     } else if (IS("show")) printf("%lu %lu %lu\n", *counter, standInTotal, other ? *other : 0), fflush(stdout);
+    else if (IS("say-heap")) printf("%zu\n", mallinfo2().uordblks);
     else if (IS("sync")) cuCtxSynchronize();
     else if (IS("configure")) start_cuda(), cuFuncSetAttribute(&CONFIGURED, MAX_DYNAMIC_SHARED_BYTES, atoi(*word++));
     else if (IS("free-other")) cuMemFree_v2(other), other = NULL;

@@ -9,10 +9,13 @@ use std::ffi::c_void;
 use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use gpuscope_cuda::{ApiDomain, CudaVersion, CuptiClient, CuptiSwitch, DriverCall, LaunchLeak, LeakingCall, sys};
+use gpuscope_cuda::{
+    ApiDomain, CallbackEvent, CudaVersion, Cupti, CuptiClient, CuptiSwitch, LaunchLeak, LeakingCall, Subscription, sys,
+};
 use gpuscope_wire::records::problem;
 
-use super::Tracer;
+use crate::connection::Connection;
+use crate::fork_local::ForkLocal;
 use crate::got_patching::patch_imports_of;
 
 /// CUPTI keeps a launch's block until the next launch replaces it. A block is used again after this many launches.
@@ -25,14 +28,15 @@ struct MallocBlock(UnsafeCell<[u8; LaunchLeak::BLOCK_BYTES]>);
 // SAFETY: only CUPTI reads and writes a block.
 unsafe impl Sync for MallocBlock {}
 
+static CURRENT: ForkLocal<LeakWorkaround> = ForkLocal::new();
 static RING: [MallocBlock; RING_BLOCKS] =
     [const { MallocBlock(UnsafeCell::new([0; LaunchLeak::BLOCK_BYTES])) }; RING_BLOCKS];
 static USED_BLOCKS: AtomicUsize = AtomicUsize::new(0);
 static LEAKING_RETURN_ADDRESS: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
-    /// Whether the thread is in a function that can make the blocks of a graph's nodes, which must last.
-    static IS_IN_GRAPH_FUNCTION: Cell<bool> = const { Cell::new(false) };
+    /// How many nested calls the thread is in that can make the blocks of a graph's nodes, which must last.
+    static GRAPH_CALL_DEPTH: Cell<u32> = const { Cell::new(0) };
 }
 
 /// What is done about the leak of this process's CUPTI.
@@ -40,52 +44,62 @@ pub enum LeakWorkaround {
     ReusesBlocks,
     /// The leaking call of this build is not known, so the first graph of a long run gives a warning.
     Warns {
+        connection: &'static Connection,
         release: CudaVersion,
         warning: Once,
     },
 }
 
 impl LeakWorkaround {
-    /// Returns `None` if there is nothing to do. Replays of kernels make graphs inside callbacks, so they are left alone.
-    pub fn start(tracer: &Tracer) -> Option<Self> {
-        let settings = tracer.connection.settings();
-        let LaunchLeak { release, call_site } = LaunchLeak::of(tracer.cupti).filter(|_| settings.counters.is_none())?;
-        if call_site.is_some_and(|call_site| reuse_blocks(tracer, &call_site)) {
-            return Some(Self::ReusesBlocks);
-        }
-        let is_long_run = settings.monitor || settings.on_demand;
-        (is_long_run && watch(tracer, |name| name.starts_with("cuGraphInstantiate")))
-            .then(|| Self::Warns { release, warning: Once::new() })
+    /// The workaround of this process, if it needs one.
+    pub fn current() -> Option<&'static Self> {
+        CURRENT.get()
     }
 
-    /// Handles the callback of a graph function.
-    pub fn observe(&self, tracer: &Tracer, call: &DriverCall) {
+    pub fn init(connection: &'static Connection, cupti: &Cupti, subscription: &Subscription) {
+        let Some(LaunchLeak { release, call_site }) = LaunchLeak::of(cupti) else { return };
+        let is_long_run = connection.settings().monitor || connection.settings().on_demand;
+        if call_site.is_some_and(|call_site| reuse_blocks(cupti, subscription, &call_site)) {
+            CURRENT.get_or_init(|| Self::ReusesBlocks);
+        } else if is_long_run && watch(cupti, subscription, |name| name.starts_with("cuGraphInstantiate")) {
+            CURRENT.get_or_init(|| Self::Warns { connection, release, warning: Once::new() });
+        }
+    }
+
+    /// Handles one of CUPTI's callbacks.
+    pub fn handle(&self, event: &CallbackEvent) {
+        let CallbackEvent::ForLeakWorkaround(call) = event else { return };
         match self {
-            Self::ReusesBlocks => IS_IN_GRAPH_FUNCTION.set(call.is_entering()),
-            Self::Warns { release, warning } => {
-                warning.call_once(|| tracer.connection.report(problem::CUPTI_LEAKS, &release.to_string()))
+            Self::ReusesBlocks => GRAPH_CALL_DEPTH
+                .set(GRAPH_CALL_DEPTH.get().saturating_add_signed(if call.is_entering() { 1 } else { -1 })),
+            Self::Warns { connection, release, warning } => {
+                warning.call_once(|| connection.report(problem::CUPTI_LEAKS, &release.to_string()))
             }
         }
     }
 }
 
 /// Asks for the callbacks of the chosen driver functions, and returns whether all of them will come.
-fn watch(tracer: &Tracer, is_chosen: fn(&str) -> bool) -> bool {
-    let functions = tracer.cupti.api_functions(ApiDomain::Driver);
-    functions.into_iter().filter(|(_, name)| is_chosen(name)).all(|(id, _)| {
+fn watch(cupti: &Cupti, subscription: &Subscription, is_chosen: fn(&str) -> bool) -> bool {
+    cupti.api_functions(ApiDomain::Driver).into_iter().filter(|(_, name)| is_chosen(name)).all(|(id, _)| {
         let callback = CuptiSwitch::Callback { domain: sys::CUPTI_CB_DOMAIN_DRIVER_API, id };
-        tracer.subscription.switch(CuptiClient::LeakWorkaround, callback, true).is_ok()
+        subscription.switch(CuptiClient::LeakWorkaround, callback, true).is_ok()
     })
 }
 
 /// Returns whether the leaking call now gets blocks of the ring.
-fn reuse_blocks(tracer: &Tracer, LeakingCall { library, return_address }: &LeakingCall) -> bool {
+fn reuse_blocks(
+    cupti: &Cupti,
+    subscription: &Subscription,
+    LeakingCall { library, return_address }: &LeakingCall,
+) -> bool {
     let is_graph_function =
         |name: &str| name.starts_with("cuGraph") && !name.starts_with("cuGraphics") && !name.contains("Get");
     // SAFETY: each replacement has the type of the function of its name.
     let patch = |name, replacement| unsafe { patch_imports_of(library, &[(name, replacement)]) } > 0;
-    let is_ready =
-        watch(tracer, is_graph_function) && patch(c"free", free as *const ()) && patch(c"malloc", malloc as *const ());
+    let is_ready = watch(cupti, subscription, is_graph_function)
+        && patch(c"free", free as *const ())
+        && patch(c"malloc", malloc as *const ());
     if is_ready {
         LEAKING_RETURN_ADDRESS.store(*return_address, Ordering::Relaxed);
     }
@@ -104,7 +118,7 @@ extern "C" fn malloc(bytes: usize) -> *mut c_void {
 extern "C" fn allocate(bytes: usize, return_address: usize) -> *mut c_void {
     if return_address == LEAKING_RETURN_ADDRESS.load(Ordering::Relaxed)
         && bytes == LaunchLeak::BLOCK_BYTES
-        && !IS_IN_GRAPH_FUNCTION.get()
+        && GRAPH_CALL_DEPTH.get() == 0
     {
         return RING[USED_BLOCKS.fetch_add(1, Ordering::Relaxed) % RING_BLOCKS].0.get().cast();
     }
