@@ -34,7 +34,7 @@ pub struct Inputs {
     pub files: Vec<PathBuf>,
     /// The name of the job as a whole, from which the names of its outputs are made.
     pub name: PathBuf,
-    has_folder: bool,
+    pub has_folder: bool,
 }
 
 impl Inputs {

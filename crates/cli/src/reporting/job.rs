@@ -44,6 +44,11 @@ pub fn read(inputs: &Inputs, config: &Config, filter: &FilterArgs) -> Result<Ana
 }
 
 impl JobArgs {
+    /// Whether a flag says how to treat several files.
+    pub fn is_explicit(&self) -> bool {
+        self.job || self.each
+    }
+
     pub fn is_job(&self, inputs: &Inputs) -> bool {
         self.job || !self.each && inputs.look_like_job()
     }

@@ -29,6 +29,23 @@ fn a_dump_has_the_last_seconds_with_all_their_names() {
 }
 
 #[test]
+fn a_folder_with_one_dump_of_each_run_gives_their_accounts() {
+    let monitored = Monitored::new();
+    for runs in 1..=2 {
+        monitored.run("--overhead 25", "launch k 1 sleep 500 exit 3").exits_with(3);
+        let kernels = |file: &String| monitored.sandbox.open(file).kernels().len();
+        assert_eq!(Vec::from_iter(monitored.files("").iter().map(kernels)), vec![1; runs]);
+        for (flags, is_job) in [("", false), ("--job", true)] {
+            let text = monitored.analyze(&format!("{flags} dumps"));
+            assert_eq!(text.matches("The program exited with 3.").count(), runs, "{text}");
+            let json: serde_json::Value =
+                serde_json::from_str(&monitored.analyze(&format!("-f json {flags} dumps"))).unwrap();
+            assert_eq!((json["monitor"]["dumps"].as_array().unwrap().len(), json["job"].is_object()), (runs, is_job));
+        }
+    }
+}
+
+#[test]
 fn only_its_own_oldest_dumps_are_deleted() {
     let monitored = Monitored::new();
     let running = monitored.start("--max-size 1M --overhead 25", "repeat 4 [ marks 50000 sleep 200 ]");

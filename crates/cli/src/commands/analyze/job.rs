@@ -6,9 +6,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use gpuscope_engine::documents::AnalysisDocument;
+use gpuscope_engine::dumps::Dumps;
 use gpuscope_engine::job::{Inputs, Job};
 use gpuscope_engine::stats::{ReportRequest, Table, reports};
 
+use super::dumps;
 use super::flags::Args;
 use crate::page::PageWriter;
 use crate::reporting::{self, job::AnalyzedJob};
@@ -16,15 +18,22 @@ use crate::table::FormatKind;
 
 const MAX_ROWS: usize = 8;
 
-pub fn run(args: &Args, inputs: &Inputs) -> Result<ExitCode> {
+/// Prints the diagnosis of a job, after the accounts of its files if a monitor has written them.
+pub fn run(args: &Args, inputs: &Inputs, dumps: Option<Dumps>) -> Result<ExitCode> {
     let format = args.reporting.single_format()?;
     let AnalyzedJob { job, tables, .. } = reporting::job::read(inputs, &args.load_config()?, &args.reporting.filter)?;
     let view = tables.view();
     let mut page = PageWriter::new(None);
     let report = |name| anyhow::Ok(view.stats(&ReportRequest::parse(name, reports::ALL)?)?);
     match format.kind {
-        FormatKind::Json => page.json(&AnalysisDocument::of_job(inputs.name.display().to_string(), job))?,
+        FormatKind::Json => {
+            page.json(&AnalysisDocument::of_job(inputs.name.display().to_string(), job).with_dumps(dumps))?
+        }
         FormatKind::Column | FormatKind::Table => {
+            if let Some(dumps) = &dumps {
+                dumps::print(dumps, args.reporting.quiet, &mut page)?;
+                page.blank()?;
+            }
             print_summary(&job, args.rules.findings, &mut page)?;
             let mut worst = Vec::from_iter(0..job.ranks.len());
             worst.sort_by_key(|index| {

@@ -32,19 +32,17 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let inputs = Inputs::find(&args.files)?;
     // With --rule or --output, a timeline gets the tables of nsys's rules in place of the diagnosis.
     let wants_diagnosis = args.rule.is_empty() && args.reporting.output.iter().all(|base| base == "-");
-    if let Some(dumps) = wants_diagnosis
-        .then(|| Dumps::read(&inputs.files))
-        .transpose()?
-        .flatten()
-        .filter(|dumps| !dumps.have_timelines())
-    {
+    let mut dumps = wants_diagnosis.then(|| Dumps::read(&inputs.files)).transpose()?.flatten();
+    // A monitor's folder may hold the dumps of unrelated runs, so it is not taken for a job.
+    let is_plain_folder = inputs.has_folder && !args.reporting.job.is_explicit();
+    if let Some(dumps) = dumps.take_if(|dumps| is_plain_folder || !dumps.have_timelines()) {
         let name = if let [only] = &inputs.files[..] { only } else { &inputs.name };
         return dumps::run(&args, name.display().to_string(), dumps);
     }
     let is_job = wants_diagnosis && args.reporting.job.is_job(&inputs);
     ensure!(args.what_if.is_empty() || wants_diagnosis && !is_job, "--what-if needs the diagnosis of one timeline");
     if is_job {
-        return job::run(&args, &inputs);
+        return job::run(&args, &inputs, dumps);
     }
     args.files = inputs.files;
     let holds_counters = args.files.iter().map(|file| is_kernel_report(file)).collect::<Result<Vec<_>, _>>()?;
