@@ -19,6 +19,7 @@ import harm
 import in_process
 import jobs
 import memory
+import monitor_endings
 import monitoring
 import operators
 import steady_counters
@@ -38,6 +39,7 @@ CHECKS = (
     + jobs.CHECKS
     + memory.CHECKS
     + monitoring.CHECKS
+    + monitor_endings.CHECKS
     + graphics.CHECKS
     + harm.CHECKS
     + stress.CHECKS

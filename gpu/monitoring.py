@@ -131,7 +131,8 @@ def undisturbed(rig: Rig) -> str:
         results.append(f"{name}: {memory[0]:.0f} then {memory[1]:.0f} MB, {cores[0]:.3f} then {cores[1]:.3f} cores")
         is_flat &= memory[1] - memory[0] <= MAX_GROWTH_MB and cores[1] <= 1.25 * cores[0]
     files = {file.name.split(f"-{process.pid}-")[-1]: file.stat().st_size for file in folder.iterdir()}
-    result = f"{printed(output, 'steps')} steps, {kernels:,} graph kernels; {'; '.join(results)}; files {files}"
+    steps = f"{printed(output, 'steps')} steps, {printed(output, 'slow_steps')} slow by the program's clock"
+    result = f"{steps}, {kernels:,} graph kernels; {'; '.join(results)}; files {files}"
     expect(f"the files of {result}", list(files), ["summary.gsrep"])
     expect(f"whether all is flat over 100 million kernels, with {result}", is_flat and kernels >= 10**8, True)
     return result

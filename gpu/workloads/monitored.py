@@ -2,12 +2,16 @@
 
 Usage: python monitored.py planted gpu-bound|launch-bound|graph   2,000 steps, of which a few take three times as long
        python monitored.py undisturbed SECONDS                    a launch-bound loop with a graph of 4,000 kernels
+       python monitored.py endless                                a GPU-bound loop that answers questions on its input
        python monitored.py on-demand                              a few steps of the case that each line of input names
 """
 
 import functools
+import itertools
 import os
 import runpy
+import select
+import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -72,13 +76,32 @@ def undisturbed(seconds: float) -> None:
     forward, value = models.graphs(False), torch.zeros(1, device="cuda")
     graph = captured(lambda: [value.add_(1) for _ in range(GRAPH_KERNELS)])
     print("ready pid", os.getpid(), flush=True)
-    end, steps = time.monotonic() + seconds, 0
-    while time.monotonic() < end or GRAPH_KERNELS * steps < MIN_GRAPH_KERNELS:
+    end = time.monotonic() + seconds
+    times: list[float] = []
+    while (start := time.monotonic()) < end or GRAPH_KERNELS * len(times) < MIN_GRAPH_KERNELS:
         graph()
         forward()
         torch.cuda.synchronize()
-        steps += 1
-    print("steps", steps, "graph_kernels", GRAPH_KERNELS * steps)
+        times.append(time.monotonic() - start)
+    median = statistics.median(times)
+    slow = [round(seconds / median, 1) for seconds in times[1:] if seconds >= 2 * median]
+    print("steps", len(times), "graph_kernels", GRAPH_KERNELS * len(times), "slow_steps", len(slow), slow)
+
+
+def endless() -> None:
+    """Answers a line of `steps` or `used_bytes` with that word and its value, and ends at any other."""
+    step = models.clean(False)
+    milliseconds(step)
+    print("ready pid", os.getpid(), flush=True)
+    for steps in itertools.count(1):
+        milliseconds(step, 1)
+        if select.select([sys.stdin], [], [], 0)[0]:
+            free, total = torch.cuda.mem_get_info()
+            answers, name = {"steps": steps, "used_bytes": total - free}, sys.stdin.readline().strip()
+            if name not in answers:
+                break
+            print(name, answers[name], flush=True)
+    print("ended")
 
 
 def load(case: str) -> Callable[[], float]:
@@ -110,5 +133,7 @@ if __name__ == "__main__":
         planted(sys.argv[2])
     elif sys.argv[1] == "undisturbed":
         undisturbed(float(sys.argv[2]))
+    elif sys.argv[1] == "endless":
+        endless()
     else:
         on_demand()
