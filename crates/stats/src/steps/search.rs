@@ -65,8 +65,14 @@ impl LaneLoop {
             return false;
         }
         let reach = 2 * length + 16;
-        let before = sequence.content(&(span.start.saturating_sub(reach)..span.start));
-        let after = sequence.content(&(span.end..sequence.len().min(span.end + reach)));
+        // What is left of a repetition that the recording cut off is no stem or head of a model.
+        let content_unless_cut_off = |rest: Range<usize>, period: isize| {
+            let repeats = |at: usize| sequence.at(at).class == sequence.at(at.wrapping_add_signed(period)).class;
+            let is_cut_off = rest.len() < length && length <= span.len() && rest.clone().all(repeats);
+            if is_cut_off { RoleCounts::default() } else { sequence.content(&rest) }
+        };
+        let before = content_unless_cut_off(span.start.saturating_sub(reach)..span.start, length as isize);
+        let after = content_unless_cut_off(span.end..sequence.len().min(span.end + reach), -(length as isize));
         let is_fed = content.has(Role::Readback) && (content.has(Role::Input) || content.has(Role::Embedding));
         if !content.is_like_layer() {
             let is_group = content.has(Role::Attention) && content[Role::Matrix] < 64 && !content.has(Role::Readback);

@@ -322,3 +322,15 @@ fn equal_kernels_are_steps_and_distinct_ones_are_not() {
     }
     assert_eq!((Found::of(distinct).loops().len(), Found::of(shuffled).loops().len()), (0, 0));
 }
+
+#[test]
+fn a_small_network_keeps_its_steps_wherever_the_recording_cuts_them_off() {
+    const STEP: [&str; 10] =
+        ["cast", "convolve", "bias", "fprop", "batch_norm", "relu", "fprop", "batch_norm", "relu", "pool"];
+    for (skipped, extra) in [(0, 0), (0, 4), (3, 0), (5, 8)] {
+        let mut program = if skipped == 0 { Program::started() } else { Program::default() };
+        STEP.iter().cycle().take(13 * STEP.len() + extra).skip(skipped).for_each(|name| program.kernel(name, 100));
+        let found = Found::of(program);
+        assert!(matches!(found.loops()[..], [("loop 1", 12..=13)]), "{skipped}, {extra}: {:?}", found.loops());
+    }
+}
