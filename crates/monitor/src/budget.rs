@@ -38,6 +38,7 @@ impl Budget {
         self.workload = Workload {
             costs: costs.reduce(Costs::max),
             is_searching: busy.clone().any(|process| process.steps.is_searching(now)),
+            is_unconfirmed: busy.clone().any(|process| process.steps.is_unconfirmed()),
             step_time: busy.map(|process| process.steps.median()).max().unwrap_or(0),
         };
     }

@@ -11,10 +11,12 @@ use crate::overhead::governor::Governor;
 use crate::process::{FailedAllocation, MonitoredProcess};
 use crate::steps::cause::{SlowCause, describe_place};
 use crate::steps::step::Step;
-use crate::time::readable;
+use crate::time::{MILLISECOND, readable};
 
 /// A hang's account has this many suspects and groups of processes. `analyze` shows all.
 const MAX_LISTED: usize = 4;
+/// An older Python sample says nothing about a failed allocation.
+const MAX_SAMPLE_AGE: u64 = 100 * MILLISECOND;
 
 pub fn slow_step(process: &MonitoredProcess, step: &Step, median: u64, cause: &SlowCause) -> Vec<String> {
     let (name, time, usual) = (process.name(), readable(step.duration()), step.count * median);
@@ -43,6 +45,11 @@ pub fn out_of_memory<'a>(
         binary_size(failed.bytes as i64),
         place.unwrap_or(".".to_owned())
     )];
+    // The thread of a backward pass has no Python stack of its own.
+    let sample = process.steps.last_sample_in(failed.time.saturating_sub(MAX_SAMPLE_AGE)..failed.time);
+    let sample = sample.filter(|_| failed.origin.is_none());
+    lines
+        .extend(sample.map(|frame| format!("In the last sample before that, Python was at {}", describe_place(frame))));
     lines.extend(gpus.map(|[first, last]| {
         let [used, free, before] = [last.used, last.free, first.used].map(|bytes| binary_size(bytes as i64));
         format!(

@@ -29,6 +29,8 @@ pub struct Workload {
     pub costs: Option<Costs>,
     /// Whether a process is in no known loop.
     pub is_searching: bool,
+    /// Whether a process is in a loop that may be a part of a longer one.
+    pub is_unconfirmed: bool,
     pub step_time: u64,
 }
 
@@ -141,8 +143,8 @@ impl Governor {
         self.has_traced_nodes |= costs.has_graphs && self.node_residue.fits(of_nodes, elapsed, &costs, is_in_loop);
         let scheduled = self.scheduled(now, &costs, workload.step_time);
         self.raised = self.raised.filter(|(_, until)| now < *until);
-        let wanted =
-            self.raised.map(|(detail, _)| self.available(detail)).max(workload.is_searching.then_some(Detail::Calls));
+        let for_search = (workload.is_searching || workload.is_unconfirmed).then_some(Detail::Calls);
+        let wanted = self.raised.map(|(detail, _)| self.available(detail)).max(for_search);
         let least = if self.is_spending_savings { 0.0 } else { SAVINGS[1] * self.budget * SECOND as f64 };
         let wanted = wanted.filter(|wanted| *wanted > scheduled);
         if wanted.is_some() && self.savings <= least {
@@ -202,7 +204,7 @@ mod tests {
 
     /// Runs for a number of seconds, and returns the share of them at each level.
     fn run(governor: &mut Governor, costs: Costs, seconds: u64) -> [f64; 5] {
-        let workload = Workload { costs: Some(costs), is_searching: false, step_time: 10 * MILLISECOND };
+        let workload = Workload { costs: Some(costs), step_time: 10 * MILLISECOND, ..Workload::default() };
         let (mut shares, ticks) = ([0.0; 5], seconds * SECOND / TICK);
         (0..ticks)
             .for_each(|_| shares[governor.advance(governor.last_time + TICK, workload) as usize] += 1.0 / ticks as f64);

@@ -3,16 +3,19 @@
 mod baseline;
 mod boundary;
 pub mod cause;
+mod confirmation;
 mod cutter;
 pub mod step;
 pub mod summary;
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use baseline::Baseline;
 use boundary::FoundLoop;
 use cause::{Comparison, SlowCause};
+use confirmation::LoopConfirmation;
 use cutter::StepCutter;
 use gpuscope_record::StackFrame;
 use gpuscope_wire::StepBoundarySlot;
@@ -61,7 +64,9 @@ pub struct JudgedStep {
 #[derive(Default)]
 pub struct LoopRecord {
     pub number: u32,
-    key: u32,
+    /// The key of the calls that ended its steps when it was found, and their number in a step.
+    boundary: (u32, u32),
+    confirmation: LoopConfirmation,
     next_step: u64,
     pub baseline: Baseline,
     pub summary: StepSummary,
@@ -76,6 +81,8 @@ pub struct StepFollower {
     /// The loops that have been found. The one that is being followed is the last.
     pub loops: Vec<LoopRecord>,
     cutter: Option<StepCutter>,
+    /// The steps that have yet to be returned. They are held back while their loop is running and unconfirmed.
+    judged_steps: Vec<JudgedStep>,
     stride: u32,
     has_new_boundary: bool,
     has_markers: bool,
@@ -99,6 +106,7 @@ impl StepFollower {
             samples: VecDeque::new(),
             loops: Vec::new(),
             cutter: None,
+            judged_steps: Vec::new(),
             stride: 0,
             has_new_boundary: false,
             has_markers: false,
@@ -135,6 +143,11 @@ impl StepFollower {
             now.saturating_sub(cutter.last_boundary) > SECOND.max(5 * usual)
         };
         self.cutter.as_ref().is_none_or(is_overdue) || self.unlike_steps >= MAX_UNLIKE_STEPS
+    }
+
+    /// Whether the loop that is being followed may still turn out to be a part of a longer one.
+    pub fn is_unconfirmed(&self) -> bool {
+        self.loops.last().is_some_and(|record| !record.confirmation.is_confirmed())
     }
 
     pub fn add(&mut self, call: Call, launch_time: u64) {
@@ -199,15 +212,23 @@ impl StepFollower {
         self.samples.push_back((time, origin));
     }
 
+    /// The place of the latest Python sample in a span.
+    pub fn last_sample_in(&self, span: Range<u64>) -> Option<&StackFrame> {
+        self.samples.iter().rfind(|(time, _)| span.contains(time)).map(|(_, frame)| frame)
+    }
+
     /// Returns the steps that are complete by now, and looks for a loop if that is due. With the maximum for `now`, it
     /// returns all steps, as the process has ended.
     pub fn advance(&mut self, now: u64, policy: StepPolicy) -> Vec<JudgedStep> {
-        let mut steps = self.complete_steps(now, policy);
+        self.judge_complete_steps(now, policy);
+        let is_searching = self.is_searching(now);
+        let is_held = self.is_unconfirmed() && !is_searching && now < u64::MAX;
+        let mut steps = if is_held { Vec::new() } else { std::mem::take(&mut self.judged_steps) };
         if now == u64::MAX {
             return steps;
         }
-        let is_searching = self.is_searching(now);
-        let is_due = self.call_count > if is_searching { self.next_search.0 } else { self.next_check };
+        let is_due =
+            self.call_count > if is_searching || self.is_unconfirmed() { self.next_search.0 } else { self.next_check };
         if is_due && now >= self.next_search.1 {
             steps.extend(self.search(is_searching, policy));
             self.next_search =
@@ -218,11 +239,13 @@ impl StepFollower {
         steps
     }
 
-    /// Returns the steps that are complete at this time. With the maximum, those are all that have ended.
-    fn complete_steps(&mut self, now: u64, policy: StepPolicy) -> Vec<JudgedStep> {
+    /// Judges the steps that are complete at this time. With the maximum, those are all that have ended.
+    fn judge_complete_steps(&mut self, now: u64, policy: StepPolicy) {
         self.cutter.iter_mut().filter(|_| now == u64::MAX).for_each(StepCutter::close_last);
-        let steps = Vec::from_iter(std::iter::from_fn(|| self.cutter.as_mut()?.take_complete(now)));
-        steps.into_iter().filter_map(|step| self.judge(step, policy)).collect()
+        while let Some(step) = self.cutter.as_mut().and_then(|cutter| cutter.take_complete(now)) {
+            let judged = self.judge(step, policy);
+            self.judged_steps.extend(judged);
+        }
     }
 
     /// Looks for a loop, and returns the last steps of the one that it replaces.
@@ -249,12 +272,16 @@ impl StepFollower {
             "found a loop: {found:?}, whose steps end with {:?}",
             calls.iter().rfind(|call| call.key == found.key).map(|call| &call.target)
         );
-        let last_steps = self.complete_steps(u64::MAX, policy);
-        let record = self.take_record(found.key, found.calls_per_step);
+        self.judge_complete_steps(u64::MAX, policy);
+        let first = first + found.first_call;
+        let was_inner = self.forget_inner_loops(&found, first);
+        let mut last_steps = std::mem::take(&mut self.judged_steps);
+        last_steps.retain(|_| !was_inner);
+        let record = self.take_record((found.key, found.calls_per_step));
         // What the loop before has counted is not counted again.
+        let counted_until = known.filter(|_| !was_inner).map_or(0, |(_, last)| last);
         let calls = &*self.calls.make_contiguous();
-        let first =
-            (first + found.first_call).max(calls.partition_point(|call| call.end <= known.map_or(0, |(_, last)| last)));
+        let first = first.max(calls.partition_point(|call| call.end <= counted_until));
         let calls = &calls[first.min(calls.len() - 1)..];
         self.cutter = Some(StepCutter::new(found, self.has_markers, record.next_step, calls, self.detail));
         self.loops.push(record);
@@ -262,16 +289,28 @@ impl StepFollower {
         last_steps
     }
 
+    /// Removes the unconfirmed loops that repeat within each step of a loop, which begins at the position `first` among the
+    /// calls. Returns whether the one that was being followed is among them.
+    fn forget_inner_loops(&mut self, outer: &FoundLoop, first: usize) -> bool {
+        let steps = |(key, calls_per_step): (u32, u32)| {
+            self.calls.range(first..).filter(|call| call.key == key).count() / calls_per_step as usize
+        };
+        let outer_steps = steps((outer.key, outer.calls_per_step));
+        let is_inner = |own: &LoopRecord| !own.confirmation.is_confirmed() && steps(own.boundary) >= 2 * outer_steps;
+        let was_inner = self.loops.last().is_some_and(is_inner);
+        self.loops.retain(|own| !is_inner(own));
+        was_inner
+    }
+
     /// The record of the loop whose steps end with such calls. It is a new one unless the process has been in that loop.
-    fn take_record(&mut self, key: u32, calls_per_step: u32) -> LoopRecord {
-        let key = key ^ calls_per_step.rotate_right(8);
-        if let Some(at) = self.loops.iter().position(|record| record.key == key) {
+    fn take_record(&mut self, boundary: (u32, u32)) -> LoopRecord {
+        if let Some(at) = self.loops.iter().position(|record| record.boundary == boundary) {
             return self.loops.remove(at);
         }
         let number = self.loops.iter().map(|record| record.number).max().unwrap_or(0) + 1;
         let shortest = (0..self.loops.len()).min_by_key(|at| self.loops[*at].summary.total());
         shortest.filter(|_| self.loops.len() == MAX_LOOPS).map(|at| self.loops.remove(at));
-        LoopRecord { number, key, next_step: 1, ..LoopRecord::default() }
+        LoopRecord { number, boundary, next_step: 1, ..LoopRecord::default() }
     }
 
     /// Tells the process which calls end its steps. Steps that are too short for a marker each share one.
@@ -299,7 +338,8 @@ impl StepFollower {
         record.next_step = step.number + step.count;
         step.is_disturbed |= step.span.start.min(step.host_span.start) < policy.suspended_until;
         let (baseline, expected) = (&mut record.baseline, launches_per_step * step.count);
-        let added = baseline.excess(&step, policy.slow_factor).filter(|_| !step.is_disturbed);
+        let is_judged = !step.is_disturbed && record.confirmation.is_confirmed();
+        let added = baseline.excess(&step, policy.slow_factor).filter(|_| is_judged);
         let slow = added.zip(baseline.typical_beside(&step)).map(|(added, typical)| {
             (
                 added,
@@ -315,8 +355,11 @@ impl StepFollower {
         }
         if !step.is_disturbed {
             baseline.add(&step);
+            let is_like = (expected / 2..=2 * expected).contains(&step.launches);
+            record
+                .confirmation
+                .add(&step, if step.has_every_launch() { is_like } else { step.launches <= 2 * expected });
             if step.has_every_launch() {
-                let is_like = (expected / 2..=2 * expected).contains(&step.launches);
                 self.unlike_steps = if is_like { 0 } else { self.unlike_steps + 1 };
             }
         }

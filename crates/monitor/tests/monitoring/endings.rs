@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 
-use gpuscope_testing::run;
+use gpuscope_testing::{STAND_IN, run};
 
 use super::{Monitored, STEP};
 
@@ -40,6 +40,17 @@ fn running_out_of_memory_names_the_request() {
     outcome.exits_with(2).says("could not allocate 3.00 GiB");
     monitored.only("out-of-memory");
     assert!(monitored.files("crash").is_empty());
+}
+
+#[test]
+fn an_allocation_in_a_thread_without_python_gets_the_line_that_waits_for_it() {
+    let monitored = Monitored::new();
+    let driver = STAND_IN.join("libcuda.so.1");
+    assert!(monitored.sandbox.compile("allocating_thread", &format!("cc -shared -fPIC {}", driver.display())));
+    let script = "import ctypes\nctypes.CDLL('./allocating_thread').allocate_in_thread(3072)\n";
+    std::fs::write(monitored.sandbox.path("train.py"), script).unwrap();
+    let outcome = run(monitored.command("", "python3 train.py").env("STAND_IN_MEMORY", "2000000"));
+    outcome.exits_with(0).says("could not allocate 3.00 GiB.").says("train.py:2 in <module>");
 }
 
 #[test]

@@ -99,3 +99,20 @@ fn where_launches_are_too_costly_a_wait_ends_each_step() {
     // With markers, steps this short would share their times.
     assert!(rows.iter().rev().take(100).all(|row| row.steps == 1), "{rows:?}");
 }
+
+#[test]
+fn the_layers_of_a_slow_first_step_are_not_taken_for_the_loop() {
+    let step = |pause: u32| {
+        let layers = format!("repeat 50 [ launch left 1 launch middle 1 launch right 1 sleep {pause} ]");
+        format!("launch first 1 {layers} repeat 100 [ launch gradient 2 ] sleep 30 launch adam 1 launch sgemm 1")
+    };
+    for budget in ["0.5", "2"] {
+        let monitored = Monitored::new();
+        let outcome =
+            monitored.run(&format!("--overhead {budget}"), &format!("{} repeat 100 [ {} ]", step(16), step(0)));
+        assert_eq!(monitored.files("").len(), 1, "{outcome:#?}");
+        let rows = monitored.only("summary").rows::<step_time::Row>();
+        let steps = rows.iter().map(|row| row.steps).sum::<i64>();
+        assert!((100..=101).contains(&steps), "{steps}: {outcome:#?}");
+    }
+}

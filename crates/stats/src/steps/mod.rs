@@ -21,6 +21,7 @@ use std::sync::Mutex;
 pub use annotations::PROFILER_STEP;
 pub use host_calls::{HostCalls, NotableCall};
 use lane::{StepHints, TimedLoop};
+pub use period::MAX_LAYERS;
 pub use selected::SelectedSteps;
 pub use selection::StepSelector;
 use sequence::{Sequence, SymbolTable};

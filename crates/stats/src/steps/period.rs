@@ -27,7 +27,7 @@ const NESTING: f64 = 1.8;
 /// Two repetitions must be this similar.
 pub(super) const MIN_SIMILARITY: f64 = 0.65;
 /// No network has more equal layers in a row than this.
-pub(super) const MAX_LAYERS: usize = 130;
+pub const MAX_LAYERS: usize = 130;
 
 /// A repetition in a stretch of launches.
 pub(super) struct Period {
