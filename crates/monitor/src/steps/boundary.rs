@@ -67,7 +67,8 @@ pub fn find(calls: &[Call], saves_callbacks: bool) -> Option<FoundLoop> {
         |step: &std::ops::Range<usize>| calls[step.clone()].iter().filter(|call| call.is_launch()).count() as u64;
     let span = calls[counted[counted.len() - 1].end].start.saturating_sub(calls[counted[0].start].start);
     let (launches_per_step, host_time) = (median(counted.iter().map(launches)), span / counted.len() as u64);
-    Some(FoundLoop {
+    // Copies alone also repeat while weights are loaded.
+    (launches_per_step > 0).then_some(FoundLoop {
         key,
         calls_per_step,
         is_launch,
@@ -145,4 +146,38 @@ fn as_trace(calls: &[Call]) -> (MemoryTrace, Vec<usize>) {
     trace.push_rows(&graphs);
     trace.push_rows(&copies);
     (trace, positions)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::process::calls::CallTarget;
+
+    /// Calls these functions in turn, a millisecond apart.
+    fn repeated(functions: &[&str]) -> Vec<Call> {
+        let call = |(at, (key, function)): (u64, (u32, &&str))| {
+            let kind = CallKind::of(function);
+            Call {
+                start: at * MILLISECOND,
+                end: at * MILLISECOND + 1000,
+                correlation: at as u32 + 1,
+                key,
+                target: Arc::new(CallTarget { function: function.to_string(), kind, work: None }),
+                stream: u64::from(kind == CallKind::KernelLaunch),
+                graph_nodes: 0,
+                markers: 0,
+                detail: Default::default(),
+            }
+        };
+        (0..600).zip((1..).zip(functions).cycle()).map(call).collect()
+    }
+
+    #[test]
+    fn the_copies_that_load_weights_are_no_loop() {
+        assert_eq!(find(&repeated(&["cuMemcpyHtoDAsync_v2", "cuStreamSynchronize"]), false), None);
+        let with_kernel = find(&repeated(&["cuMemcpyHtoDAsync_v2", "cuLaunchKernel", "cuStreamSynchronize"]), false);
+        assert_eq!(with_kernel.map(|found| found.launches_per_step), Some(1));
+    }
 }

@@ -7,6 +7,8 @@ use crate::time::SECOND;
 
 /// Steps in a row that are alike must outnumber any model's layers, and take this long.
 const MIN_RUN: u64 = 2 * SECOND;
+/// This many need take no time, as they would make up enough passes of any model for the search to find those.
+const AMPLE_STEPS: u64 = 5 * MAX_LAYERS as u64;
 /// Any loop is confirmed once its steps have taken this long, as a longer loop would have been found by then.
 const MAX_TIME: u64 = 10 * SECOND;
 
@@ -20,7 +22,8 @@ pub struct LoopConfirmation {
 
 impl LoopConfirmation {
     pub fn is_confirmed(&self) -> bool {
-        self.time >= MAX_TIME || (self.run.0 > MAX_LAYERS as u64 && self.run.1 >= MIN_RUN)
+        let (steps, time) = self.run;
+        self.time >= MAX_TIME || steps >= AMPLE_STEPS || (steps > MAX_LAYERS as u64 && time >= MIN_RUN)
     }
 
     /// Adds a step. `is_like` says whether it had the usual number of launches.
