@@ -46,6 +46,7 @@ pub fn run(session: &TraceSession) {
         tracer.sync_with_control_after(|| ());
         if tracer.driver_ready.load(Ordering::Acquire) {
             described = described || devices::describe(connection, tracer.driver).is_ok();
+            tracer.is_description_pending.store(false, Ordering::Release);
             probe.check(tracer);
             Describer::current().filter(|_| !exiting && !finished).into_iter().for_each(Describer::look_again);
             flush(session);
