@@ -65,11 +65,12 @@ impl LaneLoop {
             return false;
         }
         let reach = 2 * length + 16;
-        // What is left of a repetition that the recording cut off is no stem or head of a model.
+        // What is left of a repetition that the recording cut off is no stem or head of a small network. A transformer's
+        // layers can fill a whole recording, so there it is taken for the rest of the model.
         let content_unless_cut_off = |rest: Range<usize>, period: isize| {
             let repeats = |at: usize| sequence.at(at).class == sequence.at(at.wrapping_add_signed(period)).class;
             let is_cut_off = rest.len() < length && length <= span.len() && rest.clone().all(repeats);
-            if is_cut_off { RoleCounts::default() } else { sequence.content(&rest) }
+            if is_cut_off && !content.has(Role::Attention) { RoleCounts::default() } else { sequence.content(&rest) }
         };
         let before = content_unless_cut_off(span.start.saturating_sub(reach)..span.start, length as isize);
         let after = content_unless_cut_off(span.end..sequence.len().min(span.end + reach), -(length as isize));

@@ -334,3 +334,12 @@ fn a_small_network_keeps_its_steps_wherever_the_recording_cuts_them_off() {
         assert!(matches!(found.loops()[..], [("loop 1", 12..=13)]), "{skipped}, {extra}: {:?}", found.loops());
     }
 }
+
+#[test]
+fn a_recording_from_within_the_layers_of_a_transformer_has_no_loop() {
+    const LAYER: [&str; 9] =
+        ["layer_norm", "qkv_gemm", "flash", "out_gemm", "add", "rms_norm", "up_gemm", "gelu", "down_gemm"];
+    let mut program = Program::default();
+    LAYER.iter().cycle().skip(3).take(16 * LAYER.len() + 4).for_each(|name| program.kernel(name, 100));
+    assert_eq!(Found::of(program).loops(), []);
+}
