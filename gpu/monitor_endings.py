@@ -1,7 +1,6 @@
 """The checks of `gpuscope monitor` on programs that end badly, and of a monitor that is asked for data or is killed."""
 
 import contextlib
-import json
 import os
 import re
 import signal
@@ -21,7 +20,7 @@ MAX_ERROR = 0.1
 
 def only_dump(rig: Rig, folder: Path, reason: str, *patterns: str) -> str:
     """Returns the account of the one dump besides slow steps, which must have this reason and match each pattern."""
-    dumps = json.loads(run([rig.gpuscope, "analyze", "-f", "json", folder]).stdout)["monitor"]["dumps"]
+    dumps = rig.diagnosis(folder.name)["monitor"]["dumps"]
     LOG.info("%s", run([rig.gpuscope, "analyze", folder]).stdout)
     dumps = [dump for dump in dumps if dump["reason"] not in ("slow-step", "summary")]
     accounts = [" ".join(dump["account"]) for dump in dumps]
@@ -46,7 +45,6 @@ def dump_of_a_crash(rig: Rig) -> str:
 
 def dump_of_exhausted_memory(rig: Rig) -> str:
     plain = dump_at_the_end(rig, rig.workload("leak.cu", "oom"), "out-of-memory", r"could not allocate 4\.00 TiB")
-    # An earlier allocation fails too, and PyTorch recovers from that one by emptying its cache.
     prefix, folder = monitor(rig, "pytorch")
     done = run(prefix + rig.workload("mem.py", "oom"), expect=1)
     asked = printed(done.stderr.partition("torch.OutOfMemoryError")[2], "allocate").removesuffix(".00")

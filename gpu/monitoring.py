@@ -1,7 +1,6 @@
 """The checks and the benchmark of `gpuscope monitor`."""
 
 import argparse
-import json
 import os
 import re
 import shutil
@@ -42,7 +41,7 @@ def slow_steps(rig: Rig, kind: str, causes: list[str]) -> str:
     """Each cause is a pattern that the account of one dump must match."""
     prefix, folder = monitor(rig, kind)
     run(prefix + rig.workload("monitored.py", "planted", kind))
-    dumps = json.loads(run([rig.gpuscope, "analyze", "-f", "json", folder]).stdout)["monitor"]["dumps"]
+    dumps = rig.diagnosis(folder.name)["monitor"]["dumps"]
     accounts = [" ".join(dump["account"]) for dump in dumps if dump["reason"] == "slow-step"]
     for cause in causes:
         if not any(re.search(cause, account) for account in accounts):
@@ -77,7 +76,7 @@ def skipped_collective(rig: Rig) -> str:
         finally:
             run([rig.gpuscope, "shutdown", "--session", f"hang-{os.getpid()}", "--kill", "sigkill"], expect=None)
     LOG.info("%s", run([rig.gpuscope, "analyze", folder]).stdout)
-    hang = json.loads(run([rig.gpuscope, "analyze", "-f", "json", folder]).stdout)["monitor"]["hang"]
+    hang = rig.diagnosis(folder.name)["monitor"]["hang"]
     named = [(own["rank"], f"{Path(own['source']['file']).name}:{own['source']['line']}") for own in hang["suspects"]]
     expect("the suspects", named, [(1, guilty_line("two_ranks.py", "skipped"))])
     for rank in hang["processes"]:

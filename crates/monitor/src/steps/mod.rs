@@ -355,10 +355,9 @@ impl StepFollower {
         }
         if !step.is_disturbed {
             baseline.add(&step);
-            let is_like = (expected / 2..=2 * expected).contains(&step.launches);
-            record
-                .confirmation
-                .add(&step, if step.has_every_launch() { is_like } else { step.launches <= 2 * expected });
+            let fewest = if step.has_every_launch() { expected / 2 } else { 0 };
+            let is_like = (fewest..=2 * expected).contains(&step.launches);
+            record.confirmation.add(&step, is_like);
             if step.has_every_launch() {
                 self.unlike_steps = if is_like { 0 } else { self.unlike_steps + 1 };
             }
