@@ -109,17 +109,15 @@ fn the_pixels_of_many_events_are_few_and_hold_each_event_once() {
     let folder = trace.save();
     let server = Served::start(&folder, "run.gsrep");
     assert_eq!(server.json("rows")["rows"][1]["title"], "Stream 0");
-    let lane = &server.json(&format!(
-        "pixels?from={}&to={}&width=1000&lanes=1.0.1",
-        timestamp(0),
-        timestamp(1_000_000)
-    ))["lanes"]["1.0"];
-    let columns = lane["columns"].as_array().unwrap();
-    assert_eq!(
-        (columns.len(), &lane["slices"]),
-        (4 * 250, &json!([timestamp(500_000), timestamp(1_000_000), 2, 50_000]))
-    );
-    assert!(columns.chunks(4).all(|column| column[1] == 20 && column[3] == 200), "{columns:?}");
+    let pixels =
+        server.json(&format!("pixels?from={}&to={}&width=1000&lanes=1.0.1", timestamp(0), timestamp(1_000_000)));
+    // Labels are numbered as threads come to them, so only their names can be compared.
+    let named = |kind: &str| {
+        let tuples = pixels["lanes"]["1.0"][kind].as_array().unwrap().chunks(4);
+        Vec::from_iter(tuples.map(|own| json!([own[0], own[1], pixels["labels"][own[2].to_string()]["name"], own[3]])))
+    };
+    assert_eq!(named("slices"), [json!([timestamp(500_000), timestamp(1_000_000), "long", 50_000])]);
+    assert_eq!(named("columns"), Vec::from_iter((0..250).map(|column| json!([column, 20, "tiny", 200]))));
 }
 
 #[test]
