@@ -1,8 +1,8 @@
 //! This process's connection to the launcher.
 
 use std::os::unix::ffi::OsStringExt;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Mutex, Once};
 use std::time::{Duration, Instant};
 
 use gpuscope_wire::monitor::StepBoundary;
@@ -31,6 +31,8 @@ pub struct Connection {
     pub session: Vec<u8>,
     /// The number of the capture window that this process keeps open, or zero.
     pub held_window: AtomicU32,
+    /// Completes when the GPUs' properties have been sent.
+    pub devices_described: Once,
     producer: Mutex<RingProducer>,
     congested: AtomicBool,
 }
@@ -70,6 +72,7 @@ impl Connection {
             chunk_bytes: producer.capacity() / 16,
             session,
             held_window: AtomicU32::new(0),
+            devices_described: Once::new(),
             producer: Mutex::new(producer),
             congested: AtomicBool::new(false),
         })

@@ -184,7 +184,7 @@ impl Profiler {
     fn select(&'static self, call: &DriverCall, operation: &Operation) -> Result<Option<LaunchGuard<'static>>> {
         let selection = |stream| {
             if !self.shared.connection.settings().has_timeline() {
-                self.described.call_once(|| _ = devices::describe(self.shared.connection, self.shared.driver));
+                devices::describe_once(self.shared.connection, self.shared.driver);
             }
             LaunchContext::new(&self.shared, call, stream).map(|context| Selection::new(self, context))
         };

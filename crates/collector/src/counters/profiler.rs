@@ -1,6 +1,6 @@
 //! The counter profiler of this process, and exclusive access to its measurement state.
 
-use std::sync::{Mutex, MutexGuard, Once};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use gpuscope_cuda::{CallEffects, Cupti, Driver, Operations, Subscription};
@@ -24,8 +24,6 @@ pub struct Profiler {
     pub(super) call_effects: CallEffects,
     pub(super) first_launches: FirstLaunches,
     pub(super) launch_lock: LaunchLock,
-    /// Sends the GPUs' properties in a run without a timeline.
-    pub(super) described: Once,
     state: Mutex<MeasurementState>,
 }
 
@@ -47,7 +45,6 @@ impl Profiler {
             call_effects: CallEffects::new(cupti),
             first_launches: FirstLaunches::default(),
             launch_lock: LaunchLock::default(),
-            described: Once::new(),
             state: Mutex::new(MeasurementState::new(driver, cupti, settings)),
         })
     }

@@ -1,17 +1,15 @@
 //! Makes CUPTI deliver its activity buffers.
 
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use gpuscope_cuda::{Cupti, Result};
 use gpuscope_wire::records::problem;
 
 use super::{TraceSession, Tracer};
+use crate::devices;
 
 /// How long the flush of an in-process profiler waits for work that is still on the GPU.
 const IN_PROCESS_FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
-/// How long a flush to the launcher waits for the background thread to describe the GPUs.
-const DESCRIPTION_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Delivers all records so far, for an in-process profiler. A forced flush loses the times of running kernels, so it is
 /// the last resort.
@@ -32,10 +30,7 @@ pub fn flush_all_so_far(tracer: &Tracer) -> Result<()> {
 /// Sends all records to the launcher now. The GPU must be idle.
 pub fn flush_to_launcher(session: &TraceSession) {
     // The launcher holds back a process's work until it knows the GPUs.
-    let deadline = Instant::now() + DESCRIPTION_TIMEOUT;
-    while session.tracer.is_description_pending.load(Ordering::Acquire) && Instant::now() < deadline {
-        std::thread::sleep(Duration::from_millis(1));
-    }
+    devices::describe_once(session.tracer.connection, session.tracer.driver);
     drain(session, Duration::from_millis(20));
 }
 

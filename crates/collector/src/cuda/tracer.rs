@@ -41,8 +41,6 @@ pub struct Tracer {
     pub cupti: &'static Cupti,
     pub(super) buffers: BufferPool,
     pub(super) driver_ready: AtomicBool,
-    /// Whether the background thread has yet to make its first attempt to describe the GPUs.
-    pub(super) is_description_pending: AtomicBool,
     pub(super) worker_tid: AtomicU32,
     /// Whether the background thread's probe call gets a buffer of its own. If not, a missing buffer proves nothing.
     pub(super) can_probe: AtomicBool,
@@ -100,7 +98,6 @@ impl Tracer {
             backtraces: StackRecorder::new(connection, cupti),
             buffers: BufferPool::default(),
             driver_ready: AtomicBool::new(false),
-            is_description_pending: AtomicBool::new(true),
             worker_tid: AtomicU32::new(0),
             can_probe: AtomicBool::new(false),
             windows: Mutex::default(),

@@ -30,7 +30,6 @@ pub fn run(session: &TraceSession) {
         CounterApi::preload(tracer.cupti);
     }
     let mut probe = TakeoverProbe::default();
-    let mut described = false;
     let mut answered = control.flush_requests();
     connection.send(&CudaFlushed { round: answered }, b"");
     loop {
@@ -45,8 +44,7 @@ pub fn run(session: &TraceSession) {
         CallMonitor::current().into_iter().for_each(CallMonitor::follow_launcher);
         tracer.sync_with_control_after(|| ());
         if tracer.driver_ready.load(Ordering::Acquire) {
-            described = described || devices::describe(connection, tracer.driver).is_ok();
-            tracer.is_description_pending.store(false, Ordering::Release);
+            devices::describe_once(connection, tracer.driver);
             probe.check(tracer);
             Describer::current().filter(|_| !exiting && !finished).into_iter().for_each(Describer::look_again);
             flush(session);
