@@ -22,7 +22,9 @@ MAX_GROWTH_MB = 16
 MAX_RATIO = 1.02
 COPIES = 4
 # The launch-bound cases come first, as tracing kernels makes all later launches of a process slower.
-SECONDS = {"decode": 22, "graphs-slow": 18, "graphs-fixed": 10, "clean": 12}
+SECONDS = {"decode": 30, "graphs-slow": 30, "graphs-fixed": 10, "clean": 12}
+# The monitor records every launch until it has confirmed a loop, which takes at most 10 s of steps.
+CONFIRMING_S = 12
 
 
 def monitor(rig: Rig, name: str) -> tuple[list[str], Path]:
@@ -137,8 +139,30 @@ def undisturbed(rig: Rig) -> str:
     return result
 
 
+def step_ratio(copies: dict[str, RunningWorkload], case: str, seconds: float, phase: str) -> float:
+    """Has the copies take turns for some seconds, and returns the median ratio of a monitored step to a bare one."""
+    times: dict[str, list[float]] = {name: [] for name in copies}
+    end = time.monotonic() + seconds
+    for turn, name in enumerate(interleaved(list(copies), 10**6)):
+        if turn % len(copies) == 0 and time.monotonic() > end:
+            break
+        times[name].append(copies[name].decode_tokens(case))
+    bare, ours = (
+        [statistics.median(turns) for turns in zip(*(times[name] for name in times if tool in name), strict=True)]
+        for tool in ("bare", "monitor")
+    )
+    ratios: list[float] = [monitored / plain for monitored, plain in zip(ours, bare, strict=True)]
+    low, middle, high = statistics.quantiles(ratios)
+    print(
+        f"  {case}, {phase}: {statistics.median(bare):.3f} ms bare; {len(ratios)} rounds,"
+        f" ratio {middle:.3f} (quartiles {low:.3f} and {high:.3f})"
+    )
+    print("   ", {name: round(statistics.median(own), 3) for name, own in times.items()})
+    return middle
+
+
 def monitor_overhead(rig: Rig, _args: argparse.Namespace) -> list[bool]:
-    """Copies of a program differ by a few percent, so each side has several. The first third of the rounds warms up."""
+    """Copies of a program differ by a few percent, so each side has several. The limit is for a confirmed loop."""
     copies = {
         f"{tool} {number}": RunningWorkload(rig, tool, rig.workload("monitored.py", "on-demand"))
         for number in range(COPIES)
@@ -152,24 +176,9 @@ def monitor_overhead(rig: Rig, _args: argparse.Namespace) -> list[bool]:
             print(case, file=copy.process.stdin, flush=True)
         for copy in copies.values():
             copy.await_line("token_ms")
-        times: dict[str, list[float]] = {name: [] for name in copies}
-        end = time.monotonic() + seconds
-        for turn, name in enumerate(interleaved(list(copies), 10**6)):
-            if turn % len(copies) == 0 and time.monotonic() > end:
-                break
-            times[name].append(copies[name].decode_tokens(case))
-        kept = {name: own[len(own) // 3 :] for name, own in times.items()}
-        bare, ours = (
-            [statistics.median(turns) for turns in zip(*(kept[name] for name in kept if tool in name), strict=True)]
-            for tool in ("bare", "monitor")
-        )
-        ratios = [monitored / plain for monitored, plain in zip(ours, bare, strict=True)]
-        low, middle, high = statistics.quantiles(ratios)
-        print(
-            f"  {case}: {statistics.median(bare):.3f} ms bare; {len(ratios)} rounds, quartiles {low:.3f} and {high:.3f}"
-        )
-        print("   ", {name: round(statistics.median(own), 3) for name, own in kept.items()})
-        results.append(check_limit(f"{case}: a step under monitor, relative to bare", middle, MAX_RATIO))
+        step_ratio(copies, case, CONFIRMING_S, "at the start")
+        ratio = step_ratio(copies, case, seconds, "once confirmed")
+        results.append(check_limit(f"{case}: a step under monitor, relative to bare", ratio, MAX_RATIO))
     for copy in copies.values():
         LOG.info("%s", copy.finish().output)
     return results

@@ -4,6 +4,7 @@ import contextlib
 import importlib.util
 from collections.abc import Callable
 
+from monitoring import monitor
 from rig import DECODE_WINDOW, Rig, expect, has_no_loss, printed, run
 from timelines import KERNELS
 
@@ -57,7 +58,12 @@ def graph_flood(rig: Rig) -> str:
 def launches_after_a_graph(rig: Rig) -> str:
     """CUPTI 13.0 to 13.3 leak 32 bytes at each such launch. What they keep for the graph's nodes must stay as it is."""
     program = rig.workload("graph_then_launches.cu")
-    tools = [[rig.gpuscope, "launch"], rig.our_counters("nodes", "-k", "node"), rig.explain("nodes")]
+    tools = [
+        [rig.gpuscope, "launch"],
+        monitor(rig, "launches")[0],
+        rig.our_counters("nodes", "-k", "node"),
+        rig.explain("nodes"),
+    ]
     growth = {tool[1]: float(printed(run(tool + program).stdout, "bytes_per_launch")) for tool in tools}
     expect(f"whether {growth} bytes for each launch are none", max(growth.values()) < 1, True)
     columns = "dynamicSharedMemory, sharedMemoryExecuted, registersPerThread, localMemoryTotal, cacheConfig"
@@ -80,7 +86,7 @@ def torch_profiler_inside(rig: Rig) -> str:
         expect("whether it saw kernels, at the right times", "Xor" in bare.stdout and "False" not in bare.stdout, True)
         expect("our kernels", timed_kernels(rig, "Xor"), int(printed(bare.stdout, "xor_launches")))
         expect("our messages", ("uses CUPTI too" in traced.stderr, has_no_loss(traced.stderr)), (True, True))
-        monitored = run([rig.gpuscope, "monitor", "-o", rig.folder / "monitor-inside", *command])
+        monitored = run(monitor(rig, "inside")[0] + command)
         expect("what torch.profiler saw under monitor", monitored.stdout, bare.stdout)
     return "torch.profiler sees the same events as without gpuscope, and the report has all kernels"
 
