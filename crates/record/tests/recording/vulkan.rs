@@ -67,9 +67,15 @@ fn calls_and_labels_have_their_known_counts_which_are_those_of_nsys() {
     }
     assert_eq!(workloads(&sandbox).len(), 10);
     assert_on_our_clock(&sandbox);
-    // The program presents nothing, so its steps come from repetition.
-    assert_eq!(sandbox.stats("step_sum", "report.gsrep").iter().filter(|row| row["Ops"] == "1").count(), 10);
     assert!(sandbox.report().only::<gpu::Row>().name.is_some_and(|name| !name.is_empty()));
+}
+
+#[test]
+fn a_program_that_presents_nothing_has_its_steps_from_repetition() {
+    let Some(sandbox) = with_frames() else { return };
+    // Among few frames, a busy machine's stalls can be evenly spaced by chance, and then mark the steps.
+    assert_whole(&record_unchanged(&sandbox, "", "-t vulkan-annotations", "./vulkan_frames 300 64 2"));
+    assert_eq!(sandbox.stats("step_sum", "report.gsrep").iter().filter(|row| row["Ops"] == "1").count(), 300);
 }
 
 #[test]

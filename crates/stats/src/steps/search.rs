@@ -19,6 +19,8 @@ const MAX_PASSES: usize = 4;
 /// A short lane may be searched for this many launches in all.
 const MIN_BUDGET: usize = 1 << 18;
 const MAX_LOOPS: usize = 64;
+/// Pauses must mark off this many equal steps, as any two stalls of the host mark off one.
+const MIN_PAUSED_STEPS: usize = 3;
 
 /// A loop of one lane. Its steps are spans of launches, in order.
 pub(super) struct LaneLoop {
@@ -103,7 +105,10 @@ impl LaneLoop {
         let pauses = self.steps.windows(2).map(pause).zip(1..).filter(|(pause, _)| *pause / 3 > usual);
         let (pauses, cuts): (Vec<i64>, Vec<usize>) = pauses.unzip();
         let size = median(cuts.windows(2).map(|pair| (pair[1] - pair[0]) as i64)) as usize;
+        let ends =
+            [cuts.first()?, &(self.steps.len() - cuts.last()?)].into_iter().filter(|rest| **rest == size).count();
         let is_regular = (2..=MAX_LAYERS).contains(&size)
+            && cuts.len() - 1 + ends >= MIN_PAUSED_STEPS
             && cuts.windows(2).all(|pair| pair[1] - pair[0] == size)
             && (cuts.len() + 2) * size >= self.steps.len();
         let matters = median(pauses.into_iter()) as f64 >= 0.25 * size as f64 * usual as f64;

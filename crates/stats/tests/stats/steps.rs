@@ -194,6 +194,25 @@ fn a_step_needs_no_kernel_that_runs_only_once_in_it() {
 }
 
 #[test]
+fn two_stalls_of_the_host_are_no_period() {
+    for (steps, stalls) in [(10, [3, 6]), (10, [4, 8]), (100, [41, 78])] {
+        let program = repeat(steps, |program, index| {
+            if stalls.contains(&index) {
+                program.work(5000);
+            }
+            program.kernels("advance");
+        });
+        assert_eq!(Found::of(program).loops(), [("loop 1", steps)], "{stalls:?}");
+    }
+    // The ends of the loop are evidence too.
+    let three_steps = repeat(3, |program, _| {
+        program.work(5000);
+        (0..6).for_each(|_| program.kernels("gemm relu"));
+    });
+    assert_eq!(Found::of(three_steps).loops(), [("loop 1", 3)]);
+}
+
+#[test]
 fn a_few_kernels_that_take_most_of_the_time_are_no_step() {
     let program = repeat(10, |program, _| {
         program.kernels("gemm gemm gemm gemm square mean fill scale expand shift clamp cast split join");
