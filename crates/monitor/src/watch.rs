@@ -201,7 +201,7 @@ impl<'a> Watch<'a> {
             match cause.wanted_detail {
                 Some(detail) if self.triggers.is_news(&cause, added) => self.budget.governor.raise(detail, now()),
                 Some(_) => {}
-                None => self.budget.governor.lower(),
+                None => self.budget.governor.lower(cause.is_on_host),
             }
             let account = account::slow_step(process, &step, median, &cause);
             self.triggers.slow_step(cause, added, account, has_peers, now());

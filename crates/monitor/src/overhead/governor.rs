@@ -88,9 +88,10 @@ impl Governor {
         self.raised = Some((self.raised.map_or(detail, |(other, _)| other.max(detail)), now + MAX_RAISE));
     }
 
-    /// Ends the higher detail, as a slow step has been explained.
-    pub fn lower(&mut self) {
-        self.raised = None;
+    /// Ends the higher detail, as a slow step has been explained. A host stall does not explain one of the GPU, which is
+    /// what the levels above the calls are for.
+    pub fn lower(&mut self, is_on_host: bool) {
+        self.raised.take_if(|(detail, _)| !is_on_host || *detail <= Detail::Calls);
     }
 
     /// What normal steps may cost. Tracing all kernels may take the whole budget, as slow steps then need no more detail.
@@ -240,6 +241,18 @@ mod tests {
         let shares = run(&mut governor, LAUNCH_BOUND, 60);
         assert!(shares[Detail::Markers as usize] > 0.3 && shares[3] + shares[4] == 0.0, "{shares:?}");
         assert!(governor.overhead() < 0.0205 && governor.budget_for_kernels().is_some_and(|budget| budget > 0.14));
+    }
+
+    #[test]
+    fn a_host_stall_does_not_end_the_detail_that_a_slow_gpu_asked_for() {
+        let share_of_markers = |is_on_host| {
+            let mut governor = Governor::new(0.02, 0);
+            run(&mut governor, LAUNCH_BOUND, 600);
+            governor.raise(Detail::Kernels, governor.last_time);
+            governor.lower(is_on_host);
+            run(&mut governor, LAUNCH_BOUND, 5)[Detail::Markers as usize]
+        };
+        assert!(share_of_markers(true) > 0.99 && share_of_markers(false) == 0.0);
     }
 
     #[test]

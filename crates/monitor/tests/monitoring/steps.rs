@@ -54,8 +54,9 @@ fn a_host_stall_is_told_from_the_gpus_time() {
 fn after_a_slow_graph_its_kernels_are_traced() {
     let monitored = Monitored::new();
     let steps = |count| format!("repeat {count} [ queue-graph 10000 queue-graph 10000 sleep 10 ]");
+    // The loop is confirmed before the slow step, even if a busy machine finds it a second late.
     let script =
-        format!("instantiate 1000 repeat 100 [ queue-graph 10000 ] {} queue-graph 50000 await-queue", steps(150));
+        format!("instantiate 1000 repeat 100 [ queue-graph 10000 ] {} queue-graph 50000 await-queue", steps(300));
     let running =
         monitored.start("--overhead 3", &format!("{script} queue-graph 10000 {0} await-queue sleep 300", steps(70)));
     let first = monitored.sandbox.open(&monitored.await_file("slow-step"));
