@@ -38,6 +38,8 @@ pub enum RecorderCommand {
     Open(SharedReport, Sender<()>),
     /// Convert all records that are in the rings.
     Drain(Sender<()>),
+    /// Wait until every process that uses CUDA has followed the control page.
+    AwaitCollectors(Sender<()>),
     /// Return what the history holds.
     Snapshot(Sender<HistorySnapshot>),
     /// Finish the file. After the last one, the recorder ends.

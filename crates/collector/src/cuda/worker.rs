@@ -61,6 +61,8 @@ pub fn run(session: &TraceSession) {
             match CallMonitor::current() {
                 // A monitor asks only when the GPU seems to hang, and then needs the records of all work before that.
                 Some(_) => drain(session, Duration::ZERO),
+                // The request that follows the opening of a window only asks whether tracing is on.
+                None if control.state().is_capturing() => {}
                 None => await_buffers(session, DRAIN_TIMEOUT),
             }
             connection.send(&CudaFlushed { round }, b"");

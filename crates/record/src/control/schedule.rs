@@ -158,7 +158,7 @@ impl<'a> CaptureSchedule<'a> {
         self.after_start = destination.post_actions.after_start.clone().zip(Some(control.state().windows));
         control.allow_windows(triggered.map_or(Some(1), |triggered| triggered.windows));
         if triggered.is_none() {
-            control.hold_window();
+            session.open_window();
         }
         self.triggered = triggered;
         Ok(())

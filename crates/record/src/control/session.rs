@@ -148,6 +148,14 @@ impl RecordingSession {
         Ok(())
     }
 
+    /// Opens a capture window. Every process that uses CUDA is traced when this returns, unless it does not answer.
+    pub fn open_window(&self) {
+        self.listener.control().hold_window();
+        let (done, followed) = mpsc::channel();
+        let _ = self.messages.send(RecorderMessage::Command(RecorderCommand::AwaitCollectors(done)));
+        let _ = followed.recv();
+    }
+
     /// Finishes the file. The summary has no path if there was none.
     pub fn close(&mut self, is_last: bool, update: &mut impl FnMut(RunUpdate)) -> RunSummary {
         self.check_coverage();

@@ -127,6 +127,9 @@ impl Recorder {
                     self.open(file)?;
                 }
                 Some(RecorderCommand::Drain(_done)) => self.drain()?,
+                Some(RecorderCommand::AwaitCollectors(_done)) => {
+                    self.await_flushes(Some(self.control.request_flush()), messages)?;
+                }
                 Some(RecorderCommand::Snapshot(taken)) => {
                     self.snapshot()?.into_iter().for_each(|own| _ = taken.send(own))
                 }
@@ -230,20 +233,10 @@ impl Recorder {
             // The last records may hold problems.
             return self.drain();
         }
-        let deadline = Instant::now() + FLUSH_TIMEOUT;
-        let is_awaited =
-            |ring: &ProcessRing| ring.process.owes_records(round) && procfs::is_running(ring.process.pid());
         // The samplers keep running, and their latest samples are still in the channel.
         self.receive(messages, if is_last { Duration::ZERO } else { 3 * DRAIN_INTERVAL });
-        self.drain()?;
-        while self.rings.iter().any(is_awaited) && Instant::now() < deadline {
-            self.receive(messages, Duration::from_millis(2));
-            self.drain()?;
-        }
-        log::debug!(
-            "closing the report; {} processes have not flushed their records",
-            self.rings.iter().filter(|ring| is_awaited(ring)).count()
-        );
+        let late = self.await_flushes(round, messages)?;
+        log::debug!("closing the report; {late} processes have not flushed their records");
         self.retire(|process| is_last || !procfs::is_running(process.pid()));
         self.rings.iter_mut().for_each(|ring| ring.process.close(round, &mut self.recording));
         self.host.iter_mut().for_each(|host| host.close(&mut self.recording));
@@ -252,6 +245,19 @@ impl Recorder {
         self.notify();
         self.write_all()?;
         self.writer.take().map_or(Ok(()), |writer| writer.close().map(drop))
+    }
+
+    /// Waits for the answers to a flush request, or with `None` for the last records. Returns how many are missing.
+    fn await_flushes(&mut self, round: Option<u32>, messages: &Receiver<RecorderMessage>) -> Result<usize> {
+        let deadline = Instant::now() + FLUSH_TIMEOUT;
+        let is_awaited =
+            |ring: &ProcessRing| ring.process.owes_records(round) && procfs::is_running(ring.process.pid());
+        self.drain()?;
+        while self.rings.iter().any(is_awaited) && Instant::now() < deadline {
+            self.receive(messages, Duration::from_millis(2));
+            self.drain()?;
+        }
+        Ok(self.rings.iter().filter(|ring| is_awaited(ring)).count())
     }
 
     fn attach(&mut self, AttachedProcess { pid, name, ring }: AttachedProcess) {

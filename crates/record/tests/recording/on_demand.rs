@@ -1,6 +1,7 @@
 //! `launch`, `start`, `stop`, `cancel`, `shutdown` and `sessions list`.
 
 use std::io::Write;
+use std::time::Duration;
 
 use gpuscope_model::Loss;
 use gpuscope_model::tables::{context, gpu, os_call, process, stream};
@@ -92,6 +93,28 @@ fn each_window_is_a_whole_file_of_its_own() {
     eventually(|| server.state().is_none());
     server.control("stop").exits_with(1).says("no run named");
     server.running.finish().exits_with(0);
+}
+
+#[test]
+fn start_returns_only_once_the_program_is_traced() {
+    let mut server = Server::start("launch", "suspended", &["launch unseen 1", "launch a 1"]);
+    let launcher = server.running.child.id();
+    let threads = std::fs::read_dir(format!("/proc/{launcher}/task")).unwrap();
+    let children = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("children")).ok());
+    let children = String::from_iter(children);
+    let signal = |name: &str| {
+        _ = run(server.sandbox.command("sh").args(["-c", &format!("kill -{name} {children}")])).exits_with(0)
+    };
+    signal("STOP");
+    let mut start = Running::start(&mut server.sandbox.gpuscope(&format!("start -o late --session {}", server.name)));
+    std::thread::sleep(Duration::from_millis(500));
+    let early_exit = start.child.try_wait().unwrap();
+    signal("CONT");
+    assert_eq!(early_exit, None);
+    start.finish().exits_with(0);
+    server.step();
+    server.running.finish().exits_with(0).has_no_loss();
+    assert_eq!(server.sandbox.open("late.gsrep").kernels(), ["a"]);
 }
 
 #[test]
