@@ -85,6 +85,11 @@ impl ActivePlan {
         self.iteration.is_some()
     }
 
+    /// Whether a launch is between [`before`](Self::before) and [`after`](Self::after).
+    pub fn has_pending_launch(&self) -> bool {
+        self.pending.is_some()
+    }
+
     /// Whether the next kernel is one of the current window's, or takes the place of one.
     pub fn wants(&self, launch: LaunchSignature) -> bool {
         self.windows.front().is_some_and(|window| match self.iteration {

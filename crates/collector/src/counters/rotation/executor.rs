@@ -34,6 +34,8 @@ impl RotationExecutor {
         let has_ended = self.has_ended(shared);
         match (&mut self.active_plan, operation) {
             (Some(active_plan), _) if call.context() != Some(active_plan.context) => false,
+            // Passing over this launch could end the iteration under another thread's, whose pass would then stay open.
+            (Some(active_plan), _) if active_plan.has_pending_launch() => true,
             (Some(active_plan), Operation::Launch(launch, Some(name))) if !has_ended => {
                 let signature = signature_of(launch, name.to_bytes());
                 let is_needed = active_plan.wants(signature) || breaks_window(active_plan, name);
