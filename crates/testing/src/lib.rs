@@ -287,6 +287,13 @@ impl Running {
         signal(name, &format!("-{}", self.child.id()));
     }
 
+    /// Signals the processes that the command has started, such as the program under gpuscope.
+    pub fn signal_children(&self, name: &str) {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap();
+        let lists = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("children")).ok());
+        signal(name, &String::from_iter(lists));
+    }
+
     /// Closes the program's input, and waits for all that holds its output.
     pub fn finish(mut self) -> Outcome {
         drop(self.child.stdin.take());

@@ -98,18 +98,11 @@ fn each_window_is_a_whole_file_of_its_own() {
 #[test]
 fn start_returns_only_once_the_program_is_traced() {
     let mut server = Server::start("launch", "suspended", &["launch unseen 1", "launch a 1"]);
-    let launcher = server.running.child.id();
-    let threads = std::fs::read_dir(format!("/proc/{launcher}/task")).unwrap();
-    let children = threads.filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("children")).ok());
-    let children = String::from_iter(children);
-    let signal = |name: &str| {
-        _ = run(server.sandbox.command("sh").args(["-c", &format!("kill -{name} {children}")])).exits_with(0)
-    };
-    signal("STOP");
+    server.running.signal_children("STOP");
     let mut start = Running::start(&mut server.sandbox.gpuscope(&format!("start -o late --session {}", server.name)));
     std::thread::sleep(Duration::from_millis(500));
     let early_exit = start.child.try_wait().unwrap();
-    signal("CONT");
+    server.running.signal_children("CONT");
     assert_eq!(early_exit, None);
     start.finish().exits_with(0);
     server.step();
