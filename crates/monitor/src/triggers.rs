@@ -46,6 +46,11 @@ impl Triggers {
         self.rate.is_news(&cause.signature, added)
     }
 
+    /// Whether a slow step would say something new, but gets no dump as there have been too many.
+    pub fn is_rate_limited(&self, cause: &SlowCause, added: u64, now: u64) -> bool {
+        self.is_news(cause, added) && self.rate.is_too_soon(now)
+    }
+
     /// Notes a slow step. Of ranks that are slow together, one that did not only wait gets the dump.
     pub fn slow_step(&mut self, cause: SlowCause, added: u64, account: Vec<String>, has_peers: bool, now: u64) {
         if self.slow.as_ref().is_none_or(|other| other.is_waiting && !cause.is_waiting) && self.is_news(&cause, added) {
@@ -110,12 +115,15 @@ impl DumpRate {
         self.causes.get(cause).is_none_or(|known| known.dumps < DUMPS_PER_CAUSE || size / 2 >= known.largest)
     }
 
+    fn is_too_soon(&self, now: u64) -> bool {
+        self.paid_until > now.saturating_add(self.interval.saturating_mul(BURST - 1))
+    }
+
     /// Whether an event gets a dump, which is then counted.
     fn admit(&mut self, cause: &str, size: u64, now: u64) -> bool {
         let repeats =
             self.causes.get(cause).is_some_and(|known| now < known.last_dump + EPISODE && size / 2 < known.largest);
-        let is_too_soon = self.paid_until > now.saturating_add(self.interval.saturating_mul(BURST - 1));
-        if !self.is_news(cause, size) || repeats || is_too_soon {
+        if !self.is_news(cause, size) || repeats || self.is_too_soon(now) {
             return false;
         }
         self.paid_until = self.paid_until.max(now).saturating_add(self.interval);
@@ -145,6 +153,26 @@ mod tests {
         let events = [10, 10, 10, 19, 20, 20].into_iter().zip(0..);
         let admitted = events.map(|(size, minute)| rate.admit("checkpoint", size, minute * 60 * SECOND));
         assert_eq!(Vec::from_iter(admitted), [true, true, false, false, true, false]);
+    }
+
+    #[test]
+    fn only_a_new_cause_after_a_burst_is_rate_limited() {
+        let cause = |signature: &str| SlowCause {
+            signature: signature.to_owned(),
+            sentences: Vec::new(),
+            is_on_host: false,
+            is_waiting: false,
+            wanted_detail: None,
+        };
+        let mut triggers = Triggers::new(60 * SECOND);
+        for (signature, time) in [("known", 0), ("known", 2 * SECOND), ("other", 4 * SECOND)] {
+            assert!(!triggers.is_rate_limited(&cause(signature), 10, time));
+            triggers.slow_step(cause(signature), 10, Vec::new(), false, time);
+            assert!(triggers.take_slow_step(time, false).is_some());
+        }
+        let events = [("new", 59), ("known", 59), ("new", 60)];
+        let limited = events.map(|(signature, time)| triggers.is_rate_limited(&cause(signature), 10, time * SECOND));
+        assert_eq!(limited, [true, false, false]);
     }
 
     #[test]

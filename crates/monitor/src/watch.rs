@@ -201,6 +201,8 @@ impl<'a> Watch<'a> {
             match cause.wanted_detail {
                 Some(detail) if self.triggers.is_news(&cause, added) => self.budget.governor.raise(detail, now()),
                 Some(_) => {}
+                // No dump has this explanation, so the next slow step needs the same detail.
+                None if self.triggers.is_rate_limited(&cause, added, now()) => {}
                 None => self.budget.governor.lower(cause.is_on_host),
             }
             let account = account::slow_step(process, &step, median, &cause);
