@@ -123,8 +123,10 @@ impl<'a> Watch<'a> {
 
     /// Writes the last files. `end` is the reason and the headline of a dump, if the program's end calls for one.
     pub fn finish(mut self, end: Option<(Reason, String)>, update: &mut impl FnMut(MonitorUpdate)) {
+        // With a long backlog, the recorder would leave the last records in their rings.
+        self.receive_backlog();
         self.links.recorder.drain();
-        self.receive(now() + FLUSH_TIMEOUT);
+        self.receive_backlog();
         Vec::from_iter(self.program.processes.keys().copied()).into_iter().for_each(|pid| self.end_process(pid, false));
         let last = self.triggers.take_last(end, self.program.last_launches.clone().into());
         let triggers = self.triggers.take_slow_step(now(), true).into_iter().chain(last);
@@ -137,32 +139,43 @@ impl<'a> Watch<'a> {
     fn receive(&mut self, deadline: u64) -> bool {
         while now() < deadline {
             let Ok(observation) = self.links.observations.try_recv() else { return true };
-            let processes = &mut self.program.processes;
-            match observation {
-                Observation::Attached { pid, boundary } => {
-                    self.start_up_limit = None;
-                    self.end_process(pid, false);
-                    self.program.processes.insert(pid, MonitoredProcess::new(pid, boundary));
-                }
-                Observation::Records { pid, records } => {
-                    if let Some(process) = processes.get_mut(&pid) {
-                        process.consume(&records.bytes, self.links.families);
-                    }
-                }
-                Observation::Ended { pid } => self.end_process(pid, true),
-                Observation::PythonSample(sample) => {
-                    if let Some(process) = processes.get_mut(&sample.pid) {
-                        process.add_sample(sample);
-                    }
-                }
-                Observation::Memory(sample) => {
-                    self.links.metrics.iter().for_each(|metrics| metrics.set_memory(&sample));
-                    self.program.add_memory(sample);
-                }
-                Observation::DumpRequested(client) => self.clients.push(client),
-            }
+            self.observe(observation);
         }
         false
+    }
+
+    /// Takes in all that has come so far, and no more, as processes that outlive the program may never stop.
+    fn receive_backlog(&mut self) {
+        for observation in Vec::from_iter(self.links.observations.try_iter()) {
+            self.observe(observation);
+        }
+    }
+
+    fn observe(&mut self, observation: Observation) {
+        let processes = &mut self.program.processes;
+        match observation {
+            Observation::Attached { pid, boundary } => {
+                self.start_up_limit = None;
+                self.end_process(pid, false);
+                self.program.processes.insert(pid, MonitoredProcess::new(pid, boundary));
+            }
+            Observation::Records { pid, records } => {
+                if let Some(process) = processes.get_mut(&pid) {
+                    process.consume(&records.bytes, self.links.families);
+                }
+            }
+            Observation::Ended { pid } => self.end_process(pid, true),
+            Observation::PythonSample(sample) => {
+                if let Some(process) = processes.get_mut(&sample.pid) {
+                    process.add_sample(sample);
+                }
+            }
+            Observation::Memory(sample) => {
+                self.links.metrics.iter().for_each(|metrics| metrics.set_memory(&sample));
+                self.program.add_memory(sample);
+            }
+            Observation::DumpRequested(client) => self.clients.push(client),
+        }
     }
 
     fn end_process(&mut self, pid: u32, is_gone: bool) {
