@@ -33,6 +33,8 @@ const SLOTS_PER_RELEASE: u64 = 1024;
 const FREE: u32 = 0;
 const FILLING: u32 = 1;
 const READY: u32 = 2;
+/// The low bits of a slot's state are one of the above. The others have the round in which a ready slot was claimed.
+const STATE_BITS: u32 = 2;
 
 #[repr(C, align(128))]
 struct Header {
@@ -77,6 +79,11 @@ impl Memory {
 
     fn slots(&self) -> u64 {
         ((self.0.len() - size_of::<Header>()) / size_of::<Slot>()) as u64
+    }
+
+    /// The state of a slot that holds the record of this position.
+    fn ready_state(&self, position: u64) -> u32 {
+        ((position / self.slots()) as u32) << STATE_BITS | READY
     }
 
     fn slot(&self, position: u64) -> &Slot {
@@ -124,16 +131,16 @@ impl QueueProducer {
             content.payload[length..length + part.len()].copy_from_slice(part);
             length += part.len();
         }
-        let Some(slot) = self.claim() else {
+        let Some((slot, position)) = self.claim() else {
             self.memory.header().dropped.fetch_add(1, Ordering::Relaxed);
             return;
         };
         // SAFETY: the slot is ours until it is marked as ready.
         unsafe { slot.content.get().write(content) };
-        slot.state.store(READY, Ordering::Release);
+        slot.state.store(self.memory.ready_state(position), Ordering::Release);
     }
 
-    fn claim(&self) -> Option<&Slot> {
+    fn claim(&self) -> Option<(&Slot, u64)> {
         let header = self.memory.header();
         let mut deadline = None;
         loop {
@@ -147,7 +154,7 @@ impl QueueProducer {
                 {
                     // The launcher no longer waits for a position if this thread was held up for a whole round.
                     if header.claimed.load(Ordering::Acquire) <= position.wrapping_add(self.memory.slots()) {
-                        return Some(slot);
+                        return Some((slot, position));
                     }
                     slot.state.store(FREE, Ordering::Release);
                 }
@@ -200,7 +207,9 @@ impl QueueConsumer {
                 header.consumed.store(position, Ordering::Release);
             }
             let slot = self.memory.slot(position);
-            if slot.state.load(Ordering::Acquire) != READY {
+            let state = slot.state.load(Ordering::Acquire);
+            // The slot of a late position may already hold a record of the next round, which must wait for its turn.
+            if state % (1 << STATE_BITS) != READY || state == self.memory.ready_state(position + slots) {
                 self.late.extend((position + slots >= end).then_some(position));
                 continue;
             }
@@ -263,6 +272,23 @@ mod tests {
         });
         assert_eq!(taken, 400_000);
         assert!(queue.late.len() <= 1);
+    }
+
+    #[test]
+    fn the_order_holds_while_a_thread_is_held_up_for_a_whole_round() {
+        let (producer, mut queue) = pair();
+        // That thread has its position, and has yet to mark the slot.
+        producer.memory.header().claimed.fetch_add(1, Ordering::Relaxed);
+        queue.drain(|_| panic!());
+        let slots = queue.memory.slots();
+        (0..slots).for_each(|start| producer.send(&OsCall { start, ..Default::default() }, b""));
+        let mut taken = 0;
+        queue.drain(|entry| {
+            let Record::OsCall(OsCall { start, .. }) = entry.record else { panic!() };
+            assert_eq!(start, taken);
+            taken += 1;
+        });
+        assert_eq!((taken, queue.late.len()), (slots, 0));
     }
 
     #[test]
