@@ -271,7 +271,8 @@ mod tests {
             }
         });
         assert_eq!(taken, 400_000);
-        assert!(queue.late.len() <= 1);
+        // Other slots are late too if a thread was held up in them for a whole round.
+        assert_eq!(queue.late.iter().filter(|position| *position % queue.memory.slots() == 0).count(), 1);
     }
 
     #[test]
