@@ -122,6 +122,8 @@ fn the_layers_of_a_slow_first_step_are_not_taken_for_the_loop() {
 fn a_loop_of_short_steps_is_judged_within_its_first_two_seconds() {
     let monitored = Monitored::new();
     let steps = |count| format!("repeat {count} [ queue first 500 queue second 500 ]");
-    let script = format!("repeat 40 [ {} sleep 20 ] {} queue first 9000 queue second 500", steps(20), steps(700));
+    // Pauses at equal distances would mark off longer steps.
+    let paced = format!("repeat 20 [ {} sleep 20 {} sleep 20 ]", steps(19), steps(21));
+    let script = format!("{paced} {} queue first 9000 queue second 500", steps(700));
     monitored.run("", &format!("{script} {} await-queue", steps(5))).exits_with(0).says("step 1,501 took 9.50 ms");
 }
