@@ -33,8 +33,13 @@ const SLOTS_PER_RELEASE: u64 = 1024;
 const FREE: u32 = 0;
 const FILLING: u32 = 1;
 const READY: u32 = 2;
-/// The low bits of a slot's state are one of the above. The others have the round in which a ready slot was claimed.
+/// The low bits of a slot's state are one of the above. In a ready slot, the others are the low bits of its position.
 const STATE_BITS: u32 = 2;
+
+/// The state of a slot that holds the record of this position.
+fn ready_state(position: u64) -> u32 {
+    (position as u32) << STATE_BITS | READY
+}
 
 #[repr(C, align(128))]
 struct Header {
@@ -79,11 +84,6 @@ impl Memory {
 
     fn slots(&self) -> u64 {
         ((self.0.len() - size_of::<Header>()) / size_of::<Slot>()) as u64
-    }
-
-    /// The state of a slot that holds the record of this position.
-    fn ready_state(&self, position: u64) -> u32 {
-        ((position / self.slots()) as u32) << STATE_BITS | READY
     }
 
     fn slot(&self, position: u64) -> &Slot {
@@ -137,7 +137,7 @@ impl QueueProducer {
         };
         // SAFETY: the slot is ours until it is marked as ready.
         unsafe { slot.content.get().write(content) };
-        slot.state.store(self.memory.ready_state(position), Ordering::Release);
+        slot.state.store(ready_state(position), Ordering::Release);
     }
 
     fn claim(&self) -> Option<(&Slot, u64)> {
@@ -209,7 +209,7 @@ impl QueueConsumer {
             let slot = self.memory.slot(position);
             let state = slot.state.load(Ordering::Acquire);
             // The slot of a late position may already hold a record of the next round, which must wait for its turn.
-            if state % (1 << STATE_BITS) != READY || state == self.memory.ready_state(position + slots) {
+            if state % (1 << STATE_BITS) != READY || state == ready_state(position + slots) {
                 self.late.extend((position + slots >= end).then_some(position));
                 continue;
             }
