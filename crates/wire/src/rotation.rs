@@ -120,7 +120,7 @@ pub struct RotationPlan {
     pub config: Result<CounterConfig, CounterError>,
     /// The windows, in the order in which they are measured.
     pub windows: Vec<RotationWindow>,
-    /// The last kernels before the checkpoint, so that a trigger can fire at once.
+    /// The last kernels before the checkpoint, if those were recorded, so that a trigger can fire at once.
     pub history: Vec<NameHash>,
 }
 

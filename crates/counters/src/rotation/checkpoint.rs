@@ -95,10 +95,12 @@ impl Pause<'_, '_> {
         let config = server.config_for(gpu);
         let (passes, patched_passes) = config.as_ref().map_or((0, 0), |config| (config.passes, config.patched_passes));
         let clocks_locked = server.lock_clocks(gpu);
+        // After the last capture window, the program has gone on past the recorded launches.
+        let recent = if planner.control.windows_used_up() { &[] } else { &grouping.names[..] };
         channel.send(&Some(RotationPlan {
             config,
             windows: planned.iter().map(|planned| planned.window.clone()).collect(),
-            history: grouping.names[grouping.names.len().saturating_sub(MAX_TRIGGER_LENGTH)..].to_vec(),
+            history: recent[recent.len().saturating_sub(MAX_TRIGGER_LENGTH)..].to_vec(),
         }))?;
         for PlannedWindow { groups, .. } in planned {
             let groups = Vec::from_iter(groups.iter().map(|group| &grouping.groups[*group]));
