@@ -95,8 +95,7 @@ impl Pause<'_, '_> {
         let config = server.config_for(gpu);
         let (passes, patched_passes) = config.as_ref().map_or((0, 0), |config| (config.passes, config.patched_passes));
         let clocks_locked = server.lock_clocks(gpu);
-        // After the last capture window, the program has gone on past the recorded launches.
-        let recent = if planner.control.windows_used_up() { &[] } else { &grouping.names[..] };
+        let recent = if grouping.is_up_to_date { &grouping.names[..] } else { &[] };
         channel.send(&Some(RotationPlan {
             config,
             windows: planned.iter().map(|planned| planned.window.clone()).collect(),

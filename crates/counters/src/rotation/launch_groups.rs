@@ -47,6 +47,8 @@ pub struct LaunchGroups {
     pub names: Vec<NameHash>,
     /// The indices of the launches of each signature, in order.
     pub indices: FxHashMap<LaunchSignature, Vec<usize>>,
+    /// Whether these are the program's latest launches. Outside a capture window, it has gone on past them.
+    pub is_up_to_date: bool,
 }
 
 /// Whether the launches of a kernel may be measured.
@@ -59,7 +61,11 @@ pub enum Eligibility {
 }
 
 impl LaunchGroups {
-    pub fn new(mut work: Vec<WorkItem>, mut eligibility: impl FnMut(NameHash) -> Eligibility) -> Self {
+    pub fn new(
+        mut work: Vec<WorkItem>,
+        is_up_to_date: bool,
+        mut eligibility: impl FnMut(NameHash) -> Eligibility,
+    ) -> Self {
         work.sort_by_key(|item| (item.correlation, item.start));
         let mut launches = Vec::new();
         let mut indices = FxHashMap::<_, Vec<_>>::default();
@@ -100,7 +106,8 @@ impl LaunchGroups {
         for (number, group) in groups.iter().enumerate() {
             group.indices.iter().for_each(|index| launches[*index].group = Some(number));
         }
-        Self { names: launches.iter().map(|launch| launch.signature.name).collect(), launches, groups, indices }
+        let names = launches.iter().map(|launch| launch.signature.name).collect();
+        Self { launches, groups, names, indices, is_up_to_date }
     }
 
     /// Whether a launch is in a group, and takes about its time. Others in it may do different work, and be too few so

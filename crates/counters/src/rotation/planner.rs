@@ -89,7 +89,8 @@ impl RotationPlanner {
 
     fn grouping(&self, outcomes: &mut GroupOutcomes, work: impl FnOnce(&RecentWork) -> Vec<WorkItem>) -> LaunchGroups {
         let work = work(&lock(&self.recent_work));
-        LaunchGroups::new(work, |name| outcomes.eligibility(name, &self.recent_work))
+        let is_up_to_date = self.control.state().is_capturing();
+        LaunchGroups::new(work, is_up_to_date, |name| outcomes.eligibility(name, &self.recent_work))
     }
 
     /// Groups the work since the last pause, and plans windows for it. There are none if a pause is not worthwhile.

@@ -46,6 +46,8 @@ impl GroupPosition {
             return found;
         }
         match by_count(grouping, group, sample) {
+            // The count would start at an unknown place in the period.
+            Some(_) if !grouping.is_up_to_date => Vec::new(),
             Some((trigger, indices)) => alone(trigger, indices),
             None if is_largest() => alone(Trigger::After(Vec::new()), sample.to_vec()),
             None => Vec::new(),

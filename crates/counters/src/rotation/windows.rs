@@ -84,7 +84,7 @@ mod tests {
 
     fn plan_all(work: &[WorkItem]) -> (LaunchGroups, Vec<PlannedWindow>) {
         let eligibility = |name| if name == hash_name(b"nccl") { Eligibility::Excluded } else { Eligibility::Wanted };
-        let grouping = LaunchGroups::new(work.to_vec(), eligibility);
+        let grouping = LaunchGroups::new(work.to_vec(), true, eligibility);
         let planned = plan(&grouping, &grouping.repeating(3), &[]);
         (grouping, planned)
     }
@@ -123,6 +123,17 @@ mod tests {
         for item in 20..25 {
             assert_eq!(measured("gemm:11 gemm:11 gemm:24 gemm:11 gemm:11", item), [[11], [24]]);
         }
+    }
+
+    #[test]
+    fn launches_are_not_told_apart_by_their_count_once_the_program_has_gone_on_unrecorded() {
+        let planned_times = |step| {
+            let grouping = LaunchGroups::new(launches(step, 12), false, |_| Eligibility::Wanted);
+            let groups = plan(&grouping, &grouping.repeating(3), &[]).into_iter().flat_map(|own| own.groups);
+            BTreeSet::from_iter(groups.map(|group| grouping.groups[group].duration / 1000))
+        };
+        assert_eq!(planned_times("gemm:11 gemm:11 gemm:24"), BTreeSet::new());
+        assert_eq!(planned_times("norm:2 gemm:11 gemm:11 gemm:24"), BTreeSet::from([2, 11, 24]));
     }
 
     #[test]
