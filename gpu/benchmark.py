@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measure what profiling costs, beside nsys and ncu in one run. docs/benchmarks.md has the method.
 
-Needs nvcc, nsys, ncu, this Python with PyTorch and transformers, and 45 GB of GPU memory.
+Needs nvcc, nsys, ncu, this Python with PyTorch and transformers, and 50 GB of GPU memory.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from beside_ncu import DRAM_THROUGHPUT, DURATION, L2_REQUESTS, differences, meas
 from graphics import frames
 from in_process import measure
 from memory_cost import memory_holders
-from monitoring import monitor_overhead
+from monitoring import OVERHEAD_CASES, monitor_overhead
 from operator_cost import operators
 from replay_cost import consecutive
 from rig import DECODE_WINDOW, REPEATABLE, Rig, add_arguments, expect, printed, run
@@ -173,6 +173,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add_arguments(parser)
     parser.add_argument("--decode-rounds", type=int, default=60)
+    parser.add_argument("--monitor-cases", nargs="+", choices=OVERHEAD_CASES, default=list(OVERHEAD_CASES))
     parser.add_argument("--operator-runs", type=int, default=1, help="whole runs under each tool")
     parser.add_argument("--sets", nargs="+", default=["basic", "full"], help="those of `consecutive`")
     parser.add_argument("--storm-rounds", type=int, default=5)

@@ -20,9 +20,10 @@ UNDISTURBED_S = 300
 FILLED_S = 90
 MAX_GROWTH_MB = 16
 MAX_RATIO = 1.02
-COPIES = 4
-# The launch-bound cases come first, as tracing kernels makes all later launches of a process slower.
-SECONDS = {"decode": 30, "graphs-slow": 30, "graphs-fixed": 10, "clean": 12}
+# The seconds of each case, and its copies on each side. The launch-bound cases come first, as tracing kernels makes all
+# later launches of a process slower. A copy of the last case takes 12 GB of GPU memory.
+OVERHEAD_CASES = {"decode": (30, 4), "graphs-slow": (30, 4), "graphs-fixed": (10, 4), "clean": (12, 2)}
+SIDES = ("bare", "monitor")
 # The monitor records every launch until it has confirmed a loop, which takes at most 10 s of steps.
 CONFIRMING_S = 12
 
@@ -149,7 +150,7 @@ def step_ratio(copies: dict[str, RunningWorkload], case: str, seconds: float, ph
         times[name].append(copies[name].decode_tokens(case))
     bare, ours = (
         [statistics.median(turns) for turns in zip(*(times[name] for name in times if tool in name), strict=True)]
-        for tool in ("bare", "monitor")
+        for tool in SIDES
     )
     ratios: list[float] = [monitored / plain for monitored, plain in zip(ours, bare, strict=True)]
     low, middle, high = statistics.quantiles(ratios)
@@ -161,17 +162,20 @@ def step_ratio(copies: dict[str, RunningWorkload], case: str, seconds: float, ph
     return middle
 
 
-def monitor_overhead(rig: Rig, _args: argparse.Namespace) -> list[bool]:
+def monitor_overhead(rig: Rig, args: argparse.Namespace) -> list[bool]:
     """Copies of a program differ by a few percent, so each side has several. The limit is for a confirmed loop."""
+    cases = {case: sizes for case, sizes in OVERHEAD_CASES.items() if case in args.monitor_cases}
     copies = {
         f"{tool} {number}": RunningWorkload(rig, tool, rig.workload("monitored.py", "on-demand"))
-        for number in range(COPIES)
-        for tool in ("bare", "monitor")
+        for number in range(max(count for _, count in cases.values()))
+        for tool in SIDES
     }
     for copy in copies.values():
         copy.await_line("ready")
     results = []
-    for case, seconds in SECONDS.items():
+    for case, (seconds, count) in cases.items():
+        for name in list(copies)[count * len(SIDES) :]:
+            LOG.info("%s", copies.pop(name).finish().output)
         for copy in copies.values():
             print(case, file=copy.process.stdin, flush=True)
         for copy in copies.values():
