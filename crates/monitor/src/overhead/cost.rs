@@ -1,6 +1,7 @@
 //! Estimates the cost of each level of detail, from how fast a process launches and how far its GPU lags behind.
 //!
 //! The host's costs are multiples of the time that the process's own launches take, so they follow the machine's speed.
+//! They are fitted to PyTorch programs, in which a callback runs with cold caches and so costs more than in a loop of C.
 //! `docs/benchmarks.md` has the measurements behind them.
 
 use gpuscope_model::CallKind;
@@ -11,10 +12,10 @@ use crate::process::streams::ReachedSegment;
 use crate::time::{MILLISECOND, SECOND};
 
 /// What a launch costs once CUPTI is loaded, together with the queries that a framework makes around it.
-const ATTACHED: f64 = 0.1;
+const ATTACHED: f64 = 0.2;
 /// What a callback adds if it returns at once, and if it records the launch.
-const CALLBACK: f64 = 0.07;
-const RECORDED_CALL: f64 = 0.13;
+const CALLBACK: f64 = 0.3;
+const RECORDED_CALL: f64 = 0.4;
 const MARKER: f64 = 0.5;
 /// Finding the Python stack of a collective.
 const COLLECTIVE: f64 = 0.3;

@@ -12,7 +12,7 @@ use crate::time::{MILLISECOND, SECOND};
 /// The share of the budget that is spent on normal steps. The rest is saved.
 const NORMAL_SHARE: f64 = 0.7;
 /// The savings at the start, the least that is worth spending, and the most, each in seconds of the whole budget.
-const SAVINGS: [f64; 3] = [10.0, 2.0, 600.0];
+const SAVINGS: [f64; 3] = [30.0, 2.0, 600.0];
 /// CUPTI is started only if what it leaves behind takes at most this share of the budget.
 const RESIDUE_SHARE: f64 = 0.5;
 /// With this budget, CUPTI's residue fits any program, so kernels are traced from the start.
@@ -46,6 +46,8 @@ pub struct Governor {
     /// The nanoseconds that may be spent on the next window, and on higher detail that is asked for.
     credit: f64,
     savings: f64,
+    /// The part of the savings at the start that the run has yet to earn. Half of what it saves goes to that.
+    debt: f64,
     window_until: u64,
     /// The detail that a slow step has asked for, and until when.
     raised: Option<(Detail, u64)>,
@@ -63,6 +65,7 @@ pub struct Governor {
 impl Governor {
     pub fn new(budget: f64, now: u64) -> Self {
         let has_traced = budget >= AMPLE_BUDGET;
+        let savings = SAVINGS[0] * budget * SECOND as f64;
         Self {
             budget,
             detail: if has_traced { Detail::Kernels } else { Detail::Calls },
@@ -71,7 +74,8 @@ impl Governor {
             residue: LastingCost::default(),
             node_residue: LastingCost::default(),
             credit: 0.0,
-            savings: SAVINGS[0] * budget * SECOND as f64,
+            savings,
+            debt: savings,
             window_until: 0,
             raised: None,
             is_spending_savings: false,
@@ -134,8 +138,16 @@ impl Governor {
         self.busy_time += elapsed;
         self.cost += spent;
         self.level_times[self.detail as usize] += elapsed;
-        *if self.is_spending_savings { &mut self.savings } else { &mut self.credit } += normal * elapsed - spent;
-        self.savings = (self.savings + (self.budget - normal) * elapsed).min(SAVINGS[2] * self.budget * SECOND as f64);
+        if self.is_spending_savings {
+            // The lowest level cannot be avoided, so the savings pay only for what is above it.
+            self.savings += normal.max(costs.of(Detail::Steps, self.has_traced)) * elapsed - spent;
+        } else {
+            self.credit += normal * elapsed - spent;
+        }
+        let saved = (self.budget - normal) * elapsed;
+        let repaid = self.debt.min(saved / 2.0);
+        self.debt -= repaid;
+        self.savings = (self.savings + saved - repaid).min(SAVINGS[2] * self.budget * SECOND as f64);
 
         let (elapsed, is_in_loop) = (elapsed as u64, !workload.is_searching);
         let of_kernels = (costs.of(Detail::Steps, true), RESIDUE_SHARE * self.budget);
@@ -253,6 +265,18 @@ mod tests {
             run(&mut governor, LAUNCH_BOUND, 5)[Detail::Markers as usize]
         };
         assert!(share_of_markers(true) > 0.99 && share_of_markers(false) == 0.0);
+    }
+
+    #[test]
+    fn savings_buy_as_much_detail_where_the_lowest_level_exceeds_the_budget() {
+        let share_of_markers = |lowest: f64| {
+            let mut governor = Governor::new(0.02, 0);
+            governor.raise(Detail::Markers, 0);
+            let costs = Costs { levels: [0.0, 0.04, 0.1, 0.1, 0.1].map(|added| lowest + added), ..LAUNCH_BOUND };
+            run(&mut governor, costs, 60)[Detail::Markers as usize]
+        };
+        let shares = [0.02, 0.1].map(share_of_markers);
+        assert!(shares[0] > 0.05 && (shares[0] - shares[1]).abs() < 0.001, "{shares:?}");
     }
 
     #[test]
