@@ -13,10 +13,29 @@ const MAX_ROWS: usize = 1 << 14;
 const MIN_DRIFT_ROWS: usize = 50;
 const MIN_DRIFT: f64 = 0.03;
 
+/// The levels of detail, by how much they can slow a step.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum CostClass {
+    Lowest,
+    /// These levels fit the budget if they are the usual ones.
+    Moderate,
+    High,
+}
+
+impl CostClass {
+    fn of(detail: Detail) -> Self {
+        match detail {
+            Detail::Steps => Self::Lowest,
+            Detail::Calls | Detail::Kernels => Self::Moderate,
+            Detail::Markers | Detail::GraphNodes => Self::High,
+        }
+    }
+}
+
 /// Every step of one loop. A row has one step at first, and twice as many each time that the rows run out.
 pub struct StepSummary {
-    /// Each row, with whether it had a level of detail that can slow a step by more than the budget.
-    rows: Vec<(step_time::Row, bool)>,
+    /// Each row, with the highest class of its steps.
+    rows: Vec<(step_time::Row, CostClass)>,
     steps_per_row: i64,
 }
 
@@ -48,20 +67,20 @@ impl StepSummary {
             slow_steps: is_slow.into(),
             ..step_time::Row::default()
         };
-        self.push(row, matches!(step.details.1, Detail::Markers | Detail::GraphNodes));
+        self.push(row, CostClass::of(step.details.1));
         while self.rows.len() >= MAX_ROWS {
             self.steps_per_row *= 2;
-            std::mem::take(&mut self.rows).into_iter().for_each(|(row, is_raised)| self.push(row, is_raised));
+            std::mem::take(&mut self.rows).into_iter().for_each(|(row, class)| self.push(row, class));
         }
     }
 
-    fn push(&mut self, row: step_time::Row, is_raised: bool) {
+    fn push(&mut self, row: step_time::Row, class: CostClass) {
         match self.rows.last_mut().filter(|(last, _)| last.steps < self.steps_per_row) {
-            Some((last, was_raised)) => {
+            Some((last, highest)) => {
                 merge(last, &row);
-                *was_raised |= is_raised;
+                *highest = class.max(*highest);
             }
-            None => self.rows.push((row, is_raised)),
+            None => self.rows.push((row, class)),
         }
     }
 
@@ -75,8 +94,10 @@ impl StepSummary {
 
     /// The step time of each row that was recorded as most were, so that the monitor's own cost shows as no drift.
     fn comparable_times(&self) -> Vec<u64> {
-        let is_usually_raised = 2 * self.rows.iter().filter(|(_, is_raised)| *is_raised).count() > self.rows.len();
-        let rows = self.rows.iter().filter(|(_, is_raised)| *is_raised == is_usually_raised);
+        let has_most = |class| 2 * self.rows.iter().filter(|(_, own)| *own == class).count() > self.rows.len();
+        let usual = [CostClass::Lowest, CostClass::High].into_iter().find(|class| has_most(*class));
+        let rows =
+            self.rows.iter().filter(|(_, class)| usual.map_or(*class < CostClass::High, |usual| *class == usual));
         rows.map(|(row, _)| (row.total / row.steps.max(1)) as u64).collect()
     }
 
@@ -141,6 +162,17 @@ mod tests {
         (801..1000).for_each(|number| {
             summary.add(&Step { number, count: 1, span: 0..1_120_000, details, ..Step::default() }, false, 0)
         });
+        assert_eq!(summary.describe(), "999 steps of 1.00 ms, and none was slow.");
+    }
+
+    #[test]
+    fn the_cost_of_recording_every_launch_at_the_start_is_no_drift() {
+        let mut summary = StepSummary::default();
+        for number in 1..1000 {
+            let (detail, time) = if number < 300 { (Detail::Calls, 1_050_000) } else { (Detail::Steps, 1_000_000) };
+            let step = Step { number, count: 1, span: 0..time, details: (detail, detail), ..Step::default() };
+            summary.add(&step, false, 0);
+        }
         assert_eq!(summary.describe(), "999 steps of 1.00 ms, and none was slow.");
     }
 }
