@@ -22,6 +22,7 @@ import torch
 from model_runner import Step, captured, milliseconds
 
 STEPS = 2000
+RECENT_STEPS = 200
 HOST_STALL = 900
 # Where kernels are not traced, only the second of these can be named.
 LONG_KERNELS = {"gpu-bound": [1500], "launch-bound": [1500, 1760], "graph": [1100, 1900]}
@@ -53,9 +54,12 @@ def planted(kind: str) -> None:
     rows, same = spread.clone(), torch.zeros_like(spread)
     if kind == "graph":
         model = captured(functools.partial(lambda forward: (forward(), gather(table, rows)), model))
-    milliseconds(model)
-    step_s = milliseconds(model, 20) / 1e3
+    milliseconds(model, 25)
+    starts: list[float] = []
     for step in range(1, STEPS + 1):
+        # A host's speed drifts, so a planted time is relative to the latest steps.
+        starts.append(time.monotonic())
+        step_s = (starts[-1] - starts[max(0, step - 1 - RECENT_STEPS)]) / RECENT_STEPS
         is_long = step in LONG_KERNELS[kind]
         load_batch(2.2 * step_s if step == HOST_STALL and kind != "graph" else 0)
         if kind == "graph":

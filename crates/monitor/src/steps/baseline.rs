@@ -15,6 +15,9 @@ const MIN_ADDED: u64 = MILLISECOND;
 /// A slow step adds this many times as much as the step at the 99th percentile. So what happens in more than one step of a
 /// hundred, such as a server's prefill, is not slow.
 const SPREAD_FACTOR: u64 = 3;
+/// A step of this many times the slow factor is slow whatever the spread, if that percentile is below the factor. So a host
+/// whose speed varies does not hide it.
+const CLEAR_FACTOR: f64 = 1.4;
 const BINS_PER_OCTAVE: f64 = 16.0;
 
 /// The usual times of a loop's steps.
@@ -74,8 +77,10 @@ impl Baseline {
     /// The time that a step adds to the median, if that makes it slow.
     pub fn excess(&self, step: &Step, slow_factor: f64) -> Option<u64> {
         let added = step.duration().checked_sub(step.count * self.median)?;
-        let by_factor = ((slow_factor - 1.0) * self.median as f64) as u64;
-        let by_spread = SPREAD_FACTOR * step.count * self.high.saturating_sub(self.median);
+        let added_by = |factor: f64| ((factor - 1.0) * self.median as f64) as u64;
+        let (by_factor, spread) = (added_by(slow_factor), self.high.saturating_sub(self.median));
+        let limit = if spread < by_factor { added_by(CLEAR_FACTOR * slow_factor) } else { u64::MAX };
+        let by_spread = step.count * (SPREAD_FACTOR * spread).min(limit);
         (self.is_known() && added >= MIN_ADDED.max(by_factor).max(by_spread)).then_some(added)
     }
 
@@ -120,6 +125,12 @@ mod tests {
         let with_prefills = after((0..1000).map(|at| if at % 20 == 0 { 80 } else { 10 }));
         assert_eq!(with_prefills.excess(&step(90), 2.0), None);
         assert!(with_prefills.excess(&step(400), 2.0).is_some());
+    }
+
+    #[test]
+    fn a_host_whose_speed_varies_does_not_hide_a_step_of_three_times_the_usual() {
+        let baseline = after((0..1000).map(|at| if at % 500 < 100 { 18 } else { 10 }));
+        assert_eq!([25, 30].map(|time| baseline.excess(&step(time), 2.0)), [None, Some(20 * MILLISECOND)]);
     }
 
     #[test]
